@@ -1,0 +1,179 @@
+//! What comes out of the lifecycle.
+
+use std::time::Duration;
+
+use super::{Deadlines, ExitCause, Request};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// At most one task runs at a time. Each ends with an event.
+    Start(Task),
+    /// Drops the running task, with any process that it started. Its event does not come.
+    CancelTask,
+    Launch,
+    /// Read the evidence now.
+    Look,
+    Signal(Signal),
+    Report(Report),
+    /// Put the registration files away and let the sidecars go. Comes once, last.
+    Release(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    Prepare,
+    Register,
+    /// SIGSTOP the Listener, wait until it stands still, and look.
+    Freeze,
+    AwaitUpdate,
+    Deregister,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    InterruptListener,
+    ThawListener,
+    KillListener,
+    CancelWorker,
+    InterruptSteps,
+    KillSteps,
+    /// The Worker first, then its steps.
+    KillWorker,
+}
+
+/// Something that an operator may want to know. Nothing depends on its delivery.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Report {
+    Registered,
+    RegistrationRetry {
+        cause: String,
+        delay: Duration,
+    },
+    Listening,
+    JobStarted,
+    JobEnded(JobEnd),
+    /// A job message never became a Worker.
+    MessageAbandoned {
+        waited: Duration,
+    },
+    /// `brought_forward` is false for a later request that changes nothing.
+    StopRequested {
+        request: Request,
+        deadlines: Deadlines,
+        busy: bool,
+        brought_forward: bool,
+    },
+    StillDraining {
+        left: Duration,
+    },
+    Aborting,
+    /// The Listener exited unasked.
+    ListenerExited {
+        cause: ExitCause,
+        job_goes_on: bool,
+    },
+    Relaunching {
+        attempt: u32,
+        of: u32,
+    },
+    DeregistrationRetry {
+        cause: String,
+        delay: Duration,
+    },
+    RegistrationEnded(Fate),
+    OutOfTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JobEnd {
+    pub duration: Duration,
+    pub aborted: bool,
+    pub reported: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub reason: Reason,
+    pub fate: Fate,
+}
+
+/// Why the runner's life ended. The first reason stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Requested(Request),
+    /// An ephemeral runner has had its job.
+    JobDone,
+    RegistrationGone,
+    ListenerExited(ExitCause),
+    PreparationFailed(String),
+    RegistrationFailed(String),
+}
+
+/// What became of the registration.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    NeverRegistered,
+    Removed,
+    /// GitHub removes an ephemeral runner after its job.
+    Spent,
+    AlreadyGone,
+    LeftToController,
+    /// It was there at start.
+    Kept,
+    LeftBehind {
+        cause: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Starting,
+    Idle,
+    Busy,
+    Draining,
+    Aborting,
+    Stopping,
+    Deregistering,
+    Stopped,
+}
+
+impl Phase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Idle => "idle",
+            Self::Busy => "busy",
+            Self::Draining => "draining",
+            Self::Aborting => "aborting",
+            Self::Stopping => "stopping",
+            Self::Deregistering => "deregistering",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+pub const EXIT_DONE: u8 = 0;
+pub const EXIT_FAILED: u8 = 1;
+pub const EXIT_BAD_SETUP: u8 = 2;
+/// One pod that exits with it makes ARC take the whole scale set down.
+pub const EXIT_OUTDATED: u8 = 7;
+
+impl Reason {
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Requested(_) | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
+            Self::PreparationFailed(_) => EXIT_FAILED,
+            Self::RegistrationFailed(_) => EXIT_BAD_SETUP,
+            Self::ListenerExited(cause) => match cause {
+                ExitCause::Finished | ExitCause::SessionConflict => EXIT_DONE,
+                ExitCause::Outdated => EXIT_OUTDATED,
+                ExitCause::Fatal
+                | ExitCause::Retryable
+                | ExitCause::Updating
+                | ExitCause::UnknownCode(_)
+                | ExitCause::Signal(_)
+                | ExitCause::NotStarted => EXIT_FAILED,
+            },
+        }
+    }
+}

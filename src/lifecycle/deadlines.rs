@@ -1,0 +1,75 @@
+//! The arithmetic of a stop: from the settings and a request to its deadlines.
+
+use std::time::Duration;
+
+use super::{Request, Time};
+
+/// ARC's default for the same variable.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Kept for aborting, reporting and deregistering.
+const FULL_RESERVE: Duration = Duration::from_secs(15);
+/// What the driver may take between the lifecycle's end and the exit of the process.
+pub const CLOSING_TIME: Duration = Duration::from_millis(250);
+/// The kubelet's clock starts before its signal reaches us.
+const EXIT_MARGIN: Duration = Duration::from_secs(1);
+
+/// How a grace period is divided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub timeout: Duration,
+    pub reserve: Duration,
+    pub grace_period: Duration,
+}
+
+impl Timing {
+    /// Fills in what is not given. Where the two disagree, the earlier wins.
+    pub fn new(timeout: Option<Duration>, grace_period: Option<Duration>) -> Self {
+        let Some(grace_period) = grace_period else {
+            let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
+            return Self { timeout, reserve: FULL_RESERVE, grace_period: timeout + FULL_RESERVE };
+        };
+        let reserve = FULL_RESERVE.min(grace_period / 2);
+        let available = grace_period - reserve;
+        Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), reserve, grace_period }
+    }
+
+    /// As a pod spec takes it.
+    pub fn grace_seconds(self) -> u64 {
+        self.grace_period.as_secs_f64().ceil() as u64
+    }
+}
+
+/// The deadlines of a stop, in the order in which they fall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deadlines {
+    /// The job is left alone until then.
+    pub job: Time,
+    /// A Worker that has not reported by then is killed, so that the Listener reports.
+    pub worker: Time,
+    /// The lifecycle ends by then, whatever hangs.
+    pub end: Time,
+}
+
+impl Deadlines {
+    pub fn of(request: Request, timing: Timing, now: Time) -> Self {
+        let timing = match request {
+            Request::Terminate | Request::Interrupt | Request::PreStop => timing,
+            Request::MachineEnds { within } => Timing::new(None, Some(within)),
+            Request::Abort => Timing { timeout: Duration::ZERO, grace_period: timing.reserve, ..timing },
+        };
+        let margin = (EXIT_MARGIN + CLOSING_TIME).min(timing.reserve / 2);
+        let job = now + timing.timeout;
+        let end = now + timing.grace_period - margin;
+        let worker = (job + timing.reserve * 2 / 3).min(end - timing.reserve / 10);
+        Self { job, worker, end }
+    }
+
+    pub fn earliest(self, other: Self) -> Self {
+        Self { job: self.job.min(other.job), worker: self.worker.min(other.worker), end: self.end.min(other.end) }
+    }
+
+    /// Until when the Listener may take to report a killed Worker. The rest is for stopping it.
+    pub fn report(self) -> Time {
+        self.worker + (self.end - self.worker) / 2
+    }
+}

@@ -1,0 +1,135 @@
+//! What goes into the lifecycle.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The supervisor has started, or the time given by `Lifecycle::wake_at` has come.
+    Tick,
+    StopRequested(Request),
+    /// Ends `Task::Prepare`.
+    Prepared(Result<(), String>),
+    /// Ends `Task::Register`.
+    Registered(Result<Registration, Setback>),
+    /// Answers `Action::Look`. Also comes unasked, whenever the evidence may have changed.
+    Observed(Evidence),
+    /// Ends `Task::Freeze`: what was seen while the Listener could not move.
+    Frozen(Evidence),
+    ListenerExited(ListenerExit),
+    /// Ends `Task::AwaitUpdate`.
+    UpdateFinished,
+    /// Ends `Task::Deregister`.
+    Deregistered(Result<Removal, Setback>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// SIGTERM.
+    Terminate,
+    /// SIGINT. A second one counts as `Abort`.
+    Interrupt,
+    PreStop,
+    MachineEnds {
+        within: Duration,
+    },
+    /// SIGQUIT.
+    Abort,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registration {
+    pub ephemeral: bool,
+    pub owner: Owner,
+}
+
+/// Whose duty it is to remove a registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Supervisor,
+    /// It came as a JIT config, with no credential.
+    Controller,
+    /// It was there at start.
+    User,
+}
+
+/// Why one attempt to register or deregister failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Setback {
+    /// Another attempt may work, after `wait` if the server named one.
+    Passing {
+        cause: String,
+        wait: Option<Duration>,
+    },
+    Final {
+        cause: String,
+    },
+}
+
+impl Setback {
+    pub fn passing(cause: impl Into<String>) -> Self {
+        Self::Passing { cause: cause.into(), wait: None }
+    }
+
+    pub fn last(cause: impl Into<String>) -> Self {
+        Self::Final { cause: cause.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Removed,
+    /// GitHub does not have the runner.
+    Absent,
+}
+
+/// What the pod itself shows of the runner's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Evidence {
+    /// This launch of the Listener has a session.
+    pub listening: bool,
+    /// The number of a job message that has neither become a Worker nor been skipped.
+    pub message: Option<u32>,
+    /// How many Workers have started, over all launches.
+    pub workers_started: u32,
+    /// The last of them.
+    pub worker: WorkerState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WorkerState {
+    Alive(Cancellation),
+    /// Gone with no sign of a report, which is then the Listener's to make.
+    Unreported,
+    /// Gone, and its job's result was sent. Also stands for no Worker yet.
+    #[default]
+    Reported,
+}
+
+/// Whether the Worker knows that its job is cancelled. Until it does, a step that exits 0 is a success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cancellation {
+    NotYet,
+    Underway,
+    /// Its log cannot tell.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListenerExit {
+    pub cause: ExitCause,
+    /// GitHub has dropped the registration, as far as the Listener's log and files show.
+    pub registration_gone: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitCause {
+    Finished,
+    Fatal,
+    Retryable,
+    Updating,
+    SessionConflict,
+    Outdated,
+    UnknownCode(i32),
+    Signal(i32),
+    NotStarted,
+}

@@ -1,0 +1,74 @@
+//! Stopping an idle Listener without losing a job that arrives at that moment.
+
+use std::time::Duration;
+
+use super::turn::{Turn, sooner};
+use super::work::{Listener, Work};
+use super::{Action, Deadlines, Signal, Task, Time};
+
+/// The Listener swallows a SIGINT that arrives about 200 ms into its start. Repeats are harmless.
+const INTERRUPT_REPEAT: Duration = Duration::from_millis(250);
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+/// A process that outlives SIGKILL is stuck in the kernel and will run no more code.
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Halt {
+    #[default]
+    NotBegun,
+    Freezing,
+    Interrupted {
+        idle_since: Time,
+        repeat_at: Time,
+    },
+    Killed {
+        at: Time,
+    },
+}
+
+impl Halt {
+    pub fn listener(self) -> Listener {
+        match self {
+            Self::NotBegun | Self::Freezing => Listener::Undisturbed,
+            Self::Interrupted { .. } | Self::Killed { .. } => Listener::Interrupted,
+        }
+    }
+
+    /// `work` has just seen the frozen Listener, so nothing can have arrived since.
+    pub fn frozen(&mut self, work: &Work, turn: &mut Turn) {
+        *self = if work.busy() {
+            Self::NotBegun
+        } else {
+            turn.signal(Signal::InterruptListener);
+            Self::Interrupted { idle_since: turn.now, repeat_at: turn.now + INTERRUPT_REPEAT }
+        };
+        turn.signal(Signal::ThawListener);
+    }
+
+    /// Returns true once there is no point in waiting for the Listener any longer.
+    pub fn advance(&mut self, work: &Work, deadlines: Option<Deadlines>, turn: &mut Turn) -> bool {
+        match self {
+            Self::NotBegun if work.busy() => {}
+            Self::NotBegun => {
+                *self = Self::Freezing;
+                turn.act(Action::Start(Task::Freeze));
+            }
+            Self::Freezing => {}
+            Self::Interrupted { .. } if work.has_job() => {}
+            Self::Interrupted { idle_since, repeat_at } => {
+                let since = work.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
+                // Half of what is left stays for deregistering.
+                let halfway = deadlines.map(|deadlines| since + deadlines.end.saturating_sub(since) / 2);
+                if turn.due(sooner(since + EXIT_PATIENCE, halfway)) {
+                    *self = Self::Killed { at: turn.now };
+                    turn.signal(Signal::KillListener);
+                } else if turn.due(*repeat_at) {
+                    *repeat_at = turn.now + INTERRUPT_REPEAT;
+                    turn.signal(Signal::InterruptListener);
+                }
+            }
+            Self::Killed { at } => return turn.due(*at + KILL_PATIENCE),
+        }
+        false
+    }
+}

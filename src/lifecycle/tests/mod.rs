@@ -1,0 +1,5 @@
+//! The policy in simulated time.
+
+mod properties;
+mod stories;
+mod world;

@@ -1,0 +1,166 @@
+//! Random lives. `World` itself checks each action: no signal to a busy runner before its deadline,
+//! no launch after a request, no release while a Worker lives, and nothing after the release.
+
+use std::time::Duration;
+
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::world::*;
+use crate::lifecycle::*;
+
+/// Bunched, so that things often happen within milliseconds of each other.
+fn moment() -> impl Strategy<Value = Time> {
+    (select(vec![0, 1000, 2000, 5000, 20_000, 700_000]), prop_oneof![0_u64..5, 0_u64..200, 0_u64..20_000])
+        .prop_map(|(base, offset)| millis(base + offset))
+}
+
+fn request() -> impl Strategy<Value = Request> {
+    prop_oneof![
+        3 => select(vec![Request::Terminate, Request::Interrupt, Request::PreStop]),
+        1 => Just(Request::Abort),
+        1 => moment().prop_map(|within| Request::MachineEnds { within }),
+    ]
+}
+
+fn exit_cause() -> impl Strategy<Value = ExitCause> {
+    use ExitCause::*;
+    select(vec![Finished, Fatal, Retryable, Retryable, Updating, Updating, SessionConflict, Outdated, Signal(9)])
+}
+
+fn setback() -> impl Strategy<Value = Setback> {
+    prop_oneof![1 => Just(Setback::last("no")), 3 => option::of(moment()).prop_map(|wait| Setback::Passing { cause: "later".into(), wait })]
+}
+
+fn replies<T: Clone + std::fmt::Debug>(success: T) -> impl Strategy<Value = Vec<Reply<Result<T, Setback>>>> {
+    let reply = (select(vec![millis(5), secs(1)]), proptest::result::maybe_ok_weighted(0.8, Just(success), setback()));
+    vec(option::weighted(0.95, reply), 1..4)
+}
+
+fn policy() -> impl Strategy<Value = Policy> {
+    (option::of(moment()), option::of(moment()), option::weighted(0.9, select(vec![secs(30), secs(600)])), any::<u64>())
+        .prop_map(|(timeout, grace_period, pickup_timeout, seed)| Policy {
+            timing: Timing::new(timeout, grace_period),
+            pickup_timeout,
+            seed,
+        })
+}
+
+fn registration() -> impl Strategy<Value = Registration> {
+    (any::<bool>(), select(vec![Owner::Supervisor, Owner::Supervisor, Owner::Controller, Owner::User]))
+        .prop_map(|(ephemeral, owner)| Registration { ephemeral, owner })
+}
+
+fn job() -> impl Strategy<Value = JobPlan> {
+    let pickup = prop_oneof![8 => (0_u64..400).prop_map(|delay| Pickup::After(millis(delay))), 1 => Just(Pickup::Skipped), 1 => Just(Pickup::Never)];
+    let temper = select(vec![
+        Temper::StepDiesOfInterrupt,
+        Temper::StepNeedsKill,
+        Temper::WorkerLogsNothing,
+        Temper::WorkerHangs,
+    ]);
+    (moment(), pickup, moment(), temper).prop_map(|(queued, pickup, length, temper)| JobPlan {
+        queued,
+        pickup,
+        length,
+        temper,
+    })
+}
+
+prop_compose! {
+    fn script()(
+        (policy, registration) in (policy(), registration()),
+        prepare in option::weighted(0.97, (select(vec![Duration::ZERO, secs(1)]), proptest::result::maybe_ok_weighted(0.97, Just(()), Just("no docker".to_owned())))),
+        (register, deregister) in (replies(()), replies(Removal::Removed)),
+        jobs in vec(job(), 0..4),
+        requests in vec((moment(), request()), 1..3),
+        listener_exits in prop_oneof![Just(vec![]), vec((moment(), exit_cause()), 1..4)],
+        worker_crashes in vec(moment(), 0..2),
+        (listener_deaf, unwatched) in (proptest::bool::weighted(0.2), proptest::bool::weighted(0.3)),
+        freeze_takes in select(vec![millis(2), millis(150)]),
+    ) -> Script {
+        Script { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, listener_deaf, unwatched, freeze_takes }
+    }
+}
+
+/// Any event at all, whether or not a world could produce it then.
+fn stray_event() -> impl Strategy<Value = Event> {
+    use {Cancellation::*, WorkerState::*};
+    let evidence = || {
+        (
+            any::<bool>(),
+            option::weighted(0.3, 1_u32..3),
+            0_u32..4,
+            select(vec![Alive(NotYet), Alive(Underway), Alive(Unknown), Unreported, Reported]),
+        )
+            .prop_map(|(listening, message, workers_started, worker)| Evidence {
+                listening,
+                message,
+                workers_started,
+                worker,
+            })
+    };
+    prop_oneof![
+        2 => Just(Event::Prepared(Ok(()))),
+        2 => proptest::result::maybe_ok_weighted(0.8, registration(), setback()).prop_map(Event::Registered),
+        3 => evidence().prop_map(Event::Observed),
+        1 => evidence().prop_map(Event::Frozen),
+        1 => request().prop_map(Event::StopRequested),
+        1 => (exit_cause(), any::<bool>()).prop_map(|(cause, registration_gone)| Event::ListenerExited(ListenerExit { cause, registration_gone })),
+        1 => Just(Event::UpdateFinished),
+        1 => proptest::result::maybe_ok(Just(Removal::Removed), setback()).prop_map(Event::Deregistered),
+    ]
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(3000))]
+
+    #[test]
+    fn every_stop_ends_by_its_last_deadline(script in script()) {
+        let world = World::play(script);
+        prop_assert!(world.ending.is_some());
+        prop_assert!(world.last_deadline.is_none_or(|deadline| world.now <= deadline));
+    }
+
+    /// With the usual reserve and a Listener that lives, whatever the job does.
+    #[test]
+    fn no_job_that_got_a_worker_is_stranded(mut script in script(), timeout in option::of(moment())) {
+        script.policy.timing = Timing::new(timeout, None);
+        script.listener_exits.clear();
+        script.requests.retain(|(_, request)| !matches!(request, Request::MachineEnds { within } if *within < secs(30)));
+        script.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
+        let world = World::play(script);
+        prop_assert!(!world.outcomes.contains(&Outcome::Stranded), "{:?}", world.actions);
+    }
+
+    #[test]
+    fn exit_code_7_is_only_ever_the_listeners_own(script in script()) {
+        let outdated = script.listener_exits.iter().any(|(_, cause)| *cause == ExitCause::Outdated);
+        prop_assert!(World::play(script).ending.unwrap().reason.exit_code() != 7 || outdated);
+    }
+
+    #[test]
+    fn no_order_of_events_breaks_a_stop(policy in policy(), events in vec((0_u64..3000, stray_event()), 0..40)) {
+        let mut lifecycle = Lifecycle::new(policy);
+        let (mut now, mut requested, mut releases) = (Time::ZERO, false, 0);
+        let mut step = |lifecycle: &mut Lifecycle, event: Event, now| {
+            requested |= matches!(event, Event::StopRequested(_));
+            for action in lifecycle.step(event, now) {
+                assert_eq!(releases, 0, "{action:?} after the release");
+                assert!(!(requested && action == Action::Launch), "launched after a request");
+                releases += u32::from(matches!(action, Action::Release(_)));
+            }
+        };
+        for (gap, event) in events.into_iter().chain([(0, Event::StopRequested(Request::Terminate))]) {
+            now += millis(gap);
+            step(&mut lifecycle, event, now);
+        }
+        while let Some(wake) = lifecycle.wake_at() {
+            prop_assert!(wake <= now + policy.timing.grace_period);
+            step(&mut lifecycle, Event::Tick, wake);
+        }
+        prop_assert_eq!(releases, 1);
+    }
+}

@@ -1,0 +1,188 @@
+//! One life each, with exact times. The Listener starts at 1 s and listens at 2 s.
+
+use super::world::*;
+use crate::lifecycle::*;
+
+fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
+    JobPlan { queued, pickup: Pickup::After(millis(100)), length, temper }
+}
+
+fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Script {
+    let mut script =
+        Script { jobs: jobs.to_vec(), requests: vec![(secs(10), Request::Terminate)], ..Script::default() };
+    script.policy.timing = Timing::new(timeout, None);
+    script
+}
+
+fn ending(world: &World) -> (u8, Fate) {
+    let ending = world.ending.clone().unwrap();
+    (ending.reason.exit_code(), ending.fate)
+}
+
+#[test]
+fn the_grace_period_is_divided() {
+    let divided = |timeout: Option<u64>, grace: Option<u64>| {
+        let timing = Timing::new(timeout.map(secs), grace.map(secs));
+        [timing.timeout, timing.reserve, timing.grace_period].map(|part| part.as_secs())
+    };
+    assert_eq!(divided(None, None), [15, 15, 30]);
+    assert_eq!(divided(Some(0), None), [0, 15, 15]);
+    assert_eq!(divided(None, Some(3600)), [3585, 15, 3600]);
+    assert_eq!(divided(Some(3600), Some(60)), [45, 15, 60]);
+    assert_eq!(divided(Some(10), Some(60)), [10, 15, 60]);
+    assert_eq!(divided(None, Some(20)), [10, 10, 20]);
+}
+
+#[test]
+fn a_long_drain_sends_nothing_and_says_how_long_is_left() {
+    let world = World::play(evicted_at_10s(Some(HOUR), &[job(secs(5), HOUR, Temper::StepNeedsKill)]));
+    assert_eq!((&world.outcomes[..], ending(&world)), (&[Outcome::Succeeded][..], (0, Fate::Removed)));
+    assert_eq!(world.signals()[0], (HOUR + millis(5102), Signal::InterruptListener));
+    let reminders = world.reports().filter(|report| matches!(report, Report::StillDraining { .. })).count();
+    assert!((12..30).contains(&reminders), "{reminders}");
+}
+
+#[test]
+fn an_idle_runner_needs_no_timer() {
+    let mut lifecycle = Lifecycle::new(Script::default().policy);
+    let listening = Evidence { listening: true, ..Evidence::default() };
+    for event in [
+        Event::Tick,
+        Event::Prepared(Ok(())),
+        Event::Registered(Ok(Script::default().registration)),
+        Event::Observed(listening),
+    ] {
+        lifecycle.step(event, secs(1));
+    }
+    assert_eq!((lifecycle.phase(), lifecycle.wake_at()), (Phase::Idle, None));
+}
+
+#[test]
+fn the_second_job_stays_queued() {
+    let world = World::play(evicted_at_10s(None, &[job(secs(5), secs(10), Temper::StepNeedsKill); 2]));
+    assert_eq!(world.outcomes, [Outcome::Succeeded, Outcome::Queued]);
+}
+
+#[test]
+fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
+    let mut lifecycle = Lifecycle::new(Script::default().policy);
+    for event in [Event::Tick, Event::Prepared(Ok(())), Event::Registered(Ok(Script::default().registration))] {
+        lifecycle.step(event, secs(1));
+    }
+    assert!(lifecycle.step(Event::StopRequested(Request::Terminate), secs(2)).contains(&Action::Start(Task::Freeze)));
+    let actions = lifecycle.step(Event::Frozen(Evidence { message: Some(1), ..Evidence::default() }), secs(2));
+    assert_eq!((actions, lifecycle.phase()), (vec![Action::Signal(Signal::ThawListener)], Phase::Draining));
+}
+
+#[test]
+fn an_abort_goes_only_as_far_as_it_must() {
+    use Signal::*;
+    let ladder = |temper| {
+        let world = World::play(evicted_at_10s(None, &[job(secs(5), HOUR, temper)]));
+        assert_eq!((&world.outcomes[..], ending(&world)), (&[Outcome::Failed][..], (0, Fate::Removed)));
+        let mut signals = world.signals();
+        signals.dedup_by_key(|(_, signal)| *signal);
+        signals
+            .into_iter()
+            .take_while(|(_, signal)| *signal != InterruptListener)
+            .map(|(at, signal)| (at.as_millis() / 100, signal))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(ladder(Temper::StepDiesOfInterrupt), [(250, CancelWorker), (251, InterruptSteps)]);
+    assert_eq!(ladder(Temper::StepNeedsKill), [(250, CancelWorker), (251, InterruptSteps), (281, KillSteps)]);
+    assert_eq!(ladder(Temper::WorkerLogsNothing), [(250, CancelWorker), (280, InterruptSteps)]);
+    assert_eq!(ladder(Temper::WorkerHangs), [(250, CancelWorker), (350, KillWorker)]);
+}
+
+#[test]
+fn a_later_request_never_extends_a_deadline_and_a_second_sigint_ends_the_wait() {
+    let abort_time = |second| {
+        let mut script = evicted_at_10s(Some(secs(60)), &[job(secs(5), HOUR, Temper::StepNeedsKill)]);
+        script.requests = vec![(secs(10), Request::Interrupt), (secs(20), second)];
+        World::play(script).signals()[0].0
+    };
+    assert_eq!(abort_time(Request::Terminate), secs(70));
+    assert_eq!(abort_time(Request::MachineEnds { within: HOUR }), secs(70));
+    assert_eq!(abort_time(Request::MachineEnds { within: secs(40) }), secs(45));
+    assert_eq!(abort_time(Request::Interrupt), secs(20));
+}
+
+#[test]
+fn a_message_without_a_worker_is_given_up() {
+    let stuck = JobPlan { pickup: Pickup::Never, ..job(secs(5), HOUR, Temper::WorkerHangs) };
+    assert_eq!(World::play(evicted_at_10s(None, &[stuck])).signals()[0].0, millis(35_002));
+    assert_eq!(World::play(evicted_at_10s(Some(HOUR), &[stuck])).signals()[0].0, millis(605_002));
+}
+
+#[test]
+fn a_deaf_idle_listener_is_killed_after_five_seconds() {
+    let world = World::play(Script { listener_deaf: true, ..evicted_at_10s(None, &[]) });
+    assert_eq!(world.times(&Action::Signal(Signal::KillListener)), [millis(15_002)]);
+    assert_eq!(ending(&world), (0, Fate::Removed));
+}
+
+#[test]
+fn a_worker_that_outlives_its_listener_holds_the_relaunch_back() {
+    let jobs = vec![job(secs(5), secs(100), Temper::WorkerHangs)];
+    let world =
+        World::play(Script { jobs, listener_exits: vec![(secs(10), ExitCause::Retryable)], ..Script::default() });
+    assert_eq!(world.times(&Action::Launch), [secs(1), millis(106_100)]);
+}
+
+#[test]
+fn relaunches_in_a_row_are_bounded() {
+    let crashing = |gap: u64| {
+        World::play(Script {
+            listener_exits: (1..20).map(|n| (secs(n * gap), ExitCause::Retryable)).collect(),
+            ..Script::default()
+        })
+    };
+    assert_eq!((crashing(10).times(&Action::Launch).len(), ending(&crashing(10))), (6, (1, Fate::Removed)));
+    assert_eq!((crashing(600).times(&Action::Launch).len(), crashing(600).ending), (20, None));
+}
+
+#[test]
+fn a_finished_ephemeral_runner_needs_no_call() {
+    let registration = Registration { ephemeral: true, owner: Owner::Supervisor };
+    let world =
+        World::play(Script { registration, ..evicted_at_10s(None, &[job(secs(5), secs(10), Temper::WorkerHangs)]) });
+    assert_eq!((world.signals(), ending(&world)), (vec![], (0, Fate::Spent)));
+}
+
+#[test]
+fn deregistration_gives_up_after_90_seconds_and_at_once_when_rejected() {
+    let refused = |setback| {
+        World::play(Script { deregister: vec![Some((secs(1), Err(setback)))], ..evicted_at_10s(Some(HOUR), &[]) })
+    };
+    let busy = refused(Setback::passing("busy"));
+    assert!((secs(95)..secs(101)).contains(&busy.now), "{:?}", busy.now);
+    assert!((10..25).contains(&busy.times(&Action::Start(Task::Deregister)).len()));
+    let rejected = refused(Setback::last("expired"));
+    assert_eq!((rejected.now, ending(&rejected)), (millis(11_062), (0, Fate::LeftBehind { cause: "expired".into() })));
+}
+
+#[test]
+fn a_rate_limit_is_obeyed_with_jitter_and_never_past_the_deadline() {
+    let limited = |seed, wait| {
+        let mut script = evicted_at_10s(None, &[]);
+        script.policy.seed = seed;
+        script
+            .deregister
+            .insert(0, Some((Time::ZERO, Err(Setback::Passing { cause: "limit".into(), wait: Some(wait) }))));
+        World::play(script).times(&Action::Start(Task::Deregister))
+    };
+    let waits: std::collections::BTreeSet<_> =
+        (0..1000).map(|seed| limited(seed, secs(10))).map(|at| (at[1] - at[0]).as_millis() / 100).collect();
+    assert_eq!((waits.first(), waits.len()), (Some(&100), 25));
+    assert_eq!(limited(1, secs(60)).len(), 1);
+}
+
+#[test]
+fn registration_is_tried_ten_times() {
+    let world = World::play(Script {
+        register: vec![Some((secs(1), Err(Setback::passing("502"))))],
+        deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))],
+        ..Script::default()
+    });
+    assert_eq!((world.times(&Action::Start(Task::Register)).len(), ending(&world)), (10, (2, Fate::NeverRegistered)));
+}

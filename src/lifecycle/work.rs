@@ -1,0 +1,238 @@
+//! Whether the runner is busy, and how a job that is out of time is ended.
+
+use std::time::Duration;
+
+use super::turn::{Turn, sooner};
+use super::{Action, Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, Time, WorkerState};
+
+/// For the Listener to report the job of a Worker that died.
+const REPORT_PATIENCE: Duration = Duration::from_secs(30);
+/// For the Worker to notice its cancellation, where its log cannot tell.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(3);
+/// .NET loses a signal that arrives in its first milliseconds.
+const CANCEL_REPEAT: Duration = Duration::from_secs(1);
+/// Between SIGINT and SIGKILL for the steps.
+const STEP_PATIENCE: Duration = Duration::from_secs(3);
+/// Log lines wake nobody, so they are polled for, but only while one is awaited.
+const LOOK_OFTEN: Duration = Duration::from_millis(10);
+const LOOK_SELDOM: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default)]
+pub(super) struct Work {
+    message: Option<Message>,
+    job: Option<Job>,
+    workers_started: u32,
+    last_look: Time,
+    last_end: Option<(Time, JobEnd)>,
+}
+
+#[derive(Debug)]
+struct Message {
+    number: u32,
+    since: Time,
+    abandoned: bool,
+}
+
+#[derive(Debug)]
+struct Job {
+    since: Time,
+    worker: Worker,
+    abort: Option<Abort>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Worker {
+    Alive(Cancellation),
+    DiedUnreported { at: Time },
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Abort {
+    Cancelling { since: Time, repeat_at: Time },
+    StepsInterrupted { since: Time },
+    StepsKilled,
+    WorkerKilled,
+}
+
+/// What the Listener can still do for a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Listener {
+    Undisturbed,
+    /// It cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
+    Interrupted,
+    Gone,
+}
+
+impl Work {
+    pub fn busy(&self) -> bool {
+        self.job.is_some() || self.message.as_ref().is_some_and(|message| !message.abandoned)
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.job.is_some()
+    }
+
+    pub fn worker_alive(&self) -> bool {
+        matches!(self.job, Some(Job { worker: Worker::Alive(_), .. }))
+    }
+
+    pub fn aborting(&self) -> bool {
+        matches!(self.job, Some(Job { abort: Some(_), .. }))
+    }
+
+    /// When and how the last job ended.
+    pub fn last_end(&self) -> Option<(Time, JobEnd)> {
+        self.last_end
+    }
+
+    pub fn observe(&mut self, evidence: Evidence, turn: &mut Turn) {
+        self.last_look = turn.now;
+        if self.message.as_ref().map(|message| message.number) != evidence.message {
+            self.message = evidence.message.map(|number| Message { number, since: turn.now, abandoned: false });
+        }
+        if evidence.workers_started > self.workers_started {
+            self.workers_started = evidence.workers_started;
+            // The Listener starts no Worker before it has dealt with the last.
+            self.end_job(true, turn);
+            self.job = Some(Job { since: turn.now, worker: Worker::Alive(Cancellation::NotYet), abort: None });
+            turn.report(Report::JobStarted);
+        }
+        let Some(job) = &mut self.job else { return };
+        match (evidence.worker, job.worker) {
+            (WorkerState::Alive(cancellation), _) => job.worker = Worker::Alive(cancellation),
+            (WorkerState::Unreported, Worker::Alive(_)) => job.worker = Worker::DiedUnreported { at: turn.now },
+            (WorkerState::Unreported, Worker::DiedUnreported { .. }) => {}
+            (WorkerState::Reported, _) => self.end_job(true, turn),
+        }
+    }
+
+    pub fn advance(
+        &mut self,
+        deadlines: Option<Deadlines>,
+        pickup_timeout: Option<Duration>,
+        listener: Listener,
+        turn: &mut Turn,
+    ) {
+        self.await_pickup(deadlines, pickup_timeout, listener, turn);
+        if let Some(job) = &mut self.job {
+            match job.worker {
+                Worker::Alive(cancellation) => {
+                    if let Some(deadlines) = deadlines {
+                        job.abort_when_due(cancellation, deadlines, listener, turn);
+                    }
+                }
+                // A Listener that is interrupted now takes the job for cancelled and reports nothing.
+                Worker::DiedUnreported { at } => {
+                    if listener == Listener::Gone
+                        || turn.due(sooner(at + REPORT_PATIENCE, deadlines.map(Deadlines::report)))
+                    {
+                        self.end_job(false, turn);
+                    }
+                }
+            }
+        }
+        if self.look_interval().is_some_and(|interval| turn.due(self.last_look + interval)) {
+            self.last_look = turn.now;
+            turn.act(Action::Look);
+        }
+    }
+
+    /// The lifecycle is ending, whatever the job is doing.
+    pub fn cut_off(&mut self, turn: &mut Turn) {
+        if let Some(job @ Job { worker: Worker::Alive(_), .. }) = &mut self.job {
+            job.abort = Some(Abort::WorkerKilled);
+            turn.signal(Signal::KillWorker);
+        }
+        self.end_job(false, turn);
+    }
+
+    fn await_pickup(
+        &mut self,
+        deadlines: Option<Deadlines>,
+        pickup_timeout: Option<Duration>,
+        listener: Listener,
+        turn: &mut Turn,
+    ) {
+        let Some(message) = self.message.as_mut().filter(|message| !message.abandoned) else { return };
+        if listener != Listener::Undisturbed {
+            // A message is often logged after the SIGINT, with nothing acquired.
+            message.abandoned = true;
+            return;
+        }
+        // A signal between acquiring a job and starting its Worker strands the job. So even
+        // past the job's deadline the Worker is awaited, to have something that can report.
+        let limits =
+            [pickup_timeout.map(|timeout| message.since + timeout), deadlines.map(|deadlines| deadlines.worker)];
+        if limits.into_iter().flatten().any(|limit| turn.due(limit)) {
+            message.abandoned = true;
+            turn.report(Report::MessageAbandoned { waited: turn.now - message.since });
+        }
+    }
+
+    fn look_interval(&self) -> Option<Duration> {
+        match &self.job {
+            Some(
+                Job { abort: Some(Abort::Cancelling { .. }), .. } | Job { worker: Worker::DiedUnreported { .. }, .. },
+            ) => Some(LOOK_OFTEN),
+            Some(_) => None,
+            None => self.busy().then_some(LOOK_SELDOM),
+        }
+    }
+
+    fn end_job(&mut self, reported: bool, turn: &mut Turn) {
+        let Some(job) = self.job.take() else { return };
+        let end = JobEnd { duration: turn.now - job.since, aborted: job.abort.is_some(), reported };
+        self.last_end = Some((turn.now, end));
+        turn.report(Report::JobEnded(end));
+    }
+}
+
+impl Job {
+    /// Left alone, the Worker takes 14 to 17 s to end a step, since it signals only the step's shell.
+    fn abort_when_due(
+        &mut self,
+        cancellation: Cancellation,
+        deadlines: Deadlines,
+        listener: Listener,
+        turn: &mut Turn,
+    ) {
+        if !turn.due(deadlines.job) {
+            return;
+        }
+        let abort = self.abort.get_or_insert_with(|| {
+            turn.report(Report::Aborting);
+            Abort::Cancelling { since: turn.now, repeat_at: turn.now }
+        });
+        // With no Listener to report in its place, the Worker keeps all the time there is.
+        if listener == Listener::Undisturbed && !matches!(abort, Abort::WorkerKilled) && turn.due(deadlines.worker) {
+            *abort = Abort::WorkerKilled;
+            turn.signal(Signal::KillWorker);
+        }
+        let share = (deadlines.worker - deadlines.job) / 3;
+        match abort {
+            Abort::Cancelling { since, repeat_at } => {
+                if listener != Listener::Interrupted && cancellation != Cancellation::Underway && turn.due(*repeat_at) {
+                    *repeat_at = turn.now + CANCEL_REPEAT;
+                    turn.signal(Signal::CancelWorker);
+                }
+                // A step that traps SIGINT and exits 0 would turn the job green if this came early.
+                let noticed = match cancellation {
+                    Cancellation::Underway => true,
+                    Cancellation::NotYet => false,
+                    Cancellation::Unknown => turn.due(*since + NOTICE_PATIENCE),
+                };
+                if noticed {
+                    *abort = Abort::StepsInterrupted { since: turn.now };
+                    turn.signal(Signal::InterruptSteps);
+                }
+            }
+            Abort::StepsInterrupted { since } => {
+                if turn.due(*since + STEP_PATIENCE.min(share)) {
+                    *abort = Abort::StepsKilled;
+                    turn.signal(Signal::KillSteps);
+                }
+            }
+            Abort::StepsKilled | Abort::WorkerKilled => {}
+        }
+    }
+}
