@@ -1,0 +1,54 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::settings::{Value, variables};
+
+/// PID 1 for a GitHub Actions runner. When the pod is told to stop, it lets the job finish,
+/// deregisters the runner, then releases the sidecars.
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Register and run the runner (the default)
+    Run,
+    /// The runner container's preStop hook: ask for the stop and wait for it
+    Prestop {
+        /// The machine goes away in this long; the job gets all of it but the reserve
+        #[arg(long, value_name = "DURATION", value_parser = Duration::parse)]
+        within: Option<Duration>,
+        /// Return once the request is accepted
+        #[arg(long)]
+        no_wait: bool,
+    },
+    /// PID 1 of a sidecar: run CMD, and stop it only once the runner has finished
+    Sidecar {
+        /// Outlive the runner and stop only after SIGTERM: for native sidecars, restartPolicy Always and compose
+        #[arg(long)]
+        stay: bool,
+        #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// A sidecar's preStop hook: wait until the runner has finished
+    SidecarPrestop,
+}
+
+impl Cli {
+    /// Exits 2 on a bad command line.
+    pub fn read() -> Self {
+        let mut command = Self::command();
+        if std::env::args_os().any(|arg| arg == "--help" || arg == "help") {
+            command = command.after_long_help(variables::help());
+        }
+        Self::from_arg_matches(&command.after_help("--help also lists the settings.").get_matches())
+            .unwrap_or_else(|error| error.exit())
+    }
+}

@@ -1,0 +1,56 @@
+//! File access that a job, which runs as our user, cannot turn into a hang or a flood.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+/// No file of settings or secrets is larger.
+pub const SMALL_FILE_LIMIT: u64 = 1024 * 1024;
+
+/// Opens a regular file. A plain `open` of a FIFO would block.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}
+
+pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path)?.take(SMALL_FILE_LIMIT + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > SMALL_FILE_LIMIT { Err(io::Error::other("larger than 1 MiB")) } else { Ok(bytes) }
+}
+
+/// Reads a small file of text, in UTF-8 or, as Windows PowerShell writes it, UTF-16.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    decode(&read_small(path)?).ok_or_else(|| io::Error::other("not UTF-8 text"))
+}
+
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
+    }
+}
+
+/// Makes `path` appear whole or not at all, with this mode whatever the umask.
+pub fn replace(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
+    replace_with(path, mode, |file| file.write_all(bytes)).map(drop)
+}
+
+pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<File> {
+    let draft = path.with_added_extension("new");
+    let _ = fs::remove_file(&draft);
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
+    let result = file
+        .set_permissions(Permissions::from_mode(mode))
+        .and_then(|()| fill(&mut file))
+        .and_then(|()| fs::rename(&draft, path));
+    if result.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    result.map(|()| file)
+}

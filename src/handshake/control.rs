@@ -1,0 +1,169 @@
+//! `control.sock`: a client sends one line of JSON, and gets a line when its request is accepted
+//! and another when the stop is over.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::FORMAT_VERSION;
+
+const SOCKET: &str = "control.sock";
+/// `sun_path` holds 108 bytes.
+const LONGEST_PATH: usize = 100;
+const LONGEST_LINE: u64 = 4096;
+const MOST_CLIENTS: usize = 64;
+const REQUEST_PATIENCE: Duration = Duration::from_secs(5);
+/// Keeps the sums of times from overflowing.
+const LONGEST_NOTICE: Duration = Duration::from_secs(365 * 24 * 3600);
+const ACCEPTED: &str = "{\"state\":\"accepted\"}\n";
+const STOPPED: &str = "{\"state\":\"stopped\"}\n";
+const REFUSED: &str = "{\"state\":\"refused\"}\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StopRequest {
+    /// When the machine goes away.
+    pub within: Option<Duration>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    version: u32,
+    request: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    within_ms: Option<u64>,
+}
+
+pub struct Control {
+    listener: Option<UnixListener>,
+    clients: JoinSet<()>,
+    requests: (mpsc::Sender<StopRequest>, mpsc::Receiver<StopRequest>),
+    stopped: watch::Sender<bool>,
+}
+
+impl Control {
+    /// Listens nowhere.
+    pub fn none() -> Self {
+        Self {
+            listener: None,
+            clients: JoinSet::new(),
+            requests: mpsc::channel(MOST_CLIENTS),
+            stopped: watch::Sender::new(false),
+        }
+    }
+
+    /// Without the socket `prestop` returns at once, and the SIGTERM after it starts the stop.
+    pub(super) fn listen(dir: &Path) -> Self {
+        let _ = fs::remove_file(dir.join(SOCKET));
+        let listener = at_socket(dir, UnixListener::bind).and_then(|listener| {
+            fs::set_permissions(dir.join(SOCKET), Permissions::from_mode(0o600)).map(|()| listener)
+        });
+        let listener = listener.inspect_err(|error| {
+            tracing::warn!("cannot listen on {}: {error}; `prestop` will not wait", dir.join(SOCKET).display())
+        });
+        Self { listener: listener.ok(), ..Self::none() }
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> StopRequest {
+        loop {
+            tokio::select! {
+                Some(request) = self.requests.1.recv() => return request,
+                Some(_) = self.clients.join_next() => {}
+                stream = accept(&self.listener), if self.clients.len() < MOST_CLIENTS => self.admit(stream),
+            }
+        }
+    }
+
+    /// Tells the clients, and waits until they are gone. A hook that is still there when PID 1
+    /// exits is killed, and the kubelet records FailedPreStopHook. The caller bounds the wait.
+    pub async fn close(&mut self) {
+        self.stopped.send_replace(true);
+        // Lets the runtime notice a connection that is waiting to be accepted.
+        tokio::task::yield_now().await;
+        loop {
+            tokio::select! {
+                biased;
+                stream = accept(&self.listener) => self.admit(stream),
+                client = self.clients.join_next() => if client.is_none() { return },
+            }
+        }
+    }
+
+    fn admit(&mut self, stream: UnixStream) {
+        let (requests, stopped) = (self.requests.0.clone(), self.stopped.subscribe());
+        self.clients.spawn_local(async move { _ = serve(stream, requests, stopped).await });
+    }
+}
+
+async fn accept(listener: &Option<UnixListener>) -> UnixStream {
+    while let Some(listener) = listener {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            // Out of descriptors, the socket stays readable.
+            Err(_) => sleep(Duration::from_millis(100)).await,
+        }
+    }
+    std::future::pending().await
+}
+
+async fn serve(
+    mut stream: UnixStream,
+    requests: mpsc::Sender<StopRequest>,
+    mut stopped: watch::Receiver<bool>,
+) -> io::Result<()> {
+    let mut text = String::new();
+    timeout(REQUEST_PATIENCE, BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text))
+        .await??;
+    let Some(line) = serde_json::from_str::<Line>(&text).ok().filter(|line| line.request == "stop") else {
+        return stream.write_all(REFUSED.as_bytes()).await;
+    };
+    let _ = requests.try_send(StopRequest {
+        within: line.within_ms.map(|millis| Duration::from_millis(millis).min(LONGEST_NOTICE)),
+    });
+    stream.write_all(ACCEPTED.as_bytes()).await?;
+    let mut byte = [0];
+    tokio::select! {
+        _ = stream.read(&mut byte) => return Ok(()),
+        _ = stopped.wait_for(|&stopped| stopped) => {}
+    }
+    stream.write_all(STOPPED.as_bytes()).await?;
+    stream.read(&mut byte).await.map(drop)
+}
+
+/// The client's side. Returns false if the supervisor went away before it accepted.
+pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
+    let mut stream = at_socket(dir, std::os::unix::net::UnixStream::connect)?;
+    let line = Line {
+        version: FORMAT_VERSION,
+        request: "stop".into(),
+        within_ms: request.within.map(|within| within.as_millis() as u64),
+    };
+    stream.write_all(format!("{}\n", serde_json::to_string(&line)?).as_bytes())?;
+    let mut answers = io::BufReader::new(stream).lines();
+    let accepted = matches!(answers.next(), Some(Ok(answer)) if answer == ACCEPTED.trim_end());
+    if accepted && wait {
+        answers.next();
+    }
+    // The supervisor waits for the socket to close. Left to `exit`, that comes after our status is fixed.
+    std::mem::forget(answers);
+    Ok(accepted)
+}
+
+fn at_socket<T>(dir: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    let path = dir.join(SOCKET);
+    if path.as_os_str().len() <= LONGEST_PATH {
+        return open(path);
+    }
+    let dir = File::open(dir)?;
+    open(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into())
+}

@@ -1,0 +1,80 @@
+//! Passes children's stdout on, byte for byte, and shows each chunk to a watcher.
+//!
+//! A write to stdout can block for good, so it has a thread. The child then blocks on its pipe, as
+//! it would have on stdout itself, and memory stays at one buffer.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+const CHUNK: usize = 64 * 1024;
+
+pub struct Relay {
+    input: PipeWriter,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    pipe: PipeReader,
+    /// Set before a chunk leaves the pipe, cleared once it is written.
+    holding: AtomicBool,
+}
+
+impl Relay {
+    pub fn start(mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<Self> {
+        let (pipe, input) = io::pipe()?;
+        let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });
+        let thread = shared.clone();
+        std::thread::Builder::new().name("relay".into()).spawn(move || {
+            let mut chunk = vec![0; CHUNK];
+            loop {
+                if !ready(thread.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO) {
+                    thread.holding.store(false, Ordering::SeqCst);
+                    ready(thread.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::NONE);
+                }
+                thread.holding.store(true, Ordering::SeqCst);
+                match (&thread.pipe).read(&mut chunk) {
+                    Ok(0) => return,
+                    Ok(length) => {
+                        watch(&chunk[..length]);
+                        write_all(io::stdout().as_fd(), &chunk[..length]);
+                    }
+                    Err(_) => {}
+                }
+            }
+        })?;
+        Ok(Self { input, shared })
+    }
+
+    pub fn input(&self) -> io::Result<OwnedFd> {
+        Ok(self.input.try_clone()?.into())
+    }
+
+    /// Whether all that was written so far has been passed on. There is no end of file to wait
+    /// for: the runner's update script inherits the pipe and outlives it.
+    pub fn drained(&self) -> bool {
+        !ready(self.shared.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO)
+            && !self.shared.holding.load(Ordering::SeqCst)
+    }
+}
+
+fn ready(fd: BorrowedFd, event: PollFlags, timeout: PollTimeout) -> bool {
+    poll(&mut [PollFd::new(fd, event)], timeout) != Ok(0)
+}
+
+/// Blocks, also on a descriptor that someone made non-blocking. Output that has nowhere to go is
+/// dropped: a closed stdout does not harm the runner, so it must not harm us.
+pub fn write_all(fd: BorrowedFd, mut bytes: &[u8]) {
+    while !bytes.is_empty() {
+        match nix::unistd::write(fd, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::EINTR) => {}
+            Err(Errno::EAGAIN) => _ = ready(fd, PollFlags::POLLOUT, PollTimeout::NONE),
+            Err(_) => return,
+        }
+    }
+}

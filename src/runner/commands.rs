@@ -1,0 +1,147 @@
+//! The Listener's three commands, and what their endings mean.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{Home, Identity, RegistrationFiles};
+use crate::lifecycle::{ExitCause, Removal};
+use crate::process::{Captured, Children, Command};
+
+/// What a runner is registered as.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Enrolment {
+    pub url: String,
+    pub name: String,
+    pub labels: Vec<String>,
+    pub group: Option<String>,
+    pub work_dir: Option<String>,
+    pub ephemeral: bool,
+    pub disable_update: bool,
+}
+
+/// Why `configure` or `remove` failed, in the runner's own words. It exits 1 for every cause.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    TokenRejected(String),
+    /// It will fail the same way again.
+    Invalid(String),
+    Other(String),
+}
+
+#[derive(Clone)]
+pub struct Commands {
+    pub home: Home,
+    pub environment: Vec<(OsString, OsString)>,
+    pub children: Children,
+}
+
+impl Commands {
+    pub fn run(&self) -> Command {
+        self.listener("run")
+    }
+
+    pub async fn configure(&self, enrolment: &Enrolment, token: &SecretString) -> Result<Identity, Refusal> {
+        let labels = Some(enrolment.labels.join(",")).filter(|labels| !labels.is_empty());
+        let values = [
+            ("--url", Some(&enrolment.url)),
+            ("--name", Some(&enrolment.name)),
+            ("--labels", labels.as_ref()),
+            ("--runnergroup", enrolment.group.as_ref()),
+            ("--work", enrolment.work_dir.as_ref()),
+        ];
+        let flags = [("--ephemeral", enrolment.ephemeral), ("--disableupdate", enrolment.disable_update)];
+        let command = self
+            .listener("configure")
+            .args(["--unattended", "--replace"])
+            .args(values.into_iter().filter_map(|(option, value)| Some([option, value?])).flatten())
+            .args(flags.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag));
+        let captured = self.with_token(command, token).await?;
+        // `.runner` is written after the server has accepted, whatever goes wrong later.
+        RegistrationFiles::of(&self.home).identity().ok_or_else(|| refusal(&captured))
+    }
+
+    pub async fn remove(&self, token: &SecretString) -> Result<Removal, Refusal> {
+        let command = self.listener("remove").env("ACTIONS_RUNNER_INPUT_UNATTENDED", "true");
+        removal(&self.with_token(command, token).await?)
+    }
+
+    fn listener(&self, verb: &str) -> Command {
+        Command::new(self.home.listener(), &self.environment).args([verb]).dir(self.home.path())
+    }
+
+    /// Every user can read a command line, so the token goes in the environment.
+    async fn with_token(&self, command: Command, token: &SecretString) -> Result<Captured, Refusal> {
+        let command = command.env("ACTIONS_RUNNER_INPUT_TOKEN", token.expose_secret());
+        let mut captured = self.children.capture(command).await.map_err(|error| {
+            Refusal::Other(format!("cannot start the runner in {}: {error}", self.home.path().display()))
+        })?;
+        captured.output = captured.output.replace(token.expose_secret(), "***");
+        for line in own_lines(&captured.output) {
+            tracing::debug!("runner: {line}");
+        }
+        Ok(captured)
+    }
+}
+
+/// `remove` also exits 0 when it had no files and asked nobody, so only its words count.
+fn removal(captured: &Captured) -> Result<Removal, Refusal> {
+    let says = |text| own_lines(&captured.output).any(|line| line.contains(text));
+    if says("Runner removed successfully") {
+        Ok(Removal::Removed)
+    } else if says("Does not exist. Skipping Removing runner from the server") {
+        Ok(Removal::Absent)
+    } else if says("config files are missing") {
+        Err(Refusal::Invalid(
+            "the runner's registration files are gone, and it cannot remove itself without them".into(),
+        ))
+    } else {
+        Err(refusal(captured))
+    }
+}
+
+fn refusal(captured: &Captured) -> Refusal {
+    let lines: Vec<&str> = own_lines(&captured.output)
+        .filter(|line| !line.starts_with(['#', '|', '√']) && !line.starts_with("---"))
+        .collect();
+    let mut last = lines[lines.len().saturating_sub(3)..].to_vec();
+    last.dedup();
+    let cause = match last.join(" ").chars().take(600).collect::<String>() {
+        cause if cause.is_empty() => format!("the runner gave no reason ({})", captured.status),
+        cause => cause,
+    };
+    let says = |texts: &[&str]| texts.iter().any(|text| cause.contains(text));
+    // An unknown token gets 404, and so does a DELETE of a runner that is gone: the two read alike.
+    if says(&["401 (Unauthorized)", "404 (Not Found)"]) || (says(&["403 (Forbidden)"]) && !says(&["rate limit"])) {
+        Refusal::TokenRejected(cause)
+    } else if says(&[
+        "Could not find any self-hosted runner group",
+        "Invalid configuration provided",
+        "Uninstall service first",
+    ]) {
+        Refusal::Invalid(cause)
+    } else {
+        Refusal::Other(cause)
+    }
+}
+
+/// Without the trace that `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
+fn own_lines(output: &str) -> impl Iterator<Item = &str> {
+    output.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("[RUNNER "))
+}
+
+pub fn exit_cause(status: ExitStatus) -> ExitCause {
+    match status.code() {
+        // From 100 on they are a job's result, for ACTIONS_RUNNER_RETURN_JOB_RESULT_FOR_HOSTED.
+        Some(0 | 100..=105) => ExitCause::Finished,
+        Some(1) => ExitCause::Fatal,
+        Some(2) => ExitCause::Retryable,
+        Some(3 | 4) => ExitCause::Updating,
+        Some(5) => ExitCause::SessionConflict,
+        Some(7) => ExitCause::Outdated,
+        Some(code) => ExitCause::UnknownCode(code),
+        None => ExitCause::Signal(status.signal().unwrap_or_default()),
+    }
+}

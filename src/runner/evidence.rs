@@ -1,0 +1,155 @@
+//! Puts the process table, the runner's files and its stdout together into `Evidence`.
+
+use std::path::Path;
+
+use super::logs::Log;
+use super::traces::{ListenerTrace, WorkerTrace};
+use super::{Home, Notice};
+use crate::lifecycle::{Evidence, WorkerState};
+use crate::process::{Process, ProcessTable};
+
+const WORKER_NAME: &str = "Runner.Worker";
+
+/// Watches one launch of the Listener, and the Worker that may outlive it.
+pub struct Observer {
+    perf: Log,
+    listener_log: Log,
+    worker_log: Log,
+    listener_trace: ListenerTrace,
+    worker_trace: WorkerTrace,
+    listener: Option<Process>,
+    worker: Option<Process>,
+    /// Workers of earlier launches, and of this one.
+    workers_before: u32,
+    workers: u32,
+    stdout: Stdout,
+}
+
+#[derive(Default)]
+struct Stdout {
+    listening: bool,
+    announcements: u32,
+    /// No Worker has been seen since the last `Running job:`.
+    awaiting_worker: bool,
+    job_name: Option<String>,
+    completed: bool,
+}
+
+impl Observer {
+    /// Made before the launch, so that all that the files hold so far is another launch's.
+    pub fn new(home: &Home, perf_dir: &Path, earlier: Option<&Self>) -> Self {
+        Self {
+            perf: Log::from_end(perf_dir.to_owned(), "Runner.perf"),
+            listener_log: Log::from_end(home.diag(), "Runner_"),
+            worker_log: Log::from_end(home.diag(), "Worker_"),
+            listener_trace: ListenerTrace::default(),
+            worker_trace: WorkerTrace::default(),
+            listener: None,
+            worker: None,
+            workers_before: earlier.map_or(0, |earlier| earlier.workers_before + earlier.workers),
+            workers: 0,
+            stdout: Stdout::default(),
+        }
+    }
+
+    pub fn launched(&mut self, listener: Option<Process>) {
+        self.listener = listener;
+    }
+
+    /// A Worker that was never seen has become our own child by now.
+    pub fn listener_exited(&mut self) {
+        self.listener = None;
+        if self.worker.is_none() {
+            self.find_worker(std::process::id().cast_signed());
+        }
+    }
+
+    pub fn listener(&self) -> Option<Process> {
+        self.listener
+    }
+
+    pub fn worker(&self) -> Option<Process> {
+        self.worker
+    }
+
+    pub fn job_name(&self) -> Option<&str> {
+        self.stdout.job_name.as_deref()
+    }
+
+    pub fn job_result(&self) -> Option<&str> {
+        self.worker_trace.result.as_deref()
+    }
+
+    pub fn registration_gone(&self) -> bool {
+        self.listener_trace.registration_gone
+    }
+
+    /// Whether the Listener has a session that its perf file does not show.
+    pub fn perf_file_silent(&self) -> bool {
+        self.stdout.listening && !self.listener_trace.session
+    }
+
+    pub fn heard(&mut self, notice: Notice) {
+        match notice {
+            Notice::Listening => self.stdout.listening = true,
+            Notice::Running { job } => {
+                self.stdout.announcements += 1;
+                self.stdout.awaiting_worker = true;
+                self.stdout.job_name = Some(job);
+            }
+            Notice::Completed => self.stdout.completed = !self.worker.is_some_and(Process::alive),
+        }
+    }
+
+    /// The order of the reads closes the gaps between them: a message that is dropped in the log is
+    /// already in the perf file, a Worker that the perf file shows already exists, and a Worker that
+    /// is gone has already written its last line.
+    pub fn look(&mut self) -> Evidence {
+        self.listener_log.read_new(|line| self.listener_trace.log_line(line));
+        self.perf.read_new(|line| self.listener_trace.perf_line(line));
+        self.worker = self.worker.filter(|worker| worker.alive());
+        self.worker_log.read_new(|line| self.worker_trace.log_line(line));
+        let known = self.workers;
+        if let (None, Some(listener)) = (self.worker, self.listener) {
+            self.find_worker(listener.pid());
+        }
+        if self.listener_trace.workers > self.workers {
+            self.new_worker(self.listener_trace.workers);
+        }
+        if self.workers > known {
+            self.worker_log.read_new(|line| self.worker_trace.log_line(line));
+        }
+        self.stdout.awaiting_worker &= self.worker.is_none();
+
+        let trace = &self.listener_trace;
+        // The perf file goes silent when its disk is full. stdout then shows more jobs than it does.
+        let announced = self.stdout.awaiting_worker && self.stdout.announcements > trace.messages;
+        Evidence {
+            listening: trace.session || self.stdout.listening,
+            message: (self.listener.is_some() && (trace.message_pending() || announced))
+                .then_some(trace.messages.max(self.stdout.announcements)),
+            workers_started: self.workers_before + self.workers,
+            worker: if self.worker.is_some() {
+                WorkerState::Alive(self.worker_trace.cancellation())
+            } else if self.worker_trace.completed || self.stdout.completed || trace.jobs_closed >= self.workers {
+                WorkerState::Reported
+            } else {
+                WorkerState::Unreported
+            },
+        }
+    }
+
+    /// By parent too, since a job may run a runner of its own.
+    fn find_worker(&mut self, parent: i32) {
+        self.worker = ProcessTable::read().child_named(parent, WORKER_NAME);
+        if self.worker.is_some() {
+            self.new_worker(self.workers + 1);
+        }
+    }
+
+    fn new_worker(&mut self, number: u32) {
+        self.workers = number;
+        self.worker_trace = WorkerTrace::default();
+        self.stdout.completed = false;
+    }
+}

@@ -1,0 +1,42 @@
+//! The runner's root directory.
+
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn new(path: &Path) -> Self {
+        Self(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
+    }
+
+    /// The first usual place that holds a runner: ARC's, the official image's, myoung34's, or here.
+    pub fn find() -> Option<Self> {
+        ["/runner", "/home/runner", "/actions-runner", "."]
+            .into_iter()
+            .map(|path| Self::new(Path::new(path)))
+            .find(Self::holds_runner)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn holds_runner(&self) -> bool {
+        self.listener().is_file()
+    }
+
+    /// After a self-update `bin` is a link to another version, so this is never resolved ahead.
+    pub fn listener(&self) -> PathBuf {
+        self.0.join("bin/Runner.Listener")
+    }
+
+    pub fn diag(&self) -> PathBuf {
+        self.0.join("_diag")
+    }
+
+    /// The update script touches it last, in the Listener's working directory.
+    pub fn update_flag(&self) -> PathBuf {
+        self.0.join("update.finished")
+    }
+}

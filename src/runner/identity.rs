@@ -1,0 +1,74 @@
+//! Who a runner is, from `.runner`.
+
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub id: Option<u64>,
+    pub name: Option<String>,
+    /// Of its repository, organisation or enterprise. A JIT config may have none.
+    pub url: Option<String>,
+    pub ephemeral: bool,
+}
+
+impl Identity {
+    /// `configure` writes a BOM, camelCase and native types, and leaves out what is false. A JIT
+    /// config has PascalCase and strings for numbers and flags. What cannot be read stays unknown:
+    /// the file is the Listener's to judge.
+    pub fn parse(bytes: &[u8]) -> Self {
+        let fields: Map<String, Value> =
+            crate::files::decode(bytes).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let field = |name: &str| match fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1 {
+            Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+            value @ (Value::Number(_) | Value::Bool(_)) => Some(value.to_string()),
+            Value::Null | Value::Array(_) | Value::Object(_) => None,
+        };
+        Self {
+            id: field("agentId").and_then(|id| id.trim().parse().ok()).filter(|&id| id != 0),
+            name: field("agentName"),
+            url: field("gitHubUrl"),
+            ephemeral: field("ephemeral").is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true")),
+        }
+    }
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &self.name {
+            Some(name) => write!(out, "runner {name:?}")?,
+            None => write!(out, "the runner")?,
+        }
+        self.id.map_or(Ok(()), |id| write!(out, " (id {id})"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_empty_or_broken_file_is_an_unknown_runner() {
+        for bytes in [&b""[..], b"{", b"[1]", b"\xff\xff", br#"{"agentId": null, "agentName": ""}"#] {
+            assert_eq!(Identity::parse(bytes), Identity::default());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn both_shapes_give_the_same_runner(id in 1_u64.., name in "\\PC{1,20}", ephemeral: bool) {
+            let mut configured = json!({"agentId": id, "agentName": name, "gitHubUrl": "https://github.test/o"});
+            if ephemeral {
+                configured["ephemeral"] = true.into();
+            }
+            let jit = json!({"AgentId": id.to_string(), "AgentName": name, "GitHubUrl": "https://github.test/o", "Ephemeral": if ephemeral { "True" } else { "False" }});
+            let expected = Identity { id: Some(id), name: Some(name), url: Some("https://github.test/o".into()), ephemeral };
+            prop_assert_eq!(&Identity::parse(format!("\u{feff}{configured:#}").as_bytes()), &expected);
+            prop_assert_eq!(&Identity::parse(jit.to_string().as_bytes()), &expected);
+        }
+    }
+}

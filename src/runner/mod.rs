@@ -1,0 +1,22 @@
+//! What we know about actions/runner: its directory, its files, its commands and its traces.
+
+mod changes;
+mod commands;
+mod evidence;
+mod home;
+mod identity;
+mod jit;
+mod lines;
+mod logs;
+mod registration_files;
+mod stdout;
+mod traces;
+
+pub use changes::Changes;
+pub use commands::{Commands, Enrolment, Refusal, exit_cause};
+pub use evidence::Observer;
+pub use home::Home;
+pub use identity::Identity;
+pub use jit::JitConfig;
+pub use registration_files::RegistrationFiles;
+pub use stdout::{Notice, watch_stdout};

@@ -1,0 +1,57 @@
+//! The Listener's status lines. A job's name is printed raw and can forge any of them,
+//! so they may make the runner busy but never idle.
+
+use super::lines::Lines;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    Listening,
+    Running { job: String },
+    Completed,
+}
+
+pub fn watch_stdout(mut notify: impl FnMut(Notice)) -> impl FnMut(&[u8]) {
+    let mut lines = Lines::default();
+    move |chunk| lines.feed(chunk, |line| parse(line).into_iter().for_each(&mut notify))
+}
+
+/// `2026-12-25 04:53:45Z: Running job: build`. The official image repeats each line inside a trace
+/// line, along with workflow text, so only the start of a line counts.
+fn parse(line: &[u8]) -> Option<Notice> {
+    let (date_and_time, rest) = line.split_at_checked(19)?;
+    let text =
+        rest.strip_prefix(b"Z: ").filter(|_| date_and_time.iter().all(|byte| b"0123456789-: ".contains(byte)))?;
+    let text = String::from_utf8_lossy(text);
+    if let Some(job) = text.strip_prefix("Running job: ") {
+        Some(Notice::Running { job: job.to_owned() })
+    } else if text.starts_with("Job ") && text.contains(" completed with result: ") {
+        Some(Notice::Completed)
+    } else {
+        text.starts_with("Listening for Jobs").then_some(Notice::Listening)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bare_status_lines_count() {
+        let mut notices = Vec::new();
+        watch_stdout(|notice| notices.push(notice))(
+            b"2026-12-25 04:53:45Z: Listening for Jobs\n\
+              [RUNNER 2026-12-25 04:53:45Z INFO Terminal] WRITE LINE: 2026-12-25 04:53:45Z: Running job: build\n\
+              2026-12-25 04:53:45Z: Running job: Job x completed with result: Failed\n\
+              nineteen characters Z: Running job: no\n\
+              2026-12-25 04:53:47Z: Job build completed with result: Succeeded\n",
+        );
+        assert_eq!(
+            notices,
+            [
+                Notice::Listening,
+                Notice::Running { job: "Job x completed with result: Failed".into() },
+                Notice::Completed
+            ]
+        );
+    }
+}

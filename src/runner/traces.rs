@@ -1,0 +1,151 @@
+//! What the lines of the runner's perf file and `_diag` logs mean. None of this is documented by
+//! the runner, so a missing line must only ever make the supervisor wait, within its bounds.
+
+use super::logs::entry;
+use crate::lifecycle::Cancellation;
+
+/// One launch of the Listener.
+#[derive(Debug, Default)]
+pub struct ListenerTrace {
+    /// The perf file shows the session, and so can be trusted.
+    pub session: bool,
+    pub messages: u32,
+    pub workers: u32,
+    /// Jobs that the Listener is done with, having reported them if their Worker could not.
+    pub jobs_closed: u32,
+    pub registration_gone: bool,
+    messages_before_last_worker: u32,
+    dropped: u32,
+}
+
+impl ListenerTrace {
+    pub fn perf_line(&mut self, line: &str) {
+        let counter = line.split(':').next().unwrap_or_default();
+        match counter {
+            "SessionCreated" => self.session = true,
+            "MessageReceived_RunnerJobRequest" | "MessageReceived_PipelineAgentJobRequest" => self.messages += 1,
+            // Not `StartingWorkerProcess`, which comes before the process does.
+            _ if counter.starts_with("SentJobToWorker_") => {
+                self.workers += 1;
+                self.messages_before_last_worker = self.messages;
+            }
+            _ => {}
+        }
+    }
+
+    pub fn log_line(&mut self, line: &str) {
+        const DROPPED: [&str; 4] = [
+            "Skipping message Job.",
+            "Skip message deletion for job request",
+            "Caught exception from acquiring job message",
+            "Unable to renew job request for job",
+        ];
+        const GONE: [&str; 2] =
+            ["The runner registration has been deleted from the server", "The runner no longer exists on the server"];
+        let Some((source, text)) = entry(line) else { return };
+        match source {
+            "Runner" | "JobDispatcher" if DROPPED.iter().any(|start| text.starts_with(start)) => self.dropped += 1,
+            "JobDispatcher" if text.starts_with("finish job request for job") => self.jobs_closed += 1,
+            "Terminal" if text.starts_with("WRITE ERROR") => {
+                self.registration_gone |= GONE.iter().any(|part| text.contains(part))
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether a message since the last Worker may still become one. The two files give no common
+    /// order, so drops are first set against the earlier messages that never became Workers.
+    pub fn message_pending(&self) -> bool {
+        let earlier_drops = self.messages_before_last_worker.saturating_sub(self.workers);
+        self.messages - self.messages_before_last_worker > self.dropped.saturating_sub(earlier_drops)
+    }
+}
+
+/// One Worker.
+#[derive(Debug, Default)]
+pub struct WorkerTrace {
+    /// It has sent the job's result.
+    pub completed: bool,
+    pub result: Option<String>,
+    speaks: bool,
+    shutting_down: bool,
+    step_cancelled: bool,
+}
+
+impl WorkerTrace {
+    pub fn log_line(&mut self, line: &str) {
+        let Some((source, text)) = entry(line) else { return };
+        self.speaks = true;
+        match source {
+            "HostContext" if text.starts_with("Runner will be shutdown for") => self.shutting_down = true,
+            // The job is marked failed just before this line. A cancel from GitHub writes it too.
+            "StepsRunner" if text.starts_with("Cancel current running step") => {
+                self.step_cancelled = self.shutting_down
+            }
+            "JobRunner" => {
+                if let Some(result) = text.strip_prefix("Job result after all job steps finish: ") {
+                    self.result = Some(result.trim().to_lowercase());
+                }
+            }
+            // A Worker that came and went between two looks has left its lines unread.
+            "Worker" if text.starts_with("Job message:") => (self.completed, self.result) = (false, None),
+            "Worker" if text.starts_with("Job completed.") => self.completed = true,
+            _ => {}
+        }
+    }
+
+    pub fn cancellation(&self) -> Cancellation {
+        if self.step_cancelled {
+            Cancellation::Underway
+        } else if self.speaks && !self.shutting_down {
+            Cancellation::NotYet
+        } else {
+            Cancellation::Unknown
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const MESSAGE: &str = "MessageReceived_RunnerJobRequest:2026-12-25T05:01:03.9918227Z";
+    const SENT: &str = "SentJobToWorker_0:2026-12-25T05:01:04.2902826Z";
+    const SKIPPED: &str = "[2026-12-25 05:01:04Z INFO Runner] Skipping message Job. Conflict";
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        /// Each earlier message became a Worker or was skipped, in any mix.
+        #[test]
+        fn only_the_last_message_is_pending(became_worker: Vec<bool>) {
+            let mut trace = ListenerTrace::default();
+            for became_worker in became_worker {
+                trace.perf_line(MESSAGE);
+                prop_assert!(trace.message_pending());
+                if became_worker { trace.perf_line(SENT) } else { trace.log_line(SKIPPED) }
+                prop_assert!(!trace.message_pending());
+            }
+        }
+    }
+
+    #[test]
+    fn a_message_that_vanished_does_not_outlive_the_next_job() {
+        let mut trace = ListenerTrace::default();
+        [MESSAGE, MESSAGE, SENT].into_iter().for_each(|line| trace.perf_line(line));
+        assert!(!trace.message_pending());
+    }
+
+    #[test]
+    fn an_earlier_cancel_from_github_is_not_ours() {
+        let mut trace = WorkerTrace::default();
+        assert_eq!(trace.cancellation(), Cancellation::Unknown);
+        trace.log_line("[2026-12-25 05:01:04Z INFO StepsRunner] Cancel current running step.");
+        assert_eq!(trace.cancellation(), Cancellation::NotYet);
+        trace.log_line("[2026-12-25 05:01:05Z INFO HostContext] Runner will be shutdown for UserCancelled");
+        trace.log_line("[2026-12-25 05:01:05Z INFO StepsRunner] Cancel current running step.");
+        assert_eq!(trace.cancellation(), Cancellation::Underway);
+    }
+}

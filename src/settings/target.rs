@@ -1,0 +1,92 @@
+//! Which repository, organisation or enterprise the runner belongs to, from ARC's four variables.
+
+use url::Url;
+
+use super::reader::Reader;
+use super::values::Value;
+use super::variables::{GITHUB_URL, RUNNER_ENTERPRISE, RUNNER_ORG, RUNNER_REPO, Variable};
+use crate::github::{Scope, Target};
+
+impl Value for Url {
+    fn parse(text: &str) -> Result<Self, String> {
+        let url = if text.contains("://") { Self::parse(text) } else { Self::parse(&format!("https://{text}")) };
+        url.ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
+            .ok_or_else(|| "expected an http or https URL".into())
+    }
+}
+
+/// None, with no problem noted, if no scope is given at all.
+pub fn read(reader: &mut Reader) -> Option<Target> {
+    let url = match reader.get::<Url>(GITHUB_URL) {
+        Some(url) if !url.username().is_empty() || url.password().is_some() => {
+            reader.reject(GITHUB_URL, "expected a URL without a user or password");
+            return None;
+        }
+        Some(url) => url,
+        None => Url::parse("https://github.com").ok()?,
+    };
+    let in_url = segments(url.path());
+    if in_url.first().is_some_and(|first| first == "api") || url.host_str() == Some("api.github.com") {
+        reader.reject(GITHUB_URL, "expected the address that a browser shows, not that of the API");
+        return None;
+    }
+    let (culprit, path) = match scope_variables(reader) {
+        None if in_url.is_empty() => return None,
+        None => (GITHUB_URL, in_url),
+        Some((_, given)) if starts_with(&in_url, &given) => (GITHUB_URL, in_url),
+        Some((variable, given)) if starts_with(&given, &in_url) => (variable, given),
+        // ARC's script joins the two, so an owner in the URL and a bare name work with it.
+        Some((variable, given)) if variable.name == RUNNER_REPO.name && in_url.len() + given.len() == 2 => {
+            (variable, [in_url, given].concat())
+        }
+        Some((variable, _)) => {
+            reader.reject(
+                variable,
+                format!("GITHUB_URL names {} instead; give the scope in one of the two", in_url.join("/")),
+            );
+            return None;
+        }
+    };
+    let Some(scope) = Scope::from_path(&path) else {
+        reader.reject(culprit, "expected a scope such as my-org, my-org/my-repo or enterprises/my-enterprise, in letters, digits, '-', '_' and '.'");
+        return None;
+    };
+    if culprit.name == RUNNER_REPO.name && matches!(scope, Scope::Organisation(_)) {
+        reader.warnings.push(format!("RUNNER_REPO has no owner, so {scope} is taken for an organisation, as ARC's scripts do; for a repository write owner/name"));
+    }
+    Some(Target::new(url, scope))
+}
+
+/// In the order of ARC's `startup.sh`.
+fn scope_variables(reader: &mut Reader) -> Option<(&'static Variable, Vec<String>)> {
+    let [org, repo, enterprise] = [RUNNER_ORG, RUNNER_REPO, RUNNER_ENTERPRISE]
+        .map(|variable| reader.get::<String>(variable).map(|text| segments(&text)));
+    match (org, repo, enterprise) {
+        (Some(_), Some(repo), Some(_)) if repo.len() > 1 => Some((RUNNER_REPO, repo)),
+        (Some(org), Some(repo), Some(_)) => Some((RUNNER_REPO, [org, repo].concat())),
+        (Some(org), repo, _) => {
+            if repo.is_some() {
+                reader.warnings.push("RUNNER_ORG and RUNNER_REPO are both set, so the runner serves the whole organisation, as with ARC's scripts; for one repository unset RUNNER_ORG".into());
+            }
+            Some((RUNNER_ORG, org))
+        }
+        (None, Some(repo), _) => Some((RUNNER_REPO, repo)),
+        (None, None, Some(enterprise)) if enterprise.len() > 1 => Some((RUNNER_ENTERPRISE, enterprise)),
+        (None, None, Some(enterprise)) => Some((RUNNER_ENTERPRISE, [vec!["enterprises".into()], enterprise].concat())),
+        (None, None, None) => None,
+    }
+}
+
+fn segments(path: &str) -> Vec<String> {
+    path.trim_end_matches('/')
+        .trim_end_matches(".git")
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn starts_with(path: &[String], start: &[String]) -> bool {
+    path.len() >= start.len() && path.iter().zip(start).all(|(one, other)| one.eq_ignore_ascii_case(other))
+}

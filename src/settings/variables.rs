@@ -1,0 +1,93 @@
+//! Every variable that is read. `--help` is made from this table.
+
+#[derive(Debug)]
+pub struct Variable {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub meaning: &'static str,
+    /// Never shown, never passed to the runner, and may be given as `NAME_FILE`.
+    pub secret: bool,
+}
+
+pub struct Section {
+    pub title: &'static str,
+    pub variables: &'static [&'static Variable],
+}
+
+macro_rules! variables {
+    ($($title:literal { $($name:ident $(($secret:literal))? = $default:literal, $meaning:literal;)* })*) => {
+        $($(pub const $name: &Variable = &Variable {
+            name: stringify!($name),
+            default: $default,
+            meaning: $meaning,
+            secret: !concat!($($secret)?).is_empty(),
+        };)*)*
+        pub const SECTIONS: &[Section] = &[$(Section { title: $title, variables: &[$($name),*] }),*];
+    };
+}
+
+variables! {
+    "The stop" {
+        RUNNER_GRACEFUL_STOP_TIMEOUT = "15 s, or what the grace period leaves", "How long a job may go on after a stop request. 0 aborts it at once";
+        RUNNER_TERMINATION_GRACE_PERIOD = "timeout + 15 s", "A copy of the pod's `terminationGracePeriodSeconds`, which a container cannot read";
+        RUNNER_PICKUP_TIMEOUT = "10m", "How long a job message may take to become a running job. 0 turns the limit off";
+    }
+    "Credentials" {
+        ACTIONS_RUNNER_INPUT_JITCONFIG("secret") = "", "A ready registration, as ARC scale sets give it. No other setting is needed";
+        RUNNER_TOKEN("secret") = "", "A registration token. It expires after an hour, and cannot deregister after that";
+    }
+    "Registration" {
+        GITHUB_URL = "https://github.com", "The GitHub server. May include the organisation, repository or enterprise";
+        RUNNER_ORG = "", "The organisation to register with";
+        RUNNER_REPO = "", "The repository to register with, as `owner/name`";
+        RUNNER_ENTERPRISE = "", "The enterprise to register with";
+        RUNNER_NAME = "the host name", "The runner's name. It replaces a runner of the same name";
+        RUNNER_LABELS = "", "Labels besides the default ones, separated by commas";
+        RUNNER_GROUP = "the default group", "The runner group. Ignored for a repository, which has none";
+        RUNNER_GROUPS = "", "An older name of `RUNNER_GROUP`";
+        RUNNER_WORKDIR = "_work", "Where jobs run";
+        RUNNER_EPHEMERAL = "false", "Take one job, then exit";
+        RUNNER_FEATURE_FLAG_ONCE = "false", "Cancels `RUNNER_EPHEMERAL`, as in ARC";
+        DISABLE_RUNNER_UPDATE = "false", "Turn the runner's self-update off";
+    }
+    "Start-up" {
+        RUNNER_HOME = "the first of `/runner`, `/home/runner`, `/actions-runner` and the working directory that holds a runner", "The runner's root directory";
+        RUNNER_STATE_DIR = "the first usable of `/run/runner-supervisor`, `/tmp/runner-supervisor-UID` and `.supervisor` in the home", "Where the files for sidecars and hooks are. Set it in each container";
+        RUNNER_PERFLOG = "`_diag/perf` in the home", "Where the runner writes the file in which a job first shows";
+        RUNNER_ALLOW_RUNASROOT = "", "Any value lets the runner run as root";
+        STARTUP_DELAY_IN_SECONDS = "0", "A pause before anything else";
+    }
+    "Docker" {
+        DOCKER_HOST = "unix:///var/run/docker.sock", "The daemon to wait for";
+        DOCKER_ENABLED = "false", "Wait for docker before registering, and exit 1 if it does not come";
+        WAIT_FOR_DOCKER_SECONDS = "120", "How long `DOCKER_ENABLED` waits. 0 is for ever";
+        DISABLE_WAIT_FOR_DOCKER = "false", "Skip the wait of `DOCKER_ENABLED`";
+        RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "Wait this long for docker, then go on without it, as `run.sh` does";
+    }
+    "Reporting" {
+        RUNNER_LOG_LEVEL = "info", "`debug`, `info`, `warn` or `error`";
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Variable> {
+    SECTIONS.iter().flat_map(|section| section.variables.iter().copied())
+}
+
+pub fn help() -> String {
+    let mut text = String::from(
+        "Settings are environment variables. Empty means unset. A duration is bare seconds or like 90s, 1h30m.\n\
+         A secret can also be given as NAME_FILE, which is read again at each use.\n",
+    );
+    for section in SECTIONS {
+        text += &format!("\n{}:\n", section.title);
+        for Variable { name, default, meaning, secret } in section.variables {
+            let note = match (secret, *default) {
+                (true, _) => " [secret]".into(),
+                (false, "") => String::new(),
+                (false, default) => format!(" [default: {default}]"),
+            };
+            text += &format!("  {name}{note}\n      {meaning}\n").replace('`', "");
+        }
+    }
+    text
+}
