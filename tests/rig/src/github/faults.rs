@@ -1,0 +1,226 @@
+//! Ways to make the mock refuse, delay or hold a request.
+
+use std::io;
+use std::ops::Deref;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{GitHub, Shared, broker, verdict};
+use crate::http::{Request, Response, client};
+
+pub(super) const LATCH_PATH: &str = "/_latch/";
+
+/// Applies to every matching request, unless limited with [`Fault::times`].
+#[derive(Clone, Debug)]
+pub struct Fault {
+    effect: Effect,
+    times: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Effect {
+    Answer(Response),
+    Delay(Duration),
+    Silence,
+    HoldRequest,
+    HoldAnswer,
+}
+
+impl From<Effect> for Fault {
+    fn from(effect: Effect) -> Self {
+        let times = usize::MAX;
+        Self { effect, times }
+    }
+}
+
+impl Fault {
+    /// Answers with this status, and the request takes no effect.
+    pub fn status(status: u16) -> Self {
+        let body = json!({"message": "Injected fault", "status": status.to_string()});
+        Effect::Answer(Response::with_json(status, body)).into()
+    }
+
+    /// For `GET /broker/message`. The Listener exits 1, or 7 if it was told to.
+    pub fn version_too_old() -> Self {
+        let message = "Runner version is deprecated and cannot receive messages.";
+        Effect::Answer(broker::error(403, "RunnerVersionTooOld", message)).into()
+    }
+
+    /// For `POST /run/acquirejob`, with 404, 409 or 422. The Listener skips the job at once,
+    /// whereas it retries a bare status.
+    pub fn job_refused(status: u16) -> Self {
+        Effect::Answer(super::run_service::error(status, "Injected fault")).into()
+    }
+
+    /// Waits, then handles the request, even if the client has left.
+    pub fn delay(delay: Duration) -> Self {
+        Effect::Delay(delay).into()
+    }
+
+    /// Never answers, and the request takes no effect.
+    pub fn silence() -> Self {
+        Effect::Silence.into()
+    }
+
+    pub fn header(mut self, name: &str, value: impl ToString) -> Self {
+        let headers = &mut self.response().headers;
+        headers.insert(name.to_lowercase(), value.to_string());
+        self
+    }
+
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        self.response().body = body.into();
+        self
+    }
+
+    pub fn times(mut self, times: usize) -> Self {
+        self.times = times;
+        self
+    }
+
+    fn response(&mut self) -> &mut Response {
+        match &mut self.effect {
+            Effect::Answer(response) => response,
+            other => panic!("{other:?} has no answer to change"),
+        }
+    }
+}
+
+pub(super) struct Rule {
+    method: String,
+    path: String,
+    remaining: usize,
+    pub effect: Effect,
+    pub hits: usize,
+    pub cleared: bool,
+}
+
+impl Rule {
+    pub fn applies_to(&self, request: &Request) -> bool {
+        !self.cleared
+            && self.remaining > 0
+            && verdict::matches(&self.method, &self.path, &request.method, &request.path)
+    }
+}
+
+/// The rules that act on this request, by index and in order of injection. One that disposes of
+/// the request is the last, so that several of those are used up one after another.
+pub(super) fn claim(rules: &mut [Rule], request: &Request) -> Vec<(usize, Effect)> {
+    let mut claimed = Vec::new();
+    for (index, rule) in rules.iter_mut().enumerate() {
+        if rule.applies_to(request) {
+            rule.remaining -= 1;
+            claimed.push((index, rule.effect.clone()));
+            if matches!(rule.effect, Effect::Answer(_) | Effect::Silence) {
+                break;
+            }
+        }
+    }
+    claimed
+}
+
+/// A fault in force. Dropping this leaves it in force.
+pub struct Injected {
+    shared: Shared,
+    pub(super) index: usize,
+    what: String,
+}
+
+impl Injected {
+    pub(super) fn new(shared: &Shared, method: &str, path: &str, fault: Fault) -> Self {
+        let index = shared.0.update(|model| {
+            model.rules.push(Rule {
+                method: method.into(),
+                path: path.into(),
+                remaining: fault.times,
+                effect: fault.effect,
+                hits: 0,
+                cleared: false,
+            });
+            model.rules.len() - 1
+        });
+        Self {
+            shared: shared.clone(),
+            index,
+            what: format!("{method} {path}"),
+        }
+    }
+
+    pub fn hits(&self) -> usize {
+        self.shared.0.lock().rules[self.index].hits
+    }
+
+    #[track_caller]
+    pub fn wait_for_hits(&self, count: usize) {
+        let what = format!("{count} request(s) to {}", self.what);
+        self.shared
+            .wait_for(&what, |model| model.rules[self.index].hits >= count);
+    }
+
+    pub fn clear(&self) {
+        self.shared.0.update(|model| {
+            let text = format!("no longer interfering with {}", self.what);
+            model.timeline.note("http", text);
+            model.rules[self.index].cleared = true;
+        });
+    }
+}
+
+/// Holds requests until it is opened. Dropping it does not open it.
+pub struct Gate(pub(super) Injected);
+
+impl Gate {
+    #[track_caller]
+    pub fn wait_until_held(&self) {
+        self.0.wait_for_hits(1);
+    }
+
+    pub fn was_reached(&self) -> bool {
+        self.0.hits() > 0
+    }
+
+    /// Lets go of what is held, and stays open.
+    pub fn open(&self) {
+        self.0.clear();
+    }
+}
+
+/// A [`Gate`] with a command that waits at it.
+pub struct Latch {
+    gate: Gate,
+    url: String,
+}
+
+impl Latch {
+    pub(super) fn new(github: &GitHub, name: &str) -> Self {
+        let path = format!("{LATCH_PATH}{name}/");
+        Self {
+            gate: github.hold_request("POST", &path),
+            url: github.direct_url() + &path,
+        }
+    }
+
+    /// A shell command that blocks until the latch opens, and takes signals as `sleep` does.
+    /// The runner signals only a step's shell, so a step that starts with `exec` is cancelled at
+    /// once, and one that does not takes 13 s.
+    pub fn command(&self) -> String {
+        format!("rig latch {}", self.url)
+    }
+}
+
+impl Deref for Latch {
+    type Target = Gate;
+
+    fn deref(&self) -> &Gate {
+        &self.gate
+    }
+}
+
+/// The other side of a [`Latch`].
+pub fn wait_at_latch(url: &str) -> io::Result<()> {
+    match client::send("POST", url, "none", "", client::NEVER)?.status {
+        204 => Ok(()),
+        status => Err(io::Error::other(format!("{url} answered {status}"))),
+    }
+}

@@ -1,0 +1,194 @@
+//! A mock GitHub that speaks the real runner's protocol, and judges what became of each job.
+//!
+//! The runner drops the port from `--url`. So that tests need no port 80, the mock is also the
+//! HTTP proxy through which pods reach [`GitHub::URL`]. It refuses to proxy anything else.
+
+mod broker;
+mod control;
+mod faults;
+mod jit;
+mod job;
+mod model;
+mod registration;
+mod rest;
+mod run_service;
+mod server;
+mod verdict;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+
+pub use control::serve_standalone;
+pub use faults::{Fault, Gate, Injected, Latch, wait_at_latch};
+pub use job::{Job, Step};
+pub use model::{DeletedAnswer, Flow, Knobs};
+pub use verdict::{Call, Event, JobRecord, Outcome, RunnerRecord, Verdict};
+
+use crate::Timeline;
+use crate::watched::{Watched, end_of_patience};
+use faults::Effect;
+use model::{Model, NewRunner};
+
+/// Stops serving when dropped.
+pub struct GitHub {
+    shared: Shared,
+    address: SocketAddr,
+}
+
+impl GitHub {
+    /// For `GITHUB_URL`.
+    pub const URL: &str = "http://github.test/";
+    /// For `RUNNER_REPO`. Any other repository, organization or enterprise works too.
+    pub const REPO: &str = "org/repo";
+    /// For the runner's `--url`.
+    pub const REPO_URL: &str = "http://github.test/org/repo";
+    /// The personal token that is accepted unless [`Knobs::pat`] is changed.
+    pub const PAT: &str = "rig-personal-token";
+
+    pub fn start() -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
+        let address = listener.local_addr().expect("a bound socket");
+        // Only the real runner signs with the key, and finding primes takes a second or two.
+        let key = if crate::real_runner() {
+            jit::throwaway_key()
+        } else {
+            jit::placeholder_key()
+        };
+        let model = Model::new(&format!("http://{address}"), Self::URL, key);
+        Self::serve(listener, model).expect("a bound socket")
+    }
+
+    fn serve(listener: TcpListener, model: Model) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        let shared = Shared(Arc::new(Watched::new(model)));
+        server::start(listener, &shared);
+        Ok(Self { shared, address })
+    }
+
+    /// The mock's own address: for `http_proxy`, or with `/api/v3` for `GITHUB_API_URL`.
+    pub fn direct_url(&self) -> String {
+        self.shared.0.lock().base_url.clone()
+    }
+
+    pub fn timeline(&self) -> Timeline {
+        self.shared.timeline()
+    }
+
+    pub fn set(&self, change: impl FnOnce(&mut Knobs)) {
+        self.shared.0.update(|model| change(&mut model.knobs));
+    }
+
+    pub fn queue(&self, job: Job) {
+        self.shared.0.update(|model| model.queue(job));
+    }
+
+    /// Cancels a job as the web page does.
+    pub fn cancel(&self, job: &str) {
+        self.shared.0.update(|model| model.cancel(job));
+    }
+
+    pub fn registration_token(&self) -> String {
+        self.shared.0.update(|model| model.mint_token(false))
+    }
+
+    /// Expires every registration and removal token minted so far.
+    pub fn expire_tokens(&self) {
+        self.shared.0.update(Model::expire_tokens);
+    }
+
+    /// Registers an ephemeral runner as a scale set's controller does, without a recorded call.
+    pub fn jit_config(&self, name: &str) -> String {
+        self.shared.0.update(|model| {
+            let id = model.register(NewRunner::named(name, true));
+            jit::config(model, id, Self::REPO, "_work")
+        })
+    }
+
+    /// Registers a runner that never connects, and returns its id.
+    pub fn add_offline_runner(&self, name: &str) -> u64 {
+        let runner = NewRunner::named(name, false);
+        self.shared.0.update(|model| model.register(runner))
+    }
+
+    /// Deletes the runner of that name, even a busy one.
+    pub fn delete_runner(&self, name: &str) {
+        self.shared.0.update(|model| {
+            let id = model.named(name).expect("a runner of that name").id;
+            model.delete(id, "the test");
+        });
+    }
+
+    /// Applies a fault to requests with that method (`*` for any) whose path has that fragment.
+    pub fn inject(&self, method: &str, path: &str, fault: Fault) -> Injected {
+        Injected::new(&self.shared, method, path, fault)
+    }
+
+    /// Holds matching requests before they take effect. They do take effect once the gate opens,
+    /// even if the client has left.
+    pub fn hold_request(&self, method: &str, path: &str) -> Gate {
+        Gate(self.inject(method, path, Effect::HoldRequest.into()))
+    }
+
+    /// Lets matching requests take effect, and holds their answers.
+    pub fn hold_answer(&self, method: &str, path: &str) -> Gate {
+        Gate(self.inject(method, path, Effect::HoldAnswer.into()))
+    }
+
+    /// A gate for a step, or any other command in a pod, to wait at. The name must suit a URL.
+    pub fn latch(&self, name: &str) -> Latch {
+        Latch::new(self, name)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.shared.0.lock().record.clone()
+    }
+
+    /// The predicate runs under the mock's lock, and must not call the mock.
+    #[track_caller]
+    pub fn wait_for(&self, what: &str, mut holds: impl FnMut(&Verdict) -> bool) {
+        self.shared.wait_for(what, |model| holds(&model.record));
+    }
+
+    /// Waits until some runner has polled for jobs in its present session.
+    #[track_caller]
+    pub fn wait_until_listening(&self) {
+        self.wait_for("a runner to listen", |verdict| {
+            verdict.runners.iter().any(|runner| runner.listening)
+        });
+    }
+
+    /// Waits until the job has a result.
+    #[track_caller]
+    pub fn wait_for_result(&self, job: &str) -> Outcome {
+        self.wait_for(&format!("the result of job {job}"), |verdict| {
+            verdict.outcome(job).is_reported()
+        });
+        self.verdict().outcome(job)
+    }
+}
+
+impl Drop for GitHub {
+    fn drop(&mut self) {
+        self.timeline().show_if_panicking();
+        self.shared.0.update(|model| model.closed = true);
+        // Wakes the thread that waits in accept.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+#[derive(Clone)]
+struct Shared(Arc<Watched<Model>>);
+
+impl Shared {
+    fn timeline(&self) -> Timeline {
+        self.0.lock().timeline.clone()
+    }
+
+    #[track_caller]
+    fn wait_for(&self, what: &str, holds: impl FnMut(&Model) -> bool) {
+        if !self.0.wait_until(end_of_patience(), holds) {
+            self.timeline().give_up(what);
+        }
+    }
+}

@@ -1,0 +1,324 @@
+//! The mock's state and its rules, apart from any wire format.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::faults::Rule;
+use super::{Event, GitHub, Job, JobRecord, Outcome, RunnerRecord, Verdict};
+use crate::{Timeline, jwt};
+
+/// Behaviour in which the real GitHub varies, or is not known.
+#[derive(Clone, Debug)]
+pub struct Knobs {
+    pub flow: Flow,
+    pub pat: String,
+    /// Ids count from 1.
+    pub runner_groups: Vec<String>,
+    /// How long a runner stays busy after its job is reported.
+    pub busy_linger: Duration,
+    /// Says `busy: false` during a job, and allows the runner to be deleted.
+    pub denies_busy: bool,
+    pub deleted_answer: DeletedAnswer,
+    /// How long after it stops being busy an ephemeral runner is deleted, if ever.
+    pub ephemeral_deletion: Option<Duration>,
+    /// Lets a new session displace one that a dead Listener left open, instead of answering 409.
+    pub replaces_sessions: bool,
+    /// Refuses to remove a runner for a registration token.
+    pub needs_removal_token: bool,
+    pub jit_has_github_url: bool,
+    /// After this, a job that was assigned and not acquired is queued again.
+    pub assignment_timeout: Duration,
+    pub poll_length: Duration,
+}
+
+impl Default for Knobs {
+    fn default() -> Self {
+        Self {
+            flow: Flow::Pipelines,
+            pat: GitHub::PAT.into(),
+            runner_groups: vec!["Default".into()],
+            busy_linger: Duration::ZERO,
+            denies_busy: false,
+            deleted_answer: DeletedAnswer::NotFound,
+            ephemeral_deletion: Some(Duration::from_secs(2)),
+            replaces_sessions: false,
+            needs_removal_token: false,
+            jit_has_github_url: true,
+            assignment_timeout: Duration::from_secs(60),
+            poll_length: Duration::from_secs(50),
+        }
+    }
+}
+
+/// How the runner registers and removes itself. Jobs always come through the broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// `.../pools/N/agents`, with a tenant token.
+    Pipelines,
+    /// `.../actions/runners`, with the registration token.
+    Admin,
+}
+
+/// What the broker tells a runner that has been deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeletedAnswer {
+    NotFound,
+    Unauthorized,
+    Silent,
+}
+
+pub struct Token {
+    pub for_removal: bool,
+    pub expired: bool,
+}
+
+#[derive(Default)]
+pub struct NewRunner {
+    pub name: String,
+    pub ephemeral: bool,
+    pub labels: Vec<String>,
+    pub group_id: u64,
+    pub replaces: Option<u64>,
+}
+
+impl NewRunner {
+    pub fn named(name: &str, ephemeral: bool) -> Self {
+        Self {
+            name: name.into(),
+            ephemeral,
+            group_id: 1,
+            ..Self::default()
+        }
+    }
+}
+
+pub struct Model {
+    pub record: Verdict,
+    pub knobs: Knobs,
+    pub tokens: HashMap<String, Token>,
+    pub rules: Vec<Rule>,
+    /// Where the services behind the API are, with no final slash.
+    pub base_url: String,
+    /// Where repositories are, with no final slash.
+    pub site_url: String,
+    pub jit_key: Value,
+    pub timeline: Timeline,
+    pub closed: bool,
+}
+
+impl Model {
+    pub fn new(base_url: &str, site_url: &str, jit_key: Value) -> Self {
+        Self {
+            record: Verdict::default(),
+            knobs: Knobs::default(),
+            tokens: HashMap::new(),
+            rules: Vec::new(),
+            base_url: base_url.trim_end_matches('/').into(),
+            site_url: site_url.trim_end_matches('/').into(),
+            jit_key,
+            timeline: Timeline::new(),
+            closed: false,
+        }
+    }
+
+    pub fn log(&mut self, event: Event) {
+        self.timeline.note("github", &event);
+        self.record.events.push((Instant::now(), event));
+    }
+
+    pub fn mint_token(&mut self, for_removal: bool) -> String {
+        let token = format!("RIG{:024X}", fastrand::u128(..1 << 96));
+        let state = Token {
+            for_removal,
+            expired: false,
+        };
+        self.tokens.insert(token.clone(), state);
+        token
+    }
+
+    pub fn expire_tokens(&mut self) {
+        self.tokens.values_mut().for_each(|t| t.expired = true);
+        self.log(Event::TokensExpired);
+    }
+
+    /// Ids count from 1 and are never reused.
+    pub fn runner(&self, id: u64) -> &RunnerRecord {
+        &self.record.runners[id as usize - 1]
+    }
+
+    pub fn runner_mut(&mut self, id: u64) -> &mut RunnerRecord {
+        &mut self.record.runners[id as usize - 1]
+    }
+
+    pub fn registered(&self) -> impl Iterator<Item = &RunnerRecord> {
+        self.record.runners.iter().filter(|runner| !runner.deleted)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&RunnerRecord> {
+        self.registered().find(|runner| runner.name == name)
+    }
+
+    pub fn register(&mut self, new: NewRunner) -> u64 {
+        let runner = new.name.clone();
+        let id = match new.replaces {
+            Some(id) => {
+                self.end_session(id);
+                self.log(Event::RunnerReplaced { runner });
+                id
+            }
+            None => {
+                self.record.runners.push(RunnerRecord::default());
+                self.log(Event::RunnerRegistered { runner });
+                self.record.runners.len() as u64
+            }
+        };
+        *self.runner_mut(id) = RunnerRecord {
+            id,
+            name: new.name,
+            ephemeral: new.ephemeral,
+            labels: new.labels,
+            group_id: new.group_id,
+            client_id: jwt::guid(),
+            ..RunnerRecord::default()
+        };
+        id
+    }
+
+    pub fn delete(&mut self, id: u64, by: &'static str) {
+        let runner = self.runner_mut(id);
+        runner.deleted = true;
+        runner.listening = false;
+        let runner = runner.name.clone();
+        self.log(Event::RunnerDeleted { runner, by });
+        self.withdraw_assignment(id);
+    }
+
+    pub fn end_session(&mut self, id: u64) {
+        let runner = self.runner_mut(id);
+        runner.listening = false;
+        if runner.session.take().is_some() {
+            let runner = runner.name.clone();
+            self.log(Event::SessionEnded { runner });
+        }
+        self.withdraw_assignment(id);
+    }
+
+    fn is_busy(&self, runner: &RunnerRecord) -> bool {
+        let lingers = |at: Instant| at.elapsed() < self.knobs.busy_linger;
+        runner.job.is_some() || runner.last_report.is_some_and(lingers)
+    }
+
+    pub fn says_busy(&self, runner: &RunnerRecord) -> bool {
+        self.is_busy(runner) && !self.knobs.denies_busy
+    }
+
+    pub fn queue(&mut self, definition: Job) {
+        let job = definition.name.clone();
+        self.record.jobs.push(JobRecord {
+            id: jwt::guid(),
+            name: job.clone(),
+            outcome: Outcome::Queued,
+            runner_id: None,
+            steps: Vec::new(),
+            annotations: Vec::new(),
+            log: String::new(),
+            reported_at: None,
+            definition,
+            assigned_at: None,
+        });
+        self.log(Event::JobQueued { job });
+    }
+
+    pub fn cancel(&mut self, name: &str) {
+        self.log(Event::JobCancelRequested { job: name.into() });
+        for index in 0..self.record.jobs.len() {
+            let job = &self.record.jobs[index];
+            match job.runner_id {
+                _ if job.name != name || job.outcome.is_reported() => {}
+                Some(id) => {
+                    let body = json!({"jobId": job.id, "timeout": "00:05:00"});
+                    let inbox = &mut self.runner_mut(id).inbox;
+                    inbox.push_back(("JobCancellation", body));
+                }
+                None => self.report(index, Outcome::Cancelled),
+            }
+        }
+    }
+
+    /// The index of the job that this runner would be given now.
+    pub fn next_job_for(&self, id: u64) -> Option<usize> {
+        let runner = self.runner(id);
+        if runner.deleted || runner.is_spent() || self.is_busy(runner) {
+            return None;
+        }
+        self.record.jobs.iter().position(|job| {
+            let wanted = job.definition.runner.as_ref();
+            job.outcome == Outcome::Queued
+                && job.runner_id.is_none()
+                && wanted.is_none_or(|name| *name == runner.name)
+        })
+    }
+
+    pub fn assign(&mut self, index: usize, id: u64) {
+        self.runner_mut(id).job = Some(index);
+        let runner = self.runner(id).name.clone();
+        let job = &mut self.record.jobs[index];
+        job.runner_id = Some(id);
+        job.assigned_at = Some(Instant::now());
+        let job = job.name.clone();
+        self.log(Event::JobAssigned { job, runner });
+    }
+
+    fn unacquired_job(&self, id: u64) -> Option<usize> {
+        let assigned = self.runner(id).job;
+        assigned.filter(|index| self.record.jobs[*index].outcome == Outcome::Queued)
+    }
+
+    fn withdraw_assignment(&mut self, id: u64) {
+        if let Some(index) = self.unacquired_job(id) {
+            self.runner_mut(id).job = None;
+            self.record.jobs[index].runner_id = None;
+            let job = self.record.jobs[index].name.clone();
+            self.log(Event::JobRequeued { job });
+        }
+    }
+
+    pub fn report(&mut self, index: usize, outcome: Outcome) {
+        let now = Some(Instant::now());
+        let job = &mut self.record.jobs[index];
+        job.outcome = outcome;
+        job.reported_at = now;
+        let (job, runner_id) = (job.name.clone(), job.runner_id);
+        // The registration may have been replaced since.
+        if let Some(id) = runner_id.filter(|id| self.runner(*id).job == Some(index)) {
+            self.runner_mut(id).job = None;
+            self.runner_mut(id).last_report = now;
+        }
+        self.log(Event::JobReported { job, outcome });
+    }
+
+    /// Does what GitHub does with the mere passing of time.
+    pub fn tick(&mut self) {
+        let past = |at: Option<Instant>, wait| at.is_some_and(|at| at.elapsed() >= wait);
+        for id in 1..=self.record.runners.len() as u64 {
+            if let Some(index) = self.unacquired_job(id)
+                && past(
+                    self.record.jobs[index].assigned_at,
+                    self.knobs.assignment_timeout,
+                )
+            {
+                self.withdraw_assignment(id);
+            }
+            let runner = self.runner(id);
+            if let Some(wait) = self.knobs.ephemeral_deletion
+                && runner.ephemeral
+                && !runner.deleted
+                && past(runner.last_report, self.knobs.busy_linger + wait)
+            {
+                self.delete(id, "GitHub, after its one job");
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The calls behind the runner's `configure` and `remove`.
+
+use serde_json::{Value, json};
+
+use super::model::{Flow, Model, NewRunner};
+use super::rest;
+use super::server::{Answer, not_found, refusal};
+use crate::http::{Request, Response, items, text};
+use crate::jwt;
+
+const TENANT: &str = "tenant";
+
+/// The runner's client library finds its routes by these ids: id, name, template.
+const RESOURCES: [(&str, &str, &str); 2] = [
+    (
+        "a8c47e17-4d56-4a56-92bb-de7ea7dc65be",
+        "pools",
+        "_apis/distributedtask/pools/{poolId}",
+    ),
+    (
+        "e298ef32-5878-4cab-993c-043836571f42",
+        "agents",
+        "_apis/distributedtask/pools/{poolId}/agents/{agentId}",
+    ),
+];
+const SERVICE_OWNER: &str = "a85b8835-c1a1-4aac-ae97-1c3d0ba72dbd";
+
+/// Under `/api/v3/actions`: the call that picks the flow, and the admin flow's registration.
+pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
+    let body = request.json();
+    let base = model.base_url.clone();
+    rest::check_token(model, request, body["runner_event"] == "remove")?;
+    let answer = match (request.method.as_str(), path) {
+        ("POST", ["runner-registration"]) => json!({
+            "url": format!("{base}/pipelines/"),
+            "token_schema": "OAuthAccessToken",
+            "token": jwt::for_subject(TENANT),
+            "use_v2_flow": model.knobs.flow == Flow::Admin,
+        }),
+        ("POST", ["runners", "register"]) => {
+            let replaces = body["runner_id"].as_u64().map(|id| id.to_string());
+            let id = register(model, &body, body["group_id"].as_u64(), replaces.as_deref())?;
+            json!({"id": id, "name": body["name"], "authorization": {
+                "authorization_url": format!("{base}/oauth/token"),
+                "server_url": format!("{base}/broker/"),
+                "client_id": model.runner(id).client_id,
+            }})
+        }
+        _ => return Err(not_found()),
+    };
+    Ok(Response::with_json(200, answer))
+}
+
+/// Under `/pipelines/_apis`.
+pub fn route_pipelines(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
+    match (request.method.as_str(), path) {
+        ("GET", ["connectionData"]) => Ok(Response::with_json(200, connection_data(model))),
+        ("OPTIONS", []) => Ok(list(RESOURCES.iter().map(|(id, name, template)| {
+            versioned(json!({
+                "id": id, "area": "distributedtask", "resourceName": name, "routeTemplate": template,
+            }))
+        }))),
+        ("GET", ["distributedtask", "pools"]) => {
+            Ok(list(model.knobs.runner_groups.iter().zip(1..).map(
+                |(name, id)| json!({"id": id, "name": name, "isInternal": id == 1, "isHosted": false}),
+            )))
+        }
+        (_, ["distributedtask", "pools", pool, "agents", id @ ..]) => {
+            if jwt::subject(request.authorization().1).as_deref() != Some(TENANT) {
+                return Err(refusal(401, "Unauthorized").header("WWW-Authenticate", "Bearer"));
+            }
+            route_agents(model, request, pool, id.first().copied())
+        }
+        _ => Err(not_found()),
+    }
+}
+
+fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&str>) -> Answer {
+    match (request.method.as_str(), id) {
+        ("GET", None) => {
+            let found = request.parameter("agentName").and_then(|n| model.named(n));
+            Ok(list(found.map(|r| json!({"id": r.id, "name": r.name}))))
+        }
+        ("POST", None) | ("PUT", Some(_)) => {
+            let mut agent = request.json();
+            let id = register(model, &agent, pool.parse().ok(), id)?;
+            let base = &model.base_url;
+            agent["id"] = id.into();
+            agent["authorization"] = json!({
+                "authorizationUrl": format!("{base}/oauth/token"),
+                "clientId": model.runner(id).client_id,
+            });
+            // These send the runner to the broker for its messages.
+            agent["properties"] = json!({
+                "UseV2Flow": {"$type": "System.Boolean", "$value": true},
+                "ServerUrlV2": {"$type": "System.String", "$value": format!("{base}/broker/")},
+            });
+            Ok(Response::with_json(200, agent))
+        }
+        ("DELETE", Some(id)) => {
+            let runner = rest::find(model, id)?;
+            if model.says_busy(runner) {
+                let (library, kind) = (
+                    "GitHub.DistributedTask.WebApi",
+                    "TaskAgentJobStillRunningException",
+                );
+                let exception = json!({
+                    "message": rest::still_busy(runner),
+                    "typeKey": kind,
+                    "typeName": format!("{library}.{kind}, {library}"),
+                });
+                return Err(Response::with_json(400, exception));
+            }
+            model.delete(runner.id, "its token");
+            Ok(Response::empty(204))
+        }
+        _ => Err(not_found()),
+    }
+}
+
+fn register(
+    model: &mut Model,
+    body: &Value,
+    group_id: Option<u64>,
+    replaces: Option<&str>,
+) -> Result<u64, Response> {
+    let name = body["name"].as_str();
+    let name = name.ok_or_else(|| refusal(422, "name is required"))?;
+    let replaces = match replaces {
+        Some(id) => Some(rest::find(model, id)?.id),
+        None if model.named(name).is_some() => return Err(rest::name_taken(name)),
+        None => None,
+    };
+    let labels = items(&body["labels"]).iter();
+    Ok(model.register(NewRunner {
+        name: name.into(),
+        ephemeral: body["ephemeral"] == true,
+        labels: labels.map(|label| text(&label["name"]).into()).collect(),
+        group_id: group_id.unwrap_or(1),
+        replaces,
+    }))
+}
+
+fn connection_data(model: &Model) -> Value {
+    let services = RESOURCES.map(|(id, name, template)| {
+        versioned(json!({
+            "identifier": id, "serviceType": "distributedtask", "displayName": name,
+            "relativePath": format!("/{template}"), "relativeToSetting": "context",
+            "status": "active", "locationMappings": [],
+        }))
+    });
+    let mapping = "PublicAccessMapping";
+    json!({"instanceId": SERVICE_OWNER, "locationServiceData": {
+        "serviceOwner": SERVICE_OWNER,
+        "serviceDefinitions": services,
+        "lastChangeId": 1,
+        "lastChangeId64": 1,
+        "defaultAccessMappingMoniker": mapping,
+        "accessMappings": [{
+            "moniker": mapping, "displayName": mapping, "virtualDirectory": "",
+            "accessPoint": format!("{}/pipelines/", model.base_url),
+        }],
+    }})
+}
+
+fn versioned(mut resource: Value) -> Value {
+    resource["resourceVersion"] = 2.into();
+    resource["minVersion"] = "1.0".into();
+    resource["maxVersion"] = "6.0".into();
+    resource["releasedVersion"] = "5.1".into();
+    resource
+}
+
+fn list(values: impl IntoIterator<Item = Value>) -> Response {
+    let values: Vec<_> = values.into_iter().collect();
+    Response::with_json(200, json!({"count": values.len(), "value": values}))
+}

@@ -1,0 +1,180 @@
+//! Connections, and the path of a request through faults to its route.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde_json::json;
+
+use super::faults::{self, Effect, LATCH_PATH};
+use super::model::Model;
+use super::{Call, Shared, broker, control, registration, rest, run_service};
+use crate::http::{Request, Response, split_url};
+
+/// Each tick wakes every waiter, which is also how a long poll notices that its client has left.
+const TICK: Duration = Duration::from_millis(50);
+
+/// A refusal is an `Err`, so that `?` ends a route early.
+pub type Answer = Result<Response, Response>;
+
+pub fn refusal(status: u16, message: &str) -> Response {
+    Response::with_json(
+        status,
+        json!({"message": message, "status": status.to_string()}),
+    )
+}
+
+pub fn not_found() -> Response {
+    refusal(404, "Not Found")
+}
+
+pub fn start(listener: TcpListener, shared: &Shared) {
+    let clock = shared.clone();
+    thread::spawn(move || {
+        while !clock.0.wait_until(Instant::now() + TICK, |m| m.closed) {
+            clock.0.update(Model::tick);
+        }
+    });
+    let shared = shared.clone();
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            if shared.0.lock().closed {
+                break;
+            }
+            let shared = shared.clone();
+            thread::spawn(move || {
+                socket.set_nodelay(true)?;
+                converse(&shared, &socket, &|| has_hung_up(&socket))
+            });
+        }
+    });
+}
+
+fn has_hung_up(socket: &TcpStream) -> bool {
+    let hang_up = PollFlags::from_bits_retain(libc::POLLRDHUP);
+    let mut watched = [PollFd::new(socket.as_fd(), hang_up)];
+    poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+}
+
+/// Serves one connection to its end. `gone` tells whether the client has hung up.
+fn converse(shared: &Shared, stream: impl Read + Write, gone: &dyn Fn() -> bool) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    loop {
+        let request = Request::read(&mut stream)?;
+        let Some(response) = handle(shared, &request, gone) else {
+            return Ok(());
+        };
+        let response = response.header("X-GitHub-Request-Id", "RIG");
+        response.write(stream.get_mut())?;
+    }
+}
+
+/// None hangs up without an answer.
+fn handle(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option<Response> {
+    if let Some(command) = request.path.strip_prefix("/_control/") {
+        return Some(control::route(shared, request, command).unwrap_or_else(|refusal| refusal));
+    }
+    if request.path.starts_with(LATCH_PATH) {
+        return answer_through_faults(shared, request, gone);
+    }
+    let index = shared.0.update(|model| {
+        model.record.calls.push(Call {
+            at: Instant::now(),
+            method: request.method.clone(),
+            path: request.path.clone(),
+            query: request.query.clone(),
+            headers: request.headers.clone(),
+            status: None,
+        });
+        model.record.calls.len() - 1
+    });
+    let response = answer_through_faults(shared, request, gone)?;
+    shared.0.update(|model| {
+        model.record.calls[index].status = Some(response.status);
+        let line = format!("{} {} {}", request.method, request.path, response.status);
+        model.timeline.note("http", line);
+    });
+    Some(response)
+}
+
+fn answer_through_faults(
+    shared: &Shared,
+    request: &Request,
+    gone: &dyn Fn() -> bool,
+) -> Option<Response> {
+    let (claimed, rules_seen) = shared
+        .0
+        .update(|model| (faults::claim(&mut model.rules, request), model.rules.len()));
+    let hit = |rule: usize, doing: &str| {
+        shared.0.update(|model| {
+            model.rules[rule].hits += 1;
+            let line = format!("{} {}: {doing}", request.method, request.path);
+            model.timeline.note("http", line);
+        });
+    };
+    let wait_at_gate = |rule: usize| shared.0.wait(|m| m.closed || m.rules[rule].cleared);
+
+    let mut injected = None;
+    let mut answer_gates = Vec::new();
+    for (rule, effect) in claimed {
+        match effect {
+            Effect::Answer(response) => {
+                hit(rule, "injecting an answer");
+                injected = Some(response);
+            }
+            Effect::Delay(delay) => {
+                hit(rule, "delaying");
+                shared.0.wait_until(Instant::now() + delay, |m| m.closed);
+            }
+            Effect::Silence => {
+                hit(rule, "never answering");
+                shared.0.wait(|model| model.closed || gone());
+                return None;
+            }
+            Effect::HoldRequest => {
+                hit(rule, "holding the request");
+                wait_at_gate(rule);
+            }
+            Effect::HoldAnswer => answer_gates.push(rule),
+        }
+    }
+    let response = match injected {
+        Some(response) => response,
+        None if request.path == "/broker/message" => {
+            broker::long_poll(shared, request, rules_seen, gone)?
+        }
+        None => shared
+            .0
+            .update(|model| route(model, request))
+            .unwrap_or_else(|refusal| refusal),
+    };
+    for rule in answer_gates {
+        hit(rule, "holding the answer");
+        wait_at_gate(rule);
+    }
+    (!shared.0.lock().closed).then_some(response)
+}
+
+fn route(model: &mut Model, request: &Request) -> Answer {
+    if let Some(host) = &request.proxied_host
+        && ![&model.site_url, &model.base_url]
+            .iter()
+            .any(|url| split_url(url).is_some_and(|(ours, _)| ours == host))
+    {
+        return Err(refusal(502, "The mock is a proxy for itself only"));
+    }
+    let path: Vec<_> = request.path.split('/').filter(|s| !s.is_empty()).collect();
+    match path.as_slice() {
+        ["api", "v3", "actions", path @ ..] => registration::route_api(model, request, path),
+        ["api", "v3", path @ ..] => rest::route(model, request, path),
+        ["pipelines", "_apis", path @ ..] => registration::route_pipelines(model, request, path),
+        ["oauth", "token"] => broker::grant_access(model, request),
+        ["broker", path @ ..] => broker::route(model, request, path),
+        ["run" | "results" | "blob", ..] => run_service::route(model, request, &path),
+        ["_latch", _] => Ok(Response::empty(204)),
+        _ => Err(not_found()),
+    }
+}

@@ -1,0 +1,222 @@
+//! What the mock has seen, as tests read it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::{self, Display};
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::Job;
+
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub jobs: Vec<JobRecord>,
+    /// Deleted ones too.
+    pub runners: Vec<RunnerRecord>,
+    /// In order of arrival.
+    pub calls: Vec<Call>,
+    pub events: Vec<(Instant, Event)>,
+}
+
+impl Verdict {
+    #[track_caller]
+    pub fn job(&self, name: &str) -> &JobRecord {
+        let job = self.jobs.iter().find(|job| job.name == name);
+        job.expect("a job of that name was queued")
+    }
+
+    #[track_caller]
+    pub fn outcome(&self, job: &str) -> Outcome {
+        self.job(job).outcome
+    }
+
+    /// The latest runner of that name.
+    #[track_caller]
+    pub fn runner(&self, name: &str) -> &RunnerRecord {
+        let runner = self.runners.iter().rfind(|runner| runner.name == name);
+        runner.expect("a runner of that name was registered")
+    }
+
+    /// Their names. GitHub itself removes an ephemeral runner whose job was reported.
+    pub fn left_registered(&self) -> Vec<&str> {
+        let left = self.runners.iter().filter(|r| !r.deleted && !r.is_spent());
+        left.map(|runner| runner.name.as_str()).collect()
+    }
+
+    /// Calls with that method (`*` for any) whose path has that fragment.
+    pub fn calls_to(&self, method: &str, path: &str) -> Vec<&Call> {
+        let matching = |call: &&Call| matches(method, path, &call.method, &call.path);
+        self.calls.iter().filter(matching).collect()
+    }
+
+    pub fn rest_calls(&self) -> Vec<&Call> {
+        self.calls.iter().filter(|call| call.is_rest()).collect()
+    }
+
+    /// Attempts to delete a runner, by REST or in either registration flow.
+    pub fn removal_calls(&self) -> Vec<&Call> {
+        let paths = ["/runners/", "/agents/"];
+        paths.map(|path| self.calls_to("DELETE", path)).concat()
+    }
+
+    /// When the first such event happened.
+    pub fn time_of(&self, wanted: impl Fn(&Event) -> bool) -> Option<Instant> {
+        let found = self.events.iter().find(|(_, event)| wanted(event));
+        found.map(|(at, _)| *at)
+    }
+}
+
+impl Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for job in &self.jobs {
+            writeln!(f, "job {}: {}", job.name, job.outcome)?;
+        }
+        match self.left_registered().as_slice() {
+            [] => write!(f, "runners left registered: none"),
+            names => write!(f, "runners left registered: {}", names.join(", ")),
+        }
+    }
+}
+
+pub(super) fn matches(method: &str, fragment: &str, actual_method: &str, path: &str) -> bool {
+    (method == "*" || method == actual_method) && path.contains(fragment)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Not acquired, so another runner could still have it.
+    Queued,
+    /// Acquired and not reported, as is any job that is still running.
+    Stranded,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn is_reported(self) -> bool {
+        !matches!(self, Self::Queued | Self::Stranded)
+    }
+}
+
+impl Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct JobRecord {
+    pub id: String,
+    pub name: String,
+    pub outcome: Outcome,
+    /// The runner that it is assigned to or ran on.
+    pub runner_id: Option<u64>,
+    /// Name and conclusion: `succeeded`, `failed`, `canceled` or `skipped`.
+    pub steps: Vec<(String, String)>,
+    pub annotations: Vec<String>,
+    /// The steps' uploaded logs. Lines start with a time, and scripts are echoed before they run.
+    pub log: String,
+    pub reported_at: Option<Instant>,
+    pub(super) definition: Job,
+    pub(super) assigned_at: Option<Instant>,
+}
+
+impl JobRecord {
+    /// The step's conclusion, if one was reported.
+    pub fn step(&self, name: &str) -> Option<&str> {
+        let found = self.steps.iter().find(|(step, _)| step == name);
+        found.map(|(_, conclusion)| conclusion.as_str())
+    }
+
+    /// Whether a step printed exactly this line. The echo of its script does not count.
+    pub fn printed(&self, line: &str) -> bool {
+        let mut lines = self.log.lines().filter_map(|line| line.split_once(' '));
+        lines.any(|(_time, text)| text == line)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunnerRecord {
+    pub id: u64,
+    pub name: String,
+    pub ephemeral: bool,
+    pub labels: Vec<String>,
+    pub group_id: u64,
+    pub deleted: bool,
+    /// Has polled in a session that is still open.
+    pub listening: bool,
+    pub(super) client_id: String,
+    pub(super) session: Option<String>,
+    /// An index into the jobs.
+    pub(super) job: Option<usize>,
+    pub(super) last_report: Option<Instant>,
+    pub(super) inbox: VecDeque<(&'static str, Value)>,
+}
+
+impl RunnerRecord {
+    pub fn is_online(&self) -> bool {
+        self.session.is_some()
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.ephemeral && self.last_report.is_some()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub at: Instant,
+    pub method: String,
+    pub path: String,
+    pub query: BTreeMap<String, String>,
+    /// Names are in lower case.
+    pub headers: BTreeMap<String, String>,
+    /// None while it is unanswered.
+    pub status: Option<u16>,
+}
+
+impl Call {
+    /// A call to the public REST API, as opposed to the runner's own protocol, part of which
+    /// shares its paths but carries a registration token.
+    pub fn is_rest(&self) -> bool {
+        let authorization = self.headers.get("authorization");
+        self.path.starts_with("/api/v3/")
+            && !authorization.is_some_and(|value| value.starts_with("RemoteAuth"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    RunnerRegistered { runner: String },
+    RunnerReplaced { runner: String },
+    RunnerDeleted { runner: String, by: &'static str },
+    SessionCreated { runner: String },
+    SessionEnded { runner: String },
+    TokensExpired,
+    JobQueued { job: String },
+    JobAssigned { job: String, runner: String },
+    JobRequeued { job: String },
+    JobAcquired { job: String },
+    JobCancelRequested { job: String },
+    JobReported { job: String, outcome: Outcome },
+}
+
+impl Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RunnerRegistered { runner } => write!(f, "runner {runner} registered"),
+            Self::RunnerReplaced { runner } => write!(f, "runner {runner} replaced"),
+            Self::RunnerDeleted { runner, by } => write!(f, "runner {runner} deregistered by {by}"),
+            Self::SessionCreated { runner } => write!(f, "runner {runner} is online"),
+            Self::SessionEnded { runner } => write!(f, "runner {runner} is offline"),
+            Self::TokensExpired => write!(f, "tokens expired"),
+            Self::JobQueued { job } => write!(f, "job {job} queued"),
+            Self::JobAssigned { job, runner } => write!(f, "job {job} assigned to {runner}"),
+            Self::JobRequeued { job } => write!(f, "job {job} is back in the queue"),
+            Self::JobAcquired { job } => write!(f, "job {job} starts"),
+            Self::JobCancelRequested { job } => write!(f, "job {job} is to be cancelled"),
+            Self::JobReported { job, outcome } => write!(f, "job {job} ends: {outcome}"),
+        }
+    }
+}
