@@ -1,0 +1,58 @@
+//! Finds the two binaries that pods run.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::{env, fs, io};
+
+use serde_json::Value;
+
+pub fn rig() -> PathBuf {
+    locate("RIG_BINARY", "rig")
+}
+
+pub fn supervisor() -> PathBuf {
+    locate("RIG_SUPERVISOR", "runner-supervisor")
+}
+
+fn locate(variable: &str, name: &str) -> PathBuf {
+    static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(build);
+    match crate::setting(variable) {
+        Some(path) => fs::canonicalize(&path).unwrap_or_else(|e| panic!("{variable}={path}: {e}")),
+        None => BUILT[name].clone(),
+    }
+}
+
+fn build() -> HashMap<String, PathBuf> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo
+        .args(["build", "--quiet", "--workspace", "--bins"])
+        .arg("--message-format=json-render-diagnostics")
+        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .stderr(Stdio::inherit());
+    // Cargo sets these for the program it runs. Build scripts that watch them would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    let output = cargo.output().expect("cargo runs");
+    assert!(output.status.success(), "cargo build failed");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map_while(Result::ok)
+        .filter_map(|message| {
+            let name = message["target"]["name"].as_str()?;
+            Some((name.into(), message["executable"].as_str()?.into()))
+        })
+        .collect()
+}
+
+pub(crate) fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
+    // Copying onto an earlier link would truncate the original.
+    let _ = fs::remove_file(to);
+    fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop))
+}

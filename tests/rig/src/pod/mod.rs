@@ -1,0 +1,214 @@
+//! Pods without a cluster: containers as processes in namespaces, stopped as a kubelet does it.
+
+mod container;
+mod kubelet;
+mod output;
+mod sandbox;
+pub mod shim;
+mod spec;
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use tempfile::TempDir;
+
+pub use container::{Container, Exec, ExecResult, Exit};
+pub use spec::Spec;
+
+use crate::{GitHub, Timeline, binaries};
+
+/// The uid and gid of containers, as in the official runner image.
+pub const USER: u32 = 1001;
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// The command is PID 1, with its own /proc and an empty /run and /tmp.
+    Pid1,
+    /// The command is an ordinary child, under a subreaper that kills what it leaves behind.
+    /// It has its own /run and /tmp only if [`namespaces_allowed`].
+    Child,
+}
+
+/// Kills its containers and deletes its directory when dropped.
+pub struct Pod {
+    dir: TempDir,
+    grace: Duration,
+    isolation: Isolation,
+    /// Root hands the directory to [`USER`]. Anyone else appears as that user in a namespace.
+    switches_user: bool,
+    proxy: String,
+    timeline: Timeline,
+    containers: Mutex<Vec<Container>>,
+}
+
+impl Pod {
+    /// Has Kubernetes' default grace period, 30 s.
+    pub fn new(github: &GitHub) -> Self {
+        let dir = tempfile::Builder::new()
+            .prefix("rig-")
+            .permissions(fs::Permissions::from_mode(0o755))
+            .tempdir()
+            .expect("a temporary directory");
+        for name in ["bin", "home", "tmp", ".exec"] {
+            fs::create_dir(dir.path().join(name)).expect("the directory is ours");
+        }
+        for (binary, name) in [
+            (binaries::rig(), "bin/rig"),
+            (binaries::supervisor(), "bin/runner-supervisor"),
+        ] {
+            binaries::link_or_copy(&binary, &dir.path().join(name)).expect("a readable binary");
+        }
+        let is_root = nix::unistd::geteuid().is_root();
+        Self {
+            grace: Duration::from_secs(30),
+            isolation: if namespaces_allowed() {
+                Isolation::Pid1
+            } else {
+                Isolation::Child
+            },
+            switches_user: is_root && lchown(dir.path(), Some(USER), Some(USER)).is_ok(),
+            proxy: github.direct_url(),
+            timeline: github.timeline(),
+            containers: Mutex::default(),
+            dir,
+        }
+    }
+
+    pub fn with_grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// As under `shareProcessNamespace`, no container's command is PID 1.
+    pub fn sharing_processes(mut self) -> Self {
+        self.isolation = Isolation::Child;
+        self
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.isolation
+    }
+
+    /// The shared volume, which has the same path in every container. What a test puts there
+    /// belongs to the containers' user from the next [`Pod::start`] on.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir().join(name)
+    }
+
+    /// The environment is the spec's, over `HOME`, a `PATH` that finds `rig` and
+    /// `runner-supervisor`, and `http_proxy` and `https_proxy`, which lead only to the mock.
+    /// The working directory defaults to the pod's.
+    #[track_caller]
+    pub fn start(&self, spec: Spec) -> Container {
+        if self.switches_user {
+            hand_over(self.dir());
+        }
+        let mut env = json!({
+            "PATH": format!("{}:{SYSTEM_PATH}", self.path("bin").display()),
+            "HOME": self.path("home"),
+            "http_proxy": self.proxy,
+            "https_proxy": self.proxy,
+        });
+        if !namespaces_allowed() {
+            assert!(spec.mounts.is_empty(), "mounts need namespaces");
+            env["TMPDIR"] = json!(self.path("tmp"));
+        }
+        for (name, value) in &spec.env {
+            env[name] = json!(value);
+        }
+        let numbers = |signals: &[crate::Signal]| Vec::from_iter(signals.iter().map(|s| *s as i32));
+        let config = json!({
+            "command": spec.command,
+            "env": env,
+            "cwd": spec.cwd.as_deref().unwrap_or(self.dir()),
+            "volume": self.dir(),
+            "mounts": spec.mounts,
+            "own_mounts": namespaces_allowed(),
+            "own_pids": self.isolation == Isolation::Pid1,
+            "switch_user": self.switches_user,
+            "blocked": numbers(&spec.blocked),
+            "ignored": numbers(&spec.ignored),
+        });
+        let owner = self.switches_user.then_some(USER);
+        let container = Container::start(spec, &config, self.dir(), owner, &self.timeline)
+            .expect("the container runtime starts");
+        self.containers().push(container.clone());
+        container.wait_until_started();
+        container
+    }
+
+    /// Starts a container again once it has exited, with the same spec and fresh logs.
+    #[track_caller]
+    pub fn restart(&self, container: &Container) -> Container {
+        container.wait();
+        self.start(container.spec().clone())
+    }
+
+    /// Begins to stop the containers that are running, and returns the moment at which it did.
+    pub fn evict(&self) -> Instant {
+        let grace = humantime::format_duration(self.grace);
+        self.timeline
+            .note("kubelet", format!("evicting the pod; grace period {grace}"));
+        let now = Instant::now();
+        kubelet::stop(&self.containers(), now + self.grace);
+        now
+    }
+
+    fn containers(&self) -> std::sync::MutexGuard<'_, Vec<Container>> {
+        self.containers
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
+
+impl Drop for Pod {
+    fn drop(&mut self) {
+        self.timeline.show_if_panicking();
+        self.containers().iter().for_each(Container::destroy);
+    }
+}
+
+/// Whether this machine lets us make PID and mount namespaces.
+pub fn namespaces_allowed() -> bool {
+    static ALLOWED: LazyLock<bool> = LazyLock::new(|| {
+        let mut probe = Command::new(binaries::rig());
+        probe.args(["shim", "--probe"]);
+        crate::setting("RIG_NO_NAMESPACES").is_none()
+            && probe.output().is_ok_and(|output| output.status.success())
+    });
+    *ALLOWED
+}
+
+/// The exit code, or 128 and the signal.
+pub(crate) fn shell_code(status: ExitStatus) -> i32 {
+    status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
+}
+
+/// Running containers may be changing the tree, so errors are ignored.
+fn hand_over(dir: &Path) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let Ok(metadata) = entry.metadata() else {
+            continue;
+        };
+        // A hard link shares its owner with a file outside the pod.
+        if metadata.uid() != USER && (metadata.is_dir() || metadata.nlink() == 1) {
+            let _ = lchown(entry.path(), Some(USER), Some(USER));
+        }
+        if metadata.is_dir() {
+            hand_over(&entry.path());
+        }
+    }
+}

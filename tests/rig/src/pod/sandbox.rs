@@ -1,0 +1,164 @@
+//! The namespaces, mounts, user and signal state that a container's processes get.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{Gid, Uid, getegid, geteuid, setgid, setgroups, setsid, setuid};
+use serde_json::Value;
+
+use super::USER;
+use crate::http::{items, text};
+
+const NONE: Option<&str> = None;
+
+/// Built from the configuration that [`super::Pod::start`] writes.
+pub struct Sandbox(Value);
+
+impl Sandbox {
+    /// The caller stays in its PID namespace; its next child is PID 1 of the new one. The kernel
+    /// lets it have no second thread, before or after.
+    pub fn enter(config: Value) -> io::Result<Self> {
+        let sandbox = Self(config);
+        prctl::set_child_subreaper(true)?;
+        if !sandbox.is("own_mounts") {
+            return Ok(sandbox);
+        }
+        if !sandbox.is("switch_user") {
+            let (uid, gid) = (geteuid(), getegid());
+            unshare(CloneFlags::CLONE_NEWUSER)?;
+            // Being no root in there, children lose the namespace's capabilities when they exec.
+            fs::write("/proc/self/setgroups", "deny")?;
+            fs::write("/proc/self/uid_map", format!("{USER} {uid} 1"))?;
+            fs::write("/proc/self/gid_map", format!("{USER} {gid} 1"))?;
+        }
+        unshare(CloneFlags::CLONE_NEWNS)?;
+        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
+        sandbox.mount_volumes()?;
+        if sandbox.has_own_pids() {
+            unshare(CloneFlags::CLONE_NEWPID)?;
+        }
+        Ok(sandbox)
+    }
+
+    pub fn has_own_pids(&self) -> bool {
+        self.is("own_pids")
+    }
+
+    fn is(&self, option: &str) -> bool {
+        self.0[option] == true
+    }
+
+    fn mount_volumes(&self) -> io::Result<()> {
+        // The pod's directory is usually under /tmp, so it is opened before that is covered.
+        let path = self.0["volume"].as_str();
+        let volume = path.map(File::open).transpose()?;
+        for dir in ["/tmp", "/run"] {
+            mount(
+                Some("tmpfs"),
+                dir,
+                Some("tmpfs"),
+                MsFlags::empty(),
+                Some("mode=1777"),
+            )?;
+        }
+        if let (Some(volume), Some(path)) = (volume, path) {
+            bind(&format!("/proc/self/fd/{}", volume.as_raw_fd()), path)?;
+        }
+        let mut mounts = items(&self.0["mounts"]).iter();
+        mounts.try_for_each(|pair| bind(text(&pair[0]), text(&pair[1])))
+    }
+
+    pub fn main_command(&self) -> Command {
+        self.command(&self.0["command"], true)
+    }
+
+    pub fn exec_command(&self, words: &Value) -> Command {
+        self.command(words, false)
+    }
+
+    fn command(&self, words: &Value, is_main: bool) -> Command {
+        let mut command = Command::new(text(&words[0]));
+        let env = self.0["env"].as_object().into_iter().flatten();
+        command
+            .args(items(words).iter().skip(1).map(text))
+            .env_clear()
+            .envs(env.map(|(name, value)| (name, text(value))))
+            .current_dir(text(&self.0["cwd"]))
+            .stdin(Stdio::null());
+        let signals = |key: &str| -> SigSet {
+            let numbers = items(&self.0[key]).iter().filter(|_| is_main);
+            numbers
+                .filter_map(|n| Signal::try_from(n.as_i64()? as i32).ok())
+                .collect()
+        };
+        let (blocked, ignored) = (signals("blocked"), signals("ignored"));
+        let (mounts_proc, switches_user) = (is_main && self.has_own_pids(), self.is("switch_user"));
+        let prepare = move || {
+            setsid()?;
+            if mounts_proc {
+                // A /proc shows the PID namespace of the process that mounts it.
+                let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+                mount(Some("proc"), "/proc", Some("proc"), flags, NONE)?;
+            }
+            if switches_user {
+                setgroups(&[])?;
+                setgid(Gid::from_raw(USER))?;
+                setuid(Uid::from_raw(USER))?;
+            }
+            // After the change of user, which clears it.
+            prctl::set_pdeathsig(Signal::SIGKILL)?;
+            prctl::set_no_new_privs()?;
+            set_dispositions(&ignored);
+            Ok(blocked.thread_set_mask()?)
+        };
+        // SAFETY: the shim has one thread, so its forked child can find no lock held.
+        unsafe { command.pre_exec(prepare) };
+        command
+    }
+}
+
+fn bind(source: &str, target: &str) -> io::Result<()> {
+    // Anywhere else, a new directory would be made on the machine itself.
+    if ["/tmp", "/run"]
+        .iter()
+        .any(|private| Path::new(target).starts_with(private))
+    {
+        fs::create_dir_all(target)?;
+    }
+    Ok(mount(
+        Some(source),
+        target,
+        NONE,
+        MsFlags::MS_BIND | MsFlags::MS_REC,
+        NONE,
+    )?)
+}
+
+/// By system call, because glibc refuses to touch signals 32 and 33, and its posix_spawn leaves
+/// those ignored.
+fn set_dispositions(ignored: &SigSet) {
+    for number in 1..=64 {
+        let ignore = Signal::try_from(number).is_ok_and(|signal| ignored.contains(signal));
+        let action = [if ignore { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+        let (no_old_action, mask_size) = (std::ptr::null_mut::<usize>(), 8usize);
+        // SAFETY: on x86_64 and aarch64 the kernel's sigaction is four words, the handler first;
+        // it is only read, and installs no code.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                number,
+                action.as_ptr(),
+                no_old_action,
+                mask_size,
+            )
+        };
+    }
+}

@@ -1,0 +1,162 @@
+//! The process between a test and one container. Its stdin is a socket that carries JSON lines:
+//! in, the configuration and then orders; out, pids and wait statuses. When the socket closes,
+//! however the test ended, it kills the container.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::process::{self, Command};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, geteuid};
+use serde_json::{Value, json};
+
+use super::sandbox::Sandbox;
+use crate::http::text;
+use crate::processes;
+
+/// The wait status of exit code 127.
+const NOT_STARTED: i32 = 127 << 8;
+
+/// Succeeds if a container can have its namespaces.
+pub fn probe() -> io::Result<()> {
+    let sandbox = Sandbox::enter(json!({
+        "command": ["/bin/sh", "-c", ":"], "cwd": "/",
+        "own_mounts": true, "own_pids": true, "switch_user": geteuid().is_root(),
+    }))?;
+    sandbox.main_command().status().map(drop)
+}
+
+pub fn run() -> io::Result<()> {
+    let control = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let config = read_line(&control).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let sandbox = Sandbox::enter(config)?;
+    let child_exits = SigSet::from(Signal::SIGCHLD);
+    child_exits.thread_block()?;
+    let child_exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_CLOEXEC)?;
+    let main = spawn(&mut sandbox.main_command())?;
+    let mut shim = Shim {
+        control,
+        sandbox,
+        main,
+        main_status: None,
+        execs: HashMap::new(),
+    };
+    shim.report(json!({"started": main}));
+    let served = shim.serve(&child_exits);
+    shim.kill_everything();
+    shim.report(json!({"status": shim.main_status}));
+    served
+}
+
+struct Shim {
+    control: File,
+    sandbox: Sandbox,
+    main: i32,
+    main_status: Option<i32>,
+    /// Ids by pid.
+    execs: HashMap<i32, Value>,
+}
+
+impl Shim {
+    fn serve(&mut self, child_exits: &SignalFd) -> io::Result<()> {
+        while self.main_status.is_none() {
+            let watched = [child_exits.as_fd(), self.control.as_fd()];
+            let mut watched = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            match poll(&mut watched, PollTimeout::NONE) {
+                Err(Errno::EINTR) => continue,
+                other => other?,
+            };
+            if watched[0].any() == Some(true) {
+                child_exits.read_signal()?;
+                while self.reap(libc::WNOHANG) {}
+            } else if let Some(order) = read_line(&self.control) {
+                self.obey(&order)?;
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: &Value) -> io::Result<()> {
+        if let Some(signal) = order["signal"].as_i64() {
+            return Ok(kill(
+                Pid::from_raw(self.main),
+                Signal::try_from(signal as i32)?,
+            )?);
+        }
+        let mut stderr = File::create(text(&order["files"][1]))?;
+        let mut command = self.sandbox.exec_command(&order["command"]);
+        command.stdout(File::create(text(&order["files"][0]))?);
+        match spawn(command.stderr(stderr.try_clone()?)) {
+            Ok(pid) => drop(self.execs.insert(pid, order["exec"].clone())),
+            Err(error) => {
+                writeln!(stderr, "{error}")?;
+                self.report(json!({"exec": order["exec"], "status": NOT_STARTED}));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it reaped a child.
+    fn reap(&mut self, options: i32) -> bool {
+        let mut status = 0;
+        // SAFETY: `status` outlives the call. nix's wrapper would lose a child that died of a
+        // real-time signal.
+        let pid = unsafe { libc::waitpid(-1, &mut status, options) };
+        if pid == self.main {
+            self.main_status = Some(status);
+        } else if let Some(id) = self.execs.remove(&pid) {
+            self.report(json!({"exec": id, "status": status}));
+        }
+        pid > 0
+    }
+
+    /// The death of a PID 1 takes its namespace along. Otherwise each death hands the subreaper
+    /// more children, until there are none.
+    fn kill_everything(&mut self) {
+        if self.main_status.is_none() {
+            let _ = kill(Pid::from_raw(self.main), Signal::SIGKILL);
+        }
+        loop {
+            if !self.sandbox.has_own_pids() {
+                for process in processes::descendants(process::id() as i32) {
+                    process.signal(Signal::SIGKILL);
+                }
+            }
+            if !self.reap(0) {
+                break;
+            }
+            while self.reap(libc::WNOHANG) {}
+        }
+    }
+
+    fn report(&self, report: Value) {
+        let _ = (&self.control).write_all(format!("{report}\n").as_bytes());
+    }
+}
+
+fn spawn(command: &mut Command) -> io::Result<i32> {
+    let child = command.spawn().map_err(|error| {
+        io::Error::other(format!(
+            "cannot run {}: {error}",
+            command.get_program().display()
+        ))
+    })?;
+    Ok(child.id() as i32)
+}
+
+/// Unbuffered, so that poll sees every line that is still to be read.
+fn read_line(mut control: &File) -> Option<Value> {
+    let (mut line, mut byte) = (Vec::new(), [0]);
+    while byte != *b"\n" {
+        control.read_exact(&mut byte).ok()?;
+        line.extend(byte);
+    }
+    serde_json::from_slice(&line).ok()
+}

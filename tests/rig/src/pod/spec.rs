@@ -1,0 +1,102 @@
+//! A container as a test describes it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use nix::sys::signal::Signal;
+
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    pub(super) name: String,
+    pub(super) command: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) cwd: Option<PathBuf>,
+    pub(super) mounts: Vec<(PathBuf, PathBuf)>,
+    pub(super) pre_stop: Option<Vec<String>>,
+    pub(super) native_sidecar: bool,
+    /// stdout and stderr.
+    pub(super) stalled: [bool; 2],
+    pub(super) blocked: Vec<Signal>,
+    pub(super) ignored: Vec<Signal>,
+}
+
+impl Spec {
+    pub fn new(name: &str, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self {
+            name: name.into(),
+            command: words(command),
+            ..Self::default()
+        }
+    }
+
+    /// Runs `bash -c SCRIPT`.
+    pub fn shell(name: &str, script: &str) -> Self {
+        Self::new(name, ["bash", "-c", script])
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let value = value.as_ref().to_string_lossy();
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.env.remove(name);
+        self
+    }
+
+    pub fn cwd(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.cwd = Some(dir.into());
+        self
+    }
+
+    /// Shows a directory of the pod at a second path: one that exists, or one under /run or /tmp.
+    /// Needs [`super::namespaces_allowed`].
+    pub fn mount(mut self, source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        self.mounts.push((source.into(), target.into()));
+        self
+    }
+
+    pub fn pre_stop(mut self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.pre_stop = Some(words(command));
+        self
+    }
+
+    /// An init container with `restartPolicy: Always`: its SIGTERM waits for the others' exit.
+    pub fn native_sidecar(mut self) -> Self {
+        self.native_sidecar = true;
+        self
+    }
+
+    /// The pipe is full from the start, and unread until [`super::Container::resume_output`].
+    pub fn stalled_stdout(mut self) -> Self {
+        self.stalled[0] = true;
+        self
+    }
+
+    /// As [`Spec::stalled_stdout`].
+    pub fn stalled_stderr(mut self) -> Self {
+        self.stalled[1] = true;
+        self
+    }
+
+    /// The command inherits these as blocked. Otherwise its signal state is clean.
+    pub fn blocking(mut self, signals: impl IntoIterator<Item = Signal>) -> Self {
+        self.blocked.extend(signals);
+        self
+    }
+
+    /// The command inherits these as ignored.
+    pub fn ignoring(mut self, signals: impl IntoIterator<Item = Signal>) -> Self {
+        self.ignored.extend(signals);
+        self
+    }
+}
+
+pub(super) fn words(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<String> {
+    let words = command.into_iter();
+    words
+        .map(|word| word.as_ref().to_string_lossy().into())
+        .collect()
+}
