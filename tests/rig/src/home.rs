@@ -1,0 +1,161 @@
+//! A fresh runner directory for one test.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{fs, io, io::Write};
+
+use crate::standin::{self, Launch, Script};
+use crate::{Pod, binaries};
+
+/// Whether `RIG_RUNNER_DIR` puts the real actions/runner in place of the stand-in.
+pub fn real_runner() -> bool {
+    crate::setting("RIG_RUNNER_DIR").is_some()
+}
+
+/// True, after saying so on stderr, if the calling test cannot run: `if skip_on_real_runner(..) { return; }`.
+#[must_use]
+pub fn skip_on_real_runner(why: &str) -> bool {
+    if real_runner() {
+        let thread = std::thread::current();
+        let test = thread.name().unwrap_or("a test");
+        // The test harness captures `eprintln!`, but not this.
+        let _ = writeln!(io::stderr(), "SKIPPED {test} on the real runner: {why}");
+    }
+    real_runner()
+}
+
+/// The programs in it are hard links: change them only through [`RunnerHome::write`].
+pub struct RunnerHome {
+    root: PathBuf,
+}
+
+impl RunnerHome {
+    pub const REGISTRATION_FILES: [&str; 5] = [
+        ".credentials",
+        ".credentials_migrated",
+        ".credentials_rsaparams",
+        ".runner",
+        ".runner_migrated",
+    ];
+
+    /// `runner` in the pod's shared directory.
+    pub fn new(pod: &Pod) -> Self {
+        Self::at(pod.path("runner"))
+    }
+
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        match crate::setting("RIG_RUNNER_DIR") {
+            Some(real) => clone_runner(Path::new(&real), &root),
+            None => standin::install(&binaries::rig(), &root),
+        }
+        .unwrap_or_else(|error| panic!("cannot lay out a runner in {}: {error}", root.display()));
+        Self { root }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// Creates or replaces a file, and makes it executable if it starts with `#!`.
+    pub fn write(&self, name: &str, content: &str) {
+        let path = self.join(name);
+        let mode = if content.starts_with("#!") {
+            0o755
+        } else {
+            0o644
+        };
+        let _ = fs::remove_file(&path);
+        fs::write(&path, content).expect("the home is writable");
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode)).expect("the file is ours");
+    }
+
+    /// Those of the five that exist.
+    pub fn registration_files(&self) -> Vec<&'static str> {
+        let names = Self::REGISTRATION_FILES.into_iter();
+        names.filter(|name| self.join(name).exists()).collect()
+    }
+
+    /// The `_diag` logs whose names start with `Runner` or `Worker`, oldest first.
+    pub fn diag(&self, kind: &str) -> String {
+        let entries = fs::read_dir(self.join("_diag")).into_iter().flatten();
+        let mut logs: Vec<_> = entries
+            .flatten()
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(kind))
+            .map(|entry| entry.path())
+            .collect();
+        logs.sort();
+        logs.iter().flat_map(fs::read_to_string).collect()
+    }
+
+    /// How often `Runner.Listener run` has started.
+    pub fn launches(&self) -> usize {
+        if real_runner() {
+            self.diag("Runner").matches("Command 'run': 'True'").count()
+        } else {
+            standin::launches(&self.root)
+        }
+    }
+
+    /// Stand-in only: what the nth `run` does, counting from 1.
+    pub fn on_launch(&self, nth: usize, launch: Launch) {
+        self.edit_script(|script| script.set_launch(Some(nth), &launch));
+    }
+
+    /// Stand-in only: what every `run` does that [`RunnerHome::on_launch`] does not name.
+    pub fn on_every_launch(&self, launch: Launch) {
+        self.edit_script(|script| script.set_launch(None, &launch));
+    }
+
+    /// Makes the stand-in's pauses between network retries a hundred times shorter, so that a
+    /// session conflict, say, ends in two seconds. The real runner takes no notice.
+    pub fn hurry_retries(&self) {
+        let mut script = Script::load(&self.root);
+        script.hurry();
+        script.save(&self.root);
+    }
+
+    fn edit_script(&self, edit: impl FnOnce(&mut Script)) {
+        assert!(!real_runner(), "only the stand-in follows a script");
+        let mut script = Script::load(&self.root);
+        edit(&mut script);
+        script.save(&self.root);
+    }
+}
+
+/// Takes the programs and leaves any registration, logs and work behind. The runner writes to
+/// files in its root, so those are copies. It finds that root from its binary's resolved path, so
+/// `bin` cannot be a symbolic link.
+fn clone_runner(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let name = entry?.file_name();
+        let source = from.join(&name);
+        if name.to_string_lossy().starts_with(['.', '_']) {
+            continue;
+        } else if source.is_dir() {
+            link_tree(&source, &to.join(&name))?;
+        } else {
+            fs::copy(&source, to.join(&name))?;
+        }
+    }
+    Ok(())
+}
+
+fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        match entry.file_type()? {
+            kind if kind.is_dir() => link_tree(&source, &target)?,
+            kind if kind.is_symlink() => symlink(fs::read_link(&source)?, &target)?,
+            _ => binaries::link_or_copy(&source, &target)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! A stand-in for actions/runner 2.336.0: its protocol, files, output and reactions to signals,
+//! with none of its start-up time. Where the two differ, the stand-in is wrong.
+
+mod arguments;
+mod configure;
+mod dispatch;
+mod host;
+mod listener;
+mod registration;
+mod script;
+mod session;
+mod signals;
+mod step;
+mod worker;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io, process};
+
+pub use script::Launch;
+pub(crate) use script::{Script, launches};
+
+use crate::binaries::link_or_copy;
+use arguments::Arguments;
+use host::Host;
+
+pub const VERSION: &str = "2.336.0";
+/// Beside the programs, so that a self-update changes it.
+const VERSION_FILE: &str = "standin-version";
+
+/// Lays out a runner's home around a `rig` binary.
+pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
+    install_programs(rig, &root.join("bin"), VERSION)?;
+    fs::create_dir_all(root.join("externals"))?;
+    for (name, text) in [
+        ("config.sh", include_str!("scripts/config.sh")),
+        ("run.sh", include_str!("scripts/run.sh")),
+        ("run-helper.sh", include_str!("scripts/run-helper.sh")),
+    ] {
+        fs::write(root.join(name), text)?;
+        fs::set_permissions(root.join(name), fs::Permissions::from_mode(0o755))?;
+    }
+    Ok(())
+}
+
+fn install_programs(rig: &Path, bin: &Path, version: &str) -> io::Result<()> {
+    fs::create_dir_all(bin)?;
+    let listener = bin.join("Runner.Listener");
+    link_or_copy(rig, &listener)?;
+    link_or_copy(&listener, &bin.join("Runner.Worker"))?;
+    fs::write(bin.join(VERSION_FILE), version)
+}
+
+pub fn listener_main() -> ! {
+    host::load_dot_env();
+    let arguments = Arguments::take();
+    let host = Host::open("Runner");
+    host.perf("RunnerProcessStarted");
+    arguments.warn_of_unknown(host);
+    let result = match arguments.command() {
+        _ if arguments.flag("version") => {
+            host.say(&host.version);
+            Ok(())
+        }
+        "configure" => configure::configure(host, &arguments),
+        "remove" => configure::remove(host, &arguments),
+        _ => signals::exit(listener::run(host, &arguments)),
+    };
+    if let Err(message) = &result {
+        host.complain(message);
+    }
+    process::exit(result.is_err().into())
+}
+
+pub fn worker_main() -> ! {
+    signals::exit(worker::run())
+}

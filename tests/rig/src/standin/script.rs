@@ -1,0 +1,87 @@
+//! What a test can make the stand-in do that the real runner does only slowly, or by accident.
+
+use std::fs;
+use std::path::Path;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::host::{append_to, write_line};
+
+const SCRIPT_FILE: &str = "standin-script.json";
+const LAUNCH_FILE: &str = "standin-launches";
+
+/// What one launch of `Runner.Listener run` does.
+#[derive(Clone, Debug)]
+pub enum Launch {
+    Normal,
+    /// Exits before it opens a session.
+    Exit(i32),
+    /// Dies of the signal before it opens a session.
+    Die(Signal),
+    /// Once it listens, exits 3 (4 if ephemeral) and leaves a script that installs the next
+    /// minor version.
+    SelfUpdate,
+    /// The same, but the script first runs this shell command, and gives up if it fails.
+    SelfUpdateAfter(String),
+    /// Takes a job message, writes its perf line, and then heeds nothing but SIGKILL, or SIGTERM
+    /// as a hung Listener does.
+    FreezeAfterJobMessage,
+}
+
+pub struct Script(Value);
+
+impl Script {
+    pub fn load(root: &Path) -> Self {
+        let bytes = fs::read(root.join(SCRIPT_FILE)).unwrap_or_default();
+        Self(serde_json::from_slice(&bytes).unwrap_or(json!({})))
+    }
+
+    pub fn save(&self, root: &Path) {
+        fs::write(root.join(SCRIPT_FILE), self.0.to_string()).expect("the home is writable");
+    }
+
+    pub fn hurry(&mut self) {
+        self.0["hurry"] = true.into();
+    }
+
+    pub fn is_hurried(&self) -> bool {
+        self.0["hurry"] == true
+    }
+
+    pub fn set_launch(&mut self, nth: Option<usize>, launch: &Launch) {
+        let key = nth.map_or("*".into(), |nth| nth.to_string());
+        self.0["launches"][key] = match launch {
+            Launch::Normal => json!(["normal"]),
+            Launch::Exit(code) => json!(["exit", code]),
+            Launch::Die(signal) => json!(["die", signal.as_str()]),
+            Launch::SelfUpdate => json!(["update", "true"]),
+            Launch::SelfUpdateAfter(command) => json!(["update", command]),
+            Launch::FreezeAfterJobMessage => json!(["freeze"]),
+        };
+    }
+
+    /// Counts this launch, and says what it is to do.
+    pub fn begin_launch(&self, root: &Path) -> Launch {
+        if let Ok(file) = append_to(&root.join(LAUNCH_FILE)) {
+            write_line(file, &std::process::id().to_string());
+        }
+        self.launch(launches(root)).unwrap_or(Launch::Normal)
+    }
+
+    fn launch(&self, nth: usize) -> Option<Launch> {
+        let launches = &self.0["launches"];
+        let entry = launches.get(nth.to_string()).or(launches.get("*"))?;
+        match entry[0].as_str()? {
+            "exit" => Some(Launch::Exit(entry[1].as_i64()? as i32)),
+            "die" => Some(Launch::Die(entry[1].as_str()?.parse().ok()?)),
+            "update" => Some(Launch::SelfUpdateAfter(entry[1].as_str()?.into())),
+            "freeze" => Some(Launch::FreezeAfterJobMessage),
+            _ => None,
+        }
+    }
+}
+
+pub fn launches(root: &Path) -> usize {
+    fs::read_to_string(root.join(LAUNCH_FILE)).map_or(0, |text| text.lines().count())
+}

@@ -1,0 +1,108 @@
+//! One step's process, and the slow way in which the Worker cancels it.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::host::Host;
+use crate::http::client::{CANCEL_CHECK, Cancel};
+use crate::pod::shell_code;
+use crate::watched::Watched;
+
+/// Each goes to the step's shell alone, and is given this long.
+const ESCALATION: [(Signal, Duration); 3] = [
+    (Signal::SIGINT, Duration::from_millis(7500)),
+    (Signal::SIGTERM, Duration::from_millis(2500)),
+    (Signal::SIGKILL, Duration::ZERO),
+];
+/// How long the shell's descendants may keep its output open.
+const PIPE_WAIT: Duration = Duration::from_secs(5);
+
+pub enum Ending {
+    Exited(i32),
+    Cancelled,
+}
+
+#[derive(Default)]
+struct Output {
+    bytes: Vec<u8>,
+    closed: bool,
+}
+
+/// Returns how it ended and what it printed.
+pub fn run(
+    host: &Host,
+    bash_arguments: &[String],
+    dir: &Path,
+    environment: &[(String, String)],
+    cancelled: Cancel,
+) -> (Ending, String) {
+    let started = io::pipe().and_then(|(reader, writer)| {
+        let shell = Command::new("bash")
+            .args(bash_arguments)
+            .current_dir(dir)
+            .envs(environment.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        Ok((shell, collect(reader)))
+    });
+    let (mut shell, output) = match started {
+        Ok(started) => started,
+        Err(error) => return (Ending::Exited(127), error.to_string()),
+    };
+    while !has_exited(&mut shell) && !cancelled() {
+        thread::sleep(CANCEL_CHECK);
+    }
+    let was_cancelled = cancelled();
+    if was_cancelled {
+        host.trace("StepsRunner", "Cancel current running step.");
+        escalate(&mut shell);
+    }
+    let code = shell.wait().map_or(1, shell_code);
+    output.wait_until(Instant::now() + PIPE_WAIT, |output| output.closed);
+    let printed = String::from_utf8_lossy(&output.lock().bytes).into();
+    let ending = if was_cancelled {
+        Ending::Cancelled
+    } else {
+        Ending::Exited(code)
+    };
+    (ending, printed)
+}
+
+fn escalate(shell: &mut Child) {
+    for (signal, patience) in ESCALATION {
+        if has_exited(shell) {
+            return;
+        }
+        let _ = kill(Pid::from_raw(shell.id() as i32), signal);
+        let end = Instant::now() + patience;
+        while Instant::now() < end && !has_exited(shell) {
+            thread::sleep(CANCEL_CHECK);
+        }
+    }
+}
+
+fn has_exited(shell: &mut Child) -> bool {
+    !matches!(shell.try_wait(), Ok(None))
+}
+
+fn collect(mut reader: io::PipeReader) -> Arc<Watched<Output>> {
+    let output = Arc::new(Watched::<Output>::default());
+    let shared = output.clone();
+    thread::spawn(move || {
+        let mut chunk = [0; 8192];
+        while let Ok(length @ 1..) = reader.read(&mut chunk) {
+            shared.lock().bytes.extend(&chunk[..length]);
+        }
+        shared.update(|output| output.closed = true);
+    });
+    output
+}
