@@ -1,1 +1,67 @@
-fn main() {}
+//! The rig's one binary. Named `Runner.Listener` or `Runner.Worker`, it is the stand-in runner.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, io};
+
+use clap::Parser;
+use rig::{docker, github, pod, rehearse, standin};
+
+/// A mock GitHub, a stand-in runner and a pod driver.
+#[derive(Parser)]
+enum Command {
+    /// Evict a pod in mid-job and show what happens
+    Rehearse(rehearse::Options),
+    /// Serve the mock GitHub, with a JSON control API under /_control
+    Github {
+        #[arg(long, value_name = "ADDR")]
+        listen: SocketAddr,
+        /// How runners reach this server, if not at the address it listens on
+        #[arg(long)]
+        url: Option<String>,
+    },
+    /// Lay out a stand-in runner's home
+    InstallRunner { dir: PathBuf },
+    /// Answer docker's ping on a unix socket until SIGTERM
+    Dockerd { socket: PathBuf },
+    /// Succeed if a docker daemon answers on a unix socket
+    DockerPing { socket: PathBuf },
+    /// Tell the mock GitHub that a step has got here, and wait to be let through
+    Latch { url: String },
+    /// The pod driver's container runtime
+    #[command(hide = true)]
+    Shim {
+        #[arg(long)]
+        probe: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    let invoked_as = env::args_os().next().unwrap_or_default();
+    match Path::new(&invoked_as).file_name().and_then(|n| n.to_str()) {
+        Some("Runner.Listener") => standin::listener_main(),
+        Some("Runner.Worker") => standin::worker_main(),
+        _ => {}
+    }
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("rig: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> io::Result<()> {
+    match command {
+        Command::Rehearse(options) => rehearse::run(&options),
+        Command::Github { listen, url } => github::serve_standalone(listen, url),
+        Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),
+        Command::Dockerd { socket } => docker::serve(&socket),
+        Command::DockerPing { socket } => docker::ping(&socket),
+        Command::Latch { url } => github::wait_at_latch(&url),
+        Command::Shim { probe: true } => pod::shim::probe(),
+        Command::Shim { probe: false } => pod::shim::run(),
+    }
+}

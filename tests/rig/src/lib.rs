@@ -1,0 +1,61 @@
+//! The test rig: a mock GitHub that judges, a runner that talks to it, and a pod to run it in.
+//!
+//! ```no_run
+//! use rig::{GitHub, Job, Outcome, Pod, RunnerHome, Spec};
+//!
+//! let github = GitHub::start();
+//! let pod = Pod::new(&github);
+//! let home = RunnerHome::new(&pod);
+//! let runner = pod.start(
+//!     Spec::new("runner", ["runner-supervisor"])
+//!         .env("RUNNER_HOME", home.path())
+//!         .env("RUNNER_STATE_DIR", pod.path("state"))
+//!         .env("ACTIONS_RUNNER_INPUT_JITCONFIG", github.jit_config("r1")),
+//! );
+//! let step = github.latch("step");
+//! github.queue(Job::new("build").run(step.command()));
+//! step.wait_until_held();
+//! pod.evict();
+//! runner.wait_for_log("draining");
+//! step.open();
+//! assert_eq!(runner.wait().code, 0);
+//! assert_eq!(github.verdict().outcome("build"), Outcome::Succeeded);
+//! ```
+//!
+//! Every wait is bounded, and panics with the timeline of everything that happened.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `RIG_RUNNER_DIR` | A real actions/runner directory to use in place of the stand-in |
+//! | `RIG_BINARY`, `RIG_SUPERVISOR` | Binaries to use in place of those that cargo builds |
+//! | `RIG_NO_NAMESPACES` | Behave as on a machine that allows no namespaces |
+//! | `RIG_PATIENCE` | The bound on every wait, such as `5m`; two minutes by default |
+
+pub mod binaries;
+pub mod docker;
+pub mod github;
+mod home;
+mod http;
+mod jwt;
+pub mod pod;
+mod processes;
+pub mod rehearse;
+pub mod standin;
+mod timeline;
+mod watched;
+
+pub use github::{
+    Call, DeletedAnswer, Event, Fault, Flow, Gate, GitHub, Injected, Job, JobRecord, Knobs, Latch,
+    Outcome, RunnerRecord, Step, Verdict,
+};
+pub use home::{RunnerHome, real_runner, skip_on_real_runner};
+pub use nix::sys::signal::Signal;
+pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
+pub use processes::Process;
+pub use standin::Launch;
+pub use timeline::Timeline;
+
+/// An environment variable of the rig's own; empty means unset.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

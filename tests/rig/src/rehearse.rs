@@ -1,0 +1,150 @@
+//! `cargo rehearse`: one eviction in mid-job, told as it happens.
+
+use std::io;
+use std::time::Duration;
+
+use crate::{Exit, GitHub, Job, Outcome, Pod, RunnerHome, Spec, Verdict, real_runner};
+
+const JOB: &str = "build";
+/// What the grace period leaves, after the timeout, for reporting and deregistering.
+const RESERVE: Duration = Duration::from_secs(15);
+/// A job that would end this close to the timeout may go either way.
+const MARGIN: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How long the job goes on after the eviction
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    job_length: Duration,
+    /// RUNNER_GRACEFUL_STOP_TIMEOUT. The pod's grace period is 15 s longer
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Run the runner's own run.sh instead, as the official image does
+    #[arg(long)]
+    without_supervisor: bool,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    let bare_seconds = text.parse().map(Duration::from_secs);
+    bare_seconds.or_else(|_| humantime::parse_duration(text))
+}
+
+/// Fails if the promise was broken.
+pub fn run(options: &Options) -> io::Result<()> {
+    let github = GitHub::start();
+    let pod = Pod::new(&github).with_grace(options.timeout + RESERVE);
+    let home = RunnerHome::new(&pod);
+    println!(
+        "Evicting {} {} the supervisor. Its job needs {} more; the timeout is {}.\n",
+        if real_runner() {
+            "the real runner"
+        } else {
+            "a stand-in runner"
+        },
+        if options.without_supervisor {
+            "without"
+        } else {
+            "under"
+        },
+        humantime::format_duration(options.job_length),
+        humantime::format_duration(options.timeout),
+    );
+    github
+        .timeline()
+        .follow(|source| source != "http" && !source.ends_with(".out"));
+
+    let socket = pod.path("docker.sock").display().to_string();
+    let (runner, docker) = specs(options, &socket);
+    let state_dir = pod.path("state");
+    let docker = pod.start(docker.env("RUNNER_STATE_DIR", &state_dir));
+    docker.wait_for_log("dockerd: listening");
+    let runner = pod.start(
+        runner
+            .cwd(home.path())
+            .env("RUNNER_HOME", home.path())
+            .env("RUNNER_STATE_DIR", &state_dir)
+            .env("RUNNER_TOKEN", github.registration_token())
+            .env("GITHUB_URL", GitHub::URL)
+            .env("RUNNER_REPO", GitHub::REPO)
+            .env("RUNNER_NAME", "rehearsal")
+            .env("RUNNER_EPHEMERAL", "false")
+            .env(
+                "RUNNER_GRACEFUL_STOP_TIMEOUT",
+                format!("{}", options.timeout.as_secs()),
+            ),
+    );
+    runner.wait_for_log("Listening for Jobs");
+
+    let started = github.latch("started");
+    let work = format!(
+        "{}\nsleep {}",
+        started.command(),
+        options.job_length.as_secs_f64()
+    );
+    github.queue(
+        Job::new(JOB)
+            .run(work)
+            .run(format!("rig docker-ping {socket}")),
+    );
+    started.wait_until_held();
+    let evicted_at = pod.evict();
+    started.open();
+    // A long rehearsal outlasts the bound on an ordinary wait.
+    runner.exits_by(evicted_at + options.timeout + RESERVE);
+    let exits = [("runner", runner.wait()), ("docker", docker.wait())];
+
+    let verdict = github.verdict();
+    println!("\n{verdict}");
+    let breaches = breaches(options, &verdict, &exits);
+    if !breaches.is_empty() {
+        return Err(io::Error::other(format!(
+            "the promise was broken: {}",
+            breaches.join("; ")
+        )));
+    }
+    println!("The promise was kept.");
+    Ok(())
+}
+
+/// The runner's and docker's.
+fn specs(options: &Options, socket: &str) -> (Spec, Spec) {
+    let dockerd = ["rig", "dockerd", socket];
+    if options.without_supervisor {
+        let script = r#"./config.sh --unattended --url "$GITHUB_URL$RUNNER_REPO" \
+            --token "$RUNNER_TOKEN" --name "$RUNNER_NAME" && exec ./run.sh"#;
+        let runner = Spec::shell("runner", script).env("RUNNER_MANUALLY_TRAP_SIG", "1");
+        return (runner, Spec::new("docker", dockerd));
+    }
+    let sidecar = ["runner-supervisor", "sidecar", "--"]
+        .into_iter()
+        .chain(dockerd);
+    (
+        Spec::new("runner", ["runner-supervisor"]),
+        Spec::new("docker", sidecar),
+    )
+}
+
+fn breaches(options: &Options, verdict: &Verdict, exits: &[(&str, Exit); 2]) -> Vec<String> {
+    let mut breaches = Vec::new();
+    let job = verdict.job(JOB);
+    if !job.outcome.is_reported() {
+        breaches.push("GitHub never heard how the job ended".into());
+    } else if job.outcome != Outcome::Succeeded && options.job_length + MARGIN <= options.timeout {
+        breaches.push("the job had time, and did not succeed".into());
+    }
+    if !verdict.left_registered().is_empty() {
+        breaches.push("the runner is still registered".into());
+    }
+    let [_, (_, docker)] = exits;
+    if job.reported_at.is_some_and(|at| docker.exited_at < at) {
+        breaches.push("docker stopped before the job ended".into());
+    }
+    for (name, exit) in exits {
+        if exit.killed_by_kubelet {
+            breaches.push(format!("{name} had to be killed"));
+        } else if exit.code != 0 {
+            breaches.push(format!("{name} exited {}", exit.code));
+        }
+    }
+    breaches
+}
