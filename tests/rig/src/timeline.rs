@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 /// Shared by a mock GitHub and its pods. Sources are `github`, `http`, `kubelet`, and
-/// `NAME.out` and `NAME.err` for each container.
+/// `NAME.out`, `NAME.err` and `NAME.exec` for each container.
 #[derive(Clone)]
 pub struct Timeline(Arc<Mutex<Record>>);
 

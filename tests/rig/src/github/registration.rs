@@ -32,7 +32,8 @@ pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer 
     rest::check_token(model, request, body["runner_event"] == "remove")?;
     let answer = match (request.method.as_str(), path) {
         ("POST", ["runner-registration"]) => json!({
-            "url": format!("{base}/pipelines/"),
+            // The runner insists that this is on the host that it was pointed at.
+            "url": format!("{}/pipelines/", model.site_url),
             "token_schema": "OAuthAccessToken",
             "token": jwt::for_subject(TENANT),
             "use_v2_flow": model.knobs.flow == Flow::Admin,
@@ -158,7 +159,7 @@ fn connection_data(model: &Model) -> Value {
         "defaultAccessMappingMoniker": mapping,
         "accessMappings": [{
             "moniker": mapping, "displayName": mapping, "virtualDirectory": "",
-            "accessPoint": format!("{}/pipelines/", model.base_url),
+            "accessPoint": format!("{}/pipelines/", model.site_url),
         }],
     }})
 }
