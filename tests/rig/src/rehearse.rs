@@ -75,20 +75,13 @@ pub fn run(options: &Options) -> io::Result<()> {
     );
     runner.wait_for_log("Listening for Jobs");
 
-    let started = github.latch("started");
-    let work = format!(
-        "{}\nsleep {}",
-        started.command(),
-        options.job_length.as_secs_f64()
-    );
-    github.queue(
-        Job::new(JOB)
-            .run(work)
-            .run(format!("rig docker-ping {socket}")),
-    );
-    started.wait_until_held();
+    let work = github.latch("work");
+    let needs_docker = format!("rig docker-ping {socket}");
+    github.queue(Job::new(JOB).run(work.command()).run(needs_docker));
+    work.wait_until_held();
     let evicted_at = pod.evict();
-    started.open();
+    runner.exits_by(evicted_at + options.job_length);
+    work.open();
     // A long rehearsal outlasts the bound on an ordinary wait.
     runner.exits_by(evicted_at + options.timeout + RESERVE);
     let exits = [("runner", runner.wait()), ("docker", docker.wait())];
