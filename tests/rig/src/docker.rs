@@ -33,9 +33,7 @@ fn answer(stream: UnixStream) -> io::Result<()> {
         response.status = 200;
         response.body = b"OK".into();
     }
-    response
-        .header("Connection", "close")
-        .write(stream.get_mut())
+    response.header("Connection", "close").write(stream.get_mut())
 }
 
 pub fn ping(socket: &Path) -> io::Result<()> {

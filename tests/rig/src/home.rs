@@ -30,13 +30,8 @@ pub struct RunnerHome {
 }
 
 impl RunnerHome {
-    pub const REGISTRATION_FILES: [&str; 5] = [
-        ".credentials",
-        ".credentials_migrated",
-        ".credentials_rsaparams",
-        ".runner",
-        ".runner_migrated",
-    ];
+    pub const REGISTRATION_FILES: [&str; 5] =
+        [".credentials", ".credentials_migrated", ".credentials_rsaparams", ".runner", ".runner_migrated"];
 
     /// `runner` in the pod's shared directory.
     pub fn new(pod: &Pod) -> Self {
@@ -64,11 +59,7 @@ impl RunnerHome {
     /// Creates or replaces a file, and makes it executable if it starts with `#!`.
     pub fn write(&self, name: &str, content: &str) {
         let path = self.join(name);
-        let mode = if content.starts_with("#!") {
-            0o755
-        } else {
-            0o644
-        };
+        let mode = if content.starts_with("#!") { 0o755 } else { 0o644 };
         let _ = fs::remove_file(&path);
         fs::write(&path, content).expect("the home is writable");
         fs::set_permissions(&path, fs::Permissions::from_mode(mode)).expect("the file is ours");

@@ -10,11 +10,8 @@ pub fn for_subject(subject: &str) -> String {
     let now = SystemTime::now().duration_since(UNIX_EPOCH);
     let now = now.unwrap_or_default().as_secs();
     let header = json!({"typ": "JWT", "alg": "HS256"});
-    let claims =
-        json!({"iss": "rig", "aud": "rig", "sub": subject, "nbf": now - 60, "exp": now + 86_400});
-    [header.to_string(), claims.to_string(), "unsigned".into()]
-        .map(|part| URL_SAFE_NO_PAD.encode(part))
-        .join(".")
+    let claims = json!({"iss": "rig", "aud": "rig", "sub": subject, "nbf": now - 60, "exp": now + 86_400});
+    [header.to_string(), claims.to_string(), "unsigned".into()].map(|part| URL_SAFE_NO_PAD.encode(part)).join(".")
 }
 
 pub fn subject(token: &str) -> Option<String> {
@@ -25,7 +22,5 @@ pub fn subject(token: &str) -> Option<String> {
 
 /// A random id in the form that .NET's `Guid` accepts.
 pub fn guid() -> String {
-    [8, 4, 4, 4, 12]
-        .map(|digits| (0..digits).map(|_| fastrand::digit(16)).collect::<String>())
-        .join("-")
+    [8, 4, 4, 4, 12].map(|digits| (0..digits).map(|_| fastrand::digit(16)).collect::<String>()).join("-")
 }

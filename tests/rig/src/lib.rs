@@ -45,8 +45,8 @@ mod timeline;
 mod watched;
 
 pub use github::{
-    Call, DeletedAnswer, Event, Fault, Flow, Gate, GitHub, Injected, Job, JobRecord, Knobs, Latch,
-    Outcome, RunnerRecord, Step, Verdict,
+    Call, DeletedAnswer, Event, Fault, Flow, Gate, GitHub, Injected, Job, JobRecord, Knobs, Latch, Outcome,
+    RunnerRecord, Step, Verdict,
 };
 pub use home::{RunnerHome, real_runner, skip_on_real_runner};
 pub use nix::sys::signal::Signal;

@@ -36,22 +36,12 @@ pub fn run(options: &Options) -> io::Result<()> {
     let home = RunnerHome::new(&pod);
     println!(
         "Evicting {} {} the supervisor. Its job needs {} more; the timeout is {}.\n",
-        if real_runner() {
-            "the real runner"
-        } else {
-            "a stand-in runner"
-        },
-        if options.without_supervisor {
-            "without"
-        } else {
-            "under"
-        },
+        if real_runner() { "the real runner" } else { "a stand-in runner" },
+        if options.without_supervisor { "without" } else { "under" },
         humantime::format_duration(options.job_length),
         humantime::format_duration(options.timeout),
     );
-    github
-        .timeline()
-        .follow(|source| source != "http" && !source.ends_with(".out"));
+    github.timeline().follow(|source| source != "http" && !source.ends_with(".out"));
 
     let socket = pod.path("docker.sock").display().to_string();
     let (runner, docker) = specs(options, &socket);
@@ -68,10 +58,7 @@ pub fn run(options: &Options) -> io::Result<()> {
             .env("RUNNER_REPO", GitHub::REPO)
             .env("RUNNER_NAME", "rehearsal")
             .env("RUNNER_EPHEMERAL", "false")
-            .env(
-                "RUNNER_GRACEFUL_STOP_TIMEOUT",
-                format!("{}", options.timeout.as_secs()),
-            ),
+            .env("RUNNER_GRACEFUL_STOP_TIMEOUT", format!("{}", options.timeout.as_secs())),
     );
     runner.wait_for_log("Listening for Jobs");
 
@@ -90,10 +77,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     println!("\n{verdict}");
     let breaches = breaches(options, &verdict, &exits);
     if !breaches.is_empty() {
-        return Err(io::Error::other(format!(
-            "the promise was broken: {}",
-            breaches.join("; ")
-        )));
+        return Err(io::Error::other(format!("the promise was broken: {}", breaches.join("; "))));
     }
     println!("The promise was kept.");
     Ok(())
@@ -108,13 +92,8 @@ fn specs(options: &Options, socket: &str) -> (Spec, Spec) {
         let runner = Spec::shell("runner", script).env("RUNNER_MANUALLY_TRAP_SIG", "1");
         return (runner, Spec::new("docker", dockerd));
     }
-    let sidecar = ["runner-supervisor", "sidecar", "--"]
-        .into_iter()
-        .chain(dockerd);
-    (
-        Spec::new("runner", ["runner-supervisor"]),
-        Spec::new("docker", sidecar),
-    )
+    let sidecar = ["runner-supervisor", "sidecar", "--"].into_iter().chain(dockerd);
+    (Spec::new("runner", ["runner-supervisor"]), Spec::new("docker", sidecar))
 }
 
 fn breaches(options: &Options, verdict: &Verdict, exits: &[(&str, Exit); 2]) -> Vec<String> {

@@ -20,10 +20,7 @@ pub struct Watched<T> {
 
 impl<T> Watched<T> {
     pub fn new(value: T) -> Self {
-        Self {
-            value: Mutex::new(value),
-            changed: Condvar::new(),
-        }
+        Self { value: Mutex::new(value), changed: Condvar::new() }
     }
 
     /// Changes made through this guard wake nobody.

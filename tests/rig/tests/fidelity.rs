@@ -5,8 +5,8 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use rig::{
-    Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Launch, Outcome, Pod,
-    RunnerHome, Signal, Spec, Step, skip_on_real_runner,
+    Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Launch, Outcome, Pod, RunnerHome, Signal,
+    Spec, Step, skip_on_real_runner,
 };
 
 const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
@@ -31,9 +31,7 @@ impl Bench {
     }
 
     fn config(&self, arguments: &str) -> ExecResult {
-        let container = self
-            .pod
-            .start(self.spec(&format!("./config.sh {arguments}")));
+        let container = self.pod.start(self.spec(&format!("./config.sh {arguments}")));
         ExecResult {
             code: container.wait().code,
             stdout: String::from_utf8(container.stdout()).unwrap(),
@@ -43,16 +41,11 @@ impl Bench {
 
     fn register(&self, options: &str) -> ExecResult {
         let (url, token) = (GitHub::REPO_URL, self.github.registration_token());
-        self.config(&format!(
-            "--unattended --url {url} --token {token} --name r1 {options}"
-        ))
+        self.config(&format!("--unattended --url {url} --token {token} --name r1 {options}"))
     }
 
     fn remove(&self) -> ExecResult {
-        self.config(&format!(
-            "remove --token {}",
-            self.github.registration_token()
-        ))
+        self.config(&format!("remove --token {}", self.github.registration_token()))
     }
 
     /// The container outlives the Listener, and prints its exit code.
@@ -69,8 +62,7 @@ impl Bench {
         let runner = self.pod.start(spec);
         let step = self.github.latch("step");
         let job = Job::new("build").run(format!("exec {}", step.command()));
-        self.github
-            .queue(job.step(Step::new("last", "true").when("always()")));
+        self.github.queue(job.step(Step::new("last", "true").when("always()")));
         step.wait_until_held();
         (runner, step)
     }
@@ -86,12 +78,10 @@ fn listener_exit(runner: &Container) -> i32 {
 
 #[track_caller]
 fn assert_in_order(text: &str, parts: &[&str]) {
-    parts
-        .iter()
-        .fold(text, |rest, part| match rest.split_once(part) {
-            Some((_, rest)) => rest,
-            None => panic!("{part:?} is missing or out of order in:\n{text}"),
-        });
+    parts.iter().fold(text, |rest, part| match rest.split_once(part) {
+        Some((_, rest)) => rest,
+        None => panic!("{part:?} is missing or out of order in:\n{text}"),
+    });
 }
 
 #[test]
@@ -102,15 +92,10 @@ fn a_jit_runner_runs_one_job_and_leaves_its_traces() {
     let runner = bench.pod.start(
         (bench.jit_listener().env("OVERRIDDEN", "no"))
             .env("RUNNER_PERFLOG", bench.pod.path("perf"))
-            .env(
-                "ACTIONS_RUNNER_HOOK_JOB_STARTED",
-                bench.home.join("hook.sh"),
-            ),
+            .env("ACTIONS_RUNNER_HOOK_JOB_STARTED", bench.home.join("hook.sh")),
     );
     let job = Job::new("build")
-        .run(format!(
-            "echo \"$OVERRIDDEN, ${{{JIT}:-withheld}}, $GITHUB_REPOSITORY\""
-        ))
+        .run(format!("echo \"$OVERRIDDEN, ${{{JIT}:-withheld}}, $GITHUB_REPOSITORY\""))
         .run("sleep 500 &>/dev/null & RUNNER_TRACKING_ID= tail -f /dev/null &>/dev/null &")
         .step(Step::new("forgiven", "false").continue_on_error());
     bench.github.queue(job);
@@ -120,21 +105,12 @@ fn a_jit_runner_runs_one_job_and_leaves_its_traces() {
     let job = verdict.job("build");
     assert_eq!(job.outcome, Outcome::Succeeded);
     assert_eq!(job.step("Set up runner"), Some("succeeded"));
-    assert!(
-        job.printed("by the file, withheld, org/repo"),
-        "{}",
-        job.log
-    );
+    assert!(job.printed("by the file, withheld, org/repo"), "{}", job.log);
     assert!(verdict.left_registered().is_empty() && verdict.rest_calls().is_empty());
     assert!(bench.home.registration_files().is_empty());
     assert_eq!(bench.home.launches(), 1);
     runner.process("tail");
-    assert!(
-        !runner
-            .processes()
-            .iter()
-            .any(|p| p.arguments() == ["sleep", "500"])
-    );
+    assert!(!runner.processes().iter().any(|p| p.arguments() == ["sleep", "500"]));
     let stdout = [
         "\n√ Connected to GitHub\n\nCurrent runner version: '",
         "Z: Listening for Jobs\n",
@@ -143,11 +119,7 @@ fn a_jit_runner_runs_one_job_and_leaves_its_traces() {
     ];
     assert_in_order(&runner.log(), &stdout);
     let perf = fs::read_to_string(bench.pod.path("perf/Runner.perf")).unwrap();
-    let counters = [
-        "SessionCreated:",
-        "MessageReceived_RunnerJobRequest:",
-        "StartingWorkerProcess:",
-    ];
+    let counters = ["SessionCreated:", "MessageReceived_RunnerJobRequest:", "StartingWorkerProcess:"];
     assert_in_order(&perf, &counters);
     let busy = "Z INFO BrokerMessageListener] Received job status event. JobState: Busy\n";
     assert_in_order(&bench.home.diag("Runner"), &[busy, "JobState: Online\n"]);
@@ -170,36 +142,19 @@ fn registration_and_removal_work_in_both_flows() {
             knobs.runner_groups.push("Big".into());
         });
         bench.github.add_offline_runner("r1");
-        assert_in_order(
-            &bench.register("").stderr,
-            &["A runner exists with the same name r1."],
-        );
-        assert_eq!(
-            bench
-                .register("--replace --labels gpu --runnergroup Big")
-                .code,
-            0
-        );
+        assert_in_order(&bench.register("").stderr, &["A runner exists with the same name r1."]);
+        assert_eq!(bench.register("--replace --labels gpu --runnergroup Big").code, 0);
         let verdict = bench.github.verdict();
         assert!(verdict.runner("r1").labels.contains(&"gpu".into()));
         assert_eq!(verdict.runner("r1").group_id, 2);
         let settings = fs::read_to_string(bench.home.join(".runner")).unwrap();
-        assert_in_order(
-            &settings,
-            &[
-                "\u{feff}{\n",
-                "  \"agentId\": 1,\n  \"agentName\": \"r1\",\n",
-            ],
-        );
+        assert_in_order(&settings, &["\u{feff}{\n", "  \"agentId\": 1,\n  \"agentName\": \"r1\",\n"]);
         assert_eq!(settings.contains("useRunnerAdminFlow"), flow == Flow::Admin);
         assert_in_order(&bench.register("--replace").stderr, &["already configured"]);
 
         assert_eq!(bench.config("remove --token UNKNOWN").code, 1);
         let removal = bench.config(&format!("remove --pat {}", GitHub::PAT));
-        assert_in_order(
-            &removal.stdout,
-            &["√ Runner removed successfully\n√ Removed .credentials"],
-        );
+        assert_in_order(&removal.stdout, &["√ Runner removed successfully\n√ Removed .credentials"]);
         assert!(bench.github.verdict().left_registered().is_empty());
         assert!(bench.home.registration_files().is_empty());
         let again = bench.remove();
@@ -210,16 +165,8 @@ fn registration_and_removal_work_in_both_flows() {
 #[test]
 fn a_deleted_runner_cannot_start_and_only_one_flow_forgives_its_removal() {
     for (flow, code, words) in [
-        (
-            Flow::Pipelines,
-            0,
-            "Does not exist. Skipping Removing runner from the server",
-        ),
-        (
-            Flow::Admin,
-            1,
-            "does not indicate success: 404 (Not Found).",
-        ),
+        (Flow::Pipelines, 0, "Does not exist. Skipping Removing runner from the server"),
+        (Flow::Admin, 1, "does not indicate success: 404 (Not Found)."),
     ] {
         let bench = Bench::new();
         bench.github.set(|knobs| knobs.flow = flow);
@@ -238,10 +185,7 @@ fn a_busy_runner_cannot_be_removed_and_goes_on_to_the_next_job() {
     bench.register("");
     let (runner, step) = bench.busy(bench.listener());
     bench.github.queue(Job::new("next").run("false"));
-    let refusal = [
-        "Failed: Removing runner from the server",
-        "is still running a job",
-    ];
+    let refusal = ["Failed: Removing runner from the server", "is still running a job"];
     assert_in_order(&bench.remove().stderr, &refusal);
     step.open();
     runner.wait_for_log("Job next completed with result: Failed");
@@ -257,9 +201,7 @@ fn sigint_fails_the_job_slowly_and_skips_always_steps() {
     let runner = bench.pod.start(bench.jit_listener());
     let step = bench.github.latch("step");
     let job = Job::new("build").run(step.command());
-    bench
-        .github
-        .queue(job.step(Step::new("last", "true").when("always()")));
+    bench.github.queue(job.step(Step::new("last", "true").when("always()")));
     step.wait_until_held();
     let signalled = Instant::now();
     runner.process("Runner.Listener").signal(Signal::SIGINT);
@@ -269,14 +211,8 @@ fn sigint_fails_the_job_slowly_and_skips_always_steps() {
     let verdict = bench.github.verdict();
     let job = verdict.job("build");
     assert_eq!(job.outcome, Outcome::Failed);
-    assert_eq!(
-        (job.step("step1"), job.step("last")),
-        (Some("canceled"), Some("skipped"))
-    );
-    assert_in_order(
-        &runner.log(),
-        &["Exiting...\n", "completed with result: Canceled"],
-    );
+    assert_eq!((job.step("step1"), job.step("last")), (Some("canceled"), Some("skipped")));
+    assert_in_order(&runner.log(), &["Exiting...\n", "completed with result: Canceled"]);
     let noticed = ["Runner will be shutdown for", "Cancel current running step"];
     assert_in_order(&bench.home.diag("Worker"), &noticed);
     assert_eq!(bench.home.registration_files().len(), 3);
@@ -287,17 +223,11 @@ fn a_cancel_from_the_server_runs_always_steps() {
     let bench = Bench::new();
     bench.busy(bench.jit_listener());
     bench.github.wait_for("a busy poll", |verdict| {
-        verdict
-            .calls
-            .iter()
-            .any(|call| call.query.get("status").is_some_and(|s| s == "Busy"))
+        verdict.calls.iter().any(|call| call.query.get("status").is_some_and(|s| s == "Busy"))
     });
     bench.github.cancel("build");
     assert_eq!(bench.github.wait_for_result("build"), Outcome::Cancelled);
-    assert_eq!(
-        bench.github.verdict().job("build").step("last"),
-        Some("succeeded")
-    );
+    assert_eq!(bench.github.verdict().job("build").step("last"), Some("succeeded"));
 }
 
 #[test]
@@ -321,10 +251,7 @@ fn a_listener_that_is_shutting_down_does_not_report_for_a_killed_worker() {
     worker.signal(Signal::SIGSTOP);
     runner.process("Runner.Listener").signal(Signal::SIGINT);
     runner.wait_for_processes("the cancellation", |_| {
-        bench
-            .home
-            .diag("Runner")
-            .contains("Send job cancellation message")
+        bench.home.diag("Runner").contains("Send job cancellation message")
     });
     worker.signal(Signal::SIGKILL);
     assert_eq!(listener_exit(&runner), 0);
@@ -357,10 +284,7 @@ fn sigterm_after_sigint_ends_the_listener_before_the_report() {
 
 #[test]
 fn a_signal_before_the_worker_strands_an_acquired_job_and_frees_any_other() {
-    for (call, outcome) in [
-        ("/acknowledge", Outcome::Queued),
-        ("/renewjob", Outcome::Stranded),
-    ] {
+    for (call, outcome) in [("/acknowledge", Outcome::Queued), ("/renewjob", Outcome::Stranded)] {
         let bench = Bench::new();
         let gate = bench.github.hold_request("POST", call);
         let runner = bench.pod.start(bench.jit_listener());
@@ -370,10 +294,7 @@ fn a_signal_before_the_worker_strands_an_acquired_job_and_frees_any_other() {
         assert_eq!(listener_exit(&runner), 0);
         let verdict = bench.github.verdict();
         assert_eq!(verdict.outcome("build"), outcome);
-        assert_eq!(
-            verdict.job("build").runner_id.is_none(),
-            outcome == Outcome::Queued
-        );
+        assert_eq!(verdict.job("build").runner_id.is_none(), outcome == Outcome::Queued);
         assert!(!runner.log().contains("completed with result"));
     }
 }
@@ -381,19 +302,12 @@ fn a_signal_before_the_worker_strands_an_acquired_job_and_frees_any_other() {
 #[test]
 fn a_refused_job_is_skipped_in_silence() {
     let bench = Bench::new();
-    bench
-        .github
-        .inject("POST", "/acquirejob", Fault::job_refused(409));
+    bench.github.inject("POST", "/acquirejob", Fault::job_refused(409));
     bench.github.queue(Job::new("build").run("true"));
     let runner = bench.pod.start(bench.jit_listener());
     let polls_again = |verdict: &rig::Verdict| verdict.calls_to("GET", "/message").len() > 1;
     bench.github.wait_for("a second poll", polls_again);
-    assert!(
-        bench
-            .home
-            .diag("Runner")
-            .contains("Z INFO Runner] Skipping message Job.")
-    );
+    assert!(bench.home.diag("Runner").contains("Z INFO Runner] Skipping message Job."));
     assert!(!runner.log().contains("Running job"));
 }
 
@@ -414,24 +328,17 @@ fn a_version_that_is_too_old_exits_7_only_if_asked() {
         let variable = "ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE";
         let runner = bench.pod.start(bench.jit_listener().env(variable, opt_in));
         bench.github.wait_until_listening();
-        bench
-            .github
-            .inject("GET", "/broker/message", Fault::version_too_old());
+        bench.github.inject("GET", "/broker/message", Fault::version_too_old());
         assert_eq!(listener_exit(&runner), code);
     }
 }
 
 #[test]
 fn a_runner_deleted_while_listening_exits_0_or_2() {
-    for (answer, code, files) in [
-        (DeletedAnswer::NotFound, 0, 0),
-        (DeletedAnswer::Silent, 2, 3),
-    ] {
+    for (answer, code, files) in [(DeletedAnswer::NotFound, 0, 0), (DeletedAnswer::Silent, 2, 3)] {
         let bench = Bench::new();
         bench.github.set(|knobs| knobs.deleted_answer = answer);
-        bench
-            .github
-            .inject("DELETE", "/broker/session", Fault::status(404));
+        bench.github.inject("DELETE", "/broker/session", Fault::status(404));
         bench.register("");
         let runner = bench.pod.start(bench.listener());
         bench.github.wait_until_listening();
@@ -447,9 +354,7 @@ fn a_runner_deleted_while_listening_exits_0_or_2() {
 #[test]
 fn run_sh_with_its_trap_fails_the_job_on_eviction() {
     let bench = Bench::new();
-    let spec = bench
-        .spec("exec ./run.sh")
-        .env("RUNNER_MANUALLY_TRAP_SIG", "1");
+    let spec = bench.spec("exec ./run.sh").env("RUNNER_MANUALLY_TRAP_SIG", "1");
     let (runner, _step) = bench.busy(spec.env(JIT, bench.github.jit_config("r1")));
     bench.pod.evict();
     assert_eq!(runner.wait().code, 143);
@@ -463,9 +368,7 @@ fn a_session_conflict_exits_5() {
     }
     let bench = Bench::new();
     bench.home.hurry_retries();
-    bench
-        .github
-        .inject("POST", "/broker/session", Fault::status(409));
+    bench.github.inject("POST", "/broker/session", Fault::status(409));
     assert_eq!(listener_exit(&bench.pod.start(bench.jit_listener())), 5);
 }
 
@@ -478,17 +381,9 @@ fn run_sh_relaunches_after_a_self_update_and_hides_a_crash() {
     bench.home.on_launch(1, Launch::SelfUpdate);
     bench.home.on_launch(2, Launch::SelfUpdate);
     bench.home.on_every_launch(Launch::Die(Signal::SIGSEGV));
-    let runner = bench.pod.start(
-        bench
-            .spec("./run.sh")
-            .env(JIT, bench.github.jit_config("r1")),
-    );
+    let runner = bench.pod.start(bench.spec("./run.sh").env(JIT, bench.github.jit_config("r1")));
     assert_eq!(runner.wait().code, 0);
-    let story = [
-        "Update finished successfully.",
-        "version: '2.337.0'",
-        "unknown error code: 139",
-    ];
+    let story = ["Update finished successfully.", "version: '2.337.0'", "unknown error code: 139"];
     assert_in_order(&runner.log(), &story);
     assert_eq!(bench.home.launches(), 3);
 }

@@ -19,10 +19,7 @@ fn the_command_is_an_unprivileged_pid_1_with_clean_signals() {
     for line in ["Name:\tsleep", "Uid:\t1001", "CapEff:\t0000000000000000"] {
         assert!(status.contains(line), "{status}");
     }
-    assert!(
-        status.contains("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000"),
-        "{status}"
-    );
+    assert!(status.contains("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000"), "{status}");
     assert_eq!(container.exec(["ls", "-A", "/run"]).stdout, "");
     container.exec(["sh", "-c", "touch shared && echo through > /proc/1/fd/1"]);
     container.wait_for_log("through");
@@ -36,11 +33,7 @@ fn signal_state_can_be_dirty() {
     let spec = Spec::new("a", ["cat", "/proc/self/status"]);
     let container = pod.start(spec.blocking([Signal::SIGHUP]).ignoring([Signal::SIGINT]));
     container.wait();
-    assert!(
-        container
-            .log()
-            .contains("SigBlk:\t0000000000000001\nSigIgn:\t0000000000000002")
-    );
+    assert!(container.log().contains("SigBlk:\t0000000000000001\nSigIgn:\t0000000000000002"));
 }
 
 #[test]
@@ -51,10 +44,7 @@ fn an_endless_hook_uses_up_the_grace_period_but_not_the_floor() {
     container.wait_for_log("ready");
     let evicted_at = pod.evict();
     let exit = container.wait();
-    assert_eq!(
-        (exit.code, exit.hook, exit.killed_by_kubelet),
-        (137, Some(137), true)
-    );
+    assert_eq!((exit.code, exit.hook, exit.killed_by_kubelet), (137, Some(137), true));
     let sigterm_at = exit.sigterm_at.unwrap();
     assert!(sigterm_at - evicted_at >= Duration::from_secs(1));
     assert!(exit.exited_at - sigterm_at >= Duration::from_secs(2));
@@ -100,10 +90,7 @@ fn nothing_outlives_its_container_or_its_pod() {
     let github = GitHub::start();
     for pod in [Pod::new(&github), Pod::new(&github).sharing_processes()] {
         let is_alive = |pid: i32| Path::new(&format!("/proc/{pid}")).exists();
-        let first = pod.start(Spec::shell(
-            "a",
-            "(setsid tail -f /dev/null &); exec sleep 600",
-        ));
+        let first = pod.start(Spec::shell("a", "(setsid tail -f /dev/null &); exec sleep 600"));
         let orphan = first.process("tail").pid;
         first.signal(Signal::SIGKILL);
         assert!(!first.wait().killed_by_kubelet);

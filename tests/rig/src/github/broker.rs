@@ -26,9 +26,11 @@ pub fn grant_access(model: &Model, request: &Request) -> Answer {
     let client = client.unwrap_or_default();
     // A deleted runner with an open session is left to hear the news from the broker.
     let broker_tells = model.knobs.deleted_answer != DeletedAnswer::Unauthorized;
-    let known = model.record.runners.iter().any(|runner| {
-        runner.client_id == client && (!runner.deleted || (runner.is_online() && broker_tells))
-    });
+    let known = model
+        .record
+        .runners
+        .iter()
+        .any(|runner| runner.client_id == client && (!runner.deleted || (runner.is_online() && broker_tells)));
     if !known {
         let description = format!("Registration {client} was not found.");
         let body = json!({"error": "invalid_client", "error_description": description});
@@ -65,12 +67,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
 
 /// None if the client left first; it is then given nothing. A fault injected after the first
 /// `rules_seen` ends the poll early, so that it meets the next one.
-pub fn long_poll(
-    shared: &Shared,
-    request: &Request,
-    rules_seen: usize,
-    gone: &dyn Fn() -> bool,
-) -> Option<Response> {
+pub fn long_poll(shared: &Shared, request: &Request, rules_seen: usize, gone: &dyn Fn() -> bool) -> Option<Response> {
     let deadline = shared.0.update(|model| {
         if let Ok(id) = session_holder(model, request) {
             model.runner_mut(id).listening = !model.runner(id).deleted;
@@ -81,15 +78,10 @@ pub fn long_poll(
         let wants_job = request.parameter("status") == Some("Online");
         model.next_job_for(id).filter(|_| wants_job)
     };
-    let overtaken = |model: &Model| {
-        model.rules[rules_seen..]
-            .iter()
-            .any(|r| r.applies_to(request))
-    };
+    let overtaken = |model: &Model| model.rules[rules_seen..].iter().any(|r| r.applies_to(request));
     shared.0.wait_until(deadline, |model| {
-        let has_news = session_holder(model, request).map_or(true, |id| {
-            !model.runner(id).inbox.is_empty() || job_for(model, id).is_some()
-        });
+        let has_news = session_holder(model, request)
+            .map_or(true, |id| !model.runner(id).inbox.is_empty() || job_for(model, id).is_some());
         has_news || model.closed || overtaken(model) || gone()
     });
     shared.0.update(|model| {

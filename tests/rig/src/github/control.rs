@@ -39,11 +39,7 @@ pub fn serve_standalone(address: SocketAddr, url: Option<String>) -> io::Result<
         _ => format!("http://{address}"),
     });
     // Off port 80, a runner can register only with the mock as its proxy.
-    let site = if address.port() == 80 {
-        &url
-    } else {
-        GitHub::URL
-    };
+    let site = if address.port() == 80 { &url } else { GitHub::URL };
     let model = Model::new(&url, site, jit::throwaway_key());
     model.timeline.follow(|_| true);
     println!("{url}");
@@ -88,9 +84,7 @@ fn change(model: &mut Model, command: &str, body: &Value) -> Result<Value, Respo
             }
         }
         "clear" => {
-            let rule = body["id"]
-                .as_u64()
-                .and_then(|id| model.rules.get_mut(id as usize));
+            let rule = body["id"].as_u64().and_then(|id| model.rules.get_mut(id as usize));
             rule.ok_or_else(not_found)?.cleared = true;
         }
         _ => return Err(not_found()),
@@ -103,9 +97,7 @@ fn job(body: &Value) -> Job {
     job.runner = body["runner"].as_str().map(String::from);
     for (step, number) in items(&body["steps"]).iter().zip(1..) {
         job.steps.push(Step {
-            name: step["name"]
-                .as_str()
-                .map_or(format!("step{number}"), String::from),
+            name: step["name"].as_str().map_or(format!("step{number}"), String::from),
             script: step.as_str().unwrap_or(text(&step["run"])).into(),
             condition: step["if"].as_str().unwrap_or("success()").into(),
             continue_on_error: step["continue-on-error"] == true,
@@ -143,9 +135,10 @@ fn fault(body: &Value) -> Result<Fault, Response> {
 
 fn verdict(model: &Model) -> Value {
     let record = &model.record;
-    let jobs = record.jobs.iter().map(|job| {
-        json!({"name": job.name, "outcome": job.outcome.to_string(), "steps": job.steps, "log": job.log})
-    });
+    let jobs = record
+        .jobs
+        .iter()
+        .map(|job| json!({"name": job.name, "outcome": job.outcome.to_string(), "steps": job.steps, "log": job.log}));
     let listening = record.runners.iter().filter(|runner| runner.listening);
     let rest_calls = record.rest_calls().into_iter();
     json!({

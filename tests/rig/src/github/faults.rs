@@ -140,11 +140,7 @@ impl Injected {
             });
             model.rules.len() - 1
         });
-        Self {
-            shared: shared.clone(),
-            index,
-            what: format!("{method} {path}"),
-        }
+        Self { shared: shared.clone(), index, what: format!("{method} {path}") }
     }
 
     pub fn hits(&self) -> usize {
@@ -154,8 +150,7 @@ impl Injected {
     #[track_caller]
     pub fn wait_for_hits(&self, count: usize) {
         let what = format!("{count} request(s) to {}", self.what);
-        self.shared
-            .wait_for(&what, |model| model.rules[self.index].hits >= count);
+        self.shared.wait_for(&what, |model| model.rules[self.index].hits >= count);
     }
 
     pub fn clear(&self) {
@@ -195,10 +190,7 @@ pub struct Latch {
 impl Latch {
     pub(super) fn new(github: &GitHub, name: &str) -> Self {
         let path = format!("{LATCH_PATH}{name}/");
-        Self {
-            gate: github.hold_request("POST", &path),
-            url: github.direct_url() + &path,
-        }
+        Self { gate: github.hold_request("POST", &path), url: github.direct_url() + &path }
     }
 
     /// A shell command that blocks until the latch opens, and takes signals as `sleep` does.

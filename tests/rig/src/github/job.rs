@@ -9,11 +9,7 @@ pub struct Job {
 
 impl Job {
     pub fn new(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            steps: Vec::new(),
-            runner: None,
-        }
+        Self { name: name.into(), steps: Vec::new(), runner: None }
     }
 
     /// Adds a plain step, named `step1`, `step2` and so on by its position.
@@ -45,12 +41,7 @@ pub struct Step {
 
 impl Step {
     pub fn new(name: impl Into<String>, script: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            script: script.into(),
-            condition: "success()".into(),
-            continue_on_error: false,
-        }
+        Self { name: name.into(), script: script.into(), condition: "success()".into(), continue_on_error: false }
     }
 
     /// The step's `if`. The stand-in knows `success()`, `failure()`, `cancelled()` and `always()`.

@@ -50,11 +50,7 @@ impl GitHub {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
         let address = listener.local_addr().expect("a bound socket");
         // Only the real runner signs with the key, and finding primes takes a second or two.
-        let key = if crate::real_runner() {
-            jit::throwaway_key()
-        } else {
-            jit::placeholder_key()
-        };
+        let key = if crate::real_runner() { jit::throwaway_key() } else { jit::placeholder_key() };
         let model = Model::new(&format!("http://{address}"), Self::URL, key);
         Self::serve(listener, model).expect("a bound socket")
     }
@@ -153,17 +149,13 @@ impl GitHub {
     /// Waits until some runner has polled for jobs in its present session.
     #[track_caller]
     pub fn wait_until_listening(&self) {
-        self.wait_for("a runner to listen", |verdict| {
-            verdict.runners.iter().any(|runner| runner.listening)
-        });
+        self.wait_for("a runner to listen", |verdict| verdict.runners.iter().any(|runner| runner.listening));
     }
 
     /// Waits until the job has a result.
     #[track_caller]
     pub fn wait_for_result(&self, job: &str) -> Outcome {
-        self.wait_for(&format!("the result of job {job}"), |verdict| {
-            verdict.outcome(job).is_reported()
-        });
+        self.wait_for(&format!("the result of job {job}"), |verdict| verdict.outcome(job).is_reported());
         self.verdict().outcome(job)
     }
 }

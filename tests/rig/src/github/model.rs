@@ -85,12 +85,7 @@ pub struct NewRunner {
 
 impl NewRunner {
     pub fn named(name: &str, ephemeral: bool) -> Self {
-        Self {
-            name: name.into(),
-            ephemeral,
-            group_id: 1,
-            ..Self::default()
-        }
+        Self { name: name.into(), ephemeral, group_id: 1, ..Self::default() }
     }
 }
 
@@ -130,10 +125,7 @@ impl Model {
 
     pub fn mint_token(&mut self, for_removal: bool) -> String {
         let token = format!("RIG{:024X}", fastrand::u128(..1 << 96));
-        let state = Token {
-            for_removal,
-            expired: false,
-        };
+        let state = Token { for_removal, expired: false };
         self.tokens.insert(token.clone(), state);
         token
     }
@@ -255,9 +247,7 @@ impl Model {
         }
         self.record.jobs.iter().position(|job| {
             let wanted = job.definition.runner.as_ref();
-            job.outcome == Outcome::Queued
-                && job.runner_id.is_none()
-                && wanted.is_none_or(|name| *name == runner.name)
+            job.outcome == Outcome::Queued && job.runner_id.is_none() && wanted.is_none_or(|name| *name == runner.name)
         })
     }
 
@@ -304,10 +294,7 @@ impl Model {
         let past = |at: Option<Instant>, wait| at.is_some_and(|at| at.elapsed() >= wait);
         for id in 1..=self.record.runners.len() as u64 {
             if let Some(index) = self.unacquired_job(id)
-                && past(
-                    self.record.jobs[index].assigned_at,
-                    self.knobs.assignment_timeout,
-                )
+                && past(self.record.jobs[index].assigned_at, self.knobs.assignment_timeout)
             {
                 self.withdraw_assignment(id);
             }

@@ -12,16 +12,8 @@ const TENANT: &str = "tenant";
 
 /// The runner's client library finds its routes by these ids: id, name, template.
 const RESOURCES: [(&str, &str, &str); 2] = [
-    (
-        "a8c47e17-4d56-4a56-92bb-de7ea7dc65be",
-        "pools",
-        "_apis/distributedtask/pools/{poolId}",
-    ),
-    (
-        "e298ef32-5878-4cab-993c-043836571f42",
-        "agents",
-        "_apis/distributedtask/pools/{poolId}/agents/{agentId}",
-    ),
+    ("a8c47e17-4d56-4a56-92bb-de7ea7dc65be", "pools", "_apis/distributedtask/pools/{poolId}"),
+    ("e298ef32-5878-4cab-993c-043836571f42", "agents", "_apis/distributedtask/pools/{poolId}/agents/{agentId}"),
 ];
 const SERVICE_OWNER: &str = "a85b8835-c1a1-4aac-ae97-1c3d0ba72dbd";
 
@@ -61,11 +53,14 @@ pub fn route_pipelines(model: &mut Model, request: &Request, path: &[&str]) -> A
                 "id": id, "area": "distributedtask", "resourceName": name, "routeTemplate": template,
             }))
         }))),
-        ("GET", ["distributedtask", "pools"]) => {
-            Ok(list(model.knobs.runner_groups.iter().zip(1..).map(
-                |(name, id)| json!({"id": id, "name": name, "isInternal": id == 1, "isHosted": false}),
-            )))
-        }
+        ("GET", ["distributedtask", "pools"]) => Ok(list(
+            model
+                .knobs
+                .runner_groups
+                .iter()
+                .zip(1..)
+                .map(|(name, id)| json!({"id": id, "name": name, "isInternal": id == 1, "isHosted": false})),
+        )),
         (_, ["distributedtask", "pools", pool, "agents", id @ ..]) => {
             if jwt::subject(request.authorization().1).as_deref() != Some(TENANT) {
                 return Err(refusal(401, "Unauthorized").header("WWW-Authenticate", "Bearer"));
@@ -101,10 +96,7 @@ fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&st
         ("DELETE", Some(id)) => {
             let runner = rest::find(model, id)?;
             if model.says_busy(runner) {
-                let (library, kind) = (
-                    "GitHub.DistributedTask.WebApi",
-                    "TaskAgentJobStillRunningException",
-                );
+                let (library, kind) = ("GitHub.DistributedTask.WebApi", "TaskAgentJobStillRunningException");
                 let exception = json!({
                     "message": rest::still_busy(runner),
                     "typeKey": kind,
@@ -119,12 +111,7 @@ fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&st
     }
 }
 
-fn register(
-    model: &mut Model,
-    body: &Value,
-    group_id: Option<u64>,
-    replaces: Option<&str>,
-) -> Result<u64, Response> {
+fn register(model: &mut Model, body: &Value, group_id: Option<u64>, replaces: Option<&str>) -> Result<u64, Response> {
     let name = body["name"].as_str();
     let name = name.ok_or_else(|| refusal(422, "name is required"))?;
     let replaces = match replaces {

@@ -41,18 +41,18 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         ("DELETE", ["runners", id]) => {
             let runner = find(model, id)?;
             if model.says_busy(runner) {
-                return Err(refusal(
-                    422,
-                    &format!("Bad request - {}", still_busy(runner)),
-                ));
+                return Err(refusal(422, &format!("Bad request - {}", still_busy(runner))));
             }
             model.delete(runner.id, if from_runner { "its token" } else { "REST" });
             Ok(Response::empty(204))
         }
         ("GET", ["runner-groups"]) => {
-            let groups = model.knobs.runner_groups.iter().zip(1..).map(
-                |(name, id)| json!({"id": id, "name": name, "default": id == 1, "is_hosted": false}),
-            );
+            let groups = model
+                .knobs
+                .runner_groups
+                .iter()
+                .zip(1..)
+                .map(|(name, id)| json!({"id": id, "name": name, "default": id == 1, "is_hosted": false}));
             Ok(page(request, "runner_groups", groups.collect()))
         }
         _ => Err(not_found()),
@@ -62,9 +62,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
 pub fn check_token(model: &Model, request: &Request, removing: bool) -> Result<(), Response> {
     let token = model.tokens.get(request.authorization().1);
     match token.ok_or_else(not_found)? {
-        token if removing && model.knobs.needs_removal_token && !token.for_removal => {
-            Err(not_found())
-        }
+        token if removing && model.knobs.needs_removal_token && !token.for_removal => Err(not_found()),
         token if token.expired => Err(refusal(401, "Token expired.")),
         _ => Ok(()),
     }
@@ -74,20 +72,16 @@ fn check_pat(model: &Model, request: &Request) -> Result<(), Response> {
     let pat = &model.knobs.pat;
     let accepted = match request.authorization() {
         // The runner sends its `--pat` as a password.
-        (scheme, pair) if scheme == "basic" => STANDARD
-            .decode(pair)
-            .is_ok_and(|pair| pair.ends_with(format!(":{pat}").as_bytes())),
+        (scheme, pair) if scheme == "basic" => {
+            STANDARD.decode(pair).is_ok_and(|pair| pair.ends_with(format!(":{pat}").as_bytes()))
+        }
         (scheme, token) => ["bearer", "token"].contains(&scheme.as_str()) && token == pat,
     };
-    accepted
-        .then_some(())
-        .ok_or_else(|| refusal(401, "Bad credentials"))
+    accepted.then_some(()).ok_or_else(|| refusal(401, "Bad credentials"))
 }
 
 pub fn find<'a>(model: &'a Model, id: &str) -> Result<&'a RunnerRecord, Response> {
-    let found = model
-        .registered()
-        .find(|runner| id.parse() == Ok(runner.id));
+    let found = model.registered().find(|runner| id.parse() == Ok(runner.id));
     found.ok_or_else(not_found)
 }
 
@@ -96,19 +90,13 @@ pub fn still_busy(runner: &RunnerRecord) -> String {
 }
 
 pub fn name_taken(name: &str) -> Response {
-    refusal(
-        409,
-        &format!("Already exists - A runner with the name {name} already exists."),
-    )
+    refusal(409, &format!("Already exists - A runner with the name {name} already exists."))
 }
 
 fn mint(model: &mut Model, for_removal: bool) -> Response {
     let expiry = humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(3600));
     let token = model.mint_token(for_removal);
-    Response::with_json(
-        201,
-        json!({"token": token, "expires_at": expiry.to_string()}),
-    )
+    Response::with_json(201, json!({"token": token, "expires_at": expiry.to_string()}))
 }
 
 fn generate_jit(model: &mut Model, body: &Value, scope: &str) -> Answer {
@@ -116,10 +104,7 @@ fn generate_jit(model: &mut Model, body: &Value, scope: &str) -> Answer {
     let labels = items(&body["labels"]);
     let group_id = body["runner_group_id"].as_u64();
     let Some(group_id) = group_id.filter(|_| !name.is_empty() && !labels.is_empty()) else {
-        return Err(refusal(
-            422,
-            "name, runner_group_id and labels are required",
-        ));
+        return Err(refusal(422, "name, runner_group_id and labels are required"));
     };
     if !(1..=model.knobs.runner_groups.len() as u64).contains(&group_id) {
         return Err(not_found());
@@ -155,11 +140,7 @@ fn describe(model: &Model, runner: &RunnerRecord) -> Value {
 }
 
 fn page(request: &Request, key: &str, all: Vec<Value>) -> Response {
-    let number = |name| {
-        request
-            .parameter(name)
-            .and_then(|n| n.parse::<usize>().ok())
-    };
+    let number = |name| request.parameter(name).and_then(|n| n.parse::<usize>().ok());
     let size = number("per_page").unwrap_or(30).clamp(1, 100);
     let page = number("page").unwrap_or(1).max(1);
     let last = all.len().div_ceil(size);
@@ -171,13 +152,7 @@ fn page(request: &Request, key: &str, all: Vec<Value>) -> Response {
     let host = request.headers.get("host").map_or("", String::as_str);
     let filter = request.parameter("name");
     let filter = filter.map_or(String::new(), |name| format!("name={}&", escape(name)));
-    let url = format!(
-        "http://{host}{}?{filter}per_page={size}&page=",
-        request.path
-    );
+    let url = format!("http://{host}{}?{filter}per_page={size}&page=", request.path);
     let next = page + 1;
-    response.header(
-        "Link",
-        format!("<{url}{next}>; rel=\"next\", <{url}{last}>; rel=\"last\""),
-    )
+    response.header("Link", format!("<{url}{next}>; rel=\"next\", <{url}{last}>; rel=\"last\""))
 }

@@ -13,8 +13,7 @@ use crate::jwt;
 const STEP_LOG: &str = "GetStepLogsSignedBlobURL";
 
 pub fn error(status: u16, message: &str) -> Response {
-    let body =
-        json!({"source": "actions-run-service", "statusCode": status, "errorMessage": message});
+    let body = json!({"source": "actions-run-service", "statusCode": status, "errorMessage": message});
     Response::with_json(status, body)
 }
 
@@ -57,8 +56,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
 
 fn unfinished(model: &Model, id: &Value) -> Result<usize, Response> {
     let mut jobs = model.record.jobs.iter();
-    jobs.position(|job| *id == job.id && !job.outcome.is_reported())
-        .ok_or_else(|| error(404, "Job not found"))
+    jobs.position(|job| *id == job.id && !job.outcome.is_reported()).ok_or_else(|| error(404, "Job not found"))
 }
 
 fn end_of_lease() -> String {
@@ -79,10 +77,7 @@ fn acquire(model: &mut Model, index: usize) -> Result<Value, Response> {
 fn complete(model: &mut Model, index: usize, body: &Value) {
     let steps = items(&body["stepResults"]);
     let job = &mut model.record.jobs[index];
-    job.steps = steps
-        .iter()
-        .map(|step| (text(&step["name"]).into(), text(&step["conclusion"]).into()))
-        .collect();
+    job.steps = steps.iter().map(|step| (text(&step["name"]).into(), text(&step["conclusion"]).into())).collect();
     job.annotations = std::iter::once(body)
         .chain(steps)
         .flat_map(|part| items(&part["annotations"]))

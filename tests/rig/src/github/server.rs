@@ -21,10 +21,7 @@ const TICK: Duration = Duration::from_millis(50);
 pub type Answer = Result<Response, Response>;
 
 pub fn refusal(status: u16, message: &str) -> Response {
-    Response::with_json(
-        status,
-        json!({"message": message, "status": status.to_string()}),
-    )
+    Response::with_json(status, json!({"message": message, "status": status.to_string()}))
 }
 
 pub fn not_found() -> Response {
@@ -100,14 +97,8 @@ fn handle(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option
     Some(response)
 }
 
-fn answer_through_faults(
-    shared: &Shared,
-    request: &Request,
-    gone: &dyn Fn() -> bool,
-) -> Option<Response> {
-    let (claimed, rules_seen) = shared
-        .0
-        .update(|model| (faults::claim(&mut model.rules, request), model.rules.len()));
+fn answer_through_faults(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option<Response> {
+    let (claimed, rules_seen) = shared.0.update(|model| (faults::claim(&mut model.rules, request), model.rules.len()));
     let hit = |rule: usize, doing: &str| {
         shared.0.update(|model| {
             model.rules[rule].hits += 1;
@@ -143,13 +134,8 @@ fn answer_through_faults(
     }
     let response = match injected {
         Some(response) => response,
-        None if request.path == "/broker/message" => {
-            broker::long_poll(shared, request, rules_seen, gone)?
-        }
-        None => shared
-            .0
-            .update(|model| route(model, request))
-            .unwrap_or_else(|refusal| refusal),
+        None if request.path == "/broker/message" => broker::long_poll(shared, request, rules_seen, gone)?,
+        None => shared.0.update(|model| route(model, request)).unwrap_or_else(|refusal| refusal),
     };
     for rule in answer_gates {
         hit(rule, "holding the answer");
@@ -160,9 +146,7 @@ fn answer_through_faults(
 
 fn route(model: &mut Model, request: &Request) -> Answer {
     if let Some(host) = &request.proxied_host
-        && ![&model.site_url, &model.base_url]
-            .iter()
-            .any(|url| split_url(url).is_some_and(|(ours, _)| ours == host))
+        && ![&model.site_url, &model.base_url].iter().any(|url| split_url(url).is_some_and(|(ours, _)| ours == host))
     {
         return Err(refusal(502, "The mock is a proxy for itself only"));
     }

@@ -181,8 +181,7 @@ impl Call {
     /// shares its paths but carries a registration token.
     pub fn is_rest(&self) -> bool {
         let authorization = self.headers.get("authorization");
-        self.path.starts_with("/api/v3/")
-            && !authorization.is_some_and(|value| value.starts_with("RemoteAuth"))
+        self.path.starts_with("/api/v3/") && !authorization.is_some_and(|value| value.starts_with("RemoteAuth"))
     }
 }
 

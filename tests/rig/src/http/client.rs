@@ -14,13 +14,7 @@ pub const NEVER: Cancel<'static> = &|| false;
 pub const CANCEL_CHECK: Duration = Duration::from_millis(10);
 
 /// A cancelled request fails with `Interrupted`.
-pub fn send(
-    method: &str,
-    url: &str,
-    authorization: &str,
-    body: &str,
-    cancelled: Cancel,
-) -> io::Result<Response> {
+pub fn send(method: &str, url: &str, authorization: &str, body: &str, cancelled: Cancel) -> io::Result<Response> {
     let unreachable = || io::Error::other(format!("Name or service not known ({url})"));
     let (host, path) = split_url(url).ok_or_else(unreachable)?;
     let (address, target) = match (numeric(host), proxy()) {

@@ -28,9 +28,7 @@ impl Request {
         parsed.parse(&head).map_err(io::Error::other)?;
         let headers = collect(parsed.headers);
         if headers.contains_key("expect") {
-            stream
-                .get_mut()
-                .write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+            stream.get_mut().write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
             stream.get_mut().flush()?;
         }
         let method = parsed.method.unwrap_or_default();
@@ -76,11 +74,7 @@ pub struct Response {
 
 impl Response {
     pub fn empty(status: u16) -> Self {
-        Self {
-            status,
-            headers: Headers::new(),
-            body: Vec::new(),
-        }
+        Self { status, headers: Headers::new(), body: Vec::new() }
     }
 
     pub fn with_json(status: u16, body: Value) -> Self {
@@ -109,11 +103,7 @@ impl Response {
         let mut parsed = httparse::Response::new(&mut slots);
         parsed.parse(&head).map_err(io::Error::other)?;
         let headers = collect(parsed.headers);
-        Ok(Self {
-            status: parsed.code.unwrap_or_default(),
-            body: read_body(stream, &headers)?,
-            headers,
-        })
+        Ok(Self { status: parsed.code.unwrap_or_default(), body: read_body(stream, &headers)?, headers })
     }
 
     pub fn write(&self, stream: &mut impl Write) -> io::Result<()> {
@@ -171,10 +161,7 @@ pub fn items(value: &Value) -> &[Value] {
 
 fn collect(headers: &[httparse::Header]) -> Headers {
     let value = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    headers
-        .iter()
-        .map(|header| (header.name.to_lowercase(), value(header.value)))
-        .collect()
+    headers.iter().map(|header| (header.name.to_lowercase(), value(header.value))).collect()
 }
 
 fn read_head(stream: &mut impl BufRead) -> io::Result<Vec<u8>> {

@@ -77,9 +77,7 @@ impl State {
     }
 
     fn is_drained(&self) -> bool {
-        self.output
-            .iter()
-            .all(|stream| stream.closed || stream.stalled)
+        self.output.iter().all(|stream| stream.closed || stream.stalled)
     }
 }
 
@@ -110,9 +108,7 @@ impl Container {
     /// Waits for the exit, and for the last of any output that is not stalled.
     #[track_caller]
     pub fn wait(&self) -> Exit {
-        self.wait_for("to exit", |state| {
-            state.exit.is_some() && state.is_drained()
-        });
+        self.wait_for("to exit", |state| state.exit.is_some() && state.is_drained());
         self.0.state.lock().exit.clone().expect("just waited for")
     }
 
@@ -159,18 +155,12 @@ impl Container {
 
     pub fn resume_output(&self) {
         self.note("has its output read again");
-        self.0
-            .state
-            .update(|state| state.output.iter_mut().for_each(|s| s.stalled = false));
+        self.0.state.update(|state| state.output.iter_mut().for_each(|s| s.stalled = false));
     }
 
     /// Hooks and zombies included.
     pub fn processes(&self) -> Vec<Process> {
-        if self.is_running() {
-            processes::descendants(self.0.shim_pid)
-        } else {
-            Vec::new()
-        }
+        if self.is_running() { processes::descendants(self.0.shim_pid) } else { Vec::new() }
     }
 
     /// Waits for a live process of that name; the outermost, if there are several.
@@ -178,10 +168,7 @@ impl Container {
     pub fn process(&self, name: &str) -> Process {
         let mut found = None;
         self.wait_for_processes(&format!("a process named {name}"), |all| {
-            found = all
-                .iter()
-                .find(|p| p.name == name && p.state != 'Z')
-                .cloned();
+            found = all.iter().find(|p| p.name == name && p.state != 'Z').cloned();
             found.is_some()
         });
         found.expect("just waited for")
@@ -194,9 +181,7 @@ impl Container {
         let mut ended = false;
         while !holds(&self.processes()) {
             if ended || Instant::now() > deadline {
-                self.0
-                    .timeline
-                    .give_up(&format!("{what} in {}", self.name()));
+                self.0.timeline.give_up(&format!("{what} in {}", self.name()));
             }
             ended = self.exits_by(Instant::now() + Duration::from_millis(10));
         }
@@ -228,11 +213,7 @@ impl Container {
     }
 
     fn exec_files(&self, id: usize) -> [PathBuf; 2] {
-        ["out", "err"].map(|kind| {
-            self.0
-                .exec_dir
-                .join(format!("{}-{id}.{kind}", self.0.shim_pid))
-        })
+        ["out", "err"].map(|kind| self.0.exec_dir.join(format!("{}-{id}.{kind}", self.0.shim_pid)))
     }
 
     fn exec_output(&self, id: usize) -> [String; 2] {
@@ -241,9 +222,7 @@ impl Container {
     }
 
     fn note(&self, text: impl std::fmt::Display) {
-        self.0
-            .timeline
-            .note("kubelet", format!("{} {text}", self.name()));
+        self.0.timeline.note("kubelet", format!("{} {text}", self.name()));
     }
 
     /// A shim that has gone has no use for orders.
@@ -288,10 +267,7 @@ impl Container {
             .spawn()?;
         drop(turn);
 
-        let output = spec.stalled.map(|stalled| Captured {
-            stalled,
-            ..Captured::default()
-        });
+        let output = spec.stalled.map(|stalled| Captured { stalled, ..Captured::default() });
         let container = Self(Arc::new(Inner {
             spec,
             control,
@@ -299,10 +275,7 @@ impl Container {
             exec_dir: volume.join(".exec"),
             timeline: timeline.clone(),
             started_at: Instant::now(),
-            state: Watched::new(State {
-                output,
-                ..State::default()
-            }),
+            state: Watched::new(State { output, ..State::default() }),
         }));
         container.note("starts");
         container.send(config);
@@ -344,12 +317,8 @@ impl Container {
     /// The shim kills everything when its orders end.
     pub(super) fn destroy(&self) {
         let _ = self.0.control.shutdown(Shutdown::Write);
-        self.0
-            .state
-            .wait_until(end_of_patience(), |state| state.shim_gone);
-        self.0
-            .state
-            .update(|state| state.output.iter_mut().for_each(|s| s.stalled = false));
+        self.0.state.wait_until(end_of_patience(), |state| state.shim_gone);
+        self.0.state.update(|state| state.output.iter_mut().for_each(|s| s.stalled = false));
     }
 
     fn capture(&self, index: usize, stream: Stream) {
@@ -363,10 +332,7 @@ impl Container {
     }
 
     fn follow(&self, mut shim: Child) {
-        for line in BufReader::new(&self.0.control)
-            .lines()
-            .map_while(Result::ok)
-        {
+        for line in BufReader::new(&self.0.control).lines().map_while(Result::ok) {
             let report: Value = serde_json::from_str(&line).unwrap_or_default();
             let status = ExitStatus::from_raw(report["status"].as_i64().unwrap_or_default() as i32);
             match (report["started"].as_i64(), report["exec"].as_u64()) {
@@ -430,11 +396,7 @@ impl Exec {
         let container = &self.container;
         container.wait_for("to finish an exec", |state| self.code(state).is_some());
         let [stdout, stderr] = container.exec_output(self.id);
-        ExecResult {
-            code: self.code(&container.0.state.lock()).unwrap_or(KILLED),
-            stdout,
-            stderr,
-        }
+        ExecResult { code: self.code(&container.0.state.lock()).unwrap_or(KILLED), stdout, stderr }
     }
 
     fn code(&self, state: &State) -> Option<i32> {

@@ -59,20 +59,13 @@ impl Pod {
         for name in ["bin", "home", "tmp", ".exec"] {
             fs::create_dir(dir.path().join(name)).expect("the directory is ours");
         }
-        for (binary, name) in [
-            (binaries::rig(), "bin/rig"),
-            (binaries::supervisor(), "bin/runner-supervisor"),
-        ] {
+        for (binary, name) in [(binaries::rig(), "bin/rig"), (binaries::supervisor(), "bin/runner-supervisor")] {
             binaries::link_or_copy(&binary, &dir.path().join(name)).expect("a readable binary");
         }
         let is_root = nix::unistd::geteuid().is_root();
         Self {
             grace: Duration::from_secs(30),
-            isolation: if namespaces_allowed() {
-                Isolation::Pid1
-            } else {
-                Isolation::Child
-            },
+            isolation: if namespaces_allowed() { Isolation::Pid1 } else { Isolation::Child },
             switches_user: is_root && lchown(dir.path(), Some(USER), Some(USER)).is_ok(),
             proxy: github.direct_url(),
             timeline: github.timeline(),
@@ -141,8 +134,8 @@ impl Pod {
             "ignored": numbers(&spec.ignored),
         });
         let owner = self.switches_user.then_some(USER);
-        let container = Container::start(spec, &config, self.dir(), owner, &self.timeline)
-            .expect("the container runtime starts");
+        let container =
+            Container::start(spec, &config, self.dir(), owner, &self.timeline).expect("the container runtime starts");
         self.containers().push(container.clone());
         container.wait_until_started();
         container
@@ -158,17 +151,14 @@ impl Pod {
     /// Begins to stop the containers that are running, and returns the moment at which it did.
     pub fn evict(&self) -> Instant {
         let grace = humantime::format_duration(self.grace);
-        self.timeline
-            .note("kubelet", format!("evicting the pod; grace period {grace}"));
+        self.timeline.note("kubelet", format!("evicting the pod; grace period {grace}"));
         let now = Instant::now();
         kubelet::stop(&self.containers(), now + self.grace);
         now
     }
 
     fn containers(&self) -> std::sync::MutexGuard<'_, Vec<Container>> {
-        self.containers
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.containers.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 
@@ -184,17 +174,14 @@ pub fn namespaces_allowed() -> bool {
     static ALLOWED: LazyLock<bool> = LazyLock::new(|| {
         let mut probe = Command::new(binaries::rig());
         probe.args(["shim", "--probe"]);
-        crate::setting("RIG_NO_NAMESPACES").is_none()
-            && probe.output().is_ok_and(|output| output.status.success())
+        crate::setting("RIG_NO_NAMESPACES").is_none() && probe.output().is_ok_and(|output| output.status.success())
     });
     *ALLOWED
 }
 
 /// The exit code, or 128 and the signal.
 pub(crate) fn shell_code(status: ExitStatus) -> i32 {
-    status
-        .code()
-        .unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
 
 /// Running containers may be changing the tree, so errors are ignored.

@@ -61,13 +61,7 @@ impl Sandbox {
         let path = self.0["volume"].as_str();
         let volume = path.map(File::open).transpose()?;
         for dir in ["/tmp", "/run"] {
-            mount(
-                Some("tmpfs"),
-                dir,
-                Some("tmpfs"),
-                MsFlags::empty(),
-                Some("mode=1777"),
-            )?;
+            mount(Some("tmpfs"), dir, Some("tmpfs"), MsFlags::empty(), Some("mode=1777"))?;
         }
         if let (Some(volume), Some(path)) = (volume, path) {
             bind(&format!("/proc/self/fd/{}", volume.as_raw_fd()), path)?;
@@ -95,9 +89,7 @@ impl Sandbox {
             .stdin(Stdio::null());
         let signals = |key: &str| -> SigSet {
             let numbers = items(&self.0[key]).iter().filter(|_| is_main);
-            numbers
-                .filter_map(|n| Signal::try_from(n.as_i64()? as i32).ok())
-                .collect()
+            numbers.filter_map(|n| Signal::try_from(n.as_i64()? as i32).ok()).collect()
         };
         let (blocked, ignored) = (signals("blocked"), signals("ignored"));
         let (mounts_proc, switches_user) = (is_main && self.has_own_pids(), self.is("switch_user"));
@@ -127,19 +119,10 @@ impl Sandbox {
 
 fn bind(source: &str, target: &str) -> io::Result<()> {
     // Anywhere else, a new directory would be made on the machine itself.
-    if ["/tmp", "/run"]
-        .iter()
-        .any(|private| Path::new(target).starts_with(private))
-    {
+    if ["/tmp", "/run"].iter().any(|private| Path::new(target).starts_with(private)) {
         fs::create_dir_all(target)?;
     }
-    Ok(mount(
-        Some(source),
-        target,
-        NONE,
-        MsFlags::MS_BIND | MsFlags::MS_REC,
-        NONE,
-    )?)
+    Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
 }
 
 /// By system call, because glibc refuses to touch signals 32 and 33, and its posix_spawn leaves
@@ -151,14 +134,6 @@ fn set_dispositions(ignored: &SigSet) {
         let (no_old_action, mask_size) = (std::ptr::null_mut::<usize>(), 8usize);
         // SAFETY: on x86_64 and aarch64 the kernel's sigaction is four words, the handler first;
         // it is only read, and installs no code.
-        unsafe {
-            libc::syscall(
-                libc::SYS_rt_sigaction,
-                number,
-                action.as_ptr(),
-                no_old_action,
-                mask_size,
-            )
-        };
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, number, action.as_ptr(), no_old_action, mask_size) };
     }
 }

@@ -39,13 +39,7 @@ pub fn run() -> io::Result<()> {
     child_exits.thread_block()?;
     let child_exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_CLOEXEC)?;
     let main = spawn(&mut sandbox.main_command())?;
-    let mut shim = Shim {
-        control,
-        sandbox,
-        main,
-        main_status: None,
-        execs: HashMap::new(),
-    };
+    let mut shim = Shim { control, sandbox, main, main_status: None, execs: HashMap::new() };
     shim.report(json!({"started": main}));
     let served = shim.serve(&child_exits);
     shim.kill_everything();
@@ -85,10 +79,7 @@ impl Shim {
 
     fn obey(&mut self, order: &Value) -> io::Result<()> {
         if let Some(signal) = order["signal"].as_i64() {
-            return Ok(kill(
-                Pid::from_raw(self.main),
-                Signal::try_from(signal as i32)?,
-            )?);
+            return Ok(kill(Pid::from_raw(self.main), Signal::try_from(signal as i32)?)?);
         }
         let mut stderr = File::create(text(&order["files"][1]))?;
         let mut command = self.sandbox.exec_command(&order["command"]);
@@ -142,12 +133,9 @@ impl Shim {
 }
 
 fn spawn(command: &mut Command) -> io::Result<i32> {
-    let child = command.spawn().map_err(|error| {
-        io::Error::other(format!(
-            "cannot run {}: {error}",
-            command.get_program().display()
-        ))
-    })?;
+    let child = command
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot run {}: {error}", command.get_program().display())))?;
     Ok(child.id() as i32)
 }
 

@@ -23,11 +23,7 @@ pub struct Spec {
 
 impl Spec {
     pub fn new(name: &str, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        Self {
-            name: name.into(),
-            command: words(command),
-            ..Self::default()
-        }
+        Self { name: name.into(), command: words(command), ..Self::default() }
     }
 
     /// Runs `bash -c SCRIPT`.
@@ -96,7 +92,5 @@ impl Spec {
 
 pub(super) fn words(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<String> {
     let words = command.into_iter();
-    words
-        .map(|word| word.as_ref().to_string_lossy().into())
-        .collect()
+    words.map(|word| word.as_ref().to_string_lossy().into()).collect()
 }

@@ -60,9 +60,7 @@ impl Arguments {
     pub fn required(&self, name: &str) -> Result<&str, String> {
         self.value(name).ok_or_else(|| {
             if self.flag("unattended") {
-                format!(
-                    "Invalid configuration provided for {name}. Terminating unattended configuration."
-                )
+                format!("Invalid configuration provided for {name}. Terminating unattended configuration.")
             } else {
                 "Cannot read keys when either application does not have a console or when console \
                  input has been redirected. Try Console.Read."

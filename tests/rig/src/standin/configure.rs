@@ -17,11 +17,9 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
     signals::while_configuring(host);
     host.say("\n| Self-hosted runner registration |");
     if registration::is_configured(&host.root) {
-        return Err(
-            "Cannot configure the runner because it is already configured. To reconfigure \
+        return Err("Cannot configure the runner because it is already configured. To reconfigure \
                     the runner, run 'config.cmd remove' or './config.sh remove' first."
-                .into(),
-        );
+            .into());
     }
     host.say("\n# Authentication\n");
     let api = Api::new(host, arguments.required("url")?, arguments, "registration")?;
@@ -32,11 +30,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         registration::save(&host.root.join(name), mode, fields).map_err(|error| error.to_string())
     };
     // The key is on disk before the server hears of the runner, and `.runner` comes last.
-    save(
-        ".credentials_rsaparams",
-        0o600,
-        &[("exponent", "AQAB".into())],
-    )?;
+    save(".credentials_rsaparams", 0o600, &[("exponent", "AQAB".into())])?;
     let group = api.find_group(&tenant, arguments.value("runnergroup"))?;
     let hostname = nix::unistd::gethostname().unwrap_or_default();
     let hostname = hostname.to_string_lossy();
@@ -63,11 +57,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         "authorizationUrl": added.authorization_url,
         "requireFipsCryptography": "True",
     });
-    save(
-        ".credentials",
-        0o644,
-        &[("scheme", "OAuth".into()), ("data", data)],
-    )?;
+    save(".credentials", 0o644, &[("scheme", "OAuth".into()), ("data", data)])?;
     host.say("\n# Runner settings\n");
     let only_if = |condition: bool| Value::from(condition.then_some(true));
     let settings = [
@@ -80,10 +70,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         ("ephemeral", only_if(arguments.flag("ephemeral"))),
         ("serverUrl", tenant.url.into()),
         ("gitHubUrl", arguments.value("url").into()),
-        (
-            "workFolder",
-            arguments.value("work").unwrap_or("_work").into(),
-        ),
+        ("workFolder", arguments.value("work").unwrap_or("_work").into()),
         ("useV2Flow", true.into()),
         ("useRunnerAdminFlow", only_if(tenant.admin_flow)),
         ("serverUrlV2", added.broker_url),
@@ -130,20 +117,12 @@ fn remove_from_server(host: &Host, arguments: &Arguments, settings: &Fields) -> 
         let url = format!("{}/runners/{id}", api.scope);
         return api.call("DELETE", &url, &Value::Null).map(drop);
     }
-    let tenant = Tenant {
-        admin_flow: false,
-        ..api.tenant("remove")?
-    };
-    if api
-        .find_runner(&tenant, "0", &settings.get("agentName"))?
-        .is_none()
-    {
+    let tenant = Tenant { admin_flow: false, ..api.tenant("remove")? };
+    if api.find_runner(&tenant, "0", &settings.get("agentName"))?.is_none() {
         host.say("Does not exist. Skipping Removing runner from the server");
         return Ok(());
     }
-    tenant
-        .call("DELETE", &format!("/0/agents/{id}"), &Value::Null)
-        .map(drop)
+    tenant.call("DELETE", &format!("/0/agents/{id}"), &Value::Null).map(drop)
 }
 
 fn labels(arguments: &Arguments) -> Value {
@@ -181,12 +160,7 @@ struct Added {
 }
 
 impl<'a> Api<'a> {
-    fn new(
-        host: &'a Host,
-        url: &'a str,
-        arguments: &Arguments,
-        kind: &str,
-    ) -> Result<Self, String> {
+    fn new(host: &'a Host, url: &'a str, arguments: &Arguments, kind: &str) -> Result<Self, String> {
         let (authority, path) = split_url(url).ok_or("The stand-in takes only http:// URLs.")?;
         // The runner drops the port.
         let server = authority.split(':').next().unwrap_or_default();
@@ -197,13 +171,8 @@ impl<'a> Api<'a> {
             [org] if !org.is_empty() => format!("orgs/{org}"),
             _ => return Err(format!("'{url}' should point to an org or repository.")),
         };
-        let mut api = Self {
-            host,
-            site_url: url,
-            scope: format!("{root}/{scope}/actions"),
-            root,
-            authorization: String::new(),
-        };
+        let mut api =
+            Self { host, site_url: url, scope: format!("{root}/{scope}/actions"), root, authorization: String::new() };
         let token = match arguments.value("pat") {
             Some(pat) => {
                 api.authorization = format!("basic {}", STANDARD.encode(format!("github:{pat}")));
@@ -218,11 +187,7 @@ impl<'a> Api<'a> {
 
     fn tenant(&self, event: &str) -> Result<Tenant, String> {
         let url = format!("{}/actions/runner-registration", self.root);
-        let answer = self.call(
-            "POST",
-            &url,
-            &json!({"url": self.site_url, "runner_event": event}),
-        )?;
+        let answer = self.call("POST", &url, &json!({"url": self.site_url, "runner_event": event}))?;
         Ok(Tenant {
             url: text(&answer["url"]).into(),
             token: text(&answer["token"]).into(),
@@ -237,8 +202,7 @@ impl<'a> Api<'a> {
         } else {
             tenant.call("GET", "", &Value::Null)?["value"].take()
         };
-        let wanted =
-            |group: &&Value| name.is_none_or(|n| n.eq_ignore_ascii_case(text(&group["name"])));
+        let wanted = |group: &&Value| name.is_none_or(|n| n.eq_ignore_ascii_case(text(&group["name"])));
         items(&groups).iter().find(wanted).cloned().ok_or_else(|| {
             let name = name.unwrap_or_default();
             format!("Could not find any self-hosted runner group named \"{name}\".")

@@ -26,10 +26,7 @@ impl Dispatch {
     pub fn start(host: &'static Host, message: Value) -> Self {
         let job = Assignment { host, message };
         let id = job.id();
-        host.trace(
-            "JobDispatcher",
-            &format!("Job request 0 for plan {id} job {id} received."),
-        );
+        host.trace("JobDispatcher", &format!("Job request 0 for plan {id} job {id} received."));
         let set_state = move |state: &str| {
             let line = format!("Received job status event. JobState: {state}");
             host.trace("BrokerMessageListener", &line);
@@ -42,10 +39,7 @@ impl Dispatch {
             // Every failure here strands the job, with no `completed` line.
             match supervise(&job, &|| flag.load(SeqCst)) {
                 Ok(result) => {
-                    host.announce(&format!(
-                        "Job {} completed with result: {result:?}",
-                        job.name()
-                    ));
+                    host.announce(&format!("Job {} completed with result: {result:?}", job.name()));
                 }
                 Err(error) => host.trace("JobDispatcher", &error.to_string()),
             }
@@ -72,8 +66,7 @@ impl Dispatch {
 
 fn supervise(job: &Assignment, cancelled: Cancel) -> io::Result<Conclusion> {
     let (host, id) = (job.host, job.id());
-    job.call("renewjob", json!({}), cancelled)
-        .map_err(io::Error::other)?;
+    job.call("renewjob", json!({}), cancelled).map_err(io::Error::other)?;
     host.perf("JobRequestRenewed_0");
     host.perf("StartingWorkerProcess");
     let mut worker = start_worker(host)?;
@@ -89,30 +82,18 @@ fn supervise(job: &Assignment, cancelled: Cancel) -> io::Result<Conclusion> {
         if cancelled() {
             let line = format!("Send job cancellation message to worker for job {id}.");
             host.trace("JobDispatcher", &line);
-            write_line(
-                &channel,
-                if shutting_down() {
-                    worker::SHUT_DOWN
-                } else {
-                    worker::CANCEL
-                },
-            );
+            write_line(&channel, if shutting_down() { worker::SHUT_DOWN } else { worker::CANCEL });
             // From here on, a Worker that dies without reporting is not reported for.
             worker.wait()?;
             return Ok(Conclusion::Canceled);
         }
         thread::sleep(CANCEL_CHECK);
     };
-    host.trace(
-        "JobDispatcher",
-        &format!("Worker finished for job {id}. {status}"),
-    );
-    Ok(
-        Conclusion::from_exit_code(status.code()).unwrap_or_else(|| {
-            let _ = job.call("completejob", json!({"conclusion": "failed"}), NEVER);
-            Conclusion::Failed
-        }),
-    )
+    host.trace("JobDispatcher", &format!("Worker finished for job {id}. {status}"));
+    Ok(Conclusion::from_exit_code(status.code()).unwrap_or_else(|| {
+        let _ = job.call("completejob", json!({"conclusion": "failed"}), NEVER);
+        Conclusion::Failed
+    }))
 }
 
 /// The arguments name the descriptors of the channel.

@@ -43,22 +43,16 @@ pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
         _ => {}
     }
     let Some(settings) = Fields::settings(&host.root) else {
-        host.complain(
-            "An error occurred: Not configured. Run config.(sh/cmd) to configure the runner.",
-        );
+        host.complain("An error occurred: Not configured. Run config.(sh/cmd) to configure the runner.");
         return 1;
     };
     let credentials = Fields::credentials(&host.root);
-    let Some(credentials) =
-        credentials.filter(|_| host.root.join(".credentials_rsaparams").exists())
-    else {
+    let Some(credentials) = credentials.filter(|_| host.root.join(".credentials_rsaparams").exists()) else {
         host.complain("An error occurred: Credentials not stored. Must reconfigure.");
         return 2;
     };
     if let Err(error) = fs::create_dir_all(host.root.join(settings.get("workFolder"))) {
-        host.complain(&format!(
-            "Fail to create and validate runner's work directory: {error}"
-        ));
+        host.complain(&format!("Fail to create and validate runner's work directory: {error}"));
         return 1;
     }
     host.say("\n√ Connected to GitHub\n");
@@ -71,13 +65,8 @@ pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
     host.announce("Listening for Jobs");
 
     let ephemeral = settings.is_true("ephemeral");
-    let mut listener = Listener {
-        host,
-        launch,
-        session,
-        run_once: ephemeral || arguments.flag("once"),
-        dispatch: None,
-    };
+    let mut listener =
+        Listener { host, launch, session, run_once: ephemeral || arguments.flag("once"), dispatch: None };
     let end = listener.listen();
     listener.wind_up(end, ephemeral)
 }
@@ -92,9 +81,7 @@ impl Listener {
         if let Launch::SelfUpdateAfter(command) = &self.launch {
             match self.start_update(command) {
                 Ok(()) => return Err(End::Exit(if self.run_once { 4 } else { 3 })),
-                Err(error) => self
-                    .host
-                    .complain(&format!("Runner update failed: {error}")),
+                Err(error) => self.host.complain(&format!("Runner update failed: {error}")),
             }
         }
         while !shutting_down() {
@@ -130,21 +117,12 @@ impl Listener {
             }
         }
         let (host, id) = (self.host, text(&request["runner_request_id"]));
-        host.trace(
-            "BrokerMessageListener",
-            &format!("Acknowledging runner request '{id}'."),
-        );
+        host.trace("BrokerMessageListener", &format!("Acknowledging runner request '{id}'."));
         self.session.acknowledge();
         pause(BEFORE_ACQUIRING, &shutting_down);
         let url = format!("{}acquirejob", text(&request["run_service_url"]));
         let body = json!({"jobMessageId": id});
-        match call_run_service(
-            host,
-            &url,
-            &self.session.authorization,
-            &body,
-            &shutting_down,
-        ) {
+        match call_run_service(host, &url, &self.session.authorization, &body, &shutting_down) {
             Ok(job) => self.dispatch = Some(Dispatch::start(host, job)),
             Err(_) if shutting_down() => {}
             Err(reason) => host.trace("Runner", &format!("Skipping message Job. {reason}")),
@@ -154,9 +132,7 @@ impl Listener {
     fn wind_up(self, end: Result<(), End>, ephemeral: bool) -> i32 {
         let host = self.host;
         if matches!(end, Err(End::RunnerNotFound)) {
-            host.complain(
-                "The runner no longer exists on the server. Cleaning up local configuration.",
-            );
+            host.complain("The runner no longer exists on the server. Cleaning up local configuration.");
         }
         if let Some(dispatch) = self.dispatch {
             dispatch.cancel_and_wait();
@@ -184,19 +160,11 @@ impl Listener {
     /// The script outlives the Listener, and holds its stdout.
     fn start_update(&self, before_swap: &str) -> io::Result<()> {
         let host = self.host;
-        let minor = host
-            .version
-            .split('.')
-            .nth(1)
-            .and_then(|n| n.parse::<u32>().ok());
+        let minor = host.version.split('.').nth(1).and_then(|n| n.parse::<u32>().ok());
         let next = format!("2.{}.0", minor.unwrap_or_default() + 1);
         host.say("Runner update in progress, do not shutdown runner.");
         host.say(&format!("Downloading {next} runner"));
-        install_programs(
-            &env::current_exe()?,
-            &host.root.join(format!("bin.{next}")),
-            &next,
-        )?;
+        install_programs(&env::current_exe()?, &host.root.join(format!("bin.{next}")), &next)?;
         host.say("Waiting for current job finish running.");
         host.say("Generate and execute update script.");
         let script = host.root.join("_update.sh");

@@ -47,12 +47,8 @@ impl Fields {
 
     fn read(root: &Path, name: &str) -> Option<Self> {
         let migrated = fs::read_to_string(root.join(format!("{name}_migrated")));
-        let text = migrated
-            .or_else(|_| fs::read_to_string(root.join(name)))
-            .ok()?;
-        serde_json::from_str(text.trim_start_matches(BOM))
-            .ok()
-            .map(Self)
+        let text = migrated.or_else(|_| fs::read_to_string(root.join(name))).ok()?;
+        serde_json::from_str(text.trim_start_matches(BOM)).ok().map(Self)
     }
 }
 
@@ -74,15 +70,11 @@ pub fn save(path: &Path, mode: u32, fields: &[(&str, Value)]) -> io::Result<()> 
 pub fn unpack_jit_config(root: &Path, config: &str) -> io::Result<()> {
     let decode = |text: &str| STANDARD.decode(text).map_err(io::Error::other);
     let files: serde_json::Map<_, _> = serde_json::from_slice(&decode(config)?)?;
-    (files.iter())
-        .try_for_each(|(name, content)| fs::write(root.join(name), decode(text(content))?))
+    (files.iter()).try_for_each(|(name, content)| fs::write(root.join(name), decode(text(content))?))
 }
 
 pub fn delete_files(host: &Host) {
-    let groups = [
-        (".credentials", &["", "_migrated", "_rsaparams"][..]),
-        (".runner", &["", "_migrated"][..]),
-    ];
+    let groups = [(".credentials", &["", "_migrated", "_rsaparams"][..]), (".runner", &["", "_migrated"][..])];
     for (name, suffixes) in groups {
         let path = |suffix| host.root.join(format!("{name}{suffix}"));
         // A key with no credentials beside it is left where it is.

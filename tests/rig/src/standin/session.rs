@@ -31,11 +31,7 @@ pub struct Session {
 
 impl Session {
     /// An `Err` is the exit code.
-    pub fn create(
-        host: &'static Host,
-        settings: &Fields,
-        credentials: &Fields,
-    ) -> Result<Self, i32> {
+    pub fn create(host: &'static Host, settings: &Fields, credentials: &Fields) -> Result<Self, i32> {
         let mut session = Self {
             host,
             broker: settings.get("serverUrlV2"),
@@ -64,9 +60,7 @@ impl Session {
                     host.complain("A session for this runner already exists.");
                     conflicts += 1;
                     if conflicts == TRIES_ON_CONFLICT {
-                        host.complain(
-                            "Stop retry on SessionConflictException after retried for 240 seconds.",
-                        );
+                        host.complain("Stop retry on SessionConflictException after retried for 240 seconds.");
                         host.complain("Failed to create session. Error: Conflict");
                         return Err(5);
                     }
@@ -135,9 +129,7 @@ impl Session {
     /// Best effort.
     pub fn acknowledge(&self) {
         let limit = Instant::now() + Duration::from_secs(5);
-        let _ = self.call("POST", "acknowledge", &|| {
-            shutting_down() || Instant::now() > limit
-        });
+        let _ = self.call("POST", "acknowledge", &|| shutting_down() || Instant::now() > limit);
     }
 
     pub fn delete(&self) -> Result<(), String> {
@@ -145,10 +137,7 @@ impl Session {
         let limit = Instant::now() + Duration::from_secs(30);
         match self.call("DELETE", "session", &|| Instant::now() > limit) {
             Ok(response) if response.is_success() => Ok(()),
-            other => Err(format!(
-                "Failed to delete broker session: {}",
-                describe(&other)
-            )),
+            other => Err(format!("Failed to delete broker session: {}", describe(&other))),
         }
     }
 
@@ -158,10 +147,7 @@ impl Session {
     }
 
     fn complain_of_connection(&self, problem: &str) {
-        self.host.complain(&format!(
-            "{}: Runner connect error: {problem}. Retrying until reconnected.",
-            timestamp()
-        ));
+        self.host.complain(&format!("{}: Runner connect error: {problem}. Retrying until reconnected.", timestamp()));
     }
 }
 
@@ -182,8 +168,7 @@ pub fn call_run_service(
             if response.is_success() {
                 return Ok(body);
             }
-            if body["source"] == "actions-run-service" && [404, 409, 422].contains(&response.status)
-            {
+            if body["source"] == "actions-run-service" && [404, 409, 422].contains(&response.status) {
                 return Err(text(&body["errorMessage"]).into());
             }
         }

@@ -22,11 +22,7 @@ pub fn shutting_down() -> bool {
 }
 
 pub fn exit(code: i32) -> ! {
-    process::exit(if GOT_SIGTERM.load(SeqCst) {
-        TERMINATED
-    } else {
-        code
-    })
+    process::exit(if GOT_SIGTERM.load(SeqCst) { TERMINATED } else { code })
 }
 
 pub fn die_of(fatal: Signal) -> ! {

@@ -69,11 +69,7 @@ pub fn run(
     let code = shell.wait().map_or(1, shell_code);
     output.wait_until(Instant::now() + PIPE_WAIT, |output| output.closed);
     let printed = String::from_utf8_lossy(&output.lock().bytes).into();
-    let ending = if was_cancelled {
-        Ending::Cancelled
-    } else {
-        Ending::Exited(code)
-    };
+    let ending = if was_cancelled { Ending::Cancelled } else { Ending::Exited(code) };
     (ending, printed)
 }
 

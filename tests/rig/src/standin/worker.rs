@@ -93,8 +93,7 @@ impl Assignment {
 
     fn upload_log(&self, log: &str) -> io::Result<()> {
         let results = self.variable("system.github.results_endpoint");
-        let url =
-            format!("{results}twirp/results.services.receiver.Receiver/GetStepLogsSignedBlobURL");
+        let url = format!("{results}twirp/results.services.receiver.Receiver/GetStepLogsSignedBlobURL");
         let body = json!({"workflow_job_run_backend_id": self.id()}).to_string();
         let place = send("POST", &url, "none", &body, NEVER)?.json();
         send("PUT", text(&place["logs_url"]), "none", log, NEVER).map(drop)
@@ -119,9 +118,8 @@ pub fn run() -> i32 {
         return 1;
     };
     let job = Assignment { host, message };
-    let masked = format!("{:#}", job.message)
-        .replace(job.token(), "***")
-        .replace(job.variable("system.github.token"), "***");
+    let masked =
+        format!("{:#}", job.message).replace(job.token(), "***").replace(job.variable("system.github.token"), "***");
     host.trace("Worker", &format!("Job message:\n {masked}"));
     watch_for_stop(host);
 
@@ -132,10 +130,7 @@ pub fn run() -> i32 {
             (Conclusion::Failed, Vec::new())
         }
     };
-    host.trace(
-        "JobRunner",
-        &format!("Job result after all job steps finish: {result:?}"),
-    );
+    host.trace("JobRunner", &format!("Job result after all job steps finish: {result:?}"));
     let report = json!({"conclusion": result.on_the_wire(), "stepResults": steps});
     let _ = job.call("completejob", report, NEVER);
     host.trace("Worker", "Job completed.");
@@ -153,11 +148,7 @@ fn watch_for_stop(host: &'static Host) {
         if let Some(Ok(line)) = io::stdin().lock().lines().next() {
             thread::sleep(CHANNEL_LAG);
             host.trace("Worker", "Cancellation/Shutdown message received.");
-            notice(if line == SHUT_DOWN {
-                Stop::Shutdown
-            } else {
-                Stop::Cancel
-            });
+            notice(if line == SHUT_DOWN { Stop::Shutdown } else { Stop::Cancel });
         }
     });
     thread::spawn(move || {
@@ -191,13 +182,7 @@ fn run_job(job: &Assignment) -> io::Result<(Conclusion, Vec<Value>)> {
         .map(|(name, value)| (name.into(), value.into())),
     );
 
-    let mut progress = Progress {
-        job,
-        workspace,
-        environment,
-        result: Conclusion::Succeeded,
-        steps: Vec::new(),
-    };
+    let mut progress = Progress { job, workspace, environment, result: Conclusion::Succeeded, steps: Vec::new() };
     let planned = plan(job, temp)?;
     if STOP.get().is_some() {
         progress.record("Set up job", Conclusion::Canceled, None);
@@ -269,23 +254,15 @@ impl Progress<'_> {
             return self.record(&step.name, Conclusion::Skipped, None);
         }
         trace("Starting the step.");
-        let (ending, output) = step::run(
-            self.job.host,
-            &step.bash_arguments,
-            &self.workspace,
-            &self.environment,
-            &|| !self.allows(step),
-        );
+        let (ending, output) =
+            step::run(self.job.host, &step.bash_arguments, &self.workspace, &self.environment, &|| !self.allows(step));
         let (mut conclusion, error) = match ending {
             step::Ending::Exited(0) => (Conclusion::Succeeded, None),
             step::Ending::Exited(code) => {
                 let error = format!("Process completed with exit code {code}.");
                 (Conclusion::Failed, Some(error))
             }
-            step::Ending::Cancelled => (
-                Conclusion::Canceled,
-                Some("The operation was canceled.".into()),
-            ),
+            step::Ending::Cancelled => (Conclusion::Canceled, Some("The operation was canceled.".into())),
         };
         if conclusion == Conclusion::Failed && step.continue_on_error {
             conclusion = Conclusion::Succeeded;
@@ -296,9 +273,7 @@ impl Progress<'_> {
         }
         self.result = self.status();
         let stamped = |line| format!("{} {line}\n", precise_timestamp());
-        let _ = self
-            .job
-            .upload_log(&output.lines().map(stamped).collect::<String>());
+        let _ = self.job.upload_log(&output.lines().map(stamped).collect::<String>());
         self.record(&step.name, conclusion, error);
     }
 
@@ -325,7 +300,6 @@ impl Progress<'_> {
     fn record(&mut self, name: &str, conclusion: Conclusion, error: Option<String>) {
         let annotations = Vec::from_iter(error.map(|message| json!({"message": message})));
         let conclusion = conclusion.on_the_wire();
-        self.steps
-            .push(json!({"name": name, "conclusion": conclusion, "annotations": annotations}));
+        self.steps.push(json!({"name": name, "conclusion": conclusion, "annotations": annotations}));
     }
 }

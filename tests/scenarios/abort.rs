@@ -1,0 +1,89 @@
+//! A job that runs out of time is reported, and never as a success.
+
+use rig::{Job, Outcome, Signal, Step};
+
+use crate::scene::*;
+
+#[test]
+fn on_default_settings_a_step_that_ignores_signals_is_reported_before_sigkill() {
+    let scene = Scene::on_defaults();
+    let (runner, _step) = scene.busy_with(scene.token(), |wait| Job::new(JOB).run(format!("trap '' INT TERM; {wait}")));
+    let evicted = scene.pod.evict();
+
+    exits(&runner, 0);
+    let verdict = scene.github.verdict();
+    assert_eq!(verdict.outcome(JOB), Outcome::Failed);
+    assert!(verdict.job(JOB).reported_at.unwrap() - evicted >= std::time::Duration::from_secs(15));
+    assert_says(
+        &runner.log(),
+        &["terminationGracePeriodSeconds of at least 30", "still draining", "is out of time", "reported to GitHub"],
+    );
+}
+
+#[test]
+fn a_step_that_exits_0_on_sigint_does_not_turn_the_job_green() {
+    let scene = Scene::new();
+    let forgiving =
+        |wait| Job::new(JOB).step(Step::new("last", format!("trap 'exit 0' INT; {wait} || true")).continue_on_error());
+    let (runner, _step) = scene.busy_with(scene.token().env(TIMEOUT, "0"), forgiving);
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+}
+
+#[test]
+fn a_worker_that_hangs_is_killed_so_that_the_listener_reports() {
+    let scene = Scene::new();
+    let (runner, _step) = scene.busy(scene.token().env(TIMEOUT, "0"));
+    runner.process("Runner.Worker").signal(Signal::SIGSTOP);
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_says(&runner.log(), &["the Worker has not reported the job; killing it"]);
+}
+
+#[test]
+fn a_worker_that_is_born_after_the_deadline_is_reported() {
+    let scene = Scene::new();
+    let gate = scene.github.hold_answer("POST", "/renewjob");
+    let runner = scene.pod.start(scene.jit().env(TIMEOUT, "0"));
+    scene.github.queue(Job::new(JOB).run("sleep 600"));
+    gate.wait_until_held();
+    scene.drain(&runner);
+    gate.open();
+    exits(&runner, 0);
+    let outcome = scene.github.verdict().outcome(JOB);
+    assert!(matches!(outcome, Outcome::Failed | Outcome::Cancelled), "{outcome}");
+}
+
+#[test]
+fn a_worker_that_is_killed_in_a_drain_is_reported_before_the_listener_stops() {
+    let scene = Scene::new();
+    let (runner, _step) = scene.busy(scene.token());
+    scene.drain(&runner);
+    runner.process("Runner.Worker").signal(Signal::SIGKILL);
+    scene.ends_with(&runner, Outcome::Failed);
+}
+
+#[test]
+fn a_second_sigint_or_sigquit_aborts_now() {
+    for second in [Signal::SIGINT, Signal::SIGQUIT] {
+        let scene = Scene::new();
+        let (runner, _step) = scene.busy(scene.jit());
+        runner.signal(Signal::SIGINT);
+        runner.wait_for_log("draining");
+        runner.signal(second);
+        scene.ends_with(&runner, Outcome::Failed);
+    }
+}
+
+#[test]
+fn with_everything_hung_it_still_exits_before_sigkill() {
+    let scene = Scene::with_grace(8);
+    let (runner, _step) = scene.busy(scene.token());
+    for name in ["Runner.Worker", "Runner.Listener"] {
+        runner.process(name).signal(Signal::SIGSTOP);
+    }
+    scene.github.inject("*", "/", rig::Fault::silence());
+    scene.pod.evict();
+    exits(&runner, 0);
+    assert_says(&runner.log(), &["no sign that GitHub got its result", "is left behind"]);
+}

@@ -1,0 +1,174 @@
+//! What the scenarios share: a mock GitHub, a pod and a runner's home.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rig::{Container, Exit, GitHub, Job, Latch, Outcome, Pod, RunnerHome, Spec};
+use serde_json::Value;
+
+pub const SUPERVISOR: &str = "runner-supervisor";
+pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
+pub const TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
+pub const GRACE_PERIOD: &str = "RUNNER_TERMINATION_GRACE_PERIOD";
+pub const NAME: &str = "r1";
+pub const JOB: &str = "build";
+
+pub struct Scene {
+    pub pod: Pod,
+    pub github: GitHub,
+    pub home: RunnerHome,
+    pub grace: Option<Duration>,
+}
+
+impl Scene {
+    /// With a grace period longer than any wait of the rig's, so that sitting it out fails the test.
+    pub fn new() -> Self {
+        Self::with_grace(3600)
+    }
+
+    pub fn with_grace(seconds: u64) -> Self {
+        let grace = Duration::from_secs(seconds);
+        let scene = Self::on_defaults();
+        Self { pod: scene.pod.with_grace(grace), grace: Some(grace), ..scene }
+    }
+
+    /// Kubernetes' 30 s, and no setting that tells the supervisor.
+    pub fn on_defaults() -> Self {
+        let github = GitHub::start();
+        let pod = Pod::new(&github);
+        let home = RunnerHome::new(&pod);
+        Self { pod, github, home, grace: None }
+    }
+
+    pub fn container(&self, name: &str, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Spec {
+        Spec::new(name, command).env("RUNNER_STATE_DIR", self.pod.path("state"))
+    }
+
+    pub fn runner(&self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Spec {
+        let grace = self.grace.map_or(String::new(), |grace| grace.as_secs().to_string());
+        let spec = self.container("runner", command).env("RUNNER_HOME", self.home.path()).env(GRACE_PERIOD, grace);
+        // Where the rig has no namespaces, it cannot always leave root.
+        spec.env("RUNNER_LOG_LEVEL", "debug").env("RUNNER_ALLOW_RUNASROOT", "1")
+    }
+
+    /// As in an ARC scale set.
+    pub fn jit(&self) -> Spec {
+        self.runner([SUPERVISOR]).env(JIT, self.github.jit_config(NAME))
+    }
+
+    pub fn unregistered(&self) -> Spec {
+        self.runner([SUPERVISOR])
+            .env("GITHUB_URL", GitHub::URL)
+            .env("RUNNER_REPO", GitHub::REPO)
+            .env("RUNNER_NAME", NAME)
+    }
+
+    /// A persistent runner, as in legacy ARC.
+    pub fn token(&self) -> Spec {
+        self.unregistered().env("RUNNER_TOKEN", self.github.registration_token())
+    }
+
+    pub fn docker_socket(&self) -> PathBuf {
+        self.pod.path("docker.sock")
+    }
+
+    pub fn docker_step(&self) -> String {
+        format!("rig docker-ping {}", self.docker_socket().display())
+    }
+
+    pub fn dockerd(&self, prefix: &[&str]) -> Spec {
+        let socket = self.docker_socket();
+        self.container("docker", [prefix, &["rig", "dockerd", socket.to_str().unwrap()]].concat())
+    }
+
+    pub fn start_docker(&self, spec: Spec) -> Container {
+        let docker = self.pod.start(spec);
+        docker.wait_for_log("dockerd: listening");
+        docker
+    }
+
+    pub fn sidecar(&self) -> Container {
+        self.start_docker(self.dockerd(&[SUPERVISOR, "sidecar", "--"]))
+    }
+
+    pub fn idle(&self, spec: Spec) -> Container {
+        let runner = self.pod.start(spec);
+        runner.wait_for_log("is waiting for a job");
+        self.github.wait_until_listening();
+        runner
+    }
+
+    /// Returns once the job is in its first step, which lasts until the latch opens.
+    pub fn busy(&self, spec: Spec) -> (Container, Latch) {
+        self.busy_with(spec, |wait| Job::new(JOB).run(wait))
+    }
+
+    pub fn busy_with(&self, spec: Spec, job: impl FnOnce(String) -> Job) -> (Container, Latch) {
+        let runner = self.pod.start(spec);
+        let latch = self.github.latch("step");
+        self.github.queue(job(latch.command()));
+        latch.wait_until_held();
+        (runner, latch)
+    }
+
+    /// Evicts the pod, and returns once the supervisor has begun to drain.
+    pub fn drain(&self, runner: &Container) {
+        self.pod.evict();
+        runner.wait_for_log("draining");
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(self.pod.path("state/status.json")).unwrap_or_default())
+            .unwrap_or_default()
+    }
+
+    /// `status.json` is written a moment after the log line.
+    #[track_caller]
+    pub fn status_in(&self, runner: &Container, phase: &str) -> Value {
+        runner.wait_for_processes(&format!("phase {phase}"), |_| self.status()["phase"] == phase);
+        self.status()
+    }
+
+    /// The runner exits 0 by itself, with this outcome for the job, and leaves nothing behind.
+    #[track_caller]
+    pub fn ends_with(&self, runner: &Container, outcome: Outcome) -> Exit {
+        let exit = self.ends_clean(runner, 0);
+        assert_eq!(self.github.verdict().outcome(JOB), outcome);
+        exit
+    }
+
+    #[track_caller]
+    pub fn ends_clean(&self, runner: &Container, code: i32) -> Exit {
+        let exit = exits(runner, code);
+        assert_eq!(self.github.verdict().left_registered(), [""; 0]);
+        assert_eq!(self.home.registration_files(), [""; 0]);
+        exit
+    }
+}
+
+#[track_caller]
+pub fn exits(container: &Container, code: i32) -> Exit {
+    let exit = container.wait();
+    assert_eq!((exit.code, exit.killed_by_kubelet), (code, false), "of {}", container.name());
+    exit
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    parts.iter().fold(text, |rest, part| match rest.split_once(part) {
+        Some((_, rest)) => rest,
+        None => panic!("{part:?} is missing or out of order in:\n{text}"),
+    });
+}
+
+/// True, after saying so, if the calling test cannot run on this machine.
+pub fn skip_without_namespaces() -> bool {
+    use std::io::Write;
+    let skip = !rig::pod::namespaces_allowed();
+    if skip {
+        let test = std::thread::current();
+        let _ = writeln!(std::io::stderr(), "SKIPPED {}: this machine allows no namespaces", test.name().unwrap());
+    }
+    skip
+}
