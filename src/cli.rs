@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -39,6 +40,8 @@ pub enum Command {
     },
     /// A sidecar's preStop hook: wait until the runner has finished
     SidecarPrestop,
+    /// Copy this binary into DIR: for an init container, over unchanged images
+    Install { dir: PathBuf },
 }
 
 impl Cli {

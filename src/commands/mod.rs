@@ -1,5 +1,6 @@
 //! One file for each command: wiring only.
 
+mod install;
 mod prestop;
 mod run;
 mod sidecar;
@@ -28,6 +29,7 @@ pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
         Command::Run => as_init(|init| run::run(init, &places, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),
         Command::Prestop { within, no_wait } => as_client(|| prestop::run(&places, StopRequest { within }, !no_wait)),
+        Command::Install { dir } => as_client(|| install::run(&dir)),
         Command::SidecarPrestop => as_client(|| {
             wait_while_held(&places);
             EXIT_DONE

@@ -1,0 +1,29 @@
+//! `install`: for an init container that gives the binary to images that do not have it.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use tracing::{error, info};
+
+use crate::files;
+use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
+
+pub fn run(dir: &Path) -> u8 {
+    let target = dir.join(env!("CARGO_PKG_NAME"));
+    // By rename, so that it can replace a copy that is running, or itself.
+    let copy = |file: &mut File| io::copy(&mut File::open(std::env::current_exe()?)?, file).map(drop);
+    match fs::create_dir_all(dir).and_then(|()| files::replace_with(&target, 0o755, copy)) {
+        Ok(_) => {
+            info!("installed {}", target.display());
+            EXIT_DONE
+        }
+        Err(cause) => {
+            error!(
+                "cannot write {}: {cause}; name a directory that this user can write to, such as an emptyDir",
+                target.display()
+            );
+            EXIT_FAILED
+        }
+    }
+}
