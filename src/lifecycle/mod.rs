@@ -353,10 +353,11 @@ impl Lifecycle {
     /// None also when no attempt to register was confirmed: one may have gone through all the same.
     fn fate_without_a_call(&self, registration_gone: bool) -> Option<Fate> {
         let registration = self.registration?;
-        let reported = self.work.last_end().is_some_and(|(_, end)| end.reported);
+        let reported = self.work.last_end().map(|(_, end)| end.reported);
         match registration.owner {
-            _ if registration.ephemeral && reported => Some(Fate::Spent),
-            _ if registration_gone => Some(Fate::AlreadyGone),
+            _ if registration.ephemeral && reported == Some(true) => Some(Fate::Spent),
+            // An ephemeral Listener deletes its files even after a job that nobody reported.
+            _ if registration_gone && reported != Some(false) => Some(Fate::AlreadyGone),
             Owner::User => Some(Fate::Kept),
             Owner::Controller => Some(Fate::LeftToController),
             Owner::Supervisor => None,

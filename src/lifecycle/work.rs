@@ -7,7 +7,7 @@ use super::{Action, Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, T
 
 /// For the Listener to report the job of a Worker that died.
 const REPORT_PATIENCE: Duration = Duration::from_secs(30);
-/// For the Worker to notice its cancellation, where its log cannot tell.
+/// For the Worker to take its job, and to notice its cancellation, where its log cannot tell.
 const NOTICE_PATIENCE: Duration = Duration::from_secs(3);
 /// .NET loses a signal that arrives in its first milliseconds.
 const CANCEL_REPEAT: Duration = Duration::from_secs(1);
@@ -48,6 +48,7 @@ enum Worker {
 
 #[derive(Clone, Copy, Debug)]
 enum Abort {
+    AwaitingHandover,
     Cancelling { since: Time, repeat_at: Time },
     StepsInterrupted { since: Time },
     StepsKilled,
@@ -65,7 +66,11 @@ pub(super) enum Listener {
 
 impl Work {
     pub fn busy(&self) -> bool {
-        self.job.is_some() || self.message.as_ref().is_some_and(|message| !message.abandoned)
+        self.job.is_some() || self.message_pending()
+    }
+
+    fn message_pending(&self) -> bool {
+        self.message.as_ref().is_some_and(|message| !message.abandoned)
     }
 
     pub fn has_job(&self) -> bool {
@@ -114,11 +119,12 @@ impl Work {
         turn: &mut Turn,
     ) {
         self.await_pickup(deadlines, pickup_timeout, listener, turn);
+        let handing_over = self.message_pending();
         if let Some(job) = &mut self.job {
             match job.worker {
                 Worker::Alive(cancellation) => {
                     if let Some(deadlines) = deadlines {
-                        job.abort_when_due(cancellation, deadlines, listener, turn);
+                        job.abort_when_due(cancellation, handing_over, deadlines, listener, turn);
                     }
                 }
                 // A Listener that is interrupted now takes the job for cancelled and reports nothing.
@@ -172,7 +178,8 @@ impl Work {
     fn look_interval(&self) -> Option<Duration> {
         match &self.job {
             Some(
-                Job { abort: Some(Abort::Cancelling { .. }), .. } | Job { worker: Worker::DiedUnreported { .. }, .. },
+                Job { abort: Some(Abort::AwaitingHandover | Abort::Cancelling { .. }), .. }
+                | Job { worker: Worker::DiedUnreported { .. }, .. },
             ) => Some(LOOK_OFTEN),
             Some(_) => None,
             None => self.busy().then_some(LOOK_SELDOM),
@@ -192,6 +199,7 @@ impl Job {
     fn abort_when_due(
         &mut self,
         cancellation: Cancellation,
+        handing_over: bool,
         deadlines: Deadlines,
         listener: Listener,
         turn: &mut Turn,
@@ -201,7 +209,7 @@ impl Job {
         }
         let abort = self.abort.get_or_insert_with(|| {
             turn.report(Report::Aborting);
-            Abort::Cancelling { since: turn.now, repeat_at: turn.now }
+            Abort::AwaitingHandover
         });
         // With no Listener to report in its place, the Worker keeps all the time there is.
         if listener == Listener::Undisturbed && !matches!(abort, Abort::WorkerKilled) && turn.due(deadlines.worker) {
@@ -209,6 +217,12 @@ impl Job {
             turn.signal(Signal::KillWorker);
         }
         let share = (deadlines.worker - deadlines.job) / 3;
+        // The Listener reports nothing for a Worker that dies before it has been sent its job.
+        if matches!(abort, Abort::AwaitingHandover)
+            && (cancellation != Cancellation::Unknown || (!handing_over && turn.due(self.since + NOTICE_PATIENCE)))
+        {
+            *abort = Abort::Cancelling { since: turn.now, repeat_at: turn.now };
+        }
         match abort {
             Abort::Cancelling { since, repeat_at } => {
                 if listener != Listener::Interrupted && cancellation != Cancellation::Underway && turn.due(*repeat_at) {
@@ -232,7 +246,7 @@ impl Job {
                     turn.signal(Signal::KillSteps);
                 }
             }
-            Abort::StepsKilled | Abort::WorkerKilled => {}
+            Abort::AwaitingHandover | Abort::StepsKilled | Abort::WorkerKilled => {}
         }
     }
 }

@@ -67,7 +67,7 @@ pub struct WorkerTrace {
     /// It has sent the job's result.
     pub completed: bool,
     pub result: Option<String>,
-    speaks: bool,
+    has_job: bool,
     shutting_down: bool,
     step_cancelled: bool,
 }
@@ -75,7 +75,6 @@ pub struct WorkerTrace {
 impl WorkerTrace {
     pub fn log_line(&mut self, line: &str) {
         let Some((source, text)) = entry(line) else { return };
-        self.speaks = true;
         match source {
             "HostContext" if text.starts_with("Runner will be shutdown for") => self.shutting_down = true,
             // The job is marked failed just before this line. A cancel from GitHub writes it too.
@@ -88,7 +87,9 @@ impl WorkerTrace {
                 }
             }
             // A Worker that came and went between two looks has left its lines unread.
-            "Worker" if text.starts_with("Job message:") => (self.completed, self.result) = (false, None),
+            "Worker" if text.starts_with("Job message:") => {
+                (self.has_job, self.completed, self.result) = (true, false, None);
+            }
             "Worker" if text.starts_with("Job completed.") => self.completed = true,
             _ => {}
         }
@@ -97,7 +98,7 @@ impl WorkerTrace {
     pub fn cancellation(&self) -> Cancellation {
         if self.step_cancelled {
             Cancellation::Underway
-        } else if self.speaks && !self.shutting_down {
+        } else if self.has_job && !self.shutting_down {
             Cancellation::NotYet
         } else {
             Cancellation::Unknown
@@ -142,6 +143,7 @@ mod tests {
     fn an_earlier_cancel_from_github_is_not_ours() {
         let mut trace = WorkerTrace::default();
         assert_eq!(trace.cancellation(), Cancellation::Unknown);
+        trace.log_line("[2026-12-25 05:01:04Z INFO Worker] Job message:");
         trace.log_line("[2026-12-25 05:01:04Z INFO StepsRunner] Cancel current running step.");
         assert_eq!(trace.cancellation(), Cancellation::NotYet);
         trace.log_line("[2026-12-25 05:01:05Z INFO HostContext] Runner will be shutdown for UserCancelled");

@@ -39,6 +39,10 @@ impl Dispatch {
             // Every failure here strands the job, with no `completed` line.
             match supervise(&job, &|| flag.load(SeqCst)) {
                 Ok(result) => {
+                    host.trace(
+                        "JobDispatcher",
+                        &format!("finish job request for job {} with result: {result:?}", job.id()),
+                    );
                     host.announce(&format!("Job {} completed with result: {result:?}", job.name()));
                 }
                 Err(error) => host.trace("JobDispatcher", &error.to_string()),
@@ -72,6 +76,11 @@ fn supervise(job: &Assignment, cancelled: Cancel) -> io::Result<Conclusion> {
     let mut worker = start_worker(host)?;
     let channel = worker.stdin.take().expect("a piped stdin");
     host.perf(&format!("RunnerSendingJobToWorker_{id}"));
+    // A Worker that dies before it has been sent its job is not reported for.
+    thread::sleep(worker::NEWBORN);
+    if worker.try_wait()?.is_some() {
+        return Err(io::Error::other("Broken pipe"));
+    }
     write_line(&channel, &job.message.to_string());
     host.perf("SentJobToWorker_0");
 

@@ -93,21 +93,25 @@ impl Listener {
             let dispatch = self.dispatch.as_ref().filter(|_| busy);
             let cancelled = || shutting_down() || dispatch.is_some_and(|job| !job.is_running());
             if let Some(message) = self.session.next_message(busy, &cancelled)? {
-                self.receive(&message);
+                self.receive(&message)?;
             }
         }
         Err(End::Exit(0))
     }
 
-    fn receive(&mut self, message: &Value) {
+    fn receive(&mut self, message: &Value) -> Result<(), End> {
         let kind = text(&message["messageType"]);
         self.host.perf(&format!("MessageReceived_{kind}"));
-        let body: Value = serde_json::from_str(text(&message["body"])).unwrap_or_default();
+        let body: Value = serde_json::from_str(text(&message["body"])).map_err(|error| {
+            self.host.complain(&format!("An error occurred: {error}"));
+            End::Exit(2)
+        })?;
         match (kind, &self.dispatch) {
             ("RunnerJobRequest", _) => self.take_job(&body),
             ("JobCancellation", Some(dispatch)) => dispatch.cancel(),
             _ => {}
         }
+        Ok(())
     }
 
     fn take_job(&mut self, request: &Value) {

@@ -22,7 +22,7 @@ pub const CANCEL: &str = "CancelRequest";
 pub const SHUT_DOWN: &str = "RunnerShutdown";
 
 /// Until the runtime is up, signals have their default action.
-const NEWBORN: Duration = Duration::from_millis(200);
+pub const NEWBORN: Duration = Duration::from_millis(200);
 /// The real one acts on the Listener's word 0.9 to 1.1 s after the Listener's signal.
 const CHANNEL_LAG: Duration = Duration::from_secs(1);
 
