@@ -4,17 +4,21 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::settings::{Value, variables};
 
 /// PID 1 for a GitHub Actions runner. When the pod is told to stop, it lets the job finish,
 /// deregisters the runner, then releases the sidecars.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// Wrap mode: the same drain in front of your own entrypoint. With no runner below it, a plain init
+    #[arg(value_name = "CMD", last = true)]
+    pub wrapped: Vec<OsString>,
 }
 
 #[derive(Subcommand)]
@@ -42,6 +46,31 @@ pub enum Command {
     SidecarPrestop,
     /// Copy this binary into DIR: for an init container, over unchanged images
     Install { dir: PathBuf },
+    /// Show the settings as understood, and the stop timeline. Starts nothing
+    Check {
+        /// Also try the credential against GitHub. Registers nothing
+        #[arg(long)]
+        online: bool,
+    },
+    /// List or remove runners that dead nodes left offline
+    Sweep(SweepOptions),
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true).multiple(true))]
+pub struct SweepOptions {
+    /// Only runners whose name starts with this; may be repeated, and any one is enough
+    #[arg(long, group = "which", value_parser = NonEmptyStringValueParser::new())]
+    pub prefix: Vec<String>,
+    /// Only runners with this label; may be repeated, and all are needed
+    #[arg(long, group = "which", value_parser = NonEmptyStringValueParser::new())]
+    pub label: Vec<String>,
+    /// Between the two looks. Make it longer than a pod takes from registering to listening
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = Duration::parse)]
+    pub interval: Duration,
+    /// Remove them. Without this they are only listed
+    #[arg(long)]
+    pub delete: bool,
 }
 
 impl Cli {

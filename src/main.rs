@@ -21,6 +21,7 @@ mod runner;
 mod settings;
 mod sidecar;
 mod supervisor;
+mod sweep;
 mod wait;
 
 use std::process::ExitCode;

@@ -50,7 +50,7 @@ impl Sidecar {
                         info!("asked to stop, and no runner holds the sidecar");
                         break;
                     }
-                    other => command.signal(other),
+                    other => _ = command.signal(other),
                 },
             }
         }

@@ -18,3 +18,19 @@ pub async fn until(mut done: impl FnMut() -> bool) {
         pause = (pause + Duration::from_millis(1)).min(Duration::from_millis(50));
     }
 }
+
+/// Asks a neighbour until it says yes or `limit` has passed, and then returns its last error.
+pub async fn until_ok<F: Future<Output = Result<(), String>>>(
+    limit: Option<Duration>,
+    ask: impl Fn() -> F,
+) -> Result<(), String> {
+    let start = tokio::time::Instant::now();
+    loop {
+        match ask().await {
+            Err(_) if limit.is_none_or(|limit| start.elapsed() < limit) => {
+                tokio::time::sleep(Duration::from_millis(100)).await
+            }
+            result => return result,
+        }
+    }
+}

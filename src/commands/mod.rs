@@ -1,23 +1,27 @@
 //! One file for each command: wiring only.
 
+mod check;
 mod install;
 mod prestop;
 mod run;
 mod sidecar;
+mod sweep;
+mod wrap;
 
 use std::io;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
-use tracing::error;
+use tracing::{error, warn};
 
 use crate::cli::{Cli, Command};
 use crate::handshake::{StopRequest, wait_while_held};
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 use crate::process::{self, Children, Signals};
 use crate::report::log;
-use crate::settings::{self, Environment};
+use crate::settings::{self, Environment, Reading};
 
 /// For a stalled reader of stderr to take the last lines.
 const LOG_PATIENCE: Duration = Duration::from_millis(100);
@@ -25,7 +29,17 @@ const LOG_PATIENCE: Duration = Duration::from_millis(100);
 pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
     log::start(settings::log_level(environment));
     let places = settings::state_places(environment);
+    // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.
+    if environment.has_api_credential()
+        && cli.wrapped.is_empty()
+        && !matches!(cli.command, Some(Command::Sidecar { .. }))
+    {
+        let _ = nix::sys::prctl::set_dumpable(false);
+    }
     let code = match cli.command.unwrap_or(Command::Run) {
+        Command::Run if !cli.wrapped.is_empty() => as_init(|init| wrap::run(init, &places, &cli.wrapped, environment)),
+        Command::Check { online } => as_init(|init| init.until_signalled(check::run(online, environment))),
+        Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
         Command::Run => as_init(|init| run::run(init, &places, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),
         Command::Prestop { within, no_wait } => as_client(|| prestop::run(&places, StopRequest { within }, !no_wait)),
@@ -43,6 +57,34 @@ pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
 struct Init {
     signals: Signals,
     children: Children,
+}
+
+impl Init {
+    /// As PID 1 of a Job's pod, a command gets no signal that it does not ask for.
+    async fn until_signalled(mut self, work: impl Future<Output = u8>) -> io::Result<u8> {
+        let signalled = async {
+            loop {
+                if let signal @ (libc::SIGTERM | libc::SIGINT | libc::SIGQUIT | libc::SIGHUP) =
+                    self.signals.next().await
+                {
+                    return 128 + signal as u8;
+                }
+            }
+        };
+        Ok(tokio::select! { code = work => code, code = signalled => code })
+    }
+}
+
+/// Logs what a reading has to say, and returns its settings.
+fn accept<T>(reading: Reading<T>) -> Option<T> {
+    reading.warnings.iter().for_each(|warning| warn!("{warning}"));
+    reading.problems.iter().for_each(|problem| error!("{problem}"));
+    reading.settings
+}
+
+/// `println!` panics when stdout is closed.
+fn print(text: &str) {
+    process::write_all(io::stdout().as_fd(), format!("{text}\n").as_bytes());
 }
 
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {

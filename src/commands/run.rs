@@ -1,18 +1,18 @@
 //! `run`: managed mode.
 
 use std::io;
-use std::rc::Rc;
 
 use tracing::{error, warn};
 
-use super::Init;
+use super::{Init, accept};
 use crate::handshake::{Control, Places, StateDir};
-use crate::lifecycle::{EXIT_BAD_SETUP, Phase};
-use crate::process::proc_is_ours;
+use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle, Phase};
+use crate::prepare::Surroundings;
+use crate::process::Tools;
 use crate::report::{Reporter, narrate_start};
 use crate::runner::Commands;
-use crate::settings::{Environment, Settings};
-use crate::supervisor::{Registrar, Runner, Supervisor};
+use crate::settings::{self, Environment, ManagedSettings};
+use crate::supervisor::{Managed, Registrar, Supervisor};
 
 pub(super) async fn run(init: Init, places: &Places, environment: &Environment) -> io::Result<u8> {
     // Before the settings are checked: a runner that fails on them must still release its sidecars.
@@ -27,32 +27,23 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
             (None, Control::none())
         }
     };
-    let mut reporter = Reporter::new();
-    let settings = match Settings::read(environment) {
-        Ok(settings) => settings,
-        Err(problems) => {
-            problems.iter().for_each(|problem| error!("{problem}"));
-            state_dir.inspect(|state_dir| reporter.publish(state_dir, Phase::Stopped, None));
-            return Ok(EXIT_BAD_SETUP);
-        }
+    let mut reporter = Reporter::new(false);
+    let Some(ManagedSettings { supervision, startup, source, access, runner_environment, run_arguments }) =
+        accept(settings::managed(environment))
+    else {
+        state_dir.inspect(|state_dir| reporter.publish(state_dir, Phase::Stopped, None));
+        settings::mesh(environment).quit().await;
+        return Ok(EXIT_BAD_SETUP);
     };
-    narrate_start(settings.policy.timing, settings.grace_period_known, state_dir.as_ref().map(StateDir::path));
-    settings.warnings.iter().for_each(|warning| warn!("{warning}"));
-    if !proc_is_ours() {
-        warn!(
-            "/proc does not show this PID namespace, so a running job cannot be seen and a stop will end it; mount a proc of its own"
-        );
-    }
-    let commands =
-        Commands { home: settings.home, environment: environment.without_secrets(), children: init.children };
-    let supervisor = Supervisor {
-        signals: init.signals,
-        state_dir,
-        control,
-        startup: settings.startup,
-        registrar: Rc::new(Registrar::new(settings.source, commands.clone())),
-        runner: Runner::new(commands, settings.perf_dir)?,
-        reporter,
-    };
-    Ok(supervisor.run(settings.policy).await)
+    narrate_start(supervision.policy.timing, supervision.grace_period_known, state_dir.as_ref().map(StateDir::path));
+
+    let home = supervision.home;
+    let perf_dir = supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf"));
+    let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
+    let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
+    let registrar = Registrar::new(source, access, commands.clone());
+    let workload = Managed::new(commands, run_arguments, perf_dir, Surroundings::new(startup, home, tools), registrar)?;
+    Ok(Supervisor { signals: init.signals, state_dir, control, workload, reporter }
+        .run(Lifecycle::managed(supervision.policy))
+        .await)
 }

@@ -1,5 +1,13 @@
-//! GitHub, as far as the supervisor itself deals with it.
+//! GitHub's REST API. Each call makes one attempt and classifies the answer; retrying is the caller's.
 
+mod answer;
+mod app;
+mod client;
+mod runners;
 mod target;
 
+pub use answer::ApiError;
+pub use app::{App, AppKey};
+pub use client::{Api, Credential, Route};
+pub use runners::ListedRunner;
 pub use target::{Scope, Target};

@@ -44,16 +44,57 @@ impl fmt::Display for Scope {
 pub struct Target {
     /// Scheme, host and port, with no slash after them.
     server: String,
+    /// The REST base, likewise.
+    pub api: String,
     pub scope: Scope,
 }
 
 impl Target {
-    pub fn new(url: Url, scope: Scope) -> Self {
+    pub fn new(url: &Url, scope: Scope) -> Self {
         // The runner would look for the API at api.www.github.com.
-        Self { server: url.origin().ascii_serialization().replace("://www.github.com", "://github.com"), scope }
+        let server = url.origin().ascii_serialization().replace("://www.github.com", "://github.com");
+        Self { api: format!("{server}/api/v3"), server, scope }
+    }
+
+    /// github.com and ghe.com have their API on a host of its own. GHES has it under a path.
+    pub fn with_usual_api(mut self) -> Self {
+        let host = self.server.split_once("://").map_or("", |(_, host)| host.split(':').next().unwrap_or(host));
+        if ["github.com", "github.localhost"].contains(&host)
+            || host.ends_with(".ghe.com")
+            || host.ends_with(".ghe.localhost")
+        {
+            self.api = self.server.replacen("://", "://api.", 1);
+        }
+        self
+    }
+
+    pub fn with_api(self, api: &Url) -> Self {
+        Self { api: api.origin().ascii_serialization() + api.path().trim_end_matches('/'), ..self }
+    }
+
+    /// GHES has no rate limits unless its administrator sets them.
+    pub fn is_self_hosted(&self) -> bool {
+        self.api.ends_with("/api/v3")
     }
 
     pub fn web_url(&self) -> String {
         format!("{}/{}", self.server, self.scope)
+    }
+
+    /// The scope's place in the API.
+    pub(super) fn path(&self) -> String {
+        match &self.scope {
+            Scope::Repository { .. } => format!("/repos/{}", self.scope),
+            Scope::Organisation(org) => format!("/orgs/{org}"),
+            Scope::Enterprise(_) => format!("/{}", self.scope),
+        }
+    }
+
+    pub(super) fn needed_permission(&self) -> &'static str {
+        match self.scope {
+            Scope::Repository { .. } => "write access to Administration, or the classic scope repo",
+            Scope::Organisation(_) => "write access to Self-hosted runners, or the classic scope admin:org",
+            Scope::Enterprise(_) => "the classic scope manage_runners:enterprise",
+        }
     }
 }

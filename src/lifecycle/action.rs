@@ -23,7 +23,7 @@ pub enum Action {
 pub enum Task {
     Prepare,
     Register,
-    /// SIGSTOP the Listener, wait until it stands still, and look.
+    /// SIGSTOP the Listener and any script above it, wait until it stands still, and look.
     Freeze,
     AwaitUpdate,
     Deregister,
@@ -39,6 +39,20 @@ pub enum Signal {
     KillSteps,
     /// The Worker first, then its steps.
     KillWorker,
+    /// In wrap mode: the signal of a request, passed on to the command.
+    Forward(Request),
+    /// In wrap mode: let the Listener's ancestors go on.
+    ThawScript(Farewell),
+}
+
+/// Whether the script gets SIGTERM before it goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Farewell {
+    None,
+    /// Only if it has a trap for it and is still registered. A script with no trap would die before
+    /// its own deregistration, and ARC's trap waits for ever for a `.runner` that is gone.
+    IfTrapped,
+    Always,
 }
 
 /// Something that an operator may want to know. Nothing depends on its delivery.
@@ -81,6 +95,8 @@ pub enum Report {
         delay: Duration,
     },
     RegistrationEnded(Fate),
+    /// The runner stops by its own decision. Nothing is about to kill the pod, so a job may take its time.
+    Retiring(Reason),
     OutOfTime,
 }
 
@@ -107,6 +123,9 @@ pub enum Reason {
     ListenerExited(ExitCause),
     PreparationFailed(String),
     RegistrationFailed(String),
+    DockerLost,
+    /// In wrap mode, with the status to exit with.
+    CommandExited(u8),
 }
 
 /// What became of the registration.
@@ -118,6 +137,7 @@ pub enum Fate {
     Spent,
     AlreadyGone,
     LeftToController,
+    LeftToScript,
     /// It was there at start.
     Kept,
     LeftBehind {
@@ -162,7 +182,8 @@ impl Reason {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Requested(_) | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
-            Self::PreparationFailed(_) => EXIT_FAILED,
+            Self::PreparationFailed(_) | Self::DockerLost => EXIT_FAILED,
+            Self::CommandExited(status) => *status,
             Self::RegistrationFailed(_) => EXIT_BAD_SETUP,
             Self::ListenerExited(cause) => match cause {
                 ExitCause::Finished | ExitCause::SessionConflict => EXIT_DONE,

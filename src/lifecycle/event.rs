@@ -16,6 +16,12 @@ pub enum Event {
     /// Ends `Task::Freeze`: what was seen while the Listener could not move.
     Frozen(Evidence),
     ListenerExited(ListenerExit),
+    /// In wrap mode, with the status that a shell would report.
+    CommandExited(u8),
+    /// The docker daemon that start-up waited for has gone, or is back.
+    Docker {
+        answers: bool,
+    },
     /// Ends `Task::AwaitUpdate`.
     UpdateFinished,
     /// Ends `Task::Deregister`.
@@ -85,6 +91,8 @@ pub enum Removal {
 /// What the pod itself shows of the runner's work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Evidence {
+    /// There is a Listener. In wrap mode this is the only news of its coming and going.
+    pub listener: bool,
     /// This launch of the Listener has a session.
     pub listening: bool,
     /// The number of a job message that has neither become a Worker nor been skipped.

@@ -6,11 +6,13 @@ pub(super) struct Turn {
     pub now: Time,
     pub actions: Vec<Action>,
     pub wake_at: Option<Time>,
+    /// Something was decided, so more may now be due.
+    pub changed: bool,
 }
 
 impl Turn {
     pub fn new(now: Time) -> Self {
-        Self { now, actions: Vec::new(), wake_at: None }
+        Self { now, actions: Vec::new(), wake_at: None, changed: false }
     }
 
     /// Whether `deadline` has come. If not, the lifecycle is woken when it does,
@@ -24,6 +26,7 @@ impl Turn {
 
     pub fn act(&mut self, action: Action) {
         self.actions.push(action);
+        self.changed = true;
     }
 
     pub fn signal(&mut self, signal: Signal) {

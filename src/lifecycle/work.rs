@@ -137,7 +137,13 @@ impl Work {
                 }
             }
         }
-        if self.look_interval().is_some_and(|interval| turn.due(self.last_look + interval)) {
+        if let Some(interval) = self.look_interval() {
+            self.look_every(interval, turn);
+        }
+    }
+
+    pub fn look_every(&mut self, interval: Duration, turn: &mut Turn) {
+        if turn.due(self.last_look + interval) {
             self.last_look = turn.now;
             turn.act(Action::Look);
         }

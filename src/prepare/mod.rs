@@ -1,43 +1,79 @@
-//! The steps before registration, in order. Dropping the future cancels them at any point.
+//! What is set up around the runner before it registers, and taken down after it.
+
+mod assets;
+mod docker;
+mod mesh;
+mod system;
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+pub use mesh::Mesh;
+use tokio::time::sleep;
 use tracing::{info, warn};
 
+use crate::process::Tools;
 use crate::report::human;
-use crate::settings::{DockerWait, Startup};
+use crate::runner::Home;
+use crate::settings::Startup;
 
-const ASK_AGAIN: Duration = Duration::from_millis(100);
+const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn run(startup: &Startup) -> Result<(), String> {
-    if !startup.delay.is_zero() {
-        info!("delaying the start by {}", human(startup.delay));
-        sleep(startup.delay).await;
-    }
-    match &startup.docker {
-        Some(wait) => await_docker(wait).await,
-        None => Ok(()),
-    }
+pub struct Surroundings {
+    startup: Startup,
+    home: Home,
+    tools: Tools,
+    docker: docker::Docker,
 }
 
-async fn await_docker(wait: &DockerWait) -> Result<(), String> {
-    info!("waiting for docker at {}", wait.address);
-    let start = Instant::now();
-    while let Err(cause) = wait.address.ping().await {
-        if let Some(limit) = wait.limit.filter(|&limit| start.elapsed() >= limit) {
-            let failure = format!(
-                "docker at {} did not answer in {} ({cause}); check the dind container's log and DOCKER_HOST",
-                wait.address,
-                human(limit)
-            );
-            if wait.required {
-                return Err(failure);
-            }
-            warn!("{failure}; going on without it");
-            break;
-        }
-        sleep(ASK_AGAIN).await;
+impl Surroundings {
+    pub fn new(startup: Startup, home: Home, tools: Tools) -> Self {
+        Self { startup, home, tools, docker: docker::Docker::new() }
     }
-    Ok(())
+
+    /// Dropping the future cancels it at any point.
+    pub async fn prepare(&self) -> Result<(), String> {
+        let Self { startup, home, tools, .. } = self;
+        if !startup.delay.is_zero() {
+            info!("delaying the start by {}", human(startup.delay));
+            sleep(startup.delay).await;
+        }
+        if startup.update_ca_certs {
+            system::update_ca_certs(tools).await;
+        }
+        if startup.assets.is_some() {
+            system::own(home, tools).await;
+        }
+        tokio::try_join!(
+            assets::fill(startup.assets.as_deref(), home),
+            self.docker.bring_up(startup, home, tools),
+            startup.mesh.await_ready()
+        )?;
+        self.tell_arc("Registering").await;
+        Ok(())
+    }
+
+    pub async fn registered(&self) {
+        self.tell_arc("Idle").await;
+    }
+
+    /// Whether docker now answers, each time that changes. Safe to cancel.
+    pub async fn docker_change(&self) -> bool {
+        self.docker.change().await
+    }
+
+    /// The caller bounds the wait.
+    pub async fn take_down(&self) {
+        tokio::join!(self.docker.stop(), self.startup.mesh.quit());
+    }
+
+    /// ARC's own script, which updates the Runner resource's phase.
+    async fn tell_arc(&self, phase: &str) {
+        if self.startup.status_hook
+            && let Err(cause) =
+                async { self.tools.run(self.tools.command("update-status")?.args([phase]), STATUS_PATIENCE).await }
+                    .await
+        {
+            warn!("cannot update the runner's status in ARC: {cause}");
+        }
+    }
 }

@@ -115,6 +115,12 @@ impl Children {
         pid > 0
     }
 
+    pub fn any_left(&self) -> bool {
+        use nix::sys::wait::{Id, WaitPidFlag, waitid};
+        waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)
+            != Err(nix::errno::Errno::ECHILD)
+    }
+
     pub fn spawn(&self, command: Command) -> io::Result<Child> {
         let Command { mut inner, foreground } = command;
         // SAFETY: between fork and exec the closure makes only system calls: no allocation, no lock.
@@ -194,16 +200,15 @@ impl Child {
         }
     }
 
-    pub fn signal(&self, signal: c_int) {
-        self.kill(self.pid, signal);
+    /// False if the kernel refused, as it does for a child that has become root.
+    pub fn signal(&self, signal: c_int) -> bool {
+        self.kill(self.pid, signal)
     }
 
-    fn kill(&self, target: i32, signal: c_int) {
-        // Until we have reaped it, the pid cannot be anyone else's.
-        if self.exit.status.get().is_none() {
-            // SAFETY: no memory is involved. nix's `kill` has no name for real-time signals.
-            unsafe { libc::kill(target, signal) };
-        }
+    fn kill(&self, target: i32, signal: c_int) -> bool {
+        // SAFETY: no memory is involved, and until we have reaped the child its pid cannot be
+        // anyone else's. nix's `kill` has no name for real-time signals.
+        self.exit.status.get().is_some() || unsafe { libc::kill(target, signal) } == 0
     }
 }
 

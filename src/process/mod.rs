@@ -6,6 +6,7 @@ mod children;
 mod environ;
 mod relay;
 mod signals;
+mod tools;
 mod tree;
 
 use std::os::fd::OwnedFd;
@@ -17,6 +18,7 @@ pub use children::{Captured, Child, Children, Command, exit_code};
 pub use environ::{use_plain_name_lookup, wipe_variables};
 pub use relay::{Relay, write_all};
 pub use signals::{Signals, hold_signals, release_signals};
+pub use tools::Tools;
 pub use tree::{Process, ProcessTable, proc_is_ours};
 
 /// Lets the runtime wait until `fd` can be read.

@@ -77,6 +77,25 @@ impl Process {
             .all(|stat| stat.dead() || matches!(stat.state, b'T' | b't'))
     }
 
+    /// Whether the signal is in a mask of `/proc/PID/status`: `SigIgn`, `SigCgt` or `SigBlk`.
+    pub fn has_in_mask(self, mask: &str, signal: Signal) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let bits = status
+            .lines()
+            .find_map(|line| u64::from_str_radix(line.strip_prefix(mask)?.trim_matches([':', '\t']), 16).ok());
+        bits.is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
+    }
+
+    pub fn arguments(self) -> Vec<String> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    /// None for another user's process, even to root in a container, which lacks CAP_SYS_PTRACE.
+    pub fn program(self) -> Option<std::path::PathBuf> {
+        fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+    }
+
     pub async fn exited(self) {
         // Checked after opening, since the pid may have been reused before.
         if let Some(pidfd) = self.pidfd().filter(|_| self.alive()) {
@@ -119,6 +138,27 @@ impl ProcessTable {
             .iter()
             .find(|(_, stat)| stat.parent == parent && stat.name == name.as_bytes())
             .map(|(process, _)| *process)
+    }
+
+    /// Those of that name below `root`, outermost first.
+    pub fn descendants_named(&self, root: Process, name: &str) -> Vec<Process> {
+        let named = |process: &Process| self.stat(process.pid).is_some_and(|(_, stat)| stat.name == name.as_bytes());
+        self.families(&[root]).into_iter().filter(named).collect()
+    }
+
+    /// From the outermost below us down to the parent of `process`.
+    pub fn ancestors(&self, process: Process) -> Vec<Process> {
+        let parent = |child: &Process| {
+            Some(self.stat(self.stat(child.pid)?.1.parent)?.0)
+                .filter(|parent| parent.pid != std::process::id().cast_signed())
+        };
+        let mut line: Vec<_> = std::iter::successors(parent(&process), parent).take(self.0.len()).collect();
+        line.reverse();
+        line
+    }
+
+    fn stat(&self, pid: i32) -> Option<&(Process, Stat)> {
+        self.0.iter().find(|(process, _)| process.pid == pid)
     }
 
     /// The roots that still live and all below them, each parent before its children.

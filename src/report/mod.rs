@@ -16,6 +16,7 @@ use crate::runner::Identity;
 pub struct Reporter {
     /// The wall-clock time of `Time::ZERO`.
     started: SystemTime,
+    wrapping: bool,
     runner: Option<Identity>,
     job: Option<JobInfo>,
     written: Option<Status>,
@@ -23,8 +24,8 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new() -> Self {
-        Self { started: SystemTime::now(), runner: None, job: None, written: None, status_failing: false }
+    pub fn new(wrapping: bool) -> Self {
+        Self { started: SystemTime::now(), wrapping, runner: None, job: None, written: None, status_failing: false }
     }
 
     pub fn set_runner(&mut self, runner: Option<Identity>) {
@@ -36,11 +37,21 @@ impl Reporter {
     }
 
     pub fn report(&mut self, report: &Report, now: Time) {
+        if self.quiet() {
+            return;
+        }
         narrate::narrate(report, &self.runner.clone().unwrap_or_default(), &self.job.clone().unwrap_or_default(), now);
     }
 
     pub fn ended(&self, ending: &Ending) {
-        narrate::narrate_ending(ending);
+        if !self.quiet() {
+            narrate::narrate_ending(ending);
+        }
+    }
+
+    /// As a plain init, with no runner below us, we have nothing to say.
+    fn quiet(&self) -> bool {
+        self.wrapping && self.runner.is_none()
     }
 
     /// Replaces `status.json` if it would change.

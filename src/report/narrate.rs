@@ -12,6 +12,11 @@ use crate::runner::Identity;
 pub fn narrate_start(timing: Timing, grace_period_known: bool, state_dir: Option<&Path>) {
     let state_dir = state_dir.map_or("none".into(), Path::to_string_lossy);
     info!("version {}, state dir {state_dir}", env!("CARGO_PKG_VERSION"));
+    if !crate::process::proc_is_ours() {
+        warn!(
+            "/proc does not show this PID namespace, so the runner cannot be watched or stopped cleanly; mount a proc of its own"
+        );
+    }
     let timeout = human(timing.timeout);
     match grace_period_known {
         true => info!("after a stop request a job gets {timeout}, of a grace period of {}", human(timing.grace_period)),
@@ -57,6 +62,7 @@ pub fn narrate(report: &Report, runner: &Identity, job: &JobInfo, now: Time) {
             warn!("cannot deregister {runner} yet: {cause}; trying again in {}", human(*delay))
         }
         Report::RegistrationEnded(fate) => narrate_fate(fate, runner),
+        Report::Retiring(reason) => info!("taking no more jobs: {reason}"),
         Report::OutOfTime => error!("the grace period is about to end; killing what is left"),
     }
 }
@@ -64,7 +70,8 @@ pub fn narrate(report: &Report, runner: &Identity, job: &JobInfo, now: Time) {
 pub fn narrate_signal(signal: Signal) {
     match signal {
         Signal::InterruptListener => debug!("interrupting the Listener"),
-        Signal::ThawListener => {}
+        Signal::ThawListener | Signal::ThawScript(_) => {}
+        Signal::Forward(request) => debug!("passing {request} on to the command"),
         Signal::KillListener => warn!("the Listener has not exited; killing it"),
         Signal::CancelWorker => debug!("asking the Worker to cancel the job"),
         Signal::InterruptSteps => info!("interrupting the running step"),
@@ -92,6 +99,7 @@ fn narrate_fate(fate: &Fate, runner: &Identity) {
         Fate::Spent => info!("{runner} has had its one job, so GitHub removes it"),
         Fate::AlreadyGone => info!("GitHub has already removed {runner}"),
         Fate::LeftToController => info!("{runner} came with no credential, so its controller must remove it"),
+        Fate::LeftToScript => debug!("deregistering {runner} is up to the command"),
         Fate::Kept => info!("{runner} was registered before the start, and stays registered"),
         Fate::LeftBehind { cause } => {
             error!("{runner} is left behind on GitHub: {cause}. Remove it under Settings, Actions, Runners")
@@ -151,6 +159,8 @@ impl fmt::Display for Reason {
                 write!(out, "the Listener {cause} too many times in a row")
             }
             Self::ListenerExited(cause) => write!(out, "the Listener {cause}"),
+            Self::DockerLost => write!(out, "docker no longer answers; check the dind container's log"),
+            Self::CommandExited(status) => write!(out, "the command exited with {status}"),
             Self::PreparationFailed(cause) => write!(out, "{cause}"),
             Self::RegistrationFailed(cause) => write!(out, "registration failed: {cause}"),
         }

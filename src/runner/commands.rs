@@ -22,6 +22,21 @@ pub struct Enrolment {
     pub disable_update: bool,
 }
 
+impl Enrolment {
+    /// With those that `configure` adds.
+    pub fn labels_with_defaults(&self) -> Vec<String> {
+        let architecture = match std::env::consts::ARCH {
+            "aarch64" => "ARM64",
+            "arm" => "ARM",
+            _ => "X64",
+        };
+        let defaults = ["self-hosted", "Linux", architecture];
+        let own =
+            self.labels.iter().filter(|label| !defaults.iter().any(|default| default.eq_ignore_ascii_case(label)));
+        defaults.map(String::from).into_iter().chain(own.cloned()).collect()
+    }
+}
+
 /// Why `configure` or `remove` failed, in the runner's own words. It exits 1 for every cause.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -69,7 +84,14 @@ impl Commands {
     }
 
     fn listener(&self, verb: &str) -> Command {
-        Command::new(self.home.listener(), &self.environment).args([verb]).dir(self.home.path())
+        let script = |name| Command::new(self.home.path().join(name), &self.environment);
+        let command = match verb {
+            _ if !self.home.is_scripted() => Command::new(self.home.listener(), &self.environment).args([verb]),
+            "run" => script("run.sh"),
+            "configure" => script("config.sh"),
+            _ => script("config.sh").args([verb]),
+        };
+        command.dir(self.home.path())
     }
 
     /// Every user can read a command line, so the token goes in the environment.

@@ -8,6 +8,7 @@ use super::{Home, Notice};
 use crate::lifecycle::{Evidence, WorkerState};
 use crate::process::{Process, ProcessTable};
 
+pub const LISTENER_NAME: &str = "Runner.Listener";
 const WORKER_NAME: &str = "Runner.Worker";
 
 /// Watches one launch of the Listener, and the Worker that may outlive it.
@@ -52,6 +53,17 @@ impl Observer {
         }
     }
 
+    /// For a Listener that someone else has started since `self` last looked.
+    pub fn follow(&self, home: &Home, listener: Process) -> Self {
+        Self {
+            perf: self.perf.clone(),
+            listener_log: Log::from_newest(home.diag(), "Runner_"),
+            worker_log: Log::from_newest(home.diag(), "Worker_"),
+            listener: Some(listener),
+            ..Self::new(home, Path::new(""), Some(self))
+        }
+    }
+
     pub fn launched(&mut self, listener: Option<Process>) {
         self.listener = listener;
     }
@@ -73,7 +85,7 @@ impl Observer {
     }
 
     pub fn job_name(&self) -> Option<&str> {
-        self.stdout.job_name.as_deref()
+        self.stdout.job_name.as_deref().or(self.listener_trace.job_name.as_deref())
     }
 
     pub fn job_result(&self) -> Option<&str> {
@@ -86,7 +98,7 @@ impl Observer {
 
     /// Whether the Listener has a session that its perf file does not show.
     pub fn perf_file_silent(&self) -> bool {
-        self.stdout.listening && !self.listener_trace.session
+        (self.stdout.listening || self.listener_trace.listening) && !self.listener_trace.session
     }
 
     pub fn heard(&mut self, notice: Notice) {
@@ -125,7 +137,8 @@ impl Observer {
         // The perf file goes silent when its disk is full. stdout then shows more jobs than it does.
         let announced = self.stdout.awaiting_worker && self.stdout.announcements > trace.messages;
         Evidence {
-            listening: trace.session || self.stdout.listening,
+            listener: self.listener.is_some(),
+            listening: trace.session || trace.listening || self.stdout.listening,
             message: (self.listener.is_some() && (trace.message_pending() || announced))
                 .then_some(trace.messages.max(self.stdout.announcements)),
             workers_started: self.workers_before + self.workers,
@@ -141,7 +154,12 @@ impl Observer {
 
     /// By parent too, since a job may run a runner of its own.
     fn find_worker(&mut self, parent: i32) {
-        self.worker = ProcessTable::read().child_named(parent, WORKER_NAME);
+        let table = ProcessTable::read();
+        // Below a `run.sh` the Listener is itself a descendant.
+        let listener = self
+            .listener
+            .and_then(|root| table.descendants_named(root, LISTENER_NAME).first().map(|listener| listener.pid()));
+        self.worker = table.child_named(listener.unwrap_or(parent), WORKER_NAME);
         if self.worker.is_some() {
             self.new_worker(self.workers + 1);
         }

@@ -26,6 +26,11 @@ impl Home {
         self.listener().is_file()
     }
 
+    /// A home with scripts and no `bin/Runner.Listener` is run through those scripts.
+    pub fn is_scripted(&self) -> bool {
+        !self.holds_runner() && self.0.join("run.sh").is_file()
+    }
+
     /// After a self-update `bin` is a link to another version, so this is never resolved ahead.
     pub fn listener(&self) -> PathBuf {
         self.0.join("bin/Runner.Listener")

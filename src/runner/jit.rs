@@ -25,6 +25,10 @@ pub enum JitError {
 }
 
 impl JitConfig {
+    pub fn identity(&self) -> super::Identity {
+        super::Identity::parse(self.files.get(".runner").map_or(&[], Vec::as_slice))
+    }
+
     pub fn parse(encoded: &str) -> Result<Self, JitError> {
         let map: BTreeMap<String, String> = serde_json::from_slice(&decode(encoded)?).map_err(|_| JitError::NotAMap)?;
         if map.keys().any(|name| name.contains(['/', '\0']) || matches!(name.as_str(), "" | "." | "..")) {

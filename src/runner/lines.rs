@@ -3,7 +3,7 @@
 /// Enough for every line that we look for. The rest of a line is skipped, however long.
 const KEPT: usize = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lines {
     partial: Vec<u8>,
 }

@@ -12,6 +12,7 @@ use crate::files;
 const MOST_AT_ONCE: u64 = 32 * 1024 * 1024;
 
 /// The files of one directory with one prefix. Their names hold the time, so they sort by age.
+#[derive(Clone)]
 pub struct Log {
     dir: PathBuf,
     prefix: &'static str,
@@ -23,6 +24,11 @@ pub struct Log {
 impl Log {
     pub fn from_start(dir: PathBuf, prefix: &'static str) -> Self {
         Self { dir, prefix, file: OsString::new(), offset: 0, lines: Lines::default() }
+    }
+
+    /// Skips all but the newest file.
+    pub fn from_newest(dir: PathBuf, prefix: &'static str) -> Self {
+        Self { offset: 0, ..Self::from_end(dir, prefix) }
     }
 
     /// Skips what is there already.

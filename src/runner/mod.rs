@@ -14,7 +14,7 @@ mod traces;
 
 pub use changes::Changes;
 pub use commands::{Commands, Enrolment, Refusal, exit_cause};
-pub use evidence::Observer;
+pub use evidence::{LISTENER_NAME, Observer};
 pub use home::Home;
 pub use identity::Identity;
 pub use jit::JitConfig;

@@ -17,7 +17,7 @@ pub fn watch_stdout(mut notify: impl FnMut(Notice)) -> impl FnMut(&[u8]) {
 
 /// `2026-12-25 04:53:45Z: Running job: build`. The official image repeats each line inside a trace
 /// line, along with workflow text, so only the start of a line counts.
-fn parse(line: &[u8]) -> Option<Notice> {
+pub(super) fn parse(line: &[u8]) -> Option<Notice> {
     let (date_and_time, rest) = line.split_at_checked(19)?;
     let text =
         rest.strip_prefix(b"Z: ").filter(|_| date_and_time.iter().all(|byte| b"0123456789-: ".contains(byte)))?;

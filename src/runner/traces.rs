@@ -2,6 +2,7 @@
 //! the runner, so a missing line must only ever make the supervisor wait, within its bounds.
 
 use super::logs::entry;
+use super::stdout::{self, Notice};
 use crate::lifecycle::Cancellation;
 
 /// One launch of the Listener.
@@ -9,6 +10,9 @@ use crate::lifecycle::Cancellation;
 pub struct ListenerTrace {
     /// The perf file shows the session, and so can be trusted.
     pub session: bool,
+    /// The log shows it.
+    pub listening: bool,
+    pub job_name: Option<String>,
     pub messages: u32,
     pub workers: u32,
     /// Jobs that the Listener is done with, having reported them if their Worker could not.
@@ -46,6 +50,14 @@ impl ListenerTrace {
         match source {
             "Runner" | "JobDispatcher" if DROPPED.iter().any(|start| text.starts_with(start)) => self.dropped += 1,
             "JobDispatcher" if text.starts_with("finish job request for job") => self.jobs_closed += 1,
+            // The log repeats stdout, which in wrap mode does not pass through us.
+            "Terminal" if text.starts_with("WRITE LINE: ") => {
+                match stdout::parse(&text.as_bytes()["WRITE LINE: ".len()..]) {
+                    Some(Notice::Listening) => self.listening = true,
+                    Some(Notice::Running { job }) => self.job_name = Some(job),
+                    Some(Notice::Completed) | None => {}
+                }
+            }
             "Terminal" if text.starts_with("WRITE ERROR") => {
                 self.registration_gone |= GONE.iter().any(|part| text.contains(part))
             }

@@ -16,7 +16,7 @@ impl Environment {
     /// `/proc/PID/environ`. Call it before the first thread starts.
     pub fn take() -> Self {
         let copy = Self(std::env::vars_os().collect());
-        process::wipe_variables(is_secret);
+        process::wipe_variables(|name| copy.is_secret(name));
         copy
     }
 
@@ -40,19 +40,30 @@ impl Environment {
 
     /// For the runner, and so for every job.
     pub fn without_secrets(&self) -> Vec<(OsString, OsString)> {
-        self.0
-            .iter()
-            .filter(|(name, _)| !is_secret(name.as_encoded_bytes()) && !names_secret_file(name.as_encoded_bytes()))
-            .cloned()
-            .collect()
+        let secret = |name: &[u8]| self.is_secret(name.strip_suffix(b"_FILE").unwrap_or(name));
+        self.0.iter().filter(|(name, _)| !secret(name.as_encoded_bytes())).cloned().collect()
     }
-}
 
-fn is_secret(name: &[u8]) -> bool {
-    variables::all().any(|variable| variable.secret && variable.name.as_bytes() == name)
-        || RUNNER_SECRETS.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
-}
+    /// Whether it has a secret that can do more than register one runner.
+    pub fn has_api_credential(&self) -> bool {
+        let names = [variables::GITHUB_PAT, variables::GITHUB_APP_PRIVATE_KEY, variables::GH_TOKEN]
+            .map(|variable| variable.name);
+        names
+            .into_iter()
+            .filter(|name| self.is_secret(name.as_bytes()))
+            .any(|name| self.has(name) || self.has(&format!("{name}_FILE")))
+    }
 
-fn names_secret_file(name: &[u8]) -> bool {
-    name.strip_suffix(b"_FILE").is_some_and(is_secret)
+    fn has(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| !value.is_empty())
+    }
+
+    fn is_secret(&self, name: &[u8]) -> bool {
+        // Outside the evryfs operator's pods, this one is for the `gh` command in jobs.
+        if name == variables::GH_TOKEN.name.as_bytes() {
+            return self.has(variables::GH_ORG.name);
+        }
+        variables::all().any(|variable| variable.secret && variable.name.as_bytes() == name)
+            || RUNNER_SECRETS.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
+    }
 }

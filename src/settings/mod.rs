@@ -1,8 +1,10 @@
 //! From the environment to typed, checked settings. Nothing else reads the environment.
 
+mod access;
 mod environment;
 mod reader;
 mod registration;
+mod runner_environment;
 mod secret;
 mod startup;
 mod target;
@@ -11,10 +13,13 @@ mod tests;
 mod values;
 pub mod variables;
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use access::Access;
 pub use environment::Environment;
 pub use reader::Problem;
 use reader::Reader;
@@ -26,49 +31,92 @@ use values::Limit;
 pub use values::Value;
 use variables::*;
 
+use crate::github::Api;
 use crate::handshake::Places;
 use crate::lifecycle::{Policy, Timing};
+use crate::prepare::Mesh;
 use crate::report::human;
 use crate::runner::Home;
 
 const DEFAULT_PICKUP_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// The settings of managed mode.
-pub struct Settings {
+/// The outcome of reading one command's settings.
+pub struct Reading<T> {
+    /// None if there are problems.
+    pub settings: Option<T>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    /// By variable: its value as understood, and where it came from.
+    pub understood: BTreeMap<&'static str, (String, String)>,
+}
+
+impl<T> Reading<T> {
+    fn of(environment: &Environment, read: impl FnOnce(&mut Reader) -> Option<T>) -> Self {
+        let mut reader = Reader::new(environment);
+        log_level_from(&mut reader);
+        let settings = read(&mut reader).filter(|_| reader.problems.is_empty());
+        Self { settings, problems: reader.problems, warnings: reader.warnings, understood: reader.understood }
+    }
+}
+
+/// What both modes need.
+pub struct Supervision {
     pub policy: Policy,
     /// Whether the grace period was given, rather than worked out.
     pub grace_period_known: bool,
     pub home: Home,
-    pub perf_dir: PathBuf,
-    pub startup: Startup,
-    pub source: Source,
-    pub warnings: Vec<String>,
+    pub perf_dir: Option<PathBuf>,
 }
 
-impl Settings {
-    pub fn read(environment: &Environment) -> Result<Self, Vec<Problem>> {
-        let mut reader = Reader::new(environment);
-        log_level_from(&mut reader);
-        state_places_from(&mut reader);
-        let policy = policy(&mut reader);
-        let home = startup::home(&mut reader);
-        let perf_dir =
-            reader.get(RUNNER_PERFLOG).map_or_else(|| home.diag().join("perf"), |dir: PathBuf| home.path().join(dir));
-        let startup = startup::read(&mut reader);
-        let source = registration::read(&mut reader, &home);
-        match source {
-            Some(source) if reader.problems.is_empty() => Ok(Self {
-                policy,
-                grace_period_known: reader.is_set(RUNNER_TERMINATION_GRACE_PERIOD),
-                home,
-                perf_dir,
-                startup,
-                source,
-                warnings: reader.warnings,
-            }),
-            _ => Err(reader.problems),
+pub struct ManagedSettings {
+    pub supervision: Supervision,
+    pub startup: Startup,
+    pub source: Source,
+    pub access: Access,
+    pub runner_environment: Vec<(OsString, OsString)>,
+    pub run_arguments: Vec<String>,
+}
+
+pub struct WrapSettings {
+    pub supervision: Supervision,
+    pub in_scale_set: bool,
+}
+
+pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
+    Reading::of(environment, |reader| {
+        let supervision = supervision(reader);
+        let startup = startup::read(reader, &supervision.home);
+        let (source, access) = registration::read(reader, &supervision.home)?;
+        let arguments: Option<String> = reader.is_set(GH_ORG).then(|| reader.get(RUNNER_ARGS)).flatten();
+        Some(ManagedSettings {
+            runner_environment: runner_environment::build(environment, startup.assets.is_some()),
+            run_arguments: arguments.unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
+            supervision,
+            startup,
+            source,
+            access,
+        })
+    })
+}
+
+/// Every other variable is the command's own business.
+pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
+    Reading::of(environment, |reader| {
+        Some(WrapSettings {
+            supervision: supervision(reader),
+            in_scale_set: reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some(),
+        })
+    })
+}
+
+pub fn sweep(environment: &Environment) -> Reading<Api> {
+    Reading::of(environment, |reader| {
+        let (credential, target) = (access::credential(reader), target::required(reader));
+        if credential.is_none() && reader.problems.is_empty() {
+            reader.problem("sweep needs GITHUB_PAT, or GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY");
         }
-    }
+        Access { token: None, credential, target, route: access::route(reader) }.api()
+    })
 }
 
 /// Needed before the other settings are checked, so a bad value gives the default here.
@@ -78,17 +126,28 @@ pub fn log_level(environment: &Environment) -> Level {
 
 /// Likewise: sidecars must be released even when the settings are bad.
 pub fn state_places(environment: &Environment) -> Places {
-    state_places_from(&mut Reader::new(environment))
+    let mut reader = Reader::new(environment);
+    reader
+        .get(RUNNER_STATE_DIR)
+        .map_or_else(|| Places::Usual { home: startup::home(&mut reader).path().to_owned() }, Places::Given)
+}
+
+/// Likewise.
+pub fn mesh(environment: &Environment) -> Mesh {
+    startup::mesh(&mut Reader::new(environment))
 }
 
 fn log_level_from(reader: &mut Reader) -> Level {
     reader.get(RUNNER_LOG_LEVEL).unwrap_or(Level::INFO)
 }
 
-fn state_places_from(reader: &mut Reader) -> Places {
-    match reader.get(RUNNER_STATE_DIR) {
-        Some(dir) => Places::Given(dir),
-        None => Places::Usual { home: startup::home(&mut reader.without_notes()).path().to_owned() },
+fn supervision(reader: &mut Reader) -> Supervision {
+    reader.get::<PathBuf>(RUNNER_STATE_DIR);
+    Supervision {
+        policy: policy(reader),
+        grace_period_known: reader.is_set(RUNNER_TERMINATION_GRACE_PERIOD),
+        home: startup::home(reader),
+        perf_dir: reader.get(RUNNER_PERFLOG).and_then(|dir: PathBuf| std::path::absolute(dir).ok()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads variables and collects every problem, so that one start names them all.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -11,6 +12,7 @@ use super::{Environment, Secret};
 
 /// A value is shown up to this many characters.
 const SHOWN: usize = 120;
+const ENVIRONMENT: &str = "environment";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Problem(String);
@@ -25,25 +27,43 @@ pub struct Reader<'a> {
     environment: &'a Environment,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+    /// Each variable that was read and is set: its value as understood, and where it came from.
+    pub understood: BTreeMap<&'static str, (String, String)>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        Self { environment, problems: Vec::new(), warnings: Vec::new() }
+        Self { environment, problems: Vec::new(), warnings: Vec::new(), understood: BTreeMap::new() }
     }
 
-    /// For reading again what has been, or will be, checked.
-    pub fn without_notes(&self) -> Self {
-        Self::new(self.environment)
+    /// For a variable of which any value means yes.
+    pub fn is_set(&mut self, variable: &Variable) -> bool {
+        let text = self.raw(variable.name);
+        if let Some(text) = text {
+            self.understood.entry(variable.name).or_insert_with(|| (without_password(text), ENVIRONMENT.into()));
+        }
+        text.is_some()
     }
 
-    pub fn is_set(&self, variable: &Variable) -> bool {
-        self.environment.get(variable.name).is_some_and(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+    /// Unchecked, and not noted: for variables that are not ours.
+    pub fn raw(&self, name: &str) -> Option<&'a str> {
+        self.environment.get(name)?.to_str().map(unquote).filter(|text| !text.is_empty())
+    }
+
+    /// Lower case wins, as in the runner.
+    pub fn either_case(&mut self, variable: &Variable) -> Option<&'a str> {
+        let (name, text) = [variable.name.to_lowercase(), variable.name.to_owned()]
+            .into_iter()
+            .find_map(|name| self.raw(&name).map(|text| (name, text)))?;
+        self.understood.insert(variable.name, (without_password(text), format!("{ENVIRONMENT}, {name}")));
+        Some(text)
     }
 
     pub fn get<T: Value>(&mut self, variable: &Variable) -> Option<T> {
         let text = self.text(variable.name)?;
-        T::parse(text).map_err(|accepted| self.reject(variable, accepted)).ok()
+        let value = T::parse(text).map_err(|accepted| self.reject(variable, accepted)).ok()?;
+        self.understood.insert(variable.name, (without_password(&value.show()), ENVIRONMENT.into()));
+        Some(value)
     }
 
     pub fn flag(&mut self, variable: &Variable) -> bool {
@@ -66,6 +86,11 @@ impl<'a> Reader<'a> {
                 return None;
             }
         };
+        let origin = match &secret {
+            Secret::Value(_) => ENVIRONMENT.into(),
+            Secret::File(path) => format!("file {}", path.display()),
+        };
+        self.understood.insert(variable.name, ("***".into(), origin));
         let parsed = secret.read().and_then(|value| parse(value.expose_secret()));
         parsed.map_err(|cause| self.problem(format!("{name}: {cause}"))).ok().map(|parsed| (secret, parsed))
     }
@@ -81,7 +106,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn problem(&mut self, text: impl Into<String>) {
-        self.problems.push(Problem(text.into()));
+        let problem = Problem(text.into());
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
     }
 
     fn text(&mut self, name: &str) -> Option<&'a str> {

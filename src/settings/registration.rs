@@ -1,69 +1,72 @@
 //! Where the runner's registration comes from.
 
+use url::Url;
+
 use super::reader::Reader;
 use super::values::Labels;
 use super::variables::*;
-use super::{Secret, target};
+use super::{Access, access, target};
 use crate::github::{Scope, Target};
 use crate::runner::{Enrolment, Home, JitConfig, RegistrationFiles};
 
 pub enum Source {
     Jit(JitConfig),
-    Register {
-        enrolment: Enrolment,
-        token: Secret,
-    },
+    Register(Enrolment),
     /// The home was registered before we started.
     Existing,
 }
 
 /// None only after a problem was noted.
-pub fn read(reader: &mut Reader, home: &Home) -> Option<Source> {
+pub fn read(reader: &mut Reader, home: &Home) -> Option<(Source, Access)> {
     let problems = reader.problems.len();
     let jit = reader.secret(ACTIONS_RUNNER_INPUT_JITCONFIG, |text| {
         JitConfig::parse(text)
             .map_err(|error| format!("{error}; expected the encoded_jit_config that GitHub returned, unchanged"))
     });
+    let mut access =
+        Access { token: None, credential: access::credential(reader), target: None, route: access::route(reader) };
     if let Some((_, config)) = jit {
-        return Some(Source::Jit(config));
+        if access.credential.is_some() {
+            let own = config.identity().url.and_then(|url| Url::parse(&url).ok());
+            access.target = target::read(reader, own);
+            if access.target.is_none() {
+                reader.warnings.push("the JIT config does not say where it belongs, so the runner cannot be deregistered; set RUNNER_ORG or RUNNER_REPO".into());
+            }
+        }
+        return Some((Source::Jit(config), access));
     }
-    let token = reader.secret(RUNNER_TOKEN, one_word);
+    access.token = access::registration_token(reader);
     if reader.problems.len() > problems {
         return None;
     }
-    let Some((token, ())) = token else {
+    if access.token.is_none() && access.credential.is_none() {
         if RegistrationFiles::of(home).identity().is_some() {
-            return Some(Source::Existing);
+            return Some((Source::Existing, access));
         }
         reader.problem(
-            "the runner is not registered and no credential is set; set RUNNER_TOKEN or ACTIONS_RUNNER_INPUT_JITCONFIG",
+            "the runner is not registered and no credential is set; set GITHUB_PAT, GITHUB_APP_ID with \
+             GITHUB_APP_PRIVATE_KEY, RUNNER_TOKEN or ACTIONS_RUNNER_INPUT_JITCONFIG",
         );
         return None;
-    };
-    let target = target::read(reader);
-    if target.is_none() && reader.problems.len() == problems {
-        reader.problem(
-            "nothing says where to register; set RUNNER_ORG, RUNNER_REPO (as owner/name) or RUNNER_ENTERPRISE",
-        );
     }
-    Some(Source::Register { enrolment: enrolment(reader, &target?), token })
-}
-
-fn one_word(token: &str) -> Result<(), String> {
-    if token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        Ok(())
-    } else {
-        Err("expected the token alone, on one line, with no spaces in it".into())
-    }
+    access.target = target::required(reader);
+    Some((Source::Register(enrolment(reader, access.target.as_ref()?)), access))
 }
 
 fn enrolment(reader: &mut Reader, target: &Target) -> Enrolment {
     let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-    let group = reader.get(RUNNER_GROUP).or_else(|| reader.get(RUNNER_GROUPS));
+    let group = reader
+        .get(RUNNER_GROUP)
+        .or_else(|| reader.get(RUNNER_GROUPS))
+        .or_else(|| reader.get(ACTIONS_RUNNER_INPUT_RUNNERGROUP));
     let enrolment = Enrolment {
         url: target.web_url(),
-        name: reader.get(RUNNER_NAME).unwrap_or_else(host_name),
-        labels: reader.get::<Labels>(RUNNER_LABELS).unwrap_or_default().0,
+        name: reader.get(RUNNER_NAME).or_else(|| reader.get(ACTIONS_RUNNER_INPUT_NAME)).unwrap_or_else(host_name),
+        labels: reader
+            .get::<Labels>(RUNNER_LABELS)
+            .or_else(|| reader.get(ACTIONS_RUNNER_INPUT_LABELS))
+            .unwrap_or_default()
+            .0,
         group: group.filter(|_| !matches!(target.scope, Scope::Repository { .. })),
         work_dir: reader.get(RUNNER_WORKDIR),
         ephemeral: reader.flag(RUNNER_EPHEMERAL) & !reader.flag(RUNNER_FEATURE_FLAG_ONCE),

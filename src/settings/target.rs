@@ -4,7 +4,7 @@ use url::Url;
 
 use super::reader::Reader;
 use super::values::Value;
-use super::variables::{GITHUB_URL, RUNNER_ENTERPRISE, RUNNER_ORG, RUNNER_REPO, Variable};
+use super::variables::*;
 use crate::github::{Scope, Target};
 
 impl Value for Url {
@@ -14,11 +14,45 @@ impl Value for Url {
             .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
             .ok_or_else(|| "expected an http or https URL".into())
     }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
 }
 
-/// None, with no problem noted, if no scope is given at all.
-pub fn read(reader: &mut Reader) -> Option<Target> {
-    let url = match reader.get::<Url>(GITHUB_URL) {
+/// None only after a problem was noted.
+pub fn required(reader: &mut Reader) -> Option<Target> {
+    let problems = reader.problems.len();
+    let target = read(reader, None);
+    if target.is_none() && reader.problems.len() == problems {
+        reader.problem(
+            "nothing says where the runner belongs; set RUNNER_ORG, RUNNER_REPO (as owner/name) or RUNNER_ENTERPRISE",
+        );
+    }
+    target
+}
+
+/// None, with no problem noted, if no scope is given at all. A URL that is `known` beats the variables.
+pub fn read(reader: &mut Reader, known: Option<Url>) -> Option<Target> {
+    let target = match known {
+        Some(url) => Target::new(&url, Scope::from_path(&segments(url.path()))?),
+        None => from_variables(reader)?,
+    };
+    Some(match reader.get::<Url>(GITHUB_API_URL) {
+        Some(api) => Target::with_api(target, &api),
+        None if reader.flag(GITHUB_ACTIONS_RUNNER_FORCE_GHES) => target,
+        None => target.with_usual_api(),
+    })
+}
+
+/// The evryfs image has used this variable for the site's address and, earlier, for the API's.
+fn evryfs_server(reader: &mut Reader) -> Option<Url> {
+    let url: Url = reader.is_set(GH_ORG).then(|| reader.get(GH_API_ENDPOINT))??;
+    Url::parse(&url.origin().ascii_serialization().replacen("://api.", "://", 1)).ok()
+}
+
+fn from_variables(reader: &mut Reader) -> Option<Target> {
+    let url = match reader.get::<Url>(GITHUB_URL).or_else(|| evryfs_server(reader)) {
         Some(url) if !url.username().is_empty() || url.password().is_some() => {
             reader.reject(GITHUB_URL, "expected a URL without a user or password");
             return None;
@@ -55,7 +89,7 @@ pub fn read(reader: &mut Reader) -> Option<Target> {
     if culprit.name == RUNNER_REPO.name && matches!(scope, Scope::Organisation(_)) {
         reader.warnings.push(format!("RUNNER_REPO has no owner, so {scope} is taken for an organisation, as ARC's scripts do; for a repository write owner/name"));
     }
-    Some(Target::new(url, scope))
+    Some(Target::new(&url, scope))
 }
 
 /// In the order of ARC's `startup.sh`.
@@ -74,7 +108,14 @@ fn scope_variables(reader: &mut Reader) -> Option<(&'static Variable, Vec<String
         (None, Some(repo), _) => Some((RUNNER_REPO, repo)),
         (None, None, Some(enterprise)) if enterprise.len() > 1 => Some((RUNNER_ENTERPRISE, enterprise)),
         (None, None, Some(enterprise)) => Some((RUNNER_ENTERPRISE, [vec!["enterprises".into()], enterprise].concat())),
-        (None, None, None) => None,
+        (None, None, None) => {
+            let org = segments(&reader.get::<String>(GH_ORG)?);
+            Some(match reader.get::<String>(GH_REPO).map(|repo| segments(&repo)) {
+                Some(repo) if repo.len() > 1 => (GH_REPO, repo),
+                Some(repo) => (GH_REPO, [org, repo].concat()),
+                None => (GH_ORG, org),
+            })
+        }
     }
 }
 

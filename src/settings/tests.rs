@@ -1,25 +1,24 @@
 use super::*;
 
 /// A home that holds a runner, and settings read with it.
-fn read(pairs: &[(&str, &str)]) -> Result<Settings, String> {
+fn read(pairs: &[(&str, &str)]) -> Reading<ManagedSettings> {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("bin")).unwrap();
     std::fs::write(home.path().join("bin/Runner.Listener"), "").unwrap();
     let base =
         [("RUNNER_HOME", home.path().to_str().unwrap()), ("RUNNER_ALLOW_RUNASROOT", "1"), ("RUNNER_TOKEN", "canary")];
-    Settings::read(&Environment::of(&[pairs, &base].concat()))
-        .map_err(|problems| problems.iter().map(|problem| format!("{problem}\n")).collect())
+    managed(&Environment::of(&[pairs, &base].concat()))
 }
 
 fn enrolment(pairs: &[(&str, &str)]) -> crate::runner::Enrolment {
-    match read(pairs).unwrap().source {
-        Source::Register { enrolment, .. } => enrolment,
+    match read(pairs).settings.unwrap().source {
+        Source::Register(enrolment) => enrolment,
         Source::Jit(_) | Source::Existing => panic!("nothing to register"),
     }
 }
 
 fn problems(pairs: &[(&str, &str)]) -> String {
-    read(pairs).err().unwrap()
+    read(pairs).problems.iter().map(|problem| format!("{problem}\n")).collect()
 }
 
 #[test]
@@ -91,9 +90,71 @@ fn every_problem_is_named_at_once_and_no_secret_is() {
 
 #[test]
 fn a_timeout_that_does_not_fit_is_cut_with_a_warning() {
-    let settings =
-        read(&[("RUNNER_ORG", "o"), ("RUNNER_GRACEFUL_STOP_TIMEOUT", "1h"), ("RUNNER_TERMINATION_GRACE_PERIOD", "60")])
-            .unwrap();
-    assert_eq!(settings.policy.timing.timeout, Duration::from_secs(45));
-    assert!(settings.warnings[0].ends_with("to 3615"), "{:?}", settings.warnings);
+    let reading =
+        read(&[("RUNNER_ORG", "o"), ("RUNNER_GRACEFUL_STOP_TIMEOUT", "1h"), ("RUNNER_TERMINATION_GRACE_PERIOD", "60")]);
+    assert_eq!(reading.settings.unwrap().supervision.policy.timing.timeout, Duration::from_secs(45));
+    assert!(reading.warnings[0].ends_with("to 3615"), "{:?}", reading.warnings);
+}
+
+#[test]
+fn the_api_is_where_each_kind_of_github_has_it() {
+    for (pairs, api) in [
+        (&[("GITHUB_URL", "")][..], "https://api.github.com"),
+        (&[("GITHUB_URL", "https://www.github.com/")], "https://api.github.com"),
+        (&[("GITHUB_URL", "https://acme.ghe.com")], "https://api.acme.ghe.com"),
+        (
+            &[("GITHUB_URL", "https://acme.ghe.com"), ("GITHUB_ACTIONS_RUNNER_FORCE_GHES", "1")],
+            "https://acme.ghe.com/api/v3",
+        ),
+        (&[("GITHUB_URL", "https://ghe.test:8443")], "https://ghe.test:8443/api/v3"),
+        (&[("GITHUB_API_URL", "https://api.test/v3/")], "https://api.test/v3"),
+    ] {
+        assert_eq!(read(&[pairs, &[("RUNNER_ORG", "o")]].concat()).settings.unwrap().access.target.unwrap().api, api);
+    }
+}
+
+#[test]
+fn the_evryfs_variables_count_only_with_gh_org() {
+    assert_eq!(
+        enrolment(&[("GH_ORG", "o"), ("GH_API_ENDPOINT", "https://api.github.com")]).url,
+        "https://github.com/o"
+    );
+    assert_eq!(
+        enrolment(&[("GH_ORG", "o"), ("GH_REPO", "r"), ("GH_API_ENDPOINT", "https://ghe.test/api/v3")]).url,
+        "https://ghe.test/o/r"
+    );
+    for (org, ours) in [("GH_ORG", true), ("RUNNER_ORG", false)] {
+        let settings = read(&[(org, "o"), ("GH_TOKEN", "t")]).settings.unwrap();
+        assert_eq!(settings.access.credential.is_some(), ours);
+        assert_eq!(settings.runner_environment.iter().any(|(name, _)| name == "GH_TOKEN"), !ours);
+    }
+}
+
+#[test]
+fn a_secret_in_the_wrong_place_or_shape_is_named() {
+    assert!(problems(&[("RUNNER_TOKEN", "ghp_canary")]).contains("put it in GITHUB_PAT"));
+    assert!(problems(&[("RUNNER_TOKEN_FILE", "/x")]).contains("both set"));
+    assert!(problems(&[("GITHUB_PAT_FILE", "/dev/zero")]).contains("not a regular file"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 40).unwrap();
+    assert!(problems(&[("GITHUB_PAT_FILE", file.path().to_str().unwrap())]).contains("larger than 1 MiB"));
+}
+
+/// `UPDATE_DOCS=1 cargo test` rewrites the page.
+#[test]
+fn the_reference_is_in_step_with_the_code() {
+    const MARK: &str = "<!-- The rest is generated from src/settings/variables.rs. -->\n";
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let mut expected = page.split_once(MARK).unwrap().0.to_owned() + MARK;
+    for section in SECTIONS {
+        expected += &format!("\n## {}\n\n| Variable | Default | Meaning |\n|---|---|---|\n", section.title);
+        for Variable { name, default, meaning, secret } in section.variables {
+            expected += &format!("| `{name}`{} | {default} | {meaning} |\n", if *secret { " (secret)" } else { "" });
+        }
+    }
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &expected).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(path).unwrap(), expected, "run with UPDATE_DOCS=1");
 }

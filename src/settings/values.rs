@@ -5,23 +5,35 @@ use std::time::Duration;
 
 use tracing::Level;
 
+use crate::docker::Address;
+
 /// Far beyond any job, and far below where adding times overflows.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub trait Value: Sized {
     /// `text` is trimmed and not empty.
     fn parse(text: &str) -> Result<Self, String>;
+    /// As understood, for `check`.
+    fn show(&self) -> String;
 }
 
 impl Value for String {
     fn parse(text: &str) -> Result<Self, String> {
         if text.contains(char::is_control) { Err("expected one line of text".into()) } else { Ok(text.to_owned()) }
     }
+
+    fn show(&self) -> String {
+        self.clone()
+    }
 }
 
 impl Value for PathBuf {
     fn parse(text: &str) -> Result<Self, String> {
         String::parse(text).map(Self::from)
+    }
+
+    fn show(&self) -> String {
+        self.display().to_string()
     }
 }
 
@@ -32,6 +44,10 @@ impl Value for bool {
             "false" | "no" | "off" | "0" => Ok(false),
             _ => Err("expected true or false".into()),
         }
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
     }
 }
 
@@ -45,6 +61,10 @@ impl Value for Duration {
             _ => Err("expected seconds, such as 600, or a duration, such as 90s or 1h30m, of at most a year".into()),
         }
     }
+
+    fn show(&self) -> String {
+        humantime::format_duration(*self).to_string()
+    }
 }
 
 /// A duration that `0` or `off` turns off.
@@ -57,6 +77,10 @@ impl Value for Limit {
             return Ok(Self(None));
         }
         Duration::parse(text).map(|duration| Self(Some(duration).filter(|duration| !duration.is_zero())))
+    }
+
+    fn show(&self) -> String {
+        self.0.map_or("off".into(), |limit| limit.show())
     }
 }
 
@@ -77,6 +101,10 @@ impl Value for Labels {
         }
         Ok(Self(labels))
     }
+
+    fn show(&self) -> String {
+        self.0.join(",")
+    }
 }
 
 impl Value for Level {
@@ -88,6 +116,30 @@ impl Value for Level {
             "error" => Ok(Self::ERROR),
             _ => Err("expected debug, info, warn or error".into()),
         }
+    }
+
+    fn show(&self) -> String {
+        self.as_str().to_lowercase()
+    }
+}
+
+impl Value for u64 {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| "expected a whole number in plain digits; in Helm values, quote it".into())
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Value for Address {
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::parse(text).ok_or_else(|| "expected unix:///path or tcp://host:port".into())
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every variable that is read. `--help` is made from this table.
+//! Every variable that is read. `--help` and `docs/settings.md` are made from this table.
 
 #[derive(Debug)]
 pub struct Variable {
@@ -35,6 +35,10 @@ variables! {
     "Credentials" {
         ACTIONS_RUNNER_INPUT_JITCONFIG("secret") = "", "A ready registration, as ARC scale sets give it. No other setting is needed";
         RUNNER_TOKEN("secret") = "", "A registration token. It expires after an hour, and cannot deregister after that";
+        GITHUB_PAT("secret") = "", "A personal access token, or any other token for the REST API. Tried before `RUNNER_TOKEN`";
+        GITHUB_APP_ID = "", "A GitHub App's id or client id. An App is used before a PAT";
+        GITHUB_APP_PRIVATE_KEY("secret") = "", "The App's key: PKCS#1 or PKCS#8 PEM, also with a literal `\\n` for each line end, or in base64";
+        GITHUB_APP_INSTALLATION_ID = "looked up", "The App's installation";
     }
     "Registration" {
         GITHUB_URL = "https://github.com", "The GitHub server. May include the organisation, repository or enterprise";
@@ -49,20 +53,55 @@ variables! {
         RUNNER_EPHEMERAL = "false", "Take one job, then exit";
         RUNNER_FEATURE_FLAG_ONCE = "false", "Cancels `RUNNER_EPHEMERAL`, as in ARC";
         DISABLE_RUNNER_UPDATE = "false", "Turn the runner's self-update off";
+        ACTIONS_RUNNER_INPUT_NAME = "", "The runner's own form of `RUNNER_NAME`, used if that is unset";
+        ACTIONS_RUNNER_INPUT_LABELS = "", "Likewise for `RUNNER_LABELS`";
+        ACTIONS_RUNNER_INPUT_RUNNERGROUP = "", "Likewise for `RUNNER_GROUP`";
+    }
+    "The evryfs operator" {
+        GH_ORG = "", "The organisation, or the repository's owner. The rest of this section is read only when it is set";
+        GH_REPO = "", "The repository's name";
+        GH_API_ENDPOINT = "https://github.com", "The GitHub server";
+        GH_TOKEN("secret") = "", "As `GITHUB_PAT`";
+        RUNNER_ARGS = "", "Further arguments for the Listener, such as `--once`";
+    }
+    "Reaching GitHub" {
+        GITHUB_API_URL = "derived from `GITHUB_URL`", "The base of the REST API";
+        GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name";
+        HTTPS_PROXY = "", "The proxy for https. For this and the next two, the lower-case name wins";
+        HTTP_PROXY = "", "The proxy for http";
+        NO_PROXY = "", "Hosts to reach directly, with their subdomains. Addresses and ranges are ignored, as by the runner";
+        SSL_CERT_FILE = "", "Certificates to trust besides the system's";
+        SSL_CERT_DIR = "", "Directories of such certificates";
+        RUNNER_UPDATE_CA_CERTS = "", "Any value runs `update-ca-certificates` or `update-ca-trust` at start, with `sudo`";
+        GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does";
     }
     "Start-up" {
-        RUNNER_HOME = "the first of `/runner`, `/home/runner`, `/actions-runner` and the working directory that holds a runner", "The runner's root directory";
+        RUNNER_HOME = "the first of `/runner`, `/home/runner`, `/actions-runner` and the working directory that holds a runner; else `/runner`", "The runner's root directory";
+        RUNNER_ASSETS_DIR = "/runnertmp", "If it holds a runner, that is copied into the home, as in legacy ARC";
         RUNNER_STATE_DIR = "the first usable of `/run/runner-supervisor`, `/tmp/runner-supervisor-UID` and `.supervisor` in the home", "Where the files for sidecars and hooks are. Set it in each container";
-        RUNNER_PERFLOG = "`_diag/perf` in the home", "Where the runner writes the file in which a job first shows";
+        RUNNER_PERFLOG = "`_diag/perf` in the home; in wrap mode `perf` in the state dir", "Where the runner writes the file in which a job first shows";
         RUNNER_ALLOW_RUNASROOT = "", "Any value lets the runner run as root";
         STARTUP_DELAY_IN_SECONDS = "0", "A pause before anything else";
+        RUNNER_STATUS_UPDATE_HOOK = "false", "Run ARC's `update-status` when registering and when idle";
+        RUNNER_READY_URL = "", "Wait until a GET of this http URL succeeds before registering: a mesh proxy's readiness";
+        RUNNER_READY_TIMEOUT = "120", "How long to wait for it before exit 1. 0 is for ever";
+        RUNNER_QUIT_URL = "", "POST to this http URL after deregistering: a mesh proxy's shutdown";
     }
     "Docker" {
         DOCKER_HOST = "unix:///var/run/docker.sock", "The daemon to wait for";
+        DOCKER_TLS_VERIFY = "", "Any value: reach a tcp daemon over TLS, and verify it";
+        DOCKER_TLS = "", "Any value: the same, without verifying it";
+        DOCKER_CERT_PATH = "`.docker` in `$HOME`", "Where `ca.pem`, `cert.pem` and `key.pem` are, or will be";
         DOCKER_ENABLED = "false", "Wait for docker before registering, and exit 1 if it does not come";
         WAIT_FOR_DOCKER_SECONDS = "120", "How long `DOCKER_ENABLED` waits. 0 is for ever";
         DISABLE_WAIT_FOR_DOCKER = "false", "Skip the wait of `DOCKER_ENABLED`";
         RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "Wait this long for docker, then go on without it, as `run.sh` does";
+        DOCKERD_IN_RUNNER = "false", "Run dockerd in this container, rootless if `$HOME/bin/dockerd-rootless.sh` exists, and wait for it";
+        MTU = "", "For that daemon: `mtu`";
+        DOCKER_REGISTRY_MIRROR = "", "For that daemon: the first of `registry-mirrors`";
+        DOCKER_INSECURE_REGISTRY = "", "For that daemon: the first of `insecure-registries`";
+        DOCKER_DEFAULT_ADDRESS_POOL_BASE = "", "For that daemon, with the next: `default-address-pools`";
+        DOCKER_DEFAULT_ADDRESS_POOL_SIZE = "", "The prefix length of each network in that pool";
     }
     "Reporting" {
         RUNNER_LOG_LEVEL = "info", "`debug`, `info`, `warn` or `error`";

@@ -96,6 +96,7 @@ fn stray_event() -> impl Strategy<Value = Event> {
             select(vec![Alive(NotYet), Alive(Underway), Alive(Unknown), Unreported, Reported]),
         )
             .prop_map(|(listening, message, workers_started, worker)| Evidence {
+                listener: listening || message.is_some() || workers_started > 0,
                 listening,
                 message,
                 workers_started,
@@ -110,6 +111,7 @@ fn stray_event() -> impl Strategy<Value = Event> {
         1 => request().prop_map(Event::StopRequested),
         1 => (exit_cause(), any::<bool>()).prop_map(|(cause, registration_gone)| Event::ListenerExited(ListenerExit { cause, registration_gone })),
         1 => Just(Event::UpdateFinished),
+        1 => any::<bool>().prop_map(|answers| Event::Docker { answers }),
         1 => proptest::result::maybe_ok(Just(Removal::Removed), setback()).prop_map(Event::Deregistered),
     ]
 }
@@ -143,7 +145,7 @@ proptest! {
 
     #[test]
     fn no_order_of_events_breaks_a_stop(policy in policy(), events in vec((0_u64..3000, stray_event()), 0..40)) {
-        let mut lifecycle = Lifecycle::new(policy);
+        let mut lifecycle = Lifecycle::managed(policy);
         let (mut now, mut requested, mut releases) = (Time::ZERO, false, 0);
         let mut step = |lifecycle: &mut Lifecycle, event: Event, now| {
             requested |= matches!(event, Event::StopRequested(_));
@@ -162,5 +164,30 @@ proptest! {
             step(&mut lifecycle, Event::Tick, wake);
         }
         prop_assert_eq!(releases, 1);
+    }
+
+    #[test]
+    fn a_wrapped_script_is_never_left_frozen(policy in policy(), events in vec((0_u64..3000, stray_event()), 0..40), status: u8) {
+        let mut lifecycle = Lifecycle::wrapped(policy, false);
+        let (mut now, mut frozen, mut releases) = (Time::ZERO, false, 0);
+        let mut step = |lifecycle: &mut Lifecycle, event: Event, now| {
+            for action in lifecycle.step(event, now) {
+                match action {
+                    Action::Start(Task::Freeze) => frozen = true,
+                    Action::Signal(Signal::ThawScript(_)) => frozen = false,
+                    Action::Release(_) => releases += 1,
+                    _ => {}
+                }
+            }
+        };
+        let end = [Event::StopRequested(Request::Terminate), Event::CommandExited(status)].map(|event| (0, event));
+        for (gap, event) in events.into_iter().chain(end) {
+            now += millis(gap);
+            step(&mut lifecycle, event, now);
+        }
+        while let Some(wake) = lifecycle.wake_at() {
+            step(&mut lifecycle, Event::Tick, wake);
+        }
+        prop_assert_eq!((releases, frozen), (1, false));
     }
 }

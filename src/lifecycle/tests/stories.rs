@@ -44,8 +44,8 @@ fn a_long_drain_sends_nothing_and_says_how_long_is_left() {
 
 #[test]
 fn an_idle_runner_needs_no_timer() {
-    let mut lifecycle = Lifecycle::new(Script::default().policy);
-    let listening = Evidence { listening: true, ..Evidence::default() };
+    let mut lifecycle = Lifecycle::managed(Script::default().policy);
+    let listening = Evidence { listener: true, listening: true, ..Evidence::default() };
     for event in [
         Event::Tick,
         Event::Prepared(Ok(())),
@@ -65,7 +65,7 @@ fn the_second_job_stays_queued() {
 
 #[test]
 fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
-    let mut lifecycle = Lifecycle::new(Script::default().policy);
+    let mut lifecycle = Lifecycle::managed(Script::default().policy);
     for event in [Event::Tick, Event::Prepared(Ok(())), Event::Registered(Ok(Script::default().registration))] {
         lifecycle.step(event, secs(1));
     }

@@ -142,7 +142,7 @@ pub struct World {
 impl World {
     pub fn play(script: Script) -> Self {
         let mut world = Self {
-            lifecycle: Lifecycle::new(script.policy),
+            lifecycle: Lifecycle::managed(script.policy),
             now: Time::ZERO,
             agenda: BTreeMap::new(),
             entries: 0,
@@ -317,6 +317,7 @@ impl World {
             }
             Move::Exit(cause) => {
                 (self.launch, self.message, self.evidence.message, self.evidence.listening) = (None, None, None, false);
+                self.evidence.listener = false;
                 self.show();
                 return self.send(Event::ListenerExited(ListenerExit { cause, registration_gone: false }));
             }
@@ -352,6 +353,7 @@ impl World {
                 assert!(!self.requested, "launched after a request");
                 assert!(self.launch.is_none() && self.worker.is_none(), "launched beside a live runner");
                 (self.launch, self.frozen, self.interrupted) = (Some(self.actions.len() as u32), None, false);
+                self.evidence.listener = true;
                 self.listener_will(secs(1), Move::Connect);
             }
             Action::Signal(signal) => self.signal(*signal),
@@ -434,6 +436,7 @@ impl World {
                 self.listener_will(millis(40), Move::Report(job));
                 self.after(millis(1), Happening::WorkerExitSeen);
             }
+            (Signal::Forward(_) | Signal::ThawScript(_), _) => unreachable!("there is no script"),
             (Signal::CancelWorker | Signal::InterruptSteps | Signal::KillSteps | Signal::KillWorker, _) => {}
         }
     }

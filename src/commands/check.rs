@@ -1,0 +1,84 @@
+//! `check`: a dry run of managed mode's settings.
+
+use super::print;
+use crate::github::{Api, Credential};
+use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, Request, Time, Timing};
+use crate::report::human;
+use crate::settings::{self, Access, Environment, ManagedSettings, Reading, Source, variables};
+
+pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
+    let Reading { settings, problems, warnings, understood } = settings::managed(environment);
+    print("Settings");
+    for variable in variables::all() {
+        match understood.get(variable.name) {
+            Some((value, origin)) => print(&format!("  {:<36} {value}  ({origin})", variable.name)),
+            None if variable.default.is_empty() || variable.default.len() > 40 => {}
+            None => print(&format!("  {:<36} {}  (default)", variable.name, variable.default.replace('`', ""))),
+        }
+    }
+    if let Some(settings) = &settings {
+        describe(settings);
+        timeline(settings.supervision.policy.timing);
+    }
+    print("");
+    warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
+    problems.iter().for_each(|problem| print(&format!("Problem: {problem}")));
+    let verdict = match settings {
+        None => return EXIT_BAD_SETUP,
+        Some(settings) if online => try_credentials(&settings.access).await,
+        Some(_) => Ok("The settings are usable. --online also tries the credential.".into()),
+    };
+    print(&verdict.clone().unwrap_or_else(|cause| format!("Problem: {cause}")));
+    if verdict.is_ok() { EXIT_DONE } else { EXIT_BAD_SETUP }
+}
+
+fn describe(ManagedSettings { supervision, startup, source, access, .. }: &ManagedSettings) {
+    let filled = startup.assets.as_ref().map_or(String::new(), |assets| format!(", filled from {}", assets.display()));
+    print(&format!("\nThe runner\n  home: {}{filled}", supervision.home.path().display()));
+    print(&match source {
+        Source::Jit(config) => format!("  registration: {}, from the JIT config", config.identity()),
+        Source::Existing => "  registration: the one in the home, which stays".into(),
+        Source::Register(new) => format!(
+            "  registration: {:?}, {}, at {}, with labels {}",
+            new.name,
+            if new.ephemeral { "ephemeral" } else { "persistent" },
+            new.url,
+            new.labels_with_defaults().join(",")
+        ),
+    });
+    print(&match (&access.credential, &access.target, &access.token) {
+        (Some(Credential::Pat(_)), Some(target), _) => format!("  deregistration: by PAT, at {}", target.api),
+        (Some(Credential::App(app)), Some(target), _) => {
+            format!("  deregistration: by App {}, at {}", app.id, target.api)
+        }
+        (_, _, Some(_)) => "  deregistration: by RUNNER_TOKEN, which fails once that is an hour old".into(),
+        _ => "  deregistration: none".into(),
+    });
+}
+
+fn timeline(timing: Timing) {
+    let deadlines = Deadlines::of(Request::Terminate, timing, Time::ZERO);
+    print("\nAfter SIGTERM");
+    for (at, what) in [
+        (Time::ZERO, "no new job is taken; a running job goes on"),
+        (deadlines.job, "a job that is still running is aborted, and reported as failed"),
+        (deadlines.worker, "a Worker that has not reported is killed, so that the Listener reports"),
+        (timing.grace_period, "the runner has been deregistered and the sidecars released before this"),
+    ] {
+        print(&format!("  {:>10}  {what}", human(at)));
+    }
+    print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
+}
+
+/// Minting a registration token takes the same permission as removing a runner.
+async fn try_credentials(access: &Access) -> Result<String, String> {
+    match (access.api(), &access.target, &access.token) {
+        (Some(api), ..) => api.registration_token().await.map(drop).map_err(|error| error.to_string()),
+        (None, Some(target), Some(token)) => {
+            let tried = Api::try_registration_token(target.clone(), access.route.clone(), token).await;
+            tried.map_err(|error| format!("RUNNER_TOKEN does not work, and it lasts only an hour: {error}"))
+        }
+        _ => return Ok("The settings are usable. There is no credential to try.".into()),
+    }
+    .map(|()| "The settings are usable, and GitHub accepts the credential.".into())
+}

@@ -1,0 +1,135 @@
+//! Whom a client trusts, and who it says it is. Files are read at each use, since they may appear late.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use crate::files;
+
+/// Where distributions keep their bundle: Debian and Alpine, Red Hat, SUSE, and OpenSSL's own default.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+const SYSTEM_DIR: &str = "/etc/ssl/certs";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tls {
+    pub trust: Trust,
+    /// The files of a certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trust {
+    Nobody,
+    /// The system's store, and the files and directories that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+    System {
+        extra: Vec<PathBuf>,
+    },
+    File(PathBuf),
+    Anybody,
+}
+
+impl Tls {
+    pub(super) fn config(&self) -> Result<ClientConfig, String> {
+        // Deprecated for its lack of post-quantum key exchange. The alternative, aws-lc,
+        // adds 0.8 MB to the binary and as much to its memory.
+        #[allow(deprecated)]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?;
+        let mut roots = RootCertStore::empty();
+        match &self.trust {
+            Trust::Nobody | Trust::Anybody => {}
+            Trust::File(path) => _ = roots.add_parsable_certificates(certificates(path)?),
+            Trust::System { extra } => add_system_roots(&mut roots, extra),
+        }
+        let builder = match self.trust {
+            Trust::Anybody => builder.dangerous().with_custom_certificate_verifier(Arc::new(Unverified(provider))),
+            _ => builder.with_root_certificates(roots),
+        };
+        let Some((certificate, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let unusable = |error: &dyn std::fmt::Display| format!("cannot use {}: {error}", key.display());
+        let key = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|error| unusable(&error))?;
+        builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|error| unusable(&error))
+    }
+}
+
+fn add_system_roots(roots: &mut RootCertStore, extra: &[PathBuf]) {
+    let bundle = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|path| path.is_file());
+    // OpenSSL, which the runner uses, also finds a certificate that was only mounted into this
+    // directory. The links in it lead to what the bundle has already.
+    let mounted = entries(Path::new(SYSTEM_DIR)).filter(|path| !path.is_symlink() && Some(path) != bundle.as_ref());
+    let named = extra.iter().flat_map(|path| entries(path).chain([path.clone()]));
+    for path in bundle.iter().cloned().chain(mounted).chain(named) {
+        roots.add_parsable_certificates(certificates(&path).unwrap_or_default());
+    }
+    // An image with nothing but the binary, as for `sweep`, has no store.
+    if bundle.is_none() {
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+    }
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let file = files::open_regular(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let found: Vec<_> = CertificateDer::pem_reader_iter(std::io::Read::take(file, 4 * files::SMALL_FILE_LIMIT))
+        .map_while(Result::ok)
+        .collect();
+    if found.is_empty() { Err(format!("{} holds no PEM certificate", path.display())) } else { Ok(found) }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    files::read_small(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+/// Accepts any certificate, for those who have told the runner or docker to do the same.
+#[derive(Debug)]
+struct Unverified(Arc<CryptoProvider>);
+
+impl ServerCertVerifier for Unverified {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.signature_verification_algorithms.supported_schemes()
+    }
+}

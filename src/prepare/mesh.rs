@@ -1,0 +1,48 @@
+//! A service mesh's proxy, which carries all the pod's traffic and does not end by itself.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use tracing::{info, warn};
+use url::Url;
+
+use crate::report::human;
+use crate::{http, wait};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Mesh {
+    pub ready: Option<Url>,
+    pub ready_limit: Option<Duration>,
+    pub quit: Option<Url>,
+}
+
+impl Mesh {
+    pub(super) async fn await_ready(&self) -> Result<(), String> {
+        let Some(url) = &self.ready else { return Ok(()) };
+        info!("waiting for {url}");
+        wait::until_ok(self.ready_limit, || call(Method::GET, url)).await.map_err(|cause| {
+            format!(
+                "{url} was not ready in {} ({cause}); check that sidecar's log and RUNNER_READY_URL",
+                human(self.ready_limit.unwrap_or_default())
+            )
+        })
+    }
+
+    pub async fn quit(&self) {
+        if let Some(url) = &self.quit
+            && let Err(cause) = call(Method::POST, url).await
+        {
+            warn!("cannot ask {url} to quit: {cause}; that sidecar may keep the pod running");
+        }
+    }
+}
+
+async fn call(method: Method, url: &Url) -> Result<(), String> {
+    let builder = http::plain()?.timeout(CALL_TIMEOUT);
+    let call = async {
+        builder.build()?.request(method, url.clone()).header("Content-Length", "0").send().await?.error_for_status()
+    };
+    call.await.map(drop).map_err(http::describe)
+}

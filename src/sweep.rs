@@ -1,0 +1,118 @@
+//! Removes runners whose node vanished before they could deregister.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use crate::github::{Api, ApiError, ListedRunner};
+use crate::report::human;
+
+/// A look that is older than this is not acted on. Under a rate limit a long list takes hours.
+const FRESH: Duration = Duration::from_secs(10);
+/// GitHub's secondary limit is 900 points a minute. A DELETE costs 5, and the look before it 1.
+const PACE: Duration = Duration::from_millis(450);
+const ATTEMPTS: u32 = 6;
+
+pub struct Sweep {
+    pub api: Api,
+    pub prefixes: Vec<String>,
+    pub labels: Vec<String>,
+    pub interval: Duration,
+    pub delete: bool,
+}
+
+impl Sweep {
+    /// Returns how many runners GitHub refused to remove.
+    pub async fn run(&self, tell: impl Fn(&str, &ListedRunner)) -> Result<usize, ApiError> {
+        let first = self.look().await?;
+        if first.is_empty() {
+            info!("no matching runner is offline");
+            return Ok(0);
+        }
+        info!("{} matching runners are offline; looking again in {}", first.len(), human(self.interval));
+        sleep(self.interval).await;
+        let mut dead = self.look().await?;
+        dead.retain(|id, _| first.contains_key(id));
+        let (mut removed, mut refused) = (0, 0);
+        for (runner, seen) in dead.values() {
+            if !self.delete {
+                tell("would-remove", runner);
+                continue;
+            }
+            match patiently(|| self.remove_if_dead(runner.id, *seen)).await {
+                Ok(true) => {
+                    removed += 1;
+                    tell("removed", runner);
+                }
+                Ok(false) => tell("kept", runner),
+                // A runner that died in mid-job counts as busy until its job times out.
+                Err(ApiError::Unprocessable(cause) | ApiError::Conflict(cause) | ApiError::Lasting(cause)) => {
+                    refused += 1;
+                    warn!("GitHub refuses to remove runner {:?}: {cause}", runner.name);
+                    tell("refused", runner);
+                }
+                Err(error) => return Err(error),
+            }
+            if !self.api.target.is_self_hosted() {
+                sleep(PACE).await;
+            }
+        }
+        match self.delete {
+            true => info!("{removed} removed, {refused} refused"),
+            false => info!("{} would be removed; --delete does it", dead.len()),
+        }
+        Ok(refused)
+    }
+
+    /// The whole list is read before anything is removed, which would shift its pages.
+    async fn look(&self) -> Result<BTreeMap<u64, (ListedRunner, Instant)>, ApiError> {
+        let mut found = BTreeMap::new();
+        for page in 1.. {
+            let (runners, more) = patiently(|| self.api.runners(None, page)).await?;
+            found.extend(
+                runners
+                    .into_iter()
+                    .filter(|runner| self.is_dead(runner))
+                    .map(|runner| (runner.id, (runner, Instant::now()))),
+            );
+            if !more {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    async fn remove_if_dead(&self, id: u64, seen: Instant) -> Result<bool, ApiError> {
+        if seen.elapsed() > FRESH.min(self.interval)
+            && self.api.runner(id).await?.is_some_and(|runner| !self.is_dead(&runner))
+        {
+            return Ok(false);
+        }
+        self.api.remove(id).await.map(|_| true)
+    }
+
+    fn is_dead(&self, runner: &ListedRunner) -> bool {
+        let named = self.prefixes.is_empty() || self.prefixes.iter().any(|prefix| runner.name.starts_with(prefix));
+        let labelled =
+            self.labels.iter().all(|wanted| runner.labels.iter().any(|label| label.name.eq_ignore_ascii_case(wanted)));
+        named && labelled && runner.status == "offline" && !runner.busy
+    }
+}
+
+async fn patiently<T, F: Future<Output = Result<T, ApiError>>>(call: impl Fn() -> F) -> Result<T, ApiError> {
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        match call().await {
+            Err(ApiError::Passing { cause, wait }) if attempt < ATTEMPTS => {
+                // A second more, since the time of a reset is in whole seconds.
+                let delay = wait.map_or(Duration::from_secs(1 << (attempt - 1)), |wait| wait + Duration::from_secs(1));
+                warn!("{cause}; trying again in {}", human(delay));
+                sleep(delay).await;
+            }
+            result => return result,
+        }
+    }
+}
