@@ -44,6 +44,14 @@ pub enum Command {
     },
     /// A sidecar's preStop hook: wait until the runner has finished
     SidecarPrestop,
+    /// Show the phase, the runner, its job and the time left. Exits 1 if no supervisor is running
+    Status {
+        #[arg(long)]
+        json: bool,
+        /// Also exit 1 unless the runner is idle or busy: a readiness probe
+        #[arg(long)]
+        ready: bool,
+    },
     /// Copy this binary into DIR: for an init container, over unchanged images
     Install { dir: PathBuf },
     /// Show the settings as understood, and the stop timeline. Starts nothing

@@ -61,10 +61,14 @@ fn timeline(timing: Timing) {
     print("\nAfter SIGTERM");
     for (at, what) in [
         (Time::ZERO, "no new job is taken; a running job goes on"),
-        (deadlines.job, "a job that is still running is aborted, and reported as failed"),
+        (deadlines.job, if timing.cleanup.is_zero() { "" } else { "the running step is ended, and cleanup steps run" }),
+        (deadlines.abort, "a job that is still running is aborted, and reported as failed"),
         (deadlines.worker, "a Worker that has not reported is killed, so that the Listener reports"),
         (timing.grace_period, "the runner has been deregistered and the sidecars released before this"),
-    ] {
+    ]
+    .into_iter()
+    .filter(|(_, what)| !what.is_empty())
+    {
         print(&format!("  {:>10}  {what}", human(at)));
     }
     print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));

@@ -5,6 +5,7 @@ mod install;
 mod prestop;
 mod run;
 mod sidecar;
+mod status;
 mod sweep;
 mod wrap;
 
@@ -20,14 +21,14 @@ use crate::cli::{Cli, Command};
 use crate::handshake::{StopRequest, wait_while_held};
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 use crate::process::{self, Children, Signals};
-use crate::report::log;
+use crate::report::{log, write_termination_log};
 use crate::settings::{self, Environment, Reading};
 
 /// For a stalled reader of stderr to take the last lines.
 const LOG_PATIENCE: Duration = Duration::from_millis(100);
 
 pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
-    log::start(settings::log_level(environment));
+    log::start(settings::log_style(environment));
     let places = settings::state_places(environment);
     // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.
     if environment.has_api_credential()
@@ -43,6 +44,7 @@ pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
         Command::Run => as_init(|init| run::run(init, &places, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),
         Command::Prestop { within, no_wait } => as_client(|| prestop::run(&places, StopRequest { within }, !no_wait)),
+        Command::Status { json, ready } => as_client(|| status::run(&places, json, ready)),
         Command::Install { dir } => as_client(|| install::run(&dir)),
         Command::SidecarPrestop => as_client(|| {
             wait_while_held(&places);
@@ -76,9 +78,13 @@ impl Init {
 }
 
 /// Logs what a reading has to say, and returns its settings.
-fn accept<T>(reading: Reading<T>) -> Option<T> {
+fn accept<T>(reading: Reading<T>, environment: &Environment) -> Option<T> {
     reading.warnings.iter().for_each(|warning| warn!("{warning}"));
     reading.problems.iter().for_each(|problem| error!("{problem}"));
+    if reading.settings.is_none() {
+        let problems: Vec<_> = reading.problems.iter().map(ToString::to_string).collect();
+        write_termination_log(&settings::termination_log(environment), &format!("exit 2: {}", problems.join("; ")));
+    }
     reading.settings
 }
 

@@ -9,6 +9,7 @@ use crate::handshake::{Control, Places, StateDir};
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle, Phase};
 use crate::prepare::Surroundings;
 use crate::process::Tools;
+use crate::report::status::Status;
 use crate::report::{Reporter, narrate_start};
 use crate::runner::Commands;
 use crate::settings::{self, Environment, ManagedSettings};
@@ -27,11 +28,12 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
             (None, Control::none())
         }
     };
-    let mut reporter = Reporter::new(false);
     let Some(ManagedSettings { supervision, startup, source, access, runner_environment, run_arguments }) =
-        accept(settings::managed(environment))
+        accept(settings::managed(environment), environment)
     else {
-        state_dir.inspect(|state_dir| reporter.publish(state_dir, Phase::Stopped, None));
+        state_dir.inspect(|state_dir| {
+            _ = state_dir.write_status(Status::bare(Phase::Stopped).json().to_string().as_bytes())
+        });
         settings::mesh(environment).quit().await;
         return Ok(EXIT_BAD_SETUP);
     };
@@ -40,10 +42,11 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let home = supervision.home;
     let perf_dir = supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf"));
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
+    let reporter = Reporter::start(supervision.outlets, tools.clone(), false);
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, commands.clone());
     let workload = Managed::new(commands, run_arguments, perf_dir, Surroundings::new(startup, home, tools), registrar)?;
-    Ok(Supervisor { signals: init.signals, state_dir, control, workload, reporter }
+    Ok(Supervisor { signals: init.signals, state_dir, control, notices: supervision.notices, workload, reporter }
         .run(Lifecycle::managed(supervision.policy))
         .await)
 }

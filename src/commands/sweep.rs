@@ -9,7 +9,7 @@ use crate::settings::{self, Environment};
 use crate::sweep::Sweep;
 
 pub(super) async fn run(options: SweepOptions, environment: &Environment) -> u8 {
-    let Some(api) = accept(settings::sweep(environment)) else { return EXIT_BAD_SETUP };
+    let Some(api) = accept(settings::sweep(environment), environment) else { return EXIT_BAD_SETUP };
     let SweepOptions { prefix, label, interval, delete } = options;
     let sweep = Sweep { api, prefixes: prefix, labels: label, interval, delete };
     match sweep.run(|verdict, runner| print(&format!("{verdict}\t{}\t{}", runner.id, runner.name.escape_debug()))).await

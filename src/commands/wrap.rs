@@ -11,7 +11,7 @@ use tracing::warn;
 use super::{Init, accept};
 use crate::handshake::{Control, Places, StateDir};
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle};
-use crate::process::Command;
+use crate::process::{Command, Tools};
 use crate::report::{Reporter, narrate_start};
 use crate::settings::{self, Environment, WrapSettings};
 use crate::supervisor::{Supervisor, Wrapped};
@@ -26,7 +26,7 @@ pub(super) async fn run(
         Ok((state_dir, control)) => (Some(state_dir), control, None),
         Err(cause) => (None, Control::none(), Some(cause)),
     };
-    let Some(WrapSettings { supervision, in_scale_set }) = accept(settings::wrapped(environment)) else {
+    let Some(WrapSettings { supervision, in_scale_set }) = accept(settings::wrapped(environment), environment) else {
         return Ok(EXIT_BAD_SETUP);
     };
     let state_path = state_dir.as_ref().map(|state_dir| state_dir.path().to_owned());
@@ -39,8 +39,11 @@ pub(super) async fn run(
     });
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let command = (program.clone(), Command::new(program, environment.whole()).args(args).foreground());
+    let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
+    let reporter = Reporter::start(supervision.outlets, tools, true);
     let workload = Wrapped::new(init.children, command, perf_dir, supervision.home, announce);
-    let supervisor = Supervisor { signals: init.signals, state_dir, control, workload, reporter: Reporter::new(true) };
+    let supervisor =
+        Supervisor { signals: init.signals, state_dir, control, notices: supervision.notices, workload, reporter };
     Ok(supervisor.run(Lifecycle::wrapped(supervision.policy, in_scale_set)).await)
 }
 

@@ -201,7 +201,9 @@ impl Api {
             None if method == Method::POST => request.header("Content-Length", "0"),
             None => request,
         };
-        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let response = request.send().await;
+        super::tally::count(&response);
+        let response = response.map_err(|error| self.unreachable(error))?;
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{call}: {status}");
         let body = http::body(response).await.map_err(|cause| ApiError::passing(format!("{call}: {cause}")))?;

@@ -4,6 +4,7 @@ mod answer;
 mod app;
 mod client;
 mod runners;
+pub mod tally;
 mod target;
 
 pub use answer::ApiError;

@@ -1,5 +1,5 @@
 //! `control.sock`: a client sends one line of JSON, and gets a line when its request is accepted
-//! and another when the stop is over.
+//! and another when the stop is over. A request for the status gets that as its one line.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, Write};
@@ -48,6 +48,7 @@ pub struct Control {
     clients: JoinSet<()>,
     requests: (mpsc::Sender<StopRequest>, mpsc::Receiver<StopRequest>),
     stopped: watch::Sender<bool>,
+    status: watch::Sender<String>,
 }
 
 impl Control {
@@ -58,6 +59,7 @@ impl Control {
             clients: JoinSet::new(),
             requests: mpsc::channel(MOST_CLIENTS),
             stopped: watch::Sender::new(false),
+            status: watch::Sender::default(),
         }
     }
 
@@ -71,6 +73,10 @@ impl Control {
             tracing::warn!("cannot listen on {}: {error}; `prestop` will not wait", dir.join(SOCKET).display())
         });
         Self { listener: listener.ok(), ..Self::none() }
+    }
+
+    pub fn set_status(&self, json: String) {
+        self.status.send_replace(json);
     }
 
     /// Safe to cancel.
@@ -101,7 +107,8 @@ impl Control {
 
     fn admit(&mut self, stream: UnixStream) {
         let (requests, stopped) = (self.requests.0.clone(), self.stopped.subscribe());
-        self.clients.spawn_local(async move { _ = serve(stream, requests, stopped).await });
+        let status = self.status.subscribe();
+        self.clients.spawn_local(async move { _ = serve(stream, requests, stopped, status).await });
     }
 }
 
@@ -120,12 +127,18 @@ async fn serve(
     mut stream: UnixStream,
     requests: mpsc::Sender<StopRequest>,
     mut stopped: watch::Receiver<bool>,
+    status: watch::Receiver<String>,
 ) -> io::Result<()> {
     let mut text = String::new();
     timeout(REQUEST_PATIENCE, BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text))
         .await??;
-    let Some(line) = serde_json::from_str::<Line>(&text).ok().filter(|line| line.request == "stop") else {
-        return stream.write_all(REFUSED.as_bytes()).await;
+    let line = match serde_json::from_str::<Line>(&text) {
+        Ok(line) if line.request == "stop" => line,
+        Ok(line) if line.request == "status" => {
+            let json = format!("{}\n", *status.borrow());
+            return timeout(REQUEST_PATIENCE, stream.write_all(json.as_bytes())).await?;
+        }
+        _ => return stream.write_all(REFUSED.as_bytes()).await,
     };
     let _ = requests.try_send(StopRequest {
         within: line.within_ms.map(|millis| Duration::from_millis(millis).min(LONGEST_NOTICE)),
@@ -157,6 +170,20 @@ pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<
     // The supervisor waits for the socket to close. Left to `exit`, that comes after our status is fixed.
     std::mem::forget(answers);
     Ok(accepted)
+}
+
+/// The client's side.
+pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
+    let mut stream = at_socket(dir, std::os::unix::net::UnixStream::connect)?;
+    stream.set_read_timeout(Some(REQUEST_PATIENCE))?;
+    writeln!(
+        stream,
+        "{}",
+        serde_json::to_string(&Line { version: FORMAT_VERSION, request: "status".into(), within_ms: None })?
+    )?;
+    let mut answer = Vec::new();
+    io::BufReader::new(io::Read::take(stream, crate::files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;
+    Ok(answer)
 }
 
 fn at_socket<T>(dir: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {

@@ -43,6 +43,18 @@ impl Places {
     }
 }
 
+/// From the supervisor itself, which shows that it is not stuck. Another user's sidecar, or anyone after
+/// its exit, gets the file.
+pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
+    match control::ask_status(dir) {
+        Ok(answer) if !answer.is_empty() => Ok(answer),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            Err(io::Error::other("the supervisor does not answer"))
+        }
+        Ok(_) | Err(_) => files::read_small(&dir.join(STATUS)),
+    }
+}
+
 fn private_place() -> PathBuf {
     format!("/tmp/runner-supervisor-{}", geteuid()).into()
 }

@@ -34,6 +34,10 @@ pub enum Signal {
     InterruptListener,
     ThawListener,
     KillListener,
+    /// SIGKILL to the running step's own process, so that it cannot exit 0, and SIGINT to the rest of it.
+    EndStep,
+    /// What is left of that step, and of no later one.
+    KillEndedStep,
     CancelWorker,
     InterruptSteps,
     KillSteps,
@@ -80,6 +84,9 @@ pub enum Report {
     StillDraining {
         left: Duration,
     },
+    CleaningUp {
+        left: Duration,
+    },
     Aborting,
     /// The Listener exited unasked.
     ListenerExited {
@@ -124,6 +131,12 @@ pub enum Reason {
     PreparationFailed(String),
     RegistrationFailed(String),
     DockerLost,
+    Idle,
+    MaxAge,
+    /// An ephemeral runner got a job message that never became a job.
+    JobNeverStarted,
+    /// An ephemeral runner went on listening after its job.
+    Lingering,
     /// In wrap mode, with the status to exit with.
     CommandExited(u8),
 }
@@ -151,6 +164,7 @@ pub enum Phase {
     Idle,
     Busy,
     Draining,
+    Cleanup,
     Aborting,
     Stopping,
     Deregistering,
@@ -158,12 +172,29 @@ pub enum Phase {
 }
 
 impl Phase {
+    pub const ALL: [Self; 9] = [
+        Self::Starting,
+        Self::Idle,
+        Self::Busy,
+        Self::Draining,
+        Self::Cleanup,
+        Self::Aborting,
+        Self::Stopping,
+        Self::Deregistering,
+        Self::Stopped,
+    ];
+
+    pub fn has_job(self) -> bool {
+        matches!(self, Self::Busy | Self::Draining | Self::Cleanup | Self::Aborting)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Starting => "starting",
             Self::Idle => "idle",
             Self::Busy => "busy",
             Self::Draining => "draining",
+            Self::Cleanup => "cleanup",
             Self::Aborting => "aborting",
             Self::Stopping => "stopping",
             Self::Deregistering => "deregistering",
@@ -182,6 +213,8 @@ impl Reason {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Requested(_) | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
+            // Anything else would make a scale set try the same registration again.
+            Self::Idle | Self::MaxAge | Self::JobNeverStarted | Self::Lingering => EXIT_DONE,
             Self::PreparationFailed(_) | Self::DockerLost => EXIT_FAILED,
             Self::CommandExited(status) => *status,
             Self::RegistrationFailed(_) => EXIT_BAD_SETUP,

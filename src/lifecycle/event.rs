@@ -35,6 +35,8 @@ pub enum Request {
     /// SIGINT. A second one counts as `Abort`.
     Interrupt,
     PreStop,
+    /// A stop notice that names no time.
+    Notice,
     MachineEnds {
         within: Duration,
     },
@@ -97,10 +99,25 @@ pub struct Evidence {
     pub listening: bool,
     /// The number of a job message that has neither become a Worker nor been skipped.
     pub message: Option<u32>,
+    /// The number of the last job message, whatever became of it.
+    pub last_message: Option<u32>,
     /// How many Workers have started, over all launches.
     pub workers_started: u32,
     /// The last of them.
     pub worker: WorkerState,
+    pub step: Step,
+}
+
+/// What a live Worker is doing, as far as a cleanup is concerned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Step {
+    /// Ending this process fails the job, which then runs its cleanup steps.
+    Ordinary { process: u32 },
+    /// No step, a cleanup step, or one whose failure the job would pass over.
+    #[default]
+    Spared,
+    /// A step has just failed, and the job passes over it.
+    Forgiven,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use super::retirement::Retirement;
 use super::stop::Stop;
 use super::turn::Turn;
 use super::work::{Listener, Work};
-use super::{Action, Ending, Event, Fate, Policy, Reason, Report};
+use super::{Action, Ending, Event, Fate, Policy, Reason, Report, Time};
 
 #[derive(Debug)]
 pub(super) struct Facts {
@@ -16,20 +16,25 @@ pub(super) struct Facts {
     /// Why the runner's life is ending. The first reason stands.
     pub reason: Option<Reason>,
     pub released: bool,
+    pub ephemeral: bool,
+    first_launch: Option<Time>,
     retirement: Retirement,
 }
 
 impl Facts {
     pub fn new(policy: Policy) -> Self {
+        let mut random = fastrand::Rng::with_seed(policy.seed);
         Self {
             policy,
-            random: fastrand::Rng::with_seed(policy.seed),
+            retirement: Retirement::new(&policy, &mut random),
+            random,
             stop: Stop::default(),
             work: Work::default(),
             listening: false,
             reason: None,
             released: false,
-            retirement: Retirement::default(),
+            ephemeral: false,
+            first_launch: None,
         }
     }
 
@@ -49,12 +54,14 @@ impl Facts {
                     turn.report(Report::Listening);
                 }
                 self.listening = listening;
+                self.first_launch = self.first_launch.or(evidence.listener.then_some(turn.now));
                 self.work.observe(evidence, turn);
             }
+            Event::Registered(Ok(registration)) => self.ephemeral = registration.ephemeral,
             Event::Docker { answers } => self.retirement.docker(answers, turn.now),
             Event::Tick
             | Event::Prepared(_)
-            | Event::Registered(_)
+            | Event::Registered(Err(_))
             | Event::ListenerExited(_)
             | Event::CommandExited(_)
             | Event::UpdateFinished
@@ -72,7 +79,7 @@ impl Facts {
             self.stop.remind(turn);
         }
         if !self.stopping()
-            && let Some(reason) = self.retirement.due(&self.work, turn)
+            && let Some(reason) = self.retirement.due(&self.work, self.ephemeral, self.first_launch, turn)
         {
             turn.report(Report::Retiring(reason.clone()));
             self.reason = Some(reason);

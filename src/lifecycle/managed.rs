@@ -180,6 +180,8 @@ impl Managed {
     fn launch(&mut self, turn: &mut Turn) {
         self.stage = Stage::Running { since: turn.now, halt: Halt::NotBegun };
         turn.act(Action::Launch);
+        // Its age and its idle time count from here, even if it never shows a sign of life.
+        turn.act(Action::Look);
     }
 
     fn listener_exited(&mut self, exit: ListenerExit, facts: &Facts, turn: &mut Turn) {
@@ -224,8 +226,7 @@ impl Managed {
 
     /// When an ephemeral runner's one job ended.
     fn spent_at(&self, facts: &Facts) -> Option<Time> {
-        let ephemeral = self.registration.is_some_and(|registration| registration.ephemeral);
-        facts.work.last_end().filter(|_| ephemeral).map(|(at, _)| at)
+        facts.work.last_end().filter(|_| facts.ephemeral).map(|(at, _)| at)
     }
 
     /// Nothing runs any more: deregisters if that is ours to do.

@@ -10,6 +10,7 @@ mod deadlines;
 mod event;
 mod facts;
 mod halt;
+mod ladder;
 mod managed;
 mod retirement;
 mod stop;
@@ -36,6 +37,8 @@ pub type Time = Duration;
 pub struct Policy {
     pub timing: Timing,
     pub pickup_timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub max_age: Option<Duration>,
     /// For jitter.
     pub seed: u64,
 }
@@ -99,7 +102,8 @@ impl Lifecycle {
         match (facts.stopping(), facts.work.busy()) {
             _ if facts.released => Phase::Stopped,
             _ if matches!(&self.mode, Mode::Managed(managed) if managed.deregistering()) => Phase::Deregistering,
-            _ if facts.work.aborting() => Phase::Aborting,
+            _ if facts.work.ladder().cleaning_up() => Phase::Cleanup,
+            _ if facts.work.ladder().interfered() => Phase::Aborting,
             (true, true) => Phase::Draining,
             (true, false) => Phase::Stopping,
             (false, true) => Phase::Busy,

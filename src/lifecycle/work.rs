@@ -1,20 +1,17 @@
-//! Whether the runner is busy, and how a job that is out of time is ended.
+//! Whether the runner is busy.
 
 use std::time::Duration;
 
+use super::ladder::{Ladder, Situation};
 use super::turn::{Turn, sooner};
-use super::{Action, Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, Time, WorkerState};
+use super::{Action, Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, Step, Time, WorkerState};
 
 /// For the Listener to report the job of a Worker that died.
 const REPORT_PATIENCE: Duration = Duration::from_secs(30);
-/// For the Worker to take its job, and to notice its cancellation, where its log cannot tell.
-const NOTICE_PATIENCE: Duration = Duration::from_secs(3);
-/// .NET loses a signal that arrives in its first milliseconds.
-const CANCEL_REPEAT: Duration = Duration::from_secs(1);
-/// Between SIGINT and SIGKILL for the steps.
-const STEP_PATIENCE: Duration = Duration::from_secs(3);
+/// For a new Worker to write to its log which job it has.
+const INTRODUCTION_PATIENCE: Duration = Duration::from_secs(20);
 /// Log lines wake nobody, so they are polled for, but only while one is awaited.
-const LOOK_OFTEN: Duration = Duration::from_millis(10);
+const LOOK_OFTEN: Duration = Duration::from_millis(20);
 const LOOK_SELDOM: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
@@ -22,6 +19,8 @@ pub(super) struct Work {
     message: Option<Message>,
     job: Option<Job>,
     workers_started: u32,
+    step: Step,
+    last_message: Option<(u32, Time)>,
     last_look: Time,
     last_end: Option<(Time, JobEnd)>,
 }
@@ -37,22 +36,13 @@ struct Message {
 struct Job {
     since: Time,
     worker: Worker,
-    abort: Option<Abort>,
+    ladder: Ladder,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Worker {
     Alive(Cancellation),
     DiedUnreported { at: Time },
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Abort {
-    AwaitingHandover,
-    Cancelling { since: Time, repeat_at: Time },
-    StepsInterrupted { since: Time },
-    StepsKilled,
-    WorkerKilled,
 }
 
 /// What the Listener can still do for a job.
@@ -81,8 +71,13 @@ impl Work {
         matches!(self.job, Some(Job { worker: Worker::Alive(_), .. }))
     }
 
-    pub fn aborting(&self) -> bool {
-        matches!(self.job, Some(Job { abort: Some(_), .. }))
+    pub fn ladder(&self) -> Ladder {
+        self.job.as_ref().map_or(Ladder::Untouched, |job| job.ladder)
+    }
+
+    /// When the last job message came.
+    pub fn last_message(&self) -> Option<Time> {
+        self.last_message.map(|(_, at)| at)
     }
 
     /// When and how the last job ended.
@@ -91,7 +86,12 @@ impl Work {
     }
 
     pub fn observe(&mut self, evidence: Evidence, turn: &mut Turn) {
-        self.last_look = turn.now;
+        (self.last_look, self.step) = (turn.now, evidence.step);
+        if let Some(number) =
+            evidence.last_message.filter(|&number| self.last_message.is_none_or(|(last, _)| last != number))
+        {
+            self.last_message = Some((number, turn.now));
+        }
         if self.message.as_ref().map(|message| message.number) != evidence.message {
             self.message = evidence.message.map(|number| Message { number, since: turn.now, abandoned: false });
         }
@@ -99,7 +99,8 @@ impl Work {
             self.workers_started = evidence.workers_started;
             // The Listener starts no Worker before it has dealt with the last.
             self.end_job(true, turn);
-            self.job = Some(Job { since: turn.now, worker: Worker::Alive(Cancellation::NotYet), abort: None });
+            self.job =
+                Some(Job { since: turn.now, worker: Worker::Alive(Cancellation::NotYet), ladder: Ladder::Untouched });
             turn.report(Report::JobStarted);
         }
         let Some(job) = &mut self.job else { return };
@@ -124,7 +125,11 @@ impl Work {
             match job.worker {
                 Worker::Alive(cancellation) => {
                     if let Some(deadlines) = deadlines {
-                        job.abort_when_due(cancellation, handing_over, deadlines, listener, turn);
+                        job.ladder.climb(
+                            Situation { born: job.since, handing_over, cancellation, step: self.step, listener },
+                            deadlines,
+                            turn,
+                        );
                     }
                 }
                 // A Listener that is interrupted now takes the job for cancelled and reports nothing.
@@ -137,7 +142,7 @@ impl Work {
                 }
             }
         }
-        if let Some(interval) = self.look_interval() {
+        if let Some(interval) = self.look_interval(turn.now) {
             self.look_every(interval, turn);
         }
     }
@@ -152,7 +157,7 @@ impl Work {
     /// The lifecycle is ending, whatever the job is doing.
     pub fn cut_off(&mut self, turn: &mut Turn) {
         if let Some(job @ Job { worker: Worker::Alive(_), .. }) = &mut self.job {
-            job.abort = Some(Abort::WorkerKilled);
+            job.ladder = Ladder::WorkerKilled;
             turn.signal(Signal::KillWorker);
         }
         self.end_job(false, turn);
@@ -181,12 +186,15 @@ impl Work {
         }
     }
 
-    fn look_interval(&self) -> Option<Duration> {
+    fn look_interval(&self, now: Time) -> Option<Duration> {
         match &self.job {
-            Some(
-                Job { abort: Some(Abort::AwaitingHandover | Abort::Cancelling { .. }), .. }
-                | Job { worker: Worker::DiedUnreported { .. }, .. },
-            ) => Some(LOOK_OFTEN),
+            Some(job) if job.ladder.needs_looks() => Some(LOOK_OFTEN),
+            Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(LOOK_OFTEN),
+            Some(Job { worker: Worker::Alive(Cancellation::Unknown), since, .. })
+                if now < *since + INTRODUCTION_PATIENCE =>
+            {
+                Some(LOOK_SELDOM)
+            }
             Some(_) => None,
             None => self.busy().then_some(LOOK_SELDOM),
         }
@@ -194,65 +202,8 @@ impl Work {
 
     fn end_job(&mut self, reported: bool, turn: &mut Turn) {
         let Some(job) = self.job.take() else { return };
-        let end = JobEnd { duration: turn.now - job.since, aborted: job.abort.is_some(), reported };
+        let end = JobEnd { duration: turn.now - job.since, aborted: job.ladder.interfered(), reported };
         self.last_end = Some((turn.now, end));
         turn.report(Report::JobEnded(end));
-    }
-}
-
-impl Job {
-    /// Left alone, the Worker takes 14 to 17 s to end a step, since it signals only the step's shell.
-    fn abort_when_due(
-        &mut self,
-        cancellation: Cancellation,
-        handing_over: bool,
-        deadlines: Deadlines,
-        listener: Listener,
-        turn: &mut Turn,
-    ) {
-        if !turn.due(deadlines.job) {
-            return;
-        }
-        let abort = self.abort.get_or_insert_with(|| {
-            turn.report(Report::Aborting);
-            Abort::AwaitingHandover
-        });
-        // With no Listener to report in its place, the Worker keeps all the time there is.
-        if listener == Listener::Undisturbed && !matches!(abort, Abort::WorkerKilled) && turn.due(deadlines.worker) {
-            *abort = Abort::WorkerKilled;
-            turn.signal(Signal::KillWorker);
-        }
-        let share = (deadlines.worker - deadlines.job) / 3;
-        // The Listener reports nothing for a Worker that dies before it has been sent its job.
-        if matches!(abort, Abort::AwaitingHandover)
-            && (cancellation != Cancellation::Unknown || (!handing_over && turn.due(self.since + NOTICE_PATIENCE)))
-        {
-            *abort = Abort::Cancelling { since: turn.now, repeat_at: turn.now };
-        }
-        match abort {
-            Abort::Cancelling { since, repeat_at } => {
-                if listener != Listener::Interrupted && cancellation != Cancellation::Underway && turn.due(*repeat_at) {
-                    *repeat_at = turn.now + CANCEL_REPEAT;
-                    turn.signal(Signal::CancelWorker);
-                }
-                // A step that traps SIGINT and exits 0 would turn the job green if this came early.
-                let noticed = match cancellation {
-                    Cancellation::Underway => true,
-                    Cancellation::NotYet => false,
-                    Cancellation::Unknown => turn.due(*since + NOTICE_PATIENCE),
-                };
-                if noticed {
-                    *abort = Abort::StepsInterrupted { since: turn.now };
-                    turn.signal(Signal::InterruptSteps);
-                }
-            }
-            Abort::StepsInterrupted { since } => {
-                if turn.due(*since + STEP_PATIENCE.min(share)) {
-                    *abort = Abort::StepsKilled;
-                    turn.signal(Signal::KillSteps);
-                }
-            }
-            Abort::AwaitingHandover | Abort::StepsKilled | Abort::WorkerKilled => {}
-        }
     }
 }

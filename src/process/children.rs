@@ -64,6 +64,14 @@ impl Command {
         self
     }
 
+    /// From a file in memory, which cannot fill up and block us as a pipe can.
+    pub fn input(mut self, bytes: &[u8]) -> io::Result<Self> {
+        let file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
+        file.write_all_at(bytes, 0)?;
+        self.inner.stdin(file);
+        Ok(self)
+    }
+
     pub fn stdout(mut self, pipe: OwnedFd) -> Self {
         self.inner.stdout(pipe);
         self

@@ -91,6 +91,14 @@ impl Process {
         String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
     }
 
+    /// From the environment that it was started with.
+    pub fn variable(self, name: &str) -> Option<String> {
+        let block = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
+        let value =
+            block.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        Some(String::from_utf8_lossy(value).into_owned())
+    }
+
     /// None for another user's process, even to root in a container, which lacks CAP_SYS_PTRACE.
     pub fn program(self) -> Option<std::path::PathBuf> {
         fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
@@ -138,6 +146,14 @@ impl ProcessTable {
             .iter()
             .find(|(_, stat)| stat.parent == parent && stat.name == name.as_bytes())
             .map(|(process, _)| *process)
+    }
+
+    /// Oldest first.
+    pub fn children(&self, parent: Process) -> Vec<Process> {
+        let mut children: Vec<_> =
+            self.0.iter().filter(|(_, stat)| stat.parent == parent.pid).map(|(process, _)| *process).collect();
+        children.sort_by_key(|child| child.started);
+        children
     }
 
     /// Those of that name below `root`, outermost first.

@@ -3,6 +3,7 @@
 //! A write to stderr blocks when nobody reads it, so lines go through a bounded queue to a thread.
 //! Those that do not fit are dropped and counted.
 
+use std::cell::RefCell;
 use std::fmt::Write;
 use std::io;
 use std::os::fd::AsFd;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 
+use serde_json::{Value, json};
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -22,8 +24,35 @@ const QUEUE_BYTES: usize = 256 * 1024;
 static QUEUED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
 
-pub fn start(level: Level) {
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Logger { level }));
+/// The target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
+pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
+
+thread_local! {
+    /// Fields for each line. None unless the format is JSON.
+    static CONTEXT: RefCell<Option<Value>> = const { RefCell::new(None) };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub struct Style {
+    pub level: Level,
+    pub muted: Vec<Level>,
+    pub success_muted: bool,
+    pub format: Format,
+    pub colour: bool,
+}
+
+pub fn start(style: Style) {
+    CONTEXT.set((style.format == Format::Json).then(|| json!({})));
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(style));
+}
+
+pub(super) fn set_context(fields: impl FnOnce() -> Value) {
+    CONTEXT.with_borrow_mut(|context| context.as_mut().map(|context| *context = fields()));
 }
 
 /// Whether every line so far has been written.
@@ -39,13 +68,11 @@ pub fn flush(patience: Duration) {
     }
 }
 
-struct Logger {
-    level: Level,
-}
-
-impl<S: Subscriber> Layer<S> for Logger {
+impl<S: Subscriber> Layer<S> for Style {
     fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
-        *metadata.level() <= self.level && metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+        let muted =
+            if metadata.target() == SUCCESS { self.success_muted } else { self.muted.contains(metadata.level()) };
+        !muted && *metadata.level() <= self.level && metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
@@ -54,19 +81,35 @@ impl<S: Subscriber> Layer<S> for Logger {
         let dropped = DROPPED_LINES.swap(0, SeqCst);
         let mut text = match dropped {
             0 => String::new(),
-            _ => line(Level::WARN, &format!("{dropped} log lines were dropped while nobody read them")),
+            _ => self.line(Level::WARN, &format!("{dropped} log lines were dropped while nobody read them")),
         };
-        text += &line(*event.metadata().level(), &message);
+        text += &self.line(*event.metadata().level(), &message);
         if !enqueue(text) {
             DROPPED_LINES.fetch_add(dropped + 1, SeqCst);
         }
     }
 }
 
-fn line(level: Level, message: &str) -> String {
-    // A message may quote a server or a child. It stays one line, and cannot drive a terminal.
-    let message = message.replace(char::is_control, " ");
-    format!("{} {level:>5} runner-supervisor: {message}\n", humantime::format_rfc3339_millis(SystemTime::now()))
+impl Style {
+    fn line(&self, level: Level, message: &str) -> String {
+        let time = super::events::timestamp(SystemTime::now());
+        if self.format == Format::Json {
+            let mut line = CONTEXT.with_borrow(Clone::clone).unwrap_or_default();
+            (line["time"], line["level"], line["message"]) =
+                (time.into(), level.as_str().to_lowercase().into(), message.into());
+            return format!("{line}\n");
+        }
+        // A message may quote a server or a child. It stays one line, and cannot drive a terminal.
+        let message = message.replace(char::is_control, " ");
+        let colour = match level {
+            Level::ERROR => 31,
+            Level::WARN => 33,
+            Level::INFO => 32,
+            _ => 2,
+        };
+        let level = if self.colour { format!("\x1b[{colour}m{level:>5}\x1b[0m") } else { format!("{level:>5}") };
+        format!("{time} {level} runner-supervisor: {message}\n")
+    }
 }
 
 fn enqueue(text: String) -> bool {

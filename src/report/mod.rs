@@ -1,75 +1,150 @@
 //! Views of what the lifecycle reports. Nothing here can delay or fail a job.
 
+mod closing;
+mod events;
+mod hook;
 pub mod log;
+mod memory;
+mod metrics;
 mod narrate;
-mod status;
+mod server;
+pub mod status;
+mod story;
 
-use std::time::{Duration, SystemTime};
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
 
+pub use closing::write_termination_log;
+use futures_util::future::OptionFuture;
+use hook::Hook;
+pub use hook::HookPlan;
+use metrics::Metrics;
 pub use narrate::{narrate_signal, narrate_start};
-pub use status::{JobInfo, Status};
+use status::Status;
+use story::Story;
 
 use crate::handshake::StateDir;
+use crate::kube::{Guard, OwnPod};
 use crate::lifecycle::{Deadlines, Ending, Phase, Report, Time};
-use crate::runner::Identity;
+use crate::process::Tools;
+use crate::runner::{Identity, Sighting};
+
+/// The views that settings turn on.
+#[derive(Clone, Debug)]
+pub struct Outlets {
+    pub http: Option<SocketAddr>,
+    pub hook: Option<HookPlan>,
+    pub guard: Option<OwnPod>,
+    pub termination_log: PathBuf,
+}
 
 pub struct Reporter {
-    /// The wall-clock time of `Time::ZERO`.
-    started: SystemTime,
+    /// As a plain init, with no runner below us, we have nothing to say.
     wrapping: bool,
-    runner: Option<Identity>,
-    job: Option<JobInfo>,
-    written: Option<Status>,
-    status_failing: bool,
+    story: Story,
+    status: Rc<RefCell<Status>>,
+    status_written: bool,
+    status_warned: bool,
+    metrics: Option<Rc<Metrics>>,
+    hook: Option<Hook>,
+    guard: Option<Guard>,
+    termination_log: PathBuf,
 }
 
 impl Reporter {
-    pub fn new(wrapping: bool) -> Self {
-        Self { started: SystemTime::now(), wrapping, runner: None, job: None, written: None, status_failing: false }
+    pub fn start(outlets: Outlets, tools: Tools, wrapping: bool) -> Self {
+        let status = Rc::new(RefCell::new(Status::bare(Phase::Starting)));
+        let metrics = outlets.http.and_then(|address| {
+            let metrics = Rc::new(Metrics::new().ok()?);
+            server::start(address, status.clone(), metrics.clone());
+            Some(metrics)
+        });
+        Self {
+            wrapping,
+            story: Story::new(),
+            status,
+            status_written: false,
+            status_warned: false,
+            metrics,
+            hook: outlets.hook.map(|plan| Hook::start(plan, tools)),
+            guard: outlets.guard.map(Guard::start),
+            termination_log: outlets.termination_log,
+        }
     }
 
-    pub fn set_runner(&mut self, runner: Option<Identity>) {
-        self.runner = runner;
-    }
-
-    pub fn set_job(&mut self, job: Option<JobInfo>) {
-        self.job = job;
+    /// Before each step of the lifecycle.
+    pub fn see(&mut self, runner: Option<Identity>, sighting: Option<Sighting>) {
+        if self.story.see(runner, sighting) {
+            self.emit(vec![events::job_identified(&self.story)]);
+        }
     }
 
     pub fn report(&mut self, report: &Report, now: Time) {
-        if self.quiet() {
-            return;
-        }
-        narrate::narrate(report, &self.runner.clone().unwrap_or_default(), &self.job.clone().unwrap_or_default(), now);
-    }
-
-    pub fn ended(&self, ending: &Ending) {
+        self.story.begin(report, now);
         if !self.quiet() {
-            narrate::narrate_ending(ending);
+            log::set_context(|| events::context(&self.story));
+            narrate::narrate(report, &self.story, now);
+            self.story.explain_crash(report);
+            self.metrics.as_ref().inspect(|metrics| metrics.count(report, &self.story, now));
+            self.emit(events::of(report, &self.story, now));
+        }
+        self.story.conclude(report);
+    }
+
+    /// After each step. Returns the status as JSON if it has changed.
+    pub fn publish(
+        &mut self,
+        state_dir: Option<&StateDir>,
+        phase: Phase,
+        deadlines: Option<Deadlines>,
+    ) -> Option<String> {
+        self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
+        self.metrics.as_ref().inspect(|metrics| metrics.enter(phase, &self.story));
+        let status = Status::new(phase, &self.story, deadlines);
+        if self.status_written && *self.status.borrow() == status {
+            return None;
+        }
+        let json = status.json().to_string();
+        self.status.replace(status);
+        let result = state_dir.map_or(Ok(()), |state_dir| state_dir.write_status(json.as_bytes()));
+        self.status_written = result.is_ok();
+        if let Err(error) = result
+            && !std::mem::replace(&mut self.status_warned, true)
+            && !self.quiet()
+        {
+            tracing::warn!("cannot write status.json: {error}; it is out of date, and nothing else is affected");
+        }
+        Some(json)
+    }
+
+    /// Before the release, while a mesh proxy still carries traffic. The caller bounds the wait.
+    pub async fn wind_down(&mut self, ending: &Ending) {
+        if !self.quiet() {
+            write_termination_log(&self.termination_log, &closing::record(ending, &self.story));
+            self.emit(vec![events::stopped(ending, &self.story)]);
+        }
+        tokio::join!(
+            OptionFuture::from(self.hook.take().map(Hook::finish)),
+            OptionFuture::from(self.guard.take().map(Guard::lift))
+        );
+    }
+
+    /// The last line.
+    pub fn released(&self, ending: &Ending) {
+        if !self.quiet() {
+            closing::log(ending, &self.story);
         }
     }
 
-    /// As a plain init, with no runner below us, we have nothing to say.
+    fn emit(&self, events: Vec<serde_json::Value>) {
+        self.hook.as_ref().inspect(|hook| events.into_iter().for_each(|event| hook.send(event)));
+    }
+
     fn quiet(&self) -> bool {
-        self.wrapping && self.runner.is_none()
-    }
-
-    /// Replaces `status.json` if it would change.
-    pub fn publish(&mut self, state_dir: &StateDir, phase: Phase, deadlines: Option<Deadlines>) {
-        let job = self.job.clone().filter(|_| matches!(phase, Phase::Busy | Phase::Draining | Phase::Aborting));
-        let status = Status::new(phase, self.runner.as_ref(), job, deadlines, self.started);
-        if self.written.as_ref() == Some(&status) {
-            return;
-        }
-        let result = serde_json::to_vec(&status).map_err(Into::into).and_then(|json| state_dir.write_status(&json));
-        if let (Err(error), false) = (&result, self.status_failing) {
-            tracing::warn!(
-                "cannot write status.json in {}: {error}; it is out of date, and nothing else is affected",
-                state_dir.path().display()
-            );
-        }
-        self.status_failing = result.is_err();
-        self.written = result.is_ok().then_some(status);
+        self.wrapping && self.story.runner.is_none()
     }
 }
 

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use tracing::{debug, error, info, warn};
 
-use super::{JobInfo, human};
-use crate::lifecycle::{Ending, ExitCause, Fate, JobEnd, Reason, Report, Request, Signal, Time, Timing};
+use super::human;
+use super::story::{Named, Story};
+use crate::lifecycle::{ExitCause, Fate, JobEnd, Reason, Report, Request, Signal, Time, Timing};
 use crate::runner::Identity;
 
 pub fn narrate_start(timing: Timing, grace_period_known: bool, state_dir: Option<&Path>) {
@@ -27,7 +28,9 @@ pub fn narrate_start(timing: Timing, grace_period_known: bool, state_dir: Option
     }
 }
 
-pub fn narrate(report: &Report, runner: &Identity, job: &JobInfo, now: Time) {
+pub fn narrate(report: &Report, story: &Story, now: Time) {
+    let (runner, job) = (&story.runner.clone().unwrap_or_default(), story.current_job().unwrap_or_default());
+    let job = Named { job: &job, in_full: false };
     match report {
         Report::Registered => info!("{runner} is registered{}", if runner.ephemeral { " for one job" } else { "" }),
         Report::RegistrationRetry { cause, delay } => {
@@ -35,7 +38,7 @@ pub fn narrate(report: &Report, runner: &Identity, job: &JobInfo, now: Time) {
         }
         Report::Listening => info!("{runner} is waiting for a job"),
         Report::JobStarted => info!("{job} started"),
-        Report::JobEnded(end) => narrate_job_end(*end, job),
+        Report::JobEnded(end) => narrate_job_end(*end, story),
         Report::MessageAbandoned { waited } => {
             warn!("a job message has not become a running job in {}; no longer waiting for it", human(*waited))
         }
@@ -50,6 +53,7 @@ pub fn narrate(report: &Report, runner: &Identity, job: &JobInfo, now: Time) {
             );
         }
         Report::StillDraining { left } => info!("still draining: {job} has {} left", human(*left)),
+        Report::CleaningUp { left } => warn!("{job} is out of time; its cleanup steps have {}", human(*left)),
         Report::Aborting => warn!(
             "{job} is out of time; aborting it so that GitHub gets its result. For longer jobs raise RUNNER_GRACEFUL_STOP_TIMEOUT and the grace period"
         ),
@@ -73,6 +77,8 @@ pub fn narrate_signal(signal: Signal) {
         Signal::ThawListener | Signal::ThawScript(_) => {}
         Signal::Forward(request) => debug!("passing {request} on to the command"),
         Signal::KillListener => warn!("the Listener has not exited; killing it"),
+        Signal::EndStep => info!("ending the running step, so that the job fails and cleans up"),
+        Signal::KillEndedStep => debug!("killing what is left of that step"),
         Signal::CancelWorker => debug!("asking the Worker to cancel the job"),
         Signal::InterruptSteps => info!("interrupting the running step"),
         Signal::KillSteps => info!("killing what is left of the step"),
@@ -80,15 +86,19 @@ pub fn narrate_signal(signal: Signal) {
     }
 }
 
-fn narrate_job_end(JobEnd { duration, aborted, reported }: JobEnd, job: &JobInfo) {
-    let duration = human(duration);
-    match (reported, aborted, &job.result) {
-        (false, ..) => error!(
+fn narrate_job_end(end: JobEnd, story: &Story) {
+    let Some(record) = &story.job else { return };
+    let (job, duration) = (Named { job: &record.identity, in_full: true }, human(end.duration));
+    match record.result().unwrap_or("unknown") {
+        "unreported" => error!(
             "{job} ended after {duration} with no sign that GitHub got its result; it may show as running until GitHub gives up on it"
         ),
-        (true, true, _) => warn!("{job} was aborted after {duration}, and reported to GitHub"),
-        (true, false, Some(result)) => info!("{job} ended after {duration}: {result}"),
-        (true, false, None) => info!("{job} ended after {duration}"),
+        "aborted" => warn!("{job} was aborted after {duration}, and reported to GitHub"),
+        "unknown" => warn!("{job} ended after {duration}, and its Worker logged no result; it may have crashed"),
+        result => info!("{job} ended after {duration}: {result}"),
+    }
+    if let Some(memory) = story.memory.as_ref().filter(|_| record.memory_kills > 0) {
+        warn!("{} during that job; raise the container's memory limit", memory.describe(record.memory_kills));
     }
 }
 
@@ -107,19 +117,13 @@ fn narrate_fate(fate: &Fate, runner: &Identity) {
     }
 }
 
-pub fn narrate_ending(ending: &Ending) {
-    match ending.reason.exit_code() {
-        0 => info!("sidecars released; exit 0: {}", ending.reason),
-        code => error!("sidecars released; exit {code}: {}", ending.reason),
-    }
-}
-
 impl fmt::Display for Request {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Terminate => write!(out, "SIGTERM"),
             Self::Interrupt => write!(out, "SIGINT"),
             Self::PreStop => write!(out, "prestop"),
+            Self::Notice => write!(out, "a notice"),
             Self::MachineEnds { within } => write!(out, "a notice that the machine ends in {}", human(*within)),
             Self::Abort => write!(out, "SIGQUIT or a second SIGINT"),
         }
@@ -159,6 +163,12 @@ impl fmt::Display for Reason {
                 write!(out, "the Listener {cause} too many times in a row")
             }
             Self::ListenerExited(cause) => write!(out, "the Listener {cause}"),
+            Self::Idle => write!(out, "no job came within RUNNER_IDLE_TIMEOUT"),
+            Self::MaxAge => write!(out, "the runner has reached RUNNER_MAX_AGE"),
+            Self::JobNeverStarted => {
+                write!(out, "the ephemeral runner's job message did not become a job within RUNNER_PICKUP_TIMEOUT")
+            }
+            Self::Lingering => write!(out, "the ephemeral runner went on listening after its job"),
             Self::DockerLost => write!(out, "docker no longer answers; check the dind container's log"),
             Self::CommandExited(status) => write!(out, "the command exited with {status}"),
             Self::PreparationFailed(cause) => write!(out, "{cause}"),

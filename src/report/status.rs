@@ -1,71 +1,94 @@
-//! `status.json`. Fields may be added, and never removed or changed.
+//! The status, as `status.json`, `/status` and the `status` command show it.
+//! Fields may be added, and never removed or changed.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde_json::{Value, json};
 
+use super::story::{Named, Story};
+use super::{events, human};
 use crate::handshake::FORMAT_VERSION;
 use crate::lifecycle::{Deadlines, Phase};
-use crate::runner::Identity;
+use crate::runner::JobIdentity;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Status {
-    version: u32,
-    phase: &'static str,
-    runner: Option<RunnerInfo>,
-    job: Option<JobInfo>,
-    deadlines: Option<WallDeadlines>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-struct RunnerInfo {
-    name: Option<String>,
-    id: Option<u64>,
-    ephemeral: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct JobInfo {
-    pub name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-struct WallDeadlines {
-    job: String,
-    exit: String,
-}
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status(Value);
 
 impl Status {
-    pub fn new(
-        phase: Phase,
-        runner: Option<&Identity>,
-        job: Option<JobInfo>,
-        deadlines: Option<Deadlines>,
-        started: SystemTime,
-    ) -> Self {
-        let wall = |time| humantime::format_rfc3339_millis(started + time).to_string();
-        Self {
-            version: FORMAT_VERSION,
-            phase: phase.name(),
-            runner: runner.map(|runner| RunnerInfo {
-                name: runner.name.clone(),
-                id: runner.id,
-                ephemeral: runner.ephemeral,
-            }),
-            job,
-            deadlines: deadlines.map(|deadlines| WallDeadlines { job: wall(deadlines.job), exit: wall(deadlines.end) }),
-        }
+    /// With no runner to speak of.
+    pub fn bare(phase: Phase) -> Self {
+        Self::new(phase, &Story::new(), None)
     }
-}
 
-impl std::fmt::Display for JobInfo {
-    /// The name is the workflow author's text, so it is quoted and escaped.
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match &self.name {
-            Some(name) => write!(out, "job {name:?}"),
-            None => write!(out, "the job"),
-        }
+    pub(super) fn new(phase: Phase, story: &Story, deadlines: Option<Deadlines>) -> Self {
+        let wall = |time| events::timestamp(story.started + time);
+        Self(json!({
+            "version": FORMAT_VERSION,
+            "phase": phase.name(),
+            "runner": events::runner(story),
+            "job": phase.has_job().then(|| story.current_job().unwrap_or_default()),
+            "stop_reason": story.stop.as_ref().map(|(reason, _)| events::reason_name(reason)),
+            "deadlines": deadlines.map(|deadlines| json!({"job": wall(deadlines.job), "abort": wall(deadlines.abort), "exit": wall(deadlines.end)})),
+        }))
+    }
+
+    /// It may come from another version, so nothing about its fields is assumed.
+    pub fn parse(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().filter(Value::is_object).map(Self)
+    }
+
+    /// For the file of a supervisor that was killed.
+    pub fn into_stopped(mut self) -> Self {
+        self.0["phase"] = Phase::Stopped.name().into();
+        self
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.0
+    }
+
+    /// With the time left, which in a file would go stale.
+    pub fn json_now(&self) -> Value {
+        let mut json = self.0.clone();
+        json["job_seconds_left"] = self.time_left().map(|left| left.as_secs()).into();
+        json
+    }
+
+    pub fn phase(&self) -> &str {
+        self.0["phase"].as_str().unwrap_or("unknown")
+    }
+
+    /// Whether the runner is in service.
+    pub fn ready(&self) -> bool {
+        [Phase::Idle, Phase::Busy].iter().any(|phase| phase.name() == self.phase())
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        let deadline = humantime::parse_rfc3339(self.0["deadlines"]["job"].as_str()?).ok()?;
+        (self.phase() == Phase::Draining.name()).then(|| deadline.duration_since(SystemTime::now()).unwrap_or_default())
+    }
+
+    pub fn text(&self) -> String {
+        let (runner, job) = (&self.0["runner"], serde_json::from_value::<JobIdentity>(self.0["job"].clone()).ok());
+        let lines = [
+            Some(("phase", self.phase().to_owned())),
+            runner["name"].as_str().map(|name| {
+                (
+                    "runner",
+                    format!("{name:?}, {}", if runner["ephemeral"] == true { "ephemeral" } else { "persistent" }),
+                )
+            }),
+            job.map(|job| {
+                ("job", Named { job: &job, in_full: true }.to_string().trim_start_matches("job ").to_owned())
+            }),
+            self.0["stop_reason"].as_str().map(|reason| ("stop", reason.to_owned())),
+            self.time_left().map(|left| ("time left", human(left))),
+        ];
+        lines
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| format!("{:<11}{value}", format!("{name}:")))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }

@@ -1,10 +1,10 @@
 //! Puts the process table, the runner's files and its stdout together into `Evidence`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::logs::Log;
 use super::traces::{ListenerTrace, WorkerTrace};
-use super::{Home, Notice};
+use super::{Home, JobIdentity, Notice, step};
 use crate::lifecycle::{Evidence, WorkerState};
 use crate::process::{Process, ProcessTable};
 
@@ -13,6 +13,7 @@ const WORKER_NAME: &str = "Runner.Worker";
 
 /// Watches one launch of the Listener, and the Worker that may outlive it.
 pub struct Observer {
+    diag: PathBuf,
     perf: Log,
     listener_log: Log,
     worker_log: Log,
@@ -20,10 +21,23 @@ pub struct Observer {
     worker_trace: WorkerTrace,
     listener: Option<Process>,
     worker: Option<Process>,
+    step: Option<Process>,
     /// Workers of earlier launches, and of this one.
     workers_before: u32,
     workers: u32,
     stdout: Stdout,
+}
+
+/// What there is to tell of the runner's work. Nothing is decided by it.
+#[derive(Clone, Debug, Default)]
+pub struct Sighting {
+    /// The number of the last Worker, which the next two are about.
+    pub worker: u32,
+    pub job: JobIdentity,
+    pub result: Option<String>,
+    /// The name of a job that has no Worker yet.
+    pub announced: Option<String>,
+    pub diag: PathBuf,
 }
 
 #[derive(Default)]
@@ -40,6 +54,7 @@ impl Observer {
     /// Made before the launch, so that all that the files hold so far is another launch's.
     pub fn new(home: &Home, perf_dir: &Path, earlier: Option<&Self>) -> Self {
         Self {
+            diag: home.diag(),
             perf: Log::from_end(perf_dir.to_owned(), "Runner.perf"),
             listener_log: Log::from_end(home.diag(), "Runner_"),
             worker_log: Log::from_end(home.diag(), "Worker_"),
@@ -47,6 +62,7 @@ impl Observer {
             worker_trace: WorkerTrace::default(),
             listener: None,
             worker: None,
+            step: None,
             workers_before: earlier.map_or(0, |earlier| earlier.workers_before + earlier.workers),
             workers: 0,
             stdout: Stdout::default(),
@@ -84,12 +100,21 @@ impl Observer {
         self.worker
     }
 
-    pub fn job_name(&self) -> Option<&str> {
-        self.stdout.job_name.as_deref().or(self.listener_trace.job_name.as_deref())
+    /// The running step's own process.
+    pub fn step(&self) -> Option<Process> {
+        self.step
     }
 
-    pub fn job_result(&self) -> Option<&str> {
-        self.worker_trace.result.as_deref()
+    pub fn sighting(&self) -> Sighting {
+        let announced = self.stdout.job_name.clone().or_else(|| self.listener_trace.job_name.clone());
+        let identity = self.worker_trace.message.identity.clone();
+        Sighting {
+            worker: self.workers_before + self.workers,
+            job: JobIdentity { name: identity.name.clone().or_else(|| announced.clone()), ..identity },
+            result: self.worker_trace.result.clone(),
+            announced: announced.filter(|_| self.stdout.awaiting_worker),
+            diag: self.diag.clone(),
+        }
     }
 
     pub fn registration_gone(&self) -> bool {
@@ -120,6 +145,7 @@ impl Observer {
         self.listener_log.read_new(|line| self.listener_trace.log_line(line));
         self.perf.read_new(|line| self.listener_trace.perf_line(line));
         self.worker = self.worker.filter(|worker| worker.alive());
+        self.step = self.worker.and_then(step::process);
         self.worker_log.read_new(|line| self.worker_trace.log_line(line));
         let known = self.workers;
         if let (None, Some(listener)) = (self.worker, self.listener) {
@@ -141,6 +167,8 @@ impl Observer {
             listening: trace.session || trace.listening || self.stdout.listening,
             message: (self.listener.is_some() && (trace.message_pending() || announced))
                 .then_some(trace.messages.max(self.stdout.announcements)),
+            last_message: Some(trace.messages.max(self.stdout.announcements)).filter(|&count| count > 0),
+            step: step::classify(self.step, &self.worker_trace),
             workers_started: self.workers_before + self.workers,
             worker: if self.worker.is_some() {
                 WorkerState::Alive(self.worker_trace.cancellation())

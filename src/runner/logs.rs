@@ -11,6 +11,9 @@ use crate::files;
 /// The runner starts a new file at 8 MB. More than this between two looks is not its doing.
 const MOST_AT_ONCE: u64 = 32 * 1024 * 1024;
 
+const TAIL_BYTES: u64 = 16 * 1024;
+const TAIL_LINES: usize = 30;
+
 /// The files of one directory with one prefix. Their names hold the time, so they sort by age.
 #[derive(Clone)]
 pub struct Log {
@@ -69,6 +72,20 @@ impl Log {
         names.sort();
         names
     }
+}
+
+/// The name and last lines of the newest log. A job message is left out: it is long, and the user's.
+pub fn tail(dir: PathBuf, prefix: &'static str) -> (OsString, Vec<String>) {
+    let mut log = Log::from_end(dir, prefix);
+    log.offset = log.offset.saturating_sub(TAIL_BYTES);
+    let (mut lines, mut whole) = (Vec::new(), log.offset == 0);
+    log.read_new(|line| {
+        if std::mem::replace(&mut whole, true) && (!line.starts_with(' ') || line.starts_with("   at ")) {
+            lines.push(line.chars().take(300).collect());
+        }
+    });
+    lines.drain(..lines.len().saturating_sub(TAIL_LINES));
+    (log.file, lines)
 }
 
 /// The source and text of `[2026-12-25 04:53:45Z INFO Worker] Job completed.`.

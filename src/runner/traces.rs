@@ -1,6 +1,7 @@
 //! What the lines of the runner's perf file and `_diag` logs mean. None of this is documented by
 //! the runner, so a missing line must only ever make the supervisor wait, within its bounds.
 
+use super::job_message::JobMessage;
 use super::logs::entry;
 use super::stdout::{self, Notice};
 use crate::lifecycle::Cancellation;
@@ -76,9 +77,17 @@ impl ListenerTrace {
 /// One Worker.
 #[derive(Debug, Default)]
 pub struct WorkerTrace {
+    pub message: JobMessage,
     /// It has sent the job's result.
     pub completed: bool,
     pub result: Option<String>,
+    /// A step is being processed that is neither a post step nor the runner's own tidying up.
+    pub in_main_step: bool,
+    /// Only cleanup steps will run from here on.
+    pub failed: bool,
+    /// The last step failed, with `continue-on-error`.
+    pub forgiven: bool,
+    in_message: bool,
     has_job: bool,
     shutting_down: bool,
     step_cancelled: bool,
@@ -86,23 +95,48 @@ pub struct WorkerTrace {
 
 impl WorkerTrace {
     pub fn log_line(&mut self, line: &str) {
-        let Some((source, text)) = entry(line) else { return };
+        let Some((source, text)) = entry(line) else {
+            if self.in_message {
+                self.message.line(line);
+            }
+            return;
+        };
+        self.has_job |= std::mem::take(&mut self.in_message);
+        let after = |start| text.strip_prefix(start);
         match source {
+            // A Worker that came and went between two looks has left its lines unread.
+            "Worker" if text.starts_with("Job message:") => {
+                *self = Self { in_message: true, shutting_down: self.shutting_down, ..Self::default() }
+            }
+            "Worker" if text.starts_with("Job completed.") => self.completed = true,
             "HostContext" if text.starts_with("Runner will be shutdown for") => self.shutting_down = true,
+            "JobRunner" => {
+                self.result = after("Job result after all job steps finish: ")
+                    .map(|result| result.trim().to_lowercase())
+                    .or(self.result.take())
+            }
             // The job is marked failed just before this line. A cancel from GitHub writes it too.
             "StepsRunner" if text.starts_with("Cancel current running step") => {
                 self.step_cancelled = self.shutting_down
             }
-            "JobRunner" => {
-                if let Some(result) = text.strip_prefix("Job result after all job steps finish: ") {
-                    self.result = Some(result.trim().to_lowercase());
-                }
+            "StepsRunner" if text.starts_with("Current state: job state") => {
+                self.failed = text.contains("'Failed'") || text.contains("'Canceled'")
             }
-            // A Worker that came and went between two looks has left its lines unread.
-            "Worker" if text.starts_with("Job message:") => {
-                (self.has_job, self.completed, self.result) = (true, false, None);
+            "StepsRunner" if text.starts_with("Processing step: ") => {
+                let tidying = ["'Post ", "'Stop containers'", "'Complete runner'"];
+                self.in_main_step = after("Processing step: DisplayName=")
+                    .is_some_and(|name| !tidying.iter().any(|start| name.starts_with(start)));
+                self.forgiven = false;
             }
-            "Worker" if text.starts_with("Job completed.") => self.completed = true,
+            "CompositeActionHandler"
+                if text.starts_with("Update job result with current composite step result 'Failed'") =>
+            {
+                self.failed = true
+            }
+            "CompositeActionHandler" if text.starts_with("Processing embedded step") => self.forgiven = false,
+            "ExecutionContext" if text.starts_with("Updated step result (continue on error)") => {
+                (self.forgiven, self.failed) = (true, false)
+            }
             _ => {}
         }
     }

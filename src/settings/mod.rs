@@ -4,9 +4,11 @@ mod access;
 mod environment;
 mod reader;
 mod registration;
+mod reporting;
 mod runner_environment;
 mod secret;
 mod startup;
+mod stop;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -15,9 +17,7 @@ pub mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
-use std::time::Duration;
 
 pub use access::Access;
 pub use environment::Environment;
@@ -26,19 +26,16 @@ use reader::Reader;
 pub use registration::Source;
 pub use secret::Secret;
 pub use startup::{DockerWait, Startup};
-use tracing::Level;
-use values::Limit;
 pub use values::Value;
 use variables::*;
 
 use crate::github::Api;
 use crate::handshake::Places;
-use crate::lifecycle::{Policy, Timing};
+use crate::lifecycle::Policy;
+use crate::notice::Notices;
 use crate::prepare::Mesh;
-use crate::report::human;
+use crate::report::{Outlets, log};
 use crate::runner::Home;
-
-const DEFAULT_PICKUP_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The outcome of reading one command's settings.
 pub struct Reading<T> {
@@ -53,7 +50,7 @@ pub struct Reading<T> {
 impl<T> Reading<T> {
     fn of(environment: &Environment, read: impl FnOnce(&mut Reader) -> Option<T>) -> Self {
         let mut reader = Reader::new(environment);
-        log_level_from(&mut reader);
+        reporting::log_style(&mut reader);
         let settings = read(&mut reader).filter(|_| reader.problems.is_empty());
         Self { settings, problems: reader.problems, warnings: reader.warnings, understood: reader.understood }
     }
@@ -64,6 +61,8 @@ pub struct Supervision {
     pub policy: Policy,
     /// Whether the grace period was given, rather than worked out.
     pub grace_period_known: bool,
+    pub notices: Option<Notices>,
+    pub outlets: Outlets,
     pub home: Home,
     pub perf_dir: Option<PathBuf>,
 }
@@ -120,8 +119,13 @@ pub fn sweep(environment: &Environment) -> Reading<Api> {
 }
 
 /// Needed before the other settings are checked, so a bad value gives the default here.
-pub fn log_level(environment: &Environment) -> Level {
-    log_level_from(&mut Reader::new(environment))
+pub fn log_style(environment: &Environment) -> log::Style {
+    reporting::log_style(&mut Reader::new(environment))
+}
+
+/// Likewise.
+pub fn termination_log(environment: &Environment) -> PathBuf {
+    reporting::termination_log(&mut Reader::new(environment))
 }
 
 /// Likewise: sidecars must be released even when the settings are bad.
@@ -137,38 +141,14 @@ pub fn mesh(environment: &Environment) -> Mesh {
     startup::mesh(&mut Reader::new(environment))
 }
 
-fn log_level_from(reader: &mut Reader) -> Level {
-    reader.get(RUNNER_LOG_LEVEL).unwrap_or(Level::INFO)
-}
-
 fn supervision(reader: &mut Reader) -> Supervision {
     reader.get::<PathBuf>(RUNNER_STATE_DIR);
     Supervision {
-        policy: policy(reader),
+        policy: stop::policy(reader),
+        notices: stop::notices(reader),
+        outlets: reporting::outlets(reader),
         grace_period_known: reader.is_set(RUNNER_TERMINATION_GRACE_PERIOD),
         home: startup::home(reader),
         perf_dir: reader.get(RUNNER_PERFLOG).and_then(|dir: PathBuf| std::path::absolute(dir).ok()),
-    }
-}
-
-fn policy(reader: &mut Reader) -> Policy {
-    let (timeout, grace_period) =
-        (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), reader.get(RUNNER_TERMINATION_GRACE_PERIOD));
-    let timing = Timing::new(timeout, grace_period);
-    if let Some(wanted) = timeout.filter(|&wanted| wanted > timing.timeout) {
-        reader.warnings.push(format!(
-            "RUNNER_GRACEFUL_STOP_TIMEOUT is {}, but a grace period of {} leaves a job only {}, and the earlier wins; \
-             set terminationGracePeriodSeconds and RUNNER_TERMINATION_GRACE_PERIOD to {}",
-            human(wanted),
-            human(timing.grace_period),
-            human(timing.timeout),
-            Timing::new(timeout, None).grace_seconds(),
-        ));
-    }
-    Policy {
-        timing,
-        pickup_timeout: reader.get(RUNNER_PICKUP_TIMEOUT).unwrap_or(Limit(Some(DEFAULT_PICKUP_TIMEOUT))).0,
-        // From the kernel. Pods that start together share their pid and nearly their time.
-        seed: RandomState::new().hash_one(()),
     }
 }

@@ -45,6 +45,18 @@ impl<'a> Reader<'a> {
         text.is_some()
     }
 
+    /// Set at all, even if empty.
+    pub fn is_present(&mut self, variable: &Variable) -> bool {
+        self.is_set(variable) || self.environment.get(variable.name).is_some()
+    }
+
+    /// Shell text, whose quotes and line ends are its own. It is not shown, since it may hold a token.
+    pub fn script(&mut self, variable: &Variable) -> Option<&'a str> {
+        let text = self.environment.get(variable.name)?.to_str().map(str::trim).filter(|text| !text.is_empty())?;
+        self.understood.insert(variable.name, ("a command".into(), ENVIRONMENT.into()));
+        Some(text)
+    }
+
     /// Unchecked, and not noted: for variables that are not ours.
     pub fn raw(&self, name: &str) -> Option<&'a str> {
         self.environment.get(name)?.to_str().map(unquote).filter(|text| !text.is_empty())

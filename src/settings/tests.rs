@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::*;
 
 /// A home that holds a runner, and settings read with it.

@@ -29,7 +29,13 @@ macro_rules! variables {
 variables! {
     "The stop" {
         RUNNER_GRACEFUL_STOP_TIMEOUT = "15 s, or what the grace period leaves", "How long a job may go on after a stop request. 0 aborts it at once";
-        RUNNER_TERMINATION_GRACE_PERIOD = "timeout + 15 s", "A copy of the pod's `terminationGracePeriodSeconds`, which a container cannot read";
+        RUNNER_TERMINATION_GRACE_PERIOD = "timeout + cleanup + 15 s", "A copy of the pod's `terminationGracePeriodSeconds`, which a container cannot read";
+        RUNNER_CLEANUP_TIMEOUT = "off", "Time for `always()`, `failure()` and post steps once the timeout has passed";
+        RUNNER_STOP_NOTICE = "off", "Where to look for a warning that the machine goes away: `aws`, `gcp`, `azure` or `file:PATH`";
+        RUNNER_STOP_NOTICE_ENDPOINT = "http://169.254.169.254", "The cloud's metadata service. Only asked if `RUNNER_STOP_NOTICE` names a cloud";
+        RUNNER_EVICTION_GUARD = "false", "Annotate the pod against autoscalers while a job runs";
+        RUNNER_IDLE_TIMEOUT = "off", "Stop after this long without a job, plus up to 10%";
+        RUNNER_MAX_AGE = "off", "Take no more jobs after this long, less up to 10%";
         RUNNER_PICKUP_TIMEOUT = "10m", "How long a job message may take to become a running job. 0 turns the limit off";
     }
     "Credentials" {
@@ -105,6 +111,17 @@ variables! {
     }
     "Reporting" {
         RUNNER_LOG_LEVEL = "info", "`debug`, `info`, `warn` or `error`";
+        RUNNER_LOG_FORMAT = "text", "`text` or `json`";
+        NO_COLOR = "", "Any value turns colour off. There is none unless stderr is a terminal";
+        LOG_DEBUG_DISABLED = "", "Set at all, even empty, it mutes that level, as in ARC";
+        LOG_NOTICE_DISABLED = "", "Likewise, for `info`";
+        LOG_SUCCESS_DISABLED = "", "Likewise, for the closing line of a clean exit";
+        LOG_WARNING_DISABLED = "", "Likewise";
+        LOG_ERROR_DISABLED = "", "Likewise";
+        RUNNER_HTTP_ADDR = "off", "Serve `/healthz`, `/readyz`, `/status` and `/metrics` here, as `:8080` or `127.0.0.1:8080`";
+        RUNNER_EVENT_HOOK = "off", "A shell command that gets each event as JSON on stdin";
+        RUNNER_EVENT_HOOK_TIMEOUT = "10s", "How long it may take for one event";
+        RUNNER_TERMINATION_LOG = "/dev/termination-log", "Where the closing record goes, if that file exists";
     }
 }
 

@@ -10,7 +10,6 @@ use tracing::warn;
 use super::RunningTask;
 use crate::lifecycle::{Evidence, Signal};
 use crate::process::{Process, ProcessTable};
-use crate::report::JobInfo;
 use crate::runner::Observer;
 use crate::wait;
 
@@ -44,13 +43,6 @@ impl Launch {
         evidence
     }
 
-    pub fn job(&self) -> JobInfo {
-        JobInfo {
-            name: self.observer.job_name().map(str::to_owned),
-            result: self.observer.job_result().map(str::to_owned),
-        }
-    }
-
     /// Stops `above`, then the Listener.
     pub fn freeze(&self, above: &[Process]) -> RunningTask {
         let all: Vec<Process> = above.iter().copied().chain(self.observer.listener()).collect();
@@ -73,6 +65,13 @@ impl Launch {
             }
             Signal::ThawListener => send(listener.as_slice(), SIGCONT),
             Signal::KillListener => send(listener.as_slice(), SIGKILL),
+            Signal::EndStep => {
+                let step = self.observer.step();
+                self.steps = ProcessTable::read().families(step.as_slice());
+                send(step.as_slice(), SIGKILL);
+                send(&self.steps, SIGINT);
+            }
+            Signal::KillEndedStep => send(&ProcessTable::read().families(&self.steps), SIGKILL),
             Signal::CancelWorker => {
                 // The Worker is about to interrupt the step's shell, which orphans its children.
                 self.list_steps();

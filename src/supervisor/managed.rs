@@ -12,8 +12,9 @@ use super::{Registrar, RunningTask, Workload};
 use crate::lifecycle::{Ending, Event, Evidence, ExitCause, ListenerExit, Signal, Task};
 use crate::prepare::Surroundings;
 use crate::process::{Child, Process, Relay};
-use crate::report::JobInfo;
-use crate::runner::{Changes, Commands, Identity, Notice, Observer, RegistrationFiles, exit_cause, watch_stdout};
+use crate::runner::{
+    Changes, Commands, Identity, Notice, Observer, RegistrationFiles, Sighting, exit_cause, watch_stdout,
+};
 use crate::wait;
 
 /// More status lines than this at once are forged, and can be dropped.
@@ -152,8 +153,8 @@ impl Workload for Managed {
         self.registrar.identity()
     }
 
-    fn job(&self) -> Option<JobInfo> {
-        self.current().map(Launch::job)
+    fn sighting(&self) -> Option<Sighting> {
+        self.current().map(|launch| launch.observer.sighting())
     }
 
     async fn finish(&mut self, ending: &Ending) {

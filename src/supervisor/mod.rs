@@ -12,17 +12,19 @@ use std::time::Duration;
 
 pub use managed::Managed;
 pub use registrar::Registrar;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout_at};
 pub use wrapped::Wrapped;
 
 use crate::handshake::{Control, StateDir, StopRequest};
 use crate::lifecycle::{Action, CLOSING_TIME, Ending, Event, Evidence, Lifecycle, Request, Signal, Task};
+use crate::notice::Notices;
 use crate::process::Signals;
-use crate::report::{JobInfo, Reporter, log, narrate_signal};
-use crate::runner::Identity;
+use crate::report::{Reporter, log, narrate_signal};
+use crate::runner::{Identity, Sighting};
 use crate::wait;
 
-/// For what we started beside the runner to stop. dockerd gives its containers 10 s.
+/// For the last event hooks, and again for what we started beside the runner. dockerd gives its containers 10 s.
 const FINISH_PATIENCE: Duration = Duration::from_secs(15);
 /// For hooks to leave and for a slow reader to take the last output.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
@@ -42,7 +44,7 @@ pub trait Workload {
     /// Waits until something may have changed. Safe to cancel.
     async fn next(&mut self) -> Vec<Event>;
     fn runner(&self) -> Option<Identity>;
-    fn job(&self) -> Option<JobInfo>;
+    fn sighting(&self) -> Option<Sighting>;
     /// Just before the release. May be cut short at its first wait.
     async fn finish(&mut self, _ending: &Ending) {}
     fn output_drained(&self) -> bool {
@@ -54,6 +56,7 @@ pub struct Supervisor<W> {
     pub signals: Signals,
     pub state_dir: Option<StateDir>,
     pub control: Control,
+    pub notices: Option<Notices>,
     pub workload: W,
     pub reporter: Reporter,
 }
@@ -62,12 +65,13 @@ impl<W: Workload> Supervisor<W> {
     pub async fn run(mut self, mut lifecycle: Lifecycle) -> u8 {
         let start = Instant::now();
         let mut task: Option<RunningTask> = None;
+        let (sender, mut notices) = mpsc::channel(1);
+        self.notices.take().map(|source| tokio::task::spawn_local(source.watch(sender)));
         let mut events = VecDeque::from([Event::Tick]);
         let ending = 'life: loop {
             while let Some(event) = events.pop_front() {
                 let now = start.elapsed();
-                self.reporter.set_runner(self.workload.runner());
-                self.reporter.set_job(self.workload.job());
+                self.reporter.see(self.workload.runner(), self.workload.sighting());
                 for action in lifecycle.step(event, now) {
                     match action {
                         Action::Start(new) => task = Some(self.workload.start(new)),
@@ -84,16 +88,26 @@ impl<W: Workload> Supervisor<W> {
                 }
             }
             self.publish(&lifecycle);
-            events = self.next_events(&mut task, lifecycle.wake_at().map(|time| start + time)).await.into();
+            events =
+                self.next_events(&mut task, &mut notices, lifecycle.wake_at().map(|time| start + time)).await.into();
         };
         let within = |patience, last_moment: Duration| {
             let own = Instant::now() + patience;
             lifecycle.deadlines().map_or(own, |deadlines| own.min(start + deadlines.end + last_moment))
         };
-        let _ = timeout_at(within(FINISH_PATIENCE, Duration::ZERO), self.workload.finish(&ending)).await;
         self.publish(&lifecycle);
+        // Hooks and probes are still answered meanwhile.
+        let finishing = async {
+            let _ = timeout_at(within(FINISH_PATIENCE, Duration::ZERO), self.reporter.wind_down(&ending)).await;
+            let _ = timeout_at(within(FINISH_PATIENCE, Duration::ZERO), self.workload.finish(&ending)).await;
+        };
+        tokio::select! {
+            biased;
+            () = finishing => {}
+            () = async { loop { self.control.next().await; } } => {}
+        }
         self.state_dir.iter_mut().for_each(StateDir::release);
-        self.reporter.ended(&ending);
+        self.reporter.released(&ending);
         let flushed = wait::until(|| log::drained() && self.workload.output_drained());
         let _ =
             timeout_at(within(CLOSING_PATIENCE, CLOSING_TIME), async { tokio::join!(flushed, self.control.close()) })
@@ -101,7 +115,12 @@ impl<W: Workload> Supervisor<W> {
         ending.reason.exit_code()
     }
 
-    async fn next_events(&mut self, task: &mut Option<RunningTask>, wake_at: Option<Instant>) -> Vec<Event> {
+    async fn next_events(
+        &mut self,
+        task: &mut Option<RunningTask>,
+        notices: &mut mpsc::Receiver<Request>,
+        wake_at: Option<Instant>,
+    ) -> Vec<Event> {
         let request = tokio::select! {
             biased;
             signal = self.signals.next() => match signal {
@@ -114,6 +133,7 @@ impl<W: Workload> Supervisor<W> {
                 }
             },
             StopRequest { within } = self.control.next() => within.map_or(Request::PreStop, |within| Request::MachineEnds { within }),
+            Some(request) = notices.recv() => request,
             event = wait::or_never(task.as_mut()) => {
                 *task = None;
                 return vec![event.unwrap_or_else(|| Event::Frozen(self.workload.look()))];
@@ -125,8 +145,8 @@ impl<W: Workload> Supervisor<W> {
     }
 
     fn publish(&mut self, lifecycle: &Lifecycle) {
-        if let Some(state_dir) = &self.state_dir {
-            self.reporter.publish(state_dir, lifecycle.phase(), lifecycle.deadlines());
+        if let Some(json) = self.reporter.publish(self.state_dir.as_ref(), lifecycle.phase(), lifecycle.deadlines()) {
+            self.control.set_status(json);
         }
     }
 }

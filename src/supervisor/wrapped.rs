@@ -11,8 +11,7 @@ use super::launch::Launch;
 use super::{RunningTask, Workload};
 use crate::lifecycle::{Event, Evidence, Farewell, Owner, Registration, Request, Signal, Task};
 use crate::process::{Child, Children, Command, Process, ProcessTable, exit_code};
-use crate::report::JobInfo;
-use crate::runner::{Changes, Home, Identity, LISTENER_NAME, Observer, RegistrationFiles};
+use crate::runner::{Changes, Home, Identity, LISTENER_NAME, Observer, RegistrationFiles, Sighting};
 use crate::wait;
 
 /// An init such as dumb-init must pass its SIGTERM on before the script below it sees its Listener gone.
@@ -106,7 +105,7 @@ impl Wrapped {
         let signal = match request {
             Request::Interrupt => libc::SIGINT,
             Request::Abort => libc::SIGQUIT,
-            Request::Terminate | Request::PreStop | Request::MachineEnds { .. } => libc::SIGTERM,
+            Request::Terminate | Request::PreStop | Request::Notice | Request::MachineEnds { .. } => libc::SIGTERM,
         };
         // A second SIGTERM would break into the trap that is deregistering the runner.
         if !(std::mem::replace(&mut self.terminated, true) && self.runner.is_some()) {
@@ -198,7 +197,7 @@ impl Workload for Wrapped {
         self.runner.clone()
     }
 
-    fn job(&self) -> Option<JobInfo> {
-        Some(self.launch.job())
+    fn sighting(&self) -> Option<Sighting> {
+        Some(self.launch.observer.sighting())
     }
 }

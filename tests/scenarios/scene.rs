@@ -49,7 +49,9 @@ impl Scene {
         let grace = self.grace.map_or(String::new(), |grace| grace.as_secs().to_string());
         let spec = self.container("runner", command).env("RUNNER_HOME", self.home.path()).env(GRACE_PERIOD, grace);
         // Where the rig has no namespaces, it cannot always leave root.
-        spec.env("RUNNER_LOG_LEVEL", "debug").env("RUNNER_ALLOW_RUNASROOT", "1")
+        spec.env("RUNNER_TERMINATION_LOG", self.pod.path("termination-log"))
+            .env("RUNNER_LOG_LEVEL", "debug")
+            .env("RUNNER_ALLOW_RUNASROOT", "1")
     }
 
     /// As in an ARC scale set.

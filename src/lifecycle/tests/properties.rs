@@ -19,7 +19,7 @@ fn moment() -> impl Strategy<Value = Time> {
 
 fn request() -> impl Strategy<Value = Request> {
     prop_oneof![
-        3 => select(vec![Request::Terminate, Request::Interrupt, Request::PreStop]),
+        3 => select(vec![Request::Terminate, Request::Interrupt, Request::PreStop, Request::Notice]),
         1 => Just(Request::Abort),
         1 => moment().prop_map(|within| Request::MachineEnds { within }),
     ]
@@ -40,12 +40,18 @@ fn replies<T: Clone + std::fmt::Debug>(success: T) -> impl Strategy<Value = Vec<
 }
 
 fn policy() -> impl Strategy<Value = Policy> {
-    (option::of(moment()), option::of(moment()), option::weighted(0.9, select(vec![secs(30), secs(600)])), any::<u64>())
-        .prop_map(|(timeout, grace_period, pickup_timeout, seed)| Policy {
-            timing: Timing::new(timeout, grace_period),
+    let timing = (option::of(moment()), select(vec![0, 0, 2, 60]), option::of(moment()))
+        .prop_map(|(timeout, cleanup, grace_period)| Timing::new(timeout, secs(cleanup), grace_period));
+    let limit = || option::weighted(0.3, moment());
+    (timing, option::weighted(0.9, select(vec![secs(30), secs(600)])), limit(), limit(), any::<u64>()).prop_map(
+        |(timing, pickup_timeout, idle_timeout, max_age, seed)| Policy {
+            timing,
             pickup_timeout,
+            idle_timeout,
+            max_age,
             seed,
-        })
+        },
+    )
 }
 
 fn registration() -> impl Strategy<Value = Registration> {
@@ -101,6 +107,9 @@ fn stray_event() -> impl Strategy<Value = Event> {
                 message,
                 workers_started,
                 worker,
+                last_message: message,
+                step: [Step::Spared, Step::Forgiven, Step::Ordinary { process: workers_started }]
+                    [workers_started as usize % 3],
             })
     };
     prop_oneof![
@@ -129,12 +138,24 @@ proptest! {
     /// With the usual reserve and a Listener that lives, whatever the job does.
     #[test]
     fn no_job_that_got_a_worker_is_stranded(mut script in script(), timeout in option::of(moment())) {
-        script.policy.timing = Timing::new(timeout, None);
+        script.policy.timing = Timing::new(timeout, script.policy.timing.cleanup, None);
         script.listener_exits.clear();
         script.requests.retain(|(_, request)| !matches!(request, Request::MachineEnds { within } if *within < secs(30)));
         script.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
         let world = World::play(script);
         prop_assert!(!world.outcomes.contains(&Outcome::Stranded), "{:?}", world.actions);
+    }
+
+    /// With no request, the only signals that `World` allows are to an idle runner.
+    #[test]
+    fn retiring_never_cuts_a_job_short(mut script in script(), age in moment()) {
+        (script.requests, script.listener_exits, script.worker_crashes) = Default::default();
+        script.prepare = Script::default().prepare;
+        script.policy.max_age = Some(age);
+        script.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
+        let world = World::play(script);
+        prop_assert!(world.ending.is_some());
+        prop_assert!(world.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Succeeded | Outcome::Queued)));
     }
 
     #[test]

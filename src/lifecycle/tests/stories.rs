@@ -10,7 +10,7 @@ fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
 fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Script {
     let mut script =
         Script { jobs: jobs.to_vec(), requests: vec![(secs(10), Request::Terminate)], ..Script::default() };
-    script.policy.timing = Timing::new(timeout, None);
+    script.policy.timing = Timing::new(timeout, Time::ZERO, None);
     script
 }
 
@@ -22,7 +22,7 @@ fn ending(world: &World) -> (u8, Fate) {
 #[test]
 fn the_grace_period_is_divided() {
     let divided = |timeout: Option<u64>, grace: Option<u64>| {
-        let timing = Timing::new(timeout.map(secs), grace.map(secs));
+        let timing = Timing::new(timeout.map(secs), Time::ZERO, grace.map(secs));
         [timing.timeout, timing.reserve, timing.grace_period].map(|part| part.as_secs())
     };
     assert_eq!(divided(None, None), [15, 15, 30]);
@@ -185,4 +185,78 @@ fn registration_is_tried_ten_times() {
         ..Script::default()
     });
     assert_eq!((world.times(&Action::Start(Task::Register)).len(), ending(&world)), (10, (2, Fate::NeverRegistered)));
+}
+
+#[test]
+fn a_spot_notice_gives_the_job_all_that_is_left_whatever_the_timeout() {
+    for (length, outcome, first_signal) in
+        [(secs(100), Outcome::Succeeded, millis(105_102)), (HOUR, Outcome::Failed, secs(115))]
+    {
+        let mut script = evicted_at_10s(Some(HOUR), &[job(secs(5), length, Temper::StepNeedsKill)]);
+        script.requests = vec![(secs(10), Request::MachineEnds { within: secs(120) })];
+        let world = World::play(script);
+        assert_eq!((world.outcomes[0], world.signals()[0].0), (outcome, first_signal));
+    }
+}
+
+#[test]
+fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
+    let first_two = |temper| {
+        let mut script = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
+        script.policy.timing = Timing::new(Some(secs(20)), secs(60), None);
+        World::play(script).signals()[..2].to_vec()
+    };
+    assert_eq!(
+        first_two(Temper::StepDiesOfInterrupt),
+        [(secs(30), Signal::EndStep), (secs(33), Signal::KillEndedStep)]
+    );
+    let passed_over = first_two(Temper::StepNeedsKill);
+    assert!(passed_over[1].1 == Signal::CancelWorker && passed_over[1].0 < millis(30_050));
+    assert_eq!(first_two(Temper::WorkerHangs)[0], (secs(90), Signal::CancelWorker));
+}
+
+#[test]
+fn a_fleet_retires_over_a_tenth_of_its_limit() {
+    let ends = |change: fn(&mut Policy)| {
+        let times = (0..200).map(|seed| {
+            let mut script = Script::default();
+            script.policy.seed = seed;
+            change(&mut script.policy);
+            World::play(script).times(&Action::Start(Task::Freeze))[0].as_secs() / 10
+        });
+        times.collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(ends(|policy| policy.idle_timeout = Some(secs(999))), (100..110).collect());
+    assert_eq!(ends(|policy| policy.max_age = Some(secs(999))), (90..100).collect());
+}
+
+#[test]
+fn a_message_that_leads_nowhere_recycles_only_an_ephemeral_runner() {
+    for pickup in [Pickup::Never, Pickup::Skipped] {
+        let life = |ephemeral| {
+            let jobs = vec![JobPlan { pickup, ..job(secs(5), HOUR, Temper::WorkerHangs) }];
+            World::play(Script {
+                jobs,
+                registration: Registration { ephemeral, owner: Owner::Controller },
+                ..Script::default()
+            })
+        };
+        assert_eq!((life(true).ending.unwrap().reason, life(true).now.as_secs()), (Reason::JobNeverStarted, 605));
+        assert_eq!((life(false).signals(), life(false).ending), (vec![], None));
+    }
+}
+
+#[test]
+fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
+    let registration = Registration { ephemeral: true, owner: Owner::Controller };
+    let mut script = Script {
+        jobs: vec![job(secs(5), 3 * HOUR, Temper::WorkerLogsNothing)],
+        registration,
+        listener_deaf: true,
+        ..Script::default()
+    };
+    script.policy.idle_timeout = Some(secs(60));
+    let world = World::play(script);
+    assert_eq!((world.outcomes[0], world.signals()[0].0), (Outcome::Succeeded, 3 * HOUR + millis(40_102)));
+    assert_eq!(world.ending.unwrap(), Ending { reason: Reason::Lingering, fate: Fate::Spent });
 }

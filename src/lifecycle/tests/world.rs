@@ -76,7 +76,13 @@ pub enum Outcome {
 impl Default for Script {
     fn default() -> Self {
         Self {
-            policy: Policy { timing: Timing::new(None, None), pickup_timeout: Some(secs(600)), seed: 1 },
+            policy: Policy {
+                timing: Timing::new(None, Time::ZERO, None),
+                pickup_timeout: Some(secs(600)),
+                idle_timeout: None,
+                max_age: None,
+                seed: 1,
+            },
             registration: Registration { ephemeral: false, owner: Owner::Supervisor },
             prepare: Some((Duration::ZERO, Ok(()))),
             register: vec![Some((secs(1), Ok(())))],
@@ -257,8 +263,13 @@ impl World {
         let (job, last) = match request {
             Request::Abort => (Duration::ZERO, timing.reserve),
             Request::Interrupt if second_interrupt => (Duration::ZERO, timing.reserve),
-            Request::Terminate | Request::Interrupt | Request::PreStop => (timing.timeout, timing.grace_period),
-            Request::MachineEnds { within } => (within - secs(15).min(within / 2), within),
+            Request::Terminate | Request::Interrupt | Request::PreStop | Request::Notice => {
+                (timing.timeout, timing.grace_period)
+            }
+            Request::MachineEnds { within } if within < secs(6) => (Duration::ZERO, secs(6)),
+            Request::MachineEnds { within } => {
+                ((within - secs(15).min(within / 2)).saturating_sub(timing.cleanup), within)
+            }
         };
         self.requested = true;
         self.job_deadline = self.job_deadline.into_iter().chain([self.now + job]).min();
@@ -284,6 +295,7 @@ impl World {
                 self.outcomes[job] = Outcome::Stranded;
                 self.message = Some((job, self.now));
                 self.evidence.message = Some(job as u32 + 1);
+                self.evidence.last_message = self.evidence.message;
                 match plan.pickup {
                     Pickup::After(delay) => self.listener_will(delay, Move::StartWorker(job)),
                     Pickup::Skipped => self.listener_will(millis(50), Move::Skip),
@@ -298,6 +310,8 @@ impl World {
                 let plan = self.script.jobs[job];
                 (self.message, self.evidence.message, self.worker) = (None, None, Some(job));
                 self.evidence.workers_started += 1;
+                self.evidence.step =
+                    if plan.temper == Temper::WorkerHangs { Step::Spared } else { Step::Ordinary { process: 1 } };
                 self.evidence.worker = WorkerState::Alive(if plan.temper == Temper::WorkerLogsNothing {
                     Cancellation::Unknown
                 } else {
@@ -436,6 +450,14 @@ impl World {
                 self.listener_will(millis(40), Move::Report(job));
                 self.after(millis(1), Happening::WorkerExitSeen);
             }
+            (Signal::EndStep, Some((job, temper))) => {
+                // It either runs cleanup steps for five seconds, or goes on to the next step after all.
+                self.evidence.step =
+                    if temper == Temper::StepNeedsKill { Step::Ordinary { process: 2 } } else { Step::Spared };
+                self.agenda.retain(|_, happening| !matches!(happening, Happening::WorkerEnds(..)));
+                self.after(secs(5), Happening::WorkerEnds(job, Some(Outcome::Failed)));
+            }
+            (Signal::EndStep | Signal::KillEndedStep, _) => {}
             (Signal::Forward(_) | Signal::ThawScript(_), _) => unreachable!("there is no script"),
             (Signal::CancelWorker | Signal::InterruptSteps | Signal::KillSteps | Signal::KillWorker, _) => {}
         }

@@ -1,9 +1,9 @@
 //! `cargo rehearse`: one eviction in mid-job, told as it happens.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::{Exit, GitHub, Job, Outcome, Pod, RunnerHome, Spec, Verdict, real_runner};
+use crate::{Exit, GitHub, Job, Outcome, Pod, RunnerHome, Signal, Spec, Verdict, real_runner};
 
 const JOB: &str = "build";
 /// What the grace period leaves, after the timeout, for reporting and deregistering.
@@ -19,9 +19,19 @@ pub struct Options {
     /// RUNNER_GRACEFUL_STOP_TIMEOUT. The pod's grace period is 15 s longer
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
+    /// A spot reclaim instead: no SIGTERM, only a notice that the machine goes in this long
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "2m", value_parser = parse_duration)]
+    spot: Option<Duration>,
     /// Run the runner's own run.sh instead, as the official image does
     #[arg(long)]
     without_supervisor: bool,
+}
+
+impl Options {
+    /// How long the job may go on.
+    fn allowance(&self) -> Duration {
+        self.spot.map_or(self.timeout, |warning| warning - RESERVE.min(warning / 2))
+    }
 }
 
 fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
@@ -35,17 +45,18 @@ pub fn run(options: &Options) -> io::Result<()> {
     let pod = Pod::new(&github).with_grace(options.timeout + RESERVE);
     let home = RunnerHome::new(&pod);
     println!(
-        "Evicting {} {} the supervisor. Its job needs {} more; the timeout is {}.\n",
+        "{} {} {} the supervisor. Its job needs {} more, and may have {}.\n",
+        if options.spot.is_some() { "Reclaiming the machine of" } else { "Evicting" },
         if real_runner() { "the real runner" } else { "a stand-in runner" },
         if options.without_supervisor { "without" } else { "under" },
         humantime::format_duration(options.job_length),
-        humantime::format_duration(options.timeout),
+        humantime::format_duration(options.allowance()),
     );
     github.timeline().follow(|source| source != "http" && !source.ends_with(".out"));
 
     let socket = pod.path("docker.sock").display().to_string();
     let (runner, docker) = specs(options, &socket);
-    let state_dir = pod.path("state");
+    let (state_dir, notice) = (pod.path("state"), pod.path("notice"));
     let docker = pod.start(docker.env("RUNNER_STATE_DIR", &state_dir));
     docker.wait_for_log("dockerd: listening");
     let runner = pod.start(
@@ -58,6 +69,7 @@ pub fn run(options: &Options) -> io::Result<()> {
             .env("RUNNER_REPO", GitHub::REPO)
             .env("RUNNER_NAME", "rehearsal")
             .env("RUNNER_EPHEMERAL", "false")
+            .env("RUNNER_STOP_NOTICE", options.spot.map_or("off".into(), |_| format!("file:{}", notice.display())))
             .env("RUNNER_GRACEFUL_STOP_TIMEOUT", format!("{}", options.timeout.as_secs())),
     );
     runner.wait_for_log("Listening for Jobs");
@@ -66,11 +78,22 @@ pub fn run(options: &Options) -> io::Result<()> {
     let needs_docker = format!("rig docker-ping {socket}");
     github.queue(Job::new(JOB).run(work.command()).run(needs_docker));
     work.wait_until_held();
-    let evicted_at = pod.evict();
-    runner.exits_by(evicted_at + options.job_length);
+    let end = match options.spot {
+        None => pod.evict() + options.timeout + RESERVE,
+        Some(warning) => {
+            let text = humantime::format_duration(warning).to_string();
+            github.timeline().note("cloud", format!("the machine will be reclaimed in {text}"));
+            std::fs::write(&notice, text)?;
+            Instant::now() + warning
+        }
+    };
+    runner.exits_by(Instant::now() + options.job_length);
     work.open();
     // A long rehearsal outlasts the bound on an ordinary wait.
-    runner.exits_by(evicted_at + options.timeout + RESERVE);
+    if !runner.exits_by(end) && options.spot.is_some() {
+        github.timeline().note("cloud", "the machine is gone");
+        [&runner, &docker].iter().for_each(|container| container.signal(Signal::SIGKILL));
+    }
     let exits = [("runner", runner.wait()), ("docker", docker.wait())];
 
     let verdict = github.verdict();
@@ -101,7 +124,7 @@ fn breaches(options: &Options, verdict: &Verdict, exits: &[(&str, Exit); 2]) -> 
     let job = verdict.job(JOB);
     if !job.outcome.is_reported() {
         breaches.push("GitHub never heard how the job ended".into());
-    } else if job.outcome != Outcome::Succeeded && options.job_length + MARGIN <= options.timeout {
+    } else if job.outcome != Outcome::Succeeded && options.job_length + MARGIN <= options.allowance() {
         breaches.push("the job had time, and did not succeed".into());
     }
     if !verdict.left_registered().is_empty() {

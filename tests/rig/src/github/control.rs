@@ -101,6 +101,7 @@ fn job(body: &Value) -> Job {
             script: step.as_str().unwrap_or(text(&step["run"])).into(),
             condition: step["if"].as_str().unwrap_or("success()").into(),
             continue_on_error: step["continue-on-error"] == true,
+            action: None,
         });
     }
     job

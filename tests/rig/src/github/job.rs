@@ -5,11 +5,12 @@ pub struct Job {
     pub(super) name: String,
     pub(super) steps: Vec<Step>,
     pub(super) runner: Option<String>,
+    pub(super) container: Option<String>,
 }
 
 impl Job {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), steps: Vec::new(), runner: None }
+        Self { name: name.into(), steps: Vec::new(), runner: None, container: None }
     }
 
     /// Adds a plain step, named `step1`, `step2` and so on by its position.
@@ -20,6 +21,12 @@ impl Job {
 
     pub fn step(mut self, step: Step) -> Self {
         self.steps.push(step);
+        self
+    }
+
+    /// `container: image`. Only the real runner can run it, with a `docker` command.
+    pub fn in_container(mut self, image: impl Into<String>) -> Self {
+        self.container = Some(image.into());
         self
     }
 
@@ -37,11 +44,24 @@ pub struct Step {
     pub(super) script: String,
     pub(super) condition: String,
     pub(super) continue_on_error: bool,
+    /// A local action to run in place of the script.
+    pub(super) action: Option<String>,
 }
 
 impl Step {
     pub fn new(name: impl Into<String>, script: impl Into<String>) -> Self {
-        Self { name: name.into(), script: script.into(), condition: "success()".into(), continue_on_error: false }
+        Self {
+            name: name.into(),
+            script: script.into(),
+            condition: "success()".into(),
+            continue_on_error: false,
+            action: None,
+        }
+    }
+
+    /// `uses: ./path`, below the workspace. Only the real runner can run it.
+    pub fn uses(name: impl Into<String>, path: &str) -> Self {
+        Self { action: Some(path.into()), ..Self::new(name, "") }
     }
 
     /// The step's `if`. The stand-in knows `success()`, `failure()`, `cancelled()` and `always()`.

@@ -107,6 +107,7 @@ fn job_message(model: &Model, index: usize) -> Value {
         "jobId": job.id,
         "jobDisplayName": job.name,
         "jobName": "__default",
+        "jobContainer": job.definition.container,
         "requestId": 0,
         "lockedUntil": end_of_lease(),
         "plan": {"planId": job.id, "planType": "actions", "version": 0},
@@ -136,7 +137,7 @@ fn dictionary(object: Value) -> Value {
 
 fn step_message((index, step): (usize, &Step)) -> Value {
     let reference = format!("__run_{}", index + 1);
-    json!({
+    let mut message = json!({
         "type": "action",
         "id": jwt::guid(),
         "name": reference,
@@ -146,5 +147,10 @@ fn step_message((index, step): (usize, &Step)) -> Value {
         "condition": step.condition,
         "continueOnError": step.continue_on_error,
         "inputs": {"type": 2, "map": [{"Key": "script", "Value": step.script}]},
-    })
+    });
+    if let Some(path) = &step.action {
+        message["reference"] = json!({"type": "repository", "repositoryType": "self", "path": path});
+        message["inputs"] = json!({"type": 2, "map": []});
+    }
+    message
 }

@@ -101,6 +101,8 @@ impl Assignment {
 }
 
 struct PlannedStep {
+    /// For `GITHUB_ACTION`.
+    reference: String,
     name: String,
     condition: String,
     continue_on_error: bool,
@@ -120,7 +122,9 @@ pub fn run() -> i32 {
     let job = Assignment { host, message };
     let masked =
         format!("{:#}", job.message).replace(job.token(), "***").replace(job.variable("system.github.token"), "***");
+    host.perf("WorkerJobMessageReceived_0");
     host.trace("Worker", &format!("Job message:\n {masked}"));
+    host.trace("Worker", "Listening for cancel message from the channel.");
     watch_for_stop(host);
 
     let (result, steps) = match run_job(&job) {
@@ -215,6 +219,7 @@ fn github_variables(job: &Assignment) -> Vec<(String, String)> {
 fn plan(job: &Assignment, temp: PathBuf) -> io::Result<Vec<PlannedStep>> {
     let hook = |variable, name: &str| {
         setting(variable).map(|path| PlannedStep {
+            reference: String::new(),
             name: name.into(),
             condition: "always()".into(),
             continue_on_error: false,
@@ -226,6 +231,7 @@ fn plan(job: &Assignment, temp: PathBuf) -> io::Result<Vec<PlannedStep>> {
         let script = temp.join(format!("{}.sh", jwt::guid()));
         fs::write(&script, text(&step["inputs"]["map"][0]["Value"]))?;
         steps.push(PlannedStep {
+            reference: text(&step["name"]).into(),
             name: text(&step["displayNameToken"]).into(),
             condition: text(&step["condition"]).into(),
             continue_on_error: step["continueOnError"] == true,
@@ -254,8 +260,9 @@ impl Progress<'_> {
             return self.record(&step.name, Conclusion::Skipped, None);
         }
         trace("Starting the step.");
+        let environment = [&self.environment[..], &[("GITHUB_ACTION".into(), step.reference.clone())]].concat();
         let (ending, output) =
-            step::run(self.job.host, &step.bash_arguments, &self.workspace, &self.environment, &|| !self.allows(step));
+            step::run(self.job.host, &step.bash_arguments, &self.workspace, &environment, &|| !self.allows(step));
         let (mut conclusion, error) = match ending {
             step::Ending::Exited(0) => (Conclusion::Succeeded, None),
             step::Ending::Exited(code) => {
@@ -266,12 +273,15 @@ impl Progress<'_> {
         };
         if conclusion == Conclusion::Failed && step.continue_on_error {
             conclusion = Conclusion::Succeeded;
+            self.job.host.trace("ExecutionContext", "Updated step result (continue on error)");
         }
         trace(&format!("Step result: {conclusion:?}"));
         if conclusion == Conclusion::Failed {
             self.result = Conclusion::Failed;
         }
         self.result = self.status();
+        let state = if self.result == Conclusion::Succeeded { String::new() } else { format!("{:?}", self.result) };
+        trace(&format!("Current state: job state = '{state}'"));
         let stamped = |line| format!("{} {line}\n", precise_timestamp());
         let _ = self.job.upload_log(&output.lines().map(stamped).collect::<String>());
         self.record(&step.name, conclusion, error);

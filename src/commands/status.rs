@@ -1,0 +1,30 @@
+//! `status`.
+
+use tracing::error;
+
+use super::print;
+use crate::handshake::{HoldState, Places, read_status};
+use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
+use crate::report::status::Status;
+
+/// Fails if no supervisor is running, or, with `ready`, if its runner is not in service.
+pub fn run(places: &Places, json: bool, ready: bool) -> u8 {
+    let Some((dir, hold)) = places.find() else {
+        error!("no supervisor has run here; if one is running, set RUNNER_STATE_DIR as in its container");
+        return EXIT_FAILED;
+    };
+    let status = match read_status(&dir).map(|json| Status::parse(&json)) {
+        Ok(Some(status)) if hold == HoldState::Held => status,
+        Ok(Some(status)) => status.into_stopped(),
+        Ok(None) => {
+            error!("the status in {} is not JSON", dir.display());
+            return EXIT_FAILED;
+        }
+        Err(cause) => {
+            error!("cannot get the status from {}: {cause}", dir.display());
+            return EXIT_FAILED;
+        }
+    };
+    print(&if json { status.json_now().to_string() } else { status.text() });
+    if hold == HoldState::Held && (!ready || status.ready()) { EXIT_DONE } else { EXIT_FAILED }
+}

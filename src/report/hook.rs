@@ -1,0 +1,57 @@
+//! `RUNNER_EVENT_HOOK`: one run of the user's command for each event, in order.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tracing::warn;
+
+use crate::process::{Command, Tools};
+
+const BACKLOG: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct HookPlan {
+    pub script: String,
+    /// For one event.
+    pub patience: Duration,
+}
+
+pub struct Hook {
+    queue: mpsc::Sender<Value>,
+    task: JoinHandle<()>,
+}
+
+impl Hook {
+    pub fn start(plan: HookPlan, tools: Tools) -> Self {
+        let (queue, mut events) = mpsc::channel::<Value>(BACKLOG);
+        let task = tokio::task::spawn_local(async move {
+            while let Some(event) = events.recv().await {
+                // A job's name reaches the command only as JSON on stdin, never as shell text.
+                let name = event["event"].as_str().unwrap_or_default();
+                let command =
+                    Command::new("/bin/sh", &tools.environment).args(["-c", &plan.script]).env("RUNNER_EVENT", name);
+                let command = command.input(format!("{event}\n").as_bytes()).map_err(|error| error.to_string());
+                if let Err(cause) = async { tools.run(command?, plan.patience).await }.await {
+                    warn!("the event hook failed on {name}: {cause}");
+                }
+            }
+        });
+        Self { queue, task }
+    }
+
+    pub fn send(&self, event: Value) {
+        if self.queue.try_send(event).is_err() {
+            warn!(
+                "the event hook is {BACKLOG} events behind, so one was dropped; make it faster, or lower RUNNER_EVENT_HOOK_TIMEOUT"
+            );
+        }
+    }
+
+    /// Waits for the events so far. The caller bounds the wait.
+    pub async fn finish(self) {
+        drop(self.queue);
+        let _ = self.task.await;
+    }
+}

@@ -1,0 +1,101 @@
+//! Where the supervisor tells what it is doing.
+
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::Level;
+
+use super::reader::Reader;
+use super::values::Value;
+use super::variables::*;
+use crate::kube::OwnPod;
+use crate::report::log::{Format, Style};
+use crate::report::{HookPlan, Outlets};
+
+const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Value for Format {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            _ => Err("expected text or json".into()),
+        }
+    }
+
+    fn show(&self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// With no host, every address of either family.
+impl Value for Option<SocketAddr> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let on = |prefix, host: std::net::IpAddr| Some(SocketAddr::new(host, text.strip_prefix(prefix)?.parse().ok()?));
+        match text
+            .parse()
+            .ok()
+            .or_else(|| on(":", Ipv6Addr::UNSPECIFIED.into()))
+            .or_else(|| on("localhost:", Ipv4Addr::LOCALHOST.into()))
+        {
+            None if bool::parse(text) == Ok(false) => Ok(None),
+            address => address
+                .or_else(|| on("", Ipv6Addr::UNSPECIFIED.into()))
+                .map(Some)
+                .ok_or_else(|| "expected :PORT or ADDRESS:PORT, such as :8080 or 127.0.0.1:8080".into()),
+        }
+    }
+
+    fn show(&self) -> String {
+        self.map_or("off".into(), |address| address.to_string())
+    }
+}
+
+pub fn log_style(reader: &mut Reader) -> Style {
+    let levels = [
+        (Level::DEBUG, LOG_DEBUG_DISABLED),
+        (Level::INFO, LOG_NOTICE_DISABLED),
+        (Level::WARN, LOG_WARNING_DISABLED),
+        (Level::ERROR, LOG_ERROR_DISABLED),
+    ];
+    Style {
+        level: reader.get(RUNNER_LOG_LEVEL).unwrap_or(Level::INFO),
+        muted: levels.into_iter().filter(|(_, variable)| reader.is_present(variable)).map(|(level, _)| level).collect(),
+        success_muted: reader.is_present(LOG_SUCCESS_DISABLED),
+        format: reader.get(RUNNER_LOG_FORMAT).unwrap_or(Format::Text),
+        colour: !reader.is_set(NO_COLOR) && std::io::stderr().is_terminal(),
+    }
+}
+
+pub fn termination_log(reader: &mut Reader) -> PathBuf {
+    reader.get(RUNNER_TERMINATION_LOG).unwrap_or(RUNNER_TERMINATION_LOG.default.into())
+}
+
+pub fn outlets(reader: &mut Reader) -> Outlets {
+    let script = reader.script(RUNNER_EVENT_HOOK).filter(|&script| script != "off");
+    let patience = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(DEFAULT_HOOK_TIMEOUT);
+    Outlets {
+        http: reader.get(RUNNER_HTTP_ADDR).flatten(),
+        hook: script.map(|script| HookPlan { script: script.to_owned(), patience }),
+        guard: guard(reader),
+        termination_log: termination_log(reader),
+    }
+}
+
+fn guard(reader: &mut Reader) -> Option<OwnPod> {
+    if !reader.flag(RUNNER_EVICTION_GUARD) {
+        return None;
+    }
+    let Some(host) = reader.raw("KUBERNETES_SERVICE_HOST") else {
+        reader
+            .warnings
+            .push("RUNNER_EVICTION_GUARD does nothing outside Kubernetes: KUBERNETES_SERVICE_HOST is not set".into());
+        return None;
+    };
+    let port = reader.raw("KUBERNETES_SERVICE_PORT").unwrap_or("443");
+    Some(OwnPod {
+        server: if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") },
+    })
+}

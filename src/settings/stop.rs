@@ -1,0 +1,75 @@
+//! When and how the runner stops.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use url::Url;
+
+use super::reader::Reader;
+use super::values::{Limit, Value};
+use super::variables::*;
+use crate::lifecycle::{Policy, Timing};
+use crate::notice::{Notices, Source};
+use crate::report::human;
+
+const DEFAULT_PICKUP_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub fn policy(reader: &mut Reader) -> Policy {
+    let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
+    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(DEFAULT_PICKUP_TIMEOUT));
+    let [idle_timeout, max_age, cleanup] =
+        [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
+    let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
+    let timing = Timing::new(timeout, cleanup, reader.get(RUNNER_TERMINATION_GRACE_PERIOD));
+    let cut = match timeout {
+        Some(wanted) if wanted > timing.timeout => Some(("RUNNER_GRACEFUL_STOP_TIMEOUT", wanted)),
+        _ => Some(("RUNNER_CLEANUP_TIMEOUT", cleanup)).filter(|_| {
+            timing.timeout.is_zero() && !cleanup.is_zero() && (timeout.is_none() || cleanup > timing.cleanup)
+        }),
+    };
+    if let Some((name, wanted)) = cut {
+        reader.warnings.push(format!(
+            "{name} is {}, but a grace period of {} leaves a job only {}, and the earlier wins; \
+             set terminationGracePeriodSeconds and RUNNER_TERMINATION_GRACE_PERIOD to {}",
+            human(wanted),
+            human(timing.grace_period),
+            human(timing.timeout),
+            Timing::new(timeout, cleanup, None).grace_seconds(),
+        ));
+    }
+    // The seed comes from the kernel. Pods that start together share their pid and nearly their time.
+    Policy { timing, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
+}
+
+impl Value for Option<Source> {
+    fn parse(text: &str) -> Result<Self, String> {
+        match (text.to_ascii_lowercase().as_str(), text.split_once(':')) {
+            ("aws", _) => Ok(Some(Source::Aws)),
+            ("gcp", _) => Ok(Some(Source::Gcp)),
+            ("azure", _) => Ok(Some(Source::Azure)),
+            (_, Some((kind, path))) if kind.eq_ignore_ascii_case("file") && !path.trim().is_empty() => {
+                Ok(Some(Source::File(path.trim().into())))
+            }
+            _ if bool::parse(text) == Ok(false) => Ok(None),
+            _ => Err("expected aws, gcp, azure, file:PATH or off".into()),
+        }
+    }
+
+    fn show(&self) -> String {
+        match self {
+            None => "off".into(),
+            Some(Source::File(path)) => format!("file:{}", path.display()),
+            Some(cloud) => format!("{cloud:?}").to_lowercase(),
+        }
+    }
+}
+
+pub fn notices(reader: &mut Reader) -> Option<Notices> {
+    let source = reader.get::<Option<Source>>(RUNNER_STOP_NOTICE)??;
+    let endpoint =
+        reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
+    if endpoint.scheme() != "http" {
+        reader.reject(RUNNER_STOP_NOTICE_ENDPOINT, "expected a URL that starts with http://");
+    }
+    Some(Notices { source, endpoint })
+}
