@@ -1,0 +1,49 @@
+# Long-lived runners with dind, and no controller. The images are built from docker/.
+#   kubectl create secret generic github --from-literal=github_token=...
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runner
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: runner}
+  template:
+    metadata:
+      labels: {app: runner}
+    spec:
+      terminationGracePeriodSeconds: 3600
+      automountServiceAccountToken: false
+      initContainers:
+        - name: externals # Container jobs mount the runner's node from the daemon's file system.
+          image: registry.example.com/supervised-runner:0.1.0
+          command: [cp, -r, /home/runner/externals/., /externals]
+          volumeMounts:
+            - {name: externals, mountPath: /externals}
+      containers:
+        - name: runner
+          image: registry.example.com/supervised-runner:0.1.0
+          env:
+            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+            - {name: RUNNER_ORG, value: my-org}
+            - {name: DOCKER_ENABLED, value: "true"}
+            - name: GITHUB_PAT
+              valueFrom:
+                secretKeyRef: {name: github, key: github_token}
+          volumeMounts:
+            - {name: run, mountPath: /run} # docker.sock and the supervisor's state dir.
+            - {name: work, mountPath: /home/runner/_work}
+        - name: dind
+          image: registry.example.com/supervised-dind:0.1.0
+          # --stay keeps docker up while the runner's container restarts.
+          command: [runner-supervisor, sidecar, --stay, --, dockerd-entrypoint.sh]
+          args: [dockerd, --host=unix:///run/docker.sock, --group=123]
+          securityContext: {privileged: true}
+          volumeMounts:
+            - {name: run, mountPath: /run}
+            - {name: work, mountPath: /home/runner/_work}
+            - {name: externals, mountPath: /home/runner/externals}
+      volumes:
+        - {name: run, emptyDir: {}}
+        - {name: work, emptyDir: {}}
+        - {name: externals, emptyDir: {}}

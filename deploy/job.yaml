@@ -1,0 +1,45 @@
+# One runner for one job. dind ends after it, so the Job completes. The images are built from docker/.
+#   kubectl create secret generic github --from-literal=github_token=...
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: runner
+spec:
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 3600
+      automountServiceAccountToken: false
+      initContainers:
+        - name: externals # Container jobs mount the runner's node from the daemon's file system.
+          image: registry.example.com/supervised-runner:0.1.0
+          command: [cp, -r, /home/runner/externals/., /externals]
+          volumeMounts:
+            - {name: externals, mountPath: /externals}
+      containers:
+        - name: runner
+          image: registry.example.com/supervised-runner:0.1.0
+          env:
+            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+            - {name: RUNNER_ORG, value: my-org}
+            - {name: RUNNER_EPHEMERAL, value: "true"}
+            - {name: DOCKER_ENABLED, value: "true"}
+            - name: GITHUB_PAT
+              valueFrom:
+                secretKeyRef: {name: github, key: github_token}
+          volumeMounts:
+            - {name: run, mountPath: /run} # docker.sock and the supervisor's state dir.
+            - {name: work, mountPath: /home/runner/_work}
+        - name: dind
+          image: registry.example.com/supervised-dind:0.1.0
+          args: [dockerd, --host=unix:///run/docker.sock, --group=123]
+          securityContext: {privileged: true}
+          volumeMounts:
+            - {name: run, mountPath: /run}
+            - {name: work, mountPath: /home/runner/_work}
+            - {name: externals, mountPath: /home/runner/externals}
+      volumes:
+        - {name: run, emptyDir: {}}
+        - {name: work, emptyDir: {}}
+        - {name: externals, emptyDir: {}}

@@ -1,0 +1,25 @@
+# Legacy ARC. The image is built from docker/legacy-runner.Dockerfile.
+apiVersion: actions.summerwind.dev/v1alpha1
+kind: RunnerSet
+metadata:
+  name: runner
+spec:
+  replicas: 2
+  organization: my-org
+  serviceName: runner
+  selector:
+    matchLabels: {app: runner}
+  template:
+    metadata:
+      labels: {app: runner}
+    spec:
+      terminationGracePeriodSeconds: 3600
+      containers:
+        - name: runner
+          image: registry.example.com/supervised-legacy-runner:0.1.0
+          env:
+            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+        - name: docker
+          env:
+            # The same again, in bare seconds: ARC's hook on this container gives up after it.
+            - {name: RUNNER_GRACEFUL_STOP_TIMEOUT, value: "3600"}

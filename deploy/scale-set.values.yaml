@@ -1,0 +1,23 @@
+# Helm values for ARC's gha-runner-scale-set chart, over the unchanged official image.
+githubConfigUrl: https://github.com/my-org
+githubConfigSecret: github
+
+template:
+  spec:
+    terminationGracePeriodSeconds: 3600
+    initContainers:
+      - name: install-supervisor
+        image: registry.example.com/runner-supervisor:0.1.0
+        args: [install, /supervisor]
+        volumeMounts:
+          - {name: supervisor, mountPath: /supervisor}
+    containers:
+      - name: runner
+        image: ghcr.io/actions/actions-runner:latest
+        command: [/supervisor/runner-supervisor] # In place of /home/runner/run.sh.
+        env:
+          - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+        volumeMounts:
+          - {name: supervisor, mountPath: /supervisor, readOnly: true}
+    volumes:
+      - {name: supervisor, emptyDir: {}}
