@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# The custom resources of deploy/, against their owners' CRDs.
+
+test_legacy_arc_crds_accept_the_resources() {
+    skip_without ARC_DIR
+    start_namespace
+    install_crd "$ARC_DIR/config/crd/bases/actions.summerwind.dev_runnerdeployments.yaml"
+    install_crd "$ARC_DIR/config/crd/bases/actions.summerwind.dev_runnersets.yaml"
+    expect_valid runner-deployment.yaml
+    expect_valid runner-set.yaml
+}
+
+test_keda_crds_accept_the_scaled_job() {
+    skip_without KEDA_DIR
+    start_namespace
+    install_crd "$KEDA_DIR/config/crd/bases/keda.sh_scaledjobs.yaml"
+    install_crd "$KEDA_DIR/config/crd/bases/keda.sh_triggerauthentications.yaml"
+    expect_valid scaled-job.yaml
+}

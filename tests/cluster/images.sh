@@ -1,0 +1,112 @@
+#!/bin/bash
+# images.sh RUST_TARGET: builds docker/ and gives the images to the cluster, each as cluster.test/NAME:test.
+# Nothing is pulled. The bases are made of this machine's programs, with the users, paths and
+# entrypoints of the images that they stand for.
+set -euo pipefail
+shopt -s inherit_errexit
+PATH=/usr/bin:/usr/sbin:$PATH
+
+target=$1
+rig=target/$target/debug/rig
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+image() { echo "cluster.test/$1:test"; }
+
+# Copies files, and the libraries that they load, to the same paths under ROOT.
+copy_with_libraries() { # ROOT FILE...
+    { printf '%s\n' "${@:2}" && { ldd "${@:2}" 2>/dev/null || :; } | grep -oP '/\S+(?= \(0x)'; } |
+        sort -u | xargs cp --dereference --parents --target-directory "$1"
+}
+
+new_root() { # ROOT PROGRAM...
+    local root=$1 applet
+    mkdir -p "$root"/{bin,etc,run,tmp,usr/local/bin,var/lib}
+    chmod 1777 "$root/tmp"
+    ln -s ../run "$root/var/run"
+    cp "$(command -v busybox)" "$root/bin/"
+    for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$root/bin/$applet"; done
+    echo root:x:0:0::/root:/bin/sh >"$root/etc/passwd"
+    echo root:x:0: >"$root/etc/group"
+    mapfile -t programs < <(command -v "${@:2}")
+    [ ${#programs[@]} = $(($# - 1)) ] || { echo "one of these is missing: ${*:2}" >&2 && exit 1; }
+    copy_with_libraries "$root" "${programs[@]}"
+}
+
+new_runner_root() { # ROOT RUNNER_DIR DOCKER_GID
+    local root=$1
+    new_root "$root" bash curl docker
+    ln -s ../usr/bin/bash "$root/bin/bash"
+    cp "$rig" "$root/usr/local/bin/"
+    mkdir -p "$root/home/runner" "$root$2"
+    if [ -n "${RIG_RUNNER_DIR:-}" ]; then
+        cp -r "$RIG_RUNNER_DIR"/[!_]* "$root$2"
+        # .NET opens these by name, so ldd does not list them. config.sh looks for ICU with the two programs.
+        mapfile -t libraries < <(ldconfig -p | grep -oP '/\S+/lib(stdc\+\+|z|ssl|icu(uc|i18n))\.so\.\d+$')
+        copy_with_libraries "$root" "${libraries[@]}" /usr/bin/ldd /sbin/ldconfig
+        ldconfig -r "$root"
+    else
+        "$root/usr/local/bin/rig" install-runner "$root$2"
+    fi
+    echo runner:x:1001:1001::/home/runner:/bin/bash >>"$root/etc/passwd"
+    printf 'runner:x:1001:\ndocker:x:%s:runner\n' "$3" >>"$root/etc/group"
+    chown -R 1001:1001 "$root/home/runner"
+}
+
+import() { # ROOT NAME INSTRUCTION...
+    local instruction changes=()
+    for instruction in "ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin" "${@:3}"; do
+        changes+=(--change "$instruction")
+    done
+    tar -c --numeric-owner -C "$1" . | docker import "${changes[@]}" - "$(image "$2")" >/dev/null
+}
+
+# ghcr.io/actions/actions-runner
+official_base() {
+    new_runner_root "$scratch/official" /home/runner 123
+    import "$scratch/official" actions-runner "USER runner" "WORKDIR /home/runner" "ENV RUNNER_MANUALLY_TRAP_SIG=1"
+}
+
+# summerwind/actions-runner
+legacy_base() {
+    local root=$scratch/legacy
+    new_runner_root "$root" /runnertmp 121
+    mv "$root/runnertmp/externals" "$root/runnertmp/externalstmp"
+    import "$root" legacy-actions-runner "USER runner" "ENV HOME=/home/runner RUNNER_ASSETS_DIR=/runnertmp" \
+        'ENTRYPOINT ["/bin/bash", "-c"]' 'CMD ["entrypoint.sh"]'
+}
+
+# docker:dind
+dind_base() {
+    local root=$scratch/dind
+    new_root "$root" dockerd docker docker-init docker-proxy containerd containerd-shim-runc-v2 runc iptables flock pgrep
+    copy_with_libraries "$root" /usr/lib/*/xtables/*.so
+    printf '#!/bin/sh\nexec "$@"\n' | install /dev/stdin "$root/usr/local/bin/dockerd-entrypoint.sh"
+    import "$root" docker "VOLUME /var/lib/docker" 'ENTRYPOINT ["dockerd-entrypoint.sh"]'
+}
+
+build() { # DOCKERFILE NAME BUILD_ARG...
+    local arguments=("${@:3}")
+    docker build --file "docker/$1.Dockerfile" --tag "$(image "$2")" "${arguments[@]/#/--build-arg=}" . \
+        >"$scratch/build.log" 2>&1 || { cat "$scratch/build.log" >&2 && exit 1; }
+}
+
+# A tag records what the images were made from, so that a second run starts at once.
+fingerprint=$({
+    echo "${RIG_RUNNER_DIR:-}"
+    cat "$0" docker/*.Dockerfile "$rig" "target/$target/release/runner-supervisor"
+} | cksum | cut -d' ' -f1)
+loaded=cluster.test/loaded:$fingerprint
+if docker inspect "$loaded" >/dev/null 2>&1; then exit 0; fi
+docker images --format '{{.Repository}}:{{.Tag}}' cluster.test/loaded | xargs -r docker rmi >/dev/null
+
+official_base
+legacy_base
+dind_base
+build supervisor runner-supervisor "TARGET=$target"
+supervisor=SUPERVISOR=$(image runner-supervisor)
+build runner supervised-runner "$supervisor" "BASE=$(image actions-runner)"
+build legacy-runner supervised-legacy-runner "$supervisor" "BASE=$(image legacy-actions-runner)"
+build dind supervised-dind "$supervisor" "BASE=$(image docker)"
+"$CLUSTER" load cluster.test/{actions-runner,docker,runner-supervisor,supervised-{runner,legacy-runner,dind}}:test
+docker tag "$(image runner-supervisor)" "$loaded"
