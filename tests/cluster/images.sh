@@ -41,8 +41,9 @@ new_runner_root() { # ROOT RUNNER_DIR DOCKER_GID
     mkdir -p "$root/home/runner" "$root$2"
     if [ -n "${RIG_RUNNER_DIR:-}" ]; then
         cp -r "$RIG_RUNNER_DIR"/[!_]* "$root$2"
-        # .NET opens these by name, so ldd does not list them. config.sh looks for ICU with the two programs.
-        mapfile -t libraries < <(ldconfig -p | grep -oP '/\S+/lib(stdc\+\+|z|ssl|icu(uc|i18n))\.so\.\d+$')
+        # What .NET links to or opens by name. config.sh looks for some of them, with ldd and ldconfig.
+        mapfile -t libraries < <(ldconfig -p |
+            grep -oP '/\S+/lib(dl|pthread|rt|stdc\+\+|z|ssl|icuuc|icui18n)\.so\.\d+$')
         copy_with_libraries "$root" "${libraries[@]}" /usr/bin/ldd /sbin/ldconfig
         ldconfig -r "$root"
     else
