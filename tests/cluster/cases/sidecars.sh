@@ -54,11 +54,12 @@ test_a_kubernetes_job_completes_by_itself() {
 # pod starts with the lowest score. Raising one needs a dumpable process, which one that holds a PAT is not.
 test_the_sidecar_ends_when_the_runner_is_oom_killed() {
     start_github
-    launch job.yaml '.priorityClassName = "system-node-critical" | runner(.resources.limits.memory = "512Mi"
-        | unset_env("GITHUB_PAT") | set_env("ACTIONS_RUNNER_INPUT_JITCONFIG"; $config))' --arg config "$(jit_config oom)"
+    launch job.yaml '.priorityClassName = "system-node-critical" | mount("ballast"; "/ballast"; {medium: "Memory"})
+        | runner(.resources.limits.memory = "512Mi" | unset_env("GITHUB_PAT")
+            | set_env("ACTIONS_RUNNER_INPUT_JITCONFIG"; $config))' --arg config "$(jit_config oom)"
     start_job true true
     kube exec "$POD" --container runner -- sh -c 'echo 1000 >/proc/1/oom_score_adj'
-    kube exec "$POD" --container runner -- dd if=/dev/zero of=/dev/null bs=1G count=1 || :
+    kube exec "$POD" --container runner -- dd if=/dev/zero of=/ballast/zeros bs=1M count=1024 || :
     wait_until_ended "$POD"
     # containerd can see the exit before the OOM event, and then gives the reason as Error.
     note "reason: $(container "$POD" runner .state.terminated.reason)"

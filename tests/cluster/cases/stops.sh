@@ -62,23 +62,22 @@ pods_with_a_failed_hook() {
 
 # A hook fails if PID 1 exits before it does. A busy loop under a CPU limit stretches that moment.
 test_30_stops_by_prestop_under_a_cpu_limit_fail_no_hook() {
-    local name batch limit=100m
+    local limit=100m
     [ -z "${RIG_RUNNER_DIR:-}" ] || limit=300m # .NET would take minutes to start.
     start_github
     manifest deployment.yaml | apply 'without_dind | runner(
-        .command = ["sh", "-c", "(until [ -e /tmp/spin ]; do sleep 1; done; while :; do :; done) & exec runner-supervisor"]
+        .command = ["sh", "-c", "(until [ -e /tmp/spin ]; do sleep 1; done; while :; do :; done) &
+            exec runner-supervisor 2>/dev/termination-log"]
         | .resources = {requests: {cpu: "1m"}, limits: {cpu: $limit}}
         | .lifecycle.preStop.exec.command = ["sh", "-c", "touch /tmp/spin; sleep 2; exec runner-supervisor prestop"])' \
         --arg limit "$limit"
     for _ in 1 2 3; do
         kube scale deployment runner --replicas 10
         wait_until_listening 10
-        batch=$(live_pods)
-        for name in $batch; do follow "$name" runner; done
         stop_deployment
-        for name in $batch; do wait_for "prestop in $name" grep -q 'stopped by prestop' "$TEST_DIR/$name.runner.log"; done
     done
-    expect '[30,[0]]' pods '[length, (map(.status.containerStatuses[].state.terminated.exitCode) | unique)]'
+    expect 30 pods 'map(.status.containerStatuses[].state.terminated
+        | select(.exitCode == 0 and (.message | contains("stopped by prestop")))) | length'
     expect_nothing_registered
 
     # The control. The kubelet sends events in order, so once this one is there, any earlier one is too.

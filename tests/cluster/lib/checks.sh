@@ -30,6 +30,7 @@ wait_for() { # WHAT CMD...
     local output end=$((SECONDS + ${PATIENCE:-300}))
     until output=$("${@:2}" 2>&1); do
         ((SECONDS < end)) || fail "gave up waiting for $1: $output"
+        [ -d "${API_SOCKET%/*}" ] || fail "the suite was interrupted"
         sleep 0.5
     done
     note "saw $1"

@@ -11,8 +11,9 @@ start_github() {
     kube create secret generic github --from-literal "github_token=$PAT"
     # The runner drops any port from its URL, so this is 80, which needs root.
     # shellcheck disable=SC2016 # The kubelet expands $(IP).
-    kube create -f - <<<'{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "github"}, "spec": {"containers": [{
-        "name": "github", "image": "cluster.test/actions-runner:test", "imagePullPolicy": "Never",
+    kube create -f - <<<'{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "github"}, "spec": {
+        "dnsPolicy": "Default", "containers": [{"name": "github",
+        "image": "cluster.test/actions-runner:test", "imagePullPolicy": "Never",
         "command": ["rig", "github", "--listen", "$(IP):80"], "securityContext": {"runAsUser": 0},
         "env": [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]}]}}'
     github_control=(api "/api/v1/namespaces/$NAMESPACE/pods/github/proxy")

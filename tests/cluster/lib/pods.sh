@@ -48,6 +48,7 @@ follow() { # POD CONTAINER
     wait_for "$2 running" prints true container "$1" "$2" '.state | has("running")'
     api "/api/v1/namespaces/$NAMESPACE/pods/$1/log?container=$2&follow=true" --no-buffer --max-time 3600 \
         >"$TEST_DIR/$1.$2.log" &
+    wait_for "the log of $2" test -s "$TEST_DIR/$1.$2.log"
 }
 
 # Sets POD to the only runner pod, and RUNNER_LOG to a growing copy of its runner's log.
