@@ -68,7 +68,7 @@ test_30_stops_by_prestop_under_a_cpu_limit_fail_no_hook() {
     manifest deployment.yaml | apply 'without_dind | runner(
         .command = ["sh", "-c", "(until [ -e /tmp/spin ]; do sleep 1; done; while :; do :; done) &
             exec runner-supervisor 2>/dev/termination-log"]
-        | .resources = {requests: {cpu: "1m"}, limits: {cpu: $limit}}
+        | .resources.limits.cpu = $limit
         | .lifecycle.preStop.exec.command = ["sh", "-c", "touch /tmp/spin; sleep 2; exec runner-supervisor prestop"])' \
         --arg limit "$limit"
     for _ in 1 2 3; do

@@ -15,6 +15,7 @@ start_github() {
         "dnsPolicy": "Default", "containers": [{"name": "github",
         "image": "cluster.test/actions-runner:test", "imagePullPolicy": "Never",
         "command": ["rig", "github", "--listen", "$(IP):80"], "securityContext": {"runAsUser": 0},
+        "resources": {"requests": {"cpu": "10m"}},
         "env": [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]}]}}'
     github_control=(api "/api/v1/namespaces/$NAMESPACE/pods/github/proxy")
     wait_for "the mock GitHub" github verdict

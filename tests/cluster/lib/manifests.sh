@@ -20,7 +20,8 @@ def without_dind: del(.initContainers) | .containers |= map(select(.name == "run
 '
 
 # Applies the Pod, Job or Deployment on stdin, with one replica, the images of images.sh and the mock GitHub.
-# A finalizer keeps each pod's last status readable after its deletion.
+# A finalizer keeps each pod's last status readable after its deletion. All containers ask for the same CPU,
+# since a pod that asks for none starves beside one that does.
 apply() { # [EDIT of the pod spec] [JQ_OPTION...]
     jq --arg github "$GITHUB" "${@:2}" "$POD_EDITS"'
         if .spec.replicas then .spec.replicas = 1 end
@@ -30,7 +31,8 @@ apply() { # [EDIT of the pod spec] [JQ_OPTION...]
                 | runner(set_env("GITHUB_URL"; $github))
                 | .dnsPolicy = "Default"
                 | (.containers[], .initContainers[]?) |= (
-                    .image |= "cluster.test/\(sub(".*/"; "") | sub(":.*"; "")):test" | .imagePullPolicy = "Never")))
+                    .image |= "cluster.test/\(sub(".*/"; "") | sub(":.*"; "")):test" | .imagePullPolicy = "Never"
+                    | .resources.requests.cpu = "10m")))
     ' | kube apply -f -
 }
 
