@@ -27,9 +27,20 @@ spec:
             - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
             - {name: RUNNER_ORG, value: my-org}
             - {name: DOCKER_ENABLED, value: "true"}
+            - {name: RUNNER_HTTP_ADDR, value: ":8080"}
             - name: GITHUB_PAT
               valueFrom:
                 secretKeyRef: {name: github, key: github_token}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          readinessProbe: # A rolling update then waits until the new runner listens.
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+          livenessProbe: # Lenient, since a job may starve the container, and a failure stops it.
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            periodSeconds: 30
+            failureThreshold: 10
           volumeMounts:
             - {name: run, mountPath: /run} # docker.sock and the supervisor's state dir.
             - {name: work, mountPath: /home/runner/_work}

@@ -1,0 +1,26 @@
+# Prometheus rules. For the Prometheus operator, put `groups` under a PrometheusRule's `spec`.
+# A pod exits moments after its stop, so a scrape can miss what it counts last: use the event hook to see every abort.
+groups:
+  - name: runner-supervisor
+    rules:
+      - alert: RunnerNotListening
+        expr: runner_supervisor_phase{phase="starting"} == 1
+        for: 10m
+        annotations:
+          summary: "{{ $labels.instance }} has not begun to listen for jobs; see its log."
+      - alert: RunnerJobOutOfTime
+        expr: max_over_time(runner_supervisor_phase{phase=~"cleanup|aborting"}[15m]) == 1
+        annotations:
+          summary: A job on {{ $labels.instance }} outlasted its pod's stop; raise the grace period.
+      - alert: RunnerJobOutOfMemory
+        expr: increase(runner_supervisor_job_oom_kills_total[15m]) > 0
+        annotations:
+          summary: A job on {{ $labels.instance }} ran out of memory.
+      - alert: RunnerListenerRelaunching
+        expr: increase(runner_supervisor_relaunches_total[30m]) > 2
+        annotations:
+          summary: The Listener on {{ $labels.instance }} keeps exiting.
+      - alert: RunnerCannotDeregister
+        expr: max_over_time(runner_supervisor_deregistrations_total{result="retried"}[15m]) > 4
+        annotations:
+          summary: "{{ $labels.instance }} may leave its runner registered."
