@@ -21,14 +21,14 @@ pub struct Cloud {
     endpoint: Url,
     /// AWS's session token, or on Azure the machine's name.
     remembered: Option<String>,
-    answered: bool,
+    azure_awake: bool,
 }
 
 type Look = Result<Option<Duration>, String>;
 
 impl Cloud {
     pub fn new(endpoint: Url) -> Self {
-        Self { endpoint, remembered: None, answered: false }
+        Self { endpoint, remembered: None, azure_awake: false }
     }
 
     /// `instance-action` is 404 until the instance is marked.
@@ -37,6 +37,7 @@ impl Cloud {
         struct Action {
             time: String,
         }
+        let reused = self.remembered.is_some();
         let token = match self.remembered.take() {
             Some(token) => token,
             None => {
@@ -63,8 +64,7 @@ impl Cloud {
             .await?;
         // An expired token gets 401, and the next look fetches a new one.
         self.remembered = Some(token).filter(|_| status != StatusCode::UNAUTHORIZED);
-        if status == StatusCode::NOT_FOUND || (status == StatusCode::UNAUTHORIZED && self.answered) {
-            self.answered = status == StatusCode::NOT_FOUND;
+        if status == StatusCode::NOT_FOUND || (status == StatusCode::UNAUTHORIZED && reused) {
             return Ok(None);
         }
         let action: Action = serde_json::from_str(&success((status, body))?).map_err(|error| error.to_string())?;
@@ -109,11 +109,11 @@ impl Cloud {
             )?,
         };
         self.remembered = Some(name.clone());
-        let patience = if self.answered { CALL_TIMEOUT } else { AZURE_FIRST_CALL };
+        let patience = if self.azure_awake { CALL_TIMEOUT } else { AZURE_FIRST_CALL };
         let body = success(
             self.call(Method::GET, "/metadata/scheduledevents?api-version=2020-07-01", header, patience).await?,
         )?;
-        self.answered = true;
+        self.azure_awake = true;
         let schedule: Schedule = serde_json::from_str(&body).map_err(|error| error.to_string())?;
         // A Freeze pauses the machine for a few seconds, and keeps its memory.
         let ours = schedule.events.into_iter().filter(|event| {

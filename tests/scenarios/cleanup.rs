@@ -20,8 +20,10 @@ fn out_of_time(scene: &Scene, cleanup: &str, job: impl FnOnce(String) -> Job) ->
 
 #[track_caller]
 fn assert_failed(scene: &Scene, runner: &Container, cleaned_up: bool) {
-    scene.ends_with(runner, Outcome::Failed);
+    scene.ends_clean(runner, 0);
     let verdict = scene.github.verdict();
+    // An abort within a composite action can be reported as a cancellation.
+    assert!(verdict.outcome(JOB) == Outcome::Failed || (!cleaned_up && verdict.outcome(JOB) == Outcome::Cancelled));
     assert_eq!(["failure", "always"].map(|step| verdict.job(JOB).step(step) == Some("succeeded")), [cleaned_up; 2]);
     assert!(!scene.pod.path("home/deployed").exists());
 }
