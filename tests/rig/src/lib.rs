@@ -36,7 +36,9 @@ pub mod docker;
 pub mod github;
 mod home;
 mod http;
+pub mod init;
 mod jwt;
+mod keys;
 pub mod pod;
 mod processes;
 pub mod rehearse;
@@ -49,6 +51,7 @@ pub use github::{
     RunnerRecord, Step, Verdict,
 };
 pub use home::{RunnerHome, real_runner, skip_on_real_runner};
+pub use keys::{Authority, RsaKey};
 pub use nix::sys::signal::Signal;
 pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
 pub use processes::Process;

@@ -27,6 +27,13 @@ enum Command {
     Dockerd { socket: PathBuf },
     /// Succeed if a docker daemon answers on a unix socket
     DockerPing { socket: PathBuf },
+    /// Run CMD as tini does, or with --group as dumb-init does
+    Init {
+        #[arg(long)]
+        group: bool,
+        #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+        command: Vec<std::ffi::OsString>,
+    },
     /// Tell the mock GitHub that a step has got here, and wait to be let through
     Latch { url: String },
     /// The pod driver's container runtime
@@ -60,6 +67,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),
         Command::Dockerd { socket } => docker::serve(&socket),
         Command::DockerPing { socket } => docker::ping(&socket),
+        Command::Init { group, command } => std::process::exit(rig::init::run(group, &command)?),
         Command::Latch { url } => github::wait_at_latch(&url),
         Command::Shim { probe: true } => pod::shim::probe(),
         Command::Shim { probe: false } => pod::shim::run(),

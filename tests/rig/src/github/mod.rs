@@ -3,6 +3,7 @@
 //! The runner drops the port from `--url`. So that tests need no port 80, the mock is also the
 //! HTTP proxy through which pods reach [`GitHub::URL`]. It refuses to proxy anything else.
 
+mod app;
 mod broker;
 mod control;
 mod faults;
@@ -45,6 +46,9 @@ impl GitHub {
     pub const REPO_URL: &str = "http://github.test/org/repo";
     /// The personal token that is accepted unless [`Knobs::pat`] is changed.
     pub const PAT: &str = "rig-personal-token";
+    /// The App's key is [`crate::RsaKey::shared`].
+    pub const APP_ID: u64 = 4711;
+    pub const APP_CLIENT_ID: &str = "Iv23rig";
 
     pub fn start() -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
@@ -88,7 +92,7 @@ impl GitHub {
         self.shared.0.update(|model| model.mint_token(false))
     }
 
-    /// Expires every registration and removal token minted so far.
+    /// Expires every registration, removal and installation token minted so far.
     pub fn expire_tokens(&self) {
         self.shared.0.update(Model::expire_tokens);
     }
@@ -105,6 +109,11 @@ impl GitHub {
     pub fn add_offline_runner(&self, name: &str) -> u64 {
         let runner = NewRunner::named(name, false);
         self.shared.0.update(|model| model.register(runner))
+    }
+
+    /// Changes the record of a runner that has no process behind it.
+    pub fn edit_runner(&self, id: u64, change: impl FnOnce(&mut RunnerRecord)) {
+        self.shared.0.update(|model| change(model.runner_mut(id)));
     }
 
     /// Deletes the runner of that name, even a busy one.

@@ -1,6 +1,7 @@
 //! The mock's state and its rules, apart from any wire format.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -14,6 +15,14 @@ use crate::{Timeline, jwt};
 pub struct Knobs {
     pub flow: Flow,
     pub pat: String,
+    /// Where the App is installed: `org` or `enterprises/slug`. Ids count from 1.
+    pub installations: Vec<String>,
+    /// After each so many REST calls, the API answers 403 for a second or two.
+    pub rate_limit: Option<usize>,
+    /// With this the mock accepts CONNECT, and is itself the other end of the tunnel.
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// The `user:password` that CONNECT needs.
+    pub proxy_login: Option<String>,
     /// Ids count from 1.
     pub runner_groups: Vec<String>,
     /// How long a runner stays busy after its job is reported.
@@ -38,6 +47,10 @@ impl Default for Knobs {
         Self {
             flow: Flow::Pipelines,
             pat: GitHub::PAT.into(),
+            installations: vec!["org".into()],
+            rate_limit: None,
+            tls: None,
+            proxy_login: None,
             runner_groups: vec!["Default".into()],
             busy_linger: Duration::ZERO,
             denies_busy: false,
@@ -93,6 +106,10 @@ pub struct Model {
     pub record: Verdict,
     pub knobs: Knobs,
     pub tokens: HashMap<String, Token>,
+    /// The account that each is good for.
+    pub installation_tokens: HashMap<String, String>,
+    /// Under a rate limit: the calls since the last reset, and the next one in Unix time.
+    pub quota: (usize, Option<u64>),
     pub rules: Vec<Rule>,
     /// Where the services behind the API are, with no final slash.
     pub base_url: String,
@@ -109,6 +126,8 @@ impl Model {
             record: Verdict::default(),
             knobs: Knobs::default(),
             tokens: HashMap::new(),
+            installation_tokens: HashMap::new(),
+            quota: (0, None),
             rules: Vec::new(),
             base_url: base_url.trim_end_matches('/').into(),
             site_url: site_url.trim_end_matches('/').into(),
@@ -132,6 +151,7 @@ impl Model {
 
     pub fn expire_tokens(&mut self) {
         self.tokens.values_mut().for_each(|t| t.expired = true);
+        self.installation_tokens.clear();
         self.log(Event::TokensExpired);
     }
 
@@ -199,7 +219,7 @@ impl Model {
 
     fn is_busy(&self, runner: &RunnerRecord) -> bool {
         let lingers = |at: Instant| at.elapsed() < self.knobs.busy_linger;
-        runner.job.is_some() || runner.last_report.is_some_and(lingers)
+        runner.stuck || runner.job.is_some() || runner.last_report.is_some_and(lingers)
     }
 
     pub fn says_busy(&self, runner: &RunnerRecord) -> bool {

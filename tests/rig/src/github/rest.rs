@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use super::model::{Model, NewRunner};
 use super::server::{Answer, not_found, refusal};
-use super::{RunnerRecord, jit};
+use super::{RunnerRecord, app, jit};
 use crate::http::{Request, Response, escape, items, text};
 
 pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     let (scope, path) = match path {
+        ["app", ..] | [.., "installation"] => return app::route(model, request, path),
         ["repos", owner, repo, "actions", path @ ..] => (format!("{owner}/{repo}"), path),
         ["orgs", org, "actions", path @ ..] => (org.to_string(), path),
         ["enterprises", slug, "actions", path @ ..] => (format!("enterprises/{slug}"), path),
@@ -23,7 +24,8 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     if from_runner && method != "POST" {
         check_token(model, request, method == "DELETE")?;
     } else {
-        check_pat(model, request)?;
+        check_pat(model, request, &scope)?;
+        spend_quota(model)?;
     }
     match (method, path) {
         ("POST", ["runners", "registration-token"]) => Ok(mint(model, false)),
@@ -31,11 +33,9 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         ("POST", ["runners", "generate-jitconfig"]) => generate_jit(model, &request.json(), &scope),
         ("GET", ["runners"]) => {
             let wanted = request.parameter("name");
-            let runners = model
-                .registered()
-                .filter(|runner| wanted.is_none_or(|name| name == runner.name))
-                .map(|runner| describe(model, runner));
-            Ok(page(request, "runners", runners.collect()))
+            let runners =
+                Vec::from_iter(model.registered().filter(|runner| wanted.is_none_or(|name| name == runner.name)));
+            Ok(page(request, Some("runners"), &runners, |runner| describe(model, runner)))
         }
         ("GET", ["runners", id]) => Ok(Response::with_json(200, describe(model, find(model, id)?))),
         ("DELETE", ["runners", id]) => {
@@ -53,7 +53,10 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
                 .iter()
                 .zip(1..)
                 .map(|(name, id)| json!({"id": id, "name": name, "default": id == 1, "is_hosted": false}));
-            Ok(page(request, "runner_groups", groups.collect()))
+            let mut response = page(request, Some("runner_groups"), &Vec::from_iter(groups), Value::clone);
+            // GitHub's description of this call has none.
+            response.headers.remove("link");
+            Ok(response)
         }
         _ => Err(not_found()),
     }
@@ -68,7 +71,11 @@ pub fn check_token(model: &Model, request: &Request, removing: bool) -> Result<(
     }
 }
 
-fn check_pat(model: &Model, request: &Request) -> Result<(), Response> {
+fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Response> {
+    if let Some(account) = model.installation_tokens.get(request.authorization().1) {
+        let covered = scope == account || scope.starts_with(&format!("{account}/"));
+        return covered.then_some(()).ok_or_else(|| refusal(403, "Resource not accessible by integration"));
+    }
     let pat = &model.knobs.pat;
     let accepted = match request.authorization() {
         // The runner sends its `--pat` as a password.
@@ -80,9 +87,22 @@ fn check_pat(model: &Model, request: &Request) -> Result<(), Response> {
     accepted.then_some(()).ok_or_else(|| refusal(401, "Bad credentials"))
 }
 
+fn spend_quota(model: &mut Model) -> Result<(), Response> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    if model.quota.1.is_some_and(|reset| now >= reset) {
+        model.quota = (0, None);
+    }
+    model.quota.0 += 1;
+    if model.knobs.rate_limit.is_none_or(|limit| model.quota.0 <= limit) {
+        return Ok(());
+    }
+    let reset = *model.quota.1.get_or_insert(now + 2);
+    Err(refusal(403, "API rate limit exceeded").header("X-RateLimit-Remaining", 0).header("X-RateLimit-Reset", reset))
+}
+
 pub fn find<'a>(model: &'a Model, id: &str) -> Result<&'a RunnerRecord, Response> {
-    let found = model.registered().find(|runner| id.parse() == Ok(runner.id));
-    found.ok_or_else(not_found)
+    let found = id.parse::<usize>().ok().and_then(|id| model.record.runners.get(id.checked_sub(1)?));
+    found.filter(|runner| !runner.deleted).ok_or_else(not_found)
 }
 
 pub fn still_busy(runner: &RunnerRecord) -> String {
@@ -139,13 +159,18 @@ fn describe(model: &Model, runner: &RunnerRecord) -> Value {
     })
 }
 
-fn page(request: &Request, key: &str, all: Vec<Value>) -> Response {
+/// With no key, a bare list.
+pub fn page<T>(request: &Request, key: Option<&str>, all: &[T], describe: impl Fn(&T) -> Value) -> Response {
     let number = |name| request.parameter(name).and_then(|n| n.parse::<usize>().ok());
     let size = number("per_page").unwrap_or(30).clamp(1, 100);
     let page = number("page").unwrap_or(1).max(1);
     let last = all.len().div_ceil(size);
-    let shown = all.chunks(size).nth(page - 1).unwrap_or_default();
-    let response = Response::with_json(200, json!({"total_count": all.len(), key: shown}));
+    let shown: Value = all.chunks(size).nth(page - 1).unwrap_or_default().iter().map(describe).collect();
+    let body = match key {
+        Some(key) => json!({"total_count": all.len(), key: shown}),
+        None => shown,
+    };
+    let response = Response::with_json(200, body);
     if page >= last {
         return response;
     }

@@ -3,10 +3,14 @@
 use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::json;
 
 use super::faults::{self, Effect, LATCH_PATH};
@@ -44,7 +48,10 @@ pub fn start(listener: TcpListener, shared: &Shared) {
             let shared = shared.clone();
             thread::spawn(move || {
                 socket.set_nodelay(true)?;
-                converse(&shared, &socket, &|| has_hung_up(&socket))
+                let gone = || has_hung_up(&socket);
+                let Some(tls) = converse(&shared, &socket, &gone)? else { return Ok(None) };
+                let connection = ServerConnection::new(tls).map_err(io::Error::other)?;
+                converse(&shared, StreamOwned::new(connection, &socket), &gone)
             });
         }
     });
@@ -56,13 +63,30 @@ fn has_hung_up(socket: &TcpStream) -> bool {
     poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
 }
 
-/// Serves one connection to its end. `gone` tells whether the client has hung up.
-fn converse(shared: &Shared, stream: impl Read + Write, gone: &dyn Fn() -> bool) -> io::Result<()> {
+/// Serves one connection until it ends, or becomes a tunnel. `gone` tells whether the client has hung up.
+fn converse(
+    shared: &Shared,
+    stream: impl Read + Write,
+    gone: &dyn Fn() -> bool,
+) -> io::Result<Option<Arc<ServerConfig>>> {
     let mut stream = BufReader::new(stream);
     loop {
-        let request = Request::read(&mut stream)?;
+        let mut request = Request::read(&mut stream)?;
+        let tls = (request.method == "CONNECT").then(|| shared.0.lock().knobs.tls.clone()).flatten();
+        if tls.is_some() {
+            let login = shared.0.lock().knobs.proxy_login.clone();
+            let wanted = login.map(|login| format!("Basic {}", STANDARD.encode(login)));
+            if wanted.is_some() && wanted.as_ref() != request.headers.get("proxy-authorization") {
+                return Response::empty(407).write(stream.get_mut()).map(|()| None);
+            }
+            return stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\n\r\n").map(|()| tls);
+        }
+        // github.com and ghe.com have on a host of its own what GHES has under this path.
+        if request.headers.get("host").is_some_and(|host| host.starts_with("api.")) {
+            request.path.insert_str(0, "/api/v3");
+        }
         let Some(response) = handle(shared, &request, gone) else {
-            return Ok(());
+            return Ok(None);
         };
         let response = response.header("X-GitHub-Request-Id", "RIG");
         response.write(stream.get_mut())?;

@@ -146,6 +146,8 @@ pub struct RunnerRecord {
     pub deleted: bool,
     /// Has polled in a session that is still open.
     pub listening: bool,
+    /// Busy with a job that no test queued, as when its node died in mid-job.
+    pub stuck: bool,
     pub(super) client_id: String,
     pub(super) session: Option<String>,
     /// An index into the jobs.
@@ -157,6 +159,10 @@ pub struct RunnerRecord {
 impl RunnerRecord {
     pub fn is_online(&self) -> bool {
         self.session.is_some()
+    }
+
+    pub fn go_online(&mut self) {
+        self.session = Some(crate::jwt::guid());
     }
 
     pub(super) fn is_spent(&self) -> bool {
