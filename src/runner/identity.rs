@@ -17,19 +17,25 @@ impl Identity {
     /// the file is the Listener's to judge.
     pub fn parse(bytes: &[u8]) -> Self {
         let fields: Map<String, Value> =
-            crate::files::decode(bytes).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+            crate::files::decode(bytes).and_then(|text| serde_json::from_str(&strict(&text)).ok()).unwrap_or_default();
         let field = |name: &str| match fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1 {
             Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
             value @ (Value::Number(_) | Value::Bool(_)) => Some(value.to_string()),
             Value::Null | Value::Array(_) | Value::Object(_) => None,
         };
         Self {
-            id: field("agentId").and_then(|id| id.trim().parse().ok()).filter(|&id| id != 0),
+            id: field("agentId").and_then(|id| id.trim().trim_end_matches(".0").parse().ok()).filter(|&id| id != 0),
             name: field("agentName"),
             url: field("gitHubUrl"),
             ephemeral: field("ephemeral").is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true")),
         }
     }
+}
+
+/// After an edit by hand the file may have comment lines or a last comma, which the runner accepts.
+fn strict(text: &str) -> String {
+    let text: String = text.lines().map(str::trim).filter(|line| !line.starts_with("//")).collect();
+    text.strip_suffix(",}").map_or(text.clone(), |rest| format!("{rest}}}"))
 }
 
 impl std::fmt::Display for Identity {
@@ -54,6 +60,11 @@ mod tests {
         for bytes in [&b""[..], b"{", b"[1]", b"\xff\xff", br#"{"agentId": null, "agentName": ""}"#] {
             assert_eq!(Identity::parse(bytes), Identity::default());
         }
+    }
+
+    #[test]
+    fn an_edit_by_hand_is_read() {
+        assert_eq!(Identity::parse(b"// mine\r\n{\r\n  \"agentId\": 40.0,\r\n}\r\n").id, Some(40));
     }
 
     proptest! {
