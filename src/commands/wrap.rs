@@ -30,6 +30,7 @@ pub(super) async fn run(
         return Ok(EXIT_BAD_SETUP);
     };
     let state_path = state_dir.as_ref().map(|state_dir| state_dir.path().to_owned());
+    let perf_dir_is_ours = supervision.perf_dir.is_none();
     let perf_dir =
         supervision.perf_dir.unwrap_or_else(|| perf_dir_in(state_path.as_deref().unwrap_or(&std::env::temp_dir())));
     // A plain init has nothing to say, so this waits until there is a runner.
@@ -41,7 +42,7 @@ pub(super) async fn run(
     let command = (program.clone(), Command::new(program, environment.whole()).args(args).foreground());
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
     let reporter = Reporter::start(supervision.outlets, tools, true);
-    let workload = Wrapped::new(init.children, command, perf_dir, supervision.home, announce);
+    let workload = Wrapped::new(init.children, command, perf_dir, supervision.home, announce).trimming(perf_dir_is_ours);
     let supervisor =
         Supervisor { signals: init.signals, state_dir, control, notices: supervision.notices, workload, reporter };
     Ok(supervisor.run(Lifecycle::wrapped(supervision.policy, in_scale_set)).await)

@@ -27,6 +27,8 @@ pub(super) struct Wrapped {
     listener: bool,
     ephemeral: bool,
     ever_listener: bool,
+    /// Its files show one, even if it came and went between two looks.
+    ever_session: bool,
     halt: Halt,
     /// When a Listener last ended during the stop.
     drained: Option<Time>,
@@ -48,7 +50,10 @@ impl Wrapped {
                     turn.signal(Signal::Forward(request));
                 }
             }
-            Event::Observed(evidence) => self.observe(evidence.listener, facts, turn),
+            Event::Observed(evidence) => {
+                self.ever_session |= evidence.listening;
+                self.observe(evidence.listener, facts, turn);
+            }
             Event::Frozen(evidence) => {
                 self.observe(evidence.listener, facts, turn);
                 if self.halt == Halt::Freezing {
@@ -62,7 +67,7 @@ impl Wrapped {
                 self.ephemeral = registration.is_ok_and(|registration| registration.ephemeral)
             }
             Event::CommandExited(status) => {
-                let stray = status == EXIT_OUTDATED && self.in_scale_set && !self.ever_listener;
+                let stray = status == EXIT_OUTDATED && self.in_scale_set && !self.ever_listener && !self.ever_session;
                 let status = if stray { EXIT_FAILED } else { status };
                 self.status = Some(status);
                 if self.drained.is_none() && !self.listener && !facts.work.busy() {

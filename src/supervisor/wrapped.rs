@@ -4,14 +4,14 @@ use std::ffi::{OsString, c_int};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{SIGCONT, SIGTERM};
+use nix::sys::signal::Signal::{SIGCONT, SIGTERM, SIGUSR2};
 use tracing::error;
 
 use super::launch::Launch;
 use super::{RunningTask, Workload};
 use crate::lifecycle::{Event, Evidence, Farewell, Owner, Registration, Request, Signal, Task};
 use crate::process::{Child, Children, Command, Process, ProcessTable, exit_code};
-use crate::runner::{Changes, Home, Identity, LISTENER_NAME, Observer, RegistrationFiles, Sighting};
+use crate::runner::{Changes, Home, Identity, LISTENER_NAME, Observer, PerfSpace, RegistrationFiles, Sighting};
 use crate::wait;
 
 /// An init such as dumb-init must pass its SIGTERM on before the script below it sees its Listener gone.
@@ -23,6 +23,7 @@ pub struct Wrapped {
     command: Option<(OsString, Command)>,
     child: Option<Child>,
     perf_dir: PathBuf,
+    perf_space: Option<PerfSpace>,
     changes: Changes,
     home: Home,
     launch: Launch,
@@ -50,6 +51,7 @@ impl Wrapped {
             changes: Changes::watch(&perf_dir),
             launch: Launch::new(Observer::new(&home, &perf_dir, None)),
             perf_dir,
+            perf_space: None,
             home,
             runner: None,
             news: None,
@@ -57,6 +59,11 @@ impl Wrapped {
             terminated: false,
             on_first_listener: Some(on_first_listener),
         }
+    }
+
+    /// Not for perf files that the user has asked for.
+    pub fn trimming(self, wanted: bool) -> Self {
+        Self { perf_space: wanted.then(|| PerfSpace::of(&self.perf_dir)), ..self }
     }
 
     /// The outermost `Runner.Listener run`. `configure` and `remove` have the same name.
@@ -81,12 +88,14 @@ impl Wrapped {
 
     fn thaw(&mut self, farewell: Farewell) {
         let registered = || RegistrationFiles::of(&self.home).identity().is_some();
-        // An init blocks the signal, and passes it on to the next in line.
+        // An init blocks every signal and passes it on to the next in line. dumb-init has handlers too, which never run.
+        let is_init =
+            |process: &Process| [SIGTERM, SIGUSR2].iter().all(|&signal| process.has_in_mask("SigBlk", signal));
         let trapped = || {
             self.frozen
                 .iter()
-                .find(|process| process.has_in_mask("SigCgt", SIGTERM) || !process.has_in_mask("SigBlk", SIGTERM))
-                .is_some_and(|process| process.has_in_mask("SigCgt", SIGTERM))
+                .find(|process| !is_init(process))
+                .is_some_and(|script| script.has_in_mask("SigCgt", SIGTERM))
         };
         if farewell == Farewell::Always || (farewell == Farewell::IfTrapped && registered() && trapped()) {
             self.forward(Request::Terminate);
@@ -159,7 +168,10 @@ impl Workload for Wrapped {
             None if observer.worker().is_none() => self.find_listener(),
             Some(_) | None => {}
         }
-        let evidence = self.launch.look(&self.perf_dir);
+        let evidence = match &mut self.perf_space {
+            Some(space) => space.free_after(|| self.launch.look(&self.perf_dir)),
+            None => self.launch.look(&self.perf_dir),
+        };
         // A Listener writes a JIT config's files only once it has started.
         if self.runner.as_ref().is_some_and(|runner| runner.id.is_none())
             && let Some(runner) = RegistrationFiles::of(&self.home).identity()
@@ -185,7 +197,9 @@ impl Workload for Wrapped {
             () = self.changes.next() => {}
         }
         // With no child left there is no runner to look for, and a plain init should be quick to exit.
-        let evidence = (self.runner.is_some() || self.children.any_left()).then(|| self.look());
+        // A failure may be that of a Listener which only its files show.
+        let failed = status.is_some_and(|status| !status.success());
+        let evidence = (self.runner.is_some() || failed || self.children.any_left()).then(|| self.look());
         evidence
             .map(Event::Observed)
             .into_iter()
