@@ -41,6 +41,7 @@ pub struct Api {
     installation_token: RefCell<Option<(SecretString, SystemTime)>>,
     /// Building one reads the whole certificate store.
     client: RefCell<Option<reqwest::Client>>,
+    reached: Cell<bool>,
 }
 
 pub(super) struct Reply {
@@ -75,12 +76,18 @@ impl Api {
             installation: Cell::new(None),
             installation_token: RefCell::default(),
             client: RefCell::default(),
+            reached: Cell::new(false),
         }
     }
 
     /// Frees the certificates, for the hours between registering and deregistering.
     pub fn rest(&self) {
         self.client.take();
+    }
+
+    /// Whether any finished call got as far as a connection, and so may have had an effect.
+    pub fn reached(&self) -> bool {
+        self.reached.get()
     }
 
     /// `path` is below the scope's `actions`.
@@ -164,7 +171,7 @@ impl Api {
                 .json::<Installation>()?
                 .id);
         };
-        // An enterprise's installation can only be picked from the list of all.
+        // Only Enterprise Cloud is known to have that call for an enterprise. The list works everywhere.
         for page in 1..=super::runners::MOST_PAGES {
             let reply = self
                 .send(Method::GET, &format!("/app/installations?per_page=100&page={page}"), "Bearer", jwt, None)
@@ -203,6 +210,7 @@ impl Api {
         };
         let response = request.send().await;
         super::tally::count(&response);
+        self.reached.set(self.reached() || !response.as_ref().is_err_and(reqwest::Error::is_connect));
         let response = response.map_err(|error| self.unreachable(error))?;
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{call}: {status}");
@@ -246,6 +254,8 @@ impl Api {
             ApiError::Lasting(format!(
                 "{cause}; for a private CA, add it to the system store (RUNNER_UPDATE_CA_CERTS) or name it in SSL_CERT_FILE"
             ))
+        } else if cause.contains("proxy authorization required") {
+            ApiError::Lasting(format!("{cause}; put the proxy's user and password in its URL"))
         } else {
             ApiError::passing(cause)
         }

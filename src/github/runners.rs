@@ -60,6 +60,7 @@ impl Api {
     pub async fn group_id(&self, name: Option<&str>) -> Result<u64, ApiError> {
         #[derive(Deserialize)]
         struct Page {
+            total_count: u64,
             runner_groups: Vec<Group>,
         }
         #[derive(Deserialize)]
@@ -70,9 +71,12 @@ impl Api {
         let Some(name) = name else { return Ok(DEFAULT_GROUP) };
         for page in 1..=MOST_PAGES {
             let reply = self.call(Method::GET, &format!("runner-groups?per_page=100&page={page}"), None).await?;
-            match reply.json::<Page>()?.runner_groups.into_iter().find(|group| group.name.eq_ignore_ascii_case(name)) {
+            let Page { total_count, runner_groups } = reply.json()?;
+            // Unlike the other lists, this one is not documented to have a Link header.
+            let more = reply.has_next_page || u64::from(page) * 100 < total_count;
+            match runner_groups.into_iter().find(|group| group.name.eq_ignore_ascii_case(name)) {
                 Some(group) => return Ok(group.id),
-                None if reply.has_next_page => {}
+                None if more => {}
                 None => break,
             }
         }

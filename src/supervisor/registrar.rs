@@ -77,6 +77,7 @@ impl Registrar {
         let owner = match &self.source {
             Source::Existing => Owner::User,
             Source::Jit(config) => {
+                self.identity.replace(Some(config.identity()).filter(|_| self.api.is_some()));
                 self.files.install(config).map_err(|error| self.unwritable(error))?;
                 if self.api.is_some() { Owner::Supervisor } else { Owner::Controller }
             }
@@ -101,7 +102,8 @@ impl Registrar {
         // The reply to a call that did create the runner may have been lost.
         self.unconfirmed.set(
             earlier
-                || (self.api.is_some() && matches!(result, Err(Failure::Other(Setback::Passing { wait: None, .. })))),
+                || (self.api.as_ref().is_some_and(Api::reached)
+                    && matches!(result, Err(Failure::Other(Setback::Passing { wait: None, .. })))),
         );
         let same_place = |saved: &Identity| {
             saved.url.as_ref().is_some_and(|url| url.trim_end_matches('/').eq_ignore_ascii_case(&enrolment.url))
@@ -144,7 +146,10 @@ impl Registrar {
         if enrolment.ephemeral && !enrolment.disable_update {
             match just_in_time(api, enrolment).await {
                 Ok(config) => {
-                    return self.files.install(&config).map_err(|error| Failure::Other(self.unwritable(error)));
+                    let Err(error) = self.files.install(&config) else { return Ok(()) };
+                    // The runner exists, and no file says so.
+                    self.identity.replace(Some(config.identity()));
+                    return Err(Failure::Other(self.unwritable(error)));
                 }
                 // An old GHES lacks the call, and only `configure` can replace a namesake that died in mid-job.
                 Err(ApiError::NotFound(cause) | ApiError::Unprocessable(cause)) => {
