@@ -23,7 +23,7 @@ const SYSTEM_DIR: &str = "/etc/ssl/certs";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
     pub trust: Trust,
-    /// The files of a certificate and its key.
+    /// The files of a certificate and its key. As for the docker command, they need not exist.
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
@@ -57,7 +57,9 @@ impl Tls {
             Trust::Anybody => builder.dangerous().with_custom_certificate_verifier(Arc::new(Unverified(provider))),
             _ => builder.with_root_certificates(roots),
         };
-        let Some((certificate, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let Some((certificate, key)) = self.identity.as_ref().filter(|(certificate, _)| certificate.exists()) else {
+            return Ok(builder.with_no_client_auth());
+        };
         let unusable = |error: &dyn std::fmt::Display| format!("cannot use {}: {error}", key.display());
         let key = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|error| unusable(&error))?;
         builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|error| unusable(&error))
