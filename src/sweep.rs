@@ -14,6 +14,8 @@ const FRESH: Duration = Duration::from_secs(10);
 /// GitHub's secondary limit is 900 points a minute. A DELETE costs 5, and the look before it 1.
 const PACE: Duration = Duration::from_millis(450);
 const ATTEMPTS: u32 = 6;
+/// One runner that always fails must not shield those after it. This many in a row is an outage.
+const FAILURES_IN_A_ROW: u32 = 3;
 
 pub struct Sweep {
     pub api: Api,
@@ -35,25 +37,28 @@ impl Sweep {
         sleep(self.interval).await;
         let mut dead = self.look().await?;
         dead.retain(|id, _| first.contains_key(id));
-        let (mut removed, mut refused) = (0, 0);
+        let (mut removed, mut refused, mut failures) = (0, 0, 0);
         for (runner, seen) in dead.values() {
             if !self.delete {
                 tell("would-remove", runner);
                 continue;
             }
-            match patiently(|| self.remove_if_dead(runner.id, *seen)).await {
+            let result = patiently(|| self.remove_if_dead(runner.id, *seen)).await;
+            failures = if matches!(result, Err(ApiError::Passing { .. })) { failures + 1 } else { 0 };
+            match result {
                 Ok(true) => {
                     removed += 1;
                     tell("removed", runner);
                 }
                 Ok(false) => tell("kept", runner),
+                Err(error @ (ApiError::Rejected(_) | ApiError::NotFound(_))) => return Err(error),
+                Err(error) if failures >= FAILURES_IN_A_ROW => return Err(error),
                 // A runner that died in mid-job counts as busy until its job times out.
-                Err(ApiError::Unprocessable(cause) | ApiError::Conflict(cause) | ApiError::Lasting(cause)) => {
+                Err(cause) => {
                     refused += 1;
                     warn!("GitHub refuses to remove runner {:?}: {cause}", runner.name);
                     tell("refused", runner);
                 }
-                Err(error) => return Err(error),
             }
             if !self.api.target.is_self_hosted() {
                 sleep(PACE).await;
