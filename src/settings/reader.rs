@@ -115,6 +115,7 @@ impl<'a> Reader<'a> {
             shown.push('…');
         }
         self.problem(format!("{}={shown:?}: {why}", variable.name));
+        self.understood.insert(variable.name, (format!("{shown:?}"), format!("{ENVIRONMENT}, refused")));
     }
 
     pub fn problem(&mut self, text: impl Into<String>) {

@@ -37,6 +37,9 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(Source, Access)> {
     }
     access.token = access::registration_token(reader);
     if reader.problems.len() > problems {
+        // For their own problems, so that one start names them all.
+        let target = target::read(reader, None);
+        enrolment(reader, target.as_ref());
         return None;
     }
     if access.token.is_none() && access.credential.is_none() {
@@ -50,24 +53,24 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(Source, Access)> {
         return None;
     }
     access.target = target::required(reader);
-    Some((Source::Register(enrolment(reader, access.target.as_ref()?)), access))
+    Some((Source::Register(enrolment(reader, access.target.as_ref())?), access))
 }
 
-fn enrolment(reader: &mut Reader, target: &Target) -> Enrolment {
+fn enrolment(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {
     let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let group = reader
         .get(RUNNER_GROUP)
         .or_else(|| reader.get(RUNNER_GROUPS))
         .or_else(|| reader.get(ACTIONS_RUNNER_INPUT_RUNNERGROUP));
     let enrolment = Enrolment {
-        url: target.web_url(),
+        url: target.map(Target::web_url).unwrap_or_default(),
         name: reader.get(RUNNER_NAME).or_else(|| reader.get(ACTIONS_RUNNER_INPUT_NAME)).unwrap_or_else(host_name),
         labels: reader
             .get::<Labels>(RUNNER_LABELS)
             .or_else(|| reader.get(ACTIONS_RUNNER_INPUT_LABELS))
             .unwrap_or_default()
             .0,
-        group: group.filter(|_| !matches!(target.scope, Scope::Repository { .. })),
+        group: group.filter(|_| !matches!(target, Some(Target { scope: Scope::Repository { .. }, .. }))),
         work_dir: reader.get(RUNNER_WORKDIR),
         ephemeral: reader.flag(RUNNER_EPHEMERAL) & !reader.flag(RUNNER_FEATURE_FLAG_ONCE),
         disable_update: reader.flag(DISABLE_RUNNER_UPDATE),
@@ -84,5 +87,5 @@ fn enrolment(reader: &mut Reader, target: &Target) -> Enrolment {
             );
         }
     }
-    enrolment
+    target.map(|_| enrolment)
 }
