@@ -1,0 +1,181 @@
+//! What ARC's images and `run.sh` do around the runner.
+
+use std::fs;
+
+use rig::{Fault, Job, Outcome, Spec};
+
+use crate::fixtures::*;
+use crate::scene::*;
+
+/// The runner is in `runnertmp`, with `externals` renamed, and the home is an empty volume.
+fn legacy_image(scene: &Scene) -> Spec {
+    let assets = scene.pod.path("runnertmp");
+    fs::rename(scene.home.path(), &assets).unwrap();
+    // Hundreds of megabytes that no step here needs.
+    let _ = fs::remove_dir_all(assets.join("externals"));
+    put(scene, "runnertmp/externalstmp/node/bin/node", "#!/bin/sh\n");
+    put(scene, "runnertmp/.hidden", "kept");
+    std::os::unix::fs::symlink("node", assets.join("externalstmp/node/bin/nodejs")).unwrap();
+    fs::create_dir(scene.home.path()).unwrap();
+    fake_sudo(scene);
+    recorder(scene, "chown");
+    // The controller sets all of its variables, empty or not.
+    let empty = ["RUNNER_ORG", "RUNNER_ENTERPRISE", "RUNNER_LABELS", "RUNNER_GROUP", "DOCKERD_IN_RUNNER"];
+    empty.iter().fold(one_job(scene.token()), |spec, name| spec.env(name, "")).env("RUNNER_ASSETS_DIR", assets)
+}
+
+#[test]
+fn the_assets_are_copied_into_the_home_while_docker_is_awaited() {
+    let scene = Scene::new();
+    let spec = legacy_image(&scene).env("RUNNER_WORKDIR", scene.pod.path("work")).env("DOCKER_ENABLED", "true");
+    let runner = scene.pod.start(spec.env("DOCKER_HOST", format!("unix://{}", scene.docker_socket().display())));
+    runner.wait_for_log("copied the runner");
+    assert_eq!(scene.github.verdict().runners.len(), 0);
+    scene.sidecar();
+    let step = format!(
+        "{}; [[ $PWD == {}/* ]]",
+        scene.home.join("externals/node/bin/nodejs").display(),
+        scene.pod.path("work").display()
+    );
+    scene.github.queue(Job::new(JOB).run(step));
+    scene.ends_with(&runner, Outcome::Succeeded);
+    assert_eq!(contents(&scene, "runner/.hidden"), "kept");
+    assert!(!scene.home.join("externalstmp").exists());
+    assert_says(&contents(&scene, "home/ran"), &["chown -R", scene.home.path().to_str().unwrap()]);
+}
+
+#[test]
+fn a_copy_that_was_cut_short_is_completed() {
+    let scene = Scene::new();
+    let spec = legacy_image(&scene);
+    put(&scene, "runner/bin/Runner.Listener", "#!/bin/half");
+    runs_step(&scene, spec, "true");
+}
+
+#[test]
+fn etc_environment_applies_literally_and_only_on_arcs_layout() {
+    if skip_without_namespaces() {
+        return;
+    }
+    for (arc, expected) in [(true, "\"a $b\"|file||"), (false, "|pod|set|")] {
+        let scene = Scene::new();
+        let spec = if arc { legacy_image(&scene) } else { one_job(scene.token()) };
+        put(&scene, "etc/environment", "# A=b\nQUOTED=\"a $b\"\nBOTH=file\n");
+        let spec = with_own_etc(&scene, spec).env("BOTH", "pod").env("DISABLE_WAIT_FOR_DOCKER", "true");
+        let step = "printf %s \"$QUOTED|$BOTH|${DISABLE_WAIT_FOR_DOCKER:+set}|$RUNNER_TOKEN\" >\"$HOME/seen\"";
+        runs_step(&scene, spec, step);
+        assert_eq!(contents(&scene, "home/seen"), expected);
+    }
+}
+
+#[test]
+fn arcs_hooks_and_status_are_used_but_never_replace_the_users_hook() {
+    if skip_without_namespaces() {
+        return;
+    }
+    let scene = Scene::new();
+    let spec = with_own_etc(&scene, legacy_image(&scene)).env("RUNNER_STATUS_UPDATE_HOOK", "true");
+    recorder(&scene, "update-status");
+    let hook = |path: &str, says: &str| put(&scene, path, format!("#!/bin/bash\nupdate-status {says}\n"));
+    hook("etc/arc/hooks/job-started.sh", "Running");
+    hook("etc/arc/hooks/job-completed.sh", "Completed");
+    let own = hook("own.sh", "Own");
+    let step = "echo \"$ACTIONS_RUNNER_HOOK_JOB_STARTED $ACTIONS_RUNNER_HOOK_JOB_COMPLETED\" >\"$HOME/seen\"";
+    runs_step(&scene, spec.env("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", &own), step);
+    assert_eq!(contents(&scene, "home/seen"), format!("/etc/arc/hooks/job-started.sh {}\n", own.display()));
+    let ran = contents(&scene, "home/ran");
+    assert_says(&ran, &["update-status Registering", "update-status Idle"]);
+    if rig::real_runner() {
+        assert_says(&ran, &["Idle", "update-status Running", "update-status Own"]);
+    }
+}
+
+#[test]
+fn an_image_without_arcs_hooks_gets_none() {
+    if skip_without_namespaces() {
+        return;
+    }
+    let scene = Scene::new();
+    runs_step(&scene, with_own_etc(&scene, legacy_image(&scene)), "[ -z \"$ACTIONS_RUNNER_HOOK_JOB_STARTED\" ]");
+}
+
+#[test]
+fn the_file_that_arcs_dind_hook_watches_stays_for_the_job_and_goes_even_if_removal_fails() {
+    let scene = Scene::new();
+    let (runner, step) = scene.busy(legacy_image(&scene).env("RUNNER_EPHEMERAL", "false"));
+    scene.github.expire_tokens();
+    scene.drain(&runner);
+    assert!(scene.home.join(".runner").exists());
+    step.open();
+    exits(&runner, 0);
+    assert_eq!(scene.github.verdict().left_registered(), [NAME]);
+    assert_eq!(scene.home.registration_files(), [""; 0]);
+}
+
+#[test]
+fn a_home_with_only_scripts_is_run_through_them() {
+    let scene = Scene::new();
+    put(&scene, "scripts/config.sh", "#!/bin/sh\necho config \"$@\" >>\"$HOME/ran\"\n: >.runner\n");
+    put(&scene, "scripts/run.sh", "#!/bin/sh\necho run \"$@\" >>\"$HOME/ran\"\nrm .runner\n");
+    let spec = scene.token().env("RUNNER_HOME", "scripts").env("DISABLE_RUNNER_UPDATE", "true");
+    exits(&scene.pod.start(spec.cwd(scene.pod.dir())), 0);
+    let ran = contents(&scene, "home/ran");
+    assert_says(
+        &ran,
+        &["config --unattended --replace --url http://github.test/org/repo --name r1 --disableupdate\nrun\n"],
+    );
+}
+
+#[test]
+fn root_is_refused_unless_allowed() {
+    let scene = Scene::new();
+    let as_root = |words: &[&str]| scene.runner([&["unshare", "--map-root-user"], words].concat());
+    if scene.pod.start(scene.runner(["sh", "-c", "unshare --map-root-user true"])).wait().code != 0 {
+        return say_skipped("no user namespace to be root in");
+    }
+    let spec = as_root(&[SUPERVISOR]).env(JIT, scene.github.jit_config(NAME));
+    let runner = scene.pod.start(spec.clone().without_env("RUNNER_ALLOW_RUNASROOT"));
+    exits(&runner, 2);
+    assert_says(&runner.log(), &["must not run as root", "RUNNER_ALLOW_RUNASROOT"]);
+    runs_step(&scene, spec, "[ $(id -u) = 0 ]");
+}
+
+#[test]
+fn a_failed_ca_update_only_warns() {
+    let scene = Scene::new();
+    fake_sudo(&scene);
+    put(&scene, "bin/update-ca-certificates", "#!/bin/sh\necho read-only store\nexit 1\n");
+    let log = comes_and_goes(&scene, scene.token().env("RUNNER_UPDATE_CA_CERTS", "1"));
+    assert_says(&log, &["cannot update the certificate store: read-only store"]);
+}
+
+fn in_a_mesh(scene: &Scene, spec: Spec) -> Spec {
+    scene.github.inject("POST", "/mesh/quit", Fault::status(200));
+    let base = scene.github.direct_url();
+    spec.env("RUNNER_READY_URL", format!("{base}/mesh/ready")).env("RUNNER_QUIT_URL", format!("{base}/mesh/quit"))
+}
+
+#[test]
+fn a_mesh_proxy_is_awaited_first_and_told_to_quit_last() {
+    let scene = Scene::new();
+    let starting = scene.github.inject("GET", "/mesh/ready", Fault::status(503));
+    scene.github.inject("GET", "/mesh/ready", Fault::status(200));
+    let runner = scene.pod.start(in_a_mesh(&scene, by_pat(&scene)));
+    starting.wait_for_hits(3);
+    assert!(scene.github.verdict().calls.iter().all(|call| call.path == "/mesh/ready"));
+    starting.clear();
+    scene.github.wait_until_listening();
+    scene.pod.evict();
+    scene.ends_clean(&runner, 0);
+    assert_eq!(scene.github.verdict().calls.last().unwrap().path, "/mesh/quit");
+}
+
+#[test]
+fn a_mesh_proxy_is_told_to_quit_after_a_failed_start_too() {
+    for (name, value, code, cause) in [("RUNNER_READY_TIMEOUT", "1", 1, "was not ready"), (TIMEOUT, "soon", 2, TIMEOUT)]
+    {
+        let scene = Scene::new();
+        assert_says(&never_registers(&scene, in_a_mesh(&scene, by_pat(&scene)).env(name, value), code), &[cause]);
+        assert_eq!(scene.github.verdict().calls_to("POST", "/mesh/quit").len(), 1);
+    }
+}
