@@ -42,7 +42,8 @@ pub(super) async fn run(
     let command = (program.clone(), Command::new(program, environment.whole()).args(args).foreground());
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
     let reporter = Reporter::start(supervision.outlets, tools, true);
-    let workload = Wrapped::new(init.children, command, perf_dir, supervision.home, announce).trimming(perf_dir_is_ours);
+    let workload =
+        Wrapped::new(init.children, command, perf_dir, supervision.home, announce).trimming(perf_dir_is_ours);
     let supervisor =
         Supervisor { signals: init.signals, state_dir, control, notices: supervision.notices, workload, reporter };
     Ok(supervisor.run(Lifecycle::wrapped(supervision.policy, in_scale_set)).await)

@@ -2,26 +2,24 @@
 //! `RIG_RUNNER_DIR` runs them over a real actions/runner.
 
 mod abort;
+mod check;
 mod cleanup;
 mod closing_record;
-mod check;
 mod controls;
 mod credentials;
 mod deregistration;
 mod docker;
 mod drain;
 mod event_hook;
-mod init;
-mod listener_exits;
-mod notices;
-mod probes;
-mod retirement;
 mod fixtures;
 mod images;
 mod init;
 mod listener_exits;
 mod network;
+mod notices;
 mod plain_init;
+mod probes;
+mod retirement;
 mod scene;
 mod secrets;
 mod sidecars;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::{env, fs, io};
 
 use serde_json::Value;
@@ -12,24 +12,35 @@ pub fn rig() -> PathBuf {
     locate("RIG_BINARY", "rig")
 }
 
+static RELEASE_SUPERVISOR: OnceLock<PathBuf> = OnceLock::new();
+
 pub fn supervisor() -> PathBuf {
-    locate("RIG_SUPERVISOR", "runner-supervisor")
+    RELEASE_SUPERVISOR.get().cloned().unwrap_or_else(|| locate("RIG_SUPERVISOR", "runner-supervisor"))
+}
+
+/// For measuring, unless `RIG_SUPERVISOR` names a binary.
+pub fn use_release_supervisor() {
+    if crate::setting("RIG_SUPERVISOR").is_none() {
+        RELEASE_SUPERVISOR
+            .get_or_init(|| build(&["--release", "--package", "runner-supervisor"])["runner-supervisor"].clone());
+    }
 }
 
 fn locate(variable: &str, name: &str) -> PathBuf {
-    static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(build);
+    static BUILT: LazyLock<HashMap<String, PathBuf>> =
+        LazyLock::new(|| build(if cfg!(debug_assertions) { &["--workspace"] } else { &["--workspace", "--release"] }));
     match crate::setting(variable) {
         Some(path) => fs::canonicalize(&path).unwrap_or_else(|e| panic!("{variable}={path}: {e}")),
         None => BUILT[name].clone(),
     }
 }
 
-fn build() -> HashMap<String, PathBuf> {
+fn build(selection: &[&str]) -> HashMap<String, PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo
-        .args(["build", "--quiet", "--workspace", "--bins"])
+        .args(["build", "--quiet", "--bins"])
         .arg("--message-format=json-render-diagnostics")
-        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .args(selection)
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit());
     // Cargo sets these for the program it runs. Build scripts that watch them would run again.

@@ -32,6 +32,7 @@
 //! | `RIG_PATIENCE` | The bound on every wait, such as `5m`; two minutes by default |
 
 pub mod binaries;
+pub mod compare;
 pub mod docker;
 pub mod github;
 mod home;
@@ -42,6 +43,7 @@ mod keys;
 pub mod pod;
 mod processes;
 pub mod rehearse;
+pub mod soak;
 pub mod standin;
 mod timeline;
 mod watched;

@@ -6,13 +6,17 @@ use std::process::ExitCode;
 use std::{env, io};
 
 use clap::Parser;
-use rig::{docker, github, pod, rehearse, standin};
+use rig::{compare, docker, github, pod, rehearse, soak, standin};
 
 /// A mock GitHub, a stand-in runner and a pod driver.
 #[derive(Parser)]
 enum Command {
     /// Evict a pod in mid-job and show what happens
     Rehearse(rehearse::Options),
+    /// Stop many pods at random moments, and check every promise
+    Soak(soak::Options),
+    /// Measure the release binary beside other entrypoints
+    Compare(compare::Options),
     /// Serve the mock GitHub, with a JSON control API under /_control
     Github {
         #[arg(long, value_name = "ADDR")]
@@ -63,6 +67,8 @@ fn main() -> ExitCode {
 fn run(command: Command) -> io::Result<()> {
     match command {
         Command::Rehearse(options) => rehearse::run(&options),
+        Command::Soak(options) => soak::run(&options),
+        Command::Compare(options) => compare::run(&options),
         Command::Github { listen, url } => github::serve_standalone(listen, url),
         Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),
         Command::Dockerd { socket } => docker::serve(&socket),

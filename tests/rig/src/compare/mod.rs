@@ -1,0 +1,97 @@
+//! `cargo compare`: the same scenarios over the release binary and over other entrypoints, in one run.
+
+mod footprint;
+mod peer;
+mod scoreboard;
+mod stage;
+mod timings;
+
+use std::io;
+use std::path::PathBuf;
+
+use peer::Peer;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    Timings,
+    Assets,
+    Footprint,
+    Init,
+    Scoreboard,
+    /// Memory over many jobs; meant for the stand-in
+    Growth,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only these parts; by default all but growth
+    #[arg(value_enum)]
+    parts: Vec<Part>,
+    /// A checkout of actions/actions-runner-controller, whose scripts become a peer. They need dumb-init and pgrep
+    #[arg(long, value_name = "DIR")]
+    arc: Option<PathBuf>,
+    /// Another peer: a shell command that runs in the runner's home, with ARC's variables
+    #[arg(long, value_name = "NAME=COMMAND")]
+    peer: Vec<String>,
+    /// Runs for each median
+    #[arg(long, default_value_t = 5)]
+    runs: usize,
+    /// For growth
+    #[arg(long, default_value_t = 1000)]
+    jobs: usize,
+}
+
+pub fn run(options: &Options) -> io::Result<()> {
+    crate::binaries::use_release_supervisor();
+    let custom = options.peer.iter().map(|peer| {
+        let (name, command) =
+            peer.split_once('=').ok_or_else(|| io::Error::other(format!("--peer {peer}: expected NAME=COMMAND")))?;
+        Ok(Peer::Command { name: name.into(), command: command.into() })
+    });
+    let built_in =
+        [Peer::Supervisor, Peer::RunSh, Peer::RunShWithHook].into_iter().chain(options.arc.clone().map(Peer::Arc));
+    let peers: Vec<Peer> = built_in.map(Ok).chain(custom).collect::<io::Result<_>>()?;
+    println!(
+        "With {}. Ratios are the supervisor's figure over the peer's.",
+        if crate::real_runner() { "the real runner" } else { "the stand-in runner" }
+    );
+    let wanted = |part| options.parts.contains(&part) || (options.parts.is_empty() && part != Part::Growth);
+    if wanted(Part::Timings) {
+        timings::stops_and_starts(&peers, options.runs);
+    }
+    if wanted(Part::Assets) {
+        timings::start_with_assets(&peers, options.runs)?;
+    }
+    if wanted(Part::Footprint) {
+        footprint::beside_the_runner(&peers);
+    }
+    if wanted(Part::Init) {
+        footprint::as_an_init(options.runs)?;
+    }
+    if wanted(Part::Growth) {
+        footprint::over_many_jobs(options.jobs);
+    }
+    if wanted(Part::Scoreboard) {
+        scoreboard::print(&peers);
+    }
+    Ok(())
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// The first is the supervisor's.
+fn print_figures(title: &str, unit: &str, figures: &[(String, f64)]) {
+    println!("\n{title}");
+    for (index, (name, figure)) in figures.iter().enumerate() {
+        let ours = figures[0].1;
+        let ratio = if index > 0 && ours >= 0.0 && *figure > 0.0 {
+            format!("ratio {:.2}", ours / figure)
+        } else {
+            String::new()
+        };
+        println!("  {name:<24}{figure:>10.2} {unit}  {ratio}");
+    }
+}

@@ -1,0 +1,112 @@
+//! The entrypoints that are compared.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::stage::Stage;
+use crate::{GitHub, Spec};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Peer {
+    Supervisor,
+    /// As the official image runs it.
+    RunSh,
+    /// With the preStop hook that is often recommended.
+    RunShWithHook,
+    Arc(PathBuf),
+    Command {
+        name: String,
+        command: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Credential {
+    Jit,
+    Token,
+    /// A peer that cannot use one gets a registration token instead.
+    Pat,
+}
+
+impl Peer {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Supervisor => "runner-supervisor",
+            Self::RunSh => "run.sh",
+            Self::RunShWithHook => "run.sh, preStop loop",
+            Self::Arc(_) => "ARC's scripts",
+            Self::Command { name, .. } => name,
+        }
+        .into()
+    }
+
+    pub fn is_run_sh(&self) -> bool {
+        matches!(self, Self::RunSh | Self::RunShWithHook)
+    }
+
+    pub fn spec(&self, stage: &Stage, credential: Credential, ephemeral: bool) -> Spec {
+        let configure = match credential {
+            Credential::Jit => String::new(),
+            _ => format!(
+                "./config.sh --unattended --url {} --name peer --token $RUNNER_TOKEN {} &&",
+                GitHub::REPO_URL,
+                if ephemeral { "--ephemeral" } else { "" }
+            ),
+        };
+        let run_sh =
+            || Spec::shell("runner", &format!("{configure} exec ./run.sh")).env("RUNNER_MANUALLY_TRAP_SIG", "1");
+        let spec = match self {
+            Self::Supervisor => Spec::new("runner", ["runner-supervisor"]),
+            Self::RunSh => run_sh(),
+            Self::RunShWithHook => {
+                run_sh().pre_stop(["bash", "-c", "while pgrep -x Runner.Worker >/dev/null; do sleep 1; done"])
+            }
+            Self::Arc(checkout) => arc(stage, checkout),
+            Self::Command { command, .. } => Spec::shell("runner", &format!("exec {command}")),
+        };
+        let spec = match credential {
+            Credential::Jit => spec.env("ACTIONS_RUNNER_INPUT_JITCONFIG", stage.github.jit_config("peer")),
+            Credential::Pat if *self == Self::Supervisor => spec.env("GITHUB_PAT", GitHub::PAT),
+            Credential::Token | Credential::Pat => spec.env("RUNNER_TOKEN", stage.github.registration_token()),
+        };
+        spec.cwd(stage.home.path())
+            .env("RUNNER_HOME", stage.home.path())
+            .env("RUNNER_STATE_DIR", stage.pod.path("state"))
+            .env("GITHUB_URL", GitHub::URL)
+            .env("RUNNER_REPO", GitHub::REPO)
+            .env("RUNNER_NAME", "peer")
+            .env("RUNNER_EPHEMERAL", ephemeral.to_string())
+    }
+
+    /// A daemon on this socket, kept alive in the peer's own way. None if it has no way.
+    pub fn sidecar(&self, stage: &Stage, socket: &str) -> Option<Spec> {
+        let dockerd = ["rig", "dockerd", socket];
+        let spec = match self {
+            Self::Supervisor => Spec::new("docker", ["runner-supervisor", "sidecar", "--"].into_iter().chain(dockerd)),
+            // The part of the controller's hook that waits.
+            Self::Arc(_) => Spec::new("docker", dockerd).pre_stop([
+                "sh",
+                "-c",
+                &format!("while [ -f {} ]; do sleep 1; done", stage.home.join(".runner").display()),
+            ]),
+            _ => return None,
+        };
+        Some(spec.env("RUNNER_STATE_DIR", stage.pod.path("state")))
+    }
+}
+
+/// The scripts name `/runner` and `/etc/arc`, so copies get the pod's paths. They also get a `sudo` and
+/// a `docker` that do nothing, no job hooks, and `UNITTEST`, which skips the copying of assets.
+fn arc(stage: &Stage, checkout: &Path) -> Spec {
+    let home = stage.home.path().display();
+    for name in ["entrypoint.sh", "startup.sh", "graceful-stop.sh", "logger.sh", "update-status"] {
+        let path = checkout.join("runner").join(name);
+        let script = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let script = script.replace(" /runner", &format!(" {home}")).replace("export ACTIONS_RUNNER_HOOK_", ": ");
+        stage.home.write(&format!("../bin/{name}"), &script);
+    }
+    for name in ["sudo", "docker"] {
+        stage.home.write(&format!("../bin/{name}"), "#!/bin/sh\n");
+    }
+    Spec::shell("runner", "entrypoint.sh").env("UNITTEST", "true")
+}

@@ -1,0 +1,43 @@
+//! A fresh mock, pod and home for one run of one peer.
+
+use std::time::Instant;
+
+use crate::{Container, GitHub, Job, Latch, Pod, RunnerHome, Spec};
+
+pub const JOB: &str = "build";
+
+pub struct Stage {
+    pub pod: Pod,
+    pub github: GitHub,
+    pub home: RunnerHome,
+}
+
+impl Stage {
+    /// With Kubernetes' default grace period.
+    pub fn new() -> Self {
+        let github = GitHub::start();
+        let pod = Pod::new(&github);
+        let home = RunnerHome::new(&pod);
+        Self { pod, github, home }
+    }
+
+    pub fn idle(&self, spec: Spec) -> Container {
+        let runner = self.pod.start(spec);
+        self.github.wait_until_listening();
+        runner
+    }
+
+    /// `script` gets the command that waits at the latch.
+    pub fn busy(&self, spec: Spec, script: impl FnOnce(String) -> String) -> (Container, Latch) {
+        let runner = self.pod.start(spec);
+        let latch = self.github.latch("step");
+        self.github.queue(Job::new(JOB).run(script(latch.command())));
+        latch.wait_until_held();
+        (runner, latch)
+    }
+
+    pub fn reported_at(&self) -> Instant {
+        self.github.wait_for_result(JOB);
+        self.github.verdict().job(JOB).reported_at.expect("it has a result")
+    }
+}
