@@ -109,11 +109,11 @@ impl Reporter {
         }
         let json = status.json().to_string();
         self.status.replace(status);
-        let result = state_dir.map_or(Ok(()), |state_dir| state_dir.write_status(json.as_bytes()));
+        let result =
+            state_dir.filter(|_| !self.quiet()).map_or(Ok(()), |state_dir| state_dir.write_status(json.as_bytes()));
         self.status_written = result.is_ok();
         if let Err(error) = result
             && !std::mem::replace(&mut self.status_warned, true)
-            && !self.quiet()
         {
             tracing::warn!("cannot write status.json: {error}; it is out of date, and nothing else is affected");
         }

@@ -1,36 +1,71 @@
 //! Wakes the supervisor when the perf file grows, which it does with each message and never when idle.
+//!
+//! Closing an inotify instance waits for the kernel to free its watches, which takes 5 to 25 ms and
+//! would delay our exit. So a watch starts late and is removed early.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use tokio::io::unix::AsyncFd;
+use tokio::time::{Instant, sleep_until};
 
 use crate::process::pollable;
 
-pub struct Changes(Option<AsyncFd<OwnedFd>>);
+/// Far less than a Listener takes to open its session.
+const START_DELAY: Duration = Duration::from_millis(50);
+
+pub struct Changes {
+    dir: PathBuf,
+    start_at: Option<Instant>,
+    watch: Option<Watch>,
+}
+
+struct Watch {
+    inotify: Inotify,
+    descriptor: WatchDescriptor,
+    readable: AsyncFd<OwnedFd>,
+}
 
 impl Changes {
-    /// A node often runs out of inotify instances. The stop does not depend on one: it looks for itself.
     pub fn watch(perf_dir: &Path) -> Self {
-        let watch = || -> io::Result<_> {
-            std::fs::create_dir_all(perf_dir)?;
-            let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-            inotify.add_watch(perf_dir, AddWatchFlags::IN_MODIFY)?;
-            pollable(inotify.as_fd().try_clone_to_owned()?)
-        };
-        Self(watch().inspect_err(|error| tracing::debug!("cannot watch {}: {error}", perf_dir.display())).ok())
+        Self { dir: perf_dir.to_owned(), start_at: Some(Instant::now() + START_DELAY), watch: None }
     }
 
-    pub async fn next(&self) {
-        while let Some(inotify) = &self.0 {
-            let Ok(mut ready) = inotify.readable().await else { break };
+    /// For when no more job messages can come.
+    pub fn stop(&mut self) {
+        self.start_at = None;
+        self.watch.as_ref().inspect(|watch| _ = watch.inotify.rm_watch(watch.descriptor));
+    }
+
+    /// Also returns when the watch starts, for what came before. Safe to cancel.
+    pub async fn next(&mut self) {
+        if let Some(start_at) = self.start_at {
+            sleep_until(start_at).await;
+            // A node often runs out of instances. The stop does not depend on one: it looks for itself.
+            let watch = Watch::start(&self.dir)
+                .inspect_err(|error| tracing::debug!("cannot watch {}: {error}", self.dir.display()));
+            (self.start_at, self.watch) = (None, watch.ok());
+            return;
+        }
+        while let Some(watch) = &self.watch {
+            let Ok(mut ready) = watch.readable.readable().await else { break };
             // Which file changed does not matter.
-            if ready.try_io(|inotify| Ok(nix::unistd::read(inotify.get_ref(), &mut [0; 4096])?)).is_ok() {
+            if ready.try_io(|_| Ok(watch.inotify.read_events()?)).is_ok() {
                 return;
             }
         }
         std::future::pending().await
+    }
+}
+
+impl Watch {
+    fn start(dir: &Path) -> io::Result<Self> {
+        std::fs::create_dir_all(dir)?;
+        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+        let descriptor = inotify.add_watch(dir, AddWatchFlags::IN_MODIFY)?;
+        Ok(Self { readable: pollable(inotify.as_fd().try_clone_to_owned()?)?, inotify, descriptor })
     }
 }

@@ -109,7 +109,11 @@ impl Workload for Managed {
     }
 
     fn signal(&mut self, signal: Signal) {
-        self.launch.iter_mut().for_each(|(launch, _)| launch.signal(signal));
+        let Some((launch, changes)) = &mut self.launch else { return };
+        launch.signal(signal);
+        if signal == Signal::InterruptListener {
+            changes.stop();
+        }
     }
 
     /// The Listener has no use for one, and most would kill it.
@@ -118,11 +122,16 @@ impl Workload for Managed {
     }
 
     fn look(&mut self) -> Evidence {
-        let Some((launch, _)) = &mut self.launch else { return Evidence::default() };
+        let Some((launch, changes)) = &mut self.launch else { return Evidence::default() };
         while let Ok(notice) = self.notices.try_recv() {
             launch.observer.heard(notice);
         }
-        launch.look(&self.perf_dir)
+        let evidence = launch.look(&self.perf_dir);
+        let has_its_one_job = evidence.workers_started > 0 && evidence.message.is_none();
+        if has_its_one_job && self.registrar.identity().is_some_and(|runner| runner.ephemeral) {
+            changes.stop();
+        }
+        evidence
     }
 
     async fn next(&mut self) -> Vec<Event> {

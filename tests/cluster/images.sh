@@ -77,11 +77,29 @@ legacy_base() {
         'ENTRYPOINT ["/bin/bash", "-c"]' 'CMD ["entrypoint.sh"]'
 }
 
+add_dockerd() { # ROOT
+    mapfile -t programs < <(command -v dockerd docker-init docker-proxy containerd containerd-shim-runc-v2 runc iptables)
+    copy_with_libraries "$1" "${programs[@]}" /usr/lib/*/xtables/*.so
+}
+
+# summerwind/actions-runner-dind, from the root that legacy_base made.
+legacy_dind_base() {
+    local root=$scratch/legacy
+    add_dockerd "$root"
+    copy_with_libraries "$root" /usr/bin/sudo /usr/libexec/sudo/sudoers.so /lib/*/security/pam_permit.so
+    chmod u+s "$root/usr/bin/sudo"
+    mkdir "$root/etc/pam.d"
+    printf '%s required pam_permit.so\n' auth account session >"$root/etc/pam.d/sudo"
+    printf 'Defaults !fqdn\nrunner ALL=(ALL) NOPASSWD:ALL\n' | install -m 440 /dev/stdin "$root/etc/sudoers"
+    import "$root" legacy-actions-runner-dind "USER runner" "ENV HOME=/home/runner RUNNER_ASSETS_DIR=/runnertmp" \
+        "VOLUME /var/lib/docker"
+}
+
 # docker:dind
 dind_base() {
     local root=$scratch/dind
-    new_root "$root" dockerd docker docker-init docker-proxy containerd containerd-shim-runc-v2 runc iptables flock pgrep
-    copy_with_libraries "$root" /usr/lib/*/xtables/*.so
+    new_root "$root" docker flock pgrep
+    add_dockerd "$root"
     printf '#!/bin/sh\nexec "$@"\n' | install /dev/stdin "$root/usr/local/bin/dockerd-entrypoint.sh"
     import "$root" docker "VOLUME /var/lib/docker" 'ENTRYPOINT ["dockerd-entrypoint.sh"]'
 }
@@ -103,11 +121,13 @@ docker images --format '{{.Repository}}:{{.Tag}}' cluster.test/loaded | xargs -r
 
 official_base
 legacy_base
+legacy_dind_base
 dind_base
 build supervisor runner-supervisor "TARGET=$target"
 supervisor=SUPERVISOR=$(image runner-supervisor)
 build runner supervised-runner "$supervisor" "BASE=$(image actions-runner)"
 build legacy-runner supervised-legacy-runner "$supervisor" "BASE=$(image legacy-actions-runner)"
+build legacy-runner supervised-legacy-dind "$supervisor" "BASE=$(image legacy-actions-runner-dind)"
 build dind supervised-dind "$supervisor" "BASE=$(image docker)"
-"$CLUSTER" load cluster.test/{actions-runner,docker,runner-supervisor,supervised-{runner,legacy-runner,dind}}:test
+"$CLUSTER" load cluster.test/{actions-runner,docker,runner-supervisor,supervised-{runner,legacy-runner,legacy-dind,dind}}:test
 docker tag "$(image runner-supervisor)" "$loaded"

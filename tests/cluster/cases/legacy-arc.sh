@@ -52,3 +52,21 @@ test_legacy_arc_runner_set_drains_the_job() {
     evict
     expect_pod_to_drain
 }
+
+# The pid file names the supervisor itself, as after a container restart.
+test_legacy_arc_with_dockerd_in_the_runner_stops_it_last() {
+    start_github
+    jq --null-input '{restartPolicy: "Never", terminationGracePeriodSeconds: 3600, volumes: [{name: "runner", emptyDir: {}}],
+        containers: [{name: "runner", image: "supervised-legacy-dind", securityContext: {privileged: true},
+            command: ["sh", "-c", "echo 1 | sudo tee /var/run/docker.pid && exec runner-supervisor"],
+            volumeMounts: [{name: "runner", mountPath: "/runner"}]}]}' | as_pod | apply 'runner(
+        set_env("DOCKERD_IN_RUNNER"; "true") | set_env("MTU"; "1400") | set_env("RUNNER_ORG"; "my-org")
+        | set_env("RUNNER_TOKEN"; $token) | set_env("RUNNER_TERMINATION_GRACE_PERIOD"; "3600"))' \
+        --arg token "$(registration_token)"
+    find_pod
+    start_docker_job
+    expect 1400 kube exec "$POD" -- cat /sys/class/net/docker0/mtu
+    evict
+    expect_pod_to_drain
+    wait_for "the order of the end" grep -qzP '(?s)deregistered runner.*Daemon shutdown complete.*sidecars released' "$RUNNER_LOG"
+}
