@@ -120,7 +120,7 @@ pub struct Ending {
     pub fate: Fate,
 }
 
-/// Why the runner's life ended. The first reason stands.
+/// Why the runner's life ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     Requested(Request),
@@ -210,6 +210,11 @@ pub const EXIT_BAD_SETUP: u8 = 2;
 pub const EXIT_OUTDATED: u8 = 7;
 
 impl Reason {
+    /// Whether a later request takes its place. These never abort a job, so they must not get the blame.
+    pub fn gives_way(&self) -> bool {
+        matches!(self, Self::Idle | Self::MaxAge)
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Requested(_) | Self::JobDone | Self::RegistrationGone => EXIT_DONE,

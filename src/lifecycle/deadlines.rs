@@ -84,8 +84,13 @@ impl Deadlines {
         }
     }
 
+    /// For a wait that must leave as much time again to what follows it.
+    pub fn halfway_from(self, since: Time) -> Time {
+        since + self.end.saturating_sub(since) / 2
+    }
+
     /// Until when the Listener may take to report a killed Worker. The rest is for stopping it.
     pub fn report(self) -> Time {
-        self.worker + (self.end - self.worker) / 2
+        self.halfway_from(self.worker)
     }
 }

@@ -1,6 +1,6 @@
 //! What is known in either mode.
 
-use super::retirement::Retirement;
+use super::retirement::{OneJob, Retirement};
 use super::stop::Stop;
 use super::turn::Turn;
 use super::work::{Listener, Work};
@@ -13,11 +13,13 @@ pub(super) struct Facts {
     pub stop: Stop,
     pub work: Work,
     pub listening: bool,
-    /// Why the runner's life is ending. The first reason stands.
+    /// Why the runner's life is ending. The first reason stands, unless it gives way.
     pub reason: Option<Reason>,
     pub released: bool,
-    pub ephemeral: bool,
-    first_launch: Option<Time>,
+    ephemeral: bool,
+    listener: bool,
+    /// When the first Listener appeared, and the latest.
+    launches: Option<(Time, Time)>,
     retirement: Retirement,
 }
 
@@ -34,7 +36,8 @@ impl Facts {
             reason: None,
             released: false,
             ephemeral: false,
-            first_launch: None,
+            listener: false,
+            launches: None,
         }
     }
 
@@ -46,6 +49,7 @@ impl Facts {
         match *event {
             Event::StopRequested(request) => {
                 self.stop.request(request, self.policy.timing, self.work.busy(), turn);
+                self.reason.take_if(|reason| reason.gives_way());
                 self.reason.get_or_insert(Reason::Requested(request));
             }
             Event::Observed(evidence) | Event::Frozen(evidence) => {
@@ -54,7 +58,9 @@ impl Facts {
                     turn.report(Report::Listening);
                 }
                 self.listening = listening;
-                self.first_launch = self.first_launch.or(evidence.listener.then_some(turn.now));
+                if !std::mem::replace(&mut self.listener, evidence.listener) && evidence.listener {
+                    self.launches = Some((self.launches.map_or(turn.now, |(first, _)| first), turn.now));
+                }
                 self.work.observe(evidence, turn);
             }
             Event::Registered(Ok(registration)) => self.ephemeral = registration.ephemeral,
@@ -69,6 +75,15 @@ impl Facts {
         }
     }
 
+    /// When the latest Listener's one job ended, if it is ephemeral. A script may go on to register another.
+    pub fn spent_at(&self) -> Option<Time> {
+        self.since_latest_launch(self.work.last_end().map(|(at, _)| at))
+    }
+
+    fn since_latest_launch(&self, time: Option<Time>) -> Option<Time> {
+        time.filter(|&time| self.ephemeral && self.launches.is_some_and(|(_, latest)| time >= latest))
+    }
+
     pub fn out_of_time(&self, turn: &mut Turn) -> bool {
         self.stop.deadlines.is_some_and(|deadlines| turn.due(deadlines.end))
     }
@@ -78,8 +93,10 @@ impl Facts {
         if self.work.busy() {
             self.stop.remind(turn);
         }
+        let one_job = OneJob { offered: self.since_latest_launch(self.work.last_message()), ended: self.spent_at() };
+        let (one_job, first_launch) = (self.listener.then_some(one_job), self.launches.map(|(first, _)| first));
         if !self.stopping()
-            && let Some(reason) = self.retirement.due(&self.work, self.ephemeral, self.first_launch, turn)
+            && let Some(reason) = self.retirement.due(&self.work, one_job.unwrap_or_default(), first_launch, turn)
         {
             turn.report(Report::Retiring(reason.clone()));
             self.reason = Some(reason);

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use super::facts::Facts;
 use super::turn::{Turn, sooner};
 use super::work::{Listener, Work};
 use super::{Action, Deadlines, Signal, Task, Time};
 
 /// The Listener swallows a SIGINT that arrives about 200 ms into its start. Repeats are harmless.
 const INTERRUPT_REPEAT: Duration = Duration::from_millis(250);
+/// For an ephemeral Listener to exit by itself after its job.
+const OWN_EXIT_PATIENCE: Duration = Duration::from_secs(2);
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 /// A process that outlives SIGKILL is stuck in the kernel and will run no more code.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
@@ -46,9 +49,11 @@ impl Halt {
     }
 
     /// Returns true once there is no point in waiting for the Listener any longer.
-    pub fn advance(&mut self, work: &Work, deadlines: Option<Deadlines>, turn: &mut Turn) -> bool {
+    pub fn advance(&mut self, facts: &Facts, turn: &mut Turn) -> bool {
+        let (work, deadlines) = (&facts.work, facts.stop.deadlines);
+        let own_exit = facts.spent_at().map(|at| sooner(at + OWN_EXIT_PATIENCE, deadlines.map(Deadlines::report)));
         match self {
-            Self::NotBegun if work.busy() => {}
+            Self::NotBegun if work.busy() || own_exit.is_some_and(|at| !turn.due(at)) => {}
             Self::NotBegun => {
                 *self = Self::Freezing;
                 turn.act(Action::Start(Task::Freeze));
@@ -57,8 +62,7 @@ impl Halt {
             Self::Interrupted { .. } if work.has_job() => {}
             Self::Interrupted { idle_since, repeat_at } => {
                 let since = work.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
-                // Half of what is left stays for deregistering.
-                let halfway = deadlines.map(|deadlines| since + deadlines.end.saturating_sub(since) / 2);
+                let halfway = deadlines.map(|deadlines| deadlines.halfway_from(since));
                 if turn.due(sooner(since + EXIT_PATIENCE, halfway)) {
                     *self = Self::Killed { at: turn.now };
                     turn.signal(Signal::KillListener);

@@ -8,8 +8,8 @@ use super::halt::Halt;
 use super::turn::{Turn, sooner};
 use super::work::Listener;
 use super::{
-    Action, Deadlines, Event, ExitCause, Fate, ListenerExit, Owner, Reason, Registration, Removal, Report, Setback,
-    Signal, Task, Time,
+    Action, Event, ExitCause, Fate, ListenerExit, Owner, Reason, Registration, Removal, Report, Setback, Signal, Task,
+    Time,
 };
 
 /// The delay before each relaunch in a row. After the last, the supervisor gives up.
@@ -18,8 +18,6 @@ const RELAUNCH_DELAYS: [u64; 5] = [1, 2, 4, 5, 5];
 const HEALTHY_LAUNCH: Duration = Duration::from_secs(300);
 /// As long as `run-helper.sh` waits for the update script.
 const UPDATE_PATIENCE: Duration = Duration::from_secs(31);
-/// For an ephemeral Listener to exit by itself after its job, in a stop.
-const SPENT_PATIENCE: Duration = Duration::from_secs(2);
 /// Long enough to outwait GitHub's hourly rate limit.
 const REGISTRATION_LIMIT: Duration = Duration::from_secs(5400);
 /// For a registration under way when the stop comes. Cut short, it may leave a runner whose id nobody knows.
@@ -106,7 +104,6 @@ impl Managed {
         facts.advance(listener, turn);
         let (stopping, deadlines) = (facts.stopping(), facts.stop.deadlines);
         let limit = self.attempt_limit(facts);
-        let own_exit = self.spent_at(facts).map(|at| sooner(at + SPENT_PATIENCE, deadlines.map(Deadlines::report)));
         match &mut self.stage {
             Stage::New if stopping => end(Fate::NeverRegistered, facts, turn),
             Stage::New => {
@@ -126,9 +123,8 @@ impl Managed {
                 }
             }
             Stage::Running { .. } if !stopping => {}
-            Stage::Running { halt: Halt::NotBegun, .. } if own_exit.is_some_and(|at| !turn.due(at)) => {}
             Stage::Running { halt, .. } => {
-                if halt.advance(&facts.work, deadlines, turn) {
+                if halt.advance(facts, turn) {
                     let exit = ListenerExit { cause: ExitCause::Finished, registration_gone: false };
                     self.stage = Stage::ListenerGone { exit };
                     turn.changed = true;
@@ -199,7 +195,7 @@ impl Managed {
     }
 
     fn after_listener(&mut self, exit: ListenerExit, facts: &mut Facts, turn: &mut Turn) {
-        let spent = self.spent_at(facts).is_some();
+        let spent = facts.spent_at().is_some();
         let may_return =
             !spent && !exit.registration_gone && matches!(exit.cause, ExitCause::Retryable | ExitCause::Updating);
         let delay = RELAUNCH_DELAYS.get(self.relaunches).filter(|_| may_return && !facts.stopping());
@@ -222,11 +218,6 @@ impl Managed {
             Some(&seconds) => self.stage = Stage::Relaunching { at: turn.now + Duration::from_secs(seconds) },
             None => self.wind_up(exit.registration_gone, facts, turn),
         }
-    }
-
-    /// When an ephemeral runner's one job ended.
-    fn spent_at(&self, facts: &Facts) -> Option<Time> {
-        facts.work.last_end().filter(|_| facts.ephemeral).map(|(at, _)| at)
     }
 
     /// Nothing runs any more: deregisters if that is ours to do.

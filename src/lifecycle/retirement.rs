@@ -21,6 +21,13 @@ pub(super) struct Retirement {
     docker_gone: Option<Time>,
 }
 
+/// When a live, ephemeral Listener was offered its job, and when that ended.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OneJob {
+    pub offered: Option<Time>,
+    pub ended: Option<Time>,
+}
+
 impl Retirement {
     /// A runner is never idle for less than the timeout, nor takes a job when older than the age.
     pub fn new(policy: &Policy, random: &mut fastrand::Rng) -> Self {
@@ -37,7 +44,7 @@ impl Retirement {
     }
 
     /// `first_launch` is None until there has been a Listener.
-    pub fn due(&self, work: &Work, ephemeral: bool, first_launch: Option<Time>, turn: &mut Turn) -> Option<Reason> {
+    pub fn due(&self, work: &Work, one_job: OneJob, first_launch: Option<Time>, turn: &mut Turn) -> Option<Reason> {
         let mut passed = |since: Option<Time>, limit: Option<Duration>| {
             since.zip(limit).is_some_and(|(since, limit)| turn.due(since + limit))
         };
@@ -49,9 +56,9 @@ impl Retirement {
             None
         } else if passed(self.docker_gone, Some(DOCKER_PATIENCE)) {
             Some(Reason::DockerLost)
-        } else if ephemeral && passed(job_end, self.pickup_timeout.map(|timeout| timeout.min(SPENT_PATIENCE))) {
+        } else if passed(one_job.ended, self.pickup_timeout.map(|timeout| timeout.min(SPENT_PATIENCE))) {
             Some(Reason::Lingering)
-        } else if ephemeral && job_end.is_none() && passed(work.last_message(), self.pickup_timeout) {
+        } else if one_job.ended.is_none() && passed(one_job.offered, self.pickup_timeout) {
             // GitHub may count its one job as given, and then never sends another.
             Some(Reason::JobNeverStarted)
         } else {

@@ -87,10 +87,8 @@ impl Work {
 
     pub fn observe(&mut self, evidence: Evidence, turn: &mut Turn) {
         (self.last_look, self.step) = (turn.now, evidence.step);
-        if let Some(number) =
-            evidence.last_message.filter(|&number| self.last_message.is_none_or(|(last, _)| last != number))
-        {
-            self.last_message = Some((number, turn.now));
+        if self.last_message.map(|(number, _)| number) != evidence.last_message {
+            self.last_message = evidence.last_message.map(|number| (number, turn.now));
         }
         if self.message.as_ref().map(|message| message.number) != evidence.message {
             self.message = evidence.message.map(|number| Message { number, since: turn.now, abandoned: false });

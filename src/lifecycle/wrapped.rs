@@ -13,8 +13,6 @@ use super::{Action, EXIT_FAILED, EXIT_OUTDATED, Event, Farewell, Fate, Reason, R
 
 /// For a script to end by itself once its Listener has.
 const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
-/// For an ephemeral Listener to exit by itself after its job.
-const SPENT_PATIENCE: Duration = Duration::from_secs(2);
 /// A script may start a Listener after the request, and nothing need announce it.
 const LOOK_FOR_LISTENER: Duration = Duration::from_millis(100);
 
@@ -25,7 +23,6 @@ pub(super) struct Wrapped {
     launched: bool,
     status: Option<u8>,
     listener: bool,
-    ephemeral: bool,
     ever_listener: bool,
     /// Its files show one, even if it came and went between two looks.
     ever_session: bool,
@@ -63,9 +60,6 @@ impl Wrapped {
                     }
                 }
             }
-            Event::Registered(registration) => {
-                self.ephemeral = registration.is_ok_and(|registration| registration.ephemeral)
-            }
             Event::CommandExited(status) => {
                 let stray = status == EXIT_OUTDATED && self.in_scale_set && !self.ever_listener && !self.ever_session;
                 let status = if stray { EXIT_FAILED } else { status };
@@ -78,6 +72,7 @@ impl Wrapped {
             Event::Tick
             | Event::Docker { .. }
             | Event::Prepared(_)
+            | Event::Registered(_)
             | Event::ListenerExited(_)
             | Event::UpdateFinished
             | Event::Deregistered(_) => {}
@@ -100,12 +95,7 @@ impl Wrapped {
         }
         let deadlines = facts.stop.deadlines;
         if self.listener {
-            let own_exit = facts
-                .work
-                .last_end()
-                .filter(|_| self.ephemeral && self.halt == Halt::NotBegun)
-                .map(|(at, _)| at + SPENT_PATIENCE);
-            if own_exit.is_none_or(|at| turn.due(at)) && self.halt.advance(&facts.work, deadlines, turn) {
+            if self.halt.advance(facts, turn) {
                 self.observe(false, facts, turn);
             }
         } else if facts.work.has_job() {
@@ -117,7 +107,7 @@ impl Wrapped {
             facts.work.look_every(LOOK_FOR_LISTENER, turn);
             let since =
                 self.drained.into_iter().chain(facts.work.last_end().map(|(at, _)| at)).max().unwrap_or_default();
-            let halfway = deadlines.map(|deadlines| since + deadlines.end.saturating_sub(since) / 2);
+            let halfway = deadlines.map(|deadlines| deadlines.halfway_from(since));
             if !self.terminated && turn.due(sooner(since + SCRIPT_PATIENCE, halfway)) {
                 self.terminated = true;
                 turn.signal(Signal::Forward(Request::Terminate));

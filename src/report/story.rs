@@ -102,7 +102,8 @@ impl Story {
                 job.memory_kills = memory_kills().saturating_sub(job.memory_kills_before);
             }
             (Report::StopRequested { request, .. }, _) => {
-                _ = self.stop.get_or_insert((Reason::Requested(*request), now))
+                self.stop.take_if(|(reason, _)| reason.gives_way());
+                self.stop.get_or_insert((Reason::Requested(*request), now));
             }
             (Report::Retiring(reason), _) => _ = self.stop.get_or_insert((reason.clone(), now)),
             _ => {}

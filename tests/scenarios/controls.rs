@@ -42,7 +42,7 @@ fn a_hook_that_only_looks_for_a_worker_strands_an_arriving_job() {
 fn a_runner_that_is_only_left_alone_takes_the_second_job() {
     let scene = Scene::new();
     let (_runner, step) = scene.busy(run_sh(&scene).pre_stop(["sleep", "600"]));
-    scene.github.queue(Job::new("next").run("true"));
+    scene.queue_next_job();
     scene.pod.evict();
     step.open();
     assert_eq!(scene.github.wait_for_result("next"), Outcome::Succeeded);

@@ -32,7 +32,7 @@ fn a_scale_set_pod_finishes_its_job_with_no_signal_and_no_rest_call() {
 fn a_persistent_runner_takes_no_second_job() {
     let scene = Scene::new();
     let (runner, step) = scene.busy(scene.token());
-    scene.github.queue(Job::new("next").run("true"));
+    scene.queue_next_job();
     scene.drain(&runner);
     step.open();
 

@@ -94,7 +94,7 @@ fn each_cloud_stops_new_work_and_a_short_job_finishes() {
     for (cloud, warning) in [("aws", "ends in 9m 5"), ("gcp", "ends in 29s"), ("azure", "ends in 9m 5")] {
         let (scene, metadata) = (Scene::new(), Metadata::start());
         let (runner, step) = scene.busy(metadata.watched_by(scene.token(), cloud));
-        scene.github.queue(rig::Job::new("next").run("true"));
+        scene.queue_next_job();
         metadata.wait_for_looks(&runner, if cloud == "aws" { 6 } else { 3 });
         assert!(!runner.log().contains("stop requested"));
         metadata.doomed.store(true, SeqCst);

@@ -17,7 +17,7 @@ fn the_maximum_age_waits_for_the_job_whatever_the_timeout() {
     let scene = Scene::new();
     let (runner, step) =
         scene.busy(scene.token().env("RUNNER_MAX_AGE", "12").env("RUNNER_IDLE_TIMEOUT", "11").env(TIMEOUT, "0"));
-    scene.github.queue(Job::new("next").run("true"));
+    scene.queue_next_job();
     assert_eq!(scene.status_in(&runner, "draining")["stop_reason"], "max_age");
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);

@@ -114,6 +114,13 @@ impl Scene {
         (runner, latch)
     }
 
+    /// With a slow way to GitHub. With no latency at all, a starved supervisor could lose the race with
+    /// the Listener's next poll, and would rightly drain this job too.
+    pub fn queue_next_job(&self) {
+        self.github.inject("GET", "/broker/message", rig::Fault::delay(Duration::from_millis(700)));
+        self.github.queue(Job::new("next").run("true"));
+    }
+
     /// Evicts the pod, and returns once the supervisor has begun to drain.
     pub fn drain(&self, runner: &Container) {
         self.pod.evict();

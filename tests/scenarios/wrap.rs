@@ -37,7 +37,7 @@ fn stops_cleanly(init: &[&str], body: &str) {
 
     let scene = Scene::new();
     let (runner, step) = scene.busy(script_under(&scene, init, body));
-    scene.github.queue(Job::new("next").run("true"));
+    scene.queue_next_job();
     // Whether the Listener's next poll or the stop comes first is a race, which is not the subject here.
     scene.github.inject("GET", "/broker/message", Fault::silence());
     scene.drain(&runner);

@@ -260,3 +260,38 @@ fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
     assert_eq!((world.outcomes[0], world.signals()[0].0), (Outcome::Succeeded, 3 * HOUR + millis(40_102)));
     assert_eq!(world.ending.unwrap(), Ending { reason: Reason::Lingering, fate: Fate::Spent });
 }
+
+#[test]
+fn an_eviction_and_not_the_maximum_age_is_blamed_for_an_abort() {
+    let mut script = evicted_at_10s(None, &[job(secs(3), HOUR, Temper::StepNeedsKill)]);
+    script.policy.max_age = Some(secs(5));
+    assert_eq!(World::play(script).ending.unwrap().reason, Reason::Requested(Request::Terminate));
+}
+
+#[test]
+fn a_script_that_loops_over_ephemeral_runners_is_left_to_it() {
+    let mut lifecycle = Lifecycle::wrapped(Script::default().policy, false);
+    let seen = |listener, workers_started, worker, last_message| {
+        Event::Observed(Evidence {
+            listener,
+            listening: true,
+            workers_started,
+            worker,
+            last_message,
+            ..Evidence::default()
+        })
+    };
+    for (at, event) in [
+        (1, seen(true, 0, WorkerState::Reported, None)),
+        (1, Event::Registered(Ok(Registration { ephemeral: true, owner: Owner::User }))),
+        (2, seen(true, 1, WorkerState::Alive(Cancellation::NotYet), Some(1))),
+        (3, seen(true, 1, WorkerState::Reported, Some(1))),
+        (4, seen(false, 1, WorkerState::Reported, Some(1))),
+        (100, Event::Tick),
+        (101, seen(true, 1, WorkerState::Reported, None)),
+        (9000, Event::Tick),
+    ] {
+        lifecycle.step(event, secs(at));
+    }
+    assert_eq!((lifecycle.phase(), lifecycle.wake_at()), (Phase::Idle, None));
+}
