@@ -109,9 +109,9 @@ impl<W: Workload> Supervisor<W> {
         self.state_dir.iter_mut().for_each(StateDir::release);
         self.reporter.released(&ending);
         let flushed = wait::until(|| log::drained() && self.workload.output_drained());
-        let _ =
-            timeout_at(within(CLOSING_PATIENCE, CLOSING_TIME), async { tokio::join!(flushed, self.control.close()) })
-                .await;
+        let closed = async { tokio::join!(flushed, self.control.close()) };
+        // The other half is for `main`'s own wait for the log.
+        let _ = timeout_at(within(CLOSING_PATIENCE, CLOSING_TIME / 2), closed).await;
         ending.reason.exit_code()
     }
 

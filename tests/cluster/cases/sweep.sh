@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # lib/ reads POD.
 # The CronJob's pod, in the image that has nothing but the binary.
 
 test_sweep_removes_only_the_offline_runners_that_it_is_given() {
