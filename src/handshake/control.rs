@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::FORMAT_VERSION;
+use crate::lifecycle;
 
 const SOCKET: &str = "control.sock";
 /// `sun_path` holds 108 bytes.
@@ -23,8 +24,6 @@ const LONGEST_PATH: usize = 100;
 const LONGEST_LINE: u64 = 4096;
 const MOST_CLIENTS: usize = 64;
 const REQUEST_PATIENCE: Duration = Duration::from_secs(5);
-/// Keeps the sums of times from overflowing.
-const LONGEST_NOTICE: Duration = Duration::from_secs(365 * 24 * 3600);
 const ACCEPTED: &str = "{\"state\":\"accepted\"}\n";
 const STOPPED: &str = "{\"state\":\"stopped\"}\n";
 const REFUSED: &str = "{\"state\":\"refused\"}\n";
@@ -141,7 +140,7 @@ async fn serve(
         _ => return stream.write_all(REFUSED.as_bytes()).await,
     };
     let _ = requests.try_send(StopRequest {
-        within: line.within_ms.map(|millis| Duration::from_millis(millis).min(LONGEST_NOTICE)),
+        within: line.within_ms.map(|millis| Duration::from_millis(millis).min(lifecycle::LONGEST)),
     });
     stream.write_all(ACCEPTED.as_bytes()).await?;
     let mut byte = [0];

@@ -261,8 +261,8 @@ impl Managed {
     /// When the attempts of the present stage must be over.
     fn attempt_limit(&self, facts: &Facts) -> Time {
         let deadlines = facts.stop.deadlines;
-        match (&self.stage, facts.stop.first) {
-            (Stage::Registering(_), Some((_, requested))) => {
+        match (&self.stage, facts.stop.since) {
+            (Stage::Registering(_), Some(requested)) => {
                 sooner(requested + REGISTRATION_PATIENCE_WHEN_STOPPING, deadlines.map(|deadlines| deadlines.worker))
             }
             (Stage::Registering(attempts), None) => attempts.since + REGISTRATION_LIMIT,

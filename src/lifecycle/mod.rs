@@ -33,6 +33,9 @@ use wrapped::Wrapped;
 /// Time since the supervisor started.
 pub type Time = Duration;
 
+/// The bound on any duration from outside: far beyond any job, and far below where adding times overflows.
+pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
     pub timing: Timing,

@@ -10,8 +10,8 @@ const LONGEST_REMINDER: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub(super) struct Stop {
-    /// The first request, and when it came.
-    pub first: Option<(Request, Time)>,
+    /// When the first request came.
+    pub since: Option<Time>,
     pub deadlines: Option<Deadlines>,
     interrupted: bool,
     last_reminder: Time,
@@ -22,7 +22,7 @@ impl Stop {
         if request == Request::Interrupt && std::mem::replace(&mut self.interrupted, true) {
             request = Request::Abort;
         }
-        self.first.get_or_insert((request, turn.now));
+        self.since.get_or_insert(turn.now);
         let own = Deadlines::of(request, timing, turn.now);
         let deadlines = self.deadlines.map_or(own, |earlier| earlier.earliest(own));
         let brought_forward = self.deadlines.replace(deadlines) != Some(deadlines);

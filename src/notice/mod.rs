@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tracing::warn;
 use url::Url;
 
-use crate::lifecycle::Request;
+use crate::lifecycle::{LONGEST, Request};
 
 /// Google and Azure give 30 s, so every second counts.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -72,5 +72,5 @@ impl Notices {
 }
 
 fn machine_ends(within: Duration) -> Request {
-    Request::MachineEnds { within: within.min(Duration::from_secs(365 * 24 * 3600)) }
+    Request::MachineEnds { within: within.min(LONGEST) }
 }

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Home, Identity, RegistrationFiles};
+use super::{Home, RegistrationFiles};
 use crate::lifecycle::{ExitCause, Removal};
 use crate::process::{Captured, Children, Command};
 
@@ -58,7 +58,7 @@ impl Commands {
         self.listener("run")
     }
 
-    pub async fn configure(&self, enrolment: &Enrolment, token: &SecretString) -> Result<Identity, Refusal> {
+    pub async fn configure(&self, enrolment: &Enrolment, token: &SecretString) -> Result<(), Refusal> {
         let labels = Some(enrolment.labels.join(",")).filter(|labels| !labels.is_empty());
         let values = [
             ("--url", Some(&enrolment.url)),
@@ -75,7 +75,7 @@ impl Commands {
             .args(flags.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag));
         let captured = self.with_token(command, token).await?;
         // `.runner` is written after the server has accepted, whatever goes wrong later.
-        RegistrationFiles::of(&self.home).identity().ok_or_else(|| refusal(&captured))
+        RegistrationFiles::of(&self.home).identity().map(drop).ok_or_else(|| refusal(&captured))
     }
 
     pub async fn remove(&self, token: &SecretString) -> Result<Removal, Refusal> {

@@ -162,12 +162,12 @@ impl Observer {
         let trace = &self.listener_trace;
         // The perf file goes silent when its disk is full. stdout then shows more jobs than it does.
         let announced = self.stdout.awaiting_worker && self.stdout.announcements > trace.messages;
+        let last_message = Some(trace.messages.max(self.stdout.announcements)).filter(|&count| count > 0);
         Evidence {
             listener: self.listener.is_some(),
             listening: trace.session || trace.listening || self.stdout.listening,
-            message: (self.listener.is_some() && (trace.message_pending() || announced))
-                .then_some(trace.messages.max(self.stdout.announcements)),
-            last_message: Some(trace.messages.max(self.stdout.announcements)).filter(|&count| count > 0),
+            message: last_message.filter(|_| self.listener.is_some() && (trace.message_pending() || announced)),
+            last_message,
             step: step::classify(self.step, &self.worker_trace),
             workers_started: self.workers_before + self.workers,
             worker: if self.worker.is_some() {

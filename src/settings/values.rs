@@ -6,9 +6,7 @@ use std::time::Duration;
 use tracing::Level;
 
 use crate::docker::Address;
-
-/// Far beyond any job, and far below where adding times overflows.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+use crate::lifecycle::LONGEST;
 
 pub trait Value: Sized {
     /// `text` is trimmed and not empty.

@@ -159,7 +159,7 @@ impl Registrar {
             }
         }
         let configured = self.commands.configure(enrolment, &api.registration_token().await?).await;
-        configured.map(drop).map_err(|refusal| match refusal {
+        configured.map_err(|refusal| match refusal {
             Refusal::Invalid(cause) => Failure::Other(Setback::last(cause)),
             // The token is new, so the next may fare better.
             Refusal::TokenRejected(cause) | Refusal::Other(cause) => Failure::Other(Setback::passing(cause)),
