@@ -134,11 +134,7 @@ impl Registrar {
             }
         }
         let why = format!("it has expired (it lasts an hour), or is not a registration token for {}", enrolment.url);
-        self.commands
-            .configure(enrolment, &self.read_token()?)
-            .await
-            .map(drop)
-            .map_err(|refusal| failure(refusal, &why))
+        self.commands.configure(enrolment, &self.read_token()?).await.map_err(|refusal| failure(refusal, &why))
     }
 
     async fn enrol_by_api(&self, api: &Api, enrolment: &Enrolment) -> Result<(), Failure> {

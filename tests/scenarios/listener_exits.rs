@@ -5,42 +5,6 @@ use rig::{Fault, Job, Launch, Outcome, Signal, skip_on_real_runner};
 use crate::scene::*;
 
 #[test]
-fn after_a_self_update_the_new_version_runs_on_the_same_registration() {
-    if skip_on_real_runner("the mock serves no runner package") {
-        return;
-    }
-    for ephemeral in ["false", "true"] {
-        let scene = Scene::new();
-        scene.home.on_launch(1, Launch::SelfUpdate);
-        let runner = scene.pod.start(scene.token().env("RUNNER_EPHEMERAL", ephemeral));
-        runner.wait_for_log("version: '2.337.0'");
-        scene.github.queue(Job::new(JOB).run("true"));
-        scene.github.wait_for_result(JOB);
-        scene.pod.evict();
-        scene.ends_with(&runner, Outcome::Succeeded);
-        assert_eq!((scene.home.launches(), scene.github.verdict().runners.len()), (2, 1));
-    }
-}
-
-#[test]
-fn a_stop_during_an_update_launches_nothing_and_leaves_the_home_whole() {
-    if skip_on_real_runner("the mock serves no runner package") {
-        return;
-    }
-    let scene = Scene::new();
-    let script = scene.github.latch("update");
-    scene.home.on_launch(1, Launch::SelfUpdateAfter(script.command()));
-    let runner = scene.pod.start(scene.token());
-    script.wait_until_held();
-    runner.wait_for_log("exited to update itself");
-    scene.pod.evict();
-    runner.wait_for_log("stop requested");
-    script.open();
-    scene.ends_clean(&runner, 0);
-    assert!(scene.home.launches() == 1 && scene.home.join("bin").is_symlink());
-}
-
-#[test]
 fn each_exit_has_its_code_its_cause_and_a_bounded_number_of_launches() {
     if skip_on_real_runner("only the stand-in exits on order") {
         return;

@@ -22,6 +22,7 @@ mod probes;
 mod retirement;
 mod scene;
 mod secrets;
+mod self_update;
 mod sidecars;
 mod startup;
 mod sweep;

@@ -59,6 +59,12 @@ impl Scene {
         self.runner([SUPERVISOR]).env(JIT, self.github.jit_config(NAME))
     }
 
+    /// The same, in wrap mode.
+    pub fn wrapped_run_sh(&self) -> Spec {
+        let run_sh = self.home.join("run.sh");
+        self.runner([SUPERVISOR, "--", run_sh.to_str().unwrap()]).env(JIT, self.github.jit_config(NAME))
+    }
+
     pub fn unregistered(&self) -> Spec {
         self.runner([SUPERVISOR])
             .env("GITHUB_URL", GitHub::URL)

@@ -23,12 +23,6 @@ fn script_under(scene: &Scene, init: &[&str], body: &str) -> Spec {
     spec.env("GITHUB_URL", GitHub::REPO_URL).env("RUNNER_TOKEN", scene.github.registration_token())
 }
 
-fn run_sh(scene: &Scene) -> Spec {
-    scene
-        .runner([SUPERVISOR, "--", scene.home.join("run.sh").to_str().unwrap()])
-        .env(JIT, scene.github.jit_config(NAME))
-}
-
 /// Stopped when idle, when busy with a second job queued, and with a job that is out of time.
 /// Each time the script's own deregistration must run.
 fn stops_cleanly(init: &[&str], body: &str) {
@@ -95,14 +89,14 @@ fn a_loop_with_no_trap_is_ended_when_it_starts_another_listener() {
 fn run_sh_with_and_without_its_trap() {
     for trap in ["", "1"] {
         let scene = Scene::new();
-        let runner = scene.idle(run_sh(&scene).env("RUNNER_MANUALLY_TRAP_SIG", trap));
+        let runner = scene.idle(scene.wrapped_run_sh().env("RUNNER_MANUALLY_TRAP_SIG", trap));
         scene.pod.evict();
         exits(&runner, 0);
         assert!(!scene.github.verdict().runner(NAME).is_online());
 
         let scene = Scene::new();
         let docker = scene.sidecar();
-        let spec = run_sh(&scene).env("RUNNER_MANUALLY_TRAP_SIG", trap);
+        let spec = scene.wrapped_run_sh().env("RUNNER_MANUALLY_TRAP_SIG", trap);
         let (runner, step) = scene.busy_with(spec, |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
         scene.drain(&runner);
         step.open();
@@ -110,7 +104,8 @@ fn run_sh_with_and_without_its_trap() {
         exits(&docker, 0);
 
         let scene = Scene::new();
-        let (runner, _step) = scene.busy(run_sh(&scene).env("RUNNER_MANUALLY_TRAP_SIG", trap).env(TIMEOUT, "0"));
+        let (runner, _step) =
+            scene.busy(scene.wrapped_run_sh().env("RUNNER_MANUALLY_TRAP_SIG", trap).env(TIMEOUT, "0"));
         scene.pod.evict();
         exits(&runner, 0);
         assert!(matches!(scene.github.verdict().outcome(JOB), Outcome::Failed | Outcome::Cancelled));
@@ -153,7 +148,7 @@ fn only_the_listeners_own_7_reaches_a_scale_set() {
     let unseen = "echo SessionCreated:0 >>\"$RUNNER_PERFLOG/Runner.perf\"; exit 7";
     exits(&scene.pod.start(scene.runner([SUPERVISOR, "--", "sh", "-c", unseen]).env(JIT, "any")), 7);
     scene.github.inject("GET", "/broker/message", Fault::version_too_old());
-    exits(&scene.pod.start(run_sh(&scene).env("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1")), 7);
+    exits(&scene.pod.start(scene.wrapped_run_sh().env("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1")), 7);
 }
 
 #[test]

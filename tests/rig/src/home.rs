@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, io, io::Write};
 
 use crate::standin::{self, Launch, Script};
@@ -70,6 +71,24 @@ impl RunnerHome {
         let _ = fs::remove_file(&path);
         fs::write(&path, content).expect("the home is writable");
         fs::set_permissions(&path, fs::Permissions::from_mode(mode)).expect("the file is ours");
+    }
+
+    /// A release to update to. It is small, as its programs are links to this home's own. `pause` is a
+    /// shell command that stands in for the update script's sleeps, the last of which comes before it swaps `bin`.
+    pub fn package(&self, pause: &str) -> Vec<u8> {
+        const PACK: &str = r#"
+            cd "$(mktemp -d)"
+            trap 'rm -rf "$PWD"' EXIT
+            cp -rs "$1/bin" bin
+            mkdir externals
+            printf '#!/bin/bash\n%s\n' "$2" >safe_sleep.sh
+            chmod -R a+rx safe_sleep.sh externals
+            tar -cz -- *
+        "#;
+        let packed = Command::new("bash").args(["-ec", PACK, "pack"]).arg(&self.root).arg(pause).output();
+        let packed = packed.expect("bash runs");
+        assert!(packed.status.success(), "cannot pack: {}", String::from_utf8_lossy(&packed.stderr));
+        packed.stdout
     }
 
     /// Those of the five that exist.

@@ -5,8 +5,8 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use rig::{
-    Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Launch, Outcome, Pod, RunnerHome, Signal,
-    Spec, Step, skip_on_real_runner,
+    Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Outcome, Pod, RunnerHome, Signal, Spec,
+    Step, skip_on_real_runner,
 };
 
 const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
@@ -373,17 +373,28 @@ fn a_session_conflict_exits_5() {
 }
 
 #[test]
-fn run_sh_relaunches_after_a_self_update_and_hides_a_crash() {
-    if skip_on_real_runner("the mock serves no runner package") {
-        return;
+fn an_update_waits_for_the_job_and_exits_3_or_for_an_ephemeral_runner_4() {
+    for (options, code) in [("", 3), ("--ephemeral", 4)] {
+        let bench = Bench::new();
+        assert_eq!(bench.register(options).code, 0);
+        let (runner, step) = bench.busy(bench.listener());
+        bench.github.order_update(bench.home.package("true"));
+        runner.wait_for_log("Waiting for current job finish running.");
+        step.open();
+        assert_eq!(listener_exit(&runner), code);
+        assert_eq!(bench.github.verdict().outcome("build"), Outcome::Succeeded);
+        assert!(bench.home.join(".runner").exists());
     }
+}
+
+#[test]
+fn run_sh_relaunches_after_a_self_update_and_hides_a_crash() {
     let bench = Bench::new();
-    bench.home.on_launch(1, Launch::SelfUpdate);
-    bench.home.on_launch(2, Launch::SelfUpdate);
-    bench.home.on_every_launch(Launch::Die(Signal::SIGSEGV));
+    bench.github.order_update(bench.home.package("true"));
     let runner = bench.pod.start(bench.spec("./run.sh").env(JIT, bench.github.jit_config("r1")));
+    runner.wait_for_log_times("Listening for Jobs", 2);
+    runner.process("Runner.Listener").signal(Signal::SIGKILL);
     assert_eq!(runner.wait().code, 0);
-    let story = ["Update finished successfully.", "version: '2.337.0'", "unknown error code: 139"];
-    assert_in_order(&runner.log(), &story);
-    assert_eq!(bench.home.launches(), 3);
+    assert_in_order(&runner.log(), &["Update finished successfully.", "unknown error code: 137"]);
+    assert!(bench.home.join("bin").is_symlink());
 }

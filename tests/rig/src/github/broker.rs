@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::model::{DeletedAnswer, Model};
 use super::server::{Answer, not_found, refusal};
-use super::{Event, Shared};
+use super::{Event, GitHub, Shared};
 use crate::http::{Request, Response, parse_form};
 use crate::jwt;
 
@@ -82,7 +82,7 @@ pub fn long_poll(shared: &Shared, request: &Request, rules_seen: usize, gone: &d
     shared.0.wait_until(deadline, |model| {
         let has_news = session_holder(model, request)
             .map_or(true, |id| !model.runner(id).inbox.is_empty() || job_for(model, id).is_some());
-        has_news || model.closed || overtaken(model) || gone()
+        has_news || model.update_due || model.closed || overtaken(model) || gone()
     });
     shared.0.update(|model| {
         if gone() {
@@ -93,6 +93,11 @@ pub fn long_poll(shared: &Shared, request: &Request, rules_seen: usize, gone: &d
             Ok(id) => id,
             Err(refusal) => return Some(refusal),
         };
+        if std::mem::take(&mut model.update_due) {
+            let url = format!("{}{}", model.base_url, GitHub::PACKAGE_PATH);
+            let body = json!({"target_version": GitHub::NEXT_VERSION, "download_url": url, "os": "linux-x64"});
+            return Some(message(model, "RunnerRefresh", &body));
+        }
         if let Some((kind, body)) = model.runner_mut(id).inbox.pop_front() {
             return Some(message(model, kind, &body));
         }

@@ -49,6 +49,9 @@ impl GitHub {
     /// The App's key is [`crate::RsaKey::shared`].
     pub const APP_ID: u64 = 4711;
     pub const APP_CLIENT_ID: &str = "Iv23rig";
+    /// What a runner is told to update to, and where it gets that.
+    pub const NEXT_VERSION: &str = "2.999.0";
+    pub const PACKAGE_PATH: &str = "/_package";
 
     pub fn start() -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
@@ -86,6 +89,11 @@ impl GitHub {
     /// Cancels a job as the web page does.
     pub fn cancel(&self, job: &str) {
         self.shared.0.update(|model| model.cancel(job));
+    }
+
+    /// Tells the next runner that polls, before it gets any job, to install a [`crate::RunnerHome::package`].
+    pub fn order_update(&self, package: Vec<u8>) {
+        self.shared.0.update(|model| (model.package, model.update_due) = (package, true));
     }
 
     pub fn registration_token(&self) -> String {

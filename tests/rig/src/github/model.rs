@@ -111,6 +111,9 @@ pub struct Model {
     /// Under a rate limit: the calls since the last reset, and the next one in Unix time.
     pub quota: (usize, Option<u64>),
     pub rules: Vec<Rule>,
+    pub package: Vec<u8>,
+    /// The next runner to poll is told to install the package.
+    pub update_due: bool,
     /// Where the services behind the API are, with no final slash.
     pub base_url: String,
     /// Where repositories are, with no final slash.
@@ -129,6 +132,8 @@ impl Model {
             installation_tokens: HashMap::new(),
             quota: (0, None),
             rules: Vec::new(),
+            package: Vec::new(),
+            update_due: false,
             base_url: base_url.trim_end_matches('/').into(),
             site_url: site_url.trim_end_matches('/').into(),
             jit_key,

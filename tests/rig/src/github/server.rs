@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::faults::{self, Effect, LATCH_PATH};
 use super::model::Model;
-use super::{Call, Shared, broker, control, registration, rest, run_service};
+use super::{Call, GitHub, Shared, broker, control, registration, rest, run_service};
 use crate::http::{Request, Response, split_url};
 
 /// Each tick wakes every waiter, which is also how a long poll notices that its client has left.
@@ -183,6 +183,9 @@ fn route(model: &mut Model, request: &Request) -> Answer {
         ["broker", path @ ..] => broker::route(model, request, path),
         ["run" | "results" | "blob", ..] => run_service::route(model, request, &path),
         ["_latch", _] => Ok(Response::empty(204)),
+        _ if request.path == GitHub::PACKAGE_PATH => {
+            Ok(Response { body: model.package.clone(), ..Response::empty(200) })
+        }
         _ => Err(not_found()),
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use super::plan::{Credential, GitHubFault, Moment, Plan, Work};
-use crate::{Container, Exit, Fault, GitHub, Job, Launch, Outcome, Pod, RsaKey, RunnerHome, Spec, Step, Verdict};
+use crate::{Container, Exit, Fault, GitHub, Job, Outcome, Pod, RsaKey, RunnerHome, Spec, Step, Verdict};
 
 const SUPERVISOR: &str = "runner-supervisor";
 const JOBS: [&str; 2] = ["first", "second"];
@@ -21,7 +21,7 @@ pub fn play(plan: &Plan) -> (Outcome, Vec<&'static str>) {
         fs::create_dir_all(state.join("status.json.new")).expect("the pod's directory is ours");
     }
     if plan.moment == Moment::SelfUpdate {
-        home.on_launch(1, Launch::SelfUpdate);
+        github.order_update(home.package("sleep 0.2"));
     }
     inject(plan.fault, &github);
     let docker = pod.start(
@@ -46,7 +46,9 @@ pub fn play(plan: &Plan) -> (Outcome, Vec<&'static str>) {
     match plan.moment {
         Moment::StartUp | Moment::JobArrival => {}
         Moment::Registration => github.wait_for("a first call", |verdict| !verdict.calls.is_empty()),
-        Moment::SelfUpdate => github.wait_for("a session", |verdict| !verdict.calls_to("POST", "/session").is_empty()),
+        Moment::SelfUpdate => {
+            github.wait_for("the download", |verdict| !verdict.calls_to("GET", GitHub::PACKAGE_PATH).is_empty())
+        }
         Moment::MidJob => latch.wait_until_held(),
         Moment::JobEnd => {
             latch.wait_until_held();

@@ -81,12 +81,7 @@ impl Plan {
         Self {
             credential,
             ephemeral: one_in(2) || jit,
-            moment: match moment {
-                Registration if jit => StartUp,
-                // The mock serves no runner package.
-                SelfUpdate if crate::real_runner() => JobArrival,
-                moment => moment,
-            },
+            moment: if moment == Registration && jit { StartUp } else { moment },
             delay,
             work: if moment == JobEnd { Short } else { work },
             fault,

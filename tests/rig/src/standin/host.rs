@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
-use super::{Script, VERSION, VERSION_FILE};
+use super::Script;
 use crate::http::client::{CANCEL_CHECK, Cancel};
 use crate::setting;
 
 pub struct Host {
     pub root: PathBuf,
-    pub version: String,
     pub script: Script,
     /// `Runner` or `Worker`.
     kind: &'static str,
@@ -24,9 +23,7 @@ impl Host {
         let root = root();
         let stamp = timestamp().replace(['-', ':', 'Z'], "").replace(' ', "-");
         let trace_log = append_to(&root.join(format!("_diag/{kind}_{stamp}-utc.log")));
-        let version = fs::read_to_string(root.join("bin").join(VERSION_FILE));
         Box::leak(Box::new(Self {
-            version: version.unwrap_or(VERSION.into()),
             script: Script::load(&root),
             trace_log: trace_log.unwrap_or_else(|error| {
                 eprintln!("Unhandled exception. Access to the path '_diag' is denied: {error}");

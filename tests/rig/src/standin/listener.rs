@@ -1,8 +1,7 @@
 //! `Runner.Listener run`: the message loop.
 
-use std::process::{self, Command};
 use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
@@ -12,7 +11,8 @@ use super::host::{Host, pause};
 use super::registration::{self, Fields};
 use super::session::{End, Session, call_run_service};
 use super::signals::{self, shutting_down};
-use super::{Launch, install_programs};
+use super::update::Update;
+use super::{Launch, VERSION};
 use crate::http::text;
 
 /// The real one takes 17 to 45 ms from a job message to acquiring the job.
@@ -25,6 +25,7 @@ struct Listener {
     run_once: bool,
     /// The latest job, running or not.
     dispatch: Option<Dispatch>,
+    update: Option<Update>,
 }
 
 /// Returns the exit code.
@@ -61,12 +62,12 @@ pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
         Err(code) => return code,
     };
     host.perf("SessionCreated");
-    host.say(&format!("Current runner version: '{}'", host.version));
+    host.say(&format!("Current runner version: '{VERSION}'"));
     host.announce("Listening for Jobs");
 
     let ephemeral = settings.is_true("ephemeral");
     let mut listener =
-        Listener { host, launch, session, run_once: ephemeral || arguments.flag("once"), dispatch: None };
+        Listener { host, launch, session, run_once: ephemeral || arguments.flag("once"), dispatch: None, update: None };
     let end = listener.listen();
     listener.wind_up(end, ephemeral)
 }
@@ -78,20 +79,24 @@ impl Listener {
 
     /// Ok if the one job of a run-once Listener is over.
     fn listen(&mut self) -> Result<(), End> {
-        if let Launch::SelfUpdateAfter(command) = &self.launch {
-            match self.start_update(command) {
-                Ok(()) => return Err(End::Exit(if self.run_once { 4 } else { 3 })),
-                Err(error) => self.host.complain(&format!("Runner update failed: {error}")),
-            }
-        }
         while !shutting_down() {
             let busy = self.is_busy();
-            if self.run_once && self.dispatch.is_some() && !busy {
+            if let Some(update) = self.update.take_if(|update| update.is_downloaded() && !busy)
+                && update.apply(self.host)
+            {
+                return Err(End::Exit(if self.run_once { 4 } else { 3 }));
+            }
+            if self.run_once && self.dispatch.is_some() && !busy && self.update.is_none() {
                 return Ok(());
             }
             // A poll states whether the runner is busy, so it ends when the job does.
             let dispatch = self.dispatch.as_ref().filter(|_| busy);
-            let cancelled = || shutting_down() || dispatch.is_some_and(|job| !job.is_running());
+            let update = self.update.as_ref().filter(|_| !busy);
+            let cancelled = || {
+                shutting_down()
+                    || dispatch.is_some_and(|job| !job.is_running())
+                    || update.is_some_and(Update::is_downloaded)
+            };
             if let Some(message) = self.session.next_message(busy, &cancelled)? {
                 self.receive(&message)?;
             }
@@ -107,7 +112,12 @@ impl Listener {
             End::Exit(2)
         })?;
         match (kind, &self.dispatch) {
+            ("RunnerJobRequest", _) if self.update.is_some() => {
+                let id = &message["messageId"];
+                self.host.trace("Runner", &format!("Skip message deletion for job request message '{id}'."));
+            }
             ("RunnerJobRequest", _) => self.take_job(&body),
+            ("RunnerRefresh", _) if self.update.is_none() => self.update = Some(Update::start(self.host, &body)),
             ("JobCancellation", Some(dispatch)) => dispatch.cancel(),
             _ => {}
         }
@@ -159,28 +169,5 @@ impl Listener {
             registration::delete_files(host);
         }
         code
-    }
-
-    /// The script outlives the Listener, and holds its stdout.
-    fn start_update(&self, before_swap: &str) -> io::Result<()> {
-        let host = self.host;
-        let minor = host.version.split('.').nth(1).and_then(|n| n.parse::<u32>().ok());
-        let next = format!("2.{}.0", minor.unwrap_or_default() + 1);
-        host.say("Runner update in progress, do not shutdown runner.");
-        host.say(&format!("Downloading {next} runner"));
-        install_programs(&env::current_exe()?, &host.root.join(format!("bin.{next}")), &next)?;
-        host.say("Waiting for current job finish running.");
-        host.say("Generate and execute update script.");
-        let script = host.root.join("_update.sh");
-        fs::write(&script, include_str!("scripts/update.sh"))?;
-        Command::new("bash")
-            .arg(script)
-            .arg(process::id().to_string())
-            .arg(&host.root)
-            .args([&host.version, &next, before_swap])
-            .spawn()?;
-        host.say("Runner will exit shortly for update, should be back online within 10 seconds.");
-        host.say("Runner update process finished.");
-        Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod script;
 mod session;
 mod signals;
 mod step;
+mod update;
 mod worker;
 
 use std::os::unix::fs::PermissionsExt;
@@ -25,12 +26,13 @@ use arguments::Arguments;
 use host::Host;
 
 pub const VERSION: &str = "2.336.0";
-/// Beside the programs, so that a self-update changes it.
-const VERSION_FILE: &str = "standin-version";
 
 /// Lays out a runner's home around a `rig` binary.
 pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
-    install_programs(rig, &root.join("bin"), VERSION)?;
+    fs::create_dir_all(root.join("bin"))?;
+    let listener = root.join("bin/Runner.Listener");
+    link_or_copy(rig, &listener)?;
+    link_or_copy(&listener, &root.join("bin/Runner.Worker"))?;
     fs::create_dir_all(root.join("externals"))?;
     for (name, text) in [
         ("config.sh", include_str!("scripts/config.sh")),
@@ -43,14 +45,6 @@ pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn install_programs(rig: &Path, bin: &Path, version: &str) -> io::Result<()> {
-    fs::create_dir_all(bin)?;
-    let listener = bin.join("Runner.Listener");
-    link_or_copy(rig, &listener)?;
-    link_or_copy(&listener, &bin.join("Runner.Worker"))?;
-    fs::write(bin.join(VERSION_FILE), version)
-}
-
 pub fn listener_main() -> ! {
     host::load_dot_env();
     let arguments = Arguments::take();
@@ -59,7 +53,7 @@ pub fn listener_main() -> ! {
     arguments.warn_of_unknown(host);
     let result = match arguments.command() {
         _ if arguments.flag("version") => {
-            host.say(&host.version);
+            host.say(VERSION);
             Ok(())
         }
         "configure" => configure::configure(host, &arguments),

@@ -19,11 +19,6 @@ pub enum Launch {
     Exit(i32),
     /// Dies of the signal before it opens a session.
     Die(Signal),
-    /// Once it listens, exits 3 (4 if ephemeral) and leaves a script that installs the next
-    /// minor version.
-    SelfUpdate,
-    /// The same, but the script first runs this shell command, and gives up if it fails.
-    SelfUpdateAfter(String),
     /// Takes a job message, writes its perf line, and then heeds nothing but SIGKILL, or SIGTERM
     /// as a hung Listener does.
     FreezeAfterJobMessage,
@@ -55,8 +50,6 @@ impl Script {
             Launch::Normal => json!(["normal"]),
             Launch::Exit(code) => json!(["exit", code]),
             Launch::Die(signal) => json!(["die", signal.as_str()]),
-            Launch::SelfUpdate => json!(["update", "true"]),
-            Launch::SelfUpdateAfter(command) => json!(["update", command]),
             Launch::FreezeAfterJobMessage => json!(["freeze"]),
         };
     }
@@ -75,7 +68,6 @@ impl Script {
         match entry[0].as_str()? {
             "exit" => Some(Launch::Exit(entry[1].as_i64()? as i32)),
             "die" => Some(Launch::Die(entry[1].as_str()?.parse().ok()?)),
-            "update" => Some(Launch::SelfUpdateAfter(entry[1].as_str()?.into())),
             "freeze" => Some(Launch::FreezeAfterJobMessage),
             _ => None,
         }

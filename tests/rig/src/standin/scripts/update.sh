@@ -1,10 +1,10 @@
 #!/bin/bash
 # Finishes a self-update as the Listener's orphan.
-listener=$1 root=$2 old=$3 new=$4 before_swap=$5
+listener=$1 root=$2 old=$3 new=$4
 
 # A zombie keeps its entry, so a Listener that nobody reaps blocks the update.
 while [[ -e /proc/$listener ]]; do sleep 0.05; done
-bash -c "$before_swap" || exit
+"$root/safe_sleep.sh" 1
 
 if [[ -L $root/bin ]]; then rm "$root/bin"; else mv "$root/bin" "$root/bin.$old"; fi
 ln -s "$root/bin.$new" "$root/bin"

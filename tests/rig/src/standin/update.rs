@@ -1,0 +1,81 @@
+//! A self-update. The Listener goes on polling, and any job goes on, while the package is fetched.
+
+use std::path::Path;
+use std::process::{self, Command};
+use std::thread::{self, JoinHandle};
+use std::{fs, io};
+
+use serde_json::Value;
+
+use super::VERSION;
+use super::host::Host;
+use super::signals::shutting_down;
+use crate::binaries::link_or_copy;
+use crate::http::client::send;
+use crate::http::text;
+
+pub struct Update {
+    version: String,
+    download: JoinHandle<io::Result<()>>,
+}
+
+impl Update {
+    /// `order` is the body of a `RunnerRefresh` message.
+    pub fn start(host: &'static Host, order: &Value) -> Self {
+        let (version, url) = (text(&order["target_version"]).to_owned(), text(&order["download_url"]).to_owned());
+        host.say("Runner update in progress, do not shutdown runner.");
+        host.say(&format!("Downloading {version} runner"));
+        let bin = host.root.join(format!("bin.{version}"));
+        let download = thread::spawn(move || {
+            unpack(&send("GET", &url, "none", "", &shutting_down)?.body, &host.root, &bin)?;
+            host.say("Waiting for current job finish running.");
+            Ok(())
+        });
+        Self { version, download }
+    }
+
+    pub fn is_downloaded(&self) -> bool {
+        self.download.is_finished()
+    }
+
+    /// Returns whether the Listener is to exit for it.
+    pub fn apply(self, host: &Host) -> bool {
+        let downloaded = self.download.join().expect("the download does not panic");
+        let started = downloaded.and_then(|()| start_script(host, &self.version));
+        match &started {
+            Ok(()) => host.say("Runner will exit shortly for update, should be back online within 10 seconds."),
+            Err(error) => host.complain(&format!("Runner update failed: {error}")),
+        }
+        host.say("Runner update process finished.");
+        started.is_ok()
+    }
+}
+
+/// The programs go beside the running ones. The files in the root are replaced at once.
+fn unpack(package: &[u8], root: &Path, bin: &Path) -> io::Result<()> {
+    let unpacked = root.join("_work/_update");
+    fs::create_dir_all(&unpacked)?;
+    let archive = unpacked.join("runner1.tar.gz");
+    fs::write(&archive, package)?;
+    if !Command::new("tar").arg("-xzf").arg(&archive).current_dir(&unpacked).status()?.success() {
+        return Err(io::Error::other("Can't use 'tar -xzf' to extract archive file"));
+    }
+    fs::remove_file(archive)?;
+    copy_files(&unpacked.join("bin"), bin)?;
+    copy_files(&unpacked, root)
+}
+
+fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    let mut files = fs::read_dir(from)?.flatten().filter(|entry| entry.path().is_file());
+    files.try_for_each(|file| link_or_copy(&file.path().canonicalize()?, &to.join(file.file_name())))
+}
+
+/// The script outlives the Listener, and holds its stdout.
+fn start_script(host: &Host, version: &str) -> io::Result<()> {
+    host.say("Generate and execute update script.");
+    let script = host.root.join("_work/_update.sh");
+    fs::write(&script, include_str!("scripts/update.sh"))?;
+    let pid = process::id().to_string();
+    Command::new("bash").arg(script).arg(pid).arg(&host.root).args([VERSION, version]).spawn().map(drop)
+}
