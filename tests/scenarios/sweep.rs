@@ -1,6 +1,8 @@
 //! `sweep`.
 
-use rig::{Container, Fault, GitHub, Signal, Spec};
+use std::time::Duration;
+
+use rig::{Authority, Container, Fault, GitHub, Signal, Spec};
 
 use crate::fixtures::*;
 use crate::scene::*;
@@ -80,6 +82,24 @@ fn ten_thousand_runners_under_a_rate_limit() {
     assert_eq!(verdict.left_registered().len(), 9600);
     let limited: Vec<bool> = verdict.calls.iter().map(|call| call.status == Some(403)).collect();
     assert!(limited.contains(&true) && !limited.windows(2).any(|pair| pair == [true, true]));
+}
+
+#[test]
+fn on_a_hosted_github_it_stays_within_900_points_a_minute() {
+    let scene = Scene::new();
+    for name in ["ci-1", "ci-2", "ci-3"] {
+        scene.github.add_offline_runner(name);
+    }
+    let authority = Authority::generate();
+    scene.github.set(|knobs| knobs.tls = Some(authority.server("api.acme.ghe.localhost", false)));
+    let spec = sweep(&scene, "--prefix ci- --interval 0 --delete").env("GITHUB_URL", "https://acme.ghe.localhost");
+    exits(&scene.pod.start(spec.env("SSL_CERT_FILE", put(&scene, "ca.pem", authority.pem()))), 0);
+    let verdict = scene.github.verdict();
+    let removals = verdict.removal_calls();
+    // A GET costs 1 point and a DELETE 5.
+    let least_gap = Duration::from_secs(60) * (1 + 5) / 900;
+    assert_eq!(removals.len(), 3);
+    assert!(removals.windows(2).all(|pair| pair[1].at - pair[0].at >= least_gap));
 }
 
 #[test]
