@@ -29,10 +29,8 @@ fn assert_failed(scene: &Scene, runner: &Container, cleaned_up: bool) {
 }
 
 fn skip_on_stand_in() -> bool {
-    use std::io::Write;
     if !real_runner() {
-        let test = std::thread::current();
-        let _ = writeln!(std::io::stderr(), "SKIPPED {}: only the real runner runs actions", test.name().unwrap());
+        say_skipped("only the real runner runs actions");
     }
     !real_runner()
 }
@@ -141,30 +139,4 @@ fn a_composite_action_runs_its_own_cleanup_unless_it_would_pass_over_the_failure
         let verdict = scene.github.verdict();
         assert_eq!((verdict.job(JOB).printed("went on"), verdict.job(JOB).printed("tidied")), (false, cleaned_up));
     }
-}
-
-/// `docker` is a script here, whose `exec` runs the step in place.
-#[test]
-fn a_step_in_a_container_is_ended_and_the_container_removed() {
-    if skip_on_stand_in() {
-        return;
-    }
-    let scene = Scene::new();
-    let docker = format!(
-        r#"#!/bin/bash
-case $1 in
-version) printf "'1.45'\n'1.45'\n" ;;
-create) echo box ;;
-ps) [[ $* != *id=box* ]] || echo "box Up" ;;
-rm) touch {removed} ;;
-exec) script=${{*: -1}}; sh -e "{work}${{script#/__w}}" ;;
-esac
-"#,
-        removed = scene.pod.path("home/removed").display(),
-        work = scene.home.join("_work").display()
-    );
-    scene.home.write("../bin/docker", &docker);
-    let (runner, _step) = out_of_time(&scene, "10m", |wait| Job::new(JOB).in_container("image").run(wait));
-    assert_failed(&scene, &runner, true);
-    assert!(scene.pod.path("home/removed").exists());
 }

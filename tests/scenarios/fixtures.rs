@@ -88,9 +88,3 @@ pub fn with_own_etc(scene: &Scene, spec: Spec) -> Spec {
     put(scene, "etc/passwd", format!("runner:x:{0}:{0}::/:/bin/sh\n", rig::pod::USER));
     spec.mount(scene.pod.path("etc"), "/etc")
 }
-
-/// Says that the calling test, or a part of it, cannot run here.
-pub fn say_skipped(why: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap());
-}

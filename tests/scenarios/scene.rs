@@ -179,11 +179,15 @@ pub fn assert_says(text: &str, parts: &[&str]) {
 
 /// True, after saying so, if the calling test cannot run on this machine.
 pub fn skip_without_namespaces() -> bool {
-    use std::io::Write;
     let skip = !rig::pod::namespaces_allowed();
     if skip {
-        let test = std::thread::current();
-        let _ = writeln!(std::io::stderr(), "SKIPPED {}: this machine allows no namespaces", test.name().unwrap());
+        say_skipped("this machine allows no namespaces");
     }
     skip
+}
+
+/// Says that the calling test, or a part of it, cannot run here. The harness captures `eprintln!`, but not this.
+pub fn say_skipped(why: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap());
 }

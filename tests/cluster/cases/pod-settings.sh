@@ -39,3 +39,16 @@ test_a_read_only_root_drains_the_job() {
     evict
     expect_pod_to_drain
 }
+
+test_a_state_dir_that_the_job_has_filled_still_holds_and_releases_dind() {
+    start_github
+    launch job.yaml 'mount("state"; "/state"; {medium: "Memory", sizeLimit: "1Mi"})
+        | dind(.volumeMounts += [{name: "state", mountPath: "/state", readOnly: true}])
+        | .containers[] |= set_env("RUNNER_STATE_DIR"; "/state")'
+    start_docker_job
+    kube exec "$POD" --container runner -- sh -c '! cat /dev/zero >/state/filler'
+    evict
+    wait_for "the warning" grep -q 'cannot write status.json: No space left' "$RUNNER_LOG"
+    kube exec "$POD" --container runner -- runner-supervisor status --json | jq --exit-status '.phase == "draining"'
+    expect_pod_to_drain
+}

@@ -2,7 +2,7 @@
 //!
 //! | `/_control/...` | Body | Answer |
 //! |---|---|---|
-//! | `POST jobs` | `name`, `runner`?, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
+//! | `POST jobs` | `name`, `runner`?, `container`?, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
 //! | `POST cancel` | `job` | |
 //! | `POST token` | | `token` |
 //! | `POST expire` | | |
@@ -95,6 +95,7 @@ fn change(model: &mut Model, command: &str, body: &Value) -> Result<Value, Respo
 fn job(body: &Value) -> Job {
     let mut job = Job::new(body["name"].as_str().unwrap_or("build"));
     job.runner = body["runner"].as_str().map(String::from);
+    job.container = body["container"].as_str().map(String::from);
     for (step, number) in items(&body["steps"]).iter().zip(1..) {
         job.steps.push(Step {
             name: step["name"].as_str().map_or(format!("step{number}"), String::from),

@@ -5,6 +5,7 @@ pub struct Job {
     pub(super) name: String,
     pub(super) steps: Vec<Step>,
     pub(super) runner: Option<String>,
+    /// An image. Only the real runner can run the job in it.
     pub(super) container: Option<String>,
 }
 
@@ -21,12 +22,6 @@ impl Job {
 
     pub fn step(mut self, step: Step) -> Self {
         self.steps.push(step);
-        self
-    }
-
-    /// `container: image`. Only the real runner can run it, with a `docker` command.
-    pub fn in_container(mut self, image: impl Into<String>) -> Self {
-        self.container = Some(image.into());
         self
     }
 
