@@ -1,7 +1,6 @@
 //! What users get: the release binary, and what `cargo install` makes. `.ci/run artifact` runs these.
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -103,8 +102,7 @@ fn cargo_install_from_a_git_url_gives_a_binary_that_drains_a_job() {
 #[ignore = "needs qemu-user, and a cross build in AARCH64_BINARY"]
 fn the_aarch64_binary_is_static_and_small_and_drains_a_job() {
     let Some(binary) = env::var_os("AARCH64_BINARY") else {
-        // The test harness captures `eprintln!`, but not this.
-        return writeln!(std::io::stderr(), "SKIPPED the aarch64 binary: AARCH64_BINARY is not set").unwrap();
+        return rig::say_skipped("AARCH64_BINARY is not set");
     };
     assert_static_and_small(binary.as_ref());
     assert_drains_a_job(&["qemu-aarch64"], binary.as_ref());

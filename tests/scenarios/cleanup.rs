@@ -30,7 +30,7 @@ fn assert_failed(scene: &Scene, runner: &Container, cleaned_up: bool) {
 
 fn skip_on_stand_in() -> bool {
     if !real_runner() {
-        say_skipped("only the real runner runs actions");
+        rig::say_skipped("only the real runner runs actions");
     }
     !real_runner()
 }

@@ -152,7 +152,7 @@ fn merged_config() -> Value {
 fn skip_without_own_root_dirs() -> bool {
     let shared = !Path::new("/var/run").canonicalize().is_ok_and(|path| path == Path::new("/run"));
     if shared {
-        say_skipped("/var/run is not /run");
+        rig::say_skipped("/var/run is not /run");
     }
     shared || skip_without_namespaces()
 }

@@ -131,7 +131,7 @@ fn root_is_refused_unless_allowed() {
     let scene = Scene::new();
     let as_root = |words: &[&str]| scene.runner([&["unshare", "--map-root-user"], words].concat());
     if scene.pod.start(scene.runner(["sh", "-c", "unshare --map-root-user true"])).wait().code != 0 {
-        return say_skipped("no user namespace to be root in");
+        return rig::say_skipped("no user namespace to be root in");
     }
     let spec = as_root(&[SUPERVISOR]).env(JIT, scene.github.jit_config(NAME));
     let runner = scene.pod.start(spec.clone().without_env("RUNNER_ALLOW_RUNASROOT"));

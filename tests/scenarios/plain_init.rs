@@ -14,7 +14,7 @@ fn inits() -> Vec<Vec<String>> {
     let mut inits = vec![vec![rig::binaries::supervisor().display().to_string(), "--".into()]];
     match std::path::Path::new(TINI).exists() {
         true => inits.push([TINI, "-s", "--"].map(String::from).into()),
-        false => say_skipped("the comparison with tini, which is not installed"),
+        false => rig::say_skipped("the comparison with tini, which is not installed"),
     }
     inits
 }

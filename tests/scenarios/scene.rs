@@ -181,13 +181,7 @@ pub fn assert_says(text: &str, parts: &[&str]) {
 pub fn skip_without_namespaces() -> bool {
     let skip = !rig::pod::namespaces_allowed();
     if skip {
-        say_skipped("this machine allows no namespaces");
+        rig::say_skipped("this machine allows no namespaces");
     }
     skip
-}
-
-/// Says that the calling test, or a part of it, cannot run here. The harness captures `eprintln!`, but not this.
-pub fn say_skipped(why: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap());
 }

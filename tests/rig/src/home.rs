@@ -3,7 +3,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io, io::Write};
+use std::{fs, io};
 
 use crate::standin::{self, Launch, Script};
 use crate::{Pod, binaries};
@@ -11,18 +11,6 @@ use crate::{Pod, binaries};
 /// Whether `RIG_RUNNER_DIR` puts the real actions/runner in place of the stand-in.
 pub fn real_runner() -> bool {
     crate::setting("RIG_RUNNER_DIR").is_some()
-}
-
-/// True, after saying so on stderr, if the calling test cannot run: `if skip_on_real_runner(..) { return; }`.
-#[must_use]
-pub fn skip_on_real_runner(why: &str) -> bool {
-    if real_runner() {
-        let thread = std::thread::current();
-        let test = thread.name().unwrap_or("a test");
-        // The test harness captures `eprintln!`, but not this.
-        let _ = writeln!(io::stderr(), "SKIPPED {test} on the real runner: {why}");
-    }
-    real_runner()
 }
 
 /// The programs in it are hard links: change them only through [`RunnerHome::write`].

@@ -43,6 +43,7 @@ mod keys;
 pub mod pod;
 mod processes;
 pub mod rehearse;
+mod skip;
 pub mod soak;
 pub mod standin;
 mod timeline;
@@ -52,11 +53,12 @@ pub use github::{
     Call, DeletedAnswer, Event, Fault, Flow, Gate, GitHub, Injected, Job, JobRecord, Knobs, Latch, Outcome,
     RunnerRecord, Step, Verdict,
 };
-pub use home::{RunnerHome, real_runner, skip_on_real_runner};
+pub use home::{RunnerHome, real_runner};
 pub use keys::{Authority, RsaKey};
 pub use nix::sys::signal::Signal;
 pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
 pub use processes::Process;
+pub use skip::{say_skipped, skip_on_real_runner};
 pub use standin::Launch;
 pub use timeline::Timeline;
 
