@@ -27,6 +27,9 @@ pub enum Command {
     Run,
     /// The runner container's preStop hook: ask for the stop and wait for it
     Prestop {
+        /// This is the kubelet's own hook: the job may use the whole grace period, and is reported when that ends
+        #[arg(long, conflicts_with = "no_wait")]
+        kubelet: bool,
         /// The machine goes away in this long; the job gets all of it but the reserve
         #[arg(long, value_name = "DURATION", value_parser = Duration::parse)]
         within: Option<Duration>,
@@ -56,7 +59,7 @@ pub enum Command {
     Install { dir: PathBuf },
     /// Show the settings as understood, and the stop timeline. Starts nothing
     Check {
-        /// Also try the credential against GitHub. Registers nothing
+        /// Also try the credential against GitHub, and the Kubernetes API if it is used. Registers nothing
         #[arg(long)]
         online: bool,
     },

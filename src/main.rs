@@ -16,6 +16,7 @@ mod http;
 mod kube;
 mod lifecycle;
 mod notice;
+mod outlets;
 mod prepare;
 mod process;
 mod report;

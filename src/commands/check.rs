@@ -1,9 +1,12 @@
 //! `check`: a dry run of managed mode's settings.
 
+use futures_util::future::OptionFuture;
+
 use super::print;
 use crate::github::{Api, Credential};
-use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, Request, Time, Timing};
-use crate::report::human;
+use crate::kube::GraceReader;
+use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
+use crate::report::{human, outlook};
 use crate::settings::{self, Access, Environment, ManagedSettings, Reading, Source, variables};
 
 pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
@@ -16,20 +19,32 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
             None => print(&format!("  {:<36} {}  (default)", variable.name, variable.default.replace('`', ""))),
         }
     }
+    let mut from_pod = None;
     if let Some(settings) = &settings {
         describe(settings);
-        timeline(settings.supervision.policy.timing);
+        let reader = settings.supervision.grace_reader.as_ref().filter(|_| online);
+        from_pod = OptionFuture::from(reader.map(GraceReader::read)).await;
+        timeline(settings.supervision.policy.limits, from_pod.clone().and_then(Result::ok));
     }
     print("");
     warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
     problems.iter().for_each(|problem| print(&format!("Problem: {problem}")));
-    let verdict = match settings {
-        None => return EXIT_BAD_SETUP,
-        Some(settings) if online => try_credentials(&settings.access).await,
-        Some(_) => Ok("The settings are usable. --online also tries the credential.".into()),
+    let Some(settings) = settings else { return EXIT_BAD_SETUP };
+    let credential = match online {
+        true => try_credentials(&settings.access).await,
+        false => Ok("The settings are usable. --online also tries the credential.".into()),
     };
-    print(&verdict.clone().unwrap_or_else(|cause| format!("Problem: {cause}")));
-    if verdict.is_ok() { EXIT_DONE } else { EXIT_BAD_SETUP }
+    let unread = from_pod.and_then(Result::err).map(|cause| format!("cannot read the pod's grace period: {cause}"));
+    match (credential, unread) {
+        (Ok(verdict), None) => {
+            print(&verdict);
+            EXIT_DONE
+        }
+        (credential, unread) => {
+            credential.err().into_iter().chain(unread).for_each(|cause| print(&format!("Problem: {cause}")));
+            EXIT_BAD_SETUP
+        }
+    }
 }
 
 fn describe(ManagedSettings { supervision, startup, source, access, .. }: &ManagedSettings) {
@@ -56,13 +71,25 @@ fn describe(ManagedSettings { supervision, startup, source, access, .. }: &Manag
     });
 }
 
-fn timeline(timing: Timing) {
-    let deadlines = Deadlines::of(Request::Terminate, timing, Time::ZERO);
-    print("\nAfter SIGTERM");
+fn timeline(limits: StopLimits, pod: Option<PodReading>) {
+    let timing = pod.map_or(limits.timing(), |pod| Timing::new(limits.timeout, limits.cleanup, Some(pod.period)));
+    let deadlines = Deadlines::of(timing, Time::ZERO);
+    print(&match (pod, limits.grace_period) {
+        (Some(pod), _) => {
+            format!("\nAfter SIGTERM, with the grace period of {} that the Kubernetes API gives", human(pod.period))
+        }
+        (None, GracePeriod::FromPod) => {
+            "\nAfter SIGTERM, if the Kubernetes API does not answer; --online asks it".into()
+        }
+        (None, GracePeriod::Given(_) | GracePeriod::Unset) => "\nAfter SIGTERM".into(),
+    });
     for (at, what) in [
         (Time::ZERO, "no new job is taken; a running job goes on"),
         (deadlines.job, if timing.cleanup.is_zero() { "" } else { "the running step is ended, and cleanup steps run" }),
-        (deadlines.abort, "a job that is still running is aborted, and reported as failed"),
+        (
+            deadlines.abort,
+            if deadlines.fast_report() { "" } else { "a job that is still running is aborted, and reported as failed" },
+        ),
         (deadlines.worker, "a Worker that has not reported is killed, so that the Listener reports"),
         (timing.grace_period, "the runner has been deregistered and the sidecars released before this"),
     ]
@@ -72,6 +99,7 @@ fn timeline(timing: Timing) {
         print(&format!("  {:>10}  {what}", human(at)));
     }
     print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
+    print(&format!("In short, {}.", outlook(limits)));
 }
 
 /// Minting a registration token takes the same permission as removing a runner.

@@ -43,7 +43,9 @@ pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
         Command::Run => as_init(|init| run::run(init, &places, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),
-        Command::Prestop { within, no_wait } => as_client(|| prestop::run(&places, StopRequest { within }, !no_wait)),
+        Command::Prestop { kubelet, within, no_wait } => {
+            as_client(|| prestop::run(&places, StopRequest { within, kubelet }, !no_wait))
+        }
         Command::Status { json, ready } => as_client(|| status::run(&places, json, ready)),
         Command::Install { dir } => as_client(|| install::run(&dir)),
         Command::SidecarPrestop => as_client(|| {

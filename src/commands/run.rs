@@ -13,7 +13,7 @@ use crate::report::status::Status;
 use crate::report::{Reporter, narrate_start};
 use crate::runner::Commands;
 use crate::settings::{self, Environment, ManagedSettings};
-use crate::supervisor::{Managed, Registrar, Supervisor};
+use crate::supervisor::{Managed, Registrar, Requests, Supervisor};
 
 pub(super) async fn run(init: Init, places: &Places, environment: &Environment) -> io::Result<u8> {
     // Before the settings are checked: a runner that fails on them must still release its sidecars.
@@ -37,16 +37,15 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
         settings::mesh(environment).quit().await;
         return Ok(EXIT_BAD_SETUP);
     };
-    narrate_start(supervision.policy.timing, supervision.grace_period_known, state_dir.as_ref().map(StateDir::path));
+    narrate_start(supervision.policy.limits, state_dir.as_ref().map(StateDir::path));
 
     let home = supervision.home;
     let perf_dir = supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf"));
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
-    let reporter = Reporter::start(supervision.outlets, tools.clone(), false);
+    let reporter = Reporter::start(supervision.outlets, supervision.policy.limits.grace_period, tools.clone(), false);
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, commands.clone());
     let workload = Managed::new(commands, run_arguments, perf_dir, Surroundings::new(startup, home, tools), registrar)?;
-    Ok(Supervisor { signals: init.signals, state_dir, control, notices: supervision.notices, workload, reporter }
-        .run(Lifecycle::managed(supervision.policy))
-        .await)
+    let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
+    Ok(Supervisor { requests, state_dir, workload, reporter }.run(Lifecycle::managed(supervision.policy)).await)
 }

@@ -14,7 +14,7 @@ use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle};
 use crate::process::{Command, Tools};
 use crate::report::{Reporter, narrate_start};
 use crate::settings::{self, Environment, WrapSettings};
-use crate::supervisor::{Supervisor, Wrapped};
+use crate::supervisor::{Requests, Supervisor, Wrapped};
 
 pub(super) async fn run(
     init: Init,
@@ -35,17 +35,17 @@ pub(super) async fn run(
         supervision.perf_dir.unwrap_or_else(|| perf_dir_in(state_path.as_deref().unwrap_or(&std::env::temp_dir())));
     // A plain init has nothing to say, so this waits until there is a runner.
     let announce = Box::new(move || {
-        narrate_start(supervision.policy.timing, supervision.grace_period_known, state_path.as_deref());
+        narrate_start(supervision.policy.limits, state_path.as_deref());
         unclaimed.inspect(|cause| warn!("sidecars and hooks will not wait for this runner: {cause}"));
     });
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let command = (program.clone(), Command::new(program, environment.whole()).args(args).foreground());
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
-    let reporter = Reporter::start(supervision.outlets, tools, true);
+    let reporter = Reporter::start(supervision.outlets, supervision.policy.limits.grace_period, tools, true);
     let workload =
         Wrapped::new(init.children, command, perf_dir, supervision.home, announce).trimming(perf_dir_is_ours);
-    let supervisor =
-        Supervisor { signals: init.signals, state_dir, control, notices: supervision.notices, workload, reporter };
+    let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
+    let supervisor = Supervisor { requests, state_dir, workload, reporter };
     Ok(supervisor.run(Lifecycle::wrapped(supervision.policy, in_scale_set)).await)
 }
 

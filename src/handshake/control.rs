@@ -1,22 +1,26 @@
 //! `control.sock`: a client sends one line of JSON, and gets a line when its request is accepted
 //! and another when the stop is over. A request for the status gets that as its one line.
 
+use std::cell::RefCell;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::FORMAT_VERSION;
-use crate::lifecycle;
+use crate::lifecycle::{self, Request};
+use crate::process::Process;
 
 const SOCKET: &str = "control.sock";
 /// `sun_path` holds 108 bytes.
@@ -32,20 +36,29 @@ const REFUSED: &str = "{\"state\":\"refused\"}\n";
 pub struct StopRequest {
     /// When the machine goes away.
     pub within: Option<Duration>,
+    /// The client is the kubelet's own preStop hook.
+    pub kubelet: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A field that a supervisor does not know is passed over, so to an older one the kubelet's hook is an ordinary one.
+#[derive(Default, Serialize, Deserialize)]
 struct Line {
     version: u32,
     request: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     within_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    kubelet: bool,
 }
+
+/// The connections of the kubelet's hooks. A restarted kubelet runs its hook again.
+type Hooks = Rc<RefCell<Vec<Weak<UnixStream>>>>;
 
 pub struct Control {
     listener: Option<UnixListener>,
     clients: JoinSet<()>,
-    requests: (mpsc::Sender<StopRequest>, mpsc::Receiver<StopRequest>),
+    hooks: Hooks,
+    requests: (mpsc::Sender<Request>, mpsc::Receiver<Request>),
     stopped: watch::Sender<bool>,
     status: watch::Sender<String>,
 }
@@ -56,6 +69,7 @@ impl Control {
         Self {
             listener: None,
             clients: JoinSet::new(),
+            hooks: Hooks::default(),
             requests: mpsc::channel(MOST_CLIENTS),
             stopped: watch::Sender::new(false),
             status: watch::Sender::default(),
@@ -78,8 +92,17 @@ impl Control {
         self.status.send_replace(json);
     }
 
+    /// Asks the kernel, since a kubelet sends SIGTERM the moment that its hook dies, and the
+    /// task that serves the hook may not have run yet. A hook that waits sends nothing more.
+    pub fn kubelet_hook_waits(&self) -> bool {
+        let silent = |hook: Rc<UnixStream>| {
+            poll(&mut [PollFd::new(hook.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+        };
+        self.hooks.borrow().iter().filter_map(Weak::upgrade).any(silent)
+    }
+
     /// Safe to cancel.
-    pub async fn next(&mut self) -> StopRequest {
+    pub async fn next(&mut self) -> Request {
         loop {
             tokio::select! {
                 Some(request) = self.requests.1.recv() => return request,
@@ -106,8 +129,8 @@ impl Control {
 
     fn admit(&mut self, stream: UnixStream) {
         let (requests, stopped) = (self.requests.0.clone(), self.stopped.subscribe());
-        let status = self.status.subscribe();
-        self.clients.spawn_local(async move { _ = serve(stream, requests, stopped, status).await });
+        let (status, hooks) = (self.status.subscribe(), self.hooks.clone());
+        self.clients.spawn_local(async move { _ = serve(stream, requests, hooks, stopped, status).await });
     }
 }
 
@@ -124,7 +147,8 @@ async fn accept(listener: &Option<UnixListener>) -> UnixStream {
 
 async fn serve(
     mut stream: UnixStream,
-    requests: mpsc::Sender<StopRequest>,
+    requests: mpsc::Sender<Request>,
+    hooks: Hooks,
     mut stopped: watch::Receiver<bool>,
     status: watch::Receiver<String>,
 ) -> io::Result<()> {
@@ -139,17 +163,40 @@ async fn serve(
         }
         _ => return stream.write_all(REFUSED.as_bytes()).await,
     };
-    let _ = requests.try_send(StopRequest {
-        within: line.within_ms.map(|millis| Duration::from_millis(millis).min(lifecycle::LONGEST)),
-    });
-    stream.write_all(ACCEPTED.as_bytes()).await?;
-    let mut byte = [0];
+    let notice = line
+        .within_ms
+        .map(|millis| Request::MachineEnds { within: Duration::from_millis(millis).min(lifecycle::LONGEST) });
+    let hook = line.kubelet.then(|| Request::KubeletHook { age: client_age(&stream).unwrap_or_default() });
+    let plain = (notice.is_none() && hook.is_none()).then_some(Request::PreStop);
+    let stream = Rc::new(stream);
+    if line.kubelet {
+        hooks.borrow_mut().retain(|hook| hook.strong_count() > 0);
+        hooks.borrow_mut().push(Rc::downgrade(&stream));
+    }
+    [hook, notice, plain].into_iter().flatten().for_each(|request| _ = requests.try_send(request));
+    answer(&stream, ACCEPTED).await?;
     tokio::select! {
-        _ = stream.read(&mut byte) => return Ok(()),
+        () = hung_up(&stream) => return Ok(()),
         _ = stopped.wait_for(|&stopped| stopped) => {}
     }
-    stream.write_all(STOPPED.as_bytes()).await?;
-    stream.read(&mut byte).await.map(drop)
+    answer(&stream, STOPPED).await?;
+    hung_up(&stream).await;
+    Ok(())
+}
+
+/// None for a client in another PID namespace.
+fn client_age(stream: &UnixStream) -> Option<Duration> {
+    Process::find(stream.peer_cred().ok()?.pid()?)?.age()
+}
+
+/// The socket's buffer is far larger than all the answers together, so one write takes a line whole.
+async fn answer(stream: &UnixStream, line: &str) -> io::Result<()> {
+    stream.async_io(Interest::WRITABLE, || stream.try_write(line.as_bytes())).await.map(drop)
+}
+
+/// Also returns if the client sends more.
+async fn hung_up(stream: &UnixStream) {
+    let _ = stream.async_io(Interest::READABLE, || stream.try_read(&mut [0])).await;
 }
 
 /// The client's side. Returns false if the supervisor went away before it accepted.
@@ -159,6 +206,7 @@ pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<
         version: FORMAT_VERSION,
         request: "stop".into(),
         within_ms: request.within.map(|within| within.as_millis() as u64),
+        kubelet: request.kubelet,
     };
     stream.write_all(format!("{}\n", serde_json::to_string(&line)?).as_bytes())?;
     let mut answers = io::BufReader::new(stream).lines();
@@ -178,7 +226,7 @@ pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
     writeln!(
         stream,
         "{}",
-        serde_json::to_string(&Line { version: FORMAT_VERSION, request: "status".into(), within_ms: None })?
+        serde_json::to_string(&Line { version: FORMAT_VERSION, request: "status".into(), ..Line::default() })?
     )?;
     let mut answer = Vec::new();
     io::BufReader::new(io::Read::take(stream, crate::files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Deadlines, ExitCause, Request};
+use super::{ExitCause, PodReading, Request, Schedule};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -13,6 +13,10 @@ pub enum Action {
     Launch,
     /// Read the evidence now.
     Look,
+    /// Ask the Kubernetes API for the pod's grace period, beside any task. It replaces a question that is still open.
+    ReadPod,
+    /// Tell the job why it is ended. Comes just before the signal that ends it.
+    Annotate(Annotation),
     Signal(Signal),
     Report(Report),
     /// Put the registration files away and let the sidecars go. Comes once, last.
@@ -27,6 +31,15 @@ pub enum Task {
     Freeze,
     AwaitUpdate,
     Deregister,
+}
+
+/// The way by which the reason reaches GitHub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Annotation {
+    /// With the results of the steps, which the Worker sends.
+    ByWorker,
+    /// With the Listener's report for a killed Worker, which has no results of steps.
+    ByListener,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,15 +87,24 @@ pub enum Report {
     MessageAbandoned {
         waited: Duration,
     },
-    /// `brought_forward` is false for a later request that changes nothing.
+    /// `moved` is false for a later request that changes no deadline.
     StopRequested {
         request: Request,
-        deadlines: Deadlines,
+        schedule: Schedule,
         busy: bool,
-        brought_forward: bool,
+        moved: bool,
     },
+    /// The Kubernetes API has given another answer than the last time.
+    PodRead(Result<PodReading, String>),
+    /// That answer has changed the stop's deadlines, or only confirmed them.
+    Rescheduled {
+        schedule: Schedule,
+        busy: bool,
+        moved: bool,
+    },
+    /// `left` is None while the job may run until the kubelet's last call.
     StillDraining {
-        left: Duration,
+        left: Option<Duration>,
     },
     CleaningUp {
         left: Duration,

@@ -1,22 +1,59 @@
-//! The arithmetic of a stop: from the settings and a request to its deadlines.
+//! The arithmetic of a stop: from the settings and a grace period to deadlines.
 
 use std::time::Duration;
 
-use super::{Request, Time};
+use super::Time;
 
 /// ARC's default for the same variable.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Kept for aborting, reporting and deregistering.
 const FULL_RESERVE: Duration = Duration::from_secs(15);
-/// The time in a notice is approximate, and the machine is evidently still here. So even one that has
-/// passed leaves this much to try to report the job.
-const LAST_CHANCE: Duration = Duration::from_secs(6);
+/// Kept even of a short grace period, for a fast report and the exit.
+const LEAST_RESERVE: Duration = Duration::from_secs(3);
+/// The kubelet never sends SIGKILL sooner than this after SIGTERM, however little of the grace period is left.
+pub(super) const KUBELET_FLOOR: Duration = Duration::from_secs(2);
+/// The ordinary abort takes 2 to 4 s with GitHub 150 to 300 ms away. With less time than this it is not begun.
+const SHORTEST_ABORT: Duration = Duration::from_secs(5);
+/// .NET ends the Worker 30 s after its SIGTERM. Killing it just before lets us say why it ended.
+const LONGEST_ABORT: Duration = Duration::from_secs(28);
+/// For the Listener to connect to GitHub and report a killed Worker's job.
+const FAST_REPORT: Duration = Duration::from_secs(2);
 /// What the driver may take between the lifecycle's end and the exit of the process.
 pub const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// The kubelet's clock starts before its signal reaches us.
 const EXIT_MARGIN: Duration = Duration::from_secs(1);
 
-/// How a grace period is divided.
+/// The durations of a stop, as the user has set them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StopLimits {
+    pub timeout: Option<Duration>,
+    pub cleanup: Duration,
+    pub grace_period: GracePeriod,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GracePeriod {
+    #[default]
+    Unset,
+    Given(Duration),
+    /// The Kubernetes API is asked for it.
+    FromPod,
+}
+
+impl GracePeriod {
+    pub fn given(self) -> Option<Duration> {
+        if let Self::Given(period) = self { Some(period) } else { None }
+    }
+}
+
+impl StopLimits {
+    /// From the settings alone, with neither the kubelet's hook nor an answer from the API.
+    pub fn timing(self) -> Timing {
+        Timing::new(self.timeout, self.cleanup, self.grace_period.given())
+    }
+}
+
+/// How a grace period is divided. What the timeout and the cleanup leave is the reserve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
     pub timeout: Duration,
@@ -32,10 +69,15 @@ impl Timing {
             let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
             return Self { timeout, cleanup, reserve: FULL_RESERVE, grace_period: timeout + cleanup + FULL_RESERVE };
         };
-        let reserve = FULL_RESERVE.min(grace_period / 2);
+        let reserve = (grace_period / 2).clamp(LEAST_RESERVE, FULL_RESERVE).min(grace_period);
         let cleanup = cleanup.min(grace_period - reserve);
         let available = grace_period - reserve - cleanup;
         Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), cleanup, reserve, grace_period }
+    }
+
+    /// The job is ended at once, and all of `grace_period` is for reporting it.
+    pub(super) fn at_once(grace_period: Duration) -> Self {
+        Self::new(Some(Duration::ZERO), Duration::ZERO, Some(grace_period))
     }
 
     /// As a pod spec takes it.
@@ -51,31 +93,26 @@ pub struct Deadlines {
     pub job: Time,
     /// Until then it may run its cleanup steps.
     pub abort: Time,
-    /// A Worker that has not reported by then is killed, so that the Listener reports.
+    /// A Worker that has not reported by then is killed, so that the Listener reports: the fast report.
+    /// The same as `abort` where the ordinary abort cannot fit.
     pub worker: Time,
     /// The lifecycle ends by then, whatever hangs.
     pub end: Time,
 }
 
 impl Deadlines {
-    pub fn of(request: Request, timing: Timing, now: Time) -> Self {
-        let without_delay =
-            |reserve| Timing { timeout: Duration::ZERO, cleanup: Duration::ZERO, reserve, grace_period: reserve };
-        let timing = match request {
-            Request::Terminate | Request::Interrupt | Request::PreStop | Request::Notice => timing,
-            Request::MachineEnds { within } if within < LAST_CHANCE => without_delay(LAST_CHANCE),
-            Request::MachineEnds { within } => Timing::new(None, timing.cleanup, Some(within)),
-            Request::Abort => without_delay(timing.reserve),
-        };
-        let margin = (EXIT_MARGIN + CLOSING_TIME).min(timing.reserve / 2);
-        let job = now + timing.timeout;
+    /// For a grace period that began at `start`.
+    pub fn of(timing: Timing, start: Time) -> Self {
+        let grace_period = timing.grace_period.max(KUBELET_FLOOR);
+        let job = start + timing.timeout;
         let abort = job + timing.cleanup;
-        let end = now + timing.grace_period - margin;
-        let worker = (abort + timing.reserve * 2 / 3).min(end - timing.reserve / 10);
-        Self { job, abort, worker, end }
+        let end = start + grace_period - (EXIT_MARGIN + CLOSING_TIME).min(grace_period / 5);
+        let worker =
+            (abort + LONGEST_ABORT).min(start + grace_period - timing.reserve / 3).min(end.saturating_sub(FAST_REPORT));
+        Self { job, abort, worker: if worker < abort + SHORTEST_ABORT { abort } else { worker }, end }
     }
 
-    pub fn earliest(self, other: Self) -> Self {
+    pub(super) fn earliest(self, other: Self) -> Self {
         Self {
             job: self.job.min(other.job),
             abort: self.abort.min(other.abort),
@@ -84,13 +121,30 @@ impl Deadlines {
         }
     }
 
+    /// For a job that was already out of time under `earlier`. Ending it cannot be taken back, so
+    /// time that has been gained goes only to its report and to the exit.
+    pub(super) fn continuing(self, earlier: Self) -> Self {
+        let abort = self.abort.min(earlier.abort);
+        Self { job: self.job.min(earlier.job), abort, worker: self.worker.min(abort + LONGEST_ABORT), end: self.end }
+    }
+
+    /// Whether the job is reported by its Listener straight away, with no ordinary abort first.
+    pub fn fast_report(self) -> bool {
+        self.worker <= self.abort
+    }
+
     /// For a wait that must leave as much time again to what follows it.
-    pub fn halfway_from(self, since: Time) -> Time {
+    pub(super) fn halfway_from(self, since: Time) -> Time {
         since + self.end.saturating_sub(since) / 2
     }
 
-    /// Until when the Listener may take to report a killed Worker. The rest is for stopping it.
-    pub fn report(self) -> Time {
-        self.halfway_from(self.worker)
+    /// Until when a job that is still on its way to its Worker is waited for. Nobody reports one that does not arrive.
+    pub(super) fn handover(self) -> Time {
+        self.worker.max(self.halfway_from(self.worker).min(self.abort + SHORTEST_ABORT))
+    }
+
+    /// Until when the Listener may take to report a killed Worker. Any rest is for stopping it.
+    pub(super) fn report(self) -> Time {
+        self.halfway_from(self.worker).max(self.end.min(self.worker + FAST_REPORT))
     }
 }

@@ -7,6 +7,12 @@ pub enum Event {
     /// The supervisor has started, or the time given by `Lifecycle::wake_at` has come.
     Tick,
     StopRequested(Request),
+    /// Comes before each request: whether a `prestop --kubelet` is alive and waiting at that moment.
+    HookSeen {
+        waits: bool,
+    },
+    /// Answers `Action::ReadPod`.
+    PodRead(Result<PodReading, String>),
     /// Ends `Task::Prepare`.
     Prepared(Result<(), String>),
     /// Ends `Task::Register`.
@@ -35,6 +41,13 @@ pub enum Request {
     /// SIGINT. A second one counts as `Abort`.
     Interrupt,
     PreStop,
+    /// `prestop --kubelet`, whose process started this long ago.
+    KubeletHook {
+        age: Duration,
+    },
+    /// A SIGTERM while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
+    /// The lifecycle concludes this itself.
+    LastCall,
     /// A stop notice that names no time.
     Notice,
     MachineEnds {
@@ -42,6 +55,22 @@ pub enum Request {
     },
     /// SIGQUIT.
     Abort,
+}
+
+/// What the Kubernetes API says of our own pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PodReading {
+    /// `terminationGracePeriodSeconds`.
+    pub period: Duration,
+    pub deletion: Option<Deletion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deletion {
+    /// What this deletion grants, which may be more or less than the pod's own grace period.
+    pub period: Duration,
+    /// What remains of that, by the API server's clock.
+    pub left: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,7 +30,7 @@ impl Facts {
             policy,
             retirement: Retirement::new(&policy, &mut random),
             random,
-            stop: Stop::default(),
+            stop: Stop::new(policy.limits),
             work: Work::default(),
             listening: false,
             reason: None,
@@ -45,10 +45,19 @@ impl Facts {
         self.reason.is_some()
     }
 
+    /// Notes what bears on the deadlines.
+    pub fn record_stop(&mut self, event: &Event, turn: &mut Turn) {
+        match event {
+            Event::StopRequested(request) => self.stop.request(*request, self.work.busy(), turn),
+            Event::HookSeen { waits } => self.stop.see_hook(*waits),
+            Event::PodRead(answer) => self.stop.pod_read(answer, self.work.busy(), turn),
+            _ => {}
+        }
+    }
+
     pub fn record(&mut self, event: &Event, turn: &mut Turn) {
         match *event {
             Event::StopRequested(request) => {
-                self.stop.request(request, self.policy.timing, self.work.busy(), turn);
                 self.reason.take_if(|reason| reason.gives_way());
                 self.reason.get_or_insert(Reason::Requested(request));
             }
@@ -61,11 +70,17 @@ impl Facts {
                 if !std::mem::replace(&mut self.listener, evidence.listener) && evidence.listener {
                     self.launches = Some((self.launches.map_or(turn.now, |(first, _)| first), turn.now));
                 }
+                let had_job = self.work.has_job();
                 self.work.observe(evidence, turn);
+                if self.work.has_job() && !had_job {
+                    self.stop.job_started();
+                }
             }
             Event::Registered(Ok(registration)) => self.ephemeral = registration.ephemeral,
             Event::Docker { answers } => self.retirement.docker(answers, turn.now),
             Event::Tick
+            | Event::HookSeen { .. }
+            | Event::PodRead(_)
             | Event::Prepared(_)
             | Event::Registered(Err(_))
             | Event::ListenerExited(_)
@@ -85,14 +100,12 @@ impl Facts {
     }
 
     pub fn out_of_time(&self, turn: &mut Turn) -> bool {
-        self.stop.deadlines.is_some_and(|deadlines| turn.due(deadlines.end))
+        self.stop.deadlines().is_some_and(|deadlines| turn.due(deadlines.end))
     }
 
     pub fn advance(&mut self, listener: Listener, turn: &mut Turn) {
-        self.work.advance(self.stop.deadlines, self.policy.pickup_timeout, listener, turn);
-        if self.work.busy() {
-            self.stop.remind(turn);
-        }
+        self.work.advance(self.stop.deadlines(), self.policy.pickup_timeout, listener, turn);
+        self.stop.advance(self.work.busy(), turn);
         let one_job = OneJob { offered: self.since_latest_launch(self.work.last_message()), ended: self.spent_at() };
         let (one_job, first_launch) = (self.listener.then_some(one_job), self.launches.map(|(first, _)| first));
         if !self.stopping()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::facts::Facts;
 use super::turn::{Turn, sooner};
 use super::work::{Listener, Work};
-use super::{Action, Deadlines, Signal, Task, Time};
+use super::{Action, Signal, Task, Time};
 
 /// The Listener swallows a SIGINT that arrives about 200 ms into its start. Repeats are harmless.
 const INTERRUPT_REPEAT: Duration = Duration::from_millis(250);
@@ -50,8 +50,9 @@ impl Halt {
 
     /// Returns true once there is no point in waiting for the Listener any longer.
     pub fn advance(&mut self, facts: &Facts, turn: &mut Turn) -> bool {
-        let (work, deadlines) = (&facts.work, facts.stop.deadlines);
-        let own_exit = facts.spent_at().map(|at| sooner(at + OWN_EXIT_PATIENCE, deadlines.map(Deadlines::report)));
+        let (work, deadlines) = (&facts.work, facts.stop.deadlines());
+        let halfway = |since| deadlines.map(|deadlines| deadlines.halfway_from(since));
+        let own_exit = facts.spent_at().map(|at| sooner(at + OWN_EXIT_PATIENCE, halfway(at)));
         match self {
             Self::NotBegun if work.busy() || own_exit.is_some_and(|at| !turn.due(at)) => {}
             Self::NotBegun => {
@@ -62,8 +63,7 @@ impl Halt {
             Self::Interrupted { .. } if work.has_job() => {}
             Self::Interrupted { idle_since, repeat_at } => {
                 let since = work.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
-                let halfway = deadlines.map(|deadlines| deadlines.halfway_from(since));
-                if turn.due(sooner(since + EXIT_PATIENCE, halfway)) {
+                if turn.due(sooner(since + EXIT_PATIENCE, halfway(since))) {
                     *self = Self::Killed { at: turn.now };
                     turn.signal(Signal::KillListener);
                 } else if turn.due(*repeat_at) {

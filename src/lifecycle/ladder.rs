@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::turn::Turn;
 use super::work::Listener;
-use super::{Cancellation, Deadlines, Report, Signal, Step, Time};
+use super::{Action, Annotation, Cancellation, Deadlines, Report, Signal, Step, Time};
 
 /// For the Worker to take its job, and to notice its cancellation, where its log cannot tell.
 const NOTICE_PATIENCE: Duration = Duration::from_secs(3);
@@ -86,6 +86,7 @@ impl Ladder {
             }
             (Self::AwaitingStep, Step::Ordinary { process }) => {
                 *self = Self::StepEnded { process, since: turn.now, remains_killed: false };
+                turn.act(Action::Annotate(Annotation::ByWorker));
                 turn.signal(Signal::EndStep);
             }
             (Self::StepEnded { process: ended, .. }, Step::Ordinary { process }) if process != ended => return false,
@@ -107,8 +108,12 @@ impl Ladder {
         turn: &mut Turn,
     ) {
         // With no Listener to report in its place, the Worker keeps all the time there is.
-        if listener == Listener::Undisturbed && *self != Self::WorkerKilled && turn.due(deadlines.worker) {
+        if listener == Listener::Undisturbed
+            && *self != Self::WorkerKilled
+            && turn.due(if handing_over { deadlines.handover() } else { deadlines.worker })
+        {
             *self = Self::WorkerKilled;
+            turn.act(Action::Annotate(Annotation::ByListener));
             turn.signal(Signal::KillWorker);
         }
         // The Listener reports nothing for a Worker that dies before it has been sent its job.
@@ -116,6 +121,7 @@ impl Ladder {
             && (cancellation != Cancellation::Unknown || (!handing_over && turn.due(born + NOTICE_PATIENCE)))
         {
             *self = Self::Cancelling { since: turn.now, repeat_at: turn.now };
+            turn.act(Action::Annotate(Annotation::ByWorker));
         }
         match self {
             Self::Cancelling { since, repeat_at } => {
@@ -135,7 +141,7 @@ impl Ladder {
                 }
             }
             Self::StepsInterrupted { since } => {
-                if turn.due(*since + STEP_PATIENCE.min((deadlines.worker - deadlines.abort) / 3)) {
+                if turn.due(*since + STEP_PATIENCE.min(deadlines.worker.saturating_sub(deadlines.abort) / 3)) {
                     *self = Self::StepsKilled;
                     turn.signal(Signal::KillSteps);
                 }

@@ -87,6 +87,8 @@ impl Managed {
             Event::Deregistered(result) => self.deregistered(result, facts, turn),
             Event::Tick
             | Event::StopRequested(_)
+            | Event::HookSeen { .. }
+            | Event::PodRead(_)
             | Event::Observed(_)
             | Event::Docker { .. }
             | Event::CommandExited(_) => {}
@@ -102,7 +104,7 @@ impl Managed {
             _ => Listener::Gone,
         };
         facts.advance(listener, turn);
-        let (stopping, deadlines) = (facts.stopping(), facts.stop.deadlines);
+        let (stopping, deadlines) = (facts.stopping(), facts.stop.deadlines());
         let limit = self.attempt_limit(facts);
         match &mut self.stage {
             Stage::New if stopping => end(Fate::NeverRegistered, facts, turn),
@@ -260,7 +262,7 @@ impl Managed {
 
     /// When the attempts of the present stage must be over.
     fn attempt_limit(&self, facts: &Facts) -> Time {
-        let deadlines = facts.stop.deadlines;
+        let deadlines = facts.stop.deadlines();
         match (&self.stage, facts.stop.since) {
             (Stage::Registering(_), Some(requested)) => {
                 sooner(requested + REGISTRATION_PATIENCE_WHEN_STOPPING, deadlines.map(|deadlines| deadlines.worker))

@@ -12,7 +12,9 @@ mod facts;
 mod halt;
 mod ladder;
 mod managed;
+mod pod_grace;
 mod retirement;
+mod schedule;
 mod stop;
 #[cfg(test)]
 mod tests;
@@ -23,10 +25,11 @@ mod wrapped;
 use std::time::Duration;
 
 pub use action::*;
-pub use deadlines::{CLOSING_TIME, Deadlines, Timing};
+pub use deadlines::{CLOSING_TIME, Deadlines, GracePeriod, StopLimits, Timing};
 pub use event::*;
 use facts::Facts;
 use managed::Managed;
+pub use schedule::{DeadlineSource, Schedule};
 use turn::Turn;
 use wrapped::Wrapped;
 
@@ -38,7 +41,7 @@ pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
-    pub timing: Timing,
+    pub limits: StopLimits,
     pub pickup_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub max_age: Option<Duration>,
@@ -70,7 +73,11 @@ impl Lifecycle {
 
     pub fn step(&mut self, event: Event, now: Time) -> Vec<Action> {
         let mut turn = Turn::new(now);
-        if !self.facts.released {
+        // After the release a request can still shorten the time that the driver has to finish in.
+        self.facts.record_stop(&event, &mut turn);
+        if self.facts.released {
+            turn.actions.clear();
+        } else {
             self.facts.record(&event, &mut turn);
             match &mut self.mode {
                 Mode::Managed(managed) => managed.record(event, &mut self.facts, &mut turn),
@@ -97,7 +104,7 @@ impl Lifecycle {
     }
 
     pub fn deadlines(&self) -> Option<Deadlines> {
-        self.facts.stop.deadlines
+        self.facts.stop.deadlines()
     }
 
     pub fn phase(&self) -> Phase {

@@ -1,44 +1,153 @@
-//! The stop requests so far, folded into one set of deadlines.
+//! The stop requests so far, folded into one schedule.
 
 use std::time::Duration;
 
+use super::deadlines::KUBELET_FLOOR;
+use super::pod_grace::PodGrace;
+use super::schedule::Arrival;
 use super::turn::Turn;
-use super::{Deadlines, Report, Request, Time, Timing};
+use super::{Deadlines, GracePeriod, PodReading, Report, Request, Schedule, StopLimits, Time};
 
 const SHORTEST_REMINDER: Duration = Duration::from_secs(10);
 const LONGEST_REMINDER: Duration = Duration::from_secs(300);
+/// The kernel counts a process's age in steps of 10 ms, and a signal takes a moment to reach the loop.
+const AGE_TOLERANCE: Duration = Duration::from_millis(250);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Stop {
+    limits: StopLimits,
+    /// None unless the API is to be asked.
+    pod: Option<PodGrace>,
+    /// Kept so that their deadlines can be worked out anew. Of requests of one kind, only the one that counts.
+    arrivals: Vec<Arrival>,
+    schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
-    pub deadlines: Option<Deadlines>,
+    hook_waits: bool,
+    last_sigterm: Option<Time>,
     interrupted: bool,
     last_reminder: Time,
 }
 
 impl Stop {
-    pub fn request(&mut self, mut request: Request, timing: Timing, busy: bool, turn: &mut Turn) {
-        if request == Request::Interrupt && std::mem::replace(&mut self.interrupted, true) {
-            request = Request::Abort;
+    pub fn new(limits: StopLimits) -> Self {
+        Self {
+            limits,
+            pod: (limits.grace_period == GracePeriod::FromPod).then(PodGrace::new),
+            arrivals: Vec::new(),
+            schedule: None,
+            since: None,
+            hook_waits: false,
+            last_sigterm: None,
+            interrupted: false,
+            last_reminder: Time::ZERO,
         }
-        self.since.get_or_insert(turn.now);
-        let own = Deadlines::of(request, timing, turn.now);
-        let deadlines = self.deadlines.map_or(own, |earlier| earlier.earliest(own));
-        let brought_forward = self.deadlines.replace(deadlines) != Some(deadlines);
-        if brought_forward {
-            self.last_reminder = turn.now;
-        }
-        turn.report(Report::StopRequested { request, deadlines, busy, brought_forward });
     }
 
-    /// Says how long the job still has, more often as that gets less.
-    pub fn remind(&mut self, turn: &mut Turn) {
-        let Some(deadlines) = self.deadlines.filter(|deadlines| turn.now < deadlines.job) else { return };
-        let interval = ((deadlines.job - self.last_reminder) / 4).clamp(SHORTEST_REMINDER, LONGEST_REMINDER);
-        if turn.due(self.last_reminder + interval) {
+    pub fn deadlines(&self) -> Option<Deadlines> {
+        self.schedule?.deadlines
+    }
+
+    pub fn see_hook(&mut self, waits: bool) {
+        self.hook_waits = waits;
+    }
+
+    pub fn request(&mut self, request: Request, busy: bool, turn: &mut Turn) {
+        let arrival = self.interpret(request, turn.now);
+        self.since.get_or_insert(turn.now);
+        if matches!(request, Request::KubeletHook { .. }) {
+            self.arrivals.iter_mut().for_each(|earlier| earlier.under_hook = true);
+        }
+        self.keep(arrival);
+        self.pod.iter_mut().for_each(PodGrace::stop_requested);
+        let earlier = self.schedule;
+        if let Some(schedule) = self.reschedule(turn.now) {
+            let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
+            turn.report(Report::StopRequested { request: arrival.request, schedule, busy, moved });
+        }
+    }
+
+    pub fn pod_read(&mut self, answer: &Result<PodReading, String>, busy: bool, turn: &mut Turn) {
+        self.pod.iter_mut().for_each(|pod| pod.answered(answer, turn));
+        let earlier = self.schedule;
+        if let Some(schedule) = self.reschedule(turn.now).filter(|&schedule| Some(schedule) != earlier) {
+            let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
+            turn.report(Report::Rescheduled { schedule, busy, moved });
+        }
+    }
+
+    pub fn job_started(&mut self) {
+        self.pod.iter_mut().for_each(PodGrace::job_started);
+    }
+
+    pub fn advance(&mut self, busy: bool, turn: &mut Turn) {
+        let draining = busy && self.since.is_some();
+        self.pod.iter_mut().for_each(|pod| pod.advance(draining, turn));
+        if draining {
+            self.remind(turn);
+        }
+    }
+
+    /// What a request means, given those before it.
+    fn interpret(&mut self, request: Request, now: Time) -> Arrival {
+        let (request, at) = match (request, self.last_sigterm) {
+            (Request::Interrupt, _) if std::mem::replace(&mut self.interrupted, true) => (Request::Abort, now),
+            (Request::Terminate, _) if self.hook_waits => (Request::LastCall, now),
+            (Request::Terminate, _) => {
+                self.last_sigterm = Some(now);
+                (request, now)
+            }
+            // With a grace period of a second and a starved container, the kubelet's SIGTERM can overtake its hook.
+            (Request::KubeletHook { age }, Some(sigterm))
+                if now - sigterm < KUBELET_FLOOR && age > now - sigterm + AGE_TOLERANCE =>
+            {
+                (Request::LastCall, sigterm)
+            }
+            _ => (request, now),
+        };
+        Arrival { request, at, under_hook: self.hook_waits || matches!(request, Request::KubeletHook { .. }) }
+    }
+
+    /// A repeat has later deadlines than the first of its kind, unless it is a notice of an earlier end.
+    fn keep(&mut self, new: Arrival) {
+        let kind = |arrival: &Arrival| (std::mem::discriminant(&arrival.request), arrival.under_hook);
+        let end = |arrival: &Arrival| match arrival.request {
+            Request::MachineEnds { within } => arrival.at + within,
+            _ => arrival.at,
+        };
+        self.arrivals.push(new);
+        self.arrivals.sort_by_key(end);
+        let mut kinds = std::collections::HashSet::new();
+        self.arrivals.retain(|arrival| kinds.insert(kind(arrival)));
+    }
+
+    fn reschedule(&mut self, now: Time) -> Option<Schedule> {
+        let pod = self.pod.as_ref().and_then(|pod| pod.known);
+        let each = self.arrivals.iter().map(|&arrival| Schedule::of(arrival, self.limits, pod));
+        let mut schedule = each.reduce(Schedule::earliest)?;
+        if let Some(earlier @ Schedule { deadlines: Some(passed), .. }) = self.schedule
+            && passed.job <= now
+        {
+            let deadlines = schedule.deadlines.map_or(passed, |deadlines| deadlines.continuing(passed));
+            schedule = Schedule { deadlines: Some(deadlines), ..earlier };
+        }
+        if self.schedule.replace(schedule) != Some(schedule) {
+            self.last_reminder = now;
+        }
+        self.schedule
+    }
+
+    /// Says how long the job still has: more often as a deadline nears, and less often as an open wait goes on.
+    fn remind(&mut self, turn: &mut Turn) {
+        let deadline = self.deadlines().map(|deadlines| deadlines.job);
+        let interval = match deadline {
+            Some(deadline) if deadline <= turn.now => return,
+            Some(deadline) => (deadline - self.last_reminder) / 4,
+            None => self.last_reminder.saturating_sub(self.since.unwrap_or_default()),
+        };
+        if turn.due(self.last_reminder + interval.clamp(SHORTEST_REMINDER, LONGEST_REMINDER)) {
             self.last_reminder = turn.now;
-            turn.report(Report::StillDraining { left: deadlines.job - turn.now });
+            turn.report(Report::StillDraining { left: deadline.map(|deadline| deadline - turn.now) });
         }
     }
 }

@@ -19,7 +19,8 @@ pub(super) struct Work {
     message: Option<Message>,
     job: Option<Job>,
     workers_started: u32,
-    step: Step,
+    /// The running step, and when it was seen.
+    step: (Step, Time),
     last_message: Option<(u32, Time)>,
     last_look: Time,
     last_end: Option<(Time, JobEnd)>,
@@ -86,7 +87,7 @@ impl Work {
     }
 
     pub fn observe(&mut self, evidence: Evidence, turn: &mut Turn) {
-        (self.last_look, self.step) = (turn.now, evidence.step);
+        (self.last_look, self.step) = (turn.now, (evidence.step, turn.now));
         if self.last_message.map(|(number, _)| number) != evidence.last_message {
             self.last_message = evidence.last_message.map(|number| (number, turn.now));
         }
@@ -123,8 +124,11 @@ impl Work {
             match job.worker {
                 Worker::Alive(cancellation) => {
                     if let Some(deadlines) = deadlines {
+                        // Nothing announces a job's next step, so a look from before the deadline says nothing of it.
+                        let (step, seen) = self.step;
+                        let step = if seen < deadlines.job { Step::Spared } else { step };
                         job.ladder.climb(
-                            Situation { born: job.since, handing_over, cancellation, step: self.step, listener },
+                            Situation { born: job.since, handing_over, cancellation, step, listener },
                             deadlines,
                             turn,
                         );
@@ -176,8 +180,7 @@ impl Work {
         }
         // A signal between acquiring a job and starting its Worker strands the job. So even
         // past the job's deadline the Worker is awaited, to have something that can report.
-        let limits =
-            [pickup_timeout.map(|timeout| message.since + timeout), deadlines.map(|deadlines| deadlines.worker)];
+        let limits = [pickup_timeout.map(|timeout| message.since + timeout), deadlines.map(Deadlines::handover)];
         if limits.into_iter().flatten().any(|limit| turn.due(limit)) {
             message.abandoned = true;
             turn.report(Report::MessageAbandoned { waited: turn.now - message.since });

@@ -70,6 +70,8 @@ impl Wrapped {
                 facts.reason.get_or_insert(Reason::CommandExited(status));
             }
             Event::Tick
+            | Event::HookSeen { .. }
+            | Event::PodRead(_)
             | Event::Docker { .. }
             | Event::Prepared(_)
             | Event::Registered(_)
@@ -93,7 +95,7 @@ impl Wrapped {
         if !facts.stopping() {
             return;
         }
-        let deadlines = facts.stop.deadlines;
+        let deadlines = facts.stop.deadlines();
         if self.listener {
             if self.halt.advance(facts, turn) {
                 self.observe(false, facts, turn);

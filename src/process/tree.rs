@@ -11,6 +11,8 @@ use tokio::io::unix::AsyncFd;
 
 /// For kernels before 5.3 and sandboxes, which have no pidfd.
 const EXIT_POLL: Duration = Duration::from_millis(50);
+/// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
+const TICK: Duration = Duration::from_millis(10);
 
 /// One process. The start time tells it from a later one with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +58,12 @@ impl Process {
 
     pub fn pid(self) -> i32 {
         self.pid
+    }
+
+    /// The time since its fork.
+    pub fn age(self) -> Option<Duration> {
+        let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        Duration::try_from_secs_f64(uptime - self.started as f64 * TICK.as_secs_f64()).ok()
     }
 
     pub fn alive(self) -> bool {

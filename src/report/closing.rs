@@ -37,6 +37,9 @@ pub fn record(ending: &Ending, story: &Story) -> String {
         match job.result() {
             Some("aborted") => format!("{name} was aborted"),
             Some("unreported") | None => format!("{name} was cut off unreported"),
+            Some(result) if job.failed_in_drain() => {
+                format!("{name} finished: {result}, during the stop, which may have taken its docker or its pod")
+            }
             Some(result) => format!("{name} finished: {result}"),
         }
     }));

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::closing;
-use super::story::Story;
-use crate::lifecycle::{Ending, ExitCause, Fate, Reason, Report, Request, Time};
+use super::deadline::source_name;
+use super::story::{Job, Story};
+use crate::lifecycle::{Ending, ExitCause, Fate, Reason, Report, Request, Schedule, Time};
 
 const EVENT_VERSION: u32 = 1;
 
@@ -25,22 +26,30 @@ pub fn of(report: &Report, story: &Story, now: Time) -> Vec<Value> {
             let ended = event(
                 "job_ended",
                 story,
-                json!({"result": job.result(), "seconds": end.duration.as_secs_f64(), "oom_kills": job.memory_kills}),
+                json!({"result": job.result(), "seconds": end.duration.as_secs_f64(), "oom_kills": job.memory_kills, "failed_in_drain": job.failed_in_drain()}),
             );
             let aborted = (end.aborted && job.result() != Some("succeeded")).then(|| {
                 event("job_aborted", story, json!({"reason": story.stop.as_ref().map(|(reason, _)| reason_name(reason)), "reported": end.reported}))
             });
             aborted.into_iter().chain([ended]).collect()
         }
-        Report::StopRequested { request, deadlines, brought_forward: true, .. } => one(
+        Report::StopRequested { request, schedule, moved: true, .. }
+        | Report::Rescheduled { schedule: schedule @ Schedule { request, .. }, moved: true, .. } => one(
             "stop_requested",
-            json!({"reason": reason_name(&Reason::Requested(*request)), "job_seconds_left": deadlines.job.saturating_sub(now).as_secs()}),
+            json!({
+                "reason": reason_name(&Reason::Requested(*request)),
+                "job_seconds_left": schedule.deadlines.map(|deadlines| deadlines.job.saturating_sub(now).as_secs()),
+                "deadline_source": source_name(schedule.source),
+            }),
         ),
-        Report::Retiring(reason) => {
-            one("stop_requested", json!({"reason": reason_name(reason), "job_seconds_left": null}))
-        }
+        Report::Retiring(reason) => one(
+            "stop_requested",
+            json!({"reason": reason_name(reason), "job_seconds_left": null, "deadline_source": null}),
+        ),
         Report::Relaunching { attempt, .. } => one("relaunching", json!({"attempt": attempt})),
         Report::StopRequested { .. }
+        | Report::Rescheduled { .. }
+        | Report::PodRead(_)
         | Report::RegistrationRetry { .. }
         | Report::MessageAbandoned { .. }
         | Report::StillDraining { .. }
@@ -64,6 +73,7 @@ pub fn stopped(ending: &Ending, story: &Story) -> Value {
         "registration": fate_name(&ending.fate),
         "job": story.job.as_ref().map(|job| &job.identity),
         "result": story.job.as_ref().and_then(|job| job.result()),
+        "failed_in_drain": story.job.as_ref().is_some_and(Job::failed_in_drain),
         "memory": story.memory.as_ref().map(|memory| memory.json()),
         "message": closing::record(ending, story),
     });
@@ -101,7 +111,8 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::Requested(Request::Terminate) => "sigterm",
         Reason::Requested(Request::Interrupt) => "sigint",
         Reason::Requested(Request::Abort) => "sigquit",
-        Reason::Requested(Request::PreStop) => "prestop",
+        Reason::Requested(Request::PreStop | Request::KubeletHook { .. }) => "prestop",
+        Reason::Requested(Request::LastCall) => "last_call",
         Reason::Requested(Request::Notice | Request::MachineEnds { .. }) => "notice",
         Reason::Idle => "idle_timeout",
         Reason::MaxAge => "max_age",

@@ -15,6 +15,7 @@ pub struct Metrics {
     registry: Registry,
     phase: IntGaugeVec,
     jobs: IntCounterVec,
+    failed_in_drain: IntCounter,
     job_duration: Histogram,
     drain_duration: Histogram,
     stops: IntCounterVec,
@@ -44,6 +45,10 @@ impl Metrics {
         let metrics = Self {
             phase: add(&registry, IntGaugeVec::new(Opts::new("phase", "1 for the present phase."), &["phase"]))?,
             jobs: counters("jobs_total", "Jobs that have ended.", &["result"])?,
+            failed_in_drain: add(
+                &registry,
+                IntCounter::new("jobs_failed_in_drain_total", "Jobs that failed by themselves after a stop request."),
+            )?,
             job_duration: durations("job_duration_seconds", "From a Worker's start to its end.")?,
             drain_duration: durations(
                 "drain_duration_seconds",
@@ -76,6 +81,7 @@ impl Metrics {
         match (report, &story.job) {
             (Report::JobEnded(end), Some(job)) => {
                 self.jobs.with_label_values(&[job.result().unwrap_or("unknown")]).inc();
+                self.failed_in_drain.inc_by(job.failed_in_drain().into());
                 self.job_duration.observe(end.duration.as_secs_f64());
                 self.oom_kills.inc_by(job.memory_kills);
                 story.stop.as_ref().inspect(|(_, since)| self.drain_duration.observe((now - *since).as_secs_f64()));

@@ -1,7 +1,9 @@
 //! Views of what the lifecycle reports. Nothing here can delay or fail a job.
 
 mod closing;
+mod deadline;
 mod events;
+mod for_the_job;
 mod hook;
 pub mod log;
 mod memory;
@@ -18,6 +20,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use closing::write_termination_log;
+pub use deadline::outlook;
 use futures_util::future::OptionFuture;
 use hook::Hook;
 pub use hook::HookPlan;
@@ -28,7 +31,7 @@ use story::Story;
 
 use crate::handshake::StateDir;
 use crate::kube::{Guard, OwnPod};
-use crate::lifecycle::{Deadlines, Ending, Phase, Report, Time};
+use crate::lifecycle::{Ending, GracePeriod, Phase, Report, Time};
 use crate::process::Tools;
 use crate::runner::{Identity, Sighting};
 
@@ -55,7 +58,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn start(outlets: Outlets, tools: Tools, wrapping: bool) -> Self {
+    pub fn start(outlets: Outlets, grace_period: GracePeriod, tools: Tools, wrapping: bool) -> Self {
         let status = Rc::new(RefCell::new(Status::bare(Phase::Starting)));
         let metrics = outlets.http.and_then(|address| {
             let metrics = Rc::new(Metrics::new().ok()?);
@@ -64,7 +67,7 @@ impl Reporter {
         });
         Self {
             wrapping,
-            story: Story::new(),
+            story: Story::new(grace_period),
             status,
             status_written: false,
             status_warned: false,
@@ -94,16 +97,21 @@ impl Reporter {
         self.story.conclude(report);
     }
 
+    /// What a job that the stop ends is told.
+    pub fn annotation(&self) -> Option<String> {
+        for_the_job::annotation(&self.story)
+    }
+
+    /// The content of `runner-stop.json`.
+    pub fn stop_file(&self) -> Option<String> {
+        for_the_job::stop_file(&self.story)
+    }
+
     /// After each step. Returns the status as JSON if it has changed.
-    pub fn publish(
-        &mut self,
-        state_dir: Option<&StateDir>,
-        phase: Phase,
-        deadlines: Option<Deadlines>,
-    ) -> Option<String> {
+    pub fn publish(&mut self, state_dir: Option<&StateDir>, phase: Phase) -> Option<String> {
         self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
         self.metrics.as_ref().inspect(|metrics| metrics.enter(phase, &self.story));
-        let status = Status::new(phase, &self.story, deadlines);
+        let status = Status::new(phase, &self.story);
         if self.status_written && *self.status.borrow() == status {
             return None;
         }

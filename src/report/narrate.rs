@@ -5,12 +5,16 @@ use std::path::Path;
 
 use tracing::{debug, error, info, warn};
 
-use super::human;
 use super::story::{Named, Story};
-use crate::lifecycle::{ExitCause, Fate, JobEnd, Reason, Report, Request, Signal, Time, Timing};
+use super::{deadline, human, outlook};
+use crate::lifecycle::{
+    ExitCause, Fate, JobEnd, PodReading, Reason, Report, Request, Schedule, Signal, StopLimits, Time,
+};
 use crate::runner::Identity;
 
-pub fn narrate_start(timing: Timing, grace_period_known: bool, state_dir: Option<&Path>) {
+const REST_OF_GRACE_PERIOD: &str = "the rest of the pod's grace period";
+
+pub fn narrate_start(limits: StopLimits, state_dir: Option<&Path>) {
     let state_dir = state_dir.map_or("none".into(), Path::to_string_lossy);
     info!("version {}, state dir {state_dir}", env!("CARGO_PKG_VERSION"));
     if !crate::process::proc_is_ours() {
@@ -18,19 +22,13 @@ pub fn narrate_start(timing: Timing, grace_period_known: bool, state_dir: Option
             "/proc does not show this PID namespace, so the runner cannot be watched or stopped cleanly; mount a proc of its own"
         );
     }
-    let timeout = human(timing.timeout);
-    match grace_period_known {
-        true => info!("after a stop request a job gets {timeout}, of a grace period of {}", human(timing.grace_period)),
-        false => info!(
-            "after a stop request a job gets {timeout}; the pod needs terminationGracePeriodSeconds of at least {}",
-            timing.grace_seconds()
-        ),
-    }
+    info!("{}", outlook(limits));
 }
 
 pub fn narrate(report: &Report, story: &Story, now: Time) {
     let (runner, job) = (&story.runner.clone().unwrap_or_default(), story.current_job().unwrap_or_default());
     let job = Named { job: &job, in_full: false };
+    let advice = || story.schedule.map(|schedule| deadline::advice(schedule.source)).unwrap_or_default();
     match report {
         Report::Registered => info!("{runner} is registered{}", if runner.ephemeral { " for one job" } else { "" }),
         Report::RegistrationRetry { cause, delay } => {
@@ -42,21 +40,34 @@ pub fn narrate(report: &Report, story: &Story, now: Time) {
         Report::MessageAbandoned { waited } => {
             warn!("a job message has not become a running job in {}; no longer waiting for it", human(*waited))
         }
-        Report::StopRequested { request, brought_forward: false, .. } => {
+        Report::StopRequested { request: Request::LastCall, .. } => {
+            warn!("the kubelet's last call: the grace period is over, and SIGKILL follows in 2s")
+        }
+        Report::StopRequested { request, moved: false, .. } => {
             info!("stop requested again by {request}; the earlier deadlines stand")
         }
         Report::StopRequested { request, busy: false, .. } => info!("stop requested by {request}; no job is running"),
-        Report::StopRequested { request, deadlines, .. } => {
-            info!(
-                "stop requested by {request}; draining: {job} has {} to finish",
-                human(deadlines.job.saturating_sub(now))
-            );
+        Report::StopRequested { request, schedule, .. } => {
+            info!("stop requested by {request}; draining: {job} has {} to finish", time_left(schedule, now))
         }
-        Report::StillDraining { left } => info!("still draining: {job} has {} left", human(*left)),
-        Report::CleaningUp { left } => warn!("{job} is out of time; its cleanup steps have {}", human(*left)),
-        Report::Aborting => warn!(
-            "{job} is out of time; aborting it so that GitHub gets its result. For longer jobs raise RUNNER_GRACEFUL_STOP_TIMEOUT and the grace period"
+        Report::PodRead(Ok(PodReading { deletion: Some(deletion), .. })) => {
+            info!("the pod is being deleted with a grace period of {}", human(deletion.period))
+        }
+        Report::PodRead(Ok(PodReading { period, .. })) => info!("the pod's grace period is {}", human(*period)),
+        Report::PodRead(Err(cause)) => warn!(
+            "cannot read the pod's grace period: {cause}. Until it can be read, a stop goes by {}",
+            story.grace.period.map_or("the preStop hook's last call, or else by the defaults".into(), human)
         ),
+        Report::Rescheduled { schedule, busy: true, moved: true } => {
+            info!("{job} now has {} to finish", time_left(schedule, now))
+        }
+        Report::Rescheduled { .. } => {}
+        Report::StillDraining { left: Some(left) } => info!("still draining: {job} has {} left", human(*left)),
+        Report::StillDraining { left: None } => info!("still draining: {job} has {REST_OF_GRACE_PERIOD}"),
+        Report::CleaningUp { left } => {
+            warn!("{job} is out of time; its cleanup steps have {}. {}", human(*left), advice())
+        }
+        Report::Aborting => warn!("{job} is out of time; aborting it so that GitHub gets its result. {}", advice()),
         Report::ListenerExited { cause, job_goes_on: true } => warn!("the Listener {cause}; {job} goes on without it"),
         Report::ListenerExited { cause: ExitCause::Finished, .. } => debug!("the Listener has finished"),
         Report::ListenerExited { cause: cause @ ExitCause::Updating, .. } => info!("the Listener {cause}"),
@@ -71,6 +82,10 @@ pub fn narrate(report: &Report, story: &Story, now: Time) {
     }
 }
 
+fn time_left(schedule: &Schedule, now: Time) -> String {
+    schedule.deadlines.map_or(REST_OF_GRACE_PERIOD.into(), |deadlines| human(deadlines.job.saturating_sub(now)))
+}
+
 pub fn narrate_signal(signal: Signal) {
     match signal {
         Signal::InterruptListener => debug!("interrupting the Listener"),
@@ -82,7 +97,7 @@ pub fn narrate_signal(signal: Signal) {
         Signal::CancelWorker => debug!("asking the Worker to cancel the job"),
         Signal::InterruptSteps => info!("interrupting the running step"),
         Signal::KillSteps => info!("killing what is left of the step"),
-        Signal::KillWorker => warn!("the Worker has not reported the job; killing it"),
+        Signal::KillWorker => warn!("the Worker has not reported the job; killing it, so that the Listener does"),
     }
 }
 
@@ -95,6 +110,9 @@ fn narrate_job_end(end: JobEnd, story: &Story) {
         ),
         "aborted" => warn!("{job} was aborted after {duration}, and reported to GitHub"),
         "unknown" => warn!("{job} ended after {duration}, and its Worker logged no result; it may have crashed"),
+        result if record.failed_in_drain() => {
+            warn!("{job} ended after {duration}: {result}, during the stop, which may have taken its docker or its pod")
+        }
         result => info!("{job} ended after {duration}: {result}"),
     }
     if let Some(memory) = story.memory.as_ref().filter(|_| record.memory_kills > 0) {
@@ -123,6 +141,8 @@ impl fmt::Display for Request {
             Self::Terminate => write!(out, "SIGTERM"),
             Self::Interrupt => write!(out, "SIGINT"),
             Self::PreStop => write!(out, "prestop"),
+            Self::KubeletHook { .. } => write!(out, "prestop --kubelet"),
+            Self::LastCall => write!(out, "the kubelet's last call"),
             Self::Notice => write!(out, "a notice"),
             Self::MachineEnds { within } => write!(out, "a notice that the machine ends in {}", human(*within)),
             Self::Abort => write!(out, "SIGQUIT or a second SIGINT"),

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use super::deadline::source_name;
 use super::story::{Named, Story};
 use super::{events, human};
 use crate::handshake::FORMAT_VERSION;
-use crate::lifecycle::{Deadlines, Phase};
+use crate::lifecycle::{GracePeriod, Phase};
 use crate::runner::JobIdentity;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,10 +18,11 @@ pub struct Status(Value);
 impl Status {
     /// With no runner to speak of.
     pub fn bare(phase: Phase) -> Self {
-        Self::new(phase, &Story::new(), None)
+        Self::new(phase, &Story::new(GracePeriod::Unset))
     }
 
-    pub(super) fn new(phase: Phase, story: &Story, deadlines: Option<Deadlines>) -> Self {
+    pub(super) fn new(phase: Phase, story: &Story) -> Self {
+        let (deadlines, grace) = (story.schedule.and_then(|schedule| schedule.deadlines), &story.grace);
         let wall = |time| events::timestamp(story.started + time);
         Self(json!({
             "version": FORMAT_VERSION,
@@ -29,6 +31,8 @@ impl Status {
             "job": phase.has_job().then(|| story.current_job().unwrap_or_default()),
             "stop_reason": story.stop.as_ref().map(|(reason, _)| events::reason_name(reason)),
             "deadlines": deadlines.map(|deadlines| json!({"job": wall(deadlines.job), "abort": wall(deadlines.abort), "exit": wall(deadlines.end)})),
+            "deadline_source": story.schedule.map(|schedule| source_name(schedule.source)),
+            "grace_period": {"seconds": grace.period.map(|period| period.as_secs()), "source": source_name(grace.source), "problem": grace.problem},
         }))
     }
 
@@ -68,6 +72,15 @@ impl Status {
         (self.phase() == Phase::Draining.name()).then(|| deadline.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
+    fn time_left_text(&self) -> Option<String> {
+        match (self.time_left(), self.0["deadline_source"].as_str()) {
+            (Some(left), Some(source)) => Some(format!("{} (from: {})", human(left), source.escape_debug())),
+            (Some(left), None) => Some(human(left)),
+            (None, Some(_)) if self.phase() == Phase::Draining.name() => Some("until the kubelet's last call".into()),
+            (None, _) => None,
+        }
+    }
+
     pub fn text(&self) -> String {
         let (runner, job) = (&self.0["runner"], serde_json::from_value::<JobIdentity>(self.0["job"].clone()).ok());
         let lines = [
@@ -82,7 +95,10 @@ impl Status {
                 ("job", Named { job: &job, in_full: true }.to_string().trim_start_matches("job ").to_owned())
             }),
             self.0["stop_reason"].as_str().map(|reason| ("stop", reason.to_owned())),
-            self.time_left().map(|left| ("time left", human(left))),
+            self.time_left_text().map(|left| ("time left", left)),
+            self.0["grace_period"]["problem"].as_str().map(|problem| {
+                ("problem", format!("cannot read the pod's grace period: {}", problem.replace(char::is_control, " ")))
+            }),
         ];
         lines
             .into_iter()

@@ -5,8 +5,9 @@ use std::time::SystemTime;
 
 use tracing::warn;
 
+use super::deadline::GraceView;
 use super::memory::Memory;
-use crate::lifecycle::{ExitCause, JobEnd, Reason, Report, Time};
+use crate::lifecycle::{ExitCause, GracePeriod, JobEnd, Reason, Report, Schedule, Time};
 use crate::runner::{Identity, JobIdentity, Sighting, tail};
 
 /// A crash loop must not flood the log.
@@ -18,6 +19,9 @@ pub struct Story {
     pub runner: Option<Identity>,
     /// Why the runner is stopping, and since when.
     pub stop: Option<(Reason, Time)>,
+    /// None until a stop is requested.
+    pub schedule: Option<Schedule>,
+    pub grace: GraceView,
     /// The running job, or the last.
     pub job: Option<Job>,
     pub memory: Option<Memory>,
@@ -31,6 +35,8 @@ pub struct Job {
     pub end: Option<JobEnd>,
     /// It was still running when the stop began.
     pub drained: bool,
+    /// That stop was requested, and was no retirement. The rest of the pod may have been stopping too.
+    under_request: bool,
     /// Processes that the kernel killed for lack of memory while it ran.
     pub memory_kills: u64,
     worker: u32,
@@ -54,14 +60,21 @@ impl Job {
             _ => "unknown",
         })
     }
+
+    /// It failed by itself during a stop, which may have taken its docker or its pod.
+    pub fn failed_in_drain(&self) -> bool {
+        self.under_request && matches!(self.result(), Some("failed" | "unknown"))
+    }
 }
 
 impl Story {
-    pub fn new() -> Self {
+    pub fn new(grace_period: GracePeriod) -> Self {
         Self {
             started: SystemTime::now(),
             runner: None,
             stop: None,
+            schedule: None,
+            grace: GraceView::of(grace_period),
             job: None,
             memory: None,
             latest: Sighting::default(),
@@ -98,13 +111,16 @@ impl Story {
                 });
             }
             (Report::JobEnded(end), Some(job)) => {
-                (job.end, job.drained) = (Some(*end), self.stop.is_some());
+                (job.end, job.drained, job.under_request) = (Some(*end), self.stop.is_some(), self.schedule.is_some());
                 job.memory_kills = memory_kills().saturating_sub(job.memory_kills_before);
             }
-            (Report::StopRequested { request, .. }, _) => {
+            (Report::StopRequested { request, schedule, .. }, _) => {
+                self.schedule = Some(*schedule);
                 self.stop.take_if(|(reason, _)| reason.gives_way());
                 self.stop.get_or_insert((Reason::Requested(*request), now));
             }
+            (Report::Rescheduled { schedule, .. }, _) => self.schedule = Some(*schedule),
+            (Report::PodRead(answer), _) => self.grace.update(answer),
             (Report::Retiring(reason), _) => _ = self.stop.get_or_insert((reason.clone(), now)),
             _ => {}
         }

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use super::logs::Log;
 use super::traces::{ListenerTrace, WorkerTrace};
-use super::{Home, JobIdentity, Notice, step};
+use super::{Home, Identity, JobIdentity, Notice, step};
 use crate::lifecycle::{Evidence, WorkerState};
-use crate::process::{Process, ProcessTable};
+use crate::process::{Process, ProcessTable, User};
 
 pub const LISTENER_NAME: &str = "Runner.Listener";
 const WORKER_NAME: &str = "Runner.Worker";
 
 /// Watches one launch of the Listener, and the Worker that may outlive it.
 pub struct Observer {
-    diag: PathBuf,
+    home: Home,
     perf: Log,
     listener_log: Log,
     worker_log: Log,
@@ -40,6 +40,21 @@ pub struct Sighting {
     pub diag: PathBuf,
 }
 
+/// What it takes to reach a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunningJob {
+    pub worker: Process,
+    pub user: User,
+    pub temp: PathBuf,
+}
+
+impl RunningJob {
+    /// The own process of the step that is running now.
+    pub fn step(&self) -> Option<Process> {
+        step::process(self.worker)
+    }
+}
+
 #[derive(Default)]
 struct Stdout {
     listening: bool,
@@ -54,7 +69,7 @@ impl Observer {
     /// Made before the launch, so that all that the files hold so far is another launch's.
     pub fn new(home: &Home, perf_dir: &Path, earlier: Option<&Self>) -> Self {
         Self {
-            diag: home.diag(),
+            home: home.clone(),
             perf: Log::from_end(perf_dir.to_owned(), "Runner.perf"),
             listener_log: Log::from_end(home.diag(), "Runner_"),
             worker_log: Log::from_end(home.diag(), "Worker_"),
@@ -105,15 +120,21 @@ impl Observer {
         self.step
     }
 
+    pub fn running_job(&self, runner: &Identity) -> Option<RunningJob> {
+        let worker = self.worker?;
+        Some(RunningJob { worker, user: User::of(worker)?, temp: self.home.job_temp(runner) })
+    }
+
     pub fn sighting(&self) -> Sighting {
         let announced = self.stdout.job_name.clone().or_else(|| self.listener_trace.job_name.clone());
         let identity = self.worker_trace.message.identity.clone();
         Sighting {
             worker: self.workers_before + self.workers,
             job: JobIdentity { name: identity.name.clone().or_else(|| announced.clone()), ..identity },
-            result: self.worker_trace.result.clone(),
+            // If the Worker ends before it has sent its result, the Listener reports a failure in its place.
+            result: self.worker_trace.result.clone().filter(|_| self.worker_trace.completed),
             announced: announced.filter(|_| self.stdout.awaiting_worker),
-            diag: self.diag.clone(),
+            diag: self.home.diag(),
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Identity;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Home(PathBuf);
 
@@ -38,6 +40,11 @@ impl Home {
 
     pub fn diag(&self) -> PathBuf {
         self.0.join("_diag")
+    }
+
+    /// `$RUNNER_TEMP`. The Worker empties it at a job's start and end, and mounts it into a job's container.
+    pub fn job_temp(&self, runner: &Identity) -> PathBuf {
+        self.0.join(runner.work_folder.as_deref().unwrap_or("_work")).join("_temp")
     }
 
     /// The update script touches it last, in the Listener's working directory.

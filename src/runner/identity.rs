@@ -9,6 +9,8 @@ pub struct Identity {
     /// Of its repository, organisation or enterprise. A JIT config may have none.
     pub url: Option<String>,
     pub ephemeral: bool,
+    /// Where its jobs work: absolute, or below the home.
+    pub work_folder: Option<String>,
 }
 
 impl Identity {
@@ -28,6 +30,7 @@ impl Identity {
             name: field("agentName"),
             url: field("gitHubUrl"),
             ephemeral: field("ephemeral").is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true")),
+            work_folder: field("workFolder"),
         }
     }
 }
@@ -77,7 +80,7 @@ mod tests {
                 configured["ephemeral"] = true.into();
             }
             let jit = json!({"AgentId": id.to_string(), "AgentName": name, "GitHubUrl": "https://github.test/o", "Ephemeral": if ephemeral { "True" } else { "False" }});
-            let expected = Identity { id: Some(id), name: Some(name), url: Some("https://github.test/o".into()), ephemeral };
+            let expected = Identity { id: Some(id), name: Some(name), url: Some("https://github.test/o".into()), ephemeral, work_folder: None };
             prop_assert_eq!(&Identity::parse(format!("\u{feff}{configured:#}").as_bytes()), &expected);
             prop_assert_eq!(&Identity::parse(jit.to_string().as_bytes()), &expected);
         }

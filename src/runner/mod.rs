@@ -17,7 +17,7 @@ mod traces;
 
 pub use changes::Changes;
 pub use commands::{Commands, Enrolment, Refusal, exit_cause};
-pub use evidence::{LISTENER_NAME, Observer, Sighting};
+pub use evidence::{LISTENER_NAME, Observer, RunningJob, Sighting};
 pub use home::Home;
 pub use identity::Identity;
 pub use jit::JitConfig;

@@ -31,7 +31,8 @@ use variables::*;
 
 use crate::github::Api;
 use crate::handshake::Places;
-use crate::lifecycle::Policy;
+use crate::kube::GraceReader;
+use crate::lifecycle::{GracePeriod, Policy};
 use crate::notice::Notices;
 use crate::prepare::Mesh;
 use crate::report::{Outlets, log};
@@ -59,8 +60,8 @@ impl<T> Reading<T> {
 /// What both modes need.
 pub struct Supervision {
     pub policy: Policy,
-    /// Whether the grace period was given, rather than worked out.
-    pub grace_period_known: bool,
+    /// Where the grace period is to be read, if it is.
+    pub grace_reader: Option<GraceReader>,
     pub notices: Option<Notices>,
     pub outlets: Outlets,
     pub home: Home,
@@ -143,11 +144,13 @@ pub fn mesh(environment: &Environment) -> Mesh {
 
 fn supervision(reader: &mut Reader) -> Supervision {
     reader.get::<PathBuf>(RUNNER_STATE_DIR);
+    let policy = stop::policy(reader);
+    let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {
-        policy: stop::policy(reader),
+        policy,
         notices: stop::notices(reader),
         outlets: reporting::outlets(reader),
-        grace_period_known: reader.is_set(RUNNER_TERMINATION_GRACE_PERIOD),
+        grace_reader: from_pod.then(|| GraceReader::new(reporting::own_pod(reader))),
         home: startup::home(reader),
         perf_dir: reader.get(RUNNER_PERFLOG).and_then(|dir: PathBuf| std::path::absolute(dir).ok()),
     }

@@ -88,14 +88,20 @@ fn guard(reader: &mut Reader) -> Option<OwnPod> {
     if !reader.flag(RUNNER_EVICTION_GUARD) {
         return None;
     }
-    let Some(host) = reader.raw("KUBERNETES_SERVICE_HOST") else {
+    let pod = own_pod(reader);
+    if pod.server.is_none() {
         reader
             .warnings
             .push("RUNNER_EVICTION_GUARD does nothing outside Kubernetes: KUBERNETES_SERVICE_HOST is not set".into());
         return None;
-    };
+    }
+    Some(pod)
+}
+
+pub fn own_pod(reader: &Reader) -> OwnPod {
     let port = reader.raw("KUBERNETES_SERVICE_PORT").unwrap_or("443");
-    Some(OwnPod {
-        server: if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") },
-    })
+    let server = reader.raw("KUBERNETES_SERVICE_HOST").map(|host| {
+        if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") }
+    });
+    OwnPod { server }
 }

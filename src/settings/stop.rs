@@ -8,7 +8,7 @@ use url::Url;
 use super::reader::Reader;
 use super::values::{Limit, Value};
 use super::variables::*;
-use crate::lifecycle::{Policy, Timing};
+use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
 use crate::notice::{Notices, Source};
 use crate::report::human;
 
@@ -20,7 +20,16 @@ pub fn policy(reader: &mut Reader) -> Policy {
     let [idle_timeout, max_age, cleanup] =
         [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
     let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
-    let timing = Timing::new(timeout, cleanup, reader.get(RUNNER_TERMINATION_GRACE_PERIOD));
+    let grace_period = reader.get(RUNNER_TERMINATION_GRACE_PERIOD).unwrap_or_default();
+    let limits = StopLimits { timeout, cleanup, grace_period };
+    if !cleanup.is_zero() && timeout.is_none() && grace_period == GracePeriod::Unset {
+        reader.warnings.push(
+            "RUNNER_CLEANUP_TIMEOUT has no deadline to count back from, so under `prestop --kubelet` no cleanup step runs; \
+             set RUNNER_TERMINATION_GRACE_PERIOD"
+                .into(),
+        );
+    }
+    let timing = limits.timing();
     let cut = match timeout {
         Some(wanted) if wanted > timing.timeout => Some(("RUNNER_GRACEFUL_STOP_TIMEOUT", wanted)),
         _ => Some(("RUNNER_CLEANUP_TIMEOUT", cleanup)).filter(|_| {
@@ -38,7 +47,22 @@ pub fn policy(reader: &mut Reader) -> Policy {
         ));
     }
     // The seed comes from the kernel. Pods that start together share their pid and nearly their time.
-    Policy { timing, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
+    Policy { limits, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
+}
+
+impl Value for GracePeriod {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("pod") {
+            return Ok(Self::FromPod);
+        }
+        Duration::parse(text)
+            .map(Self::Given)
+            .map_err(|accepted| format!("{accepted}; or pod, to ask the Kubernetes API"))
+    }
+
+    fn show(&self) -> String {
+        self.given().map_or("pod".into(), |period| period.show())
+    }
 }
 
 impl Value for Option<Source> {

@@ -94,7 +94,7 @@ fn every_problem_is_named_at_once_and_no_secret_is() {
 fn a_timeout_that_does_not_fit_is_cut_with_a_warning() {
     let reading =
         read(&[("RUNNER_ORG", "o"), ("RUNNER_GRACEFUL_STOP_TIMEOUT", "1h"), ("RUNNER_TERMINATION_GRACE_PERIOD", "60")]);
-    assert_eq!(reading.settings.unwrap().supervision.policy.timing.timeout, Duration::from_secs(45));
+    assert_eq!(reading.settings.unwrap().supervision.policy.limits.timing().timeout, Duration::from_secs(45));
     assert!(reading.warnings[0].ends_with("to 3615"), "{:?}", reading.warnings);
 }
 

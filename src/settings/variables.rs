@@ -28,9 +28,9 @@ macro_rules! variables {
 
 variables! {
     "The stop" {
-        RUNNER_GRACEFUL_STOP_TIMEOUT = "15 s, or what the grace period leaves", "How long a job may go on after a stop request. 0 aborts it at once";
-        RUNNER_TERMINATION_GRACE_PERIOD = "timeout + cleanup + 15 s", "A copy of the pod's `terminationGracePeriodSeconds`, which a container cannot read";
-        RUNNER_CLEANUP_TIMEOUT = "off", "Time for `always()`, `failure()` and post steps once the timeout has passed";
+        RUNNER_GRACEFUL_STOP_TIMEOUT = "what the grace period leaves, or 15 s", "How long a job may go on after a stop request. 0 aborts it at once";
+        RUNNER_TERMINATION_GRACE_PERIOD = "the hook's, or timeout + cleanup + 15 s", "A copy of the pod's `terminationGracePeriodSeconds`, or `pod` to ask the Kubernetes API. Optional with the preStop hook `prestop --kubelet`";
+        RUNNER_CLEANUP_TIMEOUT = "off", "Time for `always()`, `failure()` and post steps once the timeout has passed. Under the hook it needs one of the two above";
         RUNNER_STOP_NOTICE = "off", "Where to look for a warning that the machine goes away: `aws`, `gcp`, `azure` or `file:PATH`";
         RUNNER_STOP_NOTICE_ENDPOINT = "http://169.254.169.254", "The cloud's metadata service. Only asked if `RUNNER_STOP_NOTICE` names a cloud";
         RUNNER_EVICTION_GUARD = "false", "Annotate the pod against autoscalers while a job runs";

@@ -13,7 +13,7 @@ use crate::lifecycle::{Ending, Event, Evidence, ExitCause, ListenerExit, Signal,
 use crate::prepare::Surroundings;
 use crate::process::{Child, Process, Relay};
 use crate::runner::{
-    Changes, Commands, Identity, Notice, Observer, RegistrationFiles, Sighting, exit_cause, watch_stdout,
+    Changes, Commands, Identity, Notice, Observer, RegistrationFiles, RunningJob, Sighting, exit_cause, watch_stdout,
 };
 use crate::wait;
 
@@ -164,6 +164,10 @@ impl Workload for Managed {
 
     fn sighting(&self) -> Option<Sighting> {
         self.current().map(|launch| launch.observer.sighting())
+    }
+
+    fn job(&self) -> Option<RunningJob> {
+        self.current()?.observer.running_job(&self.runner()?)
     }
 
     async fn finish(&mut self, ending: &Ending) {

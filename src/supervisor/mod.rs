@@ -3,25 +3,26 @@
 mod launch;
 mod managed;
 mod registrar;
+mod requests;
 mod wrapped;
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 pub use managed::Managed;
 pub use registrar::Registrar;
-use tokio::sync::mpsc;
+use requests::Incoming;
+pub use requests::Requests;
 use tokio::time::{Instant, sleep_until, timeout_at};
 pub use wrapped::Wrapped;
 
-use crate::handshake::{Control, StateDir, StopRequest};
-use crate::lifecycle::{Action, CLOSING_TIME, Ending, Event, Evidence, Lifecycle, Request, Signal, Task};
-use crate::notice::Notices;
-use crate::process::Signals;
+use crate::handshake::StateDir;
+use crate::lifecycle::{Action, CLOSING_TIME, Ending, Event, Evidence, Lifecycle, Signal, Task};
+use crate::outlets::{Annotator, StopFile};
 use crate::report::{Reporter, log, narrate_signal};
-use crate::runner::{Identity, Sighting};
+use crate::runner::{Identity, RunningJob, Sighting};
 use crate::wait;
 
 /// For the last event hooks, and again for what we started beside the runner. dockerd gives its containers 10 s.
@@ -45,6 +46,7 @@ pub trait Workload {
     async fn next(&mut self) -> Vec<Event>;
     fn runner(&self) -> Option<Identity>;
     fn sighting(&self) -> Option<Sighting>;
+    fn job(&self) -> Option<RunningJob>;
     /// Just before the release. May be cut short at its first wait.
     async fn finish(&mut self, _ending: &Ending) {}
     fn output_drained(&self) -> bool {
@@ -53,10 +55,8 @@ pub trait Workload {
 }
 
 pub struct Supervisor<W> {
-    pub signals: Signals,
+    pub requests: Requests,
     pub state_dir: Option<StateDir>,
-    pub control: Control,
-    pub notices: Option<Notices>,
     pub workload: W,
     pub reporter: Reporter,
 }
@@ -65,8 +65,7 @@ impl<W: Workload> Supervisor<W> {
     pub async fn run(mut self, mut lifecycle: Lifecycle) -> u8 {
         let start = Instant::now();
         let mut task: Option<RunningTask> = None;
-        let (sender, mut notices) = mpsc::channel(1);
-        self.notices.take().map(|source| tokio::task::spawn_local(source.watch(sender)));
+        let (mut annotator, mut stop_file) = (Annotator::default(), StopFile::default());
         let mut events = VecDeque::from([Event::Tick]);
         let ending = 'life: loop {
             while let Some(event) = events.pop_front() {
@@ -78,75 +77,89 @@ impl<W: Workload> Supervisor<W> {
                         Action::CancelTask => task = None,
                         Action::Launch => events.extend(self.workload.launch()),
                         Action::Look => events.push_back(Event::Observed(self.workload.look())),
+                        Action::ReadPod => self.requests.read_pod(),
+                        Action::Annotate(way) => {
+                            if let Some((job, text)) = self.workload.job().zip(self.reporter.annotation()) {
+                                annotator.annotate(way, &job, text);
+                            }
+                        }
                         Action::Signal(signal) => {
                             narrate_signal(signal);
                             self.workload.signal(signal);
+                            annotator.signalled(signal);
                         }
                         Action::Report(report) => self.reporter.report(&report, now),
                         Action::Release(ending) => break 'life ending,
                     }
                 }
             }
+            annotator.retry(self.workload.job());
+            stop_file.set(self.workload.job().zip(self.reporter.stop_file()));
             self.publish(&lifecycle);
-            events =
-                self.next_events(&mut task, &mut notices, lifecycle.wake_at().map(|time| start + time)).await.into();
-        };
-        let within = |patience, last_moment: Duration| {
-            let own = Instant::now() + patience;
-            lifecycle.deadlines().map_or(own, |deadlines| own.min(start + deadlines.end + last_moment))
+            events = self.next_events(&mut task, lifecycle.wake_at().map(|time| start + time)).await.into();
         };
         self.publish(&lifecycle);
-        // Hooks and probes are still answered meanwhile.
-        let finishing = async {
-            let _ = timeout_at(within(FINISH_PATIENCE, Duration::ZERO), self.reporter.wind_down(&ending)).await;
-            let _ = timeout_at(within(FINISH_PATIENCE, Duration::ZERO), self.workload.finish(&ending)).await;
-        };
-        tokio::select! {
-            biased;
-            () = finishing => {}
-            () = async { loop { self.control.next().await; } } => {}
-        }
+        let mut closing = Closing { lifecycle, start };
+        closing.finish(&mut self.requests, self.reporter.wind_down(&ending)).await;
+        closing.finish(&mut self.requests, self.workload.finish(&ending)).await;
         self.state_dir.iter_mut().for_each(StateDir::release);
         self.reporter.released(&ending);
         let flushed = wait::until(|| log::drained() && self.workload.output_drained());
-        let closed = async { tokio::join!(flushed, self.control.close()) };
+        let closed = async { tokio::join!(flushed, self.requests.control.close()) };
         // The other half is for `main`'s own wait for the log.
-        let _ = timeout_at(within(CLOSING_PATIENCE, CLOSING_TIME / 2), closed).await;
+        let _ = timeout_at(closing.limit(Instant::now() + CLOSING_PATIENCE, CLOSING_TIME / 2), closed).await;
         ending.reason.exit_code()
     }
 
-    async fn next_events(
-        &mut self,
-        task: &mut Option<RunningTask>,
-        notices: &mut mpsc::Receiver<Request>,
-        wake_at: Option<Instant>,
-    ) -> Vec<Event> {
-        let request = tokio::select! {
+    async fn next_events(&mut self, task: &mut Option<RunningTask>, wake_at: Option<Instant>) -> Vec<Event> {
+        tokio::select! {
             biased;
-            signal = self.signals.next() => match signal {
-                libc::SIGTERM => Request::Terminate,
-                libc::SIGINT => Request::Interrupt,
-                libc::SIGQUIT => Request::Abort,
-                stray => {
-                    self.workload.stray_signal(stray);
-                    return Vec::new();
+            incoming = self.requests.next() => match incoming {
+                Incoming::Events(events) => [Event::Observed(self.workload.look())].into_iter().chain(events).collect(),
+                Incoming::Stray(signal) => {
+                    self.workload.stray_signal(signal);
+                    Vec::new()
                 }
             },
-            StopRequest { within } = self.control.next() => within.map_or(Request::PreStop, |within| Request::MachineEnds { within }),
-            Some(request) = notices.recv() => request,
             event = wait::or_never(task.as_mut()) => {
                 *task = None;
-                return vec![event.unwrap_or_else(|| Event::Frozen(self.workload.look()))];
+                vec![event.unwrap_or_else(|| Event::Frozen(self.workload.look()))]
             }
-            () = wait::or_never(wake_at.map(sleep_until)) => return vec![Event::Tick],
-            events = self.workload.next() => return events,
-        };
-        vec![Event::Observed(self.workload.look()), Event::StopRequested(request)]
+            () = wait::or_never(wake_at.map(sleep_until)) => vec![Event::Tick],
+            events = self.workload.next() => events,
+        }
     }
 
     fn publish(&mut self, lifecycle: &Lifecycle) {
-        if let Some(json) = self.reporter.publish(self.state_dir.as_ref(), lifecycle.phase(), lifecycle.deadlines()) {
-            self.control.set_status(json);
+        if let Some(json) = self.reporter.publish(self.state_dir.as_ref(), lifecycle.phase()) {
+            self.requests.control.set_status(json);
+        }
+    }
+}
+
+/// The time after the lifecycle's end, in which its deadline still holds, and can still move.
+struct Closing {
+    lifecycle: Lifecycle,
+    start: Instant,
+}
+
+impl Closing {
+    fn limit(&self, own: Instant, past_the_end: Duration) -> Instant {
+        self.lifecycle.deadlines().map_or(own, |deadlines| own.min(self.start + deadlines.end + past_the_end))
+    }
+
+    /// Waits for `work` within its bounds. Hooks and probes are still answered meanwhile.
+    async fn finish(&mut self, requests: &mut Requests, work: impl Future<Output = ()>) {
+        let (mut work, own_limit) = (pin!(work), Instant::now() + FINISH_PATIENCE);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut work => return,
+                () = sleep_until(self.limit(own_limit, Duration::ZERO)) => return,
+                incoming = requests.next() => if let Incoming::Events(events) = incoming {
+                    events.into_iter().for_each(|event| drop(self.lifecycle.step(event, self.start.elapsed())));
+                },
+            }
         }
     }
 }

@@ -11,7 +11,9 @@ use super::launch::Launch;
 use super::{RunningTask, Workload};
 use crate::lifecycle::{Event, Evidence, Farewell, Owner, Registration, Request, Signal, Task};
 use crate::process::{Child, Children, Command, Process, ProcessTable, exit_code};
-use crate::runner::{Changes, Home, Identity, LISTENER_NAME, Observer, PerfSpace, RegistrationFiles, Sighting};
+use crate::runner::{
+    Changes, Home, Identity, LISTENER_NAME, Observer, PerfSpace, RegistrationFiles, RunningJob, Sighting,
+};
 use crate::wait;
 
 /// An init such as dumb-init must pass its SIGTERM on before the script below it sees its Listener gone.
@@ -114,7 +116,12 @@ impl Wrapped {
         let signal = match request {
             Request::Interrupt => libc::SIGINT,
             Request::Abort => libc::SIGQUIT,
-            Request::Terminate | Request::PreStop | Request::Notice | Request::MachineEnds { .. } => libc::SIGTERM,
+            Request::Terminate
+            | Request::PreStop
+            | Request::KubeletHook { .. }
+            | Request::LastCall
+            | Request::Notice
+            | Request::MachineEnds { .. } => libc::SIGTERM,
         };
         // A second SIGTERM would break into the trap that is deregistering the runner.
         if !(std::mem::replace(&mut self.terminated, true) && self.runner.is_some()) {
@@ -213,5 +220,9 @@ impl Workload for Wrapped {
 
     fn sighting(&self) -> Option<Sighting> {
         Some(self.launch.observer.sighting())
+    }
+
+    fn job(&self) -> Option<RunningJob> {
+        self.launch.observer.running_job(self.runner.as_ref()?)
     }
 }

@@ -1,6 +1,8 @@
 //! A job that runs out of time is reported, and never as a success.
 
-use rig::{Job, Outcome, Signal, Step};
+use std::time::{Duration, Instant};
+
+use rig::{Container, Job, Outcome, Signal, Step};
 
 use crate::scene::*;
 
@@ -13,7 +15,7 @@ fn on_default_settings_a_step_that_ignores_signals_is_reported_before_sigkill() 
     exits(&runner, 0);
     let verdict = scene.github.verdict();
     assert_eq!(verdict.outcome(JOB), Outcome::Failed);
-    assert!(verdict.job(JOB).reported_at.unwrap() - evicted >= std::time::Duration::from_secs(15));
+    assert!(verdict.job(JOB).reported_at.unwrap() - evicted >= secs(15));
     assert_says(
         &runner.log(),
         &["terminationGracePeriodSeconds of at least 30", "still draining", "is out of time", "reported to GitHub"],
@@ -32,12 +34,62 @@ fn a_step_that_exits_0_on_sigint_does_not_turn_the_job_green() {
 
 #[test]
 fn a_worker_that_hangs_is_killed_so_that_the_listener_reports() {
-    let scene = Scene::new();
-    let (runner, _step) = scene.busy(scene.token().env(TIMEOUT, "0"));
+    let scene = Scene::with_grace(15);
+    let (runner, _step) = scene.busy(scene.jit().env(TIMEOUT, "0"));
     runner.process("Runner.Worker").signal(Signal::SIGSTOP);
     scene.pod.evict();
     scene.ends_with(&runner, Outcome::Failed);
     assert_says(&runner.log(), &["the Worker has not reported the job; killing it"]);
+    assert_says(&scene.stop_annotation(), &["SIGTERM"]);
+}
+
+#[test]
+fn with_time_to_spare_a_slow_github_still_gets_the_results_of_the_steps() {
+    let scene = Scene::new();
+    let (runner, _step) = scene.busy(scene.token().env(TIMEOUT, "1"));
+    let report = scene.github.hold_request("POST", "/completejob");
+    scene.pod.evict();
+    report.wait_until_held();
+    // Longer than a Worker gets within the ordinary reserve.
+    assert!(!runner.exits_by(Instant::now() + secs(11)));
+    assert!(!runner.log().contains("killing it"), "{}", runner.log());
+    report.open();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_eq!(scene.github.verdict().job(JOB).step("step1"), Some("canceled"));
+}
+
+#[test]
+fn where_the_ordinary_abort_cannot_fit_the_listener_reports_at_once() {
+    let scene = Scene::with_grace(8);
+    let (runner, _step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(format!("trap '' INT TERM; {wait}")));
+    scene.github.set(|knobs| knobs.latency = Duration::from_millis(300));
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_says(&scene.stop_annotation(), &["The job had 4s"]);
+    assert!(!runner.log().contains("asking the Worker to cancel"), "{}", runner.log());
+}
+
+#[test]
+fn the_advice_and_the_annotation_fit_the_cause() {
+    type Stop = fn(&Scene, &Container);
+    let evict: Stop = |scene, _| _ = scene.pod.evict();
+    let notice: Stop = |_, runner| _ = runner.exec([SUPERVISOR, "prestop", "--no-wait", "--within", "1"]);
+    let quit: Stop = |_, runner| runner.signal(Signal::SIGQUIT);
+    for (variable, value, stop, advice, cause) in [
+        (TIMEOUT, "0", evict, "raise RUNNER_GRACEFUL_STOP_TIMEOUT", "(SIGTERM)"),
+        (GRACE_PERIOD, "6", evict, "and RUNNER_TERMINATION_GRACE_PERIOD with it", "(SIGTERM)"),
+        (TIMEOUT, "1h", notice, "The machine is going away", "its machine is going away"),
+        (TIMEOUT, "1h", quit, "SIGQUIT or a second SIGINT asked for that", "SIGQUIT"),
+    ] {
+        let scene = Scene::new();
+        let (runner, _step) = scene.busy(scene.jit().env(variable, value));
+        stop(&scene, &runner);
+        scene.ends_with(&runner, Outcome::Failed);
+        let log = runner.log();
+        let line = log.lines().find(|line| line.contains("is out of time")).unwrap();
+        assert!(line.contains(advice) && line.contains("raise") == advice.contains("RUNNER_"), "{line}");
+        assert_says(&scene.stop_annotation(), &[cause]);
+    }
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! With time set aside for it, a job that is out of time still runs its cleanup steps.
 
-use rig::{Container, Job, Latch, Outcome, Step, real_runner};
+use rig::{Container, Job, Latch, Outcome, Step};
 
+use crate::fixtures::{action, skip_on_stand_in};
 use crate::scene::*;
 
 /// The step to be interrupted is followed by an ordinary one and two for cleaning up.
 fn out_of_time(scene: &Scene, cleanup: &str, job: impl FnOnce(String) -> Job) -> (Container, Latch) {
-    let spec = scene.token().env(TIMEOUT, "0").env("RUNNER_CLEANUP_TIMEOUT", cleanup);
+    let spec = scene.token().env(TIMEOUT, "0").env(CLEANUP, cleanup);
     let deploy = format!("touch {}", scene.pod.path("home/deployed").display());
     let rest = |job: Job| {
         job.step(Step::new("deploy", deploy))
@@ -26,22 +27,7 @@ fn assert_failed(scene: &Scene, runner: &Container, cleaned_up: bool) {
     assert!(verdict.outcome(JOB) == Outcome::Failed || (!cleaned_up && verdict.outcome(JOB) == Outcome::Cancelled));
     assert_eq!(["failure", "always"].map(|step| verdict.job(JOB).step(step) == Some("succeeded")), [cleaned_up; 2]);
     assert!(!scene.pod.path("home/deployed").exists());
-}
-
-fn skip_on_stand_in() -> bool {
-    if !real_runner() {
-        rig::say_skipped("only the real runner runs actions");
-    }
-    !real_runner()
-}
-
-/// A step that writes `./action`.
-fn action(definition: &str, files: &[(&str, &str)]) -> Job {
-    let write = |(name, text): &(&str, &str)| format!("cat >action/{name} <<'END'\n{text}\nEND\n");
-    Job::new(JOB).run(format!(
-        "mkdir action\n{}",
-        [("action.yml", definition)].iter().chain(files).map(write).collect::<String>()
-    ))
+    assert_says(&scene.stop_annotation(), &["The runner was taken away", "SIGTERM"]);
 }
 
 #[test]
@@ -84,7 +70,7 @@ fn once_such_a_step_has_ended_by_itself_the_next_is_ended() {
 fn a_timeout_within_a_cleanup_step_lets_it_finish() {
     for (first, outcome) in [("false", Outcome::Failed), ("true", Outcome::Succeeded)] {
         let scene = Scene::new();
-        let spec = scene.token().env(TIMEOUT, "0").env("RUNNER_CLEANUP_TIMEOUT", "10m");
+        let spec = scene.token().env(TIMEOUT, "0").env(CLEANUP, "10m");
         let (runner, step) =
             scene.busy_with(spec, |wait| Job::new(JOB).run(first).step(Step::new("unlock", wait).when("always()")));
         scene.pod.evict();
@@ -92,6 +78,7 @@ fn a_timeout_within_a_cleanup_step_lets_it_finish() {
         step.open();
         scene.ends_with(&runner, outcome);
         assert_eq!(scene.github.verdict().job(JOB).step("unlock"), Some("succeeded"));
+        assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
     }
 }
 

@@ -59,6 +59,9 @@ fn an_ordinary_failure_gives_none_even_in_a_drain() {
         (&names[4..], &events[5]["result"]),
         (&["stop_requested", "job_ended", "stopped"].map(String::from)[..], &json!("failed"))
     );
+    assert_eq!([&events[5]["failed_in_drain"], &events[6]["failed_in_drain"]], [true; 2]);
+    assert_says(events[6]["message"].as_str().unwrap(), &["finished: failed, during the stop"]);
+    assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
 }
 
 #[test]

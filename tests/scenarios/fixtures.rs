@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use rig::{GitHub, Job, Outcome, RsaKey, Spec};
+use rig::{GitHub, Job, Outcome, RsaKey, Spec, real_runner};
 
 use crate::scene::*;
 
@@ -87,4 +87,20 @@ pub fn fake_sudo(scene: &Scene) {
 pub fn with_own_etc(scene: &Scene, spec: Spec) -> Spec {
     put(scene, "etc/passwd", format!("runner:x:{0}:{0}::/:/bin/sh\n", rig::pod::USER));
     spec.mount(scene.pod.path("etc"), "/etc")
+}
+
+pub fn skip_on_stand_in() -> bool {
+    if !real_runner() {
+        rig::say_skipped("only the real runner runs actions");
+    }
+    !real_runner()
+}
+
+/// A step that writes `./action`.
+pub fn action(definition: &str, files: &[(&str, &str)]) -> Job {
+    let write = |(name, text): &(&str, &str)| format!("cat >action/{name} <<'END'\n{text}\nEND\n");
+    Job::new(JOB).run(format!(
+        "mkdir action\n{}",
+        [("action.yml", definition)].iter().chain(files).map(write).collect::<String>()
+    ))
 }

@@ -2,6 +2,7 @@
 //! `RIG_RUNNER_DIR` runs them over a real actions/runner.
 
 mod abort;
+mod annotations;
 mod check;
 mod cleanup;
 mod closing_record;
@@ -14,10 +15,12 @@ mod event_hook;
 mod fixtures;
 mod images;
 mod init;
+mod last_call;
 mod listener_exits;
 mod network;
 mod notices;
 mod plain_init;
+mod pod_grace_period;
 mod probes;
 mod retirement;
 mod scene;
@@ -25,5 +28,6 @@ mod secrets;
 mod self_update;
 mod sidecars;
 mod startup;
+mod stop_file;
 mod sweep;
 mod wrap;

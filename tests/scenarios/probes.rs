@@ -71,7 +71,10 @@ fn status_probes_and_metrics_agree_in_every_phase() {
     scene.pod.evict();
     assert!(assert_agreed(&scene, &runner, "draining", false).0["job_seconds_left"].as_u64() > Some(2000));
     let text = runner.exec([SUPERVISOR, "status"]).stdout;
-    assert_says(&text, &["phase:     draining", "\"r1\", persistent", "org/repo", "sigterm", "time left: 39m"]);
+    assert_says(
+        &text,
+        &["phase:     draining", "\"r1\", persistent", "org/repo", "sigterm", "time left: 39m", "(from: setting)"],
+    );
     assert!(text.lines().count() == 5 && !text.contains('\u{1b}'));
 
     runner.exec([SUPERVISOR, "prestop", "--no-wait", "--within", "10m"]);
@@ -152,4 +155,20 @@ fn colour_is_for_a_terminal_unless_it_is_turned_off() {
         let length = std::fs::File::from(terminal.master).read(&mut line).unwrap();
         assert_eq!(line[..length].contains(&0x1b), coloured);
     }
+}
+
+#[test]
+fn only_a_job_that_fails_after_a_stop_request_is_counted_as_failed_in_a_drain() {
+    let scene = Scene::new();
+    let removal = scene.github.hold_request("DELETE", "/agents/");
+    scene.github.queue(Job::new("earlier").run("false"));
+    let (runner, step) =
+        scene.busy_with(scene.token().env(ADDR, "127.0.0.1:0"), |wait| Job::new(JOB).run(wait).run("false"));
+    scene.drain(&runner);
+    step.open();
+    removal.wait_until_held();
+    let metrics = request(&address(&runner), "GET /metrics").1;
+    assert_says(&metrics, &["jobs_failed_in_drain_total 1\n", "jobs_total{result=\"failed\"} 2\n"]);
+    removal.open();
+    scene.ends_with(&runner, Outcome::Failed);
 }

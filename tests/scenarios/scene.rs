@@ -11,6 +11,8 @@ pub const SUPERVISOR: &str = "runner-supervisor";
 pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 pub const TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
 pub const GRACE_PERIOD: &str = "RUNNER_TERMINATION_GRACE_PERIOD";
+pub const CLEANUP: &str = "RUNNER_CLEANUP_TIMEOUT";
+pub const KUBELET_HOOK: [&str; 3] = [SUPERVISOR, "prestop", "--kubelet"];
 pub const NAME: &str = "r1";
 pub const JOB: &str = "build";
 
@@ -153,6 +155,16 @@ impl Scene {
         exit
     }
 
+    /// The job has exactly one annotation that names a stop, and this is its message.
+    #[track_caller]
+    pub fn stop_annotation(&self) -> String {
+        let verdict = self.github.verdict();
+        match verdict.job(JOB).stop_annotations()[..] {
+            [message] => message.to_owned(),
+            _ => panic!("expected one of the supervisor's in {:?}", verdict.job(JOB).annotations),
+        }
+    }
+
     #[track_caller]
     pub fn ends_clean(&self, runner: &Container, code: i32) -> Exit {
         let exit = exits(runner, code);
@@ -175,6 +187,10 @@ pub fn assert_says(text: &str, parts: &[&str]) {
         Some((_, rest)) => rest,
         None => panic!("{part:?} is missing or out of order in:\n{text}"),
     });
+}
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
 }
 
 /// True, after saying so, if the calling test cannot run on this machine.

@@ -1,5 +1,6 @@
 //! The policy in simulated time.
 
+mod deadlines;
 mod properties;
 mod stories;
 mod world;

@@ -40,12 +40,13 @@ fn replies<T: Clone + std::fmt::Debug>(success: T) -> impl Strategy<Value = Vec<
 }
 
 fn policy() -> impl Strategy<Value = Policy> {
-    let timing = (option::of(moment()), select(vec![0, 0, 2, 60]), option::of(moment()))
-        .prop_map(|(timeout, cleanup, grace_period)| Timing::new(timeout, secs(cleanup), grace_period));
+    let grace_period = prop_oneof![Just(GracePeriod::Unset), moment().prop_map(GracePeriod::Given)];
+    let limits = (option::of(moment()), select(vec![0, 0, 2, 60]), grace_period)
+        .prop_map(|(timeout, cleanup, grace_period)| StopLimits { timeout, cleanup: secs(cleanup), grace_period });
     let limit = || option::weighted(0.3, moment());
-    (timing, option::weighted(0.9, select(vec![secs(30), secs(600)])), limit(), limit(), any::<u64>()).prop_map(
-        |(timing, pickup_timeout, idle_timeout, max_age, seed)| Policy {
-            timing,
+    (limits, option::weighted(0.9, select(vec![secs(30), secs(600)])), limit(), limit(), any::<u64>()).prop_map(
+        |(limits, pickup_timeout, idle_timeout, max_age, seed)| Policy {
+            limits,
             pickup_timeout,
             idle_timeout,
             max_age,
@@ -87,8 +88,32 @@ prop_compose! {
         (listener_deaf, unwatched) in (proptest::bool::weighted(0.2), proptest::bool::weighted(0.3)),
         freeze_takes in select(vec![millis(2), millis(150)]),
     ) -> Script {
-        Script { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, listener_deaf, unwatched, freeze_takes }
+        Script { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, listener_deaf, unwatched, freeze_takes, ..Script::default() }
     }
+}
+
+fn kubelet() -> impl Strategy<Value = Kubelet> {
+    let period = || select(vec![1, 2, 3, 5, 10, 16, 20, 30, 60, 600, 3600]).prop_map(secs);
+    (moment(), period(), period(), any::<bool>()).prop_map(|(at, spec, grace, is_deletion)| Kubelet {
+        at,
+        spec,
+        grace,
+        has_hook: true,
+        is_deletion,
+    })
+}
+
+/// A life that only the kubelet ends, with a Listener that lives and jobs that reach a Worker.
+fn stopped_only_by(kubelet: Kubelet, mut script: Script) -> Script {
+    (script.kubelet, script.requests, script.listener_exits) = (Some(kubelet), Vec::new(), Vec::new());
+    script.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
+    script
+}
+
+#[track_caller]
+fn assert_ends_well(world: &World, kubelet: Kubelet) {
+    assert!(world.ending.is_some() && world.now + CLOSING_TIME < kubelet.sigkill_at(), "{:?}", world.actions);
+    assert!(!world.outcomes.contains(&Outcome::Stranded), "{:?}", world.actions);
 }
 
 /// Any event at all, whether or not a world could produce it then.
@@ -138,12 +163,51 @@ proptest! {
     /// With the usual reserve and a Listener that lives, whatever the job does.
     #[test]
     fn no_job_that_got_a_worker_is_stranded(mut script in script(), timeout in option::of(moment())) {
-        script.policy.timing = Timing::new(timeout, script.policy.timing.cleanup, None);
+        script.policy.limits = StopLimits { timeout, grace_period: GracePeriod::Unset, ..script.policy.limits };
         script.listener_exits.clear();
         script.requests.retain(|(_, request)| !matches!(request, Request::MachineEnds { within } if *within < secs(30)));
         script.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
         let world = World::play(script);
         prop_assert!(!world.outcomes.contains(&Outcome::Stranded), "{:?}", world.actions);
+    }
+
+    /// Whatever the settings believe, and whatever the API does.
+    #[test]
+    fn with_the_hook_every_job_is_reported_before_sigkill(
+        script in script(),
+        kubelet in kubelet(),
+        from_pod: bool,
+        api in option::of((moment(), proptest::result::maybe_ok(Just(()), Just("403".to_owned())))),
+    ) {
+        let mut script = Script { api, ..stopped_only_by(kubelet, script) };
+        if from_pod {
+            script.policy.limits.grace_period = GracePeriod::FromPod;
+        }
+        assert_ends_well(&World::play(script), kubelet);
+    }
+
+    #[test]
+    fn with_the_api_and_no_hook_every_deletion_is_met(script in script(), kubelet in kubelet()) {
+        let kubelet = Kubelet { has_hook: false, is_deletion: true, ..kubelet };
+        let mut script = stopped_only_by(kubelet, script);
+        script.policy.limits.grace_period = GracePeriod::FromPod;
+        assert_ends_well(&World::play(script), kubelet);
+    }
+
+    #[test]
+    fn each_signal_that_ends_a_job_comes_after_its_annotation(script in script()) {
+        let mut ways = Vec::new();
+        for (_, action) in World::play(script).actions {
+            match action {
+                Action::Report(Report::JobStarted) => ways.clear(),
+                // Nobody is left to send an annotation after this.
+                Action::Report(Report::OutOfTime) => break,
+                Action::Annotate(way) => ways.push(way),
+                Action::Signal(Signal::EndStep | Signal::CancelWorker) => prop_assert!(ways.contains(&Annotation::ByWorker)),
+                Action::Signal(Signal::KillWorker) => prop_assert!(ways.contains(&Annotation::ByListener)),
+                _ => {}
+            }
+        }
     }
 
     /// With no request, the only signals that `World` allows are to an idle runner.
@@ -181,7 +245,7 @@ proptest! {
             step(&mut lifecycle, event, now);
         }
         while let Some(wake) = lifecycle.wake_at() {
-            prop_assert!(wake <= now + policy.timing.grace_period);
+            prop_assert!(wake <= now + policy.limits.timing().grace_period.max(secs(2)));
             step(&mut lifecycle, Event::Tick, wake);
         }
         prop_assert_eq!(releases, 1);

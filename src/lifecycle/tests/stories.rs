@@ -3,14 +3,14 @@
 use super::world::*;
 use crate::lifecycle::*;
 
-fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
+pub fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
     JobPlan { queued, pickup: Pickup::After(millis(100)), length, temper }
 }
 
 fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Script {
     let mut script =
         Script { jobs: jobs.to_vec(), requests: vec![(secs(10), Request::Terminate)], ..Script::default() };
-    script.policy.timing = Timing::new(timeout, Time::ZERO, None);
+    script.policy.limits.timeout = timeout;
     script
 }
 
@@ -31,6 +31,7 @@ fn the_grace_period_is_divided() {
     assert_eq!(divided(Some(3600), Some(60)), [45, 15, 60]);
     assert_eq!(divided(Some(10), Some(60)), [10, 15, 60]);
     assert_eq!(divided(None, Some(20)), [10, 10, 20]);
+    assert_eq!(divided(None, Some(4)), [1, 3, 4]);
 }
 
 #[test]
@@ -203,7 +204,7 @@ fn a_spot_notice_gives_the_job_all_that_is_left_whatever_the_timeout() {
 fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
     let first_two = |temper| {
         let mut script = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
-        script.policy.timing = Timing::new(Some(secs(20)), secs(60), None);
+        (script.policy.limits.timeout, script.policy.limits.cleanup) = (Some(secs(20)), secs(60));
         World::play(script).signals()[..2].to_vec()
     };
     assert_eq!(

@@ -29,12 +29,38 @@ pub struct Script {
     pub deregister: Vec<Reply<Result<Removal, Setback>>>,
     pub jobs: Vec<JobPlan>,
     pub requests: Vec<(Time, Request)>,
+    pub kubelet: Option<Kubelet>,
+    /// How long the Kubernetes API takes to answer, and whether it refuses.
+    pub api: Reply<Result<(), String>>,
     pub listener_exits: Vec<(Time, ExitCause)>,
     pub worker_crashes: Vec<Time>,
     pub listener_deaf: bool,
     /// Job messages wake nobody, as without inotify.
     pub unwatched: bool,
     pub freeze_takes: Duration,
+}
+
+/// A kubelet that stops the pod. Its SIGKILL ends the story.
+#[derive(Clone, Copy, Debug)]
+pub struct Kubelet {
+    pub at: Time,
+    /// The pod's `terminationGracePeriodSeconds`.
+    pub spec: Duration,
+    /// What this stop really gives.
+    pub grace: Duration,
+    pub has_hook: bool,
+    /// False for the kubelet's own evictions, which the API does not show.
+    pub is_deletion: bool,
+}
+
+impl Kubelet {
+    fn sigterm_at(self) -> Time {
+        if self.has_hook { self.at + self.grace } else { self.at }
+    }
+
+    pub fn sigkill_at(self) -> Time {
+        (self.at + self.grace).max(self.sigterm_at() + secs(2))
+    }
 }
 
 /// After how long, and what. None never comes.
@@ -77,7 +103,7 @@ impl Default for Script {
     fn default() -> Self {
         Self {
             policy: Policy {
-                timing: Timing::new(None, Time::ZERO, None),
+                limits: StopLimits::default(),
                 pickup_timeout: Some(secs(600)),
                 idle_timeout: None,
                 max_age: None,
@@ -89,6 +115,8 @@ impl Default for Script {
             deregister: vec![Some((secs(1), Ok(Removal::Removed)))],
             jobs: Vec::new(),
             requests: Vec::new(),
+            kubelet: None,
+            api: Some((millis(20), Ok(()))),
             listener_exits: Vec::new(),
             worker_crashes: Vec::new(),
             listener_deaf: false,
@@ -101,6 +129,7 @@ impl Default for Script {
 #[derive(Clone, Debug)]
 enum Happening {
     Request(Request),
+    ApiAnswers { question: usize, result: Result<(), String> },
     TaskEnds { task: u32, event: Option<Event> },
     Listener { launch: u32, does: Move },
     ListenerDies(ExitCause),
@@ -140,6 +169,7 @@ pub struct World {
     pub job_deadline: Option<Time>,
     pub last_deadline: Option<Time>,
     requested: bool,
+    hook_waits: bool,
     pub outcomes: Vec<Outcome>,
     pub actions: Vec<(Time, Action)>,
     pub ending: Option<Ending>,
@@ -163,12 +193,20 @@ impl World {
             job_deadline: None,
             last_deadline: None,
             requested: false,
+            hook_waits: false,
             outcomes: vec![Outcome::Queued; script.jobs.len()],
             actions: Vec::new(),
             ending: None,
             script: script.clone(),
         };
         script.requests.iter().for_each(|&(at, request)| world.after(at, Happening::Request(request)));
+        if let Some(kubelet) = script.kubelet {
+            if kubelet.has_hook {
+                world.after(kubelet.at, Happening::Request(Request::KubeletHook { age: millis(10) }));
+            }
+            world.after(kubelet.sigterm_at(), Happening::Request(Request::Terminate));
+        }
+        let horizon = script.kubelet.map_or(HORIZON, Kubelet::sigkill_at);
         script.listener_exits.iter().for_each(|&(at, cause)| world.after(at, Happening::ListenerDies(cause)));
         script.worker_crashes.iter().for_each(|&at| world.after(at, Happening::WorkerCrashes));
         world.send(Event::Tick);
@@ -178,7 +216,7 @@ impl World {
             assert!(wake > world.now, "the lifecycle would spin");
             world.now = next.min(wake);
             match world.now {
-                now if now >= HORIZON => break,
+                now if now >= horizon => break,
                 now if now == wake => world.send(Event::Tick),
                 _ => world.agenda.pop_first().into_iter().for_each(|(_, happening)| world.happen(happening)),
             }
@@ -235,7 +273,12 @@ impl World {
             Happening::Request(request) => {
                 self.note(request);
                 self.show();
+                self.hook_waits |= matches!(request, Request::KubeletHook { .. });
+                self.send(Event::HookSeen { waits: self.hook_waits });
                 self.send(Event::StopRequested(request));
+            }
+            Happening::ApiAnswers { question, result } if question == self.times(&Action::ReadPod).len() => {
+                self.send(Event::PodRead(result.map(|()| self.pod())))
             }
             Happening::TaskEnds { task, event } if self.task == Some(task) => {
                 self.task = None;
@@ -256,20 +299,41 @@ impl World {
         }
     }
 
+    fn pod(&self) -> PodReading {
+        let kubelet = self.script.kubelet.expect("only a story with a kubelet has a pod");
+        let deletion = Deletion { period: kubelet.grace, left: (kubelet.at + kubelet.grace).saturating_sub(self.now) };
+        PodReading {
+            period: kubelet.spec,
+            deletion: (kubelet.is_deletion && self.now >= kubelet.at).then_some(deletion),
+        }
+    }
+
     fn note(&mut self, request: Request) {
-        let timing = self.script.policy.timing;
+        let limits = self.script.policy.limits;
+        let job_share = |grace: Duration| grace.saturating_sub((grace / 2).clamp(secs(3), secs(15)) + limits.cleanup);
+        let (timeout, grace_period) = (limits.timing().timeout, limits.timing().grace_period.max(secs(2)));
         let second_interrupt =
             self.reports().any(|report| matches!(report, Report::StopRequested { request: Request::Interrupt, .. }));
-        let (job, last) = match request {
-            Request::Abort => (Duration::ZERO, timing.reserve),
-            Request::Interrupt if second_interrupt => (Duration::ZERO, timing.reserve),
-            Request::Terminate | Request::Interrupt | Request::PreStop | Request::Notice => {
-                (timing.timeout, timing.grace_period)
+        let (job, last) = match (request, self.script.kubelet) {
+            // The API may show less than the settings say, and the hook may give more.
+            (_, Some(kubelet)) if limits.grace_period == GracePeriod::FromPod => {
+                (timeout.min(job_share(kubelet.grace.min(kubelet.spec))), HORIZON)
             }
-            Request::MachineEnds { within } if within < secs(6) => (Duration::ZERO, secs(6)),
-            Request::MachineEnds { within } => {
-                ((within - secs(15).min(within / 2)).saturating_sub(timing.cleanup), within)
+            (Request::Terminate, Some(Kubelet { has_hook: true, .. })) => (Duration::ZERO, secs(2)),
+            (Request::KubeletHook { .. }, _)
+                if limits.timeout.is_none() && limits.grace_period == GracePeriod::Unset =>
+            {
+                (HORIZON, HORIZON)
             }
+            (Request::KubeletHook { .. }, _) => (timeout, HORIZON),
+            (Request::Abort, _) => (Duration::ZERO, grace_period),
+            (Request::Interrupt, _) if second_interrupt => (Duration::ZERO, grace_period),
+            (Request::Terminate | Request::Interrupt | Request::PreStop | Request::Notice, _) => {
+                (timeout, grace_period)
+            }
+            (Request::MachineEnds { within }, _) if within < secs(6) => (Duration::ZERO, secs(6)),
+            (Request::MachineEnds { within }, _) => (job_share(within), within),
+            (Request::LastCall, _) => unreachable!("only the lifecycle concludes this"),
         };
         self.requested = true;
         self.job_deadline = self.job_deadline.into_iter().chain([self.now + job]).min();
@@ -371,6 +435,12 @@ impl World {
                 self.listener_will(secs(1), Move::Connect);
             }
             Action::Signal(signal) => self.signal(*signal),
+            Action::ReadPod => {
+                if let Some((delay, result)) = self.script.api.clone() {
+                    self.after(delay, Happening::ApiAnswers { question: self.times(action).len(), result });
+                }
+            }
+            Action::Annotate(_) => assert!(self.worker.is_some(), "annotated a job that is over"),
             Action::Look | Action::Report(_) => {}
             Action::Release(ending) => {
                 assert!(self.worker.is_none(), "released while a Worker lives");

@@ -40,6 +40,7 @@ mod http;
 pub mod init;
 mod jwt;
 mod keys;
+pub mod kube;
 pub mod pod;
 mod processes;
 pub mod rehearse;

@@ -36,9 +36,10 @@ impl Timeline {
         record.lines.push(line);
     }
 
-    /// From now on, prints the lines of the chosen sources as they come.
+    /// Starts the clock anew, and from now on prints the lines of the chosen sources as they come.
     pub fn follow(&self, sources: fn(&str) -> bool) {
-        self.lock().followed = sources;
+        let mut record = self.lock();
+        (record.start, record.followed) = (Instant::now(), sources);
     }
 
     #[track_caller]

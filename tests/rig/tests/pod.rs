@@ -51,6 +51,24 @@ fn an_endless_hook_uses_up_the_grace_period_but_not_the_floor() {
 }
 
 #[test]
+fn a_hook_that_overruns_a_shortened_grace_period_still_runs_at_the_sigterm() {
+    let github = GitHub::start();
+    let pod = Pod::new(&github).with_grace(Duration::from_secs(3600));
+    let (hook, exit) = (github.latch("hook"), github.latch("exit"));
+    let script = format!("trap 'echo terminated; {}; exit 0' TERM; echo ready; sleep 600 & wait", exit.command());
+    let container = pod.start(Spec::shell("a", &script).pre_stop(["sh", "-c", &hook.command()]));
+    container.wait_for_log("ready");
+    pod.evict_within(Duration::from_secs(1));
+    container.wait_for_log("terminated");
+    hook.open();
+    container.wait_for_processes("the hook's end", |all| {
+        all.iter().all(|process| !process.arguments().concat().contains("/hook/"))
+    });
+    exit.open();
+    assert_eq!(container.wait().hook, Some(0));
+}
+
+#[test]
 fn a_native_sidecar_serves_until_the_main_container_has_gone() {
     let github = GitHub::start();
     let pod = Pod::new(&github);

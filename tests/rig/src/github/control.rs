@@ -8,7 +8,7 @@
 //! | `POST expire` | | |
 //! | `POST jit` | `name` | `config` |
 //! | `POST delete` | `name` | |
-//! | `POST knobs` | `flow`, `busy_linger` (seconds), `denies_busy`, `replaces_sessions` | |
+//! | `POST knobs` | `flow`, `busy_linger` and `latency` (seconds), `denies_busy`, `replaces_sessions` | |
 //! | `POST faults` | `method`, `path`, `times`?, and `status`, `delay` (seconds), `silence` or `hold` | `id` |
 //! | `POST clear` | `id` | |
 //! | `GET verdict` | | `jobs`, `left_registered`, `listening`, `rest_calls`, `fault_hits`, `timeline` |
@@ -117,6 +117,7 @@ fn turn(knobs: &mut Knobs, name: &str, value: &Value) -> Option<()> {
         ("flow", "admin") => knobs.flow = Flow::Admin,
         ("flow", "pipelines") => knobs.flow = Flow::Pipelines,
         ("busy_linger", _) => knobs.busy_linger = seconds(value)?,
+        ("latency", _) => knobs.latency = seconds(value)?,
         ("denies_busy", _) => knobs.denies_busy = value.as_bool()?,
         ("replaces_sessions", _) => knobs.replaces_sessions = value.as_bool()?,
         _ => return None,
@@ -137,10 +138,12 @@ fn fault(body: &Value) -> Result<Fault, Response> {
 
 fn verdict(model: &Model) -> Value {
     let record = &model.record;
-    let jobs = record
-        .jobs
-        .iter()
-        .map(|job| json!({"name": job.name, "outcome": job.outcome.to_string(), "steps": job.steps, "log": job.log}));
+    let jobs = record.jobs.iter().map(|job| {
+        json!({
+            "name": job.name, "outcome": job.outcome.to_string(), "steps": job.steps, "log": job.log,
+            "stop_annotations": job.stop_annotations(), "summary": job.summary,
+        })
+    });
     let listening = record.runners.iter().filter(|runner| runner.listening);
     let rest_calls = record.rest_calls().into_iter();
     json!({

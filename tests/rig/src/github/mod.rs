@@ -24,7 +24,7 @@ pub use control::serve_standalone;
 pub use faults::{Fault, Gate, Injected, Latch, wait_at_latch};
 pub use job::{Job, Step};
 pub use model::{DeletedAnswer, Flow, Knobs};
-pub use verdict::{Call, Event, JobRecord, Outcome, RunnerRecord, Verdict};
+pub use verdict::{Annotation, Call, Event, JobRecord, Outcome, RunnerRecord, Verdict};
 
 use crate::Timeline;
 use crate::watched::{Watched, end_of_patience};

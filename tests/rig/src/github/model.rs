@@ -40,6 +40,8 @@ pub struct Knobs {
     /// After this, a job that was assigned and not acquired is queued again.
     pub assignment_timeout: Duration,
     pub poll_length: Duration,
+    /// Added to every call before it takes effect, as GitHub's distance does.
+    pub latency: Duration,
 }
 
 impl Default for Knobs {
@@ -61,6 +63,7 @@ impl Default for Knobs {
             jit_has_github_url: true,
             assignment_timeout: Duration::from_secs(60),
             poll_length: Duration::from_secs(50),
+            latency: Duration::ZERO,
         }
     }
 }
@@ -240,6 +243,7 @@ impl Model {
             runner_id: None,
             steps: Vec::new(),
             annotations: Vec::new(),
+            summary: String::new(),
             log: String::new(),
             reported_at: None,
             definition,

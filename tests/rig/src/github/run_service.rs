@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::model::Model;
 use super::server::{Answer, not_found};
-use super::{Event, GitHub, Outcome, Step};
+use super::{Annotation, Event, GitHub, Outcome, Step};
 use crate::http::{Request, Response, items, text};
 use crate::jwt;
 
 const STEP_LOG: &str = "GetStepLogsSignedBlobURL";
+const STEP_SUMMARY: &str = "GetStepSummarySignedBlobURL";
 
 pub fn error(status: u16, message: &str) -> Response {
     let body = json!({"source": "actions-run-service", "statusCode": status, "errorMessage": message});
@@ -44,8 +45,11 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         }
         ("PUT", ["blob", call, id]) => {
             let job = model.record.jobs.iter_mut().find(|job| job.id == *id);
-            if let Some(job) = job.filter(|_| *call == STEP_LOG) {
-                job.log += String::from_utf8_lossy(&request.body).trim_start_matches('\u{feff}');
+            let content = String::from_utf8_lossy(&request.body);
+            match (job, *call) {
+                (Some(job), STEP_LOG) => job.log += content.trim_start_matches('\u{feff}'),
+                (Some(job), STEP_SUMMARY) => job.summary += &content,
+                _ => {}
             }
             return Ok(Response::empty(201));
         }
@@ -81,8 +85,17 @@ fn complete(model: &mut Model, index: usize, body: &Value) {
     job.annotations = std::iter::once(body)
         .chain(steps)
         .flat_map(|part| items(&part["annotations"]))
-        .map(|annotation| text(&annotation["message"]).into())
+        .map(|annotation| Annotation {
+            is_error: text(&annotation["level"]).eq_ignore_ascii_case("failure"),
+            message: text(&annotation["message"]).into(),
+        })
         .collect();
+    let lines: Vec<_> = job
+        .annotations
+        .iter()
+        .map(|annotation| format!("job {} is annotated: {}", job.name, annotation.message))
+        .collect();
+    lines.iter().for_each(|line| model.timeline.note("github", line));
     let outcome = match text(&body["conclusion"]) {
         "succeeded" | "succeededWithIssues" => Outcome::Succeeded,
         "canceled" => Outcome::Cancelled,

@@ -112,6 +112,8 @@ fn handle(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option
         });
         model.record.calls.len() - 1
     });
+    let latency = shared.0.lock().knobs.latency;
+    thread::sleep(latency);
     let response = answer_through_faults(shared, request, gone)?;
     shared.0.update(|model| {
         model.record.calls[index].status = Some(response.status);

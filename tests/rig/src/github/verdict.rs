@@ -114,7 +114,10 @@ pub struct JobRecord {
     pub runner_id: Option<u64>,
     /// Name and conclusion: `succeeded`, `failed`, `canceled` or `skipped`.
     pub steps: Vec<(String, String)>,
-    pub annotations: Vec<String>,
+    /// The job's own, then those of its steps.
+    pub annotations: Vec<Annotation>,
+    /// The steps' uploaded summaries.
+    pub summary: String,
     /// The steps' uploaded logs. Lines start with a time, and scripts are echoed before they run.
     pub log: String,
     pub reported_at: Option<Instant>,
@@ -122,7 +125,22 @@ pub struct JobRecord {
     pub(super) assigned_at: Option<Instant>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Annotation {
+    pub is_error: bool,
+    pub message: String,
+}
+
 impl JobRecord {
+    /// The messages of the error annotations by which the supervisor says that a stop ended the job.
+    pub fn stop_annotations(&self) -> Vec<&str> {
+        let errors = self.annotations.iter().filter(|annotation| annotation.is_error);
+        errors
+            .map(|error| error.message.as_str())
+            .filter(|message| message.starts_with("runner-supervisor: "))
+            .collect()
+    }
+
     /// The step's conclusion, if one was reported.
     pub fn step(&self, name: &str) -> Option<&str> {
         let found = self.steps.iter().find(|(step, _)| step == name);

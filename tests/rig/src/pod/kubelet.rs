@@ -8,7 +8,7 @@ use super::Container;
 /// SIGKILL never follows SIGTERM by less.
 const FLOOR: Duration = Duration::from_secs(2);
 
-pub fn stop(containers: &[Container], deadline: Instant) {
+pub fn stop(containers: &[Container], start: Instant, grace: Duration) {
     let is_native = |container: &Container| container.spec().native_sidecar;
     for (position, container) in containers.iter().enumerate() {
         // Native sidecars go after the others, and in reverse order among themselves.
@@ -17,18 +17,22 @@ pub fn stop(containers: &[Container], deadline: Instant) {
             .map(|(_, other)| other.clone())
             .collect();
         let container = container.clone();
-        thread::spawn(move || stop_one(&container, predecessors, deadline));
+        thread::spawn(move || stop_one(&container, predecessors, start, grace));
     }
 }
 
-fn stop_one(container: &Container, predecessors: Vec<Container>, deadline: Instant) {
-    // Every hook starts at once, a native sidecar's too. One that overruns is left running.
+fn stop_one(container: &Container, predecessors: Vec<Container>, start: Instant, grace: Duration) {
+    let deadline = start + grace;
+    // Every hook starts at once, a native sidecar's too. One that overruns is left running, so it is
+    // still there when the SIGTERM comes.
     container.run_hook(deadline);
     for predecessor in predecessors {
         predecessor.exits_by(deadline);
     }
     container.terminate();
-    if !container.exits_by(deadline.max(Instant::now() + FLOOR)) {
+    // The time spent so far is charged in whole seconds, rounded down.
+    let left = grace.saturating_sub(Duration::from_secs(start.elapsed().as_secs()));
+    if !container.exits_by(Instant::now() + left.max(FLOOR)) {
         container.kill();
     }
 }

@@ -150,10 +150,14 @@ impl Pod {
 
     /// Begins to stop the containers that are running, and returns the moment at which it did.
     pub fn evict(&self) -> Instant {
-        let grace = humantime::format_duration(self.grace);
-        self.timeline.note("kubelet", format!("evicting the pod; grace period {grace}"));
+        self.evict_within(self.grace)
+    }
+
+    /// With another grace period than the pod's own, as by `--grace-period` or an autoscaler's limit.
+    pub fn evict_within(&self, grace: Duration) -> Instant {
+        self.timeline.note("kubelet", format!("evicting the pod; grace period {}", humantime::format_duration(grace)));
         let now = Instant::now();
-        kubelet::stop(&self.containers(), now + self.grace);
+        kubelet::stop(&self.containers(), now, grace);
         now
     }
 

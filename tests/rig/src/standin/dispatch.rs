@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::host::{Host, write_line};
+use super::host::{Host, is_enabled, write_line};
 use super::signals::shutting_down;
 use super::worker::{self, Assignment, Conclusion};
 use crate::http::client::{CANCEL_CHECK, Cancel, NEVER};
@@ -73,7 +73,7 @@ fn supervise(job: &Assignment, cancelled: Cancel) -> io::Result<Conclusion> {
     job.call("renewjob", json!({}), cancelled).map_err(io::Error::other)?;
     host.perf("JobRequestRenewed_0");
     host.perf("StartingWorkerProcess");
-    let mut worker = start_worker(host)?;
+    let (mut worker, output) = start_worker(host)?;
     let channel = worker.stdin.take().expect("a piped stdin");
     host.perf(&format!("RunnerSendingJobToWorker_{id}"));
     // A Worker that dies before it has been sent its job is not reported for.
@@ -100,13 +100,16 @@ fn supervise(job: &Assignment, cancelled: Cancel) -> io::Result<Conclusion> {
     };
     host.trace("JobDispatcher", &format!("Worker finished for job {id}. {status}"));
     Ok(Conclusion::from_exit_code(status.code()).unwrap_or_else(|| {
-        let _ = job.call("completejob", json!({"conclusion": "failed"}), NEVER);
+        let crash = Some(output.join().unwrap_or_default()).filter(|text| !text.is_empty());
+        let annotations = worker::error_annotations(crash.as_slice());
+        let _ = job.call("completejob", json!({"conclusion": "failed", "annotations": annotations}), NEVER);
         Conclusion::Failed
     }))
 }
 
+/// Also returns what the Worker printed besides its log, once that has ended.
 /// The arguments name the descriptors of the channel.
-fn start_worker(host: &Host) -> io::Result<Child> {
+fn start_worker(host: &Host) -> io::Result<(Child, JoinHandle<String>)> {
     let (output, writer) = io::pipe()?;
     let worker = Command::new(host.root.join("bin/Runner.Worker"))
         .args(["spawnclient", "0", "1"])
@@ -115,10 +118,13 @@ fn start_worker(host: &Host) -> io::Result<Child> {
         .stdout(writer.try_clone()?)
         .stderr(writer)
         .spawn()?;
-    thread::spawn(move || {
-        for line in BufReader::new(output).lines().map_while(Result::ok) {
-            write_line(io::stdout(), &line);
-        }
+    let output = thread::spawn(move || {
+        let lines = BufReader::new(output).lines().map_while(Result::ok).inspect(|line| {
+            if is_enabled("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") {
+                write_line(io::stdout(), line);
+            }
+        });
+        lines.filter(|line| !line.is_empty() && !line.starts_with("[WORKER")).collect::<Vec<_>>().join("\n")
     });
-    Ok(worker)
+    Ok((worker, output))
 }

@@ -2,6 +2,7 @@
 //! with none of its start-up time. Where the two differ, the stand-in is wrong.
 
 mod arguments;
+mod commands;
 mod configure;
 mod dispatch;
 mod host;

@@ -1,6 +1,6 @@
 //! One step's process, and the slow way in which the Worker cancels it.
 
-use std::io::{self, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -31,8 +31,9 @@ pub enum Ending {
 
 #[derive(Default)]
 struct Output {
-    bytes: Vec<u8>,
-    closed: bool,
+    /// Whole lines of both streams.
+    text: String,
+    closed_streams: usize,
 }
 
 /// Returns how it ended and what it printed.
@@ -43,21 +44,21 @@ pub fn run(
     environment: &[(String, String)],
     cancelled: Cancel,
 ) -> (Ending, String) {
-    let started = io::pipe().and_then(|(reader, writer)| {
-        let shell = Command::new("bash")
-            .args(bash_arguments)
-            .current_dir(dir)
-            .envs(environment.iter().cloned())
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .spawn()?;
-        Ok((shell, collect(reader)))
-    });
-    let (mut shell, output) = match started {
-        Ok(started) => started,
+    let started = Command::new("bash")
+        .args(bash_arguments)
+        .current_dir(dir)
+        .envs(environment.iter().cloned())
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut shell = match started {
+        Ok(shell) => shell,
         Err(error) => return (Ending::Exited(127), error.to_string()),
     };
+    let output = Arc::new(Watched::<Output>::default());
+    collect(shell.stdout.take().expect("it is piped"), output.clone());
+    collect(shell.stderr.take().expect("it is piped"), output.clone());
     while !has_exited(&mut shell) && !cancelled() {
         thread::sleep(CANCEL_CHECK);
     }
@@ -67,8 +68,8 @@ pub fn run(
         escalate(&mut shell);
     }
     let code = shell.wait().map_or(1, shell_code);
-    output.wait_until(Instant::now() + PIPE_WAIT, |output| output.closed);
-    let printed = String::from_utf8_lossy(&output.lock().bytes).into();
+    output.wait_until(Instant::now() + PIPE_WAIT, |output| output.closed_streams == 2);
+    let printed = output.lock().text.clone();
     let ending = if was_cancelled { Ending::Cancelled } else { Ending::Exited(code) };
     (ending, printed)
 }
@@ -90,15 +91,11 @@ fn has_exited(shell: &mut Child) -> bool {
     !matches!(shell.try_wait(), Ok(None))
 }
 
-fn collect(mut reader: io::PipeReader) -> Arc<Watched<Output>> {
-    let output = Arc::new(Watched::<Output>::default());
-    let shared = output.clone();
+fn collect(stream: impl Read + Send + 'static, output: Arc<Watched<Output>>) {
     thread::spawn(move || {
-        let mut chunk = [0; 8192];
-        while let Ok(length @ 1..) = reader.read(&mut chunk) {
-            shared.lock().bytes.extend(&chunk[..length]);
+        for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {
+            output.lock().text += &format!("{}\n", String::from_utf8_lossy(&line));
         }
-        shared.update(|output| output.closed = true);
+        output.update(|output| output.closed_streams += 1);
     });
-    output
 }

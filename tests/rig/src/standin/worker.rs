@@ -1,7 +1,7 @@
 //! `Runner.Worker`: runs one job and reports it, whether or not its Listener still lives.
 
 use std::io::{self, BufRead};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 use std::{fs, thread};
@@ -9,6 +9,7 @@ use std::{fs, thread};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use super::commands::Commands;
 use super::host::{Host, precise_timestamp};
 use super::registration::Fields;
 use super::session::call_run_service;
@@ -25,6 +26,9 @@ pub const SHUT_DOWN: &str = "RunnerShutdown";
 pub const NEWBORN: Duration = Duration::from_millis(200);
 /// The real one acts on the Listener's word 0.9 to 1.1 s after the Listener's signal.
 const CHANNEL_LAG: Duration = Duration::from_secs(1);
+
+/// In `RUNNER_TEMP`.
+const FILE_COMMANDS: &str = "_runner_file_commands";
 
 /// Set when the Worker has noticed.
 static STOP: OnceLock<Stop> = OnceLock::new();
@@ -91,13 +95,18 @@ impl Assignment {
         text(&self.message["variables"][name]["value"])
     }
 
-    fn upload_log(&self, log: &str) -> io::Result<()> {
+    /// `kind` is `Logs` or `Summary`.
+    fn upload(&self, kind: &str, content: &str) -> io::Result<()> {
         let results = self.variable("system.github.results_endpoint");
-        let url = format!("{results}twirp/results.services.receiver.Receiver/GetStepLogsSignedBlobURL");
+        let url = format!("{results}twirp/results.services.receiver.Receiver/GetStep{kind}SignedBlobURL");
         let body = json!({"workflow_job_run_backend_id": self.id()}).to_string();
         let place = send("POST", &url, "none", &body, NEVER)?.json();
-        send("PUT", text(&place["logs_url"]), "none", log, NEVER).map(drop)
+        send("PUT", text(&place[format!("{}_url", kind.to_lowercase())]), "none", content, NEVER).map(drop)
     }
+}
+
+pub fn error_annotations(messages: &[String]) -> Value {
+    messages.iter().map(|message| json!({"level": "failure", "message": message})).collect()
 }
 
 struct PlannedStep {
@@ -168,7 +177,8 @@ fn run_job(job: &Assignment) -> io::Result<(Conclusion, Vec<Value>)> {
     let settings = Fields::settings(&host.root).ok_or(io::ErrorKind::NotFound)?;
     let work = host.root.join(settings.get("workFolder"));
     let (temp, workspace) = (work.join("_temp"), work.join("repo/repo"));
-    fs::create_dir_all(&temp)?;
+    empty(&temp);
+    fs::create_dir_all(temp.join(FILE_COMMANDS))?;
     fs::create_dir_all(&workspace)?;
     let tracking_id = format!("github_{}", jwt::guid());
     let mut environment = github_variables(job);
@@ -186,13 +196,14 @@ fn run_job(job: &Assignment) -> io::Result<(Conclusion, Vec<Value>)> {
         .map(|(name, value)| (name.into(), value.into())),
     );
 
-    let mut progress = Progress { job, workspace, environment, result: Conclusion::Succeeded, steps: Vec::new() };
-    let planned = plan(job, temp)?;
+    let planned = plan(job, &temp)?;
+    let (commands, result) = (Commands::default(), Conclusion::Succeeded);
+    let mut progress = Progress { job, workspace, temp, environment, commands, result, steps: Vec::new() };
     if STOP.get().is_some() {
-        progress.record("Set up job", Conclusion::Canceled, None);
+        progress.record("Set up job", Conclusion::Canceled, &[]);
         return Ok((Conclusion::Canceled, progress.steps));
     }
-    progress.record("Set up job", Conclusion::Succeeded, None);
+    progress.record("Set up job", Conclusion::Succeeded, &[]);
     for step in &planned {
         progress.take_step(step);
     }
@@ -202,8 +213,15 @@ fn run_job(job: &Assignment) -> io::Result<(Conclusion, Vec<Value>)> {
             process.signal(Signal::SIGKILL);
         }
     }
-    progress.record("Complete job", Conclusion::Succeeded, None);
+    progress.record("Complete job", Conclusion::Succeeded, &[]);
+    empty(&progress.temp);
     Ok((progress.result, progress.steps))
+}
+
+fn empty(dir: &Path) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+    }
 }
 
 fn github_variables(job: &Assignment) -> Vec<(String, String)> {
@@ -216,7 +234,7 @@ fn github_variables(job: &Assignment) -> Vec<(String, String)> {
         .collect()
 }
 
-fn plan(job: &Assignment, temp: PathBuf) -> io::Result<Vec<PlannedStep>> {
+fn plan(job: &Assignment, temp: &Path) -> io::Result<Vec<PlannedStep>> {
     let hook = |variable, name: &str| {
         setting(variable).map(|path| PlannedStep {
             reference: String::new(),
@@ -245,7 +263,9 @@ fn plan(job: &Assignment, temp: PathBuf) -> io::Result<Vec<PlannedStep>> {
 struct Progress<'a> {
     job: &'a Assignment,
     workspace: PathBuf,
+    temp: PathBuf,
     environment: Vec<(String, String)>,
+    commands: Commands,
     result: Conclusion,
     steps: Vec<Value>,
 }
@@ -257,10 +277,14 @@ impl Progress<'_> {
         self.result = self.status();
         if !self.allows(step) {
             trace("Skipping step due to condition evaluation.");
-            return self.record(&step.name, Conclusion::Skipped, None);
+            return self.record(&step.name, Conclusion::Skipped, &[]);
         }
         trace("Starting the step.");
-        let environment = [&self.environment[..], &[("GITHUB_ACTION".into(), step.reference.clone())]].concat();
+        let summary = self.temp.join(FILE_COMMANDS).join(format!("step_summary_{}", jwt::guid()));
+        let _ = fs::write(&summary, "");
+        let own = [("GITHUB_ACTION", step.reference.as_str()), ("GITHUB_STEP_SUMMARY", &summary.to_string_lossy())]
+            .map(|(name, value)| (name.into(), value.into()));
+        let environment = [&self.environment[..], &own].concat();
         let (ending, output) =
             step::run(self.job.host, &step.bash_arguments, &self.workspace, &environment, &|| !self.allows(step));
         let (mut conclusion, error) = match ending {
@@ -283,8 +307,12 @@ impl Progress<'_> {
         let state = if self.result == Conclusion::Succeeded { String::new() } else { format!("{:?}", self.result) };
         trace(&format!("Current state: job state = '{state}'"));
         let stamped = |line| format!("{} {line}\n", precise_timestamp());
-        let _ = self.job.upload_log(&output.lines().map(stamped).collect::<String>());
-        self.record(&step.name, conclusion, error);
+        let _ = self.job.upload("Logs", &output.lines().map(stamped).collect::<String>());
+        if let Some(summary) = fs::read_to_string(summary).ok().filter(|summary| !summary.is_empty()) {
+            let _ = self.job.upload("Summary", &summary);
+        }
+        let errors = self.commands.errors(&output, error);
+        self.record(&step.name, conclusion, &errors);
     }
 
     fn status(&self) -> Conclusion {
@@ -307,8 +335,8 @@ impl Progress<'_> {
             }
     }
 
-    fn record(&mut self, name: &str, conclusion: Conclusion, error: Option<String>) {
-        let annotations = Vec::from_iter(error.map(|message| json!({"message": message})));
+    fn record(&mut self, name: &str, conclusion: Conclusion, errors: &[String]) {
+        let annotations = error_annotations(errors);
         let conclusion = conclusion.on_the_wire();
         self.steps.push(json!({"name": name, "conclusion": conclusion, "annotations": annotations}));
     }

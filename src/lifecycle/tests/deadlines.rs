@@ -1,0 +1,199 @@
+//! Where a stop's deadline comes from. The job runs from 5.1 s on, and the stop comes at 10 s.
+
+use super::stories::job;
+use super::world::*;
+use crate::lifecycle::*;
+
+const HOOK: Request = Request::KubeletHook { age: Time::ZERO };
+const FROM_POD: StopLimits = StopLimits { timeout: None, cleanup: Time::ZERO, grace_period: GracePeriod::FromPod };
+
+fn deletion(spec: u64, grace: u64, has_hook: bool) -> Kubelet {
+    Kubelet { at: secs(10), spec: secs(spec), grace: secs(grace), has_hook, is_deletion: true }
+}
+
+fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, temper: Temper) -> Script {
+    let mut script = Script { kubelet: Some(kubelet), jobs: vec![job(secs(5), length, temper)], ..Script::default() };
+    script.policy.limits = limits;
+    script
+}
+
+fn endless(kubelet: Kubelet, limits: StopLimits) -> Script {
+    stopped(kubelet, limits, 10 * HOUR, Temper::StepDiesOfInterrupt)
+}
+
+fn given(seconds: u64) -> StopLimits {
+    StopLimits { grace_period: GracePeriod::Given(secs(seconds)), ..StopLimits::default() }
+}
+
+/// The first signal, with its time in whole seconds after the stop began. The job must have been reported.
+#[track_caller]
+fn first_signal(script: Script) -> (u64, Signal) {
+    let world = World::play(script);
+    assert_eq!((world.outcomes[0], world.ending.is_some()), (Outcome::Failed, true));
+    let (at, signal) = world.signals()[0];
+    ((at - secs(10)).as_secs(), signal)
+}
+
+/// The job's deadline in whole seconds after these events, each at its time in ms, and where it came from.
+fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, DeadlineSource) {
+    let mut lifecycle = Lifecycle::managed(Policy { limits, ..Script::default().policy });
+    let busy = Evidence { workers_started: 1, worker: WorkerState::Alive(Cancellation::NotYet), ..Evidence::default() };
+    let start = [Event::Tick, Event::Prepared(Ok(())), Event::Registered(Ok(Script::default().registration))];
+    let start = start.into_iter().chain([Event::Observed(busy)]).map(|event| (0, event));
+    let actions = start.chain(events.iter().cloned()).flat_map(|(at, event)| lifecycle.step(event, millis(at)));
+    let schedule = actions.fold(None, |last, action| match action {
+        Action::Report(Report::StopRequested { schedule, .. } | Report::Rescheduled { schedule, .. }) => Some(schedule),
+        _ => last,
+    });
+    let Schedule { deadlines, source, .. } = schedule.unwrap();
+    (deadlines.map(|deadlines| deadlines.job.as_secs()), source)
+}
+
+fn asks(at: u64, request: Request, hook_waits: bool) -> [(u64, Event); 2] {
+    [(at, Event::HookSeen { waits: hook_waits }), (at, Event::StopRequested(request))]
+}
+
+fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> [(u64, Event); 2] {
+    let deletion = deletion.map(|(period, left)| Deletion { period: secs(period), left: secs(left) });
+    [(at, Event::Tick), (at, Event::PodRead(Ok(PodReading { period: secs(spec), deletion })))]
+}
+
+#[test]
+fn with_the_hook_and_no_duration_a_job_has_the_whole_grace_period() {
+    let kubelet = deletion(3600, 3600, true);
+    let world = World::play(stopped(kubelet, StopLimits::default(), HOUR, Temper::StepNeedsKill));
+    assert_eq!(world.outcomes, [Outcome::Succeeded]);
+    assert!(!world.actions.iter().any(|(_, action)| matches!(action, Action::Annotate(_))));
+    let reminders = world.reports().filter(|report| matches!(report, Report::StillDraining { left: None })).count();
+    assert!((12..30).contains(&reminders), "{reminders}");
+
+    assert_eq!(first_signal(endless(kubelet, StopLimits::default())), (3600, Signal::KillWorker));
+}
+
+#[test]
+fn a_copied_number_that_is_too_large_strands_the_job_only_without_the_hook() {
+    for grace in [1, 20, 600] {
+        assert_eq!(first_signal(endless(deletion(3600, grace, true), given(3600))), (grace, Signal::KillWorker));
+        assert_eq!(World::play(endless(deletion(3600, grace, false), given(3600))).outcomes, [Outcome::Stranded]);
+    }
+}
+
+#[test]
+fn a_duration_that_is_set_keeps_its_meaning_under_the_hook() {
+    let kubelet = deletion(3600, 3600, true);
+    assert_eq!(first_signal(endless(kubelet, given(60))), (45, Signal::CancelWorker));
+    let timeout = StopLimits { timeout: Some(secs(5)), ..StopLimits::default() };
+    assert_eq!(first_signal(endless(kubelet, timeout)), (5, Signal::CancelWorker));
+}
+
+#[test]
+fn the_api_gives_the_ordinary_abort_its_time_whether_the_deletion_is_shorter_or_longer() {
+    for has_hook in [false, true] {
+        assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), FROM_POD)), (45, Signal::CancelWorker));
+        assert_eq!(first_signal(endless(deletion(30, 600, has_hook), FROM_POD)), (585, Signal::CancelWorker));
+        let cleanup = StopLimits { cleanup: secs(20), ..FROM_POD };
+        assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), cleanup)), (25, Signal::EndStep));
+    }
+}
+
+#[test]
+fn an_api_that_refuses_or_hangs_leaves_the_hook_or_the_default() {
+    for api in [None, Some((secs(5), Err("403".to_owned())))] {
+        let unanswered = |has_hook| Script { api: api.clone(), ..endless(deletion(60, 60, has_hook), FROM_POD) };
+        assert_eq!(first_signal(unanswered(false)), (15, Signal::CancelWorker));
+        assert_eq!(first_signal(unanswered(true)), (60, Signal::KillWorker));
+    }
+}
+
+#[test]
+fn the_api_is_not_asked_while_idle_and_a_refusal_is_said_once() {
+    let kubelet = Kubelet { at: HOUR, ..deletion(60, 60, true) };
+    let script = Script { api: Some((secs(1), Err("403".into()))), ..endless(kubelet, FROM_POD) };
+    let world = World::play(script);
+    let asked = world.times(&Action::ReadPod);
+    assert_eq!(asked[..4], [Time::ZERO, millis(5100), HOUR, HOUR + secs(6)]);
+    assert_eq!(world.reports().filter(|report| matches!(report, Report::PodRead(_))).count(), 1);
+}
+
+#[test]
+fn the_fast_report_is_used_wherever_the_ordinary_abort_cannot_fit() {
+    let true_copy = |grace| first_signal(endless(deletion(grace, grace, false), given(grace)));
+    assert_eq!(true_copy(2), (0, Signal::KillWorker));
+    assert_eq!(true_copy(10), (5, Signal::KillWorker));
+    assert_eq!(true_copy(20), (10, Signal::CancelWorker));
+    let requests = vec![(secs(10), Request::MachineEnds { within: secs(3) })];
+    assert_eq!(
+        first_signal(Script { kubelet: None, requests, ..endless(deletion(0, 0, false), given(3600)) }),
+        (0, Signal::KillWorker)
+    );
+}
+
+#[test]
+fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
+    let killed_after = |has_hook, grace_period| {
+        let limits = StopLimits { timeout: Some(secs(5)), cleanup: Time::ZERO, grace_period };
+        let world = World::play(stopped(deletion(3600, 3600, has_hook), limits, HOUR, Temper::WorkerHangs));
+        (world.times(&Action::Signal(Signal::KillWorker))[0] - secs(15)).as_secs()
+    };
+    assert_eq!(killed_after(false, GracePeriod::Given(HOUR)), 28);
+    assert_eq!(killed_after(false, GracePeriod::FromPod), 28);
+    assert_eq!(killed_after(true, GracePeriod::Unset), 28);
+    assert_eq!(killed_after(false, GracePeriod::Unset), 10);
+}
+
+#[test]
+fn only_a_sigterm_while_the_kubelets_hook_waits_is_the_last_call() {
+    use DeadlineSource::*;
+    let after = |events: &[[(u64, Event); 2]]| deadline_after(StopLimits::default(), &events.concat());
+    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, true)]), (Some(9), LastCall));
+    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, false)]), (Some(24), Assumed));
+    assert_eq!(after(&[asks(0, Request::PreStop, false), asks(9000, Request::Terminate, false)]), (Some(15), Assumed));
+    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Interrupt, true)]), (None, LastCall));
+    // A restarted kubelet runs the hook again.
+    assert_eq!(after(&[asks(0, HOOK, true), asks(90_000, HOOK, true)]), (None, LastCall));
+    // A hook that began a second before the SIGTERM, and was slow to arrive.
+    let slow_hook = Request::KubeletHook { age: millis(1300) };
+    assert_eq!(after(&[asks(5000, Request::Terminate, false), asks(5300, slow_hook, true)]), (Some(5), LastCall));
+}
+
+#[test]
+fn an_assumed_deadline_gives_way_to_one_that_is_learnt_until_it_has_passed() {
+    use DeadlineSource::*;
+    let after = |events: &[[(u64, Event); 2]]| deadline_after(FROM_POD, &events.concat());
+    let sigterm = || asks(0, Request::Terminate, false);
+    assert_eq!(after(&[sigterm(), asks(1000, HOOK, true)]), (None, LastCall));
+    assert_eq!(after(&[sigterm(), api_says(14_000, 600, None)]), (Some(585), Pod));
+    assert_eq!(after(&[sigterm(), api_says(16_000, 600, None)]), (Some(15), Assumed));
+    // A notice says nothing of the kubelet's SIGKILL.
+    assert_eq!(after(&[sigterm(), asks(1000, Request::MachineEnds { within: secs(120) }, false)]), (Some(15), Assumed));
+}
+
+#[test]
+fn a_deletion_counts_from_when_it_really_began() {
+    let after = |events: &[[(u64, Event); 2]]| deadline_after(FROM_POD, &events.concat()).0;
+    // A hook of the user's own has used 20 of the 60 s before the SIGTERM.
+    assert_eq!(after(&[asks(0, Request::Terminate, false), api_says(0, 60, Some((60, 40)))]), Some(25));
+    // A kubelet that was down starts the period anew.
+    assert_eq!(after(&[asks(0, HOOK, true), api_says(0, 60, Some((60, 0)))]), Some(45));
+    // A second deletion leaves 40 s, or nothing.
+    let first = [asks(0, HOOK, true), api_says(0, 3600, Some((3600, 3600)))].concat();
+    for (second, deadline) in [((140, 40), 125), ((1, 0), 100)] {
+        assert_eq!(
+            deadline_after(FROM_POD, &[&first[..], &api_says(100_000, 3600, Some(second))].concat()).0,
+            Some(deadline)
+        );
+    }
+}
+
+#[test]
+fn a_cleanup_judges_the_step_that_runs_at_the_deadline_and_not_an_earlier_one() {
+    let limits = StopLimits { timeout: Some(secs(20)), cleanup: secs(60), ..StopLimits::default() };
+    let mut lifecycle = Lifecycle::wrapped(Policy { limits, ..Script::default().policy }, false);
+    let (worker, step) = (WorkerState::Alive(Cancellation::NotYet), Step::Ordinary { process: 1 });
+    let evidence = Evidence { listener: true, workers_started: 1, worker, step, ..Evidence::default() };
+    lifecycle.step(Event::Observed(evidence), secs(1));
+    lifecycle.step(Event::StopRequested(Request::Terminate), secs(1));
+    let end_step = Action::Signal(Signal::EndStep);
+    assert!(!lifecycle.step(Event::Tick, secs(21)).contains(&end_step));
+    assert!(lifecycle.step(Event::Observed(evidence), secs(21)).contains(&end_step));
+}

@@ -1,0 +1,145 @@
+//! The annotation that tells a job's author why a stop ended the job.
+//!
+//! It is only ever written to a pipe that the runner itself reads. A step may have pointed its own
+//! stdout and stderr at its data.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use tracing::{debug, warn};
+
+use super::step_summary;
+use crate::lifecycle::{Annotation, Signal};
+use crate::process::{PipeEnd, Process, ProcessTable};
+use crate::runner::RunningJob;
+
+const STDERR: u32 = 2;
+/// For room in the pipe of a step that prints without pause. The Worker stops reading 5 s after a step's exit.
+const FULL_PIPE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Annotator {
+    /// The Worker of the job that is being ended, and how far its annotation has got.
+    delivery: Option<(Process, Delivery)>,
+    /// A step is not over while its output has a writer. So until the job is sure to fail, this keeps
+    /// the annotated step from passing.
+    held_pipe: Option<Arc<File>>,
+}
+
+enum Delivery {
+    /// No step could be reached so far. A later one, such as a cleanup step, may be.
+    Owed {
+        text: String,
+        tried: Option<Process>,
+    },
+    Written,
+}
+
+impl Annotator {
+    /// `text` is one line of our own words.
+    pub fn annotate(&mut self, way: Annotation, job: &RunningJob, text: String) {
+        match way {
+            // Any earlier annotation is among the steps' results, and dies with the Worker.
+            Annotation::ByListener => {
+                self.delivery = Some((job.worker, Delivery::Written));
+                if let Err(cause) = job.user.act(|| write_to_worker_stderr(job.worker, &text)) {
+                    warn!(
+                        "the job gets no annotation that says why it ended: cannot write to its Worker's stderr: {cause}"
+                    );
+                }
+            }
+            Annotation::ByWorker if matches!(self.delivery, Some((worker, Delivery::Written)) if worker == job.worker) =>
+                {}
+            Annotation::ByWorker => {
+                let step = job.step();
+                if !self.write_through_step(job, step, text) {
+                    warn!(
+                        "the job may get no annotation that says why it ended: no step is running whose output still goes to the runner"
+                    );
+                }
+            }
+        }
+    }
+
+    /// Tries the running step for an annotation that is still owed.
+    pub fn retry(&mut self, job: Option<RunningJob>) {
+        let Some((worker, Delivery::Owed { text, tried })) = &self.delivery else { return };
+        let Some(job) = job.filter(|job| job.worker == *worker) else { return self.delivery = None };
+        let step = job.step();
+        if step.is_some() && step != *tried {
+            self.write_through_step(&job, step, text.clone());
+            self.held_pipe = None;
+        }
+    }
+
+    /// After each signal to the runner's processes.
+    pub fn signalled(&mut self, signal: Signal) {
+        if matches!(signal, Signal::EndStep | Signal::InterruptSteps | Signal::KillWorker) {
+            self.held_pipe = None;
+        }
+    }
+
+    /// Returns false if the step cannot be reached.
+    fn write_through_step(&mut self, job: &RunningJob, step: Option<Process>, text: String) -> bool {
+        let pipe = step.and_then(|step| job.user.act(|| open_step_output(job.worker, step))).map(Arc::new);
+        // The first line break ends whatever line the step has begun.
+        let command = format!("\n::error title=Runner taken away::{text}\n");
+        // The kernel takes a write of this size whole or not at all.
+        let unwritten = pipe.as_ref().is_some_and(|pipe| pipe.as_ref().write(command.as_bytes()).is_err());
+        let first_try = self.delivery.as_ref().is_none_or(|(worker, _)| *worker != job.worker);
+        let summary = step.filter(|_| first_try).and_then(|step| step_summary::path(job, step));
+        let (user, line, kept_open) = (job.user, text.clone(), pipe.clone());
+        // A full pipe or a stalled disk must not hold up the stop.
+        let rest = thread::Builder::new().name("annotation".into()).spawn(move || {
+            if let Some(pipe) = kept_open.as_ref().filter(|_| unwritten) {
+                write_when_there_is_room(pipe, &command);
+            }
+            summary.inspect(|path| step_summary::append(user, path, &line));
+        });
+        if let Err(cause) = rest {
+            debug!("cannot start a thread for the step summary: {cause}");
+        }
+        let delivery = if pipe.is_some() { Delivery::Written } else { Delivery::Owed { text, tried: step } };
+        (self.delivery, self.held_pipe) = (Some((job.worker, delivery)), pipe);
+        self.held_pipe.is_some()
+    }
+}
+
+/// When a Worker is killed, the Listener sends what it wrote to stderr as the job's annotation.
+fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
+    let stderr = PipeEnd::all_of(worker).into_iter().find(|end| end.fd == STDERR);
+    let stderr = stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?;
+    stderr.open_for_writing()?.write_all(format!("{text}\n").as_bytes())
+}
+
+/// A pipe that the Worker reads, and that the step or a process below it can write to. The Worker
+/// also has pipes of its own and of earlier steps, and has stopped reading one that lost its last writer.
+fn open_step_output(worker: Process, step: Process) -> Option<File> {
+    let of_worker = PipeEnd::all_of(worker);
+    let only_read = |inode| of_worker.iter().all(|end| end.inode != inode || !end.writable);
+    ProcessTable::read().families(&[step]).into_iter().find_map(|process| {
+        let mut ends = PipeEnd::all_of(process);
+        // stdout is written in blocks, so a line of ours could land in the middle of one of the step's.
+        ends.sort_by_key(|end| end.fd != STDERR);
+        ends.into_iter()
+            .filter(|end| end.writable && only_read(end.inode))
+            .find_map(|written| of_worker.iter().find(|read| read.inode == written.inode)?.open_for_writing().ok())
+    })
+}
+
+fn write_when_there_is_room(mut pipe: &File, command: &str) {
+    let start = Instant::now();
+    while pipe.write(command.as_bytes()).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+        if start.elapsed() > FULL_PIPE_TIMEOUT {
+            return warn!(
+                "the job gets no annotation that says why it ended: its Worker no longer reads the step's output"
+            );
+        }
+        let _ = poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)], 100_u8);
+    }
+}

@@ -1,0 +1,37 @@
+//! A line in the summary of the step that a stop ends. The Worker uploads the file once the step is over.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use tracing::debug;
+
+use crate::process::{Process, User};
+use crate::runner::RunningJob;
+
+/// The runner drops a larger summary altogether, and adds an error of its own.
+const SIZE_LIMIT: u64 = 1024 * 1024;
+
+/// Only the file's name is taken from the step. For a container step the variable has the path inside
+/// the container, and a step can set it to a file of its own.
+pub fn path(job: &RunningJob, step: Process) -> Option<PathBuf> {
+    let variable = job.user.act(|| step.variable("GITHUB_STEP_SUMMARY"))?;
+    let name = variable.rsplit('/').next().filter(|name| name.starts_with("step_summary_"))?;
+    Some(job.temp.join("_runner_file_commands").join(name))
+}
+
+pub fn append(user: User, path: &Path, text: &str) {
+    let paragraph = format!("\n\n{text}\n");
+    let appended = user.act(|| {
+        let mut file = File::options().append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+        match file.metadata()? {
+            found if !found.is_file() || found.nlink() != 1 => Err(io::Error::other("the step has replaced it")),
+            found if found.len() + paragraph.len() as u64 > SIZE_LIMIT => Err(io::Error::other("it is full")),
+            _ => file.write_all(paragraph.as_bytes()),
+        }
+    });
+    if let Err(cause) = appended {
+        debug!("cannot add to the step summary: {cause}");
+    }
+}

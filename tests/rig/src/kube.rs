@@ -1,0 +1,128 @@
+//! A mock Kubernetes API server with one pod in it. The cluster tests ask the real one the same things.
+
+use std::io::{self, BufReader};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::json;
+
+use crate::http::{Request, Response};
+use crate::watched::Watched;
+use crate::{Authority, Pod, Spec};
+
+const TOKEN: &str = "rig-service-account-token";
+const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
+/// The server's clock is this far ahead of the pod's, as nothing may depend on their agreeing.
+const CLOCK_SKEW: Duration = Duration::from_secs(600);
+
+/// What the pod's service account gets from the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Get,
+    /// As the eviction guard's account.
+    Patch,
+    Forbidden,
+    NoAnswer,
+}
+
+pub struct KubeApi {
+    port: u16,
+    authority: Authority,
+    state: Arc<Watched<State>>,
+}
+
+struct State {
+    access: Access,
+    grace: Duration,
+    /// When it began, and its grace period.
+    deletion: Option<(SystemTime, Duration)>,
+    calls: Vec<String>,
+    closed: bool,
+}
+
+impl KubeApi {
+    /// `grace` is the pod's `terminationGracePeriodSeconds`.
+    pub fn start(access: Access, grace: Duration) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
+        let port = listener.local_addr().expect("a bound socket").port();
+        let authority = Authority::generate();
+        let state = Arc::new(Watched::new(State { access, grace, deletion: None, calls: Vec::new(), closed: false }));
+        let (tls, shared) = (authority.server("127.0.0.1", false), state.clone());
+        thread::spawn(move || {
+            for socket in listener.incoming().flatten().take_while(|_| !shared.lock().closed) {
+                let (tls, shared) = (tls.clone(), shared.clone());
+                thread::spawn(move || serve(socket, tls, &shared));
+            }
+        });
+        Self { port, authority, state }
+    }
+
+    /// Gives a container the service account and the server's address. Needs [`crate::pod::namespaces_allowed`].
+    pub fn reachable_from(&self, pod: &Pod, spec: Spec) -> Spec {
+        let dir = pod.path("service-account");
+        fs::create_dir_all(&dir).expect("the pod's directory is ours");
+        for (name, content) in [("token", TOKEN), ("namespace", "ci"), ("ca.crt", &self.authority.pem())] {
+            fs::write(dir.join(name), content).expect("the pod's directory is ours");
+        }
+        spec.mount(dir, ACCOUNT)
+            .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+            .env("KUBERNETES_SERVICE_PORT", self.port.to_string())
+    }
+
+    pub fn set_access(&self, access: Access) {
+        self.state.update(|state| state.access = access);
+    }
+
+    /// Only marks the pod. A second deletion counts from the start of the first.
+    pub fn delete(&self, grace: Duration) {
+        self.state.update(|state| state.deletion = Some((state.deletion.map_or(now(), |(start, _)| start), grace)));
+    }
+
+    /// Each as its method, with ` dry run` for one that changes nothing.
+    pub fn calls(&self) -> Vec<String> {
+        self.state.lock().calls.clone()
+    }
+}
+
+impl Drop for KubeApi {
+    fn drop(&mut self) {
+        self.state.update(|state| state.closed = true);
+        // Wakes the thread that waits in accept.
+        let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
+    }
+}
+
+fn now() -> SystemTime {
+    SystemTime::now() + CLOCK_SKEW
+}
+
+fn serve(socket: TcpStream, tls: Arc<ServerConfig>, state: &Watched<State>) -> io::Result<()> {
+    let mut stream = BufReader::new(StreamOwned::new(ServerConnection::new(tls).map_err(io::Error::other)?, socket));
+    let request = Request::read(&mut stream)?;
+    let dry_run = if request.parameter("dryRun") == Some("All") { " dry run" } else { "" };
+    state.update(|state| state.calls.push(format!("{}{dry_run}", request.method)));
+    state.wait(|state| state.closed || state.access != Access::NoAnswer);
+    let response = answer(&request, &state.lock());
+    response.header("Date", httpdate::fmt_http_date(now())).write(stream.get_mut())
+}
+
+fn answer(request: &Request, state: &State) -> Response {
+    let refusal =
+        |code, message| Response::with_json(code, json!({"kind": "Status", "code": code, "message": message}));
+    match (request.method.as_str(), state.access) {
+        _ if request.authorization().1 != TOKEN => refusal(401, "Unauthorized"),
+        _ if !request.path.starts_with("/api/v1/namespaces/ci/pods/") => refusal(404, "not found"),
+        ("GET", Access::Get) | ("PATCH", Access::Patch) => {
+            let metadata = state.deletion.map_or(json!({}), |(start, grace)| {
+                let end = humantime::format_rfc3339_seconds(start + grace).to_string();
+                json!({"deletionTimestamp": end, "deletionGracePeriodSeconds": grace.as_secs()})
+            });
+            let spec = json!({"terminationGracePeriodSeconds": state.grace.as_secs()});
+            Response::with_json(200, json!({"kind": "Pod", "metadata": metadata, "spec": spec}))
+        }
+        _ => refusal(403, "pods is forbidden"),
+    }
+}

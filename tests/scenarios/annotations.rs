@@ -1,0 +1,102 @@
+//! A job that a stop ends says so once, whatever its steps have done with their output.
+
+use rig::{Container, Job, Outcome, Step};
+
+use crate::fixtures::*;
+use crate::scene::*;
+
+fn ended(scene: &Scene, cleanup: &str, job: impl FnOnce(String) -> Job) -> Container {
+    let (runner, _step) = scene.busy_with(scene.jit().env(TIMEOUT, "0").env(CLEANUP, cleanup), job);
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    runner
+}
+
+#[test]
+fn an_abort_and_a_cleanup_each_give_one_annotation_and_a_line_in_the_summary() {
+    for cleanup in ["", "10m"] {
+        let scene = Scene::new();
+        ended(&scene, cleanup, |wait| {
+            Job::new(JOB).run(format!("printf own >>\"$GITHUB_STEP_SUMMARY\"; {wait}; true"))
+        });
+        let message = scene.stop_annotation();
+        assert_says(&message, &["The runner was taken away: its container was told to stop (SIGTERM). The job had 0s"]);
+        assert_eq!(scene.github.verdict().job(JOB).summary, format!("own\n\n{message}\n"));
+    }
+}
+
+#[test]
+fn it_finds_the_runner_behind_a_steps_redirections_and_never_writes_to_the_steps_own_data() {
+    for script in [
+        "exec >\"$HOME/data\"; WAIT",
+        "exec 2>\"$HOME/data\"; printf 'half a line'; WAIT",
+        "exec 2>&1; printf 'half a line'; exec WAIT",
+        "{ WAIT; true; } >\"$HOME/data\" 2>&1",
+        "exec > >(tee \"$HOME/data\") 2>&1; exec WAIT",
+        "WAIT 2>&1 | cat >\"$HOME/data\"",
+        "GITHUB_STEP_SUMMARY=$HOME/data exec WAIT",
+        "ln -sf \"$HOME/data\" \"$GITHUB_STEP_SUMMARY\"; exec WAIT",
+    ] {
+        let scene = Scene::new();
+        put(&scene, "home/data", "");
+        ended(&scene, "", |wait| Job::new(JOB).run(script.replace("WAIT", &wait)));
+        scene.stop_annotation();
+        assert_eq!(contents(&scene, "home/data"), "", "{script}");
+    }
+}
+
+#[test]
+fn a_pipe_that_an_earlier_steps_server_keeps_open_is_not_mistaken_for_the_running_steps() {
+    let scene = Scene::new();
+    ended(&scene, "", |wait| Job::new(JOB).run("sleep 600 &").run(wait));
+    scene.stop_annotation();
+}
+
+#[test]
+fn a_full_pipe_delays_the_annotation_and_not_the_stop() {
+    let scene = Scene::new();
+    // The Worker reads without pause unless it is stopped. The step then fills the pipe, and blocks.
+    let fill = "exec 2>&1; kill -STOP $PPID; head -c 1000000 /dev/zero | tr '\\0' '\\n'";
+    let (runner, step) =
+        scene.busy_with(scene.jit().env(TIMEOUT, "0"), |wait| Job::new(JOB).run(format!("{wait}; {fill}")));
+    step.open();
+    runner.wait_for_processes("a blocked writer", |all| {
+        all.iter().any(|process| process.name == "tr" && process.state == 'S')
+    });
+    scene.pod.evict();
+    runner.wait_for_log("asking the Worker to cancel the job");
+    runner.process("Runner.Worker").signal(rig::Signal::SIGCONT);
+    scene.ends_with(&runner, Outcome::Failed);
+    scene.stop_annotation();
+}
+
+#[test]
+fn a_step_that_has_closed_its_output_is_aborted_as_ever_and_the_log_says_so() {
+    let scene = Scene::new();
+    let runner = ended(&scene, "", |wait| Job::new(JOB).run(format!("exec >\"$HOME/data\" 2>&1; {wait}")));
+    assert_says(&runner.log(), &["may get no annotation"]);
+    assert_eq!(contents(&scene, "home/data"), "");
+    assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
+}
+
+#[test]
+fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
+    let scene = Scene::new();
+    ended(&scene, "10m", |wait| {
+        Job::new(JOB).run(format!("exec >/dev/null 2>&1; {wait}")).step(Step::new("tidy", "sleep 3").when("always()"))
+    });
+    scene.stop_annotation();
+}
+
+#[test]
+fn a_javascript_action_that_dies_at_once_is_annotated() {
+    if skip_on_stand_in() {
+        return;
+    }
+    let scene = Scene::new();
+    ended(&scene, "", |wait| {
+        let main = format!("require('child_process').exec('{wait}')");
+        action("runs: {using: node20, main: main.js}", &[("main.js", &main)]).step(Step::uses("js", "./action"))
+    });
+    assert_says(&scene.github.verdict().job(JOB).summary, &[&scene.stop_annotation()]);
+}
