@@ -12,6 +12,10 @@ groups:
         expr: max_over_time(runner_supervisor_phase{phase=~"cleanup|aborting"}[15m]) == 1
         annotations:
           summary: A job on {{ $labels.instance }} outlasted its pod's stop; raise the grace period.
+      - alert: RunnerJobFailedInDrain
+        expr: increase(runner_supervisor_jobs_failed_in_drain_total[15m]) > 0
+        annotations:
+          summary: A job on {{ $labels.instance }} failed while its pod was stopping; check that its sidecars outlive it.
       - alert: RunnerJobOutOfMemory
         expr: increase(runner_supervisor_job_oom_kills_total[15m]) > 0
         annotations:

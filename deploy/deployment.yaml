@@ -23,8 +23,12 @@ spec:
       containers:
         - name: runner
           image: registry.example.com/supervised-runner:0.1.0
+          lifecycle: # Gets the job reported when the real grace period ends, however short that is.
+            preStop:
+              exec: {command: [runner-supervisor, prestop, --kubelet]}
           env:
-            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+            # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
+            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
             - {name: RUNNER_ORG, value: my-org}
             - {name: DOCKER_ENABLED, value: "true"}
             - {name: RUNNER_HTTP_ADDR, value: ":8080"}
@@ -49,6 +53,9 @@ spec:
           # --stay keeps docker up while the runner's container restarts.
           command: [runner-supervisor, sidecar, --stay, --, dockerd-entrypoint.sh]
           args: [dockerd, --host=unix:///run/docker.sock, --group=123]
+          lifecycle: # Puts off its SIGKILL until a job that used the whole grace period has been reported.
+            preStop:
+              exec: {command: [runner-supervisor, sidecar-prestop]}
           securityContext: {privileged: true}
           volumeMounts:
             - {name: run, mountPath: /run}

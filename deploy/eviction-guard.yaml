@@ -1,4 +1,5 @@
-# What RUNNER_EVICTION_GUARD=true needs. Apply it in the runners' namespace, and give their pods
+# What RUNNER_EVICTION_GUARD=true needs, and enough for RUNNER_TERMINATION_GRACE_PERIOD=pod.
+# Apply it in the runners' namespace, and give their pods
 #   serviceAccountName: guarded-runner
 #   automountServiceAccountToken: true
 # Every job can use this account too.

@@ -10,8 +10,15 @@ spec:
       organization: my-org
       image: registry.example.com/supervised-legacy-runner:0.1.0
       terminationGracePeriodSeconds: 3600
+      containers:
+        - name: runner
+          lifecycle: # Gets the job reported when the real grace period ends, however short that is.
+            preStop:
+              exec: {command: [runner-supervisor, prestop, --kubelet]}
+        - name: docker # Once containers are listed, dockerEnv reaches only a listed one.
       env:
-        - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+        # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
+        - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
       dockerEnv:
-        # The same again, in bare seconds: ARC's hook on the docker container gives up after this.
+        # The grace period, in bare seconds: ARC's hook on the docker container gives up after this.
         - {name: RUNNER_GRACEFUL_STOP_TIMEOUT, value: "3600"}

@@ -17,9 +17,13 @@ spec:
       containers:
         - name: runner
           image: registry.example.com/supervised-legacy-runner:0.1.0
+          lifecycle: # Gets the job reported when the real grace period ends, however short that is.
+            preStop:
+              exec: {command: [runner-supervisor, prestop, --kubelet]}
           env:
-            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+            # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
+            - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
         - name: docker
           env:
-            # The same again, in bare seconds: ARC's hook on this container gives up after it.
+            # The grace period, in bare seconds: ARC's hook on this container gives up after it.
             - {name: RUNNER_GRACEFUL_STOP_TIMEOUT, value: "3600"}

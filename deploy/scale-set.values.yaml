@@ -15,8 +15,12 @@ template:
       - name: runner
         image: ghcr.io/actions/actions-runner:latest
         command: [/supervisor/runner-supervisor] # In place of /home/runner/run.sh.
+        lifecycle: # Gets the job reported when the real grace period ends, however short that is.
+          preStop:
+            exec: {command: [/supervisor/runner-supervisor, prestop, --kubelet]}
         env:
-          - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+          # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
+          - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
         volumeMounts:
           - {name: supervisor, mountPath: /supervisor, readOnly: true}
     volumes:

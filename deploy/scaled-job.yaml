@@ -44,8 +44,12 @@ spec:
         containers:
           - name: runner
             image: registry.example.com/supervised-runner:0.1.0
+            lifecycle: # Gets the job reported when the real grace period ends, however short that is.
+              preStop:
+                exec: {command: [runner-supervisor, prestop, --kubelet]}
             env:
-              - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"} # The same as terminationGracePeriodSeconds.
+              # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
+              - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
               - {name: RUNNER_ORG, value: my-org}
               - {name: RUNNER_EPHEMERAL, value: "true"}
               - {name: DOCKER_ENABLED, value: "true"}

@@ -1,11 +1,12 @@
 #!/bin/bash
 # The seam between the tests and a cluster: here, a private Kubernetes node with a dockerd beside it.
-# CLUSTER names another program with the same five commands.
+# CLUSTER names another program with the same six commands.
 #
 #   up | down        start it; remove it, whatever state it is in
 #   is-up            succeed if it is running
 #   run CMD...       run CMD where kubectl reaches the cluster and docker reaches a daemon and its containers
 #   load IMAGE...    copy images from that daemon to the node; called under `run`
+#   restart-kubelet [YAML...]   restart it, with these lines added to its usual configuration; called under `run`
 #
 # The node has its own network, mount, PID, UTS, IPC and cgroup namespaces, and no route out.
 # Ending its init ends every process and drops every mount, so `down` signals one pid.
@@ -115,7 +116,7 @@ E
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods0", "ipam":
   {"type": "host-local", "subnet": "10.244.0.0/16", "gateway": "$node_ip", "routes": [{"dst": "$api_ip/32", "gw": "$node_ip"}]}}]}
 E
-    cat >kubelet.yaml <<E
+    cat >usual-kubelet.yaml <<E
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 address: $node_ip
@@ -134,7 +135,9 @@ volumePluginDir: /var/lib/kubelet/volumeplugins
 eventRecordQPS: 0                # Unlimited: tests count events.
 imageGCHighThresholdPercent: 100 # No image could be pulled again.
 evictionHard: {memory.available: 10Mi}
+evictionPressureTransitionPeriod: 1s
 E
+    cp usual-kubelet.yaml kubelet.yaml
     echo '{}' >dockerd.json
 }
 
@@ -180,6 +183,26 @@ daemon() {
     } &
 }
 
+# Like `daemon`, but starts the kubelet again when restart_kubelet has ended it.
+keep_kubelet() {
+    while :; do
+        env --default-signal kubelet --config "$state/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
+            --node-ip "$node_ip" -v 2 >>"$logs/kubelet.log" 2>&1 &
+        echo $! >kubelet.pid
+        wait $! || :
+        rm restarting 2>/dev/null || break
+    done
+    echo "(kubelet exited)" >>"$state/failed"
+}
+
+restart_kubelet() {
+    { cat "$state/usual-kubelet.yaml" && printf '%s\n' "$@"; } >"$state/kubelet.yaml"
+    touch "$state/restarting"
+    nsenter --target "$(init_pid)" --pid -- kill "$(<"$state/kubelet.pid")"
+    wait_for "the old kubelet's exit" test ! -e "$state/restarting"
+    wait_for "the new kubelet" kubectl get --raw /api/v1/nodes/node/proxy/healthz
+}
+
 # PID 1 of the namespaces. It exits, and takes everything with it, when any daemon does.
 init() {
     [ $$ = 1 ] || die "init is internal"
@@ -210,7 +233,7 @@ init() {
     daemon dockerd --config-file dockerd.json --host "$DOCKER_HOST" --containerd "$state/containerd.sock" \
         --iptables=false
     wait_for kube-apiserver kubectl get --raw /readyz
-    daemon kubelet --config "$state/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$node_ip" -v 2
+    keep_kubelet &
     daemon kube-scheduler "${controller[@]}"
     daemon kube-controller-manager "${controller[@]}" --root-ca-file ca.crt --node-monitor-grace-period 1h \
         --flex-volume-plugin-dir /var/lib/kubelet/volumeplugins
@@ -284,6 +307,7 @@ down() {
 
 case ${1:-} in
 up | down | run | load | init) "$@" ;;
+restart-kubelet) restart_kubelet "${@:2}" ;;
 is-up) init_pid >/dev/null ;;
-*) die "expected up, down, is-up, run or load" ;;
+*) die "expected up, down, is-up, run, load or restart-kubelet" ;;
 esac

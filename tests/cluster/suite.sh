@@ -1,5 +1,6 @@
 #!/bin/bash
 # suite.sh [WORD...]: runs the tests of cases/ side by side, each in a subshell and a namespace of its own.
+# Those named test_alone_* disturb the whole node, and run afterwards, one at a time.
 set -Eeuo pipefail
 shopt -s inherit_errexit
 
@@ -47,12 +48,18 @@ mapfile -t names < <(compgen -A function test_ | sed 's/^test_//' | grep -F "$(p
 echo "running ${#names[@]} cluster tests with ${RIG_RUNNER_DIR:-the stand-in runner}"
 running=()
 for name in "${names[@]}"; do
+    [[ $name != alone_* ]] || continue
     # The proxy is one of the jobs.
     while (($(jobs -pr | wc -l) > ${PARALLEL:-6})); do sleep 0.5; done
     run_test "$name" &
     running+=($!)
 done
-wait "${running[@]}"
+((${#running[@]} == 0)) || wait "${running[@]}"
+for name in "${names[@]}"; do
+    [[ $name == alone_* ]] || continue
+    run_test "$name" &
+    wait $!
+done
 
 passed=0 failed=0 skips=0
 for name in "${names[@]}"; do

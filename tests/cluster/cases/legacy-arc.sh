@@ -35,7 +35,7 @@ apply_legacy_pod() { # RESTART_POLICY ORGANIZATION
 test_legacy_arc_runner_deployment_drains_the_job() {
     start_github
     manifest runner-deployment.yaml .spec.template.spec |
-        jq '{terminationGracePeriodSeconds, containers: [{name: "runner", image, env}, {name: "docker", env: .dockerEnv}]}' |
+        jq '{terminationGracePeriodSeconds, containers: [.containers[0] + {image, env}, .containers[1] + {env: .dockerEnv}]}' |
         apply_legacy_pod Never "$(yq .spec.template.spec.organization deploy/runner-deployment.yaml)"
     find_pod
     start_docker_job

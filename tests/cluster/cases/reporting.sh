@@ -17,7 +17,7 @@ test_probes_follow_a_drain_and_prometheus_accepts_the_metrics() {
     promtool check rules deploy/alerts.yaml
     grep -o 'runner_supervisor_[a-z_]*' deploy/alerts.yaml | while read -r name; do grep -q "^$name" "$TEST_DIR/metrics"; done
     expect_pod_to_drain
-    container "$POD" runner .state.terminated.message | grep 'stopped by SIGTERM.*was deregistered.*finished: succeeded'
+    container "$POD" runner .state.terminated.message | grep 'stopped by prestop.*was deregistered.*finished: succeeded'
 }
 
 test_the_closing_record_says_that_a_job_ran_out_of_memory() {

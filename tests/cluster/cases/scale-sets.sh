@@ -45,3 +45,16 @@ test_scale_set_with_dind_rendered_by_the_chart_drains_the_job() {
     evict
     expect_pod_to_drain
 }
+
+test_scale_set_values_give_a_job_all_of_a_shorter_deletion_and_then_report_it() {
+    local deleted
+    start_github
+    manifest scale-set.values.yaml .template.spec | apply_scale_set_pod
+    find_pod
+    start_job true true
+    deleted=$SECONDS
+    kube delete pod "$POD" --grace-period 30 --wait=false
+    expect_ended_by_the_stop
+    ((SECONDS - deleted >= 30))
+    expect_clean_end
+}

@@ -11,7 +11,7 @@ test_eviction_drains_the_job() {
 
 test_control_eviction_without_the_supervisor_loses_the_job() {
     start_github
-    launch deployment.yaml 'stock_dind | runner(.image = "actions-runner" | set_env("TOKEN"; $token) | .command = [
+    launch deployment.yaml 'stock_dind | without_hook | runner(.image = "actions-runner" | set_env("TOKEN"; $token) | .command = [
         "bash", "-c", "until docker ps; do sleep 1; done
             ./config.sh --unattended --url $GITHUB_URL/my-org --name $HOSTNAME --token $TOKEN && exec ./run.sh"])' \
         --arg token "$(registration_token)"
@@ -42,22 +42,17 @@ test_a_rolling_update_drains_the_job_and_the_new_pod_takes_the_next() {
     expect_pod_to_drain
 }
 
-test_a_job_that_will_not_end_is_reported_within_the_default_grace_period() {
+test_a_job_that_will_not_end_is_reported_with_no_hook_and_no_setting() {
     start_github
-    launch job.yaml 'del(.terminationGracePeriodSeconds) | runner(unset_env("RUNNER_TERMINATION_GRACE_PERIOD"))'
+    launch job.yaml 'del(.terminationGracePeriodSeconds) | without_copy | without_hook'
     expect 30 pod "$POD" .spec.terminationGracePeriodSeconds
     queue_job build "trap '' INT TERM; touch /tmp/started; while :; do sleep 1 || :; done"
     wait_for "the step" kube exec "$POD" --container runner -- test -e /tmp/started
     evict
     wait_until_ended "$POD"
-    expect failed outcome
+    expect_ended_by_the_stop
     expect 0 exit_code "$POD" runner # SIGKILL would make it 137.
     expect_nothing_registered
-}
-
-pods_with_a_failed_hook() {
-    api "/api/v1/namespaces/$NAMESPACE/events?fieldSelector=reason=FailedPreStopHook" |
-        jq --raw-output '[.items[].involvedObject.name] | unique[]'
 }
 
 # A hook fails if PID 1 exits before it does. A busy loop under a CPU limit stretches that moment.
@@ -69,7 +64,7 @@ test_30_stops_by_prestop_under_a_cpu_limit_fail_no_hook() {
         .command = ["sh", "-c", "(until [ -e /tmp/spin ]; do sleep 1; done; while :; do :; done) &
             exec runner-supervisor 2>/dev/termination-log"]
         | .resources.limits.cpu = $limit
-        | .lifecycle.preStop.exec.command = ["sh", "-c", "touch /tmp/spin; sleep 2; exec runner-supervisor prestop"])' \
+        | .lifecycle.preStop.exec.command = ["sh", "-c", "touch /tmp/spin; sleep 2; exec runner-supervisor prestop --kubelet"])' \
         --arg limit "$limit"
     for _ in 1 2 3; do
         kube scale deployment runner --replicas 10

@@ -10,9 +10,10 @@ start_github() {
     start_namespace
     kube create secret generic github --from-literal "github_token=$PAT"
     # The runner drops any port from its URL, so this is 80, which needs root.
+    # A critical pod is not evicted under node pressure.
     # shellcheck disable=SC2016 # The kubelet expands $(IP).
     kube create -f - <<<'{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "github"}, "spec": {
-        "dnsPolicy": "Default", "containers": [{"name": "github",
+        "dnsPolicy": "Default", "priorityClassName": "system-node-critical", "containers": [{"name": "github",
         "image": "cluster.test/actions-runner:test", "imagePullPolicy": "Never",
         "command": ["rig", "github", "--listen", "$(IP):80"], "securityContext": {"runAsUser": 0},
         "resources": {"requests": {"cpu": "10m"}},
@@ -80,6 +81,14 @@ expect_result() { # OUTCOME [JOB]
     wait_for "the job's result" eval "outcome ${2:-build} | grep -vxE 'queued|stranded'"
     verdict '.jobs[].log' >"$TEST_DIR/jobs.log"
     expect "$1" outcome "${2:-build}"
+}
+
+job_field() { verdict ".jobs[] | select(.name == \"$1\") | $2"; } # JOB FILTER
+
+# The job has failed, with exactly one annotation that names the stop.
+expect_ended_by_the_stop() { # [JOB]
+    expect_result failed "${1:-build}"
+    expect 1 job_field "${1:-build}" '.stop_annotations | length'
 }
 
 expect_nothing_registered() { expect '[]' verdict .left_registered; }

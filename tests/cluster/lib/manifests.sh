@@ -15,7 +15,9 @@ def unset_env($name): .env = (.env // [] | map(select(.name != $name)));
 def set_env($name; $value): unset_env($name) | .env += [{$name, $value}];
 def mount($name; $mountPath; $emptyDir):
     .volumes += [{$name, $emptyDir}] | runner(.volumeMounts += [{$name, $mountPath}]);
-def stock_dind: dind(.image = "docker" | del(.command));
+def stock_dind: dind(.image = "docker" | del(.command, .lifecycle));
+def without_hook: runner(del(.lifecycle));
+def without_copy: runner(unset_env("RUNNER_TERMINATION_GRACE_PERIOD"));
 def without_dind: del(.initContainers) | .containers |= map(select(.name == "runner")) | runner(unset_env("DOCKER_ENABLED"));
 '
 

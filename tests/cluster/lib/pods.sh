@@ -60,9 +60,16 @@ find_pod() {
     RUNNER_LOG=$TEST_DIR/$POD.runner.log
 }
 
-evict() {
-    kube create --raw "/api/v1/namespaces/$NAMESPACE/pods/$POD/eviction" -f - \
-        <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$POD\"}}"
+evict() { evict_pod "$POD"; }
+
+evict_pod() { # POD
+    kube create --raw "/api/v1/namespaces/$NAMESPACE/pods/$1/eviction" -f - \
+        <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$1\"}}"
+}
+
+pods_with_a_failed_hook() {
+    api "/api/v1/namespaces/$NAMESPACE/events?fieldSelector=reason=FailedPreStopHook" |
+        jq --raw-output '[.items[].involvedObject.name] | unique[]'
 }
 
 wait_until_ended() { # POD
