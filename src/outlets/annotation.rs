@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::step_summary;
 use crate::lifecycle::{Annotation, Signal};
@@ -102,7 +102,8 @@ impl Annotator {
             summary.inspect(|path| step_summary::append(user, path, &line));
         });
         if let Err(cause) = rest {
-            debug!("cannot start a thread for the step summary: {cause}");
+            let lost = if unwritten { "annotation" } else { "line in its summary" };
+            warn!("the job gets no {lost} that says why it ended: cannot start a thread: {cause}");
         }
         let delivery = if pipe.is_some() { Delivery::Written } else { Delivery::Owed { text, tried: step } };
         (self.delivery, self.held_pipe) = (Some((job.worker, delivery)), pipe);

@@ -8,6 +8,8 @@ use crate::{Exit, GitHub, Job, Outcome, Pod, RunnerHome, Signal, Spec, Verdict, 
 const JOB: &str = "build";
 /// What the grace period leaves, after the timeout, for reporting and deregistering.
 const RESERVE: Duration = Duration::from_secs(15);
+/// What it leaves even of a short warning.
+const LEAST_RESERVE: Duration = Duration::from_secs(3);
 /// A job that would end this close to the timeout may go either way.
 const MARGIN: Duration = Duration::from_secs(2);
 
@@ -19,6 +21,12 @@ pub struct Options {
     /// RUNNER_GRACEFUL_STOP_TIMEOUT. The pod's grace period is 15 s longer
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
+    /// What the eviction really grants, as by `kubectl delete --grace-period` or an autoscaler's limit
+    #[arg(long, value_name = "DURATION", conflicts_with = "spot", value_parser = parse_duration)]
+    grace_period: Option<Duration>,
+    /// Leave out the preStop hooks
+    #[arg(long)]
+    without_hook: bool,
     /// A spot reclaim instead: no SIGTERM, only a notice that the machine goes in this long
     #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "2m", value_parser = parse_duration)]
     spot: Option<Duration>,
@@ -30,7 +38,14 @@ pub struct Options {
 impl Options {
     /// How long the job may go on.
     fn allowance(&self) -> Duration {
-        self.spot.map_or(self.timeout, |warning| warning - RESERVE.min(warning / 2))
+        match self.spot {
+            Some(warning) => warning.saturating_sub((warning / 2).clamp(LEAST_RESERVE, RESERVE)),
+            None => self.timeout.min(self.real_grace_period()),
+        }
+    }
+
+    fn real_grace_period(&self) -> Duration {
+        self.grace_period.unwrap_or(self.timeout + RESERVE)
     }
 }
 
@@ -42,7 +57,7 @@ fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
 /// Fails if the promise was broken.
 pub fn run(options: &Options) -> io::Result<()> {
     let github = GitHub::start();
-    let pod = Pod::new(&github).with_grace(options.timeout + RESERVE);
+    let pod = Pod::new(&github).with_grace(options.real_grace_period());
     let home = RunnerHome::new(&pod);
     println!(
         "{} {} {} the supervisor. Its job needs {} more, and may have {}.\n",
@@ -55,7 +70,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     github.timeline().follow(|source| source != "http" && !source.ends_with(".out"));
 
     let socket = pod.path("docker.sock").display().to_string();
-    let (runner, docker) = specs(options, &socket);
+    let (runner, docker) = specs(options, &github, &socket);
     let (state_dir, notice) = (pod.path("state"), pod.path("notice"));
     let docker = pod.start(docker.env("RUNNER_STATE_DIR", &state_dir));
     docker.wait_for_log("dockerd: listening");
@@ -64,7 +79,6 @@ pub fn run(options: &Options) -> io::Result<()> {
             .cwd(home.path())
             .env("RUNNER_HOME", home.path())
             .env("RUNNER_STATE_DIR", &state_dir)
-            .env("RUNNER_TOKEN", github.registration_token())
             .env("GITHUB_URL", GitHub::URL)
             .env("RUNNER_REPO", GitHub::REPO)
             .env("RUNNER_NAME", "rehearsal")
@@ -79,7 +93,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     github.queue(Job::new(JOB).run(work.command()).run(needs_docker));
     work.wait_until_held();
     let end = match options.spot {
-        None => pod.evict() + options.timeout + RESERVE,
+        None => pod.evict() + options.real_grace_period(),
         Some(warning) => {
             let text = humantime::format_duration(warning).to_string();
             github.timeline().note("cloud", format!("the machine will be reclaimed in {text}"));
@@ -107,16 +121,24 @@ pub fn run(options: &Options) -> io::Result<()> {
 }
 
 /// The runner's and docker's.
-fn specs(options: &Options, socket: &str) -> (Spec, Spec) {
+fn specs(options: &Options, github: &GitHub, socket: &str) -> (Spec, Spec) {
     let dockerd = ["rig", "dockerd", socket];
     if options.without_supervisor {
         let script = r#"./config.sh --unattended --url "$GITHUB_URL$RUNNER_REPO" \
             --token "$RUNNER_TOKEN" --name "$RUNNER_NAME" && exec ./run.sh"#;
         let runner = Spec::shell("runner", script).env("RUNNER_MANUALLY_TRAP_SIG", "1");
-        return (runner, Spec::new("docker", dockerd));
+        return (runner.env("RUNNER_TOKEN", github.registration_token()), Spec::new("docker", dockerd));
     }
     let sidecar = ["runner-supervisor", "sidecar", "--"].into_iter().chain(dockerd);
-    (Spec::new("runner", ["runner-supervisor"]), Spec::new("docker", sidecar))
+    let runner = Spec::new("runner", ["runner-supervisor"]).env("GITHUB_PAT", GitHub::PAT);
+    let docker = Spec::new("docker", sidecar);
+    if options.without_hook {
+        return (runner, docker);
+    }
+    (
+        runner.pre_stop(["runner-supervisor", "prestop", "--kubelet"]),
+        docker.pre_stop(["runner-supervisor", "sidecar-prestop"]),
+    )
 }
 
 fn breaches(options: &Options, verdict: &Verdict, exits: &[(&str, Exit); 2]) -> Vec<String> {

@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::peer::{Credential, Peer};
 use super::stage::Stage;
 use super::{median, print_figures};
+use crate::kube::{Access, KubeApi};
 use crate::{Authority, Container, GitHub, Job, binaries};
 
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
@@ -44,14 +45,22 @@ fn beside(runner: &Container, measure: fn(i32) -> f64) -> f64 {
 
 pub fn beside_the_runner(peers: &[Peer]) {
     let (mut memory, mut wakeups) = (Vec::new(), Vec::new());
-    for peer in peers.iter().filter(|peer| **peer != Peer::RunShWithHook) {
-        let stage = Stage::new();
-        let runner = stage.idle(peer.spec(&stage, Credential::Pat, true));
+    let mut watch = |name: String, stage: &Stage, spec| {
+        let runner = stage.idle(spec);
         runner.exits_by(Instant::now() + Duration::from_secs(1));
         let before = beside(&runner, context_switches);
         runner.exits_by(Instant::now() + IDLE_WINDOW);
-        wakeups.push((peer.name(), beside(&runner, context_switches) - before));
-        memory.push((peer.name(), beside(&runner, mebibytes)));
+        wakeups.push((name.clone(), beside(&runner, context_switches) - before));
+        memory.push((name, beside(&runner, mebibytes)));
+    };
+    for peer in peers.iter().filter(|peer| **peer != Peer::RunShWithHook) {
+        let stage = Stage::new();
+        watch(peer.name(), &stage, peer.spec(&stage, Credential::Pat, true));
+    }
+    if crate::pod::namespaces_allowed() {
+        let (stage, api) = (Stage::new(), KubeApi::start(Access::Patch, Duration::from_secs(3600)));
+        let spec = Peer::Supervisor.spec(&stage, Credential::Pat, true).env("RUNNER_TERMINATION_GRACE_PERIOD", "pod");
+        watch("ours, asking the API".into(), &stage, api.reachable_from(&stage.pod, spec));
     }
     print_figures("Resident memory beside an idle runner", "MiB", &memory);
     print_figures("Wakeups in 10 s beside an idle runner", "", &wakeups);

@@ -14,6 +14,8 @@ use peer::Peer;
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Part {
     Timings,
+    /// The end of the grace period, with GitHub at a distance
+    LastCall,
     Assets,
     Footprint,
     Init,
@@ -58,6 +60,9 @@ pub fn run(options: &Options) -> io::Result<()> {
     let wanted = |part| options.parts.contains(&part) || (options.parts.is_empty() && part != Part::Growth);
     if wanted(Part::Timings) {
         timings::stops_and_starts(&peers, options.runs);
+    }
+    if wanted(Part::LastCall) {
+        timings::last_call(options.runs);
     }
     if wanted(Part::Assets) {
         timings::start_with_assets(&peers, options.runs)?;

@@ -10,6 +10,8 @@ use crate::{RunnerHome, Spec};
 
 /// A runner that has just begun to listen is still compiling its code.
 const SETTLE: Duration = Duration::from_millis(500);
+/// Added to each call to GitHub in the rows on the last call.
+const DISTANCE: Duration = Duration::from_millis(150);
 const ASSET_BYTES: u64 = 500 << 20;
 
 fn millis(from: Instant, to: Instant) -> f64 {
@@ -95,6 +97,31 @@ pub fn stops_and_starts(peers: &[Peer], runs: usize) {
     measure("Start to listening, ephemeral, PAT (peers: token)", peers, registers, runs, |peer, stage| {
         start(&stage, peer.spec(&stage, Credential::Pat, true))
     });
+}
+
+/// From the kubelet's SIGTERM. For the supervisor that is the last call, and for `run.sh` the start of the stop.
+pub fn last_call(runs: usize) {
+    let peers = [Peer::Supervisor, Peer::RunSh];
+    let stop = |peer: &Peer| {
+        let stage = Stage::new();
+        let (spec, grace) = match peer.spec(&stage, Credential::Pat, false) {
+            spec if *peer == Peer::Supervisor => (spec.pre_stop(["runner-supervisor", "prestop", "--kubelet"]), 1),
+            spec => (spec, 30),
+        };
+        let (runner, _step) = stage.busy(spec, |wait| format!("{wait}\ntrue"));
+        stage.github.set(|knobs| knobs.latency = DISTANCE);
+        stage.pod.evict_within(Duration::from_secs(grace));
+        let exit = runner.wait();
+        assert!(*peer != Peer::Supervisor || (exit.code == 0 && stage.github.verdict().left_registered().is_empty()));
+        [stage.reported_at(), exit.exited_at].map(|end| millis(exit.sigterm_at.expect("the job never ends"), end))
+    };
+    let rounds: Vec<_> = (0..runs).map(|_| peers.each_ref().map(stop)).collect();
+    for (end, title) in ["job reported", "exit, deregistering by PAT (run.sh: not at all)"].into_iter().enumerate() {
+        let samples = |peer: usize| rounds.iter().map(move |round| round[peer][end]);
+        let figures = [0, 1].map(|peer| (peers[peer].name(), median(samples(peer).collect())));
+        print_figures(&format!("Last call to {title}, GitHub {DISTANCE:?} away, median of {runs}"), "ms", &figures);
+        println!("  {:<24}{:>10.2} ms", "our slowest", samples(0).fold(0.0, f64::max));
+    }
 }
 
 pub fn start_with_assets(peers: &[Peer], runs: usize) -> io::Result<()> {

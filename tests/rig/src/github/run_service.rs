@@ -135,6 +135,8 @@ fn job_message(model: &Model, index: usize) -> Value {
         },
         "variables": {
             "system.github.job": {"value": "job"},
+            // Without this flag from the server, the runner drops every annotation from within a composite action.
+            "RunService.FixEmbeddedIssues": {"value": "true"},
             "system.github.token": {"value": "rig-job-token", "isSecret": true},
             "system.github.results_endpoint": {"value": format!("{base}/results/")},
         },
