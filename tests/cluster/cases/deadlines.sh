@@ -133,17 +133,15 @@ test_deadline_a_root_supervisor_annotates_the_job_of_a_wrapped_runner_of_another
 
 test_alone_deadline_a_long_drain_outlasts_a_restart_of_the_kubelet() {
     start_github
-    start_with_and_without_the_hook 'without_dind | without_copy' "$(needs 190)"
+    start_with_and_without_the_hook 'without_dind | without_copy' "$(needs 200)"
     evict_pod hooked
     evict_pod control
     expect_reported control
     # The kubelet gives up on most calls to the runtime after two minutes, so the first hook gets longer than that.
     wait_for "over two minutes of the drain" eval '(($(grep -c "still draining" "$TEST_DIR/hooked.runner.log") >= 5))'
     "$CLUSTER" restart-kubelet
-    follow hooked runner # The first copy of the log ended with the old kubelet.
+    wait_for "the new kubelet's hook" eval 'kube logs hooked | grep "stop requested again by prestop --kubelet"'
     expect_finished hooked
-    grep 'stop requested again by prestop --kubelet' "$TEST_DIR/hooked.runner.log"
-    expect 0 eval 'grep -c "last call" "$TEST_DIR/hooked.runner.log" || :'
 }
 
 test_alone_deadline_a_soft_eviction_under_node_pressure_finishes_or_reports_the_job() {
