@@ -118,18 +118,17 @@ fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
     stderr.open_for_writing()?.write_all(format!("{text}\n").as_bytes())
 }
 
-/// A pipe that the Worker reads, and that the step or a process below it can write to. The Worker
-/// also has pipes of its own and of earlier steps, and has stopped reading one that lost its last writer.
+/// A pipe that the Worker has made and reads, and that the step or a process below it can write to. The Worker
+/// also has pipes that it inherited and those of earlier steps, and stops reading one that loses its last writer.
 fn open_step_output(worker: Process, step: Process) -> Option<File> {
-    let of_worker = PipeEnd::all_of(worker);
-    let only_read = |inode| of_worker.iter().all(|end| end.inode != inode || !end.writable);
+    let mut read_by_worker = PipeEnd::all_of(worker);
+    read_by_worker.retain(|end| !end.writable && end.close_on_exec);
     ProcessTable::read().families(&[step]).into_iter().find_map(|process| {
         let mut ends = PipeEnd::all_of(process);
         // stdout is written in blocks, so a line of ours could land in the middle of one of the step's.
         ends.sort_by_key(|end| end.fd != STDERR);
-        ends.into_iter()
-            .filter(|end| end.writable && only_read(end.inode))
-            .find_map(|written| of_worker.iter().find(|read| read.inode == written.inode)?.open_for_writing().ok())
+        ends.retain(|end| end.writable);
+        ends.iter().find_map(|end| read_by_worker.iter().find(|read| read.inode == end.inode)?.open_for_writing().ok())
     })
 }
 
@@ -142,5 +141,32 @@ fn write_when_there_is_room(mut pipe: &File, command: &str) {
             );
         }
         let _ = poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)], 100_u8);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+
+    use super::*;
+
+    /// This process plays the Worker. It still has the writing end, as the real one does just after a step's start.
+    #[test]
+    fn a_newborn_steps_pipe_is_found_and_an_inherited_one_is_not() {
+        let (reader, writer) = io::pipe().unwrap();
+        let mut step = Command::new("sh");
+        step.args(["-c", "echo started; read line"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut step = step.stderr(writer.try_clone().unwrap()).spawn().unwrap();
+        let mut stdout = step.stdout.take().unwrap();
+        io::Read::read_exact(&mut stdout, &mut [0; 8]).unwrap();
+        drop(stdout);
+        let [worker, process] = [std::process::id(), step.id()].map(|pid| Process::find(pid.cast_signed()).unwrap());
+
+        assert!(open_step_output(worker, process).is_some());
+        fcntl(&reader, FcntlArg::F_SETFD(FdFlag::empty())).unwrap();
+        assert!(open_step_output(worker, process).is_none());
+        step.wait().unwrap();
     }
 }

@@ -14,6 +14,8 @@ pub struct PipeEnd {
     /// The same for both ends.
     pub inode: u64,
     pub writable: bool,
+    /// False for one that the process has inherited, and passes on to its children.
+    pub close_on_exec: bool,
     link: PathBuf,
 }
 
@@ -21,18 +23,16 @@ impl PipeEnd {
     /// Empty for a process that we may not look into. Named pipes are left out.
     pub fn all_of(process: Process) -> Vec<Self> {
         let entries = fs::read_dir(format!("/proc/{}/fd", process.pid())).into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::at(entry.path())).collect()
+        entries.filter_map(|entry| Self::at(process, entry.path())).collect()
     }
 
-    fn at(link: PathBuf) -> Option<Self> {
-        let target = fs::read_link(&link).ok()?;
-        Some(Self {
-            inode: target.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()?,
-            fd: link.file_name()?.to_str()?.parse().ok()?,
-            // The link's own permissions are those that the descriptor was opened with.
-            writable: fs::symlink_metadata(&link).ok()?.mode() & libc::S_IWUSR != 0,
-            link,
-        })
+    fn at(process: Process, link: PathBuf) -> Option<Self> {
+        let inode = fs::read_link(&link).ok()?.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()?;
+        let fd = link.file_name()?.to_str()?.parse().ok()?;
+        let info = fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", process.pid())).ok()?;
+        let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok())?;
+        let (writable, close_on_exec) = (flags & libc::O_ACCMODE != libc::O_RDONLY, flags & libc::O_CLOEXEC != 0);
+        Some(Self { fd, inode, writable, close_on_exec, link })
     }
 
     /// A new end to write to, whichever end this is. Writes to it never block.
