@@ -149,6 +149,7 @@ fn the_line_of_a_format_1_client_is_an_ordinary_request() {
     let scene = Scene::on_defaults();
     let (runner, step) = scene.busy(scene.jit().env(TIMEOUT, "1h"));
     let mut client = UnixStream::connect(scene.pod.path("state/control.sock")).unwrap();
+    client.set_read_timeout(Some(secs(120))).unwrap();
     client.write_all(b"{\"version\":1,\"request\":\"stop\"}\n").unwrap();
     let mut answers = BufReader::new(client).lines().map(Result::unwrap);
     assert_eq!(answers.next().unwrap(), r#"{"state":"accepted"}"#);
@@ -169,7 +170,13 @@ fn to_a_supervisor_that_does_not_know_it_the_hook_is_an_ordinary_one() {
     hold.lock().unwrap();
     let socket = UnixListener::bind(scene.pod.path("state/control.sock")).unwrap();
     let hook = scene.pod.start(scene.container("hook", KUBELET_HOOK));
-    let (mut connection, _) = socket.accept().unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let mut accepted = None;
+    hook.wait_for_processes("the hook's connection", |_| {
+        accepted = socket.accept().ok();
+        accepted.is_some()
+    });
+    let (mut connection, _) = accepted.unwrap();
     let line: Value = serde_json::from_str(&BufReader::new(&connection).lines().next().unwrap().unwrap()).unwrap();
     assert_eq!(line, json!({"version": 1, "request": "stop", "kubelet": true}));
     connection.write_all(b"{\"state\":\"accepted\"}\n").unwrap();
