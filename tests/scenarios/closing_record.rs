@@ -62,7 +62,7 @@ fn a_crash_leaves_a_bounded_tail_of_diag() {
         runner.wait_for_log(log);
         step.open();
         runner.wait();
-        assert!((1..=30).contains(&runner.log().matches("_diag/").count()));
+        assert!((1..=30).contains(&runner.log().lines().filter(|line| line.contains("_diag/")).count()));
         assert!(!runner.log().contains("jobDisplayName"));
     }
 }
