@@ -18,6 +18,8 @@ const SHORTEST_ABORT: Duration = Duration::from_secs(5);
 const LONGEST_ABORT: Duration = Duration::from_secs(28);
 /// For the Listener to connect to GitHub and report a killed Worker's job.
 const FAST_REPORT: Duration = Duration::from_secs(2);
+/// For one DELETE on a new TLS connection, which takes up to four round trips.
+const DEREGISTRATION: Duration = Duration::from_secs(1);
 /// What the driver may take between the lifecycle's end and the exit of the process.
 pub const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// The kubelet's clock starts before its signal reaches us.
@@ -141,6 +143,11 @@ impl Deadlines {
     /// Until when a job that is still on its way to its Worker is waited for. Nobody reports one that does not arrive.
     pub(super) fn handover(self) -> Time {
         self.worker.max(self.halfway_from(self.worker).min(self.abort + SHORTEST_ABORT))
+    }
+
+    /// From when the time that is left is needed to deregister.
+    pub(super) fn deregistration(self) -> Time {
+        self.end.saturating_sub(DEREGISTRATION)
     }
 
     /// Until when the Listener may take to report a killed Worker. Any rest is for stopping it.

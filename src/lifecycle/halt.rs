@@ -49,10 +49,11 @@ impl Halt {
     }
 
     /// Returns true once there is no point in waiting for the Listener any longer.
-    pub fn advance(&mut self, facts: &Facts, turn: &mut Turn) -> bool {
+    /// At `gone_by` an idle Listener is killed, and its exit is not awaited.
+    pub fn advance(&mut self, facts: &Facts, gone_by: Option<Time>, turn: &mut Turn) -> bool {
         let (work, deadlines) = (&facts.work, facts.stop.deadlines());
-        let halfway = |since| deadlines.map(|deadlines| deadlines.halfway_from(since));
-        let own_exit = facts.spent_at().map(|at| sooner(at + OWN_EXIT_PATIENCE, halfway(at)));
+        let limit = |since| deadlines.map(|deadlines| sooner(deadlines.halfway_from(since), gone_by));
+        let own_exit = facts.spent_at().map(|at| sooner(at + OWN_EXIT_PATIENCE, limit(at)));
         match self {
             Self::NotBegun if work.busy() || own_exit.is_some_and(|at| !turn.due(at)) => {}
             Self::NotBegun => {
@@ -63,7 +64,7 @@ impl Halt {
             Self::Interrupted { .. } if work.has_job() => {}
             Self::Interrupted { idle_since, repeat_at } => {
                 let since = work.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
-                if turn.due(sooner(since + EXIT_PATIENCE, halfway(since))) {
+                if turn.due(sooner(since + EXIT_PATIENCE, limit(since))) {
                     *self = Self::Killed { at: turn.now };
                     turn.signal(Signal::KillListener);
                 } else if turn.due(*repeat_at) {
@@ -71,7 +72,7 @@ impl Halt {
                     turn.signal(Signal::InterruptListener);
                 }
             }
-            Self::Killed { at } => return turn.due(*at + KILL_PATIENCE),
+            Self::Killed { at } => return turn.due(sooner(*at + KILL_PATIENCE, gone_by)),
         }
         false
     }

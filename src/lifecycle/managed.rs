@@ -8,8 +8,8 @@ use super::halt::Halt;
 use super::turn::{Turn, sooner};
 use super::work::Listener;
 use super::{
-    Action, Event, ExitCause, Fate, ListenerExit, Owner, Reason, Registration, Removal, Report, Setback, Signal, Task,
-    Time,
+    Action, Deadlines, Event, ExitCause, Fate, ListenerExit, Owner, Reason, Registration, Removal, Report, Setback,
+    Signal, Task, Time,
 };
 
 /// The delay before each relaunch in a row. After the last, the supervisor gives up.
@@ -106,6 +106,7 @@ impl Managed {
         facts.advance(listener, turn);
         let (stopping, deadlines) = (facts.stopping(), facts.stop.deadlines());
         let limit = self.attempt_limit(facts);
+        let must_deregister = self.fate_without_a_call(false, facts).is_none();
         match &mut self.stage {
             Stage::New if stopping => end(Fate::NeverRegistered, facts, turn),
             Stage::New => {
@@ -126,7 +127,9 @@ impl Managed {
             }
             Stage::Running { .. } if !stopping => {}
             Stage::Running { halt, .. } => {
-                if halt.advance(facts, turn) {
+                // The Listener's orderly exit only closes its session, which a removed runner no longer has.
+                let gone_by = deadlines.filter(|_| must_deregister).map(Deadlines::deregistration);
+                if halt.advance(facts, gone_by, turn) {
                     let exit = ListenerExit { cause: ExitCause::Finished, registration_gone: false };
                     self.stage = Stage::ListenerGone { exit };
                     turn.changed = true;

@@ -97,7 +97,7 @@ impl Wrapped {
         }
         let deadlines = facts.stop.deadlines();
         if self.listener {
-            if self.halt.advance(facts, turn) {
+            if self.halt.advance(facts, None, turn) {
                 self.observe(false, facts, turn);
             }
         } else if facts.work.has_job() {

@@ -128,6 +128,31 @@ fn the_fast_report_is_used_wherever_the_ordinary_abort_cannot_fit() {
     );
 }
 
+/// A starved Listener is slow to report, to exit and even to die. A distant GitHub is slow to answer.
+#[test]
+fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
+    for (report, removal) in [(40, 900), (700, 800), (1300, 250), (1450, 100)] {
+        let world = World::play(Script {
+            report_takes: millis(report),
+            deregister: vec![Some((millis(removal), Ok(Removal::Removed)))],
+            listener_deaf: true,
+            dying_takes: millis(200),
+            ..endless(deletion(3600, 20, true), given(3600))
+        });
+        assert_eq!((world.outcomes[0], world.ending.unwrap().fate), (Outcome::Failed, Fate::Removed), "{report} ms");
+    }
+}
+
+/// A killed Listener leaves its session open, and the next start with that registration has to outwait it.
+#[test]
+fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
+    let registration = Registration { ephemeral: false, owner: Owner::User };
+    let script = endless(deletion(3600, 20, true), given(3600));
+    let world = World::play(Script { registration, report_takes: millis(1300), ..script });
+    assert_eq!(world.times(&Action::Signal(Signal::KillListener)), []);
+    assert_eq!((world.outcomes[0], world.ending.unwrap().fate), (Outcome::Failed, Fate::Kept));
+}
+
 #[test]
 fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
     let killed_after = |has_hook, grace_period| {

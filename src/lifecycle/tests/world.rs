@@ -38,6 +38,10 @@ pub struct Script {
     /// Job messages wake nobody, as without inotify.
     pub unwatched: bool,
     pub freeze_takes: Duration,
+    /// For the Listener to report the job of a Worker that died.
+    pub report_takes: Duration,
+    /// From the Listener's SIGKILL until its exit is seen. It runs no code meanwhile.
+    pub dying_takes: Duration,
 }
 
 /// A kubelet that stops the pod. Its SIGKILL ends the story.
@@ -122,6 +126,8 @@ impl Default for Script {
             listener_deaf: false,
             unwatched: false,
             freeze_takes: millis(2),
+            report_takes: millis(40),
+            dying_takes: millis(1),
         }
     }
 }
@@ -161,6 +167,7 @@ pub struct World {
     launch: Option<u32>,
     frozen: Option<Vec<Move>>,
     interrupted: bool,
+    killed: bool,
     evidence: Evidence,
     /// The job whose message is out, and since when.
     message: Option<(usize, Time)>,
@@ -187,6 +194,7 @@ impl World {
             launch: None,
             frozen: None,
             interrupted: false,
+            killed: false,
             evidence: Evidence::default(),
             message: None,
             worker: None,
@@ -284,10 +292,12 @@ impl World {
                 self.task = None;
                 self.send(event.unwrap_or(Event::Frozen(self.evidence)));
             }
-            Happening::Listener { launch, does } if self.launch == Some(launch) => match &mut self.frozen {
-                Some(held) => held.push(does),
-                None => self.listener_does(does),
-            },
+            Happening::Listener { launch, does } if self.launch == Some(launch) && !self.killed => {
+                match &mut self.frozen {
+                    Some(held) => held.push(does),
+                    None => self.listener_does(does),
+                }
+            }
             Happening::ListenerDies(cause) if self.launch.is_some() => self.listener_does(Move::Exit(cause)),
             Happening::WorkerNotices(job) if self.worker == Some(job) => {
                 self.evidence.worker = WorkerState::Alive(Cancellation::Underway)
@@ -411,7 +421,7 @@ impl World {
             self.job_over();
         } else {
             self.evidence.worker = WorkerState::Unreported;
-            self.listener_will(millis(40), Move::Report(job));
+            self.listener_will(self.script.report_takes, Move::Report(job));
         }
         self.show();
     }
@@ -431,7 +441,7 @@ impl World {
                 assert!(!self.requested, "launched after a request");
                 assert!(self.launch.is_none() && self.worker.is_none(), "launched beside a live runner");
                 (self.launch, self.frozen, self.interrupted) = (Some(self.actions.len() as u32), None, false);
-                self.evidence.listener = true;
+                (self.evidence.listener, self.killed) = (true, false);
                 self.listener_will(secs(1), Move::Connect);
             }
             Action::Signal(signal) => self.signal(*signal),
@@ -469,7 +479,7 @@ impl World {
             }
             Task::AwaitUpdate => Some((secs(3), Some(Event::UpdateFinished))),
             Task::Deregister => {
-                assert!(self.launch.is_none() && self.worker.is_none(), "deregistered a live runner");
+                assert!((self.launch.is_none() || self.killed) && self.worker.is_none(), "deregistered a live runner");
                 nth(&self.script.deregister, attempt).map(|(delay, result)| (delay, Some(Event::Deregistered(result))))
             }
         };
@@ -499,7 +509,10 @@ impl World {
             (Signal::ThawListener, _) => {
                 self.frozen.take().into_iter().flatten().for_each(|held| self.listener_will(Duration::ZERO, held))
             }
-            (Signal::KillListener, _) => self.after(millis(1), Happening::ListenerDies(ExitCause::Signal(9))),
+            (Signal::KillListener, _) => {
+                self.killed = true;
+                self.after(self.script.dying_takes, Happening::ListenerDies(ExitCause::Signal(9)));
+            }
             (Signal::CancelWorker, Some((job, Temper::StepDiesOfInterrupt | Temper::StepNeedsKill))) => {
                 self.after(millis(100), Happening::WorkerNotices(job))
             }
@@ -517,7 +530,7 @@ impl World {
                 // It runs no more code from here on, though its exit is seen later.
                 self.worker = None;
                 self.evidence.worker = WorkerState::Unreported;
-                self.listener_will(millis(40), Move::Report(job));
+                self.listener_will(self.script.report_takes, Move::Report(job));
                 self.after(millis(1), Happening::WorkerExitSeen);
             }
             (Signal::EndStep, Some((job, temper))) => {
