@@ -107,6 +107,11 @@ impl Lifecycle {
         self.facts.stop.deadlines()
     }
 
+    /// Whether the kubelet is about to signal this container, which should then still be there.
+    pub fn expects_sigterm(&self) -> bool {
+        self.facts.stop.expects_sigterm
+    }
+
     pub fn phase(&self) -> Phase {
         let facts = &self.facts;
         match (facts.stopping(), facts.work.busy()) {

@@ -23,6 +23,8 @@ pub(super) struct Stop {
     schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
+    /// A hook has asked for the stop, and the SIGTERM that the kubelet sends after one has not come yet.
+    pub expects_sigterm: bool,
     hook_waits: bool,
     last_sigterm: Option<Time>,
     interrupted: bool,
@@ -37,6 +39,7 @@ impl Stop {
             arrivals: Vec::new(),
             schedule: None,
             since: None,
+            expects_sigterm: false,
             hook_waits: false,
             last_sigterm: None,
             interrupted: false,
@@ -57,6 +60,11 @@ impl Stop {
         self.since.get_or_insert(turn.now);
         if matches!(request, Request::KubeletHook { .. }) {
             self.arrivals.iter_mut().for_each(|earlier| earlier.under_hook = true);
+        }
+        match arrival.request {
+            Request::PreStop | Request::KubeletHook { .. } => self.expects_sigterm = true,
+            Request::Terminate | Request::LastCall => self.expects_sigterm = false,
+            Request::Interrupt | Request::Abort | Request::Notice | Request::MachineEnds { .. } => {}
         }
         self.keep(arrival);
         self.pod.iter_mut().for_each(PodGrace::stop_requested);

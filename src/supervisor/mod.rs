@@ -29,6 +29,8 @@ use crate::wait;
 const FINISH_PATIENCE: Duration = Duration::from_secs(15);
 /// For hooks to leave and for a slow reader to take the last output.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
+/// For the kubelet's SIGTERM after its hook. None comes after a `prestop` that a person has typed.
+const SIGTERM_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Ends with its event, or with None for "look now, as the Listener is frozen".
 type RunningTask = Pin<Box<dyn Future<Output = Option<Event>>>>;
@@ -108,6 +110,7 @@ impl<W: Workload> Supervisor<W> {
         let closed = async { tokio::join!(flushed, self.requests.control.close()) };
         // The other half is for `main`'s own wait for the log.
         let _ = timeout_at(closing.limit(Instant::now() + CLOSING_PATIENCE, CLOSING_TIME / 2), closed).await;
+        closing.await_sigterm(&mut self.requests).await;
         ending.reason.exit_code()
     }
 
@@ -156,10 +159,28 @@ impl Closing {
                 biased;
                 () = &mut work => return,
                 () = sleep_until(self.limit(own_limit, Duration::ZERO)) => return,
-                incoming = requests.next() => if let Incoming::Events(events) = incoming {
-                    events.into_iter().for_each(|event| drop(self.lifecycle.step(event, self.start.elapsed())));
-                },
+                incoming = requests.next() => self.record(incoming),
             }
+        }
+    }
+
+    /// The kubelet stops a container the moment that its hook returns, and containerd can fail that call for
+    /// one that is exiting just then. The kubelet then keeps native sidecars until the grace period ends.
+    async fn await_sigterm(&mut self, requests: &mut Requests) {
+        let own_limit = Instant::now() + SIGTERM_PATIENCE;
+        loop {
+            tokio::select! {
+                biased;
+                () = sleep_until(self.limit(own_limit, Duration::ZERO)) => return,
+                incoming = requests.next() => self.record(incoming),
+                () = async {}, if !self.lifecycle.expects_sigterm() => return,
+            }
+        }
+    }
+
+    fn record(&mut self, incoming: Incoming) {
+        if let Incoming::Events(events) = incoming {
+            events.into_iter().for_each(|event| drop(self.lifecycle.step(event, self.start.elapsed())));
         }
     }
 }

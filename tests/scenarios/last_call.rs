@@ -82,6 +82,20 @@ fn an_idle_runner_and_a_plain_command_do_not_wait_for_it() {
     assert_eq!((scene.ends_clean(&runner, 0).hook, exits(&other, 9).hook), (Some(0), Some(0)));
 }
 
+/// The `sleep` is a container runtime that is slow to tell the kubelet of the hook's end.
+#[test]
+fn the_exit_waits_for_the_sigterm_that_follows_a_hook() {
+    for (wrapped, hook) in [(false, "prestop --kubelet"), (false, "prestop"), (true, "prestop --kubelet")] {
+        let scene = Scene::on_defaults();
+        let spec = if wrapped { scene.wrapped_run_sh() } else { scene.jit() };
+        let runner = scene.idle(spec.pre_stop(["sh", "-c", &format!("{SUPERVISOR} {hook} && sleep 0.2")]));
+        scene.pod.evict_within(secs(3600));
+        let exit = exits(&runner, 0);
+        assert_eq!(exit.hook, Some(0), "{hook}");
+        assert!(exit.sigterm_at.is_some_and(|at| at <= exit.exited_at), "{hook}");
+    }
+}
+
 #[test]
 fn a_sigterm_after_the_hook_has_died_is_an_ordinary_request_and_a_new_hook_takes_over() {
     let scene = Scene::on_defaults();

@@ -182,6 +182,23 @@ fn only_a_sigterm_while_the_kubelets_hook_waits_is_the_last_call() {
 }
 
 #[test]
+fn a_sigterm_is_expected_from_a_hook_until_it_has_come() {
+    let after = |events: &[[(u64, Event); 2]]| {
+        let mut lifecycle = Lifecycle::managed(Script::default().policy);
+        events.concat().into_iter().for_each(|(at, event)| drop(lifecycle.step(event, millis(at))));
+        lifecycle.expects_sigterm()
+    };
+    assert!(after(&[asks(0, HOOK, true)]));
+    assert!(after(&[asks(0, Request::PreStop, false), asks(10, Request::Abort, false)]));
+    assert!(!after(&[asks(0, Request::MachineEnds { within: secs(120) }, false)]));
+    for hook_waits in [false, true] {
+        assert!(!after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, hook_waits)]));
+    }
+    let overtaken = Request::KubeletHook { age: millis(1300) };
+    assert!(!after(&[asks(5000, Request::Terminate, false), asks(5300, overtaken, true)]));
+}
+
+#[test]
 fn an_assumed_deadline_gives_way_to_one_that_is_learnt_until_it_has_passed() {
     use DeadlineSource::*;
     let after = |events: &[[(u64, Event); 2]]| deadline_after(FROM_POD, &events.concat());
