@@ -21,9 +21,19 @@ wait_until_busy() { # NAME...
     done
 }
 
+# The kubelet removes the containers of a pod that it evicts itself, at times before it has read their exit codes.
+# Only a supervisor that was killed writes no closing line.
+runner_exit_code() { # NAME
+    if [ "$(container "$1" runner .state.terminated.finishedAt)" = null ]; then
+        grep -oP 'sidecars released; exit \K\d+' "$TEST_DIR/$1.runner.log" || echo 137
+    else
+        exit_code "$1" runner
+    fi
+}
+
 expect_runner_gone() { # NAME
     wait_until_ended "$1"
-    expect 0 exit_code "$1" runner
+    expect 0 runner_exit_code "$1"
     expect false verdict "any(.left_registered[]; . == \"$1\")"
 }
 
@@ -41,5 +51,5 @@ expect_reported() { # NAME
 expect_never_reported() { # NAME
     wait_until_ended "$1"
     expect stranded outcome "$1"
-    expect 137 exit_code "$1" runner
+    expect 137 runner_exit_code "$1"
 }
