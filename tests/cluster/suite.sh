@@ -46,11 +46,13 @@ run_test() { # NAME
 mapfile -t names < <(compgen -A function test_ | sed 's/^test_//' | grep -F "$(printf '%s\n' "$@")")
 ((${#names[@]})) || fail "no test has one of these in its name: $*"
 echo "running ${#names[@]} cluster tests with ${RIG_RUNNER_DIR:-the stand-in runner}"
+# A real Listener needs CPU to report within the 2 s of a last call, and each test starts up to four.
+if [ -n "${RIG_RUNNER_DIR:-}" ]; then : "${PARALLEL:=2}"; else : "${PARALLEL:=6}"; fi
 running=()
 for name in "${names[@]}"; do
     [[ $name != alone_* ]] || continue
     # The proxy is one of the jobs.
-    while (($(jobs -pr | wc -l) > ${PARALLEL:-6})); do sleep 0.5; done
+    while (($(jobs -pr | wc -l) > PARALLEL)); do sleep 0.5; done
     run_test "$name" &
     running+=($!)
 done
