@@ -1,5 +1,6 @@
 //! Where a stop's deadline comes from. The job runs from 5.1 s on, and the stop comes at 10 s.
 
+use super::script::*;
 use super::stories::job;
 use super::world::*;
 use crate::lifecycle::*;

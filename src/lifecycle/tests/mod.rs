@@ -2,5 +2,6 @@
 
 mod deadlines;
 mod properties;
+mod script;
 mod stories;
 mod world;

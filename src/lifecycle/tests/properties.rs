@@ -8,6 +8,7 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::script::*;
 use super::world::*;
 use crate::lifecycle::*;
 

@@ -1,5 +1,6 @@
 //! One life each, with exact times. The Listener starts at 1 s and listens at 2 s.
 
+use super::script::*;
 use super::world::*;
 use crate::lifecycle::*;
 
