@@ -25,7 +25,7 @@ wait_until_busy() { # NAME...
 # Only a supervisor that was killed writes no closing line.
 runner_exit_code() { # NAME
     if [ "$(container "$1" runner .state.terminated.finishedAt)" = null ]; then
-        grep -oP 'sidecars released; exit \K\d+' "$TEST_DIR/$1.runner.log" || echo 137
+        grep -oP 'sidecars released; exit \K\d+' "$TEST_DIR/$1.runner.log" || { (($? == 1)) && echo 137; }
     else
         exit_code "$1" runner
     fi
