@@ -173,6 +173,7 @@ impl Closing {
                 biased;
                 () = sleep_until(self.limit(own_limit, Duration::ZERO)) => return,
                 incoming = requests.next() => self.record(incoming),
+                // Last, so that a hook whose request is still queued is counted first.
                 () = async {}, if !self.lifecycle.expects_sigterm() => return,
             }
         }
