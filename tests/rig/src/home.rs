@@ -79,6 +79,16 @@ impl RunnerHome {
         packed.stdout
     }
 
+    /// Gives the real `bin/runsvc.sh` the machine's node, unless the runner has brought its own.
+    pub fn provide_node(&self) {
+        let link = self.join("externals/node20/bin/node");
+        if let Some(node) = crate::skip::find_program("node").filter(|_| real_runner() && !link.exists()) {
+            fs::create_dir_all(self.join("externals/node20/bin")).expect("the home is writable");
+            let _ = fs::remove_file(&link);
+            symlink(node, link).expect("the home is writable");
+        }
+    }
+
     /// Those of the five that exist.
     pub fn registration_files(&self) -> Vec<&'static str> {
         let names = Self::REGISTRATION_FILES.into_iter();

@@ -34,6 +34,7 @@
 pub mod binaries;
 pub mod compare;
 pub mod docker;
+pub mod entrypoints;
 pub mod github;
 mod home;
 mod http;
@@ -59,7 +60,7 @@ pub use keys::{Authority, RsaKey};
 pub use nix::sys::signal::Signal;
 pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
 pub use processes::Process;
-pub use skip::{say_skipped, skip_on_real_runner};
+pub use skip::{say_skipped, skip_on_real_runner, skip_without_programs, skip_without_root};
 pub use standin::Launch;
 pub use timeline::Timeline;
 

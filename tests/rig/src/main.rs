@@ -1,4 +1,4 @@
-//! The rig's one binary. Named `Runner.Listener` or `Runner.Worker`, it is the stand-in runner.
+//! The rig's one binary. Named `Runner.Listener`, `Runner.Worker` or `RunnerService`, it is the stand-in runner.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::{env, io};
 
 use clap::Parser;
-use rig::{compare, docker, github, pod, rehearse, soak, standin};
+use rig::{compare, docker, entrypoints, github, pod, rehearse, soak, standin};
 
 /// A mock GitHub, a stand-in runner and a pod driver.
 #[derive(Parser)]
@@ -15,6 +15,8 @@ enum Command {
     Rehearse(rehearse::Options),
     /// Stop many pods at random moments, and check every promise
     Soak(soak::Options),
+    /// Stop wrap mode in front of each kind of entrypoint, idle and in mid-job
+    Entrypoints(entrypoints::Options),
     /// Measure the release binary beside other entrypoints
     Compare(compare::Options),
     /// Serve the mock GitHub, with a JSON control API under /_control
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
     match Path::new(&invoked_as).file_name().and_then(|n| n.to_str()) {
         Some("Runner.Listener") => standin::listener_main(),
         Some("Runner.Worker") => standin::worker_main(),
+        Some("RunnerService") => standin::service_main(),
         _ => {}
     }
     match run(Command::parse()) {
@@ -68,6 +71,7 @@ fn run(command: Command) -> io::Result<()> {
     match command {
         Command::Rehearse(options) => rehearse::run(&options),
         Command::Soak(options) => soak::run(&options),
+        Command::Entrypoints(options) => entrypoints::run(&options),
         Command::Compare(options) => compare::run(&options),
         Command::Github { listen, url } => github::serve_standalone(listen, url),
         Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),

@@ -120,3 +120,19 @@ fn nothing_outlives_its_container_or_its_pod() {
         assert!(!is_alive(orphan) && !dir.exists());
     }
 }
+
+#[test]
+fn root_has_only_dockers_capabilities_and_can_become_the_runner() {
+    if rig::skip_without_root() || rig::skip_without_programs(&["sudo", "su", "gosu"]) {
+        return;
+    }
+    let (github, users) = (GitHub::start(), std::fs::read("/etc/passwd").unwrap());
+    let pod = Pod::new(&github);
+    let container = pod.start(Spec::new("a", ["sleep", "600"]).as_root());
+    assert_eq!(container.exec(["grep", "CapEff", "/proc/1/status"]).stdout, "CapEff:\t00000000a80425fb\n");
+    for command in ["sudo -u runner id -u", "su runner -c 'id -u'", "gosu runner id -u"] {
+        let result = container.exec(["sh", "-c", command]);
+        assert_eq!((&*result.stdout, &*result.stderr), ("1001\n", ""), "{command}");
+    }
+    assert_eq!(std::fs::read("/etc/passwd").unwrap(), users);
+}

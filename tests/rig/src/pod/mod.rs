@@ -1,5 +1,6 @@
 //! Pods without a cluster: containers as processes in namespaces, stopped as a kubelet does it.
 
+mod accounts;
 mod container;
 mod kubelet;
 mod output;
@@ -25,7 +26,7 @@ use crate::{GitHub, Timeline, binaries};
 
 /// The uid and gid of containers, as in the official runner image.
 pub const USER: u32 = 1001;
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
@@ -104,6 +105,7 @@ impl Pod {
     /// The working directory defaults to the pod's.
     #[track_caller]
     pub fn start(&self, spec: Spec) -> Container {
+        assert!(!spec.with_sudo || root_allowed(), "only root can give a container root");
         if self.switches_user {
             hand_over(self.dir());
         }
@@ -130,6 +132,8 @@ impl Pod {
             "own_mounts": namespaces_allowed(),
             "own_pids": self.isolation == Isolation::Pid1,
             "switch_user": self.switches_user,
+            "as_root": spec.as_root,
+            "with_sudo": spec.with_sudo,
             "blocked": numbers(&spec.blocked),
             "ignored": numbers(&spec.ignored),
         });
@@ -181,6 +185,11 @@ pub fn namespaces_allowed() -> bool {
         crate::setting("RIG_NO_NAMESPACES").is_none() && probe.output().is_ok_and(|output| output.status.success())
     });
     *ALLOWED
+}
+
+/// Whether a container can have the machine's own root, and a test can mount and trace.
+pub fn root_allowed() -> bool {
+    nix::unistd::geteuid().is_root() && namespaces_allowed()
 }
 
 /// The exit code, or 128 and the signal.

@@ -14,7 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Gid, Uid, getegid, geteuid, setgid, setgroups, setsid, setuid};
 use serde_json::Value;
 
-use super::USER;
+use super::{USER, accounts};
 use crate::http::{items, text};
 
 const NONE: Option<&str> = None;
@@ -42,6 +42,9 @@ impl Sandbox {
         unshare(CloneFlags::CLONE_NEWNS)?;
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
         sandbox.mount_volumes()?;
+        if sandbox.is("with_sudo") {
+            accounts::mount_over_etc()?;
+        }
         if sandbox.has_own_pids() {
             unshare(CloneFlags::CLONE_NEWPID)?;
         }
@@ -92,13 +95,19 @@ impl Sandbox {
             numbers.filter_map(|n| Signal::try_from(n.as_i64()? as i32).ok()).collect()
         };
         let (blocked, ignored) = (signals("blocked"), signals("ignored"));
-        let (mounts_proc, switches_user) = (is_main && self.has_own_pids(), self.is("switch_user"));
+        let (mounts_proc, with_sudo) = (is_main && self.has_own_pids(), self.is("with_sudo"));
+        let switches_user = self.is("switch_user") && !self.is("as_root");
         let prepare = move || {
             setsid()?;
             if mounts_proc {
                 // A /proc shows the PID namespace of the process that mounts it.
                 let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
                 mount(Some("proc"), "/proc", Some("proc"), flags, NONE)?;
+            }
+            if with_sudo {
+                accounts::keep_only_dockers_capabilities()?;
+            } else {
+                prctl::set_no_new_privs()?;
             }
             if switches_user {
                 setgroups(&[])?;
@@ -107,7 +116,6 @@ impl Sandbox {
             }
             // After the change of user, which clears it.
             prctl::set_pdeathsig(Signal::SIGKILL)?;
-            prctl::set_no_new_privs()?;
             set_dispositions(&ignored);
             Ok(blocked.thread_set_mask()?)
         };
@@ -117,7 +125,7 @@ impl Sandbox {
     }
 }
 
-fn bind(source: &str, target: &str) -> io::Result<()> {
+pub(super) fn bind(source: &str, target: &str) -> io::Result<()> {
     // Anywhere else, a new directory would be made on the machine itself.
     if ["/tmp", "/run"].iter().any(|private| Path::new(target).starts_with(private)) {
         fs::create_dir_all(target)?;

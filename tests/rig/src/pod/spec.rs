@@ -15,6 +15,8 @@ pub struct Spec {
     pub(super) mounts: Vec<(PathBuf, PathBuf)>,
     pub(super) pre_stop: Option<Vec<String>>,
     pub(super) native_sidecar: bool,
+    pub(super) as_root: bool,
+    pub(super) with_sudo: bool,
     /// stdout and stderr.
     pub(super) stalled: [bool; 2],
     pub(super) blocked: Vec<Signal>,
@@ -51,6 +53,20 @@ impl Spec {
     /// Needs [`super::namespaces_allowed`].
     pub fn mount(mut self, source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
         self.mounts.push((source.into(), target.into()));
+        self
+    }
+
+    /// Runs as root with Docker's default capabilities. `sudo`, `su` and `gosu` can become `runner`.
+    /// Needs [`super::root_allowed`].
+    pub fn as_root(mut self) -> Self {
+        self.as_root = true;
+        self.with_sudo()
+    }
+
+    /// Lets `runner` use the real `sudo` with no password, as the official image does.
+    /// Needs [`super::root_allowed`].
+    pub fn with_sudo(mut self) -> Self {
+        self.with_sudo = true;
         self
     }
 

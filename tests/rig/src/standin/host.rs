@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
@@ -16,6 +17,8 @@ pub struct Host {
     /// `Runner` or `Worker`.
     kind: &'static str,
     trace_log: File,
+    /// One thread writes at a time, so a write that blocks holds up the others.
+    perf_log: Option<Mutex<PathBuf>>,
 }
 
 impl Host {
@@ -23,7 +26,10 @@ impl Host {
         let root = root();
         let stamp = timestamp().replace(['-', ':', 'Z'], "").replace(' ', "-");
         let trace_log = append_to(&root.join(format!("_diag/{kind}_{stamp}-utc.log")));
+        let perf_dir =
+            setting("RUNNER_PERFLOG").filter(|dir| Path::new(dir).is_dir() || fs::create_dir_all(dir).is_ok());
         Box::leak(Box::new(Self {
+            perf_log: perf_dir.map(|dir| Mutex::new(Path::new(&dir).join(format!("{kind}.perf")))),
             script: Script::load(&root),
             trace_log: trace_log.unwrap_or_else(|error| {
                 eprintln!("Unhandled exception. Access to the path '_diag' is denied: {error}");
@@ -60,10 +66,10 @@ impl Host {
         }
     }
 
-    /// Fails silently.
+    /// Opens, writes and closes the file for each line. It blocks where those do, and fails silently.
     pub fn perf(&self, counter: &str) {
-        if let Some(dir) = setting("RUNNER_PERFLOG")
-            && let Ok(file) = append_to(&Path::new(&dir).join(format!("{}.perf", self.kind)))
+        if let Some(Ok(path)) = self.perf_log.as_ref().map(Mutex::lock)
+            && let Ok(file) = File::options().create(true).append(true).open(&*path)
         {
             write_line(file, &format!("{counter}:{}", precise_timestamp()));
         }

@@ -9,6 +9,7 @@ mod host;
 mod listener;
 mod registration;
 mod script;
+mod service;
 mod session;
 mod signals;
 mod step;
@@ -21,6 +22,7 @@ use std::{fs, io, process};
 
 pub use script::Launch;
 pub(crate) use script::{Script, launches};
+pub use service::service_main;
 
 use crate::binaries::link_or_copy;
 use arguments::Arguments;
@@ -34,11 +36,13 @@ pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
     let listener = root.join("bin/Runner.Listener");
     link_or_copy(rig, &listener)?;
     link_or_copy(&listener, &root.join("bin/Runner.Worker"))?;
+    link_or_copy(&listener, &root.join("bin/RunnerService"))?;
     fs::create_dir_all(root.join("externals"))?;
     for (name, text) in [
         ("config.sh", include_str!("scripts/config.sh")),
         ("run.sh", include_str!("scripts/run.sh")),
         ("run-helper.sh", include_str!("scripts/run-helper.sh")),
+        ("bin/runsvc.sh", include_str!("scripts/runsvc.sh")),
     ] {
         fs::write(root.join(name), text)?;
         fs::set_permissions(root.join(name), fs::Permissions::from_mode(0o755))?;

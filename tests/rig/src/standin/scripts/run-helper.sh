@@ -3,7 +3,7 @@
 
 if [[ $EUID == 0 && -z $RUNNER_ALLOW_RUNASROOT ]]; then
     echo "Must not run interactively with sudo"
-    exit 0
+    exit 1
 fi
 
 say() { echo "Runner listener exit $*"; }

@@ -13,7 +13,8 @@ fi
 while :; do
     if [[ -n $RUNNER_MANUALLY_TRAP_SIG ]]; then
         "$helper" "$@" &
-        wait -f $!
+        # Under job control this also returns when the helper is stopped, with 128 and the signal.
+        wait $!
     else
         "$helper" "$@"
     fi
@@ -23,5 +24,9 @@ while :; do
 done
 
 echo "Exiting runner..."
-wait
-exit "$status"
+if [[ -n $RUNNER_MANUALLY_TRAP_SIG ]]; then
+    trap - INT TERM
+    wait $!
+    exit "$status"
+fi
+[[ $status:$ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE != 7:1 ]] || exit 7

@@ -1,0 +1,74 @@
+//! The service host between `runsvc.sh` and the Listener, which in the real runner is a node program.
+
+use std::io::{self, PipeReader};
+use std::process::{self, Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::host::write_line;
+use crate::watched::Watched;
+
+const FINAL_CODES: [i32; 3] = [0, 1, 5];
+const BEFORE_RELAUNCH: Duration = Duration::from_secs(5);
+const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Service {
+    stopping: bool,
+    listener: Option<Pid>,
+}
+
+pub fn service_main() -> ! {
+    let service = Arc::<Watched<Service>>::default();
+    // Like node, it handles SIGINT even where `&` has left that ignored, so the Listener gets the default.
+    let mut signals = Signals::new([SIGINT, SIGTERM]).expect("these signals can be caught");
+    let signalled = service.clone();
+    thread::spawn(move || signals.forever().for_each(|_| shut_down(&signalled)));
+    while let Some((mut listener, mut output)) = service.update(launch) {
+        let _ = io::copy(&mut output, &mut io::stdout());
+        let status = listener.wait().expect("our child");
+        service.update(|service| service.listener = None);
+        write_line(io::stdout(), &format!("The service's Listener has ended: {status}"));
+        if service.lock().stopping || status.code().is_some_and(|code| FINAL_CODES.contains(&code)) {
+            break;
+        }
+        // A signal does not cut this pause short.
+        thread::sleep(BEFORE_RELAUNCH);
+    }
+    process::exit(0)
+}
+
+/// Returns the Listener and all that it prints, unless the service is stopping.
+fn launch(service: &mut Service) -> Option<(Child, PipeReader)> {
+    (!service.stopping).then(|| {
+        let (output, writer) = io::pipe().expect("a pipe");
+        let listener = Command::new(env::current_exe().expect("/proc is mounted").with_file_name("Runner.Listener"))
+            .args(["run", "--startuptype", "service"])
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone().expect("a descriptor"))
+            .stderr(writer)
+            .spawn()
+            .expect("the Listener lies beside the service host");
+        service.listener = Some(Pid::from_raw(listener.id().cast_signed()));
+        (listener, output)
+    })
+}
+
+fn shut_down(service: &Arc<Watched<Service>>) {
+    write_line(io::stdout(), "The service is shutting down");
+    service.update(|service| service.stopping = true);
+    let Some(listener) = service.lock().listener else { return };
+    let _ = kill(listener, Signal::SIGINT);
+    let service = service.clone();
+    thread::spawn(move || {
+        if !service.wait_until(Instant::now() + BEFORE_SIGKILL, |service| service.listener.is_none()) {
+            let _ = kill(listener, Signal::SIGKILL);
+        }
+    });
+}
