@@ -36,6 +36,7 @@ pub mod compare;
 pub mod docker;
 pub mod entrypoints;
 pub mod github;
+pub mod hazards;
 mod home;
 mod http;
 pub mod init;

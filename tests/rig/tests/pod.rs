@@ -12,7 +12,7 @@ fn the_command_is_an_unprivileged_pid_1_with_clean_signals() {
     let github = GitHub::start();
     let pod = Pod::new(&github);
     if pod.isolation() != Isolation::Pid1 {
-        return eprintln!("skipped: this machine allows no namespaces");
+        return rig::say_skipped("this machine allows no namespaces");
     }
     let container = pod.start(Spec::new("a", ["sleep", "600"]));
     let status = container.exec(["cat", "/proc/1/status"]).stdout;
