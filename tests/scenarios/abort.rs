@@ -139,3 +139,18 @@ fn with_everything_hung_it_still_exits_before_sigkill() {
     exits(&runner, 0);
     assert_says(&runner.log(), &["no sign that GitHub got its result", "is left behind"]);
 }
+
+#[test]
+fn a_signal_that_a_step_under_sudo_refuses_is_logged() {
+    if rig::skip_without_root() || rig::skip_without_programs(&["sudo"]) {
+        return;
+    }
+    let scene = Scene::with_grace(20);
+    let spec = scene.jit().with_sudo().env(TIMEOUT, "0");
+    // sudo passes signals on, so its command ignores them in order to be there when the supervisor's own comes.
+    let as_root = |wait| Job::new(JOB).run(format!(r#"sudo PATH="$PATH" sh -c "trap '' INT TERM; {wait}""#));
+    let (runner, _step) = scene.busy_with(spec, as_root);
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_says(&runner.log(), &["was refused"]);
+}

@@ -76,3 +76,42 @@ fn a_hook_that_hangs_or_fails_does_not_touch_the_job() {
         &["the event hook failed on registered: it took more than 2s", "failed on stopped: broken"],
     );
 }
+
+#[test]
+fn sigterm_during_a_slow_stopped_hook_still_ends_before_sigkill() {
+    for mode in BOTH_MODES {
+        let scene = Scene::with_grace(4);
+        let hook = scene.github.latch("hook");
+        scene.github.queue(Job::new(JOB).run("true"));
+        let spec = mode(&scene).env(HOOK, format!("[ $RUNNER_EVENT != stopped ] || {}", hook.command()));
+        let runner = scene.pod.start(spec.env("RUNNER_EVENT_HOOK_TIMEOUT", "60"));
+        hook.wait_until_held();
+        scene.pod.evict();
+        exits(&runner, 0);
+    }
+}
+
+#[test]
+fn what_a_hook_prints_is_not_kept_in_memory() {
+    const FLOOD: u64 = 64 << 20;
+    let scene = Scene::new();
+    let (before, after) = (scene.github.latch("before"), scene.github.latch("after"));
+    let flood = format!("{}; head -c {FLOOD} /dev/zero; {}", before.command(), after.command());
+    let spec = scene.jit().env(HOOK, format!("if [ $RUNNER_EVENT = listening ]; then {flood}; fi"));
+    let runner = scene.pod.start(spec.env("RUNNER_EVENT_HOOK_TIMEOUT", "10m"));
+    // A file that lives in memory is no part of the resident size, so open files count too.
+    let held = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", runner.pid())).unwrap().flatten();
+        let in_files: u64 = descriptors.flat_map(|fd| fd.path().metadata()).map(|file| file.len()).sum();
+        in_files + memory_figure(&runner, "VmHWM")
+    };
+    before.wait_until_held();
+    let held_before = held();
+    before.open();
+    after.wait_until_held();
+    let growth = held().saturating_sub(held_before);
+    assert!(growth < FLOOD / 8, "it holds {} MiB more", growth >> 20);
+    after.open();
+    scene.pod.evict();
+    exits(&runner, 0);
+}

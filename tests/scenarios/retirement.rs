@@ -120,3 +120,15 @@ fn an_api_server_that_never_answers_delays_no_job() {
     scene.pod.evict();
     scene.ends_clean(&runner, 0);
 }
+
+/// This waits out the whole bound, which is a minute.
+#[test]
+fn a_script_that_ignores_sigterm_and_never_ends_does_not_keep_a_retired_pod() {
+    let scene = Scene::new();
+    let script = "./run.sh; trap '' TERM; exec sleep infinity";
+    let spec = scene.runner([SUPERVISOR, "--", "bash", "-c", script]).cwd(scene.home.path());
+    let runner = scene.pod.start(spec.env(JIT, scene.github.jit_config(NAME)).env("RUNNER_IDLE_TIMEOUT", "2"));
+    runner.wait_for_log("Exiting runner...");
+    assert!(runner.exits_by(std::time::Instant::now() + secs(75)), "the pod is still there");
+    exits(&runner, 0);
+}

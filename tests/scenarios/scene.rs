@@ -16,6 +16,10 @@ pub const KUBELET_HOOK: [&str; 3] = [SUPERVISOR, "prestop", "--kubelet"];
 pub const NAME: &str = "r1";
 pub const JOB: &str = "build";
 
+/// A way to run a JIT runner: managed, or in wrap mode.
+pub type Mode = fn(&Scene) -> Spec;
+pub const BOTH_MODES: [Mode; 2] = [Scene::jit, Scene::wrapped_run_sh];
+
 pub struct Scene {
     pub pod: Pod,
     pub github: GitHub,
@@ -187,6 +191,13 @@ pub fn assert_says(text: &str, parts: &[&str]) {
         Some((_, rest)) => rest,
         None => panic!("{part:?} is missing or out of order in:\n{text}"),
     });
+}
+
+/// A line of the command's `/proc/PID/status`, such as `VmHWM`, in bytes.
+pub fn memory_figure(container: &Container, name: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", container.pid())).unwrap();
+    let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
 }
 
 pub fn secs(seconds: u64) -> Duration {

@@ -1,0 +1,102 @@
+//! One supervisor for each home: a second one, typed in a running pod, exits and touches nothing.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rig::{Container, Job, Outcome, Spec};
+
+use crate::fixtures::*;
+use crate::scene::*;
+
+/// Each file's inode, size and time of last change.
+type Files = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
+
+/// The running job goes on writing its logs and its work.
+fn add_files(path: &Path, files: &mut Files) {
+    let Ok(metadata) = fs::symlink_metadata(path) else { return };
+    if ["_diag", "_work", "Worker.perf"].iter().any(|name| path.ends_with(name)) {
+        return;
+    }
+    files.insert(path.into(), (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec()));
+    if metadata.is_dir() {
+        fs::read_dir(path).unwrap().flatten().for_each(|entry| add_files(&entry.path(), files));
+    }
+}
+
+/// The home, the termination log and every place where a state dir can be, as the container sees them.
+fn guarded_files(scene: &Scene, runner: &Container) -> Files {
+    let root = PathBuf::from(format!("/proc/{}/root", runner.pid()));
+    let state_dirs =
+        [root.join("run/runner-supervisor"), root.join(format!("tmp/runner-supervisor-{}", rig::pod::USER))];
+    let mut files = Files::new();
+    for path in state_dirs.into_iter().chain([scene.home.path().into(), scene.pod.path("termination-log")]) {
+        add_files(&path, &mut files);
+    }
+    files
+}
+
+/// The first is started by a shell, so that its pid is no 1 that any message could hold by chance.
+fn first(scene: &Scene, arguments: &str) -> Spec {
+    let script = format!("for _ in {{1..300}}; do (:); done; {SUPERVISOR} {arguments} & echo $! >../pid; wait $!");
+    let spec = scene.runner(["bash", "-c", &script]).cwd(scene.home.path()).without_env("RUNNER_STATE_DIR");
+    spec.env(JIT, scene.github.jit_config(NAME))
+}
+
+fn is_turned_away(first_arguments: &str, second_arguments: &[&str]) {
+    if skip_without_namespaces() {
+        return;
+    }
+    let scene = Scene::new();
+    put(&scene, "termination-log", "");
+    let (runner, step) = scene.busy(first(&scene, first_arguments));
+    let status = format!("/proc/{}/root/run/runner-supervisor/status.json", runner.pid());
+    runner.wait_for_processes("the status to name the job's run", |_| {
+        fs::read_to_string(&status).is_ok_and(|status| status.contains("org/repo") && status.contains("run_id"))
+    });
+    let before = guarded_files(&scene, &runner);
+
+    let second = runner.start_exec([&[SUPERVISOR], second_arguments].concat());
+    runner.wait_for_processes("the second to exit or to start a Listener", |all| {
+        let listeners = all.iter().filter(|process| process.name == "Runner.Listener");
+        assert!(listeners.count() < 2, "a second Listener has started");
+        !second.is_running()
+    });
+    let second = second.wait();
+    assert_eq!(second.code, 2, "{second:?}");
+    assert_says(&second.stderr, &["is already in use by", contents(&scene, "pid").trim()]);
+    let after = guarded_files(&scene, &runner);
+    let changed = before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path));
+    assert_eq!(Vec::from_iter(changed), Vec::<&PathBuf>::new());
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+}
+
+#[test]
+fn managed_mode_is_turned_away_beside_managed_mode() {
+    is_turned_away("", &[]);
+}
+
+#[test]
+fn managed_mode_is_turned_away_beside_wrap_mode() {
+    is_turned_away("-- ./run.sh", &[]);
+}
+
+#[test]
+fn a_wrapped_run_sh_is_turned_away_beside_managed_mode() {
+    is_turned_away("", &["--", "./run.sh"]);
+}
+
+#[test]
+fn a_job_can_still_use_the_supervisor_as_an_init() {
+    if skip_without_namespaces() {
+        return;
+    }
+    for mode in BOTH_MODES {
+        let scene = Scene::new();
+        scene.github.queue(Job::new(JOB).run("runner-supervisor -- true; runner-supervisor -- touch \"$HOME/ran\""));
+        scene.ends_with(&scene.pod.start(mode(&scene).without_env("RUNNER_STATE_DIR")), Outcome::Succeeded);
+        assert!(scene.pod.path("home/ran").exists());
+    }
+}

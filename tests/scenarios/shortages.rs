@@ -1,0 +1,158 @@
+//! The supervisor does its duty when it can get no more threads, descriptors or memory.
+
+use std::fs;
+use std::path::Path;
+
+use rig::{Container, GitHub, Isolation, Job, Outcome, Signal, Spec};
+
+use crate::scene::*;
+
+#[derive(Clone, Copy)]
+enum Shortage {
+    Threads,
+    Descriptors,
+    Memory,
+}
+
+impl Shortage {
+    /// From now on the container's command gets no more than it has. Its present children are not limited.
+    fn begin(self, scene: &Scene, container: &Container) {
+        let proc = Path::new("/proc").join(container.pid().to_string());
+        let limit = match self {
+            Self::Threads => "--nproc=0".into(),
+            Self::Descriptors => {
+                let lowest_free = (0..).find(|fd| !proc.join(format!("fd/{fd}")).is_symlink());
+                format!("--nofile={}", lowest_free.unwrap())
+            }
+            Self::Memory => format!("--as={}", memory_figure(container, "VmSize")),
+        };
+        assert!(fs::read_dir(proc.join("fd")).is_ok(), "the test cannot see the supervisor's descriptors");
+        // Only the same user may set another's limits without CAP_SYS_RESOURCE, so this runs in the container.
+        let pid = if scene.pod.isolation() == Isolation::Pid1 { 1 } else { container.pid() };
+        let set = container.exec(["prlimit", &format!("--pid={pid}"), &limit]);
+        assert_eq!(set.code, 0, "{set:?}");
+    }
+}
+
+fn sidecar_holds(shortage: Shortage, options: &[&str]) {
+    let scene = Scene::new();
+    let docker = scene.start_docker(scene.dockerd(&[&[SUPERVISOR, "sidecar"], options, &["--"]].concat()));
+    let (runner, step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
+    shortage.begin(&scene, &docker);
+    // The shortage may cost the sidecar its log. An exec follows the signal, so its end shows that this has come.
+    docker.signal(Signal::SIGTERM);
+    docker.exec(["true"]);
+    scene.drain(&runner);
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+    exits(&docker, 0);
+    assert_says(&docker.log(), &["dockerd: stopping"]);
+}
+
+fn job_finishes(shortage: Shortage, mode: Mode) {
+    let scene = Scene::new();
+    let (runner, step) = scene.busy(mode(&scene));
+    scene.status_in(&runner, "busy");
+    shortage.begin(&scene, &runner);
+    scene.drain(&runner);
+    step.open();
+    exits(&runner, 0);
+    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Succeeded);
+}
+
+fn late_job_is_reported(shortage: Shortage, mode: Mode) {
+    let scene = Scene::with_grace(20);
+    let (runner, _step) = scene.busy(mode(&scene).env(TIMEOUT, "0"));
+    scene.status_in(&runner, "busy");
+    shortage.begin(&scene, &runner);
+    scene.pod.evict();
+    exits(&runner, 0);
+    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
+}
+
+macro_rules! scenarios {
+    ($module:ident, $shortage:expr) => {
+        mod $module {
+            use super::*;
+
+            #[test]
+            fn a_sidecar_holds_docker_until_the_runner_is_done() {
+                sidecar_holds($shortage, &[]);
+            }
+
+            #[test]
+            fn a_staying_sidecar_holds_docker_until_the_runner_is_done() {
+                sidecar_holds($shortage, &["--stay"]);
+            }
+
+            #[test]
+            fn a_managed_job_finishes() {
+                job_finishes($shortage, Scene::jit);
+            }
+
+            #[test]
+            fn a_wrapped_job_finishes() {
+                job_finishes($shortage, Scene::wrapped_run_sh);
+            }
+
+            #[test]
+            fn a_managed_job_that_is_out_of_time_is_reported() {
+                late_job_is_reported($shortage, Scene::jit);
+            }
+
+            #[test]
+            fn a_wrapped_job_that_is_out_of_time_is_reported() {
+                late_job_is_reported($shortage, Scene::wrapped_run_sh);
+            }
+        }
+    };
+}
+
+scenarios!(with_no_threads, Shortage::Threads);
+scenarios!(with_no_descriptors, Shortage::Descriptors);
+scenarios!(with_no_memory, Shortage::Memory);
+
+/// The supervisor's calls go to `localhost`, which it has to look up.
+fn by_pat_through_a_name(scene: &Scene, spec: Spec) -> Spec {
+    let api = format!("{}/api/v3", scene.github.direct_url().replace("127.0.0.1", "localhost"));
+    let spec = spec.env("GITHUB_API_URL", api).env("no_proxy", "localhost").env("GITHUB_PAT", GitHub::PAT);
+    spec.env("GITHUB_URL", GitHub::URL).env("RUNNER_REPO", GitHub::REPO)
+}
+
+#[test]
+fn with_no_threads_a_runner_is_deregistered_through_a_host_name() {
+    for short in [false, true] {
+        let scene = Scene::new();
+        // A JIT runner makes no earlier call, so there is no open connection to use again.
+        let runner = scene.idle(by_pat_through_a_name(&scene, scene.jit()));
+        if short {
+            Shortage::Threads.begin(&scene, &runner);
+        }
+        scene.pod.evict();
+        scene.ends_clean(&runner, 0);
+        assert_says(&scene.github.verdict().removal_calls()[0].headers["host"], &["localhost"]);
+    }
+}
+
+/// It may do its work or fail, but it ends by itself and says which.
+fn does_not_panic_with_no_threads(arguments: &[&str]) {
+    let scene = Scene::new();
+    scene.github.add_offline_runner("ci-dead");
+    let start = |prefix: &[&str]| {
+        scene.pod.start(by_pat_through_a_name(&scene, scene.runner([prefix, &[SUPERVISOR], arguments].concat())))
+    };
+    exits(&start(&[]), 0);
+    let short = start(&["prlimit", "--nproc=0"]);
+    let (code, log) = (short.wait().code, short.log());
+    assert!(code <= 2 && !log.is_empty() && !log.contains("panicked"), "exit {code}: {log}");
+}
+
+#[test]
+fn sweep_does_not_panic_with_no_threads() {
+    does_not_panic_with_no_threads(&["sweep", "--prefix", "ci-", "--interval", "0"]);
+}
+
+#[test]
+fn an_online_check_does_not_panic_with_no_threads() {
+    does_not_panic_with_no_threads(&["check", "--online"]);
+}

@@ -1,0 +1,39 @@
+//! The promise to exit in time does not rest on the supervisor's own loop.
+
+use rig::hazards::stop_main_thread;
+use rig::{Container, skip_without_root};
+
+use crate::scene::*;
+
+fn exits_by_itself(stick_and_stop: fn(&Scene, &Container)) {
+    if skip_without_root() {
+        return;
+    }
+    for mode in BOTH_MODES {
+        let scene = Scene::with_grace(4);
+        let (runner, _step) = scene.busy(mode(&scene));
+        scene.status_in(&runner, "busy");
+        // A Listener that cannot report keeps the stop from ending before the loop has been stopped.
+        scene.github.inject("POST", "/completejob", rig::Fault::silence());
+        stick_and_stop(&scene, &runner);
+        assert!(!runner.wait().killed_by_kubelet, "it was still there at SIGKILL");
+        assert_says(&runner.log(), &["loop is stuck"]);
+    }
+}
+
+#[test]
+fn a_loop_that_sticks_before_sigterm_still_exits_before_sigkill() {
+    exits_by_itself(|scene, runner| {
+        stop_main_thread(runner);
+        scene.pod.evict();
+    });
+}
+
+#[test]
+fn a_loop_that_sticks_after_sigterm_still_exits_before_sigkill() {
+    exits_by_itself(|scene, runner| {
+        scene.pod.evict();
+        runner.wait_for_log("stop requested");
+        stop_main_thread(runner);
+    });
+}

@@ -1,0 +1,97 @@
+//! `RUNNER_DEREGISTER`: wrap mode removes the runner that a script has left registered.
+
+use rig::{Container, Gate, GitHub, RsaKey, Spec};
+
+use crate::fixtures::*;
+use crate::scene::*;
+
+const DEREGISTER: &str = "RUNNER_DEREGISTER";
+const CONFIGURE: &str = r#"./config.sh --unattended --url "$URL" --token "$TOKEN" --name r1"#;
+
+/// The script has variables of its own, so the supervisor learns neither a URL nor a credential from them.
+fn script(scene: &Scene, after_configuring: &str) -> Spec {
+    let spec = scene.runner([SUPERVISOR, "--", "bash", "-c", &format!("{CONFIGURE}\n{after_configuring}")]);
+    spec.cwd(scene.home.path()).env("URL", GitHub::REPO_URL).env("TOKEN", scene.github.registration_token())
+}
+
+fn forgetful_script(scene: &Scene) -> Spec {
+    script(scene, "./run.sh & wait $!").env(DEREGISTER, "true")
+}
+
+#[test]
+fn a_pat_removes_what_the_script_left() {
+    let scene = Scene::new();
+    comes_and_goes(&scene, forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT));
+    assert_eq!(api_calls(&scene), ["DELETE /repos/org/repo/actions/runners/1"]);
+}
+
+#[test]
+fn an_app_removes_what_the_script_left() {
+    let scene = Scene::new();
+    let spec = forgetful_script(&scene).env("GITHUB_APP_ID", GitHub::APP_ID.to_string());
+    comes_and_goes(&scene, spec.env(KEY, RsaKey::shared().pkcs1_pem()));
+}
+
+#[test]
+fn a_registration_token_removes_what_the_script_left() {
+    let scene = Scene::new();
+    comes_and_goes(&scene, forgetful_script(&scene).env("RUNNER_TOKEN", scene.github.registration_token()));
+}
+
+#[test]
+fn a_credential_alone_removes_nothing() {
+    let scene = Scene::new();
+    let runner = scene.idle(forgetful_script(&scene).without_env(DEREGISTER).env("GITHUB_PAT", GitHub::PAT));
+    scene.pod.evict();
+    exits(&runner, 0);
+    assert_eq!(scene.github.verdict().left_registered(), [NAME]);
+    assert!(api_calls(&scene).is_empty() && scene.home.registration_files().contains(&".runner"));
+}
+
+#[test]
+fn a_script_that_deregisters_by_itself_gives_no_error() {
+    for credential in ["GITHUB_PAT", "RUNNER_TOKEN"] {
+        let scene = Scene::new();
+        let secret = if credential == "GITHUB_PAT" { GitHub::PAT.into() } else { scene.github.registration_token() };
+        let spec = script(&scene, r#"./run.sh; ./config.sh remove --token "$TOKEN""#).env(DEREGISTER, "true");
+        let log = comes_and_goes(&scene, spec.env(credential, secret));
+        for complaint in ["ERROR", "cannot deregister", "left behind"] {
+            assert!(!log.contains(complaint), "{log}");
+        }
+    }
+}
+
+/// GitHub has registered the runner, and `config.sh` has yet to hear of it.
+fn stop_in_mid_registration(scene: &Scene) -> (Container, Gate) {
+    let answer = scene.github.hold_answer("POST", "/agents");
+    let runner = scene.pod.start(forgetful_script(scene).env("GITHUB_PAT", GitHub::PAT));
+    answer.wait_until_held();
+    assert_eq!(scene.github.verdict().left_registered(), [NAME]);
+    scene.pod.evict();
+    (runner, answer)
+}
+
+#[test]
+fn a_stop_while_config_sh_waits_for_its_answer_leaves_no_runner() {
+    let scene = Scene::new();
+    let (runner, answer) = stop_in_mid_registration(&scene);
+    runner.wait_for_log("stop requested");
+    answer.open();
+    scene.ends_clean(&runner, 0);
+}
+
+#[test]
+fn a_runner_whose_registration_is_never_answered_is_removed_by_name() {
+    let scene = Scene::with_grace(8);
+    let (runner, _answer) = stop_in_mid_registration(&scene);
+    let exit = runner.wait();
+    assert_eq!(scene.github.verdict().left_registered(), [""; 0]);
+    assert_eq!((exit.code, exit.killed_by_kubelet), (0, false));
+}
+
+#[test]
+fn with_no_credential_it_exits_2_before_the_script_runs() {
+    let scene = Scene::new();
+    let log = never_registers(&scene, script(&scene, "").env(DEREGISTER, "true"), 2);
+    assert_says(&log, &[DEREGISTER]);
+}
