@@ -11,6 +11,7 @@ use crate::kube::{Access, KubeApi};
 use crate::{Authority, Container, GitHub, Job, binaries};
 
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
+const MOST_MEBIBYTES: f64 = 5.0;
 const RELAYED_BYTES: u64 = 1 << 30;
 
 fn status_field(status: &str, name: &str) -> f64 {
@@ -43,24 +44,31 @@ fn beside(runner: &Container, measure: fn(i32) -> f64) -> f64 {
         .sum()
 }
 
-pub fn beside_the_runner(peers: &[Peer]) {
-    let (mut memory, mut wakeups) = (Vec::new(), Vec::new());
-    let mut watch = |name: String, stage: &Stage, spec| {
+/// Fails if the supervisor needs more memory than it promises, or wakes while its runner is idle.
+pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
+    let (mut memory, mut wakeups, mut breaches) = (Vec::new(), Vec::new(), Vec::new());
+    let mut watch = |name: String, is_ours: bool, stage: &Stage, spec| {
         let runner = stage.idle(spec);
         runner.exits_by(Instant::now() + Duration::from_secs(1));
         let before = beside(&runner, context_switches);
         runner.exits_by(Instant::now() + IDLE_WINDOW);
-        wakeups.push((name.clone(), beside(&runner, context_switches) - before));
-        memory.push((name, beside(&runner, mebibytes)));
+        let (woken, resident) = (beside(&runner, context_switches) - before, beside(&runner, mebibytes));
+        if is_ours {
+            assert!(runner.is_running(), "{name} has exited");
+            breaches.extend(too_large(&name, resident));
+            breaches.extend((woken != 0.0).then(|| format!("{name}: {woken} wakeups while idle")));
+        }
+        wakeups.push((name.clone(), woken));
+        memory.push((name, resident));
     };
     for peer in peers.iter().filter(|peer| **peer != Peer::RunShWithHook) {
         let stage = Stage::new();
-        watch(peer.name(), &stage, peer.spec(&stage, Credential::Pat, true));
+        watch(peer.name(), *peer == Peer::Supervisor, &stage, peer.spec(&stage, Credential::Pat, true));
     }
     if crate::pod::namespaces_allowed() {
         let (stage, api) = (Stage::new(), KubeApi::start(Access::Patch, Duration::from_secs(3600)));
         let spec = Peer::Supervisor.spec(&stage, Credential::Pat, true).env("RUNNER_TERMINATION_GRACE_PERIOD", "pod");
-        watch("ours, asking the API".into(), &stage, api.reachable_from(&stage.pod, spec));
+        watch("ours, asking the API".into(), true, &stage, api.reachable_from(&stage.pod, spec));
     }
     print_figures("Resident memory beside an idle runner", "MiB", &memory);
     print_figures("Wakeups in 10 s beside an idle runner", "", &wakeups);
@@ -79,11 +87,18 @@ pub fn beside_the_runner(peers: &[Peer]) {
     stage.pod.evict();
     end.wait_until_held();
     assert!(stage.github.verdict().left_registered().is_empty());
+    let resident = mebibytes(runner.pid());
     print_figures(
         "Resident memory after registering and deregistering over TLS",
         "MiB",
-        &[(Peer::Supervisor.name(), mebibytes(runner.pid()))],
+        &[(Peer::Supervisor.name(), resident)],
     );
+    breaches.extend(too_large("after TLS", resident));
+    if breaches.is_empty() { Ok(()) } else { Err(io::Error::other(breaches.join("; "))) }
+}
+
+fn too_large(name: &str, resident: f64) -> Option<String> {
+    (resident > MOST_MEBIBYTES).then(|| format!("{name}: {resident:.2} MiB is more than {MOST_MEBIBYTES} MiB"))
 }
 
 pub fn over_many_jobs(jobs: usize) {

@@ -17,6 +17,7 @@ enum Part {
     /// The end of the grace period, with GitHub at a distance
     LastCall,
     Assets,
+    /// Fails above 5 MiB, or with any wakeup while idle
     Footprint,
     Init,
     Scoreboard,
@@ -68,7 +69,7 @@ pub fn run(options: &Options) -> io::Result<()> {
         timings::start_with_assets(&peers, options.runs)?;
     }
     if wanted(Part::Footprint) {
-        footprint::beside_the_runner(&peers);
+        footprint::beside_the_runner(&peers)?;
     }
     if wanted(Part::Init) {
         footprint::as_an_init(options.runs)?;
