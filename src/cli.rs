@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::settings::{Value, variables};
+use crate::duration;
 
 /// PID 1 for a GitHub Actions runner. When the pod is told to stop, it lets the job finish,
 /// deregisters the runner, then releases the sidecars.
@@ -31,7 +31,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "no_wait")]
         kubelet: bool,
         /// The machine goes away in this long; the job gets all of it but the reserve
-        #[arg(long, value_name = "DURATION", value_parser = Duration::parse)]
+        #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
         within: Option<Duration>,
         /// Return once the request is accepted
         #[arg(long)]
@@ -77,7 +77,7 @@ pub struct SweepOptions {
     #[arg(long, group = "which", value_parser = NonEmptyStringValueParser::new())]
     pub label: Vec<String>,
     /// Between the two looks. Make it longer than a pod takes from registering to listening
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = Duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     pub interval: Duration,
     /// Remove them. Without this they are only listed
     #[arg(long)]
@@ -86,10 +86,10 @@ pub struct SweepOptions {
 
 impl Cli {
     /// Exits 2 on a bad command line.
-    pub fn read() -> Self {
+    pub fn read(settings_help: fn() -> String) -> Self {
         let mut command = Self::command();
         if std::env::args_os().any(|arg| arg == "--help" || arg == "help") {
-            command = command.after_long_help(variables::help());
+            command = command.after_long_help(settings_help());
         }
         Self::from_arg_matches(&command.after_help("--help also lists the settings.").get_matches())
             .unwrap_or_else(|error| error.exit())

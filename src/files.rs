@@ -1,4 +1,5 @@
 //! File access that a job, which runs as our user, cannot turn into a hang or a flood.
+//! A stalled disk still blocks it, so the supervisor's loop calls it only through `process::off_loop`.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
@@ -25,15 +26,19 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     decode(&read_small(path)?).ok_or_else(|| io::Error::other("not UTF-8 text"))
 }
 
+/// A byte order mark picks the encoding, and is dropped.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
-    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!malformed).then(|| text.into_owned())
+}
+
+/// `docker run --env-file` and compose's list form keep the quotes that a shell would remove.
+pub fn unquote(text: &str) -> &str {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let inner = ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote)));
+    inner.unwrap_or(text).trim()
 }
 
 /// Makes `path` appear whole or not at all, with this mode whatever the umask.

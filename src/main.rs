@@ -9,7 +9,9 @@
 mod cli;
 mod commands;
 mod docker;
+mod duration;
 mod files;
+mod fleet;
 mod github;
 mod handshake;
 mod http;
@@ -19,12 +21,13 @@ mod notice;
 mod outlets;
 mod prepare;
 mod process;
+mod registration;
 mod report;
 mod runner;
+mod secret;
 mod settings;
 mod sidecar;
 mod supervisor;
-mod sweep;
 mod wait;
 
 use std::process::ExitCode;
@@ -32,8 +35,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     process::hold_signals();
     process::use_plain_name_lookup();
-    let environment = settings::Environment::take();
-    commands::dispatch(cli::Cli::read(), &environment).into()
+    commands::dispatch().into()
 }
 
 /// Property tests run the same cases every time.

@@ -1,21 +1,17 @@
 //! PID 1 of a sidecar: keeps SIGTERM from its command until the runner's supervisor lets go.
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::pin::pin;
 
-use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use crate::handshake::{HoldState, Places, wait_while_held};
-use crate::lifecycle::EXIT_DONE;
-use crate::process::{Child, Signals, exit_code};
-use crate::wait;
+use crate::handshake::{HoldState, Places, await_release};
+use crate::lifecycle::{EXIT_DONE, timeouts};
+use crate::process::{Child, Signals, descriptors_available, exit_code, keep_threads, off_loop};
 
-/// dockerd gives its containers 10 s, and needs a little more itself.
-const EXIT_PATIENCE: Duration = Duration::from_secs(30);
-/// The state dir itself may not exist yet, so there is nothing to watch. A `hold` stays once it
-/// has appeared, so a late look misses nothing.
-const LOOK_FOR_SUPERVISOR: Duration = Duration::from_millis(100);
+/// The state dir and its hold. None while no supervisor has been there.
+type Found = Option<(PathBuf, HoldState)>;
 
 pub struct Sidecar {
     pub places: Places,
@@ -27,53 +23,69 @@ pub struct Sidecar {
 impl Sidecar {
     /// Whether the runner has come and gone, so that the command need not start.
     pub fn too_late(&self) -> bool {
-        !self.stay && self.state() == Some(HoldState::Released)
+        !self.stay && matches!(self.places.find(), Some((_, HoldState::Released)))
     }
 
+    /// The hold is watched from the start, while a thread and a descriptor can still be had for that.
     pub async fn run(mut self, command: Child) -> u8 {
-        let mut release = (!self.stay).then(|| self.watch_for_release());
-        let mut interrupted = false;
+        let mut next_look = pin!(look(self.places.clone(), None));
+        let (mut held, mut asked, mut interrupted) = (false, false, false);
         loop {
+            let holding_back = held && asked;
             tokio::select! {
                 status = command.exited() => return exit_code(&Ok(status)),
-                _ = wait::or_never(release.as_mut()) => {
-                    info!("released by the runner; stopping the sidecar");
-                    break;
+                found = &mut next_look => {
+                    match (&found, held) {
+                        (Some((_, HoldState::Held)), _) => held = true,
+                        (_, false) if asked => break info!("asked to stop, and no runner holds the sidecar"),
+                        (Some(_), _) | (None, true) if asked || !self.stay => {
+                            break info!("released by the runner; stopping the sidecar");
+                        }
+                        _ => held = false,
+                    }
+                    next_look.set(look(self.places.clone(), Some(found)));
                 }
                 signal = self.signals.next() => match signal {
                     libc::SIGINT if std::mem::replace(&mut interrupted, true) => break,
-                    libc::SIGTERM | libc::SIGINT if self.state() == Some(HoldState::Held) => {
-                        info!("asked to stop; holding that back until the runner has finished");
-                        release.get_or_insert_with(|| self.watch_for_release());
-                    }
                     libc::SIGTERM | libc::SIGINT => {
-                        info!("asked to stop, and no runner holds the sidecar");
-                        break;
+                        asked = true;
+                        if !held {
+                            next_look.set(look(self.places.clone(), None));
+                        }
                     }
-                    other => _ = command.signal(other),
+                    other => command.signal(other),
                 },
+            }
+            if held && asked && !holding_back {
+                info!("asked to stop; holding that back until the runner has finished");
             }
         }
         command.signal(libc::SIGTERM);
-        if timeout(EXIT_PATIENCE, command.exited()).await.is_err() {
-            warn!("the sidecar's command is still there {} s after SIGTERM; killing it", EXIT_PATIENCE.as_secs());
+        if timeout(timeouts::SIDECAR_EXIT, command.exited()).await.is_err() {
+            let waited = timeouts::SIDECAR_EXIT.as_secs();
+            warn!("the sidecar's command is still there {waited} s after SIGTERM; killing it");
             command.signal(libc::SIGKILL);
         }
         // Any other status would fail a Job, or have the container restarted.
         EXIT_DONE
     }
+}
 
-    fn state(&self) -> Option<HoldState> {
-        self.places.find().map(|(_, state)| state)
-    }
-
-    /// `flock` can only be waited for by blocking, so it gets a thread.
-    fn watch_for_release(&self) -> JoinHandle<()> {
-        let (places, stay) = (self.places.clone(), self.stay);
-        spawn_blocking(move || {
-            while !wait_while_held(&places) && !stay {
-                std::thread::sleep(LOOK_FOR_SUPERVISOR);
+/// Looks at once, or with `last` when there may be something new.
+async fn look(places: Places, last: Option<Found>) -> Found {
+    match last {
+        None => {}
+        // A `flock` can only be waited for by blocking, which takes a thread.
+        Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
+            let held = dir.clone();
+            match off_loop(move || await_release(&held)).await {
+                Ok(()) if !descriptors_available() => return Some((dir, HoldState::Released)),
+                Ok(()) => {}
+                Err(_) => sleep(timeouts::HOLD_POLL).await,
             }
-        })
+        }
+        // The state dir itself may not exist yet, so there is nothing to watch. A `hold` stays once it has appeared.
+        Some(_) => sleep(timeouts::HOLD_POLL).await,
     }
+    off_loop(move || places.find()).await
 }

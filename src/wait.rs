@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::lifecycle::timeouts;
+
 /// For a `select!` branch that may have nothing to wait for.
 pub async fn or_never<F: Future>(future: Option<F>) -> F::Output {
     match future {
@@ -10,12 +12,19 @@ pub async fn or_never<F: Future>(future: Option<F>) -> F::Output {
     }
 }
 
+/// For work that there may be none of.
+pub async fn if_any(work: Option<impl Future<Output = ()>>) {
+    if let Some(work) = work {
+        work.await;
+    }
+}
+
 /// Polls, often at first, for something that no event announces. The caller bounds the wait.
-pub async fn until(mut done: impl FnMut() -> bool) {
+pub async fn until(mut done: impl AsyncFnMut() -> bool) {
     let mut pause = Duration::ZERO;
-    while !done() {
+    while !done().await {
         tokio::time::sleep(pause).await;
-        pause = (pause + Duration::from_millis(1)).min(Duration::from_millis(50));
+        pause = (pause + Duration::from_millis(1)).min(timeouts::LONGEST_POLL);
     }
 }
 
@@ -28,7 +37,7 @@ pub async fn until_ok<F: Future<Output = Result<(), String>>>(
     loop {
         match ask().await {
             Err(_) if limit.is_none_or(|limit| start.elapsed() < limit) => {
-                tokio::time::sleep(Duration::from_millis(100)).await
+                tokio::time::sleep(timeouts::NEIGHBOUR_POLL).await
             }
             result => return result,
         }

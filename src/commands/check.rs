@@ -3,11 +3,13 @@
 use futures_util::future::OptionFuture;
 
 use super::print;
+use crate::duration::human;
 use crate::github::{Api, Credential};
 use crate::kube::GraceReader;
 use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
-use crate::report::{human, outlook};
-use crate::settings::{self, Access, Environment, ManagedSettings, Reading, Source, variables};
+use crate::registration::{Access, RegistrationSource};
+use crate::report::outlook;
+use crate::settings::{self, Environment, ManagedSettings, Reading, variables};
 
 pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
     let Reading { settings, problems, warnings, understood } = settings::managed(environment);
@@ -51,9 +53,9 @@ fn describe(ManagedSettings { supervision, startup, source, access, .. }: &Manag
     let filled = startup.assets.as_ref().map_or(String::new(), |assets| format!(", filled from {}", assets.display()));
     print(&format!("\nThe runner\n  home: {}{filled}", supervision.home.path().display()));
     print(&match source {
-        Source::Jit(config) => format!("  registration: {}, from the JIT config", config.identity()),
-        Source::Existing => "  registration: the one in the home, which stays".into(),
-        Source::Register(new) => format!(
+        RegistrationSource::Jit(config) => format!("  registration: {}, from the JIT config", config.identity()),
+        RegistrationSource::Existing => "  registration: the one in the home, which stays".into(),
+        RegistrationSource::Register(new) => format!(
             "  registration: {:?}, {}, at {}, with labels {}",
             new.name,
             if new.ephemeral { "ephemeral" } else { "persistent" },

@@ -11,23 +11,22 @@ mod wrap;
 
 use std::io;
 use std::os::fd::AsFd;
-use std::time::Duration;
 
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 use tracing::{error, warn};
 
 use crate::cli::{Cli, Command};
-use crate::handshake::{StopRequest, wait_while_held};
+use crate::handshake::{HoldState, Places, StopRequest, wait_while_held};
+use crate::lifecycle::timeouts;
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 use crate::process::{self, Children, Signals};
 use crate::report::{log, write_termination_log};
 use crate::settings::{self, Environment, Reading};
 
-/// For a stalled reader of stderr to take the last lines.
-const LOG_PATIENCE: Duration = Duration::from_millis(100);
-
-pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
+pub fn dispatch() -> u8 {
+    let environment = &Environment::take();
+    let cli = Cli::read(settings::variables::help);
     log::start(settings::log_style(environment));
     let places = settings::state_places(environment);
     // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.
@@ -53,7 +52,7 @@ pub fn dispatch(cli: Cli, environment: &Environment) -> u8 {
             EXIT_DONE
         }),
     };
-    log::flush(LOG_PATIENCE);
+    log::flush(timeouts::LOG_FLUSH);
     code
 }
 
@@ -90,19 +89,30 @@ fn accept<T>(reading: Reading<T>, environment: &Environment) -> Option<T> {
     reading.settings
 }
 
+/// Whether this is a second supervisor in a container, with settings of no use. It says so, and must leave the
+/// termination log, the state dirs and the mesh to the first.
+fn is_stray<T>(places: &Places, read_settings: impl FnOnce() -> Reading<T>) -> bool {
+    let Some((dir, HoldState::Held)) = places.find() else { return false };
+    let Reading { settings: None, problems, .. } = read_settings() else { return false };
+    error!(
+        "another supervisor is using {}, so this one starts nothing; `runner-supervisor status` shows it",
+        dir.display()
+    );
+    problems.iter().for_each(|problem| error!("{problem}"));
+    true
+}
+
 /// `println!` panics when stdout is closed.
 fn print(text: &str) {
     process::write_all(io::stdout().as_fd(), format!("{text}\n").as_bytes());
 }
 
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
+    process::claim_memory();
     let result = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-        let result = LocalSet::new().block_on(&runtime, async {
+        LocalSet::new().block_on(&runtime, async {
             command(Init { children: Children::adopt()?, signals: Signals::listen()? }).await
-        });
-        // Dropping it would wait for a name lookup or a lock.
-        runtime.shutdown_background();
-        result
+        })
     });
     result.unwrap_or_else(|cause| {
         error!("cannot start: {cause}");

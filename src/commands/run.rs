@@ -4,19 +4,26 @@ use std::io;
 
 use tracing::{error, warn};
 
-use super::{Init, accept};
-use crate::handshake::{Control, Places, StateDir};
+use super::{Init, accept, is_stray};
+use crate::handshake::{Control, Places, StateDir, write_status};
+use crate::lifecycle::managed::ManagedMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle, Phase};
+use crate::outlets::Outlets;
 use crate::prepare::Surroundings;
 use crate::process::Tools;
+use crate::registration::Registrar;
 use crate::report::status::Status;
 use crate::report::{Reporter, narrate_start};
-use crate::runner::Commands;
+use crate::runner::{Commands, Home, HomeLock};
 use crate::settings::{self, Environment, ManagedSettings};
-use crate::supervisor::{Managed, Registrar, Requests, Supervisor};
+use crate::supervisor::{ManagedRunner, Requests, Supervisor};
 
 pub(super) async fn run(init: Init, places: &Places, environment: &Environment) -> io::Result<u8> {
-    // Before the settings are checked: a runner that fails on them must still release its sidecars.
+    let Ok(mut home_lock) = lock_home(&settings::home(environment)) else { return Ok(EXIT_BAD_SETUP) };
+    if is_stray(places, || settings::managed(environment)) {
+        return Ok(EXIT_BAD_SETUP);
+    }
+    // The hold comes before the settings are checked: a runner that fails on them must still release its sidecars.
     let (state_dir, control) = match (StateDir::claim(places), places) {
         (Ok((state_dir, control)), _) => (Some(state_dir), control),
         (Err(cause), Places::Given(_)) => {
@@ -31,21 +38,34 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let Some(ManagedSettings { supervision, startup, source, access, runner_environment, run_arguments }) =
         accept(settings::managed(environment), environment)
     else {
-        state_dir.inspect(|state_dir| {
-            _ = state_dir.write_status(Status::bare(Phase::Stopped).json().to_string().as_bytes())
-        });
+        state_dir.inspect(|dir| _ = write_status(dir.path(), &Status::bare(Phase::Stopped).json().to_string()));
         settings::mesh(environment).quit().await;
         return Ok(EXIT_BAD_SETUP);
     };
-    narrate_start(supervision.policy.limits, state_dir.as_ref().map(StateDir::path));
-
     let home = supervision.home;
+    // A home that is filled from the assets may not have existed until now.
+    if home_lock.is_none() && std::fs::create_dir_all(home.path()).is_ok() {
+        let Ok(lock) = lock_home(&home) else { return Ok(EXIT_BAD_SETUP) };
+        home_lock = lock;
+    }
+    let (limits, state_path) = (supervision.policy.limits, state_dir.as_ref().map(|dir| dir.path().to_owned()));
+    narrate_start(limits, state_path.as_deref());
+
     let perf_dir = supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf"));
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
-    let reporter = Reporter::start(supervision.outlets, supervision.policy.limits.grace_period, tools.clone(), false);
+    let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path, false);
+    let outlets = Outlets::start(supervision.outlets, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, commands.clone());
-    let workload = Managed::new(commands, run_arguments, perf_dir, Surroundings::new(startup, home, tools), registrar)?;
+    let workload =
+        ManagedRunner::new(commands, run_arguments, perf_dir, Surroundings::new(startup, home, tools), registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    Ok(Supervisor { requests, state_dir, workload, reporter }.run(Lifecycle::managed(supervision.policy)).await)
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets };
+    let code = supervisor.run(Lifecycle::new(ManagedMode::default(), supervision.policy)).await;
+    drop(home_lock);
+    Ok(code)
+}
+
+fn lock_home(home: &Home) -> Result<Option<HomeLock>, ()> {
+    HomeLock::take_vacant(home).map_err(|in_use| error!("{in_use}"))
 }

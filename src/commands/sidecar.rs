@@ -27,7 +27,7 @@ pub(super) async fn run(
         return Ok(EXIT_DONE);
     }
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    Ok(match init.children.spawn(Command::new(program, environment.whole()).args(args).foreground()) {
+    Ok(match init.children.spawn_first(Command::new(program, environment.whole()).args(args).foreground()) {
         Ok(child) => sidecar.run(child).await,
         Err(cause) => {
             error!("cannot run {}: {cause}", program.display());

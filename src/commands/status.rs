@@ -4,7 +4,7 @@ use tracing::error;
 
 use super::print;
 use crate::handshake::{HoldState, Places, read_status};
-use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
+use crate::lifecycle::{EXIT_DONE, EXIT_FAILED, Phase};
 use crate::report::status::Status;
 
 /// Fails if no supervisor is running, or, with `ready`, if its runner is not in service.
@@ -13,9 +13,8 @@ pub fn run(places: &Places, json: bool, ready: bool) -> u8 {
         error!("no supervisor has run here; if one is running, set RUNNER_STATE_DIR as in its container");
         return EXIT_FAILED;
     };
-    let status = match read_status(&dir).map(|json| Status::parse(&json)) {
-        Ok(Some(status)) if hold == HoldState::Held => status,
-        Ok(Some(status)) => status.into_stopped(),
+    let (mut status, fields) = match read_status(&dir).map(|json| Status::parse(&json)) {
+        Ok(Some(parsed)) => parsed,
         Ok(None) => {
             error!("the status in {} is not JSON", dir.display());
             return EXIT_FAILED;
@@ -25,6 +24,10 @@ pub fn run(places: &Places, json: bool, ready: bool) -> u8 {
             return EXIT_FAILED;
         }
     };
-    print(&if json { status.json_now().to_string() } else { status.text() });
+    if hold == HoldState::Released {
+        // A supervisor that was killed has left its last phase in the file.
+        status.phase = Phase::Stopped.name().into();
+    }
+    print(&if json { status.up_to_date(fields).to_string() } else { status.text() });
     if hold == HoldState::Held && (!ready || status.ready()) { EXIT_DONE } else { EXIT_FAILED }
 }

@@ -4,9 +4,9 @@ use tracing::error;
 
 use super::{accept, print};
 use crate::cli::SweepOptions;
+use crate::fleet::Sweep;
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 use crate::settings::{self, Environment};
-use crate::sweep::Sweep;
 
 pub(super) async fn run(options: SweepOptions, environment: &Environment) -> u8 {
     let Some(api) = accept(settings::sweep(environment), environment) else { return EXIT_BAD_SETUP };

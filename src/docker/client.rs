@@ -2,15 +2,12 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use reqwest::Response;
 
 use crate::http::{self, Tls};
+use crate::lifecycle::timeouts;
 
-const PING_TIMEOUT: Duration = Duration::from_secs(5);
-/// For a daemon that has no event stream to hold on to.
-const ASK_AGAIN: Duration = Duration::from_secs(10);
 /// `{"type":["daemon"]}`: events of the daemon itself, of which there are next to none.
 const QUIET_EVENTS: &str = "/events?filters=%7B%22type%22%3A%5B%22daemon%22%5D%7D";
 
@@ -47,14 +44,17 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn ping(&self) -> Result<(), String> {
-        tokio::time::timeout(PING_TIMEOUT, self.get("/_ping")).await.map_err(|_| "no answer".to_owned())?.map(drop)
+        tokio::time::timeout(timeouts::DOCKER_PING, self.get("/_ping"))
+            .await
+            .map_err(|_| "no answer".to_owned())?
+            .map(drop)
     }
 
     /// Returns when a ping is worth making again. An open stream costs no wakeups, and ends with the daemon.
     pub async fn await_doubt(&self) {
         match self.get(QUIET_EVENTS).await {
             Ok(mut events) => while matches!(events.chunk().await, Ok(Some(_))) {},
-            Err(_) => tokio::time::sleep(ASK_AGAIN).await,
+            Err(_) => tokio::time::sleep(timeouts::DOCKER_POLL).await,
         }
     }
 
@@ -63,7 +63,7 @@ impl Endpoint {
             (Address::Unix(socket), _) => (http::plain()?.unix_socket(socket.as_path()), "http://docker".to_owned()),
             (Address::Tcp { host, port }, None) => (http::plain()?, format!("http://{host}:{}", port.unwrap_or(2375))),
             (Address::Tcp { host, port }, Some(tls)) => {
-                (http::client(tls)?, format!("https://{host}:{}", port.unwrap_or(2376)))
+                (http::client(tls).await?, format!("https://{host}:{}", port.unwrap_or(2376)))
             }
         };
         async { builder.build()?.get(base + path).send().await?.error_for_status() }.await.map_err(http::describe)

@@ -2,16 +2,15 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use tracing::{debug, info, warn};
 
 use super::DaemonConfig;
 use crate::files;
-use crate::process::{Child, Command, Tools};
+use crate::lifecycle::timeouts;
+use crate::process::{Child, Command, Tools, off_loop};
 
 const ROOTLESS_SCRIPT: &str = "bin/dockerd-rootless.sh";
-const CHORE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct DaemonPlan {
@@ -29,14 +28,16 @@ pub struct Daemon {
 }
 
 impl DaemonPlan {
-    fn rootless(&self) -> bool {
-        self.user_home.join(ROOTLESS_SCRIPT).is_file()
+    async fn rootless(&self) -> bool {
+        let script = self.user_home.join(ROOTLESS_SCRIPT);
+        off_loop(move || script.is_file()).await
     }
 
     /// Call it only when no daemon answers. A merged `daemon.json` goes into `scratch`, since the
     /// original may be a read-only mount.
     pub async fn start(&self, tools: &Tools, scratch: &Path) -> Result<Daemon, String> {
-        let (command, original, run_dir) = if self.rootless() {
+        let rootless = self.rootless().await;
+        let (command, original, run_dir) = if rootless {
             self.make_data_dir(tools).await;
             let mut command = Command::new(self.user_home.join(ROOTLESS_SCRIPT), &tools.environment);
             if let Some(mtu) = self.config.mtu {
@@ -46,39 +47,45 @@ impl DaemonPlan {
         } else {
             let command = tools
                 .as_root("dockerd")
+                .await
                 .map_err(|cause| format!("DOCKERD_IN_RUNNER is set, but {cause}; use a dind image, or unset it"))?;
             (command, "/etc/docker/daemon.json".into(), Some("/var/run".into()))
         };
         // After a container restart these name some other process, which dockerd takes for a running daemon.
         let stale =
             run_dir.iter().flat_map(|dir| [dir.join("docker.pid"), dir.join("docker/containerd/containerd.pid")]);
-        let remove = if self.rootless() { tools.command("rm") } else { tools.as_root("rm") };
+        let remove = if rootless { tools.command("rm").await } else { tools.as_root("rm").await };
         chore(tools, remove.map(|remove| remove.args(["-f"]).args(stale)), "remove old pid files").await;
 
-        let command = match self.merged(&original, scratch)? {
+        let (plan, scratch) = (self.clone(), scratch.to_owned());
+        let command = match off_loop(move || plan.merged(&original, &scratch)).await? {
             Some(merged) => command.args(["--config-file".as_ref(), merged.as_os_str()]),
             None => command,
         };
-        info!("starting dockerd{}", if self.rootless() { ", rootless" } else { "" });
-        let child = tools.children.spawn(command).map_err(|error| format!("cannot start dockerd: {error}"))?;
+        info!("starting dockerd{}", if rootless { ", rootless" } else { "" });
+        let child = tools.children.spawn(command).await.map_err(|error| format!("cannot start dockerd: {error}"))?;
         Ok(Daemon { child, tools: tools.clone() })
     }
 
     /// Older daemons leave the bridge at 1500 until a container joins it.
     pub async fn set_bridge_mtu(&self, tools: &Tools) {
-        let Some(mtu) = self.config.mtu.filter(|_| !self.rootless()).map(|mtu| mtu.to_string()) else { return };
-        let ifconfig = tools.as_root("ifconfig").map(|command| command.args(["docker0", "mtu", &mtu, "up"]));
-        let command =
-            ifconfig.or_else(|_| Ok(tools.as_root("ip")?.args(["link", "set", "docker0", "mtu", &mtu, "up"])));
+        let rootless = self.rootless().await;
+        let Some(mtu) = self.config.mtu.filter(|_| !rootless).map(|mtu| mtu.to_string()) else { return };
+        let command = match tools.as_root("ifconfig").await {
+            Ok(ifconfig) => Ok(ifconfig.args(["docker0", "mtu", &mtu, "up"])),
+            Err(_) => tools.as_root("ip").await.map(|ip| ip.args(["link", "set", "docker0", "mtu", &mtu, "up"])),
+        };
         chore(tools, command, "set the MTU of docker0").await;
     }
 
     /// A volume mounted below `.local` leaves that directory to root.
     async fn make_data_dir(&self, tools: &Tools) {
         let share = self.user_home.join(".local/share");
-        if std::fs::create_dir_all(&share).is_err() {
+        let wanted = share.clone();
+        if off_loop(|| std::fs::create_dir_all(wanted)).await.is_err() {
             let install = tools
                 .as_root("install")
+                .await
                 .map(|install| install.args(["-d", "-o", &nix::unistd::geteuid().to_string()]).args([&share]));
             chore(tools, install, "create .local/share").await;
         }
@@ -108,8 +115,9 @@ impl Daemon {
     pub async fn stop(&self) {
         debug!("stopping dockerd");
         // sudo makes itself root through and through, and passes on what root sends it.
-        if !self.child.signal(libc::SIGTERM) {
-            let kill = self.tools.as_root("sh").map(|sh| sh.args(["-c", &format!("kill -TERM {}", self.child.pid())]));
+        if self.child.try_signal(libc::SIGTERM).is_err() {
+            let kill =
+                self.tools.as_root("sh").await.map(|sh| sh.args(["-c", &format!("kill -TERM {}", self.child.pid())]));
             chore(&self.tools, kill, "signal dockerd").await;
         }
         self.child.exited().await;
@@ -117,7 +125,7 @@ impl Daemon {
 }
 
 async fn chore(tools: &Tools, command: Result<Command, String>, what: &str) {
-    if let Err(cause) = async { tools.run(command?, CHORE_PATIENCE).await }.await {
+    if let Err(cause) = async { tools.run(command?, timeouts::DOCKER_CHORE).await }.await {
         warn!("cannot {what}: {cause}");
     }
 }

@@ -4,12 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 
-use crate::lifecycle::Setback;
-
-/// GitHub's advice for a secondary rate limit that names no time.
-const UNNAMED_WAIT: Duration = Duration::from_secs(60);
-/// Its limits are hourly.
-const LONGEST_WAIT: Duration = Duration::from_secs(3660);
+use crate::lifecycle::Failure;
+use crate::lifecycle::timeouts;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
@@ -25,15 +21,15 @@ pub enum ApiError {
     #[error("{0}")]
     Unprocessable(String),
     #[error("{cause}")]
-    Passing { cause: String, wait: Option<Duration> },
+    Transient { cause: String, wait: Option<Duration> },
     /// It will fail the same way until someone changes something.
     #[error("{0}")]
-    Lasting(String),
+    Permanent(String),
 }
 
 impl ApiError {
-    pub fn passing(cause: String) -> Self {
-        Self::Passing { cause, wait: None }
+    pub fn transient(cause: String) -> Self {
+        Self::Transient { cause, wait: None }
     }
 
     /// `advice` says what the credential needs.
@@ -44,16 +40,19 @@ impl ApiError {
         let wait = named_wait(headers);
         match status {
             403 | 429 if status == 429 || wait.is_some() || message.to_lowercase().contains("rate limit") => {
-                Self::Passing { cause: format!("{cause} (a rate limit)"), wait: wait.or(Some(UNNAMED_WAIT)) }
+                Self::Transient {
+                    cause: format!("{cause} (a rate limit)"),
+                    wait: wait.or(Some(timeouts::UNNAMED_RATE_LIMIT)),
+                }
             }
             401 => Self::Rejected(format!("{cause}; the credential is wrong, expired or revoked")),
             403 => Self::Rejected(format!("{cause}; {advice}")),
             404 => Self::NotFound(format!("{cause}; check the name, and note that {advice}")),
-            407 => Self::Lasting(format!("{cause}; put the proxy's user and password in its URL")),
+            407 => Self::Permanent(format!("{cause}; put the proxy's user and password in its URL")),
             409 => Self::Conflict(cause),
             422 => Self::Unprocessable(cause),
-            408 | 500.. => Self::Passing { cause, wait },
-            _ => Self::Lasting(cause),
+            408 | 500.. => Self::Transient { cause, wait },
+            _ => Self::Permanent(cause),
         }
     }
 }
@@ -69,15 +68,19 @@ fn named_wait(headers: &HeaderMap) -> Option<Duration> {
             .filter(|_| number("x-ratelimit-remaining") == Some(0))
             .map(|reset| reset.saturating_sub(now))
     };
-    number("retry-after").or_else(until_reset).map(|seconds| Duration::from_secs(seconds).min(LONGEST_WAIT))
+    number("retry-after")
+        .or_else(until_reset)
+        .map(|seconds| Duration::from_secs(seconds).min(timeouts::LONGEST_RATE_LIMIT))
 }
 
-impl From<ApiError> for Setback {
+impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         match error {
-            ApiError::Passing { cause, wait } => Self::Passing { cause, wait },
-            ApiError::Conflict(cause) | ApiError::Unprocessable(cause) => Self::passing(cause),
-            ApiError::Rejected(cause) | ApiError::NotFound(cause) | ApiError::Lasting(cause) => Self::last(cause),
+            ApiError::Transient { cause, wait } => Self::Transient { cause, wait },
+            ApiError::Conflict(cause) | ApiError::Unprocessable(cause) => Self::transient(cause),
+            ApiError::Rejected(cause) | ApiError::NotFound(cause) | ApiError::Permanent(cause) => {
+                Self::permanent(cause)
+            }
         }
     }
 }
@@ -91,7 +94,7 @@ mod tests {
         let wait = |status, headers: &[(&'static str, &str)], body: &str| {
             let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
             match ApiError::of("GET /x", status, &headers, body.as_bytes(), "") {
-                ApiError::Passing { wait, .. } => wait.map(|wait| wait.as_secs()),
+                ApiError::Transient { wait, .. } => wait.map(|wait| wait.as_secs()),
                 _ => None,
             }
         };

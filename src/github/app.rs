@@ -7,7 +7,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::settings::Secret;
+use crate::secret::Secret;
 
 #[derive(Clone, Debug)]
 pub struct App {
@@ -18,8 +18,8 @@ pub struct App {
 }
 
 impl App {
-    pub(super) fn jwt(&self) -> Result<SecretString, String> {
-        let key = AppKey::parse(self.key.read()?.expose_secret())?;
+    pub(super) async fn jwt(&self) -> Result<SecretString, String> {
+        let key = AppKey::parse(self.key.read().await?.expose_secret())?;
         // A minute back for clock drift, and within the ten minutes that GitHub allows.
         let issued = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(60);
         let issuer = self.id.parse::<u64>().map_or_else(|_| self.id.as_str().into(), serde_json::Value::from);

@@ -1,7 +1,7 @@
 //! Sending a call: the route, the headers and the credential.
 
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use reqwest::{Method, Proxy};
 use secrecy::{ExposeSecret, SecretString};
@@ -11,13 +11,8 @@ use serde_json::Value;
 
 use super::{ApiError, App, Scope, Target};
 use crate::http::{self, Proxies, Tls};
-use crate::settings::Secret;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// GitHub itself gives up on a request after ten seconds.
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-/// Of the hour that an installation token lasts.
-const TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
+use crate::lifecycle::timeouts;
+use crate::secret::Secret;
 
 #[derive(Clone, Debug)]
 pub enum Credential {
@@ -54,7 +49,7 @@ impl Reply {
     /// The error does not quote the body, which may hold a token.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.body).map_err(|_| {
-            ApiError::passing(format!(
+            ApiError::transient(format!(
                 "{} did not answer as GitHub's API does; check GITHUB_URL, GITHUB_API_URL and the proxy",
                 self.call
             ))
@@ -95,7 +90,7 @@ impl Api {
         let path = format!("{}/actions/{path}", self.target.path());
         let app = match &self.credential {
             Credential::Pat(pat) => {
-                return self.send(method, &path, "Bearer", &pat.read().map_err(ApiError::passing)?, body).await;
+                return self.send(method, &path, "Bearer", &pat.read().await.map_err(ApiError::transient)?, body).await;
             }
             Credential::App(app) => app,
         };
@@ -103,7 +98,7 @@ impl Api {
             .installation_token
             .borrow()
             .clone()
-            .filter(|(_, minted)| minted.elapsed().is_ok_and(|age| age < TOKEN_REUSE));
+            .filter(|(_, minted)| minted.elapsed().is_ok_and(|age| age < timeouts::APP_TOKEN_REUSE));
         if let Some((token, _)) = kept {
             match self.send(method.clone(), &path, "Bearer", &token, body.clone()).await {
                 // It may have been revoked, which a new one cures.
@@ -122,7 +117,7 @@ impl Api {
             Method::POST,
             "/actions/runner-registration",
             "RemoteAuth",
-            &token.read().map_err(ApiError::Lasting)?,
+            &token.read().await.map_err(ApiError::Permanent)?,
             Some(body),
         )
         .await
@@ -132,7 +127,7 @@ impl Api {
     /// A 404 here is about the App, and must not pass for a runner that is already gone.
     async fn mint(&self, app: &App) -> Result<SecretString, ApiError> {
         let minted = async {
-            let jwt = app.jwt().map_err(ApiError::passing)?;
+            let jwt = app.jwt().await.map_err(ApiError::transient)?;
             let installation = match app.installation.or(self.installation.get()) {
                 Some(known) => known,
                 None => self.find_installation(&jwt).await?,
@@ -198,7 +193,8 @@ impl Api {
     ) -> Result<Reply, ApiError> {
         let call = format!("{method} {}", path.split('?').next().unwrap_or(path));
         let request = self
-            .client()?
+            .client()
+            .await?
             .request(method.clone(), format!("{}{path}", self.target.api))
             .header("Authorization", format!("{scheme} {}", token.expose_secret()))
             .header("Accept", "application/vnd.github+json")
@@ -214,7 +210,7 @@ impl Api {
         let response = response.map_err(|error| self.unreachable(error))?;
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{call}: {status}");
-        let body = http::body(response).await.map_err(|cause| ApiError::passing(format!("{call}: {cause}")))?;
+        let body = http::body(response).await.map_err(|cause| ApiError::transient(format!("{call}: {cause}")))?;
         if !status.is_success() {
             return Err(ApiError::of(
                 &call,
@@ -229,19 +225,20 @@ impl Api {
         Ok(Reply { call, body, has_next_page })
     }
 
-    fn client(&self) -> Result<reqwest::Client, ApiError> {
+    async fn client(&self) -> Result<reqwest::Client, ApiError> {
         if let Some(client) = &*self.client.borrow() {
             return Ok(client.clone());
         }
         let proxies = self.route.proxies.clone();
         let builder = http::client(&self.route.tls)
-            .map_err(ApiError::Lasting)?
+            .await
+            .map_err(ApiError::Permanent)?
             .proxy(Proxy::custom(move |url| proxies.route(url)));
         let client = builder
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(CALL_TIMEOUT)
+            .connect_timeout(timeouts::GITHUB_CONNECT)
+            .timeout(timeouts::GITHUB_CALL)
             .build()
-            .map_err(|error| ApiError::Lasting(http::describe(error)))?;
+            .map_err(|error| ApiError::Permanent(http::describe(error)))?;
         Ok(self.client.borrow_mut().insert(client).clone())
     }
 
@@ -251,13 +248,13 @@ impl Api {
             proxy.map_or(String::new(), |proxy| format!(" through the proxy {}", proxy.origin().ascii_serialization()));
         let cause = format!("cannot reach {}{through}: {}", self.target.api, http::describe(error));
         if cause.contains("invalid peer certificate") {
-            ApiError::Lasting(format!(
+            ApiError::Permanent(format!(
                 "{cause}; for a private CA, add it to the system store (RUNNER_UPDATE_CA_CERTS) or name it in SSL_CERT_FILE"
             ))
         } else if cause.contains("proxy authorization required") {
-            ApiError::Lasting(format!("{cause}; put the proxy's user and password in its URL"))
+            ApiError::Permanent(format!("{cause}; put the proxy's user and password in its URL"))
         } else {
-            ApiError::passing(cause)
+            ApiError::transient(cause)
         }
     }
 }

@@ -10,5 +10,5 @@ mod target;
 pub use answer::ApiError;
 pub use app::{App, AppKey};
 pub use client::{Api, Credential, Route};
-pub use runners::ListedRunner;
-pub use target::{Scope, Target};
+pub use runners::{ListedRunner, Namesake};
+pub use target::{ApiAddress, Scope, Target, segments};

@@ -30,6 +30,15 @@ pub struct Label {
     pub name: String,
 }
 
+/// Which runner of a given name may be removed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Namesake {
+    /// The name is ours, and registering would have replaced its bearer too.
+    Any,
+    /// One that is online cannot come from a registration that was cut short, so it is somebody else's.
+    OnlyOffline,
+}
+
 impl Api {
     pub async fn registration_token(&self) -> Result<SecretString, ApiError> {
         Ok(self.call(Method::POST, "runners/registration-token", None).await?.json::<Token>()?.token.into())
@@ -80,7 +89,7 @@ impl Api {
                 None => break,
             }
         }
-        Err(ApiError::Lasting(format!(
+        Err(ApiError::Permanent(format!(
             "{} has no runner group {name:?}; create it, or correct RUNNER_GROUP",
             self.target.scope
         )))
@@ -113,11 +122,14 @@ impl Api {
     }
 
     /// Names are compared here too: the filter's exactness is not documented, and an old GHES ignores it.
-    pub async fn remove_by_name(&self, name: &str) -> Result<Removal, ApiError> {
+    pub async fn remove_by_name(&self, name: &str, which: Namesake) -> Result<Removal, ApiError> {
         let mut page = 1;
         loop {
             let (runners, more) = self.runners(Some(name), page).await?;
             match runners.iter().find(|runner| runner.name.eq_ignore_ascii_case(name)) {
+                Some(runner) if which == Namesake::OnlyOffline && runner.status != "offline" => {
+                    return Ok(Removal::Absent);
+                }
                 Some(runner) => return self.remove(runner.id).await,
                 None if more => page += 1,
                 None => return Ok(Removal::Absent),

@@ -40,11 +40,19 @@ impl fmt::Display for Scope {
     }
 }
 
+/// Where a server's REST API is.
+#[derive(Clone, Debug)]
+pub enum ApiAddress {
+    Usual,
+    AsOnGhes,
+    Given(Url),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     /// Scheme, host and port, with no slash after them.
     server: String,
-    /// The REST base, likewise.
+    /// The base of the REST API, with no slash after it.
     pub api: String,
     pub scope: Scope,
 }
@@ -56,8 +64,22 @@ impl Target {
         Self { api: format!("{server}/api/v3"), server, scope }
     }
 
+    /// For the address of a repository, organisation or enterprise, as in `.runner`.
+    pub fn of_url(url: &str, api: &ApiAddress) -> Option<Self> {
+        let url = Url::parse(url).ok()?;
+        Some(Self::new(&url, Scope::from_path(&segments(url.path()))?).with_api_at(api))
+    }
+
+    pub fn with_api_at(self, api: &ApiAddress) -> Self {
+        match api {
+            ApiAddress::Usual => self.with_usual_api(),
+            ApiAddress::AsOnGhes => self,
+            ApiAddress::Given(url) => self.with_api(url),
+        }
+    }
+
     /// github.com and ghe.com have their API on a host of its own. GHES has it under a path.
-    pub fn with_usual_api(mut self) -> Self {
+    fn with_usual_api(mut self) -> Self {
         let host = self.server.split_once("://").map_or("", |(_, host)| host.split(':').next().unwrap_or(host));
         if ["github.com", "github.localhost"].contains(&host)
             || host.ends_with(".ghe.com")
@@ -68,7 +90,7 @@ impl Target {
         self
     }
 
-    pub fn with_api(self, api: &Url) -> Self {
+    fn with_api(self, api: &Url) -> Self {
         Self { api: api.origin().ascii_serialization() + api.path().trim_end_matches('/'), ..self }
     }
 
@@ -97,4 +119,14 @@ impl Target {
             Scope::Enterprise(_) => "the classic scope manage_runners:enterprise",
         }
     }
+}
+
+/// The parts of a path such as `/my-org/my-repo.git`.
+pub fn segments(path: &str) -> Vec<String> {
+    path.trim_end_matches('/')
+        .trim_end_matches(".git")
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

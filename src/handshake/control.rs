@@ -1,55 +1,28 @@
-//! `control.sock`: a client sends one line of JSON, and gets a line when its request is accepted
-//! and another when the stop is over. A request for the status gets that as its one line.
+//! `control.sock`, from the supervisor's side.
 
 use std::cell::RefCell;
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::fs::{self, Permissions};
+use std::io::{self};
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
-use super::FORMAT_VERSION;
-use crate::lifecycle::{self, Request};
+use super::protocol::{Answer, Asked, Question, SOCKET, at_socket};
+use crate::lifecycle::Request;
+use crate::lifecycle::timeouts;
 use crate::process::Process;
 
-const SOCKET: &str = "control.sock";
-/// `sun_path` holds 108 bytes.
-const LONGEST_PATH: usize = 100;
 const LONGEST_LINE: u64 = 4096;
 const MOST_CLIENTS: usize = 64;
-const REQUEST_PATIENCE: Duration = Duration::from_secs(5);
-const ACCEPTED: &str = "{\"state\":\"accepted\"}\n";
-const STOPPED: &str = "{\"state\":\"stopped\"}\n";
-const REFUSED: &str = "{\"state\":\"refused\"}\n";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StopRequest {
-    /// When the machine goes away.
-    pub within: Option<Duration>,
-    /// The client is the kubelet's own preStop hook.
-    pub kubelet: bool,
-}
-
-/// A field that a supervisor does not know is passed over, so to an older one the kubelet's hook is an ordinary one.
-#[derive(Default, Serialize, Deserialize)]
-struct Line {
-    version: u32,
-    request: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    within_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    kubelet: bool,
-}
 
 /// The connections of the kubelet's hooks. A restarted kubelet runs its hook again.
 type Hooks = Rc<RefCell<Vec<Weak<UnixStream>>>>;
@@ -60,6 +33,7 @@ pub struct Control {
     hooks: Hooks,
     requests: (mpsc::Sender<Request>, mpsc::Receiver<Request>),
     stopped: watch::Sender<bool>,
+    closing: bool,
     status: watch::Sender<String>,
 }
 
@@ -72,6 +46,7 @@ impl Control {
             hooks: Hooks::default(),
             requests: mpsc::channel(MOST_CLIENTS),
             stopped: watch::Sender::new(false),
+            closing: false,
             status: watch::Sender::default(),
         }
     }
@@ -101,28 +76,25 @@ impl Control {
         self.hooks.borrow().iter().filter_map(Weak::upgrade).any(silent)
     }
 
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> Request {
-        loop {
-            tokio::select! {
-                Some(request) = self.requests.1.recv() => return request,
-                Some(_) = self.clients.join_next() => {}
-                stream = accept(&self.listener), if self.clients.len() < MOST_CLIENTS => self.admit(stream),
-            }
-        }
+    /// Tells the clients that the stop is over.
+    pub fn close(&mut self) {
+        self.stopped.send_replace(true);
+        self.closing = true;
     }
 
-    /// Tells the clients, and waits until they are gone. A hook that is still there when PID 1
-    /// exits is killed, and the kubelet records FailedPreStopHook. The caller bounds the wait.
-    pub async fn close(&mut self) {
-        self.stopped.send_replace(true);
-        // Lets the runtime notice a connection that is waiting to be accepted.
-        tokio::task::yield_now().await;
+    /// Returns None once after `close`, when every client has left and every request has been passed on. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Request> {
         loop {
             tokio::select! {
                 biased;
-                stream = accept(&self.listener) => self.admit(stream),
-                client = self.clients.join_next() => if client.is_none() { return },
+                Some(request) = self.requests.1.recv() => return Some(request),
+                Some(_) = self.clients.join_next() => {}
+                stream = accept(&self.listener), if self.clients.len() < MOST_CLIENTS => self.admit(stream),
+                // Yielding lets the runtime notice a connection that is waiting to be accepted.
+                () = yield_now(), if self.closing && self.clients.is_empty() => {
+                    self.closing = false;
+                    return None;
+                }
             }
         }
     }
@@ -138,8 +110,7 @@ async fn accept(listener: &Option<UnixListener>) -> UnixStream {
     while let Some(listener) = listener {
         match listener.accept().await {
             Ok((stream, _)) => return stream,
-            // Out of descriptors, the socket stays readable.
-            Err(_) => sleep(Duration::from_millis(100)).await,
+            Err(_) => sleep(timeouts::ACCEPT_AGAIN).await,
         }
     }
     std::future::pending().await
@@ -153,33 +124,35 @@ async fn serve(
     status: watch::Receiver<String>,
 ) -> io::Result<()> {
     let mut text = String::new();
-    timeout(REQUEST_PATIENCE, BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text))
-        .await??;
-    let line = match serde_json::from_str::<Line>(&text) {
-        Ok(line) if line.request == "stop" => line,
-        Ok(line) if line.request == "status" => {
+    timeout(
+        timeouts::SLOW_CLIENT,
+        BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text),
+    )
+    .await??;
+    let (within_ms, kubelet) = match serde_json::from_str(&text).map(|Question { request, .. }| request) {
+        Ok(Asked::Stop { within_ms, kubelet }) => (within_ms, kubelet),
+        Ok(Asked::Status) => {
             let json = format!("{}\n", *status.borrow());
-            return timeout(REQUEST_PATIENCE, stream.write_all(json.as_bytes())).await?;
+            return timeout(timeouts::SLOW_CLIENT, stream.write_all(json.as_bytes())).await?;
         }
-        _ => return stream.write_all(REFUSED.as_bytes()).await,
+        Err(_) => return answer(&stream, Answer::Refused).await,
     };
-    let notice = line
-        .within_ms
-        .map(|millis| Request::MachineEnds { within: Duration::from_millis(millis).min(lifecycle::LONGEST) });
-    let hook = line.kubelet.then(|| Request::KubeletHook { age: client_age(&stream).unwrap_or_default() });
+    let notice =
+        within_ms.map(|millis| Request::MachineEnds { within: Duration::from_millis(millis).min(timeouts::LONGEST) });
+    let hook = kubelet.then(|| Request::KubeletHook { age: client_age(&stream).unwrap_or_default() });
     let plain = (notice.is_none() && hook.is_none()).then_some(Request::PreStop);
     let stream = Rc::new(stream);
-    if line.kubelet {
+    if kubelet {
         hooks.borrow_mut().retain(|hook| hook.strong_count() > 0);
         hooks.borrow_mut().push(Rc::downgrade(&stream));
     }
     [hook, notice, plain].into_iter().flatten().for_each(|request| _ = requests.try_send(request));
-    answer(&stream, ACCEPTED).await?;
+    answer(&stream, Answer::Accepted).await?;
     tokio::select! {
         () = hung_up(&stream) => return Ok(()),
         _ = stopped.wait_for(|&stopped| stopped) => {}
     }
-    answer(&stream, STOPPED).await?;
+    answer(&stream, Answer::Stopped).await?;
     hung_up(&stream).await;
     Ok(())
 }
@@ -190,54 +163,11 @@ fn client_age(stream: &UnixStream) -> Option<Duration> {
 }
 
 /// The socket's buffer is far larger than all the answers together, so one write takes a line whole.
-async fn answer(stream: &UnixStream, line: &str) -> io::Result<()> {
-    stream.async_io(Interest::WRITABLE, || stream.try_write(line.as_bytes())).await.map(drop)
+async fn answer(stream: &UnixStream, answer: Answer) -> io::Result<()> {
+    stream.async_io(Interest::WRITABLE, || stream.try_write(answer.line().as_bytes())).await.map(drop)
 }
 
 /// Also returns if the client sends more.
 async fn hung_up(stream: &UnixStream) {
     let _ = stream.async_io(Interest::READABLE, || stream.try_read(&mut [0])).await;
-}
-
-/// The client's side. Returns false if the supervisor went away before it accepted.
-pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
-    let mut stream = at_socket(dir, std::os::unix::net::UnixStream::connect)?;
-    let line = Line {
-        version: FORMAT_VERSION,
-        request: "stop".into(),
-        within_ms: request.within.map(|within| within.as_millis() as u64),
-        kubelet: request.kubelet,
-    };
-    stream.write_all(format!("{}\n", serde_json::to_string(&line)?).as_bytes())?;
-    let mut answers = io::BufReader::new(stream).lines();
-    let accepted = matches!(answers.next(), Some(Ok(answer)) if answer == ACCEPTED.trim_end());
-    if accepted && wait {
-        answers.next();
-    }
-    // The supervisor waits for the socket to close. Left to `exit`, that comes after our status is fixed.
-    std::mem::forget(answers);
-    Ok(accepted)
-}
-
-/// The client's side.
-pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
-    let mut stream = at_socket(dir, std::os::unix::net::UnixStream::connect)?;
-    stream.set_read_timeout(Some(REQUEST_PATIENCE))?;
-    writeln!(
-        stream,
-        "{}",
-        serde_json::to_string(&Line { version: FORMAT_VERSION, request: "status".into(), ..Line::default() })?
-    )?;
-    let mut answer = Vec::new();
-    io::BufReader::new(io::Read::take(stream, crate::files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;
-    Ok(answer)
-}
-
-fn at_socket<T>(dir: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
-    let path = dir.join(SOCKET);
-    if path.as_os_str().len() <= LONGEST_PATH {
-        return open(path);
-    }
-    let dir = File::open(dir)?;
-    open(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into())
 }

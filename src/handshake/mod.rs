@@ -1,16 +1,19 @@
 //! The state dir, from both sides. `docs/stop.md` gives its format, which other versions read.
 
+mod client;
 mod control;
 mod hold;
+mod protocol;
 
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-pub use control::{Control, StopRequest, request_stop};
+pub use client::{StopRequest, request_stop};
+pub use control::Control;
 use hold::Hold;
-pub use hold::{HoldState, wait_while_held};
+pub use hold::{HoldState, await_release, wait_while_held};
 use nix::unistd::geteuid;
 
 use crate::files;
@@ -46,13 +49,18 @@ impl Places {
 /// From the supervisor itself, which shows that it is not stuck. Another user's sidecar, or anyone after
 /// its exit, gets the file.
 pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
-    match control::ask_status(dir) {
+    match client::ask_status(dir) {
         Ok(answer) if !answer.is_empty() => Ok(answer),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
             Err(io::Error::other("the supervisor does not answer"))
         }
         Ok(_) | Err(_) => files::read_small(&dir.join(STATUS)),
     }
+}
+
+/// May block.
+pub fn write_status(dir: &Path, json: &str) -> io::Result<()> {
+    files::replace(&dir.join(STATUS), 0o644, json.as_bytes())
 }
 
 fn private_place() -> PathBuf {
@@ -70,7 +78,7 @@ pub enum ClaimError {
 /// The supervisor's side.
 pub struct StateDir {
     path: PathBuf,
-    hold: Option<Hold>,
+    hold: Hold,
 }
 
 impl StateDir {
@@ -104,18 +112,14 @@ impl StateDir {
         let _ = fs::remove_file(path.join(STATUS));
         // The socket first: whoever sees the hold can connect.
         let control = Control::listen(path);
-        Ok(Some((Self { path: path.to_owned(), hold: Some(Hold::take(path)?) }, control)))
+        Ok(Some((Self { path: path.to_owned(), hold: Hold::take(path)? }, control)))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    pub fn write_status(&self, json: &[u8]) -> io::Result<()> {
-        files::replace(&self.path.join(STATUS), 0o644, json)
-    }
-
-    pub fn release(&mut self) {
-        self.hold = None;
+    pub fn release(&self) {
+        self.hold.release();
     }
 }

@@ -4,19 +4,29 @@ mod proxy;
 mod tls;
 
 use std::error::Error;
+use std::net::ToSocketAddrs;
 
 pub use proxy::Proxies;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{ClientBuilder, Response};
 pub use tls::{Tls, Trust};
+
+use crate::process::off_loop;
 
 /// A page of 100 runners with their labels is a small part of this.
 pub const REPLY_LIMIT: usize = 4 * 1024 * 1024;
 
 /// A client that uses no proxy.
-pub fn client(tls: &Tls) -> Result<ClientBuilder, String> {
+pub async fn client(tls: &Tls) -> Result<ClientBuilder, String> {
+    let tls = tls.clone();
+    off_loop(move || builder(&tls)).await
+}
+
+fn builder(tls: &Tls) -> Result<ClientBuilder, String> {
     let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
     Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls.config()?)
+        .dns_resolver(Resolver)
         .no_proxy()
         .pool_max_idle_per_host(0)
         .user_agent(agent))
@@ -24,7 +34,17 @@ pub fn client(tls: &Tls) -> Result<ClientBuilder, String> {
 
 /// For a neighbour that speaks plain HTTP, so that no certificates need loading.
 pub fn plain() -> Result<ClientBuilder, String> {
-    client(&Tls { trust: Trust::Nobody, identity: None })
+    builder(&Tls { trust: Trust::Nobody, identity: None })
+}
+
+/// reqwest's own resolver panics when it cannot start a thread.
+struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let found = off_loop(move || (name.as_str(), 0).to_socket_addrs());
+        Box::pin(async { Ok(Box::new(found.await?) as Addrs) })
+    }
 }
 
 pub async fn body(mut response: Response) -> Result<Vec<u8>, String> {

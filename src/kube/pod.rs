@@ -1,7 +1,7 @@
 //! Our own pod in the Kubernetes API, reached with its service account.
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,10 +11,11 @@ use tokio::time::timeout;
 
 use crate::files;
 use crate::http::{self, Tls, Trust};
+use crate::lifecycle::timeouts;
+use crate::process::off_loop;
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const OUTSIDE_KUBERNETES: &str = "KUBERNETES_SERVICE_HOST is not set; outside Kubernetes, give a duration instead";
-const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct OwnPod {
@@ -52,7 +53,7 @@ pub(super) enum Call {
 
 impl OwnPod {
     /// Returns the annotations as they are afterwards.
-    pub(super) async fn patch_annotations(&self, change: Value) -> Result<Value, String> {
+    pub async fn patch_annotations(&self, change: Value) -> Result<Value, String> {
         match self.call(Call::Patch(json!({"metadata": {"annotations": change}}))).await {
             Ok(answer) => Ok(answer.pod["metadata"]["annotations"].clone()),
             Err(error @ CallError::Forbidden) => {
@@ -64,14 +65,15 @@ impl OwnPod {
 
     pub(super) async fn call(&self, call: Call) -> Result<Answer, CallError> {
         let server = self.server.as_ref().ok_or_else(|| OUTSIDE_KUBERNETES.to_owned())?;
-        let read = |name| {
+        let read = |name: &str| {
             files::read_text(&Path::new(ACCOUNT).join(name))
                 .map_err(|error| format!("{ACCOUNT}/{name}: {error}; the pod needs automountServiceAccountToken"))
         };
         // The kubelet replaces the token about once an hour.
-        let (token, namespace) = (read("token")?, read("namespace")?);
+        let (token, namespace) = off_loop(move || Ok::<_, String>((read("token")?, read("namespace")?))).await?;
         let url = format!("{server}/api/v1/namespaces/{}/pods/{}", namespace.trim(), pod_name(&token));
-        let builder = http::client(&Tls { trust: Trust::File(Path::new(ACCOUNT).join("ca.crt")), identity: None })?;
+        let builder =
+            http::client(&Tls { trust: Trust::File(Path::new(ACCOUNT).join("ca.crt")), identity: None }).await?;
         let client = builder.build().map_err(http::describe)?;
         let patch = |url, body: &Value| {
             client.patch(url).header("Content-Type", "application/merge-patch+json").body(body.to_string())
@@ -81,8 +83,8 @@ impl OwnPod {
             Call::Patch(change) => patch(url, change),
             Call::DryRun => patch(format!("{url}?dryRun=All"), &json!({})),
         };
-        timeout(CALL_TIMEOUT, send(request.bearer_auth(token.trim()))).await.map_err(|_| {
-            format!("operation timed out: the API server did not answer in {} s", CALL_TIMEOUT.as_secs())
+        timeout(timeouts::KUBERNETES_CALL, send(request.bearer_auth(token.trim()))).await.map_err(|_| {
+            format!("operation timed out: the API server did not answer in {} s", timeouts::KUBERNETES_CALL.as_secs())
         })?
     }
 }

@@ -3,27 +3,7 @@
 use std::time::Duration;
 
 use super::Time;
-
-/// ARC's default for the same variable.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Kept for aborting, reporting and deregistering.
-const FULL_RESERVE: Duration = Duration::from_secs(15);
-/// Kept even of a short grace period, for a fast report and the exit.
-const LEAST_RESERVE: Duration = Duration::from_secs(3);
-/// The kubelet never sends SIGKILL sooner than this after SIGTERM, however little of the grace period is left.
-pub(super) const KUBELET_FLOOR: Duration = Duration::from_secs(2);
-/// The ordinary abort takes 2 to 4 s with GitHub 150 to 300 ms away. With less time than this it is not begun.
-const SHORTEST_ABORT: Duration = Duration::from_secs(5);
-/// .NET ends the Worker 30 s after its SIGTERM. Killing it just before lets us say why it ended.
-const LONGEST_ABORT: Duration = Duration::from_secs(28);
-/// For the Listener to connect to GitHub and report a killed Worker's job.
-const FAST_REPORT: Duration = Duration::from_secs(2);
-/// For one DELETE on a new TLS connection, which takes up to four round trips.
-const DEREGISTRATION: Duration = Duration::from_secs(1);
-/// What the driver may take between the lifecycle's end and the exit of the process.
-pub const CLOSING_TIME: Duration = Duration::from_millis(250);
-/// The kubelet's clock starts before its signal reaches us.
-const EXIT_MARGIN: Duration = Duration::from_secs(1);
+use super::timeouts;
 
 /// The durations of a stop, as the user has set them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,10 +48,15 @@ impl Timing {
     /// Fills in what is not given. Where the timeout and the grace period disagree, the earlier wins.
     pub fn new(timeout: Option<Duration>, cleanup: Duration, grace_period: Option<Duration>) -> Self {
         let Some(grace_period) = grace_period else {
-            let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
-            return Self { timeout, cleanup, reserve: FULL_RESERVE, grace_period: timeout + cleanup + FULL_RESERVE };
+            let timeout = timeout.unwrap_or(timeouts::DEFAULT_JOB_TIME);
+            return Self {
+                timeout,
+                cleanup,
+                reserve: timeouts::FULL_RESERVE,
+                grace_period: timeout + cleanup + timeouts::FULL_RESERVE,
+            };
         };
-        let reserve = (grace_period / 2).clamp(LEAST_RESERVE, FULL_RESERVE).min(grace_period);
+        let reserve = (grace_period / 2).clamp(timeouts::LEAST_RESERVE, timeouts::FULL_RESERVE).min(grace_period);
         let cleanup = cleanup.min(grace_period - reserve);
         let available = grace_period - reserve - cleanup;
         Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), cleanup, reserve, grace_period }
@@ -98,20 +83,25 @@ pub struct Deadlines {
     /// A Worker that has not reported by then is killed, so that the Listener reports: the fast report.
     /// The same as `abort` where the ordinary abort cannot fit.
     pub worker: Time,
-    /// The lifecycle ends by then, whatever hangs.
+    /// The runner's life ends by then, whatever hangs. Only the last writes and output come later.
     pub end: Time,
+    /// The process exits by then, even if its loop is stuck.
+    pub watchdog: Time,
 }
 
 impl Deadlines {
     /// For a grace period that began at `start`.
     pub fn of(timing: Timing, start: Time) -> Self {
-        let grace_period = timing.grace_period.max(KUBELET_FLOOR);
+        let grace_period = timing.grace_period.max(timeouts::KUBELET_FLOOR);
         let job = start + timing.timeout;
         let abort = job + timing.cleanup;
-        let end = start + grace_period - (EXIT_MARGIN + CLOSING_TIME).min(grace_period / 5);
-        let worker =
-            (abort + LONGEST_ABORT).min(start + grace_period - timing.reserve / 3).min(end.saturating_sub(FAST_REPORT));
-        Self { job, abort, worker: if worker < abort + SHORTEST_ABORT { abort } else { worker }, end }
+        let margin = timeouts::EXIT_MARGIN.min(grace_period / 5);
+        let end = start + grace_period - margin;
+        let worker = (abort + timeouts::LONGEST_ABORT)
+            .min(start + grace_period - timing.reserve / 3)
+            .min(end.saturating_sub(timeouts::FAST_REPORT));
+        let worker = if worker < abort + timeouts::SHORTEST_ABORT { abort } else { worker };
+        Self { job, abort, worker, end, watchdog: end + margin * 2 / 3 }
     }
 
     pub(super) fn earliest(self, other: Self) -> Self {
@@ -120,6 +110,7 @@ impl Deadlines {
             abort: self.abort.min(other.abort),
             worker: self.worker.min(other.worker),
             end: self.end.min(other.end),
+            watchdog: self.watchdog.min(other.watchdog),
         }
     }
 
@@ -127,7 +118,7 @@ impl Deadlines {
     /// time that has been gained goes only to its report and to the exit.
     pub(super) fn continuing(self, earlier: Self) -> Self {
         let abort = self.abort.min(earlier.abort);
-        Self { job: self.job.min(earlier.job), abort, worker: self.worker.min(abort + LONGEST_ABORT), end: self.end }
+        Self { job: self.job.min(earlier.job), abort, worker: self.worker.min(abort + timeouts::LONGEST_ABORT), ..self }
     }
 
     /// Whether the job is reported by its Listener straight away, with no ordinary abort first.
@@ -140,18 +131,20 @@ impl Deadlines {
         since + self.end.saturating_sub(since) / 2
     }
 
-    /// Until when a job that is still on its way to its Worker is waited for. Nobody reports one that does not arrive.
-    pub(super) fn handover(self) -> Time {
-        self.worker.max(self.halfway_from(self.worker).min(self.abort + SHORTEST_ABORT))
+    /// Until when a job is waited for that has been on its way to its Worker `since` then.
+    /// Nobody reports one that does not arrive.
+    pub(super) fn handover(self, since: Time) -> Time {
+        let usual = self.worker.max(self.halfway_from(self.worker).min(self.abort + timeouts::SHORTEST_ABORT));
+        usual.max(self.halfway_from(since).min(since + timeouts::LATE_HANDOVER))
     }
 
     /// From when the time that is left is needed to deregister.
     pub(super) fn deregistration(self) -> Time {
-        self.end.saturating_sub(DEREGISTRATION)
+        self.end.saturating_sub(timeouts::ONE_REMOVAL)
     }
 
     /// Until when the Listener may take to report a killed Worker. Any rest is for stopping it.
     pub(super) fn report(self) -> Time {
-        self.halfway_from(self.worker).max(self.end.min(self.worker + FAST_REPORT))
+        self.halfway_from(self.worker).max(self.end.min(self.worker + timeouts::FAST_REPORT))
     }
 }

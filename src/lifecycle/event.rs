@@ -1,37 +1,26 @@
-//! What goes into the lifecycle.
+//! What goes into the lifecycle in either mode.
 
 use std::time::Duration;
 
+use super::TeardownStep;
+
+/// `Own` is the mode's own kind of event.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum Event<Own> {
     /// The supervisor has started, or the time given by `Lifecycle::wake_at` has come.
     Tick,
-    StopRequested(Request),
-    /// Comes before each request: whether a `prestop --kubelet` is alive and waiting at that moment.
-    HookSeen {
-        waits: bool,
+    /// `hook_waits` says whether a `prestop --kubelet` is alive and waiting at that moment.
+    StopRequested {
+        request: Request,
+        hook_waits: bool,
     },
+    /// A signal that is no stop request, by its number.
+    OtherSignal(i32),
     /// Answers `Action::ReadPod`.
     PodRead(Result<PodReading, String>),
-    /// Ends `Task::Prepare`.
-    Prepared(Result<(), String>),
-    /// Ends `Task::Register`.
-    Registered(Result<Registration, Setback>),
-    /// Answers `Action::Look`. Also comes unasked, whenever the evidence may have changed.
-    Observed(Evidence),
-    /// Ends `Task::Freeze`: what was seen while the Listener could not move.
-    Frozen(Evidence),
-    ListenerExited(ListenerExit),
-    /// In wrap mode, with the status that a shell would report.
-    CommandExited(u8),
-    /// The docker daemon that start-up waited for has gone, or is back.
-    Docker {
-        answers: bool,
-    },
-    /// Ends `Task::AwaitUpdate`.
-    UpdateFinished,
-    /// Ends `Task::Deregister`.
-    Deregistered(Result<Removal, Setback>),
+    Own(Own),
+    /// Answers `Action::TearDown`.
+    TornDown(TeardownStep),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,24 +80,24 @@ pub enum Owner {
 
 /// Why one attempt to register or deregister failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Setback {
+pub enum Failure {
     /// Another attempt may work, after `wait` if the server named one.
-    Passing {
+    Transient {
         cause: String,
         wait: Option<Duration>,
     },
-    Final {
+    Permanent {
         cause: String,
     },
 }
 
-impl Setback {
-    pub fn passing(cause: impl Into<String>) -> Self {
-        Self::Passing { cause: cause.into(), wait: None }
+impl Failure {
+    pub fn transient(cause: impl Into<String>) -> Self {
+        Self::Transient { cause: cause.into(), wait: None }
     }
 
-    pub fn last(cause: impl Into<String>) -> Self {
-        Self::Final { cause: cause.into() }
+    pub fn permanent(cause: impl Into<String>) -> Self {
+        Self::Permanent { cause: cause.into() }
     }
 }
 
@@ -119,62 +108,7 @@ pub enum Removal {
     Absent,
 }
 
-/// What the pod itself shows of the runner's work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Evidence {
-    /// There is a Listener. In wrap mode this is the only news of its coming and going.
-    pub listener: bool,
-    /// This launch of the Listener has a session.
-    pub listening: bool,
-    /// The number of a job message that has neither become a Worker nor been skipped.
-    pub message: Option<u32>,
-    /// The number of the last job message, whatever became of it.
-    pub last_message: Option<u32>,
-    /// How many Workers have started, over all launches.
-    pub workers_started: u32,
-    /// The last of them.
-    pub worker: WorkerState,
-    pub step: Step,
-}
-
-/// What a live Worker is doing, as far as a cleanup is concerned.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Step {
-    /// Ending this process fails the job, which then runs its cleanup steps.
-    Ordinary { process: u32 },
-    /// No step, a cleanup step, or one whose failure the job would pass over.
-    #[default]
-    Spared,
-    /// A step has just failed, and the job passes over it.
-    Forgiven,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum WorkerState {
-    Alive(Cancellation),
-    /// Gone with no sign of a report, which is then the Listener's to make.
-    Unreported,
-    /// Gone, and its job's result was sent. Also stands for no Worker yet.
-    #[default]
-    Reported,
-}
-
-/// Whether the Worker knows that its job is cancelled. Until it does, a step that exits 0 is a success.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cancellation {
-    NotYet,
-    Underway,
-    /// Its log cannot tell.
-    Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ListenerExit {
-    pub cause: ExitCause,
-    /// GitHub has dropped the registration, as far as the Listener's log and files show.
-    pub registration_gone: bool,
-}
-
+/// How a Listener ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitCause {
     Finished,
@@ -186,4 +120,6 @@ pub enum ExitCause {
     UnknownCode(i32),
     Signal(i32),
     NotStarted,
+    /// It could not be started for want of a process, a descriptor or memory.
+    NoResources,
 }

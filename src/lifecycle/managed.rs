@@ -1,243 +1,340 @@
 //! Managed mode: prepare, register, run, deregister.
 
-use std::time::Duration;
-
-use super::attempts::{self, Attempts, Verdict};
-use super::facts::Facts;
-use super::halt::Halt;
-use super::turn::{Turn, sooner};
-use super::work::Listener;
+use super::deregistration::{self, Deregistration};
+use super::job_tracker::Listener;
+use super::pod_state::PodState;
+use super::retry::{self, Attempts, Verdict};
+use super::runners::Runner;
+use super::turn::sooner;
 use super::{
-    Action, Deadlines, Event, ExitCause, Fate, ListenerExit, Owner, Reason, Registration, Removal, Report, Setback,
-    Signal, Task, Time,
+    Deadlines, Ending, ExitCause, Failure, Fate, Mode, Observation, Owner, Reason, Registration, Removal, Report,
+    RunnerId, TeardownStep, Time, timeouts,
 };
 
-/// The delay before each relaunch in a row. After the last, the supervisor gives up.
-const RELAUNCH_DELAYS: [u64; 5] = [1, 2, 4, 5, 5];
-/// A launch that lasted this long, or ran a job, starts the count anew.
-const HEALTHY_LAUNCH: Duration = Duration::from_secs(300);
-/// As long as `run-helper.sh` waits for the update script.
-const UPDATE_PATIENCE: Duration = Duration::from_secs(31);
-/// Long enough to outwait GitHub's hourly rate limit.
-const REGISTRATION_LIMIT: Duration = Duration::from_secs(5400);
-/// For a registration under way when the stop comes. Cut short, it may leave a runner whose id nobody knows.
-const REGISTRATION_PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(20);
-const DEREGISTRATION_LIMIT: Duration = Duration::from_secs(90);
+type Turn = super::Turn<Action>;
 
-#[derive(Debug, Default)]
-enum Stage {
+/// Every event but `Observed` comes straight after a look.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Answers a look. Also comes unasked, whenever the evidence may have changed.
+    Observed(Observation),
+    Prepared(Result<(), String>),
+    Registered(Result<Registration, Failure>),
+    Launched(Result<(), ExitCause>),
+    /// The Listener stood still during the last look, and still does.
+    Frozen,
+    ListenerExited(ExitCause),
+    UpdateFinished,
+    /// The docker daemon that start-up waited for has gone, or is back.
+    Docker {
+        answers: bool,
+    },
+    Deregistered(Result<Removal, Failure>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// At most one task runs at a time. Each ends with an event.
+    Start(Task),
+    /// Drops the running task, with any process that it started. Its event does not come.
+    CancelTask,
+    /// SIGCONT to the Listener.
+    Thaw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    Prepare,
+    Register,
+    Launch(RunnerId),
+    /// SIGSTOP to the Listener, which is our own child, so that no job can arrive between a look and its SIGINT.
+    Freeze,
+    AwaitUpdate,
+    Deregister,
+}
+
+#[derive(Default)]
+enum State {
     #[default]
     New,
     Preparing,
     Registering(Attempts),
-    /// The Listener is alive.
-    Running {
+    Launching {
         since: Time,
-        halt: Halt,
     },
+    /// The Listener is alive.
+    Running,
+    Freezing,
     /// The Listener is gone. Its Worker may not be, and nothing goes on before it is.
-    ListenerGone {
-        exit: ListenerExit,
-    },
+    ListenerGone(ExitCause),
     Updating {
         since: Time,
     },
     Relaunching {
         at: Time,
     },
-    Deregistering(Attempts),
+    Deregistering(Deregistration),
+    Ended(Ending),
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Managed {
-    stage: Stage,
+#[derive(Default)]
+pub struct ManagedMode {
+    state: State,
     registration: Option<Registration>,
-    relaunches: usize,
+    /// The latest launch, and when it began.
+    launch: Option<(RunnerId, Time)>,
+    relaunches_in_a_row: u32,
 }
 
-impl Managed {
-    pub fn deregistering(&self) -> bool {
-        matches!(self.stage, Stage::Deregistering(_))
-    }
+impl Mode for ManagedMode {
+    type Event = Event;
+    type Action = Action;
+    const TEARDOWN: &[TeardownStep] = {
+        use TeardownStep::*;
+        &[LastEvents, Surroundings, LastWrites, Release, Output]
+    };
 
-    /// An event that ends a task or a launch means nothing outside the stage that waits for it.
-    pub fn record(&mut self, event: Event, facts: &mut Facts, turn: &mut Turn) {
-        match event {
-            Event::Prepared(result) => match (&self.stage, result) {
-                (Stage::Preparing, Ok(())) => {
-                    self.stage = Stage::Registering(Attempts::new(&attempts::REGISTER, turn.now))
+    /// An event that ends a task or a launch means nothing outside the state that waits for it.
+    fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
+        match (event, &mut self.state) {
+            (Event::Observed(observation), _) => pod.observe(observation, turn),
+            (Event::Docker { answers }, _) => pod.retirement.docker(answers, turn.now),
+            (Event::Prepared(Ok(())), State::Preparing) => {
+                self.state = State::Registering(Attempts::to_register(turn.now))
+            }
+            (Event::Prepared(Err(cause)), State::Preparing) => {
+                self.state = State::Ended(pod.ending(Reason::PreparationFailed(cause), Fate::NeverRegistered))
+            }
+            (Event::Registered(result), State::Registering(_)) => self.registered(result, pod, turn),
+            (Event::Launched(Ok(())), State::Launching { .. }) => self.state = State::Running,
+            (Event::Launched(Err(cause)), State::Launching { .. }) => self.listener_exited(cause, pod, turn),
+            (Event::Frozen, State::Freezing) => {
+                for id in pod.stoppable(self.gone_by(pod), turn) {
+                    pod.runners.interrupt(id, turn);
                 }
-                (Stage::Preparing, Err(cause)) => {
-                    facts.release(Reason::PreparationFailed(cause), Fate::NeverRegistered, turn)
-                }
-                _ => {}
-            },
-            Event::Registered(result) => self.registered(result, facts, turn),
-            Event::Frozen(_) => {
-                if let Stage::Running { halt: halt @ Halt::Freezing, .. } = &mut self.stage {
-                    halt.frozen(&facts.work, turn);
+                turn.own(Action::Thaw);
+                self.state = State::Running;
+            }
+            (Event::ListenerExited(cause), State::Running) => self.listener_exited(cause, pod, turn),
+            (Event::ListenerExited(cause), State::Freezing) => {
+                turn.own(Action::CancelTask);
+                self.listener_exited(cause, pod, turn);
+            }
+            (Event::UpdateFinished, State::Updating { .. }) => self.state = State::Relaunching { at: turn.now },
+            (Event::Deregistered(result), State::Deregistering(deregistration)) => {
+                let fate = result.map(|removal| match removal {
+                    Removal::Removed => Fate::Removed,
+                    Removal::Absent if self.registration.is_none() => Fate::NeverRegistered,
+                    Removal::Absent => Fate::AlreadyGone,
+                });
+                if let Some(ending) = deregistration.attempt_ended(fate, pod, turn) {
+                    self.state = State::Ended(ending);
                 }
             }
-            Event::ListenerExited(exit) => self.listener_exited(exit, facts, turn),
-            Event::UpdateFinished => {
-                if matches!(self.stage, Stage::Updating { .. }) {
-                    self.stage = Stage::Relaunching { at: turn.now };
-                }
-            }
-            Event::Deregistered(result) => self.deregistered(result, facts, turn),
-            Event::Tick
-            | Event::StopRequested(_)
-            | Event::HookSeen { .. }
-            | Event::PodRead(_)
-            | Event::Observed(_)
-            | Event::Docker { .. }
-            | Event::CommandExited(_) => {}
+            (
+                Event::Prepared(_)
+                | Event::Registered(_)
+                | Event::Launched(_)
+                | Event::Frozen
+                | Event::ListenerExited(_)
+                | Event::UpdateFinished
+                | Event::Deregistered(_),
+                _,
+            ) => {}
         }
     }
 
-    pub fn advance(&mut self, facts: &mut Facts, turn: &mut Turn) {
-        if facts.out_of_time(turn) {
-            return self.cut_off(facts, turn);
+    /// The Listener has no use for any other signal, and most would kill it.
+    fn other_signal(&self, _signal: i32) -> Option<Action> {
+        None
+    }
+
+    fn advance(&mut self, pod: &mut PodState, turn: &mut Turn) {
+        if let Some(reason) = pod.out_of_time(turn) {
+            return self.cut_off(reason, pod, turn);
         }
-        let listener = match self.stage {
-            Stage::Running { halt, .. } => halt.listener(),
-            _ => Listener::Gone,
-        };
-        facts.advance(listener, turn);
-        let (stopping, deadlines) = (facts.stopping(), facts.stop.deadlines());
-        let limit = self.attempt_limit(facts);
-        let must_deregister = self.fate_without_a_call(false, facts).is_none();
-        match &mut self.stage {
-            Stage::New if stopping => end(Fate::NeverRegistered, facts, turn),
-            Stage::New => {
-                self.stage = Stage::Preparing;
-                turn.act(Action::Start(Task::Prepare));
+        let gone_by = self.gone_by(pod);
+        pod.advance(gone_by, turn);
+        let listener_gone = self.runner(pod).is_none_or(|runner| runner.listener() == Listener::Gone);
+        let given_up = listener_gone && self.runner(pod).is_some_and(Runner::was_interrupted);
+        match (&mut self.state, pod.reason.clone()) {
+            (State::New, None) => self.start(Task::Prepare, State::Preparing, turn),
+            (State::New, Some(reason)) => self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn),
+            (State::Preparing, None) => {}
+            (State::Preparing, Some(reason)) => {
+                turn.own(Action::CancelTask);
+                self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn);
             }
-            Stage::Preparing if stopping => {
-                turn.act(Action::CancelTask);
-                end(Fate::NeverRegistered, facts, turn);
+            (State::Registering(attempts), Some(reason)) if !attempts.any_made() => {
+                self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn)
             }
-            Stage::Preparing => {}
-            Stage::Registering(attempts) if stopping && !attempts.any_made() => end(Fate::NeverRegistered, facts, turn),
-            Stage::Registering(attempts) if stopping && !attempts.in_flight() => self.wind_up(false, facts, turn),
-            Stage::Registering(attempts) => {
-                if let Some(setback) = attempts.advance(limit, turn) {
-                    self.registered(Err(setback), facts, turn);
+            (State::Registering(attempts), Some(reason)) if !attempts.in_flight() => {
+                self.wind_up(reason, false, pod, turn)
+            }
+            (State::Registering(attempts), _) => {
+                let actions = [Action::Start(Task::Register), Action::CancelTask];
+                if let Some(failure) = attempts.advance(actions, registration_limit(attempts, pod), turn) {
+                    self.registered(Err(failure), pod, turn);
                 }
             }
-            Stage::Running { .. } if !stopping => {}
-            Stage::Running { halt, .. } => {
-                // The Listener's orderly exit only closes its session, which a removed runner no longer has.
-                let gone_by = deadlines.filter(|_| must_deregister).map(Deadlines::deregistration);
-                if halt.advance(facts, gone_by, turn) {
-                    let exit = ListenerExit { cause: ExitCause::Finished, registration_gone: false };
-                    self.stage = Stage::ListenerGone { exit };
-                    turn.changed = true;
+            (State::Launching { since }, _) => {
+                if turn.due(*since + timeouts::LAUNCH) {
+                    turn.own(Action::CancelTask);
+                    self.listener_exited(ExitCause::NotStarted, pod, turn);
                 }
             }
-            Stage::ListenerGone { .. } if facts.work.has_job() => {}
-            &mut Stage::ListenerGone { exit } => self.after_listener(exit, facts, turn),
+            (State::Running, None) | (State::Freezing | State::Ended(_), _) => {}
+            (State::Running, Some(_)) if given_up => self.enter(State::ListenerGone(ExitCause::Finished), turn),
+            (State::Running, Some(_)) => {
+                if !pod.stoppable(gone_by, turn).is_empty() {
+                    self.start(Task::Freeze, State::Freezing, turn);
+                }
+            }
+            (&mut State::ListenerGone(cause), _) => {
+                if !pod.runners.has_job() && pod.evidence_settled(turn) {
+                    self.after_listener(cause, pod, turn);
+                }
+            }
             // Even a stop waits for the update script: killed halfway, it leaves a home with no `bin`.
-            Stage::Updating { since } => {
-                if turn.due(sooner(*since + UPDATE_PATIENCE, deadlines.map(|deadlines| deadlines.job))) {
-                    turn.act(Action::CancelTask);
-                    self.stage = Stage::Relaunching { at: turn.now };
+            (State::Updating { since }, _) => {
+                let job_deadline = pod.stop.deadlines().map(|deadlines| deadlines.job);
+                if turn.due(sooner(*since + timeouts::SELF_UPDATE, job_deadline)) {
+                    turn.own(Action::CancelTask);
+                    self.state = State::Relaunching { at: turn.now };
                 }
             }
-            Stage::Relaunching { .. } if stopping => self.wind_up(false, facts, turn),
-            Stage::Relaunching { at } => {
+            (State::Relaunching { at }, None) => {
                 if turn.due(*at) {
                     self.launch(turn);
                 }
             }
-            Stage::Deregistering(attempts) => {
-                if let Some(setback) = attempts.advance(limit, turn) {
-                    self.deregistered(Err(setback), facts, turn);
+            (State::Relaunching { .. }, Some(reason)) => self.wind_up(reason, false, pod, turn),
+            (State::Deregistering(deregistration), _) => {
+                if let Some(ending) =
+                    deregistration.advance([Action::Start(Task::Deregister), Action::CancelTask], pod, turn)
+                {
+                    self.enter(State::Ended(ending), turn);
                 }
             }
         }
     }
 
-    fn registered(&mut self, result: Result<Registration, Setback>, facts: &mut Facts, turn: &mut Turn) {
-        let limit = self.attempt_limit(facts);
-        let Stage::Registering(attempts) = &mut self.stage else { return };
-        match result {
-            Ok(registration) => {
-                self.registration = Some(registration);
-                turn.report(Report::Registered);
-                if facts.stopping() { self.wind_up(false, facts, turn) } else { self.launch(turn) }
-            }
-            Err(_) if facts.stopping() => self.wind_up(false, facts, turn),
-            Err(setback) => match attempts.failed(setback, limit, &mut facts.random, turn.now) {
-                Verdict::Retry { cause, delay } => turn.report(Report::RegistrationRetry { cause, delay }),
-                Verdict::GiveUp { cause } => {
-                    facts.reason = Some(Reason::RegistrationFailed(cause));
-                    self.wind_up(false, facts, turn);
+    fn keeps_deadlines(&self, _pod: &PodState) -> bool {
+        true
+    }
+
+    fn deregistering(&self) -> bool {
+        matches!(self.state, State::Deregistering(_))
+    }
+
+    fn ending(&self) -> Option<&Ending> {
+        if let State::Ended(ending) = &self.state { Some(ending) } else { None }
+    }
+}
+
+impl ManagedMode {
+    fn enter(&mut self, state: State, turn: &mut Turn) {
+        (self.state, turn.changed) = (state, true);
+    }
+
+    fn start(&mut self, task: Task, state: State, turn: &mut Turn) {
+        turn.own(Action::Start(task));
+        self.state = state;
+    }
+
+    fn runner<'a>(&self, pod: &'a PodState) -> Option<&'a Runner> {
+        pod.runners.get(self.launch?.0)
+    }
+
+    /// When the Listener must have made way for the deregistration. Its orderly exit only closes its
+    /// session, which a removed runner no longer has.
+    fn gone_by(&self, pod: &PodState) -> Option<Time> {
+        pod.stop.deadlines().filter(|_| self.fate_without_a_call(false, pod).is_none()).map(Deadlines::deregistration)
+    }
+
+    fn registered(&mut self, result: Result<Registration, Failure>, pod: &mut PodState, turn: &mut Turn) {
+        let State::Registering(attempts) = &mut self.state else { return };
+        if let Ok(registration) = result {
+            self.registration = Some(registration);
+            turn.report(Report::Registered);
+        }
+        match (result, pod.reason.clone()) {
+            (_, Some(reason)) => self.wind_up(reason, false, pod, turn),
+            (Ok(_), None) => self.launch(turn),
+            (Err(failure), None) => {
+                match attempts.failed(failure, registration_limit(attempts, pod), &mut pod.random, turn.now) {
+                    Verdict::Retry { cause, delay } => turn.report(Report::RegistrationRetry { cause, delay }),
+                    Verdict::GiveUp { cause } => self.wind_up(Reason::RegistrationFailed(cause), false, pod, turn),
                 }
-            },
+            }
         }
     }
 
     fn launch(&mut self, turn: &mut Turn) {
-        self.stage = Stage::Running { since: turn.now, halt: Halt::NotBegun };
-        turn.act(Action::Launch);
-        // Its age and its idle time count from here, even if it never shows a sign of life.
-        turn.act(Action::Look);
+        let id = RunnerId(self.launch.map_or(0, |(RunnerId(last), _)| last + 1));
+        self.launch = Some((id, turn.now));
+        self.start(Task::Launch(id), State::Launching { since: turn.now }, turn);
     }
 
-    fn listener_exited(&mut self, exit: ListenerExit, facts: &Facts, turn: &mut Turn) {
-        let Stage::Running { since, halt } = self.stage else { return };
-        if halt == Halt::Freezing {
-            turn.act(Action::CancelTask);
+    fn listener_exited(&mut self, cause: ExitCause, pod: &PodState, turn: &mut Turn) {
+        let runner = self.runner(pod);
+        if !runner.is_some_and(Runner::was_interrupted) {
+            let job_goes_on = runner.is_some_and(|runner| runner.jobs.worker_alive());
+            turn.report(Report::ListenerExited { cause, job_goes_on });
         }
-        if halt.listener() == Listener::Undisturbed {
-            turn.report(Report::ListenerExited { cause: exit.cause, job_goes_on: facts.work.worker_alive() });
+        let lasted = self.launch.is_some_and(|(_, since)| turn.now - since >= timeouts::HEALTHY_LAUNCH);
+        if lasted || runner.is_some_and(|runner| runner.jobs.last_end().is_some()) {
+            self.relaunches_in_a_row = 0;
         }
-        if turn.now - since >= HEALTHY_LAUNCH || facts.work.last_end().is_some_and(|(at, _)| at > since) {
-            self.relaunches = 0;
-        }
-        self.stage = Stage::ListenerGone { exit };
+        self.enter(State::ListenerGone(cause), turn);
     }
 
-    fn after_listener(&mut self, exit: ListenerExit, facts: &mut Facts, turn: &mut Turn) {
-        let spent = facts.spent_at().is_some();
-        let may_return =
-            !spent && !exit.registration_gone && matches!(exit.cause, ExitCause::Retryable | ExitCause::Updating);
-        let delay = RELAUNCH_DELAYS.get(self.relaunches).filter(|_| may_return && !facts.stopping());
+    fn after_listener(&mut self, cause: ExitCause, pod: &mut PodState, turn: &mut Turn) {
+        let spent = self.runner(pod).and_then(Runner::spent_at).is_some();
+        // The Listener deletes its files when it learns that the server is done with it.
+        let registration_gone = self.runner(pod).is_some_and(|Runner { evidence, .. }| {
+            evidence.registration_gone || (cause == ExitCause::Finished && !evidence.registered)
+        });
+        let may_return = !spent
+            && !registration_gone
+            && matches!(cause, ExitCause::Retryable | ExitCause::Updating | ExitCause::NoResources);
+        let delay = (may_return && pod.reason.is_none())
+            .then(|| retry::LAUNCH.delay(self.relaunches_in_a_row + 1, None, None, &mut pod.random))
+            .flatten();
+        let reason = match cause {
+            ExitCause::Outdated => Reason::ListenerExited(cause),
+            _ if spent => Reason::JobDone,
+            _ if registration_gone => Reason::RegistrationGone,
+            _ => Reason::ListenerExited(cause),
+        };
         if delay.is_some() {
-            self.relaunches += 1;
-            turn.report(Report::Relaunching { attempt: self.relaunches as u32, of: RELAUNCH_DELAYS.len() as u32 });
+            self.relaunches_in_a_row += 1;
+            turn.report(Report::Relaunching { attempt: self.relaunches_in_a_row, of: retry::LAUNCH.most_attempts - 1 });
         } else {
-            facts.reason.get_or_insert(match exit.cause {
-                ExitCause::Outdated => Reason::ListenerExited(exit.cause),
-                _ if spent => Reason::JobDone,
-                _ if exit.registration_gone => Reason::RegistrationGone,
-                cause => Reason::ListenerExited(cause),
-            });
+            pod.stop_for(reason.clone());
         }
         match delay {
-            _ if may_return && exit.cause == ExitCause::Updating => {
-                self.stage = Stage::Updating { since: turn.now };
-                turn.act(Action::Start(Task::AwaitUpdate));
+            _ if may_return && cause == ExitCause::Updating => {
+                self.start(Task::AwaitUpdate, State::Updating { since: turn.now }, turn)
             }
-            Some(&seconds) => self.stage = Stage::Relaunching { at: turn.now + Duration::from_secs(seconds) },
-            None => self.wind_up(exit.registration_gone, facts, turn),
+            Some(delay) => self.state = State::Relaunching { at: turn.now + delay },
+            None => self.wind_up(reason, registration_gone, pod, turn),
         }
     }
 
     /// Nothing runs any more: deregisters if that is ours to do.
-    fn wind_up(&mut self, registration_gone: bool, facts: &mut Facts, turn: &mut Turn) {
-        match self.fate_without_a_call(registration_gone, facts) {
-            Some(fate) => end(fate, facts, turn),
-            None => self.stage = Stage::Deregistering(Attempts::new(&attempts::DEREGISTER, turn.now)),
-        }
-        turn.changed = true;
+    fn wind_up(&mut self, reason: Reason, registration_gone: bool, pod: &mut PodState, turn: &mut Turn) {
+        let state = match self.fate_without_a_call(registration_gone, pod) {
+            Some(fate) => State::Ended(pod.ending(reason, fate)),
+            None => State::Deregistering(Deregistration::new(pod.stop_for(reason), turn.now)),
+        };
+        self.enter(state, turn);
     }
 
     /// None also when no attempt to register was confirmed: one may have gone through all the same.
-    fn fate_without_a_call(&self, registration_gone: bool, facts: &Facts) -> Option<Fate> {
+    fn fate_without_a_call(&self, registration_gone: bool, pod: &PodState) -> Option<Fate> {
         let registration = self.registration?;
-        let reported = facts.work.last_end().map(|(_, end)| end.reported);
+        let reported = pod.runners.last_job_end().map(|(_, end)| end.reported);
         match registration.owner {
             _ if registration.ephemeral && reported == Some(true) => Some(Fate::Spent),
             // An ephemeral Listener deletes its files even after a job that nobody reported.
@@ -248,51 +345,18 @@ impl Managed {
         }
     }
 
-    fn deregistered(&mut self, result: Result<Removal, Setback>, facts: &mut Facts, turn: &mut Turn) {
-        let limit = self.attempt_limit(facts);
-        let Stage::Deregistering(attempts) = &mut self.stage else { return };
-        let fate = match result {
-            Ok(Removal::Removed) => Fate::Removed,
-            Ok(Removal::Absent) if self.registration.is_none() => Fate::NeverRegistered,
-            Ok(Removal::Absent) => Fate::AlreadyGone,
-            Err(setback) => match attempts.failed(setback, limit, &mut facts.random, turn.now) {
-                Verdict::Retry { cause, delay } => return turn.report(Report::DeregistrationRetry { cause, delay }),
-                Verdict::GiveUp { cause } => Fate::LeftBehind { cause },
-            },
+    fn cut_off(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
+        turn.own(Action::CancelTask);
+        pod.cut_off(turn);
+        let fate = match self.state {
+            State::New | State::Preparing => Fate::NeverRegistered,
+            _ => self.fate_without_a_call(false, pod).unwrap_or_else(deregistration::out_of_time),
         };
-        end(fate, facts, turn);
-    }
-
-    /// When the attempts of the present stage must be over.
-    fn attempt_limit(&self, facts: &Facts) -> Time {
-        let deadlines = facts.stop.deadlines();
-        match (&self.stage, facts.stop.since) {
-            (Stage::Registering(_), Some(requested)) => {
-                sooner(requested + REGISTRATION_PATIENCE_WHEN_STOPPING, deadlines.map(|deadlines| deadlines.worker))
-            }
-            (Stage::Registering(attempts), None) => attempts.since + REGISTRATION_LIMIT,
-            (Stage::Deregistering(attempts), _) => {
-                sooner(attempts.since + DEREGISTRATION_LIMIT, deadlines.map(|deadlines| deadlines.end))
-            }
-            _ => Time::ZERO,
-        }
-    }
-
-    fn cut_off(&mut self, facts: &mut Facts, turn: &mut Turn) {
-        turn.report(Report::OutOfTime);
-        turn.act(Action::CancelTask);
-        facts.work.cut_off(turn);
-        if matches!(self.stage, Stage::Running { .. }) {
-            turn.signal(Signal::KillListener);
-        }
-        let fate = match self.stage {
-            Stage::New | Stage::Preparing => Some(Fate::NeverRegistered),
-            _ => self.fate_without_a_call(false, facts),
-        };
-        end(fate.unwrap_or(Fate::LeftBehind { cause: "the grace period ran out".into() }), facts, turn);
+        self.state = State::Ended(pod.ending(reason, fate));
     }
 }
 
-fn end(fate: Fate, facts: &mut Facts, turn: &mut Turn) {
-    facts.release(Reason::JobDone, fate, turn);
+/// When the attempts to register must be over.
+fn registration_limit(attempts: &Attempts, pod: &PodState) -> Time {
+    pod.stop.registration_limit().unwrap_or(attempts.since + timeouts::REGISTRATION)
 }

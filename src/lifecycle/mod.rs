@@ -2,42 +2,51 @@
 //!
 //! The driver calls [`Lifecycle::step`] with each event and the time, carries out the actions in
 //! order, and sends [`Event::Tick`] at [`Lifecycle::wake_at`]. A step has two halves: `record` notes
-//! what the event says, and `advance` does whatever the facts and the time now call for.
+//! what the event says, and `advance` does whatever the state and the time now call for.
 
 mod action;
-mod attempts;
 mod deadlines;
+mod deregistration;
+pub mod entrypoint;
 mod event;
-mod facts;
-mod halt;
-mod ladder;
-mod managed;
+mod evidence;
+mod job_abort;
+mod job_tracker;
+mod listener_stop;
+pub mod managed;
 mod pod_grace;
+mod pod_state;
+mod report;
 mod retirement;
+pub mod retry;
+mod runners;
 mod schedule;
+mod step;
 mod stop;
+mod teardown;
 #[cfg(test)]
 mod tests;
+pub mod timeouts;
 mod turn;
-mod work;
-mod wrapped;
+pub mod wrapped;
 
 use std::time::Duration;
 
 pub use action::*;
-pub use deadlines::{CLOSING_TIME, Deadlines, GracePeriod, StopLimits, Timing};
+pub use deadlines::{Deadlines, GracePeriod, StopLimits, Timing};
 pub use event::*;
-use facts::Facts;
-use managed::Managed;
+pub use evidence::*;
+use pod_state::PodState;
+pub use report::*;
 pub use schedule::{DeadlineSource, Schedule};
+use step::Step;
+pub use step::{RunningStep, StepEvidence};
+use teardown::Teardown;
+pub use teardown::TeardownStep;
 use turn::Turn;
-use wrapped::Wrapped;
 
 /// Time since the supervisor started.
 pub type Time = Duration;
-
-/// The bound on any duration from outside: far beyond any job, and far below where adding times overflows.
-pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
@@ -45,57 +54,65 @@ pub struct Policy {
     pub pickup_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub max_age: Option<Duration>,
-    /// For jitter.
+    /// Seeds the jitter of retries and retirements.
     pub seed: u64,
 }
 
-#[derive(Debug)]
-enum Mode {
-    Managed(Managed),
-    Wrapped(Wrapped),
+/// The part of a life that differs between managed mode and wrap mode: all of it up to the teardown.
+pub trait Mode {
+    type Event;
+    type Action;
+    const TEARDOWN: &[TeardownStep];
+
+    fn record(&mut self, event: Self::Event, pod: &mut PodState, turn: &mut Turn<Self::Action>);
+    /// `pod` has already noted the request and its deadlines.
+    fn stop_requested(&mut self, _request: Request, _pod: &PodState) {}
+    /// What to do about a signal that is no stop request.
+    fn other_signal(&self, signal: i32) -> Option<Self::Action>;
+    fn advance(&mut self, pod: &mut PodState, turn: &mut Turn<Self::Action>);
+    /// Whether the supervisor promises to exit by a stop's deadline.
+    fn keeps_deadlines(&self, pod: &PodState) -> bool;
+    fn deregistering(&self) -> bool;
+    /// Some once the teardown can begin.
+    fn ending(&self) -> Option<&Ending>;
 }
 
-#[derive(Debug)]
-pub struct Lifecycle {
-    facts: Facts,
-    mode: Mode,
+/// When the process must exit even if the loop has stopped turning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backstop {
+    /// For the stop that is under way.
+    pub at: Option<Time>,
+    /// Counted from a SIGTERM that the loop never takes up.
+    pub after_sigterm: Option<Duration>,
+    pub exit_code: u8,
+}
+
+pub struct Lifecycle<M> {
+    mode: M,
+    pod: PodState,
+    teardown: Option<Teardown>,
     wake_at: Option<Time>,
 }
 
-impl Lifecycle {
-    pub fn managed(policy: Policy) -> Self {
-        Self { facts: Facts::new(policy), mode: Mode::Managed(Managed::default()), wake_at: None }
+impl<M: Mode> Lifecycle<M> {
+    pub fn new(mode: M, policy: Policy) -> Self {
+        Self { mode, pod: PodState::new(policy), teardown: None, wake_at: None }
     }
 
-    pub fn wrapped(policy: Policy, in_scale_set: bool) -> Self {
-        Self { facts: Facts::new(policy), mode: Mode::Wrapped(Wrapped::new(in_scale_set)), wake_at: None }
-    }
-
-    pub fn step(&mut self, event: Event, now: Time) -> Vec<Action> {
+    pub fn step(&mut self, event: Event<M::Event>, now: Time) -> Vec<Action<M::Action>> {
         let mut turn = Turn::new(now);
-        // After the release a request can still shorten the time that the driver has to finish in.
-        self.facts.record_stop(&event, &mut turn);
-        if self.facts.released {
-            turn.actions.clear();
-        } else {
-            self.facts.record(&event, &mut turn);
-            match &mut self.mode {
-                Mode::Managed(managed) => managed.record(event, &mut self.facts, &mut turn),
-                Mode::Wrapped(wrapped) => wrapped.record(event, &mut self.facts, &mut turn),
-            }
+        self.record(event, &mut turn);
+        if self.teardown.is_some() {
+            // A request still moves the deadlines, but the closing record has been made and must stay the last word.
+            turn.actions.retain(|action| !matches!(action, Action::Report(_)));
         }
         // One decision can make the next due. The pass that decides nothing has seen every pending deadline.
-        while !self.facts.released {
+        turn.changed = true;
+        while turn.changed {
             (turn.wake_at, turn.changed) = (None, false);
-            match &mut self.mode {
-                Mode::Managed(managed) => managed.advance(&mut self.facts, &mut turn),
-                Mode::Wrapped(wrapped) => wrapped.advance(&mut self.facts, &mut turn),
-            }
-            if !turn.changed {
-                break;
-            }
+            self.advance(&mut turn);
         }
-        self.wake_at = turn.wake_at.filter(|_| !self.facts.released);
+        self.wake_at = turn.wake_at;
         turn.actions
     }
 
@@ -103,27 +120,57 @@ impl Lifecycle {
         self.wake_at
     }
 
-    pub fn deadlines(&self) -> Option<Deadlines> {
-        self.facts.stop.deadlines()
-    }
-
-    /// Whether the kubelet is about to signal this container, which should then still be there.
-    pub fn expects_sigterm(&self) -> bool {
-        self.facts.stop.expects_sigterm
+    pub fn backstop(&self, now: Time) -> Option<Backstop> {
+        let stop = &self.pod.stop;
+        let at = stop.deadlines().map(|deadlines| deadlines.watchdog);
+        self.mode.keeps_deadlines(&self.pod).then(|| Backstop {
+            at: at.map(|at| self.teardown.as_ref().map_or(at, |teardown| at.max(teardown.least_end()))),
+            after_sigterm: stop.deadlines_of_a_sigterm(now).map(|deadlines| deadlines.watchdog.saturating_sub(now)),
+            exit_code: self.mode.ending().map_or(EXIT_FAILED, |ending| ending.reason.exit_code()),
+        })
     }
 
     pub fn phase(&self) -> Phase {
-        let facts = &self.facts;
-        match (facts.stopping(), facts.work.busy()) {
-            _ if facts.released => Phase::Stopped,
-            _ if matches!(&self.mode, Mode::Managed(managed) if managed.deregistering()) => Phase::Deregistering,
-            _ if facts.work.ladder().cleaning_up() => Phase::Cleanup,
-            _ if facts.work.ladder().interfered() => Phase::Aborting,
+        let runners = &self.pod.runners;
+        match (self.pod.reason.is_some(), runners.busy()) {
+            _ if self.teardown.is_some() => Phase::Stopped,
+            _ if self.mode.deregistering() => Phase::Deregistering,
+            _ if runners.any(|runner| runner.jobs.abort().cleaning_up()) => Phase::Cleanup,
+            _ if runners.any(|runner| runner.jobs.abort().interfered()) => Phase::Aborting,
             (true, true) => Phase::Draining,
             (true, false) => Phase::Stopping,
             (false, true) => Phase::Busy,
-            (false, false) if facts.listening => Phase::Idle,
+            (false, false) if runners.any(|runner| runner.listening()) => Phase::Idle,
             (false, false) => Phase::Starting,
+        }
+    }
+
+    fn record(&mut self, event: Event<M::Event>, turn: &mut Turn<M::Action>) {
+        let Self { mode, pod, .. } = self;
+        match (event, &mut self.teardown) {
+            (Event::Tick, _) => {}
+            (Event::StopRequested { request, hook_waits }, Some(_)) => pod.request_stop(request, hook_waits, turn),
+            (Event::StopRequested { request, hook_waits }, None) => {
+                pod.request_stop(request, hook_waits, turn);
+                mode.stop_requested(request, pod);
+            }
+            (Event::OtherSignal(signal), _) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
+            (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
+            (Event::Own(event), None) => mode.record(event, pod, turn),
+            (Event::TornDown(step), Some(teardown)) => teardown.step_done(step, turn),
+            // The runner's processes no longer matter in the teardown, and no step of it ends before it has begun.
+            (Event::Own(_), Some(_)) | (Event::TornDown(_), None) => {}
+        }
+    }
+
+    fn advance(&mut self, turn: &mut Turn<M::Action>) {
+        match (&mut self.teardown, self.mode.ending()) {
+            (Some(teardown), _) => teardown.advance(&mut self.pod.stop, turn),
+            (None, Some(ending)) => {
+                turn.report(Report::RegistrationEnded(ending.fate.clone()));
+                self.teardown = Some(Teardown::begin(M::TEARDOWN, ending.clone(), turn));
+            }
+            (None, None) => self.mode.advance(&mut self.pod, turn),
         }
     }
 }

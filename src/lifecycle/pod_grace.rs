@@ -1,12 +1,8 @@
 //! What the Kubernetes API has said of the pod's grace period, and when to ask it again.
 
-use std::time::Duration;
-
+use super::timeouts;
 use super::turn::Turn;
 use super::{Action, PodReading, Report, Time};
-
-/// A pod that is terminating can be deleted again with less time, and the guard's account cannot watch for that.
-const POLL_IN_A_DRAIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct PodGrace {
@@ -47,7 +43,7 @@ impl PodGrace {
     }
 
     /// A failure leaves in force what was known before.
-    pub fn answered(&mut self, answer: &Result<PodReading, String>, turn: &mut Turn) {
+    pub fn answered<Own>(&mut self, answer: &Result<PodReading, String>, turn: &mut Turn<Own>) {
         self.question = Question::Answered { at: turn.now };
         // The time left is given in whole seconds, so counting it anew from each answer would make the deadline wander.
         let periods = |reading: PodReading| (reading.period, reading.deletion.map(|deletion| deletion.period));
@@ -60,11 +56,11 @@ impl PodGrace {
         self.failure = failure;
     }
 
-    pub fn advance(&mut self, draining: bool, turn: &mut Turn) {
+    pub fn advance<Own>(&mut self, draining: bool, turn: &mut Turn<Own>) {
         let due = match self.question {
             Question::Due => true,
             Question::Asked => false,
-            Question::Answered { at } => draining && turn.due(at + POLL_IN_A_DRAIN),
+            Question::Answered { at } => draining && turn.due(at + timeouts::POD_POLL),
         };
         if due {
             self.question = Question::Asked;

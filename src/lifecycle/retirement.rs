@@ -2,30 +2,21 @@
 
 use std::time::Duration;
 
+use super::job_tracker::Listener;
+use super::runners::Runners;
+use super::timeouts;
 use super::turn::Turn;
-use super::work::Work;
 use super::{Policy, Reason, Time};
 
-/// For a daemon that is only restarting.
-const DOCKER_PATIENCE: Duration = Duration::from_secs(5);
-/// For an ephemeral Listener to close its session and exit after its job.
-const SPENT_PATIENCE: Duration = Duration::from_secs(35);
-/// Of a limit, so that pods that started together do not retire together.
+/// A limit varies by this part of itself, so that pods that started together do not retire together.
 const JITTER: f64 = 0.1;
 
 #[derive(Debug)]
-pub(super) struct Retirement {
+pub struct Retirement {
     idle_timeout: Option<Duration>,
     max_age: Option<Duration>,
     pickup_timeout: Option<Duration>,
     docker_gone: Option<Time>,
-}
-
-/// When a live, ephemeral Listener was offered its job, and when that ended.
-#[derive(Clone, Copy, Default)]
-pub(super) struct OneJob {
-    pub offered: Option<Time>,
-    pub ended: Option<Time>,
 }
 
 impl Retirement {
@@ -43,26 +34,32 @@ impl Retirement {
         self.docker_gone = (!answers).then(|| self.docker_gone.unwrap_or(now));
     }
 
-    /// `first_launch` is None until there has been a Listener.
-    pub fn due(&self, work: &Work, one_job: OneJob, first_launch: Option<Time>, turn: &mut Turn) -> Option<Reason> {
+    pub fn due<Own>(&self, runners: &Runners, turn: &mut Turn<Own>) -> Option<Reason> {
         let mut passed = |since: Option<Time>, limit: Option<Duration>| {
             since.zip(limit).is_some_and(|(since, limit)| turn.due(since + limit))
         };
-        let job_end = work.last_end().map(|(at, _)| at);
-        if passed(first_launch, self.max_age) {
+        let for_one_job = || {
+            let all = runners.iter().map(|(_, runner)| runner);
+            all.filter(|runner| runner.evidence.ephemeral && runner.listener() != Listener::Gone)
+        };
+        let spent = for_one_job().filter_map(|runner| runner.spent_at()).min();
+        let unspent = for_one_job().filter(|runner| runner.spent_at().is_none());
+        let offered = unspent.filter_map(|runner| runner.jobs.last_message()).min();
+        if passed(runners.first_launch, self.max_age) {
             Some(Reason::MaxAge)
-        } else if work.busy() {
+        } else if runners.busy() {
             // A silent job is no sign of anything, and a job may stop and start docker itself.
             None
-        } else if passed(self.docker_gone, Some(DOCKER_PATIENCE)) {
+        } else if passed(self.docker_gone, Some(timeouts::DOCKER_OUTAGE)) {
             Some(Reason::DockerLost)
-        } else if passed(one_job.ended, self.pickup_timeout.map(|timeout| timeout.min(SPENT_PATIENCE))) {
+        } else if passed(spent, self.pickup_timeout.map(|timeout| timeout.min(timeouts::SPENT_LISTENER))) {
             Some(Reason::Lingering)
-        } else if one_job.ended.is_none() && passed(one_job.offered, self.pickup_timeout) {
-            // GitHub may count its one job as given, and then never sends another.
+        } else if passed(offered, self.pickup_timeout) {
+            // GitHub may count an ephemeral runner's one job as given, and then never sends another.
             Some(Reason::JobNeverStarted)
         } else {
-            passed(job_end.or(first_launch), self.idle_timeout).then_some(Reason::Idle)
+            let idle_since = runners.last_job_end().map(|(at, _)| at).or(runners.first_launch);
+            passed(idle_since, self.idle_timeout).then_some(Reason::Idle)
         }
     }
 }

@@ -2,17 +2,9 @@
 
 use std::time::Duration;
 
-use super::deadlines::KUBELET_FLOOR;
 use super::pod_grace::Known;
+use super::timeouts;
 use super::{Deadlines, Request, StopLimits, Time, Timing};
-
-/// The time in a notice is approximate, and the machine is evidently still here. So even one that has
-/// passed leaves this much to try to report the job.
-const LAST_CHANCE: Duration = Duration::from_secs(6);
-/// Follows a timeout when the kubelet's hook will announce the real end: enough for the longest abort and deregistration.
-const RESERVE_UNDER_THE_HOOK: Duration = Duration::from_secs(120);
-/// The API gives a deletion's time in whole seconds.
-const API_RESOLUTION: Duration = Duration::from_secs(1);
 
 /// When a stop ends the job, and why then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,9 +48,9 @@ impl Schedule {
     pub(super) fn of(arrival: Arrival, limits: StopLimits, pod: Option<Known>) -> Self {
         let fixed = |timing, source| Self::timed(timing, source, arrival.request, arrival.at);
         match arrival.request {
-            Request::LastCall => fixed(Timing::at_once(KUBELET_FLOOR), DeadlineSource::LastCall),
-            Request::MachineEnds { within } if within < LAST_CHANCE => {
-                fixed(Timing::at_once(LAST_CHANCE), DeadlineSource::Notice)
+            Request::LastCall => fixed(Timing::at_once(timeouts::KUBELET_FLOOR), DeadlineSource::LastCall),
+            Request::MachineEnds { within } if within < timeouts::LAST_CHANCE => {
+                fixed(Timing::at_once(timeouts::LAST_CHANCE), DeadlineSource::Notice)
             }
             Request::MachineEnds { within } => {
                 fixed(Timing::new(None, limits.cleanup, Some(within)), DeadlineSource::Notice)
@@ -97,7 +89,9 @@ impl Schedule {
             (Some(pod), ..) => by_the_api(arrival, pod),
             (None, Some(period), _) => (Some(period), DeadlineSource::Setting),
             (None, None, _) if !under_hook => (None, DeadlineSource::Assumed),
-            (None, None, Some(timeout)) => (Some(timeout + cleanup + RESERVE_UNDER_THE_HOOK), DeadlineSource::Timeout),
+            (None, None, Some(timeout)) => {
+                (Some(timeout + cleanup + timeouts::RESERVE_UNDER_THE_HOOK), DeadlineSource::Timeout)
+            }
             (None, None, None) => return Self { deadlines: None, source: DeadlineSource::LastCall, request },
         };
         let timing = Timing::new(timeout, cleanup, period);
@@ -119,7 +113,7 @@ fn by_the_api(arrival: Arrival, Known { reading, since }: Known) -> (Option<Dura
     let by_its_clock = (since + deletion.left).saturating_sub(arrival.at);
     let period = match arrival.request {
         // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion.
-        Request::KubeletHook { .. } => deletion.period.max(by_its_clock.saturating_sub(API_RESOLUTION)),
+        Request::KubeletHook { .. } => deletion.period.max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION)),
         // A SIGTERM comes only after any hook of the user's own, whose time is already spent.
         _ => by_its_clock,
     };

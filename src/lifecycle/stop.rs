@@ -1,20 +1,13 @@
 //! The stop requests so far, folded into one schedule.
 
-use std::time::Duration;
-
-use super::deadlines::KUBELET_FLOOR;
 use super::pod_grace::PodGrace;
 use super::schedule::Arrival;
-use super::turn::Turn;
+use super::timeouts;
+use super::turn::{Turn, sooner};
 use super::{Deadlines, GracePeriod, PodReading, Report, Request, Schedule, StopLimits, Time};
 
-const SHORTEST_REMINDER: Duration = Duration::from_secs(10);
-const LONGEST_REMINDER: Duration = Duration::from_secs(300);
-/// The kernel counts a process's age in steps of 10 ms, and a signal takes a moment to reach the loop.
-const AGE_TOLERANCE: Duration = Duration::from_millis(250);
-
 #[derive(Debug)]
-pub(super) struct Stop {
+pub struct Stop {
     limits: StopLimits,
     /// None unless the API is to be asked.
     pod: Option<PodGrace>,
@@ -51,11 +44,21 @@ impl Stop {
         self.schedule?.deadlines
     }
 
-    pub fn see_hook(&mut self, waits: bool) {
-        self.hook_waits = waits;
+    /// The deadlines that a SIGTERM would bring, if it came now.
+    pub fn deadlines_of_a_sigterm(&self, now: Time) -> Option<Deadlines> {
+        let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
+        let arrival = Arrival { request, at: now, under_hook: self.hook_waits };
+        Schedule::of(arrival, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
     }
 
-    pub fn request(&mut self, request: Request, busy: bool, turn: &mut Turn) {
+    /// Until when a registration that is under way is waited for. None unless a stop was requested.
+    pub fn registration_limit(&self) -> Option<Time> {
+        let deadline = self.deadlines().map(|deadlines| deadlines.worker);
+        Some(sooner(self.since? + timeouts::REGISTRATION_IN_A_STOP, deadline))
+    }
+
+    pub fn request<Own>(&mut self, request: Request, hook_waits: bool, busy: bool, turn: &mut Turn<Own>) {
+        self.hook_waits = hook_waits;
         let arrival = self.interpret(request, turn.now);
         self.since.get_or_insert(turn.now);
         if matches!(request, Request::KubeletHook { .. }) {
@@ -75,7 +78,7 @@ impl Stop {
         }
     }
 
-    pub fn pod_read(&mut self, answer: &Result<PodReading, String>, busy: bool, turn: &mut Turn) {
+    pub fn pod_read<Own>(&mut self, answer: &Result<PodReading, String>, busy: bool, turn: &mut Turn<Own>) {
         self.pod.iter_mut().for_each(|pod| pod.answered(answer, turn));
         let earlier = self.schedule;
         if let Some(schedule) = self.reschedule(turn.now).filter(|&schedule| Some(schedule) != earlier) {
@@ -88,7 +91,7 @@ impl Stop {
         self.pod.iter_mut().for_each(PodGrace::job_started);
     }
 
-    pub fn advance(&mut self, busy: bool, turn: &mut Turn) {
+    pub fn advance<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
         let draining = busy && self.since.is_some();
         self.pod.iter_mut().for_each(|pod| pod.advance(draining, turn));
         if draining {
@@ -107,7 +110,7 @@ impl Stop {
             }
             // With a grace period of a second and a starved container, the kubelet's SIGTERM can overtake its hook.
             (Request::KubeletHook { age }, Some(sigterm))
-                if now - sigterm < KUBELET_FLOOR && age > now - sigterm + AGE_TOLERANCE =>
+                if now - sigterm < timeouts::KUBELET_FLOOR && age > now - sigterm + timeouts::HOOK_AGE_TOLERANCE =>
             {
                 (Request::LastCall, sigterm)
             }
@@ -146,14 +149,14 @@ impl Stop {
     }
 
     /// Says how long the job still has: more often as a deadline nears, and less often as an open wait goes on.
-    fn remind(&mut self, turn: &mut Turn) {
+    fn remind<Own>(&mut self, turn: &mut Turn<Own>) {
         let deadline = self.deadlines().map(|deadlines| deadlines.job);
         let interval = match deadline {
             Some(deadline) if deadline <= turn.now => return,
             Some(deadline) => (deadline - self.last_reminder) / 4,
             None => self.last_reminder.saturating_sub(self.since.unwrap_or_default()),
         };
-        if turn.due(self.last_reminder + interval.clamp(SHORTEST_REMINDER, LONGEST_REMINDER)) {
+        if turn.due(self.last_reminder + interval.clamp(timeouts::SHORTEST_REMINDER, timeouts::LONGEST_REMINDER)) {
             self.last_reminder = turn.now;
             turn.report(Report::StillDraining { left: deadline.map(|deadline| deadline - turn.now) });
         }

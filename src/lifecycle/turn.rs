@@ -1,16 +1,21 @@
 //! One step of the lifecycle: the time, what was decided, and when to decide again.
 
-use super::{Action, Report, Signal, Time};
+use super::{Action, Report, RunnerAction, RunnerId, Signal, Time};
 
-pub(super) struct Turn {
+/// A step as the pod's state machines see it. `Own` is the mode's own kind of action.
+pub type Turn<Own> = Decisions<Action<Own>>;
+/// A step as one runner's state machines see it.
+pub type RunnerTurn = Decisions<RunnerAction>;
+
+pub struct Decisions<A> {
     pub now: Time,
-    pub actions: Vec<Action>,
+    pub actions: Vec<A>,
     pub wake_at: Option<Time>,
     /// Something was decided, so more may now be due.
     pub changed: bool,
 }
 
-impl Turn {
+impl<A> Decisions<A> {
     pub fn new(now: Time) -> Self {
         Self { now, actions: Vec::new(), wake_at: None, changed: false }
     }
@@ -24,20 +29,41 @@ impl Turn {
         self.now >= deadline
     }
 
-    pub fn act(&mut self, action: Action) {
+    pub fn act(&mut self, action: A) {
         self.actions.push(action);
         self.changed = true;
     }
+}
 
-    pub fn signal(&mut self, signal: Signal) {
-        self.act(Action::Signal(signal));
+impl<Own> Turn<Own> {
+    pub fn own(&mut self, action: Own) {
+        self.act(Action::Own(action));
     }
 
     pub fn report(&mut self, report: Report) {
         self.act(Action::Report(report));
     }
+
+    /// Addresses to that runner whatever `decide` decides.
+    pub fn for_runner<T>(&mut self, id: RunnerId, decide: impl FnOnce(&mut RunnerTurn) -> T) -> T {
+        let mut turn = RunnerTurn { wake_at: self.wake_at, changed: self.changed, ..Decisions::new(self.now) };
+        let result = decide(&mut turn);
+        (self.wake_at, self.changed) = (turn.wake_at, turn.changed);
+        self.actions.extend(turn.actions.into_iter().map(|action| Action::Runner(id, action)));
+        result
+    }
 }
 
-pub(super) fn sooner(time: Time, other: Option<Time>) -> Time {
+impl RunnerTurn {
+    pub fn signal(&mut self, signal: Signal) {
+        self.act(RunnerAction::Signal(signal));
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.act(RunnerAction::Report(report));
+    }
+}
+
+pub fn sooner(time: Time, other: Option<Time>) -> Time {
     other.map_or(time, |other| other.min(time))
 }

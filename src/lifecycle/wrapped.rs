@@ -1,153 +1,434 @@
 //! Wrap mode: the same drain in front of someone else's script, and a plain init if it runs no runner.
 //!
-//! The script is frozen while its Listener is stopped. Otherwise it would see the Listener exit
-//! and end before its trap could run, or run its trap while the Listener is still there.
+//! No process is ever stopped here. `sudo` and `su` stop themselves when their child stops, and a shell with job
+//! control takes a stopped child for one that has ended, with status 147.
 
-use std::time::Duration;
+use super::deregistration::{self, Deregistration};
+use super::entrypoint::{Depth, Entrypoint, Role};
+use super::job_tracker::Listener;
+use super::pod_state::PodState;
+use super::turn::sooner;
+use super::{
+    Deadlines, EXIT_FAILED, EXIT_OUTDATED, Ending, Failure, Fate, Mode, Observation, Reason, Removal, Report, Request,
+    TeardownStep, Time, timeouts,
+};
 
-use super::facts::Facts;
-use super::halt::Halt;
-use super::turn::{Turn, sooner};
-use super::work::Listener;
-use super::{Action, EXIT_FAILED, EXIT_OUTDATED, Event, Farewell, Fate, Reason, Report, Request, Signal, Time};
+type Turn = super::Turn<Action>;
 
-/// For a script to end by itself once its Listener has.
-const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
-/// A script may start a Listener after the request, and nothing need announce it.
-const LOOK_FOR_LISTENER: Duration = Duration::from_millis(100);
-
-#[derive(Debug, Default)]
-pub(super) struct Wrapped {
-    /// A stray exit code 7 would take it down.
-    in_scale_set: bool,
-    launched: bool,
-    status: Option<u8>,
-    listener: bool,
-    ever_listener: bool,
-    /// Its files show one, even if it came and went between two looks.
-    ever_session: bool,
-    halt: Halt,
-    /// When a Listener last ended during the stop.
-    drained: Option<Time>,
-    terminated: bool,
+/// Every event but `Observed` comes straight after a look.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Answers a look. Also comes unasked, whenever the evidence may have changed.
+    Observed(Observation, CommandEvidence),
+    /// Ends `Task::CloseGate` and `Task::TerminateScript`: no job message has got past the last look.
+    GateHolds,
+    /// With the status that a shell would report.
+    CommandExited(u8),
+    Deregistered(Result<Removal, Failure>),
 }
 
-impl Wrapped {
-    pub fn new(in_scale_set: bool) -> Self {
-        Self { in_scale_set, ..Self::default() }
+/// What a look shows of the command, besides its runners.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CommandEvidence {
+    pub entrypoint: Entrypoint,
+    /// A `config.sh` is registering a runner.
+    pub registering: bool,
+    /// The perf file shows a session, even if its Listener came and went between two looks.
+    pub had_session: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// At most one task runs at a time. Each ends with an event.
+    Start(Task),
+    /// Drops the running task, with any process that it started. Its event does not come.
+    CancelTask,
+    OpenGate,
+    /// Pass the signal of this request on to the command.
+    Forward(Request),
+    /// Pass this signal, which is no stop request, on to the command.
+    ForwardOther(i32),
+    /// SIGTERM to this process of the entrypoint, which has outlived its Listener.
+    TerminateManager(Depth),
+    /// SIGKILL to the command and to all that it has started.
+    KillCommand,
+    /// SIGKILL to the scripts that ran or registered a runner and have outlived the command. They might start another.
+    KillOrphanedScripts,
+    /// SIGKILL to the process that is registering a runner.
+    KillRegistration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Make any Listener that gets a job message wait before it acquires the job.
+    CloseGate,
+    /// SIGTERM to this process of the entrypoint, and wait until it has been taken up.
+    TerminateScript(Depth),
+    /// Remove what the command has left registered.
+    Deregister,
+}
+
+enum State {
+    /// No stop has begun. Until a Listener appears, the supervisor is a plain init.
+    Running,
+    /// Requests came with no Listener to drain. They are passed on once that is certain, and no registration is cut short.
+    HoldingBack {
+        requests: Vec<Request>,
+        announced: bool,
+    },
+    /// Each Listener is waited for until it is idle.
+    Draining,
+    /// The gate is being closed, or the script told, so that idle Listeners can be interrupted.
+    Gating,
+    /// Listeners have been interrupted, and the gate is still closed.
+    Interrupting {
+        since: Time,
+    },
+    /// No Listener is left.
+    AwaitingCommand,
+    Deregistering(Deregistration),
+    Ended(Ending),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Command {
+    Running,
+    /// It has had its signal. A second would break into the trap that is deregistering the runner.
+    Signalled,
+    Killed {
+        at: Time,
+    },
+    Exited(u8),
+}
+
+/// How far the stop has got with the command's runners.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Drain {
+    NoListenerEnded,
+    /// A Listener was interrupted whose registration the script's trap may have to remove.
+    TrapOwed,
+    /// At that time none was left. A script that starts another one after it is looping.
+    Complete {
+        at: Time,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WrapPolicy {
+    /// ARC takes a whole scale set down when one of its pods exits with 7.
+    pub in_scale_set: bool,
+    /// `RUNNER_DEREGISTER`.
+    pub deregister: bool,
+}
+
+pub struct WrapMode {
+    policy: WrapPolicy,
+    state: State,
+    command: Command,
+    drain: Drain,
+    manager_terminated: bool,
+    /// No Listener has been seen since `Action::KillOrphanedScripts`.
+    orphans_killed: bool,
+    evidence: CommandEvidence,
+    /// When the stop began, for whatever reason.
+    stopping_since: Option<Time>,
+}
+
+impl Mode for WrapMode {
+    type Event = Event;
+    type Action = Action;
+    const TEARDOWN: &[TeardownStep] = {
+        use TeardownStep::*;
+        &[LastEvents, LastWrites, Release, Output]
+    };
+
+    /// An event that ends a task means nothing outside the state that waits for it.
+    fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
+        match (event, &mut self.state) {
+            (Event::Observed(observation, evidence), _) => {
+                self.evidence = evidence;
+                pod.observe(observation, turn);
+            }
+            (Event::CommandExited(status), _) => self.command_exited(status, pod),
+            (Event::GateHolds, State::Gating) => self.behind_the_gate(pod, turn),
+            (Event::Deregistered(result), State::Deregistering(deregistration)) => {
+                let fate = result.map(|removal| match removal {
+                    Removal::Removed => Fate::Removed,
+                    Removal::Absent => fate_without_a_removal(pod),
+                });
+                if let Some(ending) = deregistration.attempt_ended(fate, pod, turn) {
+                    self.state = State::Ended(ending);
+                }
+            }
+            (Event::GateHolds | Event::Deregistered(_), _) => {}
+        }
     }
 
-    pub fn record(&mut self, event: Event, facts: &mut Facts, turn: &mut Turn) {
-        match event {
-            Event::StopRequested(request) => {
-                if !self.ever_listener
-                    || (!self.listener && !facts.work.busy() && self.drained.is_none() && !self.terminated)
+    /// A plain init passes every request on. A script between two Listeners gets the first.
+    fn stop_requested(&mut self, request: Request, pod: &PodState) {
+        let between_listeners =
+            !pod.runners.active() && self.drain == Drain::NoListenerEnded && self.command == Command::Running;
+        match &mut self.state {
+            State::HoldingBack { requests, .. } if !had_listener(pod) && !requests.contains(&request) => {
+                requests.push(request)
+            }
+            State::Running | State::AwaitingCommand if !had_listener(pod) || between_listeners => {
+                self.state = State::HoldingBack { requests: vec![request], announced: false }
+            }
+            State::Running
+            | State::HoldingBack { .. }
+            | State::Draining
+            | State::Gating
+            | State::Interrupting { .. }
+            | State::AwaitingCommand
+            | State::Deregistering(_)
+            | State::Ended(_) => {}
+        }
+    }
+
+    fn other_signal(&self, signal: i32) -> Option<Action> {
+        Some(Action::ForwardOther(signal))
+    }
+
+    fn advance(&mut self, pod: &mut PodState, turn: &mut Turn) {
+        if self.keeps_deadlines(pod) {
+            if let Some(reason) = pod.out_of_time(turn) {
+                return self.cut_off(reason, pod, turn);
+            }
+            let gone_by = pod.stop.deadlines().filter(|_| self.policy.deregister).map(Deadlines::deregistration);
+            pod.advance(gone_by, turn);
+        }
+        let Some(reason) = pod.reason.clone() else { return };
+        let stopping_since = *self.stopping_since.get_or_insert(turn.now);
+        // A script may start a Listener at any moment, and nothing need announce it.
+        if !pod.runners.busy() || self.drain != Drain::NoListenerEnded {
+            pod.look_every(timeouts::LOOK_SELDOM, turn);
+        }
+        self.bound_command(stopping_since, pod, turn);
+        let active = pod.runners.active();
+        match &mut self.state {
+            State::Running | State::HoldingBack { .. } | State::AwaitingCommand if active => {
+                self.enter(State::Draining, turn)
+            }
+            State::Running => self.enter(State::AwaitingCommand, turn),
+            State::HoldingBack { requests, announced } => {
+                let registering = self.policy.deregister && self.evidence.registering;
+                if registering && !std::mem::replace(announced, true) {
+                    turn.report(Report::AwaitingRegistration);
+                }
+                let limit = pod.stop.registration_limit().unwrap_or(turn.now);
+                if pod.idle_is_certain(turn) && (!registering || turn.due(limit)) {
+                    requests.iter().for_each(|&request| turn.own(Action::Forward(request)));
+                    self.mark_signalled();
+                    self.enter(State::AwaitingCommand, turn);
+                }
+            }
+            State::Draining if !active => {
+                if !matches!(self.drain, Drain::Complete { .. }) {
+                    self.drain = Drain::Complete { at: turn.now };
+                }
+                self.orphans_killed = false;
+                self.enter(State::AwaitingCommand, turn);
+            }
+            State::Draining => {
+                if !pod.stoppable(None, turn).is_empty() || self.script_must_know(self.drain, pod, turn) {
+                    turn.own(Action::Start(Task::CloseGate));
+                    self.state = State::Gating;
+                }
+            }
+            State::Gating | State::Ended(_) => {}
+            // An open gate would let a Listener through whose job has ended meanwhile.
+            State::Interrupting { .. } if !pod.stoppable(None, turn).is_empty() => self.behind_the_gate(pod, turn),
+            State::Interrupting { since } => {
+                let leaving = pod.runners.any(|runner| runner.listener() == Listener::Interrupted);
+                if !leaving || turn.due(*since + timeouts::GATE_AFTER_INTERRUPT) {
+                    turn.own(Action::OpenGate);
+                    self.state = State::Draining;
+                }
+            }
+            State::AwaitingCommand => self.await_command(reason, stopping_since, pod, turn),
+            // What the command left running has started a Listener, which GitHub may give a job before it is removed.
+            State::Deregistering(_) if active => {
+                turn.own(Action::CancelTask);
+                self.state = State::Draining;
+            }
+            State::Deregistering(deregistration) => {
+                if let Some(ending) =
+                    deregistration.advance([Action::Start(Task::Deregister), Action::CancelTask], pod, turn)
                 {
-                    self.terminated = true;
-                    turn.signal(Signal::Forward(request));
+                    self.enter(State::Ended(ending), turn);
                 }
             }
-            Event::Observed(evidence) => {
-                self.ever_session |= evidence.listening;
-                self.observe(evidence.listener, facts, turn);
-            }
-            Event::Frozen(evidence) => {
-                self.observe(evidence.listener, facts, turn);
-                if self.halt == Halt::Freezing {
-                    self.halt.frozen(&facts.work, turn);
-                    if self.halt == Halt::NotBegun {
-                        turn.signal(Signal::ThawScript(Farewell::None));
-                    }
-                }
-            }
-            Event::CommandExited(status) => {
-                let stray = status == EXIT_OUTDATED && self.in_scale_set && !self.ever_listener && !self.ever_session;
-                let status = if stray { EXIT_FAILED } else { status };
-                self.status = Some(status);
-                if self.drained.is_none() && !self.listener && !facts.work.busy() {
-                    facts.reason = None;
-                }
-                facts.reason.get_or_insert(Reason::CommandExited(status));
-            }
-            Event::Tick
-            | Event::HookSeen { .. }
-            | Event::PodRead(_)
-            | Event::Docker { .. }
-            | Event::Prepared(_)
-            | Event::Registered(_)
-            | Event::ListenerExited(_)
-            | Event::UpdateFinished
-            | Event::Deregistered(_) => {}
         }
     }
 
-    pub fn advance(&mut self, facts: &mut Facts, turn: &mut Turn) {
-        if !std::mem::replace(&mut self.launched, true) {
-            turn.act(Action::Launch);
+    /// With no runner and nothing to remove there is no deadline of ours, as under tini.
+    fn keeps_deadlines(&self, pod: &PodState) -> bool {
+        had_listener(pod) || self.policy.deregister
+    }
+
+    fn deregistering(&self) -> bool {
+        matches!(self.state, State::Deregistering(_))
+    }
+
+    fn ending(&self) -> Option<&Ending> {
+        if let State::Ended(ending) = &self.state { Some(ending) } else { None }
+    }
+}
+
+impl WrapMode {
+    /// The command has just been started.
+    pub fn new(policy: WrapPolicy) -> Self {
+        Self {
+            policy,
+            state: State::Running,
+            command: Command::Running,
+            drain: Drain::NoListenerEnded,
+            manager_terminated: false,
+            orphans_killed: false,
+            evidence: CommandEvidence::default(),
+            stopping_since: None,
         }
-        // With no runner there is no deadline of ours, as under tini.
-        if self.ever_listener {
-            if facts.out_of_time(turn) {
-                return self.cut_off(facts, turn);
-            }
-            facts.advance(if self.listener { self.halt.listener() } else { Listener::Gone }, turn);
+    }
+
+    fn enter(&mut self, state: State, turn: &mut Turn) {
+        (self.state, turn.changed) = (state, true);
+    }
+
+    fn mark_signalled(&mut self) {
+        if self.command == Command::Running {
+            self.command = Command::Signalled;
         }
-        if !facts.stopping() {
+    }
+
+    /// The command's own status is the pod's, unless the supervisor has drained a runner or killed the command.
+    fn command_exited(&mut self, status: u8, pod: &mut PodState) {
+        let listeners_own = had_listener(pod) || self.evidence.had_session;
+        let status =
+            if status == EXIT_OUTDATED && self.policy.in_scale_set && !listeners_own { EXIT_FAILED } else { status };
+        let between_listeners =
+            matches!(self.state, State::Running | State::HoldingBack { .. } | State::AwaitingCommand)
+                && self.drain == Drain::NoListenerEnded;
+        if between_listeners && !matches!(self.command, Command::Killed { .. }) {
+            pod.reason = None;
+        }
+        self.command = Command::Exited(status);
+        pod.stop_for(Reason::CommandExited(status));
+    }
+
+    /// The script is told before its last Listener goes. Afterwards its `wait` may have returned, and its trap
+    /// would never run. Before every job is over, the trap would find the runner busy, or kill it.
+    fn script_must_know(&self, drain: Drain, pod: &PodState, turn: &mut Turn) -> bool {
+        let wanted = match drain {
+            Drain::NoListenerEnded => false,
+            Drain::TrapOwed => self.evidence.entrypoint.script() == Some(Role::Trapping),
+            Drain::Complete { .. } => true,
+        };
+        wanted && self.command == Command::Running && !pod.runners.busy() && pod.idle_is_certain(turn)
+    }
+
+    fn behind_the_gate(&mut self, pod: &mut PodState, turn: &mut Turn) {
+        let idle = pod.stoppable(None, turn);
+        // ARC's trap waits for ever for a `.runner` that an ephemeral Listener deletes after its job.
+        let stays_registered = (idle.iter().filter_map(|&id| pod.runners.get(id)))
+            .any(|runner| runner.evidence.registered && runner.spent_at().is_none());
+        if stays_registered && self.drain == Drain::NoListenerEnded {
+            self.drain = Drain::TrapOwed;
+        }
+        if self.script_must_know(self.drain, pod, turn) {
+            (self.command, self.state) = (Command::Signalled, State::Gating);
+            return turn.own(Action::Start(Task::TerminateScript(self.evidence.entrypoint.way_to_script())));
+        }
+        idle.into_iter().for_each(|id| pod.runners.interrupt(id, turn));
+        self.state = State::Interrupting { since: turn.now };
+    }
+
+    /// Since when the command has had no runner to wait for.
+    fn free_since(&self, stopping_since: Time, pod: &PodState) -> Time {
+        let drained = if let Drain::Complete { at } = self.drain { at } else { stopping_since };
+        pod.runners.last_job_end().map_or(drained, |(at, _)| at.max(drained))
+    }
+
+    /// Kills a command that would keep a retiring pod for ever, or use up the time of `RUNNER_DEREGISTER`.
+    fn bound_command(&mut self, stopping_since: Time, pod: &PodState, turn: &mut Turn) {
+        let drained = matches!(self.drain, Drain::Complete { .. }) || matches!(self.state, State::AwaitingCommand);
+        if !drained || pod.runners.busy() || !matches!(self.command, Command::Running | Command::Signalled) {
             return;
         }
-        let deadlines = facts.stop.deadlines();
-        if self.listener {
-            if self.halt.advance(facts, None, turn) {
-                self.observe(false, facts, turn);
+        let since = self.free_since(stopping_since, pod);
+        let limit = match (pod.stop.since, pod.stop.deadlines()) {
+            (None, _) => since + timeouts::COMMAND_IN_A_RETIREMENT,
+            (Some(_), Some(deadlines)) if self.policy.deregister => {
+                deadlines.end.saturating_sub(timeouts::REMOVAL_AFTER_COMMAND).max(deadlines.halfway_from(since))
             }
-        } else if facts.work.has_job() {
-            // Its Worker outlives it, and holds everything else back.
-        } else if let Some(status) = self.status {
-            let fate = if self.ever_listener { Fate::LeftToScript } else { Fate::NeverRegistered };
-            facts.release(Reason::CommandExited(status), fate, turn);
-        } else {
-            facts.work.look_every(LOOK_FOR_LISTENER, turn);
-            let since =
-                self.drained.into_iter().chain(facts.work.last_end().map(|(at, _)| at)).max().unwrap_or_default();
-            let halfway = deadlines.map(|deadlines| deadlines.halfway_from(since));
-            if !self.terminated && turn.due(sooner(since + SCRIPT_PATIENCE, halfway)) {
-                self.terminated = true;
-                turn.signal(Signal::Forward(Request::Terminate));
-            }
+            (Some(_), _) => return,
+        };
+        if turn.due(limit) && pod.idle_is_certain(turn) {
+            self.command = Command::Killed { at: turn.now };
+            turn.own(Action::KillCommand);
         }
     }
 
-    fn observe(&mut self, listener: bool, facts: &Facts, turn: &mut Turn) {
-        self.ever_listener |= listener;
-        if !std::mem::replace(&mut self.listener, listener) || listener || !facts.stopping() {
+    fn await_command(&mut self, reason: Reason, stopping_since: Time, pod: &mut PodState, turn: &mut Turn) {
+        if !pod.idle_is_certain(turn) {
             return;
         }
-        // A script that has started a second Listener in a stop is looping, and needs telling.
-        let again = self.drained.replace(turn.now).is_some();
-        match std::mem::take(&mut self.halt) {
-            Halt::NotBegun => {}
-            Halt::Freezing => {
-                turn.act(Action::CancelTask);
-                turn.signal(Signal::ThawScript(Farewell::None));
+        if matches!(self.command, Command::Killed { .. } | Command::Exited(_))
+            && !std::mem::replace(&mut self.orphans_killed, true)
+        {
+            turn.own(Action::KillOrphanedScripts);
+        }
+        let registration_limit =
+            pod.stop.registration_limit().unwrap_or(stopping_since + timeouts::REGISTRATION_IN_A_STOP);
+        if self.policy.deregister && self.evidence.registering {
+            if !turn.due(registration_limit) {
+                return;
             }
-            Halt::Interrupted { .. } | Halt::Killed { .. } if self.terminated => {
-                turn.signal(Signal::ThawScript(Farewell::None))
+            self.evidence.registering = false;
+            turn.own(Action::KillRegistration);
+        }
+        match self.command {
+            Command::Running => {
+                let since = self.free_since(stopping_since, pod);
+                if let Some(depth) = self.evidence.entrypoint.idle_manager()
+                    && !std::mem::replace(&mut self.manager_terminated, true)
+                {
+                    turn.own(Action::TerminateManager(depth));
+                }
+                let halfway = pod.stop.deadlines().map(|deadlines| deadlines.halfway_from(since));
+                if turn.due(sooner(since + timeouts::COMMAND_OWN_EXIT, halfway)) {
+                    self.command = Command::Signalled;
+                    turn.own(Action::Forward(Request::Terminate));
+                }
             }
-            Halt::Interrupted { .. } | Halt::Killed { .. } => {
-                self.terminated = again;
-                turn.signal(Signal::ThawScript(if again { Farewell::Always } else { Farewell::IfTrapped }));
+            Command::Signalled => {}
+            Command::Killed { at } if !turn.due(at + timeouts::KILLED_EXIT) => {}
+            Command::Killed { .. } | Command::Exited(_) if self.policy.deregister => {
+                self.enter(State::Deregistering(Deregistration::new(reason, turn.now)), turn)
+            }
+            Command::Killed { .. } | Command::Exited(_) => {
+                self.enter(State::Ended(pod.ending(reason, fate_without_a_removal(pod))), turn)
             }
         }
     }
 
-    fn cut_off(&mut self, facts: &mut Facts, turn: &mut Turn) {
-        turn.report(Report::OutOfTime);
-        turn.act(Action::CancelTask);
-        facts.work.cut_off(turn);
-        if self.listener {
-            turn.signal(Signal::KillListener);
-            turn.signal(Signal::ThawScript(Farewell::Always));
+    fn cut_off(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
+        turn.own(Action::CancelTask);
+        turn.own(Action::OpenGate);
+        let listener_killed = pod.runners.any(|runner| runner.listener() != Listener::Gone);
+        pod.cut_off(turn);
+        if listener_killed && self.command == Command::Running {
+            turn.own(Action::Forward(Request::Terminate));
         }
-        facts.release(Reason::JobDone, Fate::LeftToScript, turn);
+        let fate = if self.policy.deregister { deregistration::out_of_time() } else { Fate::LeftToScript };
+        self.state = State::Ended(pod.ending(reason, fate));
     }
+}
+
+fn had_listener(pod: &PodState) -> bool {
+    pod.runners.first_launch.is_some()
+}
+
+fn fate_without_a_removal(pod: &PodState) -> Fate {
+    if had_listener(pod) { Fate::LeftToScript } else { Fate::NeverRegistered }
 }

@@ -7,15 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::http;
-
-const CALL_TIMEOUT: Duration = Duration::from_secs(3);
-/// Azure switches the service on at the first call, which can take two minutes.
-const AZURE_FIRST_CALL: Duration = Duration::from_secs(130);
-/// Google names no time. This is its shutdown period, less our polling interval.
-const GCP_WARNING: Duration = Duration::from_secs(29);
-/// Azure announces a hardware repair up to seven days ahead, and all else within 15 minutes.
-/// Stopping for the former at once would leave the pod restarting for a week.
-const AZURE_HORIZON: Duration = Duration::from_secs(20 * 60);
+use crate::lifecycle::timeouts;
 
 pub struct Cloud {
     endpoint: Url,
@@ -46,7 +38,7 @@ impl Cloud {
                         Method::PUT,
                         "/latest/api/token",
                         ("X-aws-ec2-metadata-token-ttl-seconds", "21600"),
-                        CALL_TIMEOUT,
+                        timeouts::METADATA_CALL,
                     )
                     .await;
                 asked
@@ -59,7 +51,7 @@ impl Cloud {
                 Method::GET,
                 "/latest/meta-data/spot/instance-action",
                 ("X-aws-ec2-metadata-token", &token),
-                CALL_TIMEOUT,
+                timeouts::METADATA_CALL,
             )
             .await?;
         // An expired token gets 401, and the next look fetches a new one.
@@ -73,9 +65,14 @@ impl Cloud {
 
     pub async fn gcp(&mut self) -> Look {
         let answer = self
-            .call(Method::GET, "/computeMetadata/v1/instance/preempted", ("Metadata-Flavor", "Google"), CALL_TIMEOUT)
+            .call(
+                Method::GET,
+                "/computeMetadata/v1/instance/preempted",
+                ("Metadata-Flavor", "Google"),
+                timeouts::METADATA_CALL,
+            )
             .await?;
-        Ok(success(answer)?.eq_ignore_ascii_case("true").then_some(GCP_WARNING))
+        Ok(success(answer)?.eq_ignore_ascii_case("true").then_some(timeouts::GCP_WARNING))
     }
 
     /// The list covers a whole scale set or availability set. An event is never acknowledged,
@@ -103,16 +100,15 @@ impl Cloud {
                     Method::GET,
                     "/metadata/instance/compute/name?api-version=2021-02-01&format=text",
                     header,
-                    CALL_TIMEOUT,
+                    timeouts::METADATA_CALL,
                 )
                 .await?,
             )?,
         };
         self.remembered = Some(name.clone());
-        let patience = if self.azure_awake { CALL_TIMEOUT } else { AZURE_FIRST_CALL };
-        let body = success(
-            self.call(Method::GET, "/metadata/scheduledevents?api-version=2020-07-01", header, patience).await?,
-        )?;
+        let limit = if self.azure_awake { timeouts::METADATA_CALL } else { timeouts::AZURE_FIRST_CALL };
+        let body =
+            success(self.call(Method::GET, "/metadata/scheduledevents?api-version=2020-07-01", header, limit).await?)?;
         self.azure_awake = true;
         let schedule: Schedule = serde_json::from_str(&body).map_err(|error| error.to_string())?;
         // A Freeze pauses the machine for a few seconds, and keeps its memory.
@@ -122,7 +118,7 @@ impl Cloud {
         Ok(ours
             .map(|event| httpdate::parse_http_date(&event.not_before).map_or(Duration::ZERO, until))
             .min()
-            .filter(|&within| within <= AZURE_HORIZON))
+            .filter(|&within| within <= timeouts::AZURE_HORIZON))
     }
 
     /// Never through a proxy, which would answer for its own machine.
@@ -131,11 +127,13 @@ impl Cloud {
         method: Method,
         path: &str,
         (name, value): (&str, &str),
-        patience: Duration,
+        limit: Duration,
     ) -> Result<(StatusCode, String), String> {
         let url = format!("{}{path}", self.endpoint.as_str().trim_end_matches('/'));
-        let builder =
-            http::plain()?.connect_timeout(CALL_TIMEOUT).timeout(patience).redirect(reqwest::redirect::Policy::none());
+        let builder = http::plain()?
+            .connect_timeout(timeouts::METADATA_CALL)
+            .timeout(limit)
+            .redirect(reqwest::redirect::Policy::none());
         let sent = async {
             builder.build()?.request(method, &url).header(name, value).header("Content-Length", "0").send().await
         };

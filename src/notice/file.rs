@@ -3,13 +3,12 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::Duration;
 
 use super::cloud::until;
 use super::machine_ends;
-use crate::files;
 use crate::lifecycle::Request;
-use crate::settings::Value;
+use crate::process::off_loop;
+use crate::{duration, files};
 
 #[derive(Default)]
 pub struct NoticeFile {
@@ -17,8 +16,10 @@ pub struct NoticeFile {
 }
 
 impl NoticeFile {
-    pub fn look(&mut self, path: &Path) -> Result<Option<Request>, String> {
-        let (text, written) = match files::read_text(path).and_then(|text| Ok((text, path.metadata()?.modified()?))) {
+    pub async fn look(&mut self, path: &Path) -> Result<Option<Request>, String> {
+        let file = path.to_owned();
+        let read = off_loop(move || files::read_text(&file).and_then(|text| Ok((text, file.metadata()?.modified()?))));
+        let (text, written) = match read.await {
             Ok(read) => read,
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(format!("{}: {error}", path.display())),
@@ -26,7 +27,7 @@ impl NoticeFile {
         let text = text.trim();
         // `date -Iseconds` writes the offset.
         let time = humantime::parse_rfc3339_weak(text.trim_end_matches("+00:00")).ok();
-        if let Some(end) = time.or_else(|| written.checked_add(Duration::parse(text).ok()?)) {
+        if let Some(end) = time.or_else(|| written.checked_add(duration::parse(text).ok()?)) {
             return Ok(Some(machine_ends(until(end))));
         }
         // The first look may have caught it between creation and the write.

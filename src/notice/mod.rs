@@ -10,15 +10,11 @@ use tokio::sync::mpsc;
 use tracing::warn;
 use url::Url;
 
-use crate::lifecycle::{LONGEST, Request};
-
-/// Google and Azure give 30 s, so every second counts.
-const INTERVAL: Duration = Duration::from_secs(1);
-/// A notice that ends the machine this little sooner is the same one, read again.
-const SAME_NOTICE: Duration = Duration::from_secs(3);
+use crate::lifecycle::Request;
+use crate::lifecycle::timeouts;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum NoticeSource {
     Aws,
     Gcp,
     Azure,
@@ -27,7 +23,7 @@ pub enum Source {
 
 #[derive(Clone, Debug)]
 pub struct Notices {
-    pub source: Source,
+    pub source: NoticeSource,
     /// The metadata service.
     pub endpoint: Url,
 }
@@ -40,16 +36,16 @@ impl Notices {
         let (mut warned, mut known_end, mut asked) = (false, None, false);
         loop {
             let answer = match &self.source {
-                Source::Aws => cloud.aws().await.map(|within| within.map(machine_ends)),
-                Source::Gcp => cloud.gcp().await.map(|within| within.map(machine_ends)),
-                Source::Azure => cloud.azure().await.map(|within| within.map(machine_ends)),
-                Source::File(path) => file.look(path),
+                NoticeSource::Aws => cloud.aws().await.map(|within| within.map(machine_ends)),
+                NoticeSource::Gcp => cloud.gcp().await.map(|within| within.map(machine_ends)),
+                NoticeSource::Azure => cloud.azure().await.map(|within| within.map(machine_ends)),
+                NoticeSource::File(path) => file.look(path).await,
             };
             let news = match answer {
                 Ok(Some(request @ Request::MachineEnds { within })) => {
                     let end = tokio::time::Instant::now() + within;
                     known_end
-                        .is_none_or(|known| end + SAME_NOTICE < known)
+                        .is_none_or(|known| end + timeouts::SAME_NOTICE < known)
                         .then(|| known_end = Some(end))
                         .map(|()| request)
                 }
@@ -66,11 +62,11 @@ impl Notices {
             if let Some(request) = news {
                 let _ = requests.send(request).await;
             }
-            tokio::time::sleep(INTERVAL).await;
+            tokio::time::sleep(timeouts::NOTICE_POLL).await;
         }
     }
 }
 
 fn machine_ends(within: Duration) -> Request {
-    Request::MachineEnds { within: within.min(LONGEST) }
+    Request::MachineEnds { within: within.min(timeouts::LONGEST) }
 }

@@ -5,22 +5,20 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::rc::Rc;
 
-use nix::poll::{PollFd, PollFlags, poll};
+use tokio::net::unix::pipe;
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::step_summary;
+use crate::lifecycle::timeouts;
 use crate::lifecycle::{Annotation, Signal};
 use crate::process::{PipeEnd, Process, ProcessTable};
 use crate::runner::RunningJob;
 
 const STDERR: u32 = 2;
-/// For room in the pipe of a step that prints without pause. The Worker stops reading 5 s after a step's exit.
-const FULL_PIPE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Annotator {
@@ -28,7 +26,7 @@ pub struct Annotator {
     delivery: Option<(Process, Delivery)>,
     /// A step is not over while its output has a writer. So until the job is sure to fail, this keeps
     /// the annotated step from passing.
-    held_pipe: Option<Arc<File>>,
+    held_pipe: Option<Rc<File>>,
 }
 
 enum Delivery {
@@ -42,7 +40,7 @@ enum Delivery {
 
 impl Annotator {
     /// `text` is one line of our own words.
-    pub fn annotate(&mut self, way: Annotation, job: &RunningJob, text: String) {
+    pub async fn annotate(&mut self, way: Annotation, job: &RunningJob, text: String) {
         match way {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
             Annotation::ByListener => {
@@ -57,6 +55,11 @@ impl Annotator {
                 {}
             Annotation::ByWorker => {
                 let step = job.step();
+                if let Some(step) =
+                    step.filter(|_| self.delivery.as_ref().is_none_or(|(worker, _)| *worker != job.worker))
+                {
+                    step_summary::add(job, step, &text).await;
+                }
                 if !self.write_through_step(job, step, text) {
                     warn!(
                         "the job may get no annotation that says why it ended: no step is running whose output still goes to the runner"
@@ -86,24 +89,13 @@ impl Annotator {
 
     /// Returns false if the step cannot be reached.
     fn write_through_step(&mut self, job: &RunningJob, step: Option<Process>, text: String) -> bool {
-        let pipe = step.and_then(|step| job.user.act(|| open_step_output(job.worker, step))).map(Arc::new);
+        let pipe = step.and_then(|step| job.user.act(|| open_step_output(job.worker, step))).map(Rc::new);
         // The first line break ends whatever line the step has begun.
         let command = format!("\n::error title=Runner taken away::{text}\n");
         // The kernel takes a write of this size whole or not at all.
         let unwritten = pipe.as_ref().is_some_and(|pipe| pipe.as_ref().write(command.as_bytes()).is_err());
-        let first_try = self.delivery.as_ref().is_none_or(|(worker, _)| *worker != job.worker);
-        let summary = step.filter(|_| first_try).and_then(|step| step_summary::path(job, step));
-        let (user, line, kept_open) = (job.user, text.clone(), pipe.clone());
-        // A full pipe or a stalled disk must not hold up the stop.
-        let rest = thread::Builder::new().name("annotation".into()).spawn(move || {
-            if let Some(pipe) = kept_open.as_ref().filter(|_| unwritten) {
-                write_when_there_is_room(pipe, &command);
-            }
-            summary.inspect(|path| step_summary::append(user, path, &line));
-        });
-        if let Err(cause) = rest {
-            let lost = if unwritten { "annotation" } else { "line in its summary" };
-            warn!("the job gets no {lost} that says why it ended: cannot start a thread: {cause}");
+        if let Some(pipe) = pipe.clone().filter(|_| unwritten) {
+            spawn_local(write_when_there_is_room(pipe, command));
         }
         let delivery = if pipe.is_some() { Delivery::Written } else { Delivery::Owed { text, tried: step } };
         (self.delivery, self.held_pipe) = (Some((job.worker, delivery)), pipe);
@@ -132,16 +124,19 @@ fn open_step_output(worker: Process, step: Process) -> Option<File> {
     })
 }
 
-fn write_when_there_is_room(mut pipe: &File, command: &str) {
-    let start = Instant::now();
-    while pipe.write(command.as_bytes()).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-        if start.elapsed() > FULL_PIPE_TIMEOUT {
-            return warn!(
-                "the job gets no annotation that says why it ended: its Worker no longer reads the step's output"
-            );
-        }
-        let _ = poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)], 100_u8);
+async fn write_when_there_is_room(pipe: Rc<File>, command: String) {
+    let written = async {
+        let pipe = pipe::Sender::from_file(pipe.try_clone()?)?;
+        while pipe.writable().await.and_then(|()| pipe.try_write(command.as_bytes())).is_err_and(is_full) {}
+        io::Result::Ok(())
+    };
+    if !matches!(timeout(timeouts::FULL_PIPE, written).await, Ok(Ok(()))) {
+        warn!("the job gets no annotation that says why it ended: its Worker no longer reads the step's output");
     }
+}
+
+fn is_full(error: io::Error) -> bool {
+    error.kind() == io::ErrorKind::WouldBlock
 }
 
 #[cfg(test)]

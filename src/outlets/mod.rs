@@ -1,8 +1,76 @@
-//! What the supervisor tells the running job. A failure here is logged, and changes nothing about the stop.
+//! What acts on reports: the event hook, the eviction guard, and all that a running job is told.
+//! A failure here is logged, and changes nothing about the stop.
 
 mod annotation;
+mod event_hook;
+mod eviction_guard;
 mod step_summary;
 mod stop_file;
 
-pub use annotation::Annotator;
-pub use stop_file::StopFile;
+use std::collections::BTreeMap;
+
+use annotation::Annotator;
+use event_hook::EventHook;
+pub use event_hook::HookPlan;
+use eviction_guard::EvictionGuard;
+use stop_file::StopFile;
+
+use crate::kube::OwnPod;
+use crate::lifecycle::{Annotation, Phase, RunnerId, Signal};
+use crate::process::Tools;
+use crate::report::HookEvent;
+use crate::runner::RunnerView;
+use crate::wait;
+
+/// The outlets that settings turn on.
+#[derive(Clone, Debug)]
+pub struct OutletPlan {
+    pub hook: Option<HookPlan>,
+    pub guard: Option<OwnPod>,
+}
+
+pub struct Outlets {
+    hook: Option<EventHook>,
+    guard: Option<EvictionGuard>,
+    jobs: BTreeMap<RunnerId, (Annotator, StopFile)>,
+}
+
+impl Outlets {
+    pub fn start(plan: OutletPlan, tools: Tools) -> Self {
+        let hook = plan.hook.map(|plan| EventHook::start(plan, tools));
+        Self { hook, guard: plan.guard.map(EvictionGuard::start), jobs: BTreeMap::new() }
+    }
+
+    pub fn emit(&self, events: impl IntoIterator<Item = HookEvent>) {
+        self.hook.as_ref().inspect(|hook| events.into_iter().for_each(|event| hook.send(event)));
+    }
+
+    pub async fn annotate(&mut self, runner: &RunnerView, way: Annotation, text: String) {
+        if let Some(job) = runner.running_job() {
+            self.jobs.entry(runner.id).or_default().0.annotate(way, &job, text).await;
+        }
+    }
+
+    /// After each signal to a runner's processes.
+    pub fn signalled(&mut self, id: RunnerId, signal: Signal) {
+        self.jobs.entry(id).or_default().0.signalled(signal);
+    }
+
+    /// After each step of the lifecycle. `stop_file` is the content that each running job should find.
+    pub fn update(&mut self, phase: Phase, runners: &[RunnerView], stop_file: Option<String>) {
+        self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
+        self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
+        for runner in runners {
+            let (annotator, file) = self.jobs.entry(runner.id).or_default();
+            annotator.retry(runner.running_job());
+            file.set(runner.running_job().zip(stop_file.clone()));
+        }
+    }
+
+    /// Ends once the hook has had every event so far, and the guard is lifted.
+    pub fn finish(&mut self) -> impl Future<Output = ()> + use<> {
+        let hook = wait::if_any(self.hook.take().map(EventHook::finish));
+        let guard = wait::if_any(self.guard.take().map(EvictionGuard::lift));
+        async { _ = tokio::join!(hook, guard) }
+    }
+}

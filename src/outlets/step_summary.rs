@@ -5,23 +5,33 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use tokio::time::timeout;
 use tracing::debug;
 
-use crate::process::{Process, User};
+use crate::lifecycle::timeouts;
+use crate::process::{Process, User, off_loop};
 use crate::runner::RunningJob;
 
 /// The runner drops a larger summary altogether, and adds an error of its own.
 const SIZE_LIMIT: u64 = 1024 * 1024;
 
+/// Returns once the file is known, which only the live step can tell. The write itself is not waited for.
+pub async fn add(job: &RunningJob, step: Process, text: &str) {
+    let (job, user, text) = (job.clone(), job.user, text.to_owned());
+    if let Ok(Some(path)) = timeout(timeouts::STALLED_READ, off_loop(move || path(&job, step))).await {
+        drop(off_loop(move || append(user, &path, &text)));
+    }
+}
+
 /// Only the file's name is taken from the step. For a container step the variable has the path inside
 /// the container, and a step can set it to a file of its own.
-pub fn path(job: &RunningJob, step: Process) -> Option<PathBuf> {
+fn path(job: &RunningJob, step: Process) -> Option<PathBuf> {
     let variable = job.user.act(|| step.variable("GITHUB_STEP_SUMMARY"))?;
-    let name = variable.rsplit('/').next().filter(|name| name.starts_with("step_summary_"))?;
+    let name = Path::new(&variable).file_name().filter(|name| name.as_encoded_bytes().starts_with(b"step_summary_"))?;
     Some(job.temp.join("_runner_file_commands").join(name))
 }
 
-pub fn append(user: User, path: &Path, text: &str) {
+fn append(user: User, path: &Path, text: &str) {
     let paragraph = format!("\n\n{text}\n");
     let appended = user.act(|| {
         let mut file = File::options().append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;

@@ -1,29 +1,21 @@
 //! `$RUNNER_TEMP/runner-stop.json`, by which a step learns of a stop in time to save its work.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, io};
 
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
 use tracing::warn;
 
 use crate::files;
+use crate::lifecycle::timeouts;
+use crate::process::off_loop;
 use crate::runner::RunningJob;
 
 const NAME: &str = "runner-stop.json";
-/// The Worker empties the directory as it sets a job up, and so may a step. The file is looked for
-/// after a tenth of the time that it has been kept, within these bounds.
-const CHECK_INTERVAL: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
 
-/// Writes from a thread, since the job's disk may be full or stalled.
 #[derive(Default)]
 pub struct StopFile {
-    kept: Option<Kept>,
-}
-
-struct Kept {
-    job: RunningJob,
-    content: String,
-    updates: Sender<String>,
+    kept: Option<(RunningJob, watch::Sender<String>)>,
 }
 
 impl StopFile {
@@ -31,46 +23,42 @@ impl StopFile {
     pub fn set(&mut self, wanted: Option<(RunningJob, String)>) {
         match (wanted, &mut self.kept) {
             (None, kept) => *kept = None,
-            (Some((job, content)), Some(kept)) if kept.job == job => {
-                if kept.content != content {
-                    let _ = kept.updates.send(content.clone());
-                    kept.content = content;
-                }
+            (Some((job, content)), Some((kept_for, latest))) if *kept_for == job => {
+                latest.send_if_modified(|latest| std::mem::replace(latest, content) != *latest);
             }
             (Some((job, content)), kept) => {
-                let (updates, received) = mpsc::channel();
-                *kept = Some(Kept { job: job.clone(), content: content.clone(), updates });
-                let keeper = thread::Builder::new().name("stop-file".into());
-                if let Err(cause) = keeper.spawn(move || keep(&job, content, &received)) {
-                    warn_of_failure(&cause);
-                }
+                let (latest, updates) = watch::channel(content);
+                tokio::task::spawn_local(keep(job.clone(), updates));
+                *kept = Some((job, latest));
             }
         }
     }
 }
 
-fn keep(job: &RunningJob, mut content: String, updates: &Receiver<String>) {
-    let (path, start) = (job.temp.join(NAME), Instant::now());
+/// The Worker empties the directory as it sets a job up, and so may a step.
+async fn keep(job: RunningJob, mut updates: watch::Receiver<String>) {
+    let (start, [soonest, latest]) = (Instant::now(), timeouts::STOP_FILE_CHECK);
     let (mut current, mut warned) = (false, false);
     loop {
-        if !current || fs::symlink_metadata(&path).is_err() {
-            let written = job.user.act(|| files::replace(&path, 0o644, content.as_bytes()));
-            current = written.is_ok();
-            // The directory does not exist before a runner's first job has been set up.
-            if let Some(cause) = written.err().filter(|cause| cause.kind() != io::ErrorKind::NotFound)
-                && !std::mem::replace(&mut warned, true)
-            {
-                warn_of_failure(&cause);
-            }
+        let (user, path, content) = (job.user, job.temp.join(NAME), updates.borrow_and_update().clone());
+        let written = off_loop(move || match current && fs::symlink_metadata(&path).is_ok() {
+            true => Ok(()),
+            false => user.act(|| files::replace(&path, 0o644, content.as_bytes())),
+        });
+        let failure = written.await.err();
+        current = failure.is_none();
+        // The directory does not exist before a runner's first job has been set up.
+        if let Some(cause) = failure.filter(|cause| cause.kind() != io::ErrorKind::NotFound)
+            && !std::mem::replace(&mut warned, true)
+        {
+            warn!(
+                "cannot write {NAME} in the job's RUNNER_TEMP: {cause}; its steps will not learn of the stop from there"
+            );
         }
-        match updates.recv_timeout((start.elapsed() / 10).clamp(CHECK_INTERVAL[0], CHECK_INTERVAL[1])) {
-            Ok(update) => (content, current) = (update, false),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return,
+        match timeout((start.elapsed() / 10).clamp(soonest, latest), updates.changed()).await {
+            Ok(Ok(())) => current = false,
+            Ok(Err(_no_longer_kept)) => return,
+            Err(_time_to_check) => {}
         }
     }
-}
-
-fn warn_of_failure(cause: &io::Error) {
-    warn!("cannot write {NAME} in the job's RUNNER_TEMP: {cause}; its steps will not learn of the stop from there");
 }

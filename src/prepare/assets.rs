@@ -9,26 +9,31 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tracing::info;
 
-use crate::report::human;
+use crate::duration::human;
+use crate::process::off_loop;
 use crate::runner::Home;
 
 /// Most of the time goes into creating files and waiting for the image's layers.
 const COPIERS: usize = 4;
 
 pub async fn fill(assets: Option<&Path>, home: &Home) -> Result<(), String> {
+    let (root, bin) = (home.path().to_owned(), home.path().join("bin"));
     // After a self-update `bin` is a link to a newer version than the image's.
-    if let Some(assets) = assets.filter(|_| !home.path().join("bin").is_symlink()) {
+    if let Some(assets) = assets
+        && !off_loop(move || bin.is_symlink()).await
+    {
         let (start, from, to) = (tokio::time::Instant::now(), assets.to_owned(), home.path().to_owned());
         // The threads see their task dropped by the count of references.
         let wanted = Arc::new(());
         let watch = Arc::downgrade(&wanted);
-        let copied = tokio::task::spawn_blocking(move || copy_tree(&from, &to, &|| watch.strong_count() == 0)).await;
-        copied.unwrap_or_else(|error| Err(error.into())).map_err(|error| {
+        let copied = off_loop(move || copy_tree(&from, &to, &|| watch.strong_count() == 0)).await;
+        copied.map_err(|error| {
             format!("cannot copy the runner from {} to {}: {error}; the home needs a volume that this user can write to, with room for it", assets.display(), home.path().display())
         })?;
         info!("copied the runner from {} in {}", assets.display(), human(start.elapsed()));
     }
-    adopt_externals(home.path())
+    off_loop(move || adopt_externals(&root))
+        .await
         .map_err(|error| format!("cannot move externalstmp to externals in {}: {error}", home.path().display()))
 }
 

@@ -6,10 +6,9 @@ use reqwest::Method;
 use tracing::{info, warn};
 use url::Url;
 
-use crate::report::human;
+use crate::duration::human;
+use crate::lifecycle::timeouts;
 use crate::{http, wait};
-
-const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Mesh {
@@ -40,7 +39,7 @@ impl Mesh {
 }
 
 async fn call(method: Method, url: &Url) -> Result<(), String> {
-    let builder = http::plain()?.timeout(CALL_TIMEOUT);
+    let builder = http::plain()?.timeout(timeouts::MESH_CALL);
     let call = async {
         builder.build()?.request(method, url.clone()).header("Content-Length", "0").send().await?.error_for_status()
     };

@@ -5,18 +5,39 @@ mod docker;
 mod mesh;
 mod system;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use mesh::Mesh;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use crate::docker::{DaemonPlan, Endpoint};
+use crate::duration::human;
+use crate::lifecycle::timeouts;
 use crate::process::Tools;
-use crate::report::human;
 use crate::runner::Home;
-use crate::settings::Startup;
 
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+#[derive(Clone, Debug)]
+pub struct Startup {
+    pub delay: Duration,
+    pub update_ca_certs: bool,
+    /// Set on legacy ARC's layout: the runner is copied from here into the home.
+    pub assets: Option<PathBuf>,
+    pub status_hook: bool,
+    /// Set if there is a daemon to start or to wait for.
+    pub docker: Option<Endpoint>,
+    pub dockerd: Option<DaemonPlan>,
+    pub docker_wait: Option<DockerWait>,
+    pub mesh: Mesh,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DockerWait {
+    pub limit: Option<Duration>,
+    /// ARC's wait fails when the time is up; that of `run.sh` goes on.
+    pub required: bool,
+}
 
 pub struct Surroundings {
     startup: Startup,
@@ -69,9 +90,12 @@ impl Surroundings {
     /// ARC's own script, which updates the Runner resource's phase.
     async fn tell_arc(&self, phase: &str) {
         if self.startup.status_hook
-            && let Err(cause) =
-                async { self.tools.run(self.tools.command("update-status")?.args([phase]), STATUS_PATIENCE).await }
+            && let Err(cause) = async {
+                self.tools
+                    .run(self.tools.command("update-status").await?.args([phase]), timeouts::ARC_STATUS_UPDATE)
                     .await
+            }
+            .await
         {
             warn!("cannot update the runner's status in ARC: {cause}");
         }

@@ -1,4 +1,4 @@
-//! Changes to our own process that must come before any thread exists.
+//! PerfWatch to our own process that must come before any thread exists.
 
 use std::ffi::{CStr, c_char};
 

@@ -2,11 +2,16 @@
 
 #![allow(unsafe_code)]
 
+mod capture;
 mod children;
+mod command;
 mod environ;
+mod lease;
+mod memory;
 mod pipes;
 mod relay;
 mod signals;
+mod threads;
 mod tools;
 mod tree;
 mod user;
@@ -16,14 +21,25 @@ use std::os::fd::OwnedFd;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-pub use children::{Captured, Child, Children, Command, exit_code};
+pub use capture::Captured;
+pub use children::{Child, Children, exit_code, is_shortage};
+pub use command::Command;
 pub use environ::{use_plain_name_lookup, wipe_variables};
+pub use lease::Lease;
+pub use memory::claim_memory;
 pub use pipes::PipeEnd;
-pub use relay::{Relay, write_all};
+pub use relay::{Relay, write_all, write_without_waiting};
 pub use signals::{Signals, hold_signals, release_signals};
+pub use threads::{Pending, keep_threads, lock, off_loop, start_thread};
 pub use tools::Tools;
-pub use tree::{Process, ProcessTable, proc_is_ours};
+pub use tree::{Process, ProcessTable, descriptors_available, proc_is_ours};
 pub use user::User;
+
+/// Ends the process at once, whatever its other threads are doing or have locked.
+pub fn exit_now(code: u8) -> ! {
+    // SAFETY: `_exit` runs no code of ours, and touches no memory.
+    unsafe { libc::_exit(code.into()) }
+}
 
 /// Lets the runtime wait until `fd` can be read.
 pub fn pollable(fd: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {

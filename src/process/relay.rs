@@ -29,7 +29,7 @@ impl Relay {
         let (pipe, input) = io::pipe()?;
         let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });
         let thread = shared.clone();
-        std::thread::Builder::new().name("relay".into()).spawn(move || {
+        super::start_thread("relay", move || {
             let mut chunk = vec![0; CHUNK];
             loop {
                 if !ready(thread.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO) {
@@ -64,6 +64,13 @@ impl Relay {
 
 fn ready(fd: BorrowedFd, event: PollFlags, timeout: PollTimeout) -> bool {
     poll(&mut [PollFd::new(fd, event)], timeout) != Ok(0)
+}
+
+/// Returns false, having written nothing, unless `fd` has room now. A pipe that has any takes `PIPE_BUF` bytes whole.
+pub fn write_without_waiting(fd: BorrowedFd, bytes: &[u8]) -> bool {
+    bytes.len() <= libc::PIPE_BUF
+        && ready(fd, PollFlags::POLLOUT, PollTimeout::ZERO)
+        && nix::unistd::write(fd, bytes).is_ok()
 }
 
 /// Blocks, also on a descriptor that someone made non-blocking. Output that has nowhere to go is

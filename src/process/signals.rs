@@ -2,9 +2,11 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::sync::Mutex;
 
 use futures_util::StreamExt;
-use nix::sys::signal::SigSet;
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, Signal};
 
 /// Blocks every signal until `Signals::listen`. The kernel discards a signal for which PID 1 has no
 /// handler, but keeps a blocked one.
@@ -49,7 +51,7 @@ impl Signals {
         }
         // Whatever our parent had blocked is unblocked too. These three stay blocked, so that
         // writing to a terminal or a full file fails instead of stopping or killing us.
-        use nix::sys::signal::Signal::{SIGTTIN, SIGTTOU, SIGXFSZ};
+        use Signal::{SIGTTIN, SIGTTOU, SIGXFSZ};
         SigSet::from_iter([SIGTTIN, SIGTTOU, SIGXFSZ]).thread_set_mask()?;
         Ok(Self(signals))
     }
@@ -60,6 +62,21 @@ impl Signals {
             None => std::future::pending().await,
         }
     }
+}
+
+/// Says so once for each signal and process in a row, since some signals are repeated.
+pub(super) fn warn_of_refusal(pid: i32, signal: c_int, cause: Errno) {
+    static LAST: Mutex<Option<(i32, c_int)>> = Mutex::new(None);
+    if cause == Errno::ESRCH || super::lock(&LAST).replace((pid, signal)) == Some((pid, signal)) {
+        return;
+    }
+    let signal = Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.to_string());
+    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    tracing::warn!(
+        "{signal} to process {pid} ({:?}) was refused: {cause}. It runs as another user, as under sudo, \
+         and may go on until the container ends",
+        name.trim_end()
+    );
 }
 
 /// For a child between fork and exec. Blocked and ignored signals survive exec, and .NET leaves an

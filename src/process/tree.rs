@@ -1,18 +1,29 @@
 //! Processes that are not our children, as `/proc` shows them.
+//!
+//! The kernel answers `stat` and `status` from its own records. `cmdline` and `environ` come from the process's
+//! memory, and wait for whatever that is waiting for, so they are read only off the loop.
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, OsString, c_int};
 use std::fs;
+use std::io::{self, Read};
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::unix::AsyncFd;
 
-/// For kernels before 5.3 and sandboxes, which have no pidfd.
-const EXIT_POLL: Duration = Duration::from_millis(50);
+use crate::lifecycle::timeouts;
+
 /// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
 const TICK: Duration = Duration::from_millis(10);
+
+/// `PF_FORKNOEXEC`, among the flags in `/proc/PID/stat`.
+const FORKED_WITHOUT_EXEC: u64 = 0x40;
+/// Of a command line or an environment, which the kernel lets grow to a quarter of the stack limit.
+const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
 
 /// One process. The start time tells it from a later one with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +37,7 @@ struct Stat {
     name: Vec<u8>,
     state: u8,
     parent: i32,
+    flags: u64,
     started: u64,
 }
 
@@ -42,7 +54,8 @@ impl Stat {
             name: line.get(open + 1..close)?.to_vec(),
             state: fields.next()?.bytes().next()?,
             parent: fields.next()?.parse().ok()?,
-            started: fields.nth(17)?.parse().ok()?,
+            flags: fields.nth(4)?.parse().ok()?,
+            started: fields.nth(12)?.parse().ok()?,
         })
     }
 
@@ -56,6 +69,10 @@ impl Process {
         Stat::read(format!("/proc/{pid}/stat")).map(|stat| Self { pid, started: stat.started })
     }
 
+    pub fn own() -> Option<Self> {
+        Self::find(std::process::id().cast_signed())
+    }
+
     pub fn pid(self) -> i32 {
         self.pid
     }
@@ -66,14 +83,34 @@ impl Process {
         Duration::try_from_secs_f64(uptime - self.started as f64 * TICK.as_secs_f64()).ok()
     }
 
+    /// With no descriptor to be had for its `stat`, a process counts as alive for as long as its pid exists.
     pub fn alive(self) -> bool {
-        Stat::read(format!("/proc/{}/stat", self.pid)).is_some_and(|stat| stat.started == self.started && !stat.dead())
+        match fs::read(format!("/proc/{}/stat", self.pid)) {
+            Ok(line) => Stat::parse(&line).is_some_and(|stat| stat.started == self.started && !stat.dead()),
+            Err(error) => super::is_shortage(&error) && kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH),
+        }
     }
 
     pub fn signal(self, signal: Signal) {
-        if self.alive() {
-            let _ = kill(Pid::from_raw(self.pid), signal);
+        if self.alive()
+            && let Err(cause) = kill(Pid::from_raw(self.pid), signal)
+        {
+            super::signals::warn_of_refusal(self.pid, signal as c_int, cause);
         }
+    }
+
+    /// Whether it has taken this signal up and gone back to sleep, or has ended.
+    pub fn has_handled(self, signal: Signal) -> bool {
+        let running = || Stat::read(format!("/proc/{}/stat", self.pid)).is_some_and(|stat| stat.state == b'R');
+        !self.alive() || !(self.has_in_mask("ShdPnd", signal) || running())
+    }
+
+    /// Whether it takes every signal by waiting for it, as an init does. While it sleeps in `sigtimedwait`,
+    /// its mask shows those signals as unblocked.
+    pub fn waits_for_signals(self) -> bool {
+        let blocks_all = || [Signal::SIGTERM, Signal::SIGUSR2].iter().all(|&signal| self.has_in_mask("SigBlk", signal));
+        let sleeps_in = || fs::read_to_string(format!("/proc/{}/wchan", self.pid)).unwrap_or_default();
+        blocks_all() || sleeps_in().contains("sigtimedwait") || blocks_all()
     }
 
     /// Whether all its threads stand still. SIGSTOP reaches each only when it is next scheduled.
@@ -85,7 +122,7 @@ impl Process {
             .all(|stat| stat.dead() || matches!(stat.state, b'T' | b't'))
     }
 
-    /// Whether the signal is in a mask of `/proc/PID/status`: `SigIgn`, `SigCgt` or `SigBlk`.
+    /// Whether the signal is in a mask of `/proc/PID/status`: `SigIgn`, `SigCgt`, `SigBlk` or `ShdPnd`.
     pub fn has_in_mask(self, mask: &str, signal: Signal) -> bool {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
         let bits = status
@@ -94,17 +131,23 @@ impl Process {
         bits.is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
     }
 
-    pub fn arguments(self) -> Vec<String> {
-        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+    /// May block.
+    pub fn arguments(self) -> Vec<OsString> {
+        self.strings("cmdline").unwrap_or_default()
     }
 
-    /// From the environment that it was started with.
-    pub fn variable(self, name: &str) -> Option<String> {
-        let block = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
-        let value =
-            block.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
-        Some(String::from_utf8_lossy(value).into_owned())
+    /// From the environment that it was started with. May block.
+    pub fn variable(self, name: &str) -> Option<OsString> {
+        self.strings("environ").ok()?.iter().find_map(|entry| {
+            Some(OsStr::from_bytes(entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).to_owned())
+        })
+    }
+
+    fn strings(self, file: &str) -> io::Result<Vec<OsString>> {
+        let mut block = Vec::new();
+        fs::File::open(format!("/proc/{}/{file}", self.pid))?.take(MOST_STRING_BYTES).read_to_end(&mut block)?;
+        let strings = block.strip_suffix(b"\0").unwrap_or(&block).split(|&byte| byte == 0);
+        Ok(strings.map(|string| OsStr::from_bytes(string).to_owned()).collect())
     }
 
     /// None for another user's process, even to root in a container, which lacks CAP_SYS_PTRACE.
@@ -118,7 +161,7 @@ impl Process {
             let _ = pidfd.readable().await;
         }
         while self.alive() {
-            tokio::time::sleep(EXIT_POLL).await;
+            tokio::time::sleep(timeouts::LONGEST_POLL).await;
         }
     }
 
@@ -149,36 +192,36 @@ impl ProcessTable {
         Self(rows.collect())
     }
 
-    pub fn child_named(&self, parent: i32, name: &str) -> Option<Process> {
-        self.0
-            .iter()
-            .find(|(_, stat)| stat.parent == parent && stat.name == name.as_bytes())
-            .map(|(process, _)| *process)
+    pub fn children_named(&self, parent: Process, name: &str) -> impl Iterator<Item = Process> {
+        self.named(name).filter(move |process| self.ancestors(*process).next() == Some(parent))
     }
 
-    /// Oldest first.
-    pub fn children(&self, parent: Process) -> Vec<Process> {
-        let mut children: Vec<_> =
-            self.0.iter().filter(|(_, stat)| stat.parent == parent.pid).map(|(process, _)| *process).collect();
-        children.sort_by_key(|child| child.started);
-        children
+    /// The oldest child that runs a program of its own. Until its exec a new one is a copy of its parent.
+    pub fn first_child(&self, parent: Process) -> Option<Process> {
+        let children =
+            self.0.iter().filter(|(_, stat)| stat.parent == parent.pid && stat.flags & FORKED_WITHOUT_EXEC == 0);
+        children.map(|(process, _)| *process).min_by_key(|child| child.started)
     }
 
-    /// Those of that name below `root`, outermost first.
-    pub fn descendants_named(&self, root: Process, name: &str) -> Vec<Process> {
-        let named = |process: &Process| self.stat(process.pid).is_some_and(|(_, stat)| stat.name == name.as_bytes());
-        self.families(&[root]).into_iter().filter(named).collect()
+    pub fn named(&self, name: &str) -> impl Iterator<Item = Process> {
+        self.0.iter().filter(move |(_, stat)| stat.name == name.as_bytes()).map(|(process, _)| *process)
     }
 
-    /// From the outermost below us down to the parent of `process`.
-    pub fn ancestors(&self, process: Process) -> Vec<Process> {
-        let parent = |child: &Process| {
-            Some(self.stat(self.stat(child.pid)?.1.parent)?.0)
-                .filter(|parent| parent.pid != std::process::id().cast_signed())
+    /// Those of that name at or below `root` that have no other of that name above them.
+    pub fn outermost_named(&self, root: Process, name: &str) -> Vec<Process> {
+        let named: Vec<_> = self.named(name).collect();
+        let outermost = |process: &Process| {
+            let mut line = std::iter::once(*process).chain(self.ancestors(*process));
+            line.find(|each| *each == root || (each != process && named.contains(each))) == Some(root)
+                && (*process == root || !named.contains(&root))
         };
-        let mut line: Vec<_> = std::iter::successors(parent(&process), parent).take(self.0.len()).collect();
-        line.reverse();
-        line
+        named.iter().copied().filter(outermost).collect()
+    }
+
+    /// From the parent of `process` upwards.
+    pub fn ancestors(&self, process: Process) -> impl Iterator<Item = Process> {
+        let parent = |child: &Process| Some(self.stat(self.stat(child.pid)?.1.parent)?.0);
+        std::iter::successors(parent(&process), parent).take(self.0.len())
     }
 
     fn stat(&self, pid: i32) -> Option<&(Process, Stat)> {
@@ -203,6 +246,12 @@ impl ProcessTable {
     }
 }
 
+/// Whether `/proc` can be read at all just now. Listing it takes two descriptors at once.
+pub fn descriptors_available() -> bool {
+    let open = || fs::File::open("/proc/self/stat");
+    ![open(), open()].iter().any(|opened| opened.as_ref().is_err_and(super::is_shortage))
+}
+
 /// False if `/proc` is missing, or shows another PID namespace than ours.
 pub fn proc_is_ours() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link.to_str() == Some(&std::process::id().to_string()))
@@ -220,7 +269,7 @@ mod tests {
         #[test]
         fn a_process_cannot_confuse_us_with_its_name(name in prop_oneof![Just(b") Z 1 (".to_vec()), any::<Vec<u8>>()]) {
             let line = [b"42 (", &name[..], b") S 7 42 42 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 9001 5 6\n"].concat();
-            prop_assert_eq!(Stat::parse(&line), Some(Stat { name, state: b'S', parent: 7, started: 9001 }));
+            prop_assert_eq!(Stat::parse(&line), Some(Stat { name, state: b'S', parent: 7, flags: 4194560, started: 9001 }));
         }
     }
 }

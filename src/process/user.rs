@@ -17,8 +17,11 @@ pub struct User {
 
 impl User {
     pub fn of(process: Process) -> Option<Self> {
-        let owner = fs::metadata(format!("/proc/{}", process.pid())).ok()?;
-        Some(Self { uid: owner.uid().into(), gid: owner.gid().into() })
+        Some(Self::owning(&fs::metadata(format!("/proc/{}", process.pid())).ok()?))
+    }
+
+    pub fn owning(file: &fs::Metadata) -> Self {
+        Self { uid: file.uid().into(), gid: file.gid().into() }
     }
 
     /// Runs `work` on this thread with this user's access to files, if we are root and it is not.

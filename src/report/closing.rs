@@ -5,24 +5,24 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::story::{Named, Story};
+use super::run_record::{Named, RunRecord};
 use crate::lifecycle::{Ending, Fate};
 
 /// The kubelet keeps 4096 bytes, and of a pod's 12 KiB an equal share for each container.
 const LIMIT: usize = 2048;
 
-pub fn record(ending: &Ending, story: &Story) -> String {
+pub fn summary(ending: &Ending, record: &RunRecord) -> String {
     let reason: String = ending.reason.to_string().chars().take(600).collect();
     let mut parts = vec![format!("exit {}: {reason}", ending.reason.exit_code())];
     parts.extend(
-        story
+        record
             .memory
             .as_ref()
             .map(|memory| (memory, memory.kills()))
             .filter(|(_, kills)| *kills > 0)
             .map(|(memory, kills)| memory.describe(kills)),
     );
-    let runner = story.runner.clone().unwrap_or_default();
+    let runner = record.runner.clone().unwrap_or_default();
     parts.push(match &ending.fate {
         Fate::NeverRegistered => "nothing was registered".into(),
         Fate::Removed => format!("{runner} was deregistered"),
@@ -32,7 +32,7 @@ pub fn record(ending: &Ending, story: &Story) -> String {
         Fate::Kept => format!("{runner} stays registered"),
         Fate::LeftBehind { .. } => format!("{runner} could not be deregistered"),
     });
-    parts.push(story.job.as_ref().map_or("it had no job".into(), |job| {
+    parts.push(record.last_job.as_ref().map_or("it had no job".into(), |job| {
         let name = Named { job: &job.identity, in_full: true };
         match job.result() {
             Some("aborted") => format!("{name} was aborted"),
@@ -46,14 +46,14 @@ pub fn record(ending: &Ending, story: &Story) -> String {
     parts.join("; ")
 }
 
-pub fn log(ending: &Ending, story: &Story) {
+pub fn log(ending: &Ending, record: &RunRecord) {
     match ending.reason.exit_code() {
-        0 => tracing::info!(target: super::log::SUCCESS, "sidecars released; {}", record(ending, story)),
-        _ => tracing::error!("sidecars released; {}", record(ending, story)),
+        0 => tracing::info!(target: super::log::SUCCESS, "sidecars released; {}", summary(ending, record)),
+        _ => tracing::error!("sidecars released; {}", summary(ending, record)),
     }
 }
 
-/// Only where the kubelet has made the file. A wrapped script's own message stays in front.
+/// May block. Writes only where the kubelet has made the file. A wrapped script's own message stays in front.
 pub fn write_termination_log(path: &Path, text: &str) {
     let line = format!("{}\n", &text[..text.floor_char_boundary(LIMIT - 1)]);
     let _ = OpenOptions::new()

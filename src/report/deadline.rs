@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::human;
+use crate::duration::human;
 use crate::lifecycle::{DeadlineSource, GracePeriod, PodReading, StopLimits};
 
 const HOOK: &str = "the preStop hook `runner-supervisor prestop --kubelet`";

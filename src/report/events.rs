@@ -3,50 +3,144 @@
 
 use std::time::SystemTime;
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::closing;
 use super::deadline::source_name;
-use super::story::{Job, Story};
+use super::memory::{Memory, MemoryUse};
+use super::run_record::{Job, RunRecord};
 use crate::lifecycle::{Ending, ExitCause, Fate, Reason, Report, Request, Schedule, Time};
+use crate::runner::JobIdentity;
 
 const EVENT_VERSION: u32 = 1;
 
-pub fn of(report: &Report, story: &Story, now: Time) -> Vec<Value> {
-    let one = |name, fields| vec![event(name, story, fields)];
+type Name = &'static str;
+
+/// What the event hook gets.
+#[derive(Serialize)]
+pub struct HookEvent {
+    version: u32,
+    pub event: Name,
+    time: String,
+    #[serde(flatten)]
+    context: Context,
+    #[serde(flatten)]
+    fields: Option<Fields>,
+}
+
+/// What every event and every line of a JSON log carries.
+#[derive(Serialize)]
+pub struct Context {
+    runner: Option<RunnerFields>,
+    job: Option<JobIdentity>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunnerFields {
+    pub name: Option<String>,
+    pub id: Option<u64>,
+    pub ephemeral: bool,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Fields {
+    JobEnded {
+        result: Option<Name>,
+        seconds: f64,
+        oom_kills: u64,
+        failed_in_drain: bool,
+    },
+    JobAborted {
+        reason: Option<Name>,
+        reported: bool,
+    },
+    StopRequested {
+        reason: Name,
+        job_seconds_left: Option<u64>,
+        deadline_source: Option<Name>,
+    },
+    Relaunching {
+        attempt: u32,
+    },
+    Stopped {
+        reason: Name,
+        exit_code: u8,
+        registration: Name,
+        result: Option<Name>,
+        failed_in_drain: bool,
+        memory: Option<MemoryUse>,
+        message: String,
+    },
+}
+
+impl HookEvent {
+    fn new(event: Name, record: &RunRecord, fields: Option<Fields>) -> Self {
+        Self { version: EVENT_VERSION, event, time: timestamp(SystemTime::now()), context: Context::of(record), fields }
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!(self)
+    }
+}
+
+impl Context {
+    pub fn of(record: &RunRecord) -> Self {
+        Self { runner: RunnerFields::of(record), job: record.current_job() }
+    }
+}
+
+impl RunnerFields {
+    pub fn of(record: &RunRecord) -> Option<Self> {
+        record.runner.as_ref().map(|runner| Self {
+            name: runner.name.clone(),
+            id: runner.id,
+            ephemeral: runner.ephemeral,
+        })
+    }
+}
+
+pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
+    let bare = |name| HookEvent::new(name, record, None);
+    let with = |name, fields| HookEvent::new(name, record, Some(fields));
     match report {
-        Report::Registered => one("registered", json!({})),
-        Report::Listening => one("listening", json!({})),
-        Report::JobStarted if story.current_job().is_some_and(|job| job.repository.is_some()) => {
-            vec![event("job_started", story, json!({})), job_identified(story)]
+        Report::Registered => vec![bare("registered")],
+        Report::Listening => vec![bare("listening")],
+        Report::JobStarted if record.current_job().is_some_and(|job| job.repository.is_some()) => {
+            vec![bare("job_started"), job_identified(record)]
         }
-        Report::JobStarted => one("job_started", json!({})),
+        Report::JobStarted => vec![bare("job_started")],
         Report::JobEnded(end) => {
-            let job = story.job.clone().unwrap_or_default();
-            let ended = event(
-                "job_ended",
-                story,
-                json!({"result": job.result(), "seconds": end.duration.as_secs_f64(), "oom_kills": job.memory_kills, "failed_in_drain": job.failed_in_drain()}),
-            );
-            let aborted = (end.aborted && job.result() != Some("succeeded")).then(|| {
-                event("job_aborted", story, json!({"reason": story.stop.as_ref().map(|(reason, _)| reason_name(reason)), "reported": end.reported}))
-            });
-            aborted.into_iter().chain([ended]).collect()
+            let job = record.last_job.clone().unwrap_or_default();
+            let reason = record.stop.as_ref().map(|(reason, _)| reason_name(reason));
+            let aborted = (end.aborted && job.result() != Some("succeeded"))
+                .then(|| with("job_aborted", Fields::JobAborted { reason, reported: end.reported }));
+            let ended = Fields::JobEnded {
+                result: job.result(),
+                seconds: end.duration.as_secs_f64(),
+                oom_kills: job.memory_kills,
+                failed_in_drain: job.failed_in_drain(),
+            };
+            aborted.into_iter().chain([with("job_ended", ended)]).collect()
         }
         Report::StopRequested { request, schedule, moved: true, .. }
-        | Report::Rescheduled { schedule: schedule @ Schedule { request, .. }, moved: true, .. } => one(
-            "stop_requested",
-            json!({
-                "reason": reason_name(&Reason::Requested(*request)),
-                "job_seconds_left": schedule.deadlines.map(|deadlines| deadlines.job.saturating_sub(now).as_secs()),
-                "deadline_source": source_name(schedule.source),
-            }),
-        ),
-        Report::Retiring(reason) => one(
-            "stop_requested",
-            json!({"reason": reason_name(reason), "job_seconds_left": null, "deadline_source": null}),
-        ),
-        Report::Relaunching { attempt, .. } => one("relaunching", json!({"attempt": attempt})),
+        | Report::Rescheduled { schedule: schedule @ Schedule { request, .. }, moved: true, .. } => {
+            let fields = Fields::StopRequested {
+                reason: reason_name(&Reason::Requested(*request)),
+                job_seconds_left: schedule.deadlines.map(|deadlines| deadlines.job.saturating_sub(now).as_secs()),
+                deadline_source: Some(source_name(schedule.source)),
+            };
+            vec![with("stop_requested", fields)]
+        }
+        Report::Retiring(reason) => {
+            let reason = reason_name(reason);
+            vec![with(
+                "stop_requested",
+                Fields::StopRequested { reason, job_seconds_left: None, deadline_source: None },
+            )]
+        }
+        &Report::Relaunching { attempt, .. } => vec![with("relaunching", Fields::Relaunching { attempt })],
         Report::StopRequested { .. }
         | Report::Rescheduled { .. }
         | Report::PodRead(_)
@@ -58,48 +152,29 @@ pub fn of(report: &Report, story: &Story, now: Time) -> Vec<Value> {
         | Report::ListenerExited { .. }
         | Report::DeregistrationRetry { .. }
         | Report::RegistrationEnded(_)
+        | Report::AwaitingRegistration
         | Report::OutOfTime => Vec::new(),
     }
 }
 
-pub fn job_identified(story: &Story) -> Value {
-    event("job_identified", story, json!({}))
+pub fn job_identified(record: &RunRecord) -> HookEvent {
+    HookEvent::new("job_identified", record, None)
 }
 
-pub fn stopped(ending: &Ending, story: &Story) -> Value {
-    let fields = json!({
-        "reason": reason_name(&ending.reason),
-        "exit_code": ending.reason.exit_code(),
-        "registration": fate_name(&ending.fate),
-        "job": story.job.as_ref().map(|job| &job.identity),
-        "result": story.job.as_ref().and_then(|job| job.result()),
-        "failed_in_drain": story.job.as_ref().is_some_and(Job::failed_in_drain),
-        "memory": story.memory.as_ref().map(|memory| memory.json()),
-        "message": closing::record(ending, story),
-    });
-    event("stopped", story, fields)
-}
-
-/// What every event and every line of a JSON log carries.
-pub fn context(story: &Story) -> Value {
-    json!({"runner": runner(story), "job": story.current_job()})
-}
-
-fn event(name: &str, story: &Story, fields: Value) -> Value {
-    let head = json!({"version": EVENT_VERSION, "event": name, "time": timestamp(SystemTime::now())});
-    [head, context(story), fields]
-        .into_iter()
-        .filter_map(|part| if let Value::Object(part) = part { Some(part) } else { None })
-        .flatten()
-        .collect()
-}
-
-pub fn runner(story: &Story) -> Value {
-    story
-        .runner
-        .as_ref()
-        .map(|runner| json!({"name": runner.name, "id": runner.id, "ephemeral": runner.ephemeral}))
-        .into()
+pub fn stopped(ending: &Ending, record: &RunRecord) -> HookEvent {
+    let job = record.last_job.as_ref();
+    let fields = Fields::Stopped {
+        reason: reason_name(&ending.reason),
+        exit_code: ending.reason.exit_code(),
+        registration: fate_name(&ending.fate),
+        result: job.and_then(Job::result),
+        failed_in_drain: job.is_some_and(Job::failed_in_drain),
+        memory: record.memory.as_ref().map(Memory::usage),
+        message: closing::summary(ending, record),
+    };
+    let mut event = HookEvent::new("stopped", record, Some(fields));
+    event.context.job = job.map(|job| job.identity.clone());
+    event
 }
 
 pub fn timestamp(time: SystemTime) -> String {

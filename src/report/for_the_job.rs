@@ -1,10 +1,10 @@
 //! A stop as the job and its author are told of it.
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::events::{reason_name, timestamp};
-use super::human;
-use super::story::Story;
+use super::run_record::RunRecord;
+use crate::duration::human;
 use crate::lifecycle::{DeadlineSource, Request};
 
 /// Tools that re-run lost jobs know them by this, so it never changes.
@@ -12,9 +12,16 @@ const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 /// Of `runner-stop.json`. Fields may be added, and never removed or changed.
 const STOP_FILE_VERSION: u32 = 1;
 
+#[derive(Serialize)]
+struct StopFile {
+    version: u32,
+    reason: &'static str,
+    deadline: Option<String>,
+}
+
 /// One line, with no text of the user's in it. None unless a stop has set the job a deadline.
-pub fn annotation(story: &Story) -> Option<String> {
-    let (schedule, (_, since)) = (story.schedule?, story.stop.as_ref()?);
+pub fn annotation(record: &RunRecord) -> Option<String> {
+    let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
     let cause = match (schedule.request, schedule.source) {
         (Request::MachineEnds { .. }, _) => "a notice said that its machine is going away",
         (Request::Notice, _) => "a notice asked it to stop",
@@ -35,8 +42,9 @@ pub fn annotation(story: &Story) -> Option<String> {
 }
 
 /// None unless a stop was requested. A runner that only retires lets its job take all the time it needs.
-pub fn stop_file(story: &Story) -> Option<String> {
-    let (schedule, (reason, _)) = (story.schedule?, story.stop.as_ref()?);
-    let deadline = schedule.deadlines.map(|deadlines| timestamp(story.started + deadlines.job));
-    Some(format!("{}\n", json!({"version": STOP_FILE_VERSION, "reason": reason_name(reason), "deadline": deadline})))
+pub fn stop_file(record: &RunRecord) -> Option<String> {
+    let (schedule, (reason, _)) = (record.schedule?, record.stop.as_ref()?);
+    let deadline = schedule.deadlines.map(|deadlines| timestamp(record.started + deadlines.job));
+    let content = StopFile { version: STOP_FILE_VERSION, reason: reason_name(reason), deadline };
+    Some(format!("{}\n", serde_json::json!(content)))
 }

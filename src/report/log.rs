@@ -3,21 +3,20 @@
 //! A write to stderr blocks when nobody reads it, so lines go through a bounded queue to a thread.
 //! Those that do not fit are dropped and counted.
 
-use std::cell::RefCell;
 use std::fmt::Write;
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::{Value, json};
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::process::write_all;
+use super::events;
+use crate::process::{lock, start_thread, write_all, write_without_waiting};
 
 const QUEUE_BYTES: usize = 256 * 1024;
 
@@ -27,10 +26,8 @@ static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
 /// The target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
 pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
 
-thread_local! {
-    /// Fields for each line. None unless the format is JSON.
-    static CONTEXT: RefCell<Option<Value>> = const { RefCell::new(None) };
-}
+/// Fields for each line of a JSON log. None until the first report.
+static CONTEXT: Mutex<Option<events::Context>> = Mutex::new(None);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -46,13 +43,21 @@ pub struct Style {
     pub colour: bool,
 }
 
+#[derive(serde::Serialize)]
+struct JsonLine<'a> {
+    time: String,
+    level: String,
+    message: &'a str,
+    #[serde(flatten)]
+    context: &'a Option<events::Context>,
+}
+
 pub fn start(style: Style) {
-    CONTEXT.set((style.format == Format::Json).then(|| json!({})));
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(style));
 }
 
-pub(super) fn set_context(fields: impl FnOnce() -> Value) {
-    CONTEXT.with_borrow_mut(|context| context.as_mut().map(|context| *context = fields()));
+pub(super) fn set_context(context: events::Context) {
+    *lock(&CONTEXT) = Some(context);
 }
 
 /// Whether every line so far has been written.
@@ -61,9 +66,9 @@ pub fn drained() -> bool {
 }
 
 /// Before the exit.
-pub fn flush(patience: Duration) {
+pub fn flush(limit: Duration) {
     let start = Instant::now();
-    while !drained() && start.elapsed() < patience {
+    while !drained() && start.elapsed() < limit {
         std::thread::sleep(Duration::from_micros(200));
     }
 }
@@ -92,12 +97,10 @@ impl<S: Subscriber> Layer<S> for Style {
 
 impl Style {
     fn line(&self, level: Level, message: &str) -> String {
-        let time = super::events::timestamp(SystemTime::now());
+        let time = events::timestamp(SystemTime::now());
         if self.format == Format::Json {
-            let mut line = CONTEXT.with_borrow(Clone::clone).unwrap_or_default();
-            (line["time"], line["level"], line["message"]) =
-                (time.into(), level.as_str().to_lowercase().into(), message.into());
-            return format!("{line}\n");
+            let line = JsonLine { time, level: level.as_str().to_lowercase(), message, context: &lock(&CONTEXT) };
+            return format!("{}\n", serde_json::json!(line));
         }
         // A message may quote a server or a child. It stays one line, and cannot drive a terminal.
         let message = message.replace(char::is_control, " ");
@@ -113,21 +116,26 @@ impl Style {
 }
 
 fn enqueue(text: String) -> bool {
-    static QUEUE: OnceLock<Sender<String>> = OnceLock::new();
-    let queue = QUEUE.get_or_init(|| {
-        let (queue, texts) = channel::<String>();
-        let _ = std::thread::Builder::new().name("log".into()).spawn(move || {
-            for text in texts {
-                write_all(io::stderr().as_fd(), text.as_bytes());
-                QUEUED_BYTES.fetch_sub(text.len(), SeqCst);
-            }
-        });
-        queue
-    });
+    static QUEUE: Mutex<Option<Sender<String>>> = Mutex::new(None);
+    let mut queue = lock(&QUEUE);
+    *queue = queue.take().or_else(start_writer);
+    // The thread is tried for again with each line. Without it a line goes out only if stderr has room for it now.
+    let Some(queue) = &*queue else { return write_without_waiting(io::stderr().as_fd(), text.as_bytes()) };
     let length = text.len();
     let queued = QUEUED_BYTES.fetch_add(length, SeqCst) + length <= QUEUE_BYTES && queue.send(text).is_ok();
     if !queued {
         QUEUED_BYTES.fetch_sub(length, SeqCst);
     }
     queued
+}
+
+fn start_writer() -> Option<Sender<String>> {
+    let (queue, texts) = channel::<String>();
+    let started = start_thread("log", move || {
+        for text in texts {
+            write_all(io::stderr().as_fd(), text.as_bytes());
+            QUEUED_BYTES.fetch_sub(text.len(), SeqCst);
+        }
+    });
+    started.ok().map(|()| queue)
 }

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 const ROOT: &str = "/sys/fs/cgroup";
 /// Version 1 writes "no limit" as nearly 2^63.
@@ -19,6 +19,13 @@ pub struct Memory {
     dir: PathBuf,
     files: Files,
     kills_at_start: u64,
+}
+
+#[derive(Serialize)]
+pub struct MemoryUse {
+    oom_kills: u64,
+    limit_bytes: Option<u64>,
+    peak_bytes: Option<u64>,
 }
 
 impl Memory {
@@ -54,8 +61,8 @@ impl Memory {
         )
     }
 
-    pub fn json(&self) -> Value {
-        json!({"oom_kills": self.kills(), "limit_bytes": self.bytes(1), "peak_bytes": self.bytes(2)})
+    pub fn usage(&self) -> MemoryUse {
+        MemoryUse { oom_kills: self.kills(), limit_bytes: self.bytes(1), peak_bytes: self.bytes(2) }
     }
 
     fn bytes(&self, file: usize) -> Option<u64> {

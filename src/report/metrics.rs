@@ -5,7 +5,7 @@ use std::cell::Cell;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 
 use super::events::{fate_name, reason_name};
-use super::story::{Job, Story};
+use super::run_record::{Job, RunRecord};
 use crate::github;
 use crate::lifecycle::{Fate, Phase, Report, Time};
 
@@ -77,14 +77,14 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub fn count(&self, report: &Report, story: &Story, now: Time) {
-        match (report, &story.job) {
+    pub fn count(&self, report: &Report, record: &RunRecord, now: Time) {
+        match (report, &record.last_job) {
             (Report::JobEnded(end), Some(job)) => {
                 self.jobs.with_label_values(&[job.result().unwrap_or("unknown")]).inc();
                 self.failed_in_drain.inc_by(job.failed_in_drain().into());
                 self.job_duration.observe(end.duration.as_secs_f64());
                 self.oom_kills.inc_by(job.memory_kills);
-                story.stop.as_ref().inspect(|(_, since)| self.drain_duration.observe((now - *since).as_secs_f64()));
+                record.stop.as_ref().inspect(|(_, since)| self.drain_duration.observe((now - *since).as_secs_f64()));
             }
             (Report::Relaunching { .. }, _) => self.relaunches.inc(),
             (Report::DeregistrationRetry { .. }, _) => self.deregistrations.with_label_values(&["retried"]).inc(),
@@ -95,11 +95,11 @@ impl Metrics {
         }
     }
 
-    pub fn enter(&self, phase: Phase, story: &Story) {
+    pub fn enter(&self, phase: Phase, record: &RunRecord) {
         Phase::ALL.iter().for_each(|each| self.phase.with_label_values(&[each.name()]).set((*each == phase).into()));
-        if let Some((reason, _)) = story.stop.as_ref().filter(|_| !phase.has_job() && !self.stop_counted.get()) {
+        if let Some((reason, _)) = record.stop.as_ref().filter(|_| !phase.has_job() && !self.stop_counted.get()) {
             self.stop_counted.set(true);
-            let outcome = match story.job.as_ref().filter(|job| job.drained).and_then(Job::result) {
+            let outcome = match record.last_job.as_ref().filter(|job| job.drained).and_then(Job::result) {
                 None => "idle",
                 Some(result @ ("aborted" | "unreported")) => result,
                 Some(_) => "finished",

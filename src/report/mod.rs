@@ -4,162 +4,151 @@ mod closing;
 mod deadline;
 mod events;
 mod for_the_job;
-mod hook;
 pub mod log;
 mod memory;
 mod metrics;
 mod narrate;
+mod run_record;
 mod server;
 pub mod status;
-mod story;
+mod status_file;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 pub use closing::write_termination_log;
 pub use deadline::outlook;
-use futures_util::future::OptionFuture;
-use hook::Hook;
-pub use hook::HookPlan;
+pub use events::HookEvent;
 use metrics::Metrics;
 pub use narrate::{narrate_signal, narrate_start};
+use run_record::RunRecord;
 use status::Status;
-use story::Story;
+use status_file::StatusFile;
 
-use crate::handshake::StateDir;
-use crate::kube::{Guard, OwnPod};
-use crate::lifecycle::{Ending, GracePeriod, Phase, Report, Time};
-use crate::process::Tools;
-use crate::runner::{Identity, Sighting};
+use crate::lifecycle::{Ending, GracePeriod, Phase, Report, RunnerId, Time};
+use crate::process::{Pending, off_loop};
+use crate::runner::{Identity, RunnerView};
+use crate::wait;
 
 /// The views that settings turn on.
 #[derive(Clone, Debug)]
-pub struct Outlets {
+pub struct ReportPlan {
     pub http: Option<SocketAddr>,
-    pub hook: Option<HookPlan>,
-    pub guard: Option<OwnPod>,
     pub termination_log: PathBuf,
 }
 
 pub struct Reporter {
-    /// As a plain init, with no runner below us, we have nothing to say.
-    wrapping: bool,
-    story: Story,
+    /// A plain init has nothing to say until there is a runner below it.
+    plain_init: bool,
+    record: RunRecord,
     status: Rc<RefCell<Status>>,
-    status_written: bool,
-    status_warned: bool,
+    published: bool,
+    status_file: Option<StatusFile>,
     metrics: Option<Rc<Metrics>>,
-    hook: Option<Hook>,
-    guard: Option<Guard>,
     termination_log: PathBuf,
+    /// Work on disks that the exit should wait for.
+    unfinished: Vec<Pending<()>>,
 }
 
 impl Reporter {
-    pub fn start(outlets: Outlets, grace_period: GracePeriod, tools: Tools, wrapping: bool) -> Self {
+    pub fn start(plan: ReportPlan, grace_period: GracePeriod, state_dir: Option<PathBuf>, plain_init: bool) -> Self {
         let status = Rc::new(RefCell::new(Status::bare(Phase::Starting)));
-        let metrics = outlets.http.and_then(|address| {
+        let metrics = plan.http.and_then(|address| {
             let metrics = Rc::new(Metrics::new().ok()?);
             server::start(address, status.clone(), metrics.clone());
             Some(metrics)
         });
         Self {
-            wrapping,
-            story: Story::new(grace_period),
+            plain_init,
+            record: RunRecord::new(grace_period),
             status,
-            status_written: false,
-            status_warned: false,
+            published: false,
+            status_file: state_dir.map(StatusFile::start),
             metrics,
-            hook: outlets.hook.map(|plan| Hook::start(plan, tools)),
-            guard: outlets.guard.map(Guard::start),
-            termination_log: outlets.termination_log,
+            termination_log: plan.termination_log,
+            unfinished: Vec::new(),
         }
     }
 
-    /// Before each step of the lifecycle.
-    pub fn see(&mut self, runner: Option<Identity>, sighting: Option<Sighting>) {
-        if self.story.see(runner, sighting) {
-            self.emit(vec![events::job_identified(&self.story)]);
+    /// Before each step of the lifecycle. `registered` is the managed runner, which is known before any Listener is.
+    pub fn see(&mut self, registered: Option<Identity>, views: &[RunnerView]) -> Vec<HookEvent> {
+        let mut events = Vec::new();
+        for id in self.record.see(registered, views) {
+            self.record.turn_to(Some(id));
+            events.push(events::job_identified(&self.record));
         }
+        self.record.turn_to(None);
+        events
     }
 
-    pub fn report(&mut self, report: &Report, now: Time) {
-        self.story.begin(report, now);
+    pub fn report(&mut self, about: Option<RunnerId>, report: &Report, now: Time) -> Vec<HookEvent> {
+        self.record.begin(about, report, now);
+        let mut events = Vec::new();
         if !self.quiet() {
-            log::set_context(|| events::context(&self.story));
-            narrate::narrate(report, &self.story, now);
-            self.story.explain_crash(report);
-            self.metrics.as_ref().inspect(|metrics| metrics.count(report, &self.story, now));
-            self.emit(events::of(report, &self.story, now));
+            log::set_context(events::Context::of(&self.record));
+            narrate::narrate(report, &self.record, now);
+            self.unfinished.extend(self.record.explain_crash(report));
+            self.metrics.as_ref().inspect(|metrics| metrics.count(report, &self.record, now));
+            events = events::of(report, &self.record, now);
         }
-        self.story.conclude(report);
+        self.record.conclude(report);
+        events
     }
 
     /// What a job that the stop ends is told.
     pub fn annotation(&self) -> Option<String> {
-        for_the_job::annotation(&self.story)
+        for_the_job::annotation(&self.record)
     }
 
     /// The content of `runner-stop.json`.
     pub fn stop_file(&self) -> Option<String> {
-        for_the_job::stop_file(&self.story)
+        for_the_job::stop_file(&self.record)
     }
 
     /// After each step. Returns the status as JSON if it has changed.
-    pub fn publish(&mut self, state_dir: Option<&StateDir>, phase: Phase) -> Option<String> {
-        self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
-        self.metrics.as_ref().inspect(|metrics| metrics.enter(phase, &self.story));
-        let status = Status::new(phase, &self.story);
-        if self.status_written && *self.status.borrow() == status {
-            return None;
-        }
-        let json = status.json().to_string();
+    pub fn publish(&mut self, phase: Phase) -> Option<String> {
+        self.metrics.as_ref().inspect(|metrics| metrics.enter(phase, &self.record));
+        let status = Status::new(phase, &self.record);
+        let changed = !std::mem::replace(&mut self.published, true) || *self.status.borrow() != status;
+        let json = changed.then(|| status.json().to_string());
         self.status.replace(status);
-        let result =
-            state_dir.filter(|_| !self.quiet()).map_or(Ok(()), |state_dir| state_dir.write_status(json.as_bytes()));
-        self.status_written = result.is_ok();
-        if let Err(error) = result
-            && !std::mem::replace(&mut self.status_warned, true)
-        {
-            tracing::warn!("cannot write status.json: {error}; it is out of date, and nothing else is affected");
+        if let Some(file) = self.status_file.as_ref().filter(|_| !self.quiet()) {
+            file.update(json.clone());
         }
-        Some(json)
+        json
     }
 
-    /// Before the release, while a mesh proxy still carries traffic. The caller bounds the wait.
-    pub async fn wind_down(&mut self, ending: &Ending) {
-        if !self.quiet() {
-            write_termination_log(&self.termination_log, &closing::record(ending, &self.story));
-            self.emit(vec![events::stopped(ending, &self.story)]);
+    /// Makes the closing record, and returns the last event.
+    pub fn close(&mut self, ending: &Ending) -> Option<HookEvent> {
+        if self.quiet() {
+            return None;
         }
-        tokio::join!(
-            OptionFuture::from(self.hook.take().map(Hook::finish)),
-            OptionFuture::from(self.guard.take().map(Guard::lift))
-        );
+        let (path, text) = (self.termination_log.clone(), closing::summary(ending, &self.record));
+        self.unfinished.push(off_loop(move || write_termination_log(&path, &text)));
+        Some(events::stopped(ending, &self.record))
+    }
+
+    /// Ends once all that has been reported is on its disk. The status file is not written again.
+    pub fn last_writes(&mut self) -> impl Future<Output = ()> + use<> {
+        let (unfinished, status_file) = (std::mem::take(&mut self.unfinished), self.status_file.take());
+        async {
+            for work in unfinished {
+                work.await;
+            }
+            wait::if_any(status_file.map(StatusFile::finish)).await;
+        }
     }
 
     /// The last line.
     pub fn released(&self, ending: &Ending) {
         if !self.quiet() {
-            closing::log(ending, &self.story);
+            closing::log(ending, &self.record);
         }
     }
 
-    fn emit(&self, events: Vec<serde_json::Value>) {
-        self.hook.as_ref().inspect(|hook| events.into_iter().for_each(|event| hook.send(event)));
-    }
-
     fn quiet(&self) -> bool {
-        self.wrapping && self.story.runner.is_none()
-    }
-}
-
-/// `1.5s` below ten seconds, whole seconds above: `1h 30m 5s`.
-pub fn human(duration: Duration) -> String {
-    match duration.as_secs_f64() {
-        seconds @ ..9.95 => format!("{}s", (seconds * 10.0).round() / 10.0),
-        seconds => humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string(),
+        self.plain_init && self.record.runner.is_none()
     }
 }

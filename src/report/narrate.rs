@@ -5,8 +5,9 @@ use std::path::Path;
 
 use tracing::{debug, error, info, warn};
 
-use super::story::{Named, Story};
-use super::{deadline, human, outlook};
+use super::run_record::{Named, RunRecord};
+use super::{deadline, outlook};
+use crate::duration::human;
 use crate::lifecycle::{
     ExitCause, Fate, JobEnd, PodReading, Reason, Report, Request, Schedule, Signal, StopLimits, Time,
 };
@@ -25,10 +26,10 @@ pub fn narrate_start(limits: StopLimits, state_dir: Option<&Path>) {
     info!("{}", outlook(limits));
 }
 
-pub fn narrate(report: &Report, story: &Story, now: Time) {
-    let (runner, job) = (&story.runner.clone().unwrap_or_default(), story.current_job().unwrap_or_default());
+pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
+    let (runner, job) = (&record.runner.clone().unwrap_or_default(), record.current_job().unwrap_or_default());
     let job = Named { job: &job, in_full: false };
-    let advice = || story.schedule.map(|schedule| deadline::advice(schedule.source)).unwrap_or_default();
+    let advice = || record.schedule.map(|schedule| deadline::advice(schedule.source)).unwrap_or_default();
     match report {
         Report::Registered => info!("{runner} is registered{}", if runner.ephemeral { " for one job" } else { "" }),
         Report::RegistrationRetry { cause, delay } => {
@@ -36,7 +37,7 @@ pub fn narrate(report: &Report, story: &Story, now: Time) {
         }
         Report::Listening => info!("{runner} is waiting for a job"),
         Report::JobStarted => info!("{job} started"),
-        Report::JobEnded(end) => narrate_job_end(*end, story),
+        Report::JobEnded(end) => narrate_job_end(*end, record),
         Report::MessageAbandoned { waited } => {
             warn!("a job message has not become a running job in {}; no longer waiting for it", human(*waited))
         }
@@ -56,7 +57,7 @@ pub fn narrate(report: &Report, story: &Story, now: Time) {
         Report::PodRead(Ok(PodReading { period, .. })) => info!("the pod's grace period is {}", human(*period)),
         Report::PodRead(Err(cause)) => warn!(
             "cannot read the pod's grace period: {cause}. Until it can be read, a stop goes by {}",
-            story.grace.period.map_or("the preStop hook's last call, or else by the defaults".into(), human)
+            record.grace.period.map_or("the preStop hook's last call, or else by the defaults".into(), human)
         ),
         Report::Rescheduled { schedule, busy: true, moved: true } => {
             info!("{job} now has {} to finish", time_left(schedule, now))
@@ -78,6 +79,7 @@ pub fn narrate(report: &Report, story: &Story, now: Time) {
         }
         Report::RegistrationEnded(fate) => narrate_fate(fate, runner),
         Report::Retiring(reason) => info!("taking no more jobs: {reason}"),
+        Report::AwaitingRegistration => info!("the command is registering a runner; it gets the request after that"),
         Report::OutOfTime => error!("the grace period is about to end; killing what is left"),
     }
 }
@@ -89,8 +91,6 @@ fn time_left(schedule: &Schedule, now: Time) -> String {
 pub fn narrate_signal(signal: Signal) {
     match signal {
         Signal::InterruptListener => debug!("interrupting the Listener"),
-        Signal::ThawListener | Signal::ThawScript(_) => {}
-        Signal::Forward(request) => debug!("passing {request} on to the command"),
         Signal::KillListener => warn!("the Listener has not exited; killing it"),
         Signal::EndStep => info!("ending the running step, so that the job fails and cleans up"),
         Signal::KillEndedStep => debug!("killing what is left of that step"),
@@ -101,22 +101,22 @@ pub fn narrate_signal(signal: Signal) {
     }
 }
 
-fn narrate_job_end(end: JobEnd, story: &Story) {
-    let Some(record) = &story.job else { return };
-    let (job, duration) = (Named { job: &record.identity, in_full: true }, human(end.duration));
-    match record.result().unwrap_or("unknown") {
+fn narrate_job_end(end: JobEnd, record: &RunRecord) {
+    let Some(ended) = &record.last_job else { return };
+    let (job, duration) = (Named { job: &ended.identity, in_full: true }, human(end.duration));
+    match ended.result().unwrap_or("unknown") {
         "unreported" => error!(
             "{job} ended after {duration} with no sign that GitHub got its result; it may show as running until GitHub gives up on it"
         ),
         "aborted" => warn!("{job} was aborted after {duration}, and reported to GitHub"),
         "unknown" => warn!("{job} ended after {duration}, and its Worker logged no result; it may have crashed"),
-        result if record.failed_in_drain() => {
+        result if ended.failed_in_drain() => {
             warn!("{job} ended after {duration}: {result}, during the stop, which may have taken its docker or its pod")
         }
         result => info!("{job} ended after {duration}: {result}"),
     }
-    if let Some(memory) = story.memory.as_ref().filter(|_| record.memory_kills > 0) {
-        warn!("{} during that job; raise the container's memory limit", memory.describe(record.memory_kills));
+    if let Some(memory) = record.memory.as_ref().filter(|_| ended.memory_kills > 0) {
+        warn!("{} during that job; raise the container's memory limit", memory.describe(ended.memory_kills));
     }
 }
 
@@ -168,6 +168,7 @@ impl fmt::Display for ExitCause {
                 Ok(signal) => write!(out, "was killed by {signal}"),
                 Err(_) => write!(out, "was killed by signal {number}"),
             },
+            Self::NoResources => write!(out, "could not be started for want of a process, a descriptor or memory"),
             Self::NotStarted => write!(out, "could not be started"),
         }
     }
@@ -179,7 +180,7 @@ impl fmt::Display for Reason {
             Self::Requested(request) => write!(out, "stopped by {request}"),
             Self::JobDone => write!(out, "the ephemeral runner's job is over"),
             Self::RegistrationGone => write!(out, "the registration was deleted on GitHub"),
-            Self::ListenerExited(cause @ (ExitCause::Retryable | ExitCause::Updating)) => {
+            Self::ListenerExited(cause @ (ExitCause::Retryable | ExitCause::Updating | ExitCause::NoResources)) => {
                 write!(out, "the Listener {cause} too many times in a row")
             }
             Self::ListenerExited(cause) => write!(out, "the Listener {cause}"),

@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
-use std::time::Duration;
 
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
@@ -18,13 +17,12 @@ use tracing::{info, warn};
 
 use super::metrics::Metrics;
 use super::status::Status;
+use crate::lifecycle::timeouts;
 
 /// One more pushes the oldest out, so that clients that say nothing cannot lock a probe out.
 const MOST_CLIENTS: usize = 64;
-const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 /// hyper's least.
 const LONGEST_REQUEST: usize = 8192;
-const BIND_AGAIN: Duration = Duration::from_secs(5);
 
 pub fn start(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
     spawn_local(async move {
@@ -32,8 +30,7 @@ pub fn start(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metri
         let mut clients: VecDeque<JoinHandle<()>> = VecDeque::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
-                // Out of descriptors, the socket stays readable.
-                sleep(Duration::from_millis(100)).await;
+                sleep(timeouts::ACCEPT_AGAIN).await;
                 continue;
             };
             clients.retain(|client| !client.is_finished());
@@ -49,7 +46,7 @@ pub fn start(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metri
                 .half_close(true)
                 .max_buf_size(LONGEST_REQUEST)
                 .serve_connection(TokioIo::new(stream), service);
-            clients.push_back(spawn_local(async { _ = timeout(CLIENT_PATIENCE, connection).await }));
+            clients.push_back(spawn_local(async { _ = timeout(timeouts::SLOW_CLIENT, connection).await }));
             // The new client gets its turn before a flood can push it out.
             yield_now().await;
         }
@@ -75,7 +72,7 @@ async fn bind(address: SocketAddr) -> TcpListener {
             }
             Err(_) => {}
         }
-        sleep(BIND_AGAIN).await;
+        sleep(timeouts::BIND_AGAIN).await;
     }
 }
 
@@ -89,9 +86,9 @@ fn answer<B>(request: &Request<B>, status: &Status, metrics: &Metrics) -> Respon
         "/readyz" => (
             if status.ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
             TEXT,
-            format!("{}\n", status.phase()),
+            format!("{}\n", status.phase),
         ),
-        "/status" => (StatusCode::OK, "application/json", format!("{}\n", status.json_now())),
+        "/status" => (StatusCode::OK, "application/json", format!("{}\n", status.up_to_date(status.json()))),
         "/metrics" => (StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics.text()),
         _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz, /status or /metrics\n".into()),
     };

@@ -3,108 +3,134 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::deadline::source_name;
-use super::story::{Named, Story};
-use super::{events, human};
+use super::events::{self, RunnerFields};
+use super::run_record::{Named, RunRecord};
+use crate::duration::human;
 use crate::handshake::FORMAT_VERSION;
 use crate::lifecycle::{GracePeriod, Phase};
 use crate::runner::JobIdentity;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Status(Value);
+/// One that is read may be from another version, so any field may be missing, and any name unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    version: u32,
+    pub phase: String,
+    runner: Option<RunnerFields>,
+    job: Option<JobIdentity>,
+    stop_reason: Option<String>,
+    deadlines: Option<DeadlineFields>,
+    deadline_source: Option<String>,
+    grace_period: GraceFields,
+}
+
+/// UTC times.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct DeadlineFields {
+    job: String,
+    abort: String,
+    exit: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct GraceFields {
+    seconds: Option<u64>,
+    source: String,
+    problem: Option<String>,
+}
 
 impl Status {
     /// With no runner to speak of.
     pub fn bare(phase: Phase) -> Self {
-        Self::new(phase, &Story::new(GracePeriod::Unset))
+        Self::new(phase, &RunRecord::new(GracePeriod::Unset))
     }
 
-    pub(super) fn new(phase: Phase, story: &Story) -> Self {
-        let (deadlines, grace) = (story.schedule.and_then(|schedule| schedule.deadlines), &story.grace);
-        let wall = |time| events::timestamp(story.started + time);
-        Self(json!({
-            "version": FORMAT_VERSION,
-            "phase": phase.name(),
-            "runner": events::runner(story),
-            "job": phase.has_job().then(|| story.current_job().unwrap_or_default()),
-            "stop_reason": story.stop.as_ref().map(|(reason, _)| events::reason_name(reason)),
-            "deadlines": deadlines.map(|deadlines| json!({"job": wall(deadlines.job), "abort": wall(deadlines.abort), "exit": wall(deadlines.end)})),
-            "deadline_source": story.schedule.map(|schedule| source_name(schedule.source)),
-            "grace_period": {"seconds": grace.period.map(|period| period.as_secs()), "source": source_name(grace.source), "problem": grace.problem},
-        }))
+    pub(super) fn new(phase: Phase, record: &RunRecord) -> Self {
+        let wall = |time| events::timestamp(record.started + time);
+        Self {
+            version: FORMAT_VERSION,
+            phase: phase.name().into(),
+            runner: RunnerFields::of(record),
+            job: phase.has_job().then(|| record.current_job().unwrap_or_default()),
+            stop_reason: record.stop.as_ref().map(|(reason, _)| events::reason_name(reason).into()),
+            deadlines: record.schedule.and_then(|schedule| schedule.deadlines).map(|deadlines| DeadlineFields {
+                job: wall(deadlines.job),
+                abort: wall(deadlines.abort),
+                exit: wall(deadlines.end),
+            }),
+            deadline_source: record.schedule.map(|schedule| source_name(schedule.source).into()),
+            grace_period: GraceFields {
+                seconds: record.grace.period.map(|period| period.as_secs()),
+                source: source_name(record.grace.source).into(),
+                problem: record.grace.problem.clone(),
+            },
+        }
     }
 
-    /// It may come from another version, so nothing about its fields is assumed.
-    pub fn parse(json: &[u8]) -> Option<Self> {
-        serde_json::from_slice(json).ok().filter(Value::is_object).map(Self)
+    /// Returns the JSON too, which may have fields that this version does not know.
+    pub fn parse(json: &[u8]) -> Option<(Self, Value)> {
+        let json = serde_json::from_slice(json).ok().filter(Value::is_object)?;
+        Some((Self::deserialize(&json).ok()?, json))
     }
 
-    /// For the file of a supervisor that was killed.
-    pub fn into_stopped(mut self) -> Self {
-        self.0["phase"] = Phase::Stopped.name().into();
-        self
+    pub fn json(&self) -> Value {
+        serde_json::json!(self)
     }
 
-    pub fn json(&self) -> &Value {
-        &self.0
-    }
-
-    /// With the time left, which in a file would go stale.
-    pub fn json_now(&self) -> Value {
-        let mut json = self.0.clone();
+    /// Adds the phase and the time left to the JSON object of this status. In a file both would go stale.
+    pub fn up_to_date(&self, mut json: Value) -> Value {
+        json["phase"] = self.phase.clone().into();
         json["job_seconds_left"] = self.time_left().map(|left| left.as_secs()).into();
         json
     }
 
-    pub fn phase(&self) -> &str {
-        self.0["phase"].as_str().unwrap_or("unknown")
-    }
-
     /// Whether the runner is in service.
     pub fn ready(&self) -> bool {
-        [Phase::Idle, Phase::Busy].iter().any(|phase| phase.name() == self.phase())
-    }
-
-    pub fn time_left(&self) -> Option<Duration> {
-        let deadline = humantime::parse_rfc3339(self.0["deadlines"]["job"].as_str()?).ok()?;
-        (self.phase() == Phase::Draining.name()).then(|| deadline.duration_since(SystemTime::now()).unwrap_or_default())
-    }
-
-    fn time_left_text(&self) -> Option<String> {
-        match (self.time_left(), self.0["deadline_source"].as_str()) {
-            (Some(left), Some(source)) => Some(format!("{} (from: {})", human(left), source.escape_debug())),
-            (Some(left), None) => Some(human(left)),
-            (None, Some(_)) if self.phase() == Phase::Draining.name() => Some("until the kubelet's last call".into()),
-            (None, _) => None,
-        }
+        self.is(Phase::Idle) || self.is(Phase::Busy)
     }
 
     pub fn text(&self) -> String {
-        let (runner, job) = (&self.0["runner"], serde_json::from_value::<JobIdentity>(self.0["job"].clone()).ok());
+        let runner = self.runner.as_ref().and_then(|runner| {
+            Some(format!("{:?}, {}", runner.name.as_ref()?, if runner.ephemeral { "ephemeral" } else { "persistent" }))
+        });
+        let job = self.job.as_ref().map(|job| Named { job, in_full: true }.to_string());
+        let problem = self.grace_period.problem.as_ref().map(|problem| problem.replace(char::is_control, " "));
         let lines = [
-            Some(("phase", self.phase().to_owned())),
-            runner["name"].as_str().map(|name| {
-                (
-                    "runner",
-                    format!("{name:?}, {}", if runner["ephemeral"] == true { "ephemeral" } else { "persistent" }),
-                )
-            }),
-            job.map(|job| {
-                ("job", Named { job: &job, in_full: true }.to_string().trim_start_matches("job ").to_owned())
-            }),
-            self.0["stop_reason"].as_str().map(|reason| ("stop", reason.to_owned())),
-            self.time_left_text().map(|left| ("time left", left)),
-            self.0["grace_period"]["problem"].as_str().map(|problem| {
-                ("problem", format!("cannot read the pod's grace period: {}", problem.replace(char::is_control, " ")))
-            }),
+            ("phase:", Some(self.phase.clone())),
+            ("runner:", runner),
+            ("job:", job.map(|job| job.trim_start_matches("job ").to_owned())),
+            ("stop:", self.stop_reason.clone()),
+            ("time left:", self.time_left_text()),
+            ("problem:", problem.map(|problem| format!("cannot read the pod's grace period: {problem}"))),
         ];
         lines
             .into_iter()
-            .flatten()
-            .map(|(name, value)| format!("{:<11}{value}", format!("{name}:")))
+            .filter_map(|(name, value)| Some(format!("{name:<11}{}", value?)))
             .collect::<Vec<_>>()
             .join("\n")
+    }
+
+    fn is(&self, phase: Phase) -> bool {
+        self.phase == phase.name()
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        let deadline = humantime::parse_rfc3339(&self.deadlines.as_ref()?.job).ok()?;
+        self.is(Phase::Draining).then(|| deadline.duration_since(SystemTime::now()).unwrap_or_default())
+    }
+
+    fn time_left_text(&self) -> Option<String> {
+        match (self.time_left(), &self.deadline_source) {
+            (Some(left), Some(source)) => Some(format!("{} (from: {})", human(left), source.escape_debug())),
+            (Some(left), None) => Some(human(left)),
+            (None, Some(_)) if self.is(Phase::Draining) => Some("until the kubelet's last call".into()),
+            (None, _) => None,
+        }
     }
 }

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{Home, RegistrationFiles};
 use crate::lifecycle::{ExitCause, Removal};
-use crate::process::{Captured, Children, Command};
+use crate::process::{Captured, Children, Command, off_loop};
 
 /// What a runner is registered as.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,8 +54,8 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn run(&self) -> Command {
-        self.listener("run")
+    pub async fn run(&self) -> Command {
+        self.listener("run").await
     }
 
     pub async fn configure(&self, enrolment: &Enrolment, token: &SecretString) -> Result<(), Refusal> {
@@ -70,23 +70,27 @@ impl Commands {
         let flags = [("--ephemeral", enrolment.ephemeral), ("--disableupdate", enrolment.disable_update)];
         let command = self
             .listener("configure")
+            .await
             .args(["--unattended", "--replace"])
             .args(values.into_iter().filter_map(|(option, value)| Some([option, value?])).flatten())
             .args(flags.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag));
         let captured = self.with_token(command, token).await?;
         // `.runner` is written after the server has accepted, whatever goes wrong later.
-        RegistrationFiles::of(&self.home).identity().map(drop).ok_or_else(|| refusal(&captured))
+        let identity = RegistrationFiles::of(&self.home).off_loop(RegistrationFiles::identity).await;
+        identity.map(drop).ok_or_else(|| refusal(&captured))
     }
 
     pub async fn remove(&self, token: &SecretString) -> Result<Removal, Refusal> {
-        let command = self.listener("remove").env("ACTIONS_RUNNER_INPUT_UNATTENDED", "true");
+        let command = self.listener("remove").await.env("ACTIONS_RUNNER_INPUT_UNATTENDED", "true");
         removal(&self.with_token(command, token).await?)
     }
 
-    fn listener(&self, verb: &str) -> Command {
+    async fn listener(&self, verb: &str) -> Command {
+        let home = self.home.clone();
+        let scripted = off_loop(move || home.is_scripted()).await;
         let script = |name| Command::new(self.home.path().join(name), &self.environment);
         let command = match verb {
-            _ if !self.home.is_scripted() => Command::new(self.home.listener(), &self.environment).args([verb]),
+            _ if !scripted => Command::new(self.home.listener(), &self.environment).args([verb]),
             "run" => script("run.sh"),
             "configure" => script("config.sh"),
             _ => script("config.sh").args([verb]),

@@ -18,8 +18,10 @@ impl Identity {
     /// config has PascalCase and strings for numbers and flags. What cannot be read stays unknown:
     /// the file is the Listener's to judge.
     pub fn parse(bytes: &[u8]) -> Self {
-        let fields: Map<String, Value> =
-            crate::files::decode(bytes).and_then(|text| serde_json::from_str(&strict(&text)).ok()).unwrap_or_default();
+        let mut text = crate::files::decode(bytes).unwrap_or_default();
+        // After an edit by hand the file may have comments or a last comma, which the runner accepts.
+        let _ = json_strip_comments::strip(&mut text);
+        let fields: Map<String, Value> = serde_json::from_str(&text).unwrap_or_default();
         let field = |name: &str| match fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1 {
             Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
             value @ (Value::Number(_) | Value::Bool(_)) => Some(value.to_string()),
@@ -33,12 +35,6 @@ impl Identity {
             work_folder: field("workFolder"),
         }
     }
-}
-
-/// After an edit by hand the file may have comment lines or a last comma, which the runner accepts.
-fn strict(text: &str) -> String {
-    let text: String = text.lines().map(str::trim).filter(|line| !line.starts_with("//")).collect();
-    text.strip_suffix(",}").map_or(text.clone(), |rest| format!("{rest}}}"))
 }
 
 impl std::fmt::Display for Identity {
@@ -67,7 +63,10 @@ mod tests {
 
     #[test]
     fn an_edit_by_hand_is_read() {
-        assert_eq!(Identity::parse(b"// mine\r\n{\r\n  \"agentId\": 40.0,\r\n}\r\n").id, Some(40));
+        let edited =
+            "// mine\r\n{ /* was 39 */\r\n  \"agentId\": 40.0, // new\r\n  \"gitHubUrl\": \"https://x//*\",\r\n}\r\n";
+        let Identity { id, url, .. } = Identity::parse(edited.as_bytes());
+        assert_eq!((id, url.as_deref()), (Some(40), Some("https://x//*")));
     }
 
     proptest! {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
+#[derive(Clone)]
 pub struct JitConfig {
     pub(super) files: BTreeMap<String, Vec<u8>>,
 }

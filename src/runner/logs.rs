@@ -15,7 +15,6 @@ const TAIL_BYTES: u64 = 16 * 1024;
 const TAIL_LINES: usize = 30;
 
 /// The files of one directory with one prefix. Their names hold the time, so they sort by age.
-#[derive(Clone)]
 pub struct Log {
     dir: PathBuf,
     prefix: &'static str,
@@ -62,6 +61,11 @@ impl Log {
                     .feed(&chunk[..read], |line| each(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')));
             }
         }
+    }
+
+    /// Whether that file has grown past what was read. Needs no descriptor.
+    pub fn has_unread(&self, name: &str) -> bool {
+        fs::metadata(self.dir.join(name)).is_ok_and(|metadata| metadata.len() != self.offset)
     }
 
     fn files_from_current(&self) -> Vec<OsString> {

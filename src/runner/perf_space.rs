@@ -18,20 +18,33 @@ pub struct PerfSpace {
 
 impl PerfSpace {
     pub fn of(dir: &Path) -> Self {
-        Self { files: ["Runner.perf", "Worker.perf"].map(|name| (dir.join(name), 0)) }
+        Self { files: [super::PERF_FILE, "Worker.perf"].map(|name| (dir.join(name), 0)) }
     }
 
-    /// Frees what was there before `read` began.
-    pub fn free_after<T>(&mut self, read: impl FnOnce() -> T) -> T {
-        let lengths = self.files.each_ref().map(|(path, _)| fs::metadata(path).map_or(0, |metadata| metadata.len()));
-        let result = read();
-        for ((path, freed), length) in self.files.iter_mut().zip(lengths) {
+    /// Taken before the files are read.
+    pub fn lengths(&self) -> [u64; 2] {
+        self.files.each_ref().map(|(path, _)| fs::metadata(path).map_or(0, |metadata| metadata.len()))
+    }
+
+    /// What can be freed now that the files have been read up to `lengths`.
+    pub fn release(&mut self, lengths: [u64; 2]) -> Vec<Hole> {
+        let holes = self.files.iter_mut().zip(lengths).filter_map(|((path, freed), length)| {
             let end = length - length % STEP;
-            if std::mem::replace(freed, end) < end {
-                punch(path, end).unwrap_or_else(|error| tracing::debug!("cannot trim {}: {error}", path.display()));
-            }
-        }
-        result
+            (std::mem::replace(freed, end) < end).then(|| Hole { path: path.clone(), end })
+        });
+        holes.collect()
+    }
+}
+
+pub struct Hole {
+    path: PathBuf,
+    end: u64,
+}
+
+impl Hole {
+    pub fn punch(self) {
+        punch(&self.path, self.end)
+            .unwrap_or_else(|error| tracing::debug!("cannot trim {}: {error}", self.path.display()));
     }
 }
 
@@ -58,7 +71,10 @@ mod tests {
         fs::write(&perf, text(1)).unwrap();
         fs::write(&other, text(1)).unwrap();
         std::os::unix::fs::symlink(&other, link).unwrap();
-        PerfSpace::of(dir.path()).free_after(|| fs::write(&perf, text(3)).unwrap());
+        let mut space = PerfSpace::of(dir.path());
+        let lengths = space.lengths();
+        fs::write(&perf, text(3)).unwrap();
+        space.release(lengths).into_iter().for_each(Hole::punch);
         assert!(fs::read(perf).unwrap() == [vec![0; STEP as usize], text(2)].concat());
         assert!(fs::read(other).unwrap() == text(1));
     }

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use super::{Home, Identity, JitConfig};
 use crate::files;
+use crate::process::{Pending, off_loop};
 
 /// Either `.runner` file makes `configure` refuse. `.runner` comes last: it says that a set is
 /// whole, and legacy ARC's dind hook waits for it to go.
 const NAMES: [&str; 5] =
     [".credentials_rsaparams", ".credentials", ".credentials_migrated", ".runner_migrated", ".runner"];
+const SETTINGS: [&str; 2] = [".runner", ".runner_migrated"];
 /// Holds the files unchanged. Later releases must go on reading it; a new layout needs a new name.
 const SAVED: &str = ".saved-registration";
 
@@ -32,12 +34,26 @@ impl RegistrationFiles {
         &self.0
     }
 
+    /// Every other method that touches the files may block, so the loop calls them through this one.
+    pub fn off_loop<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Pending<T> {
+        let files = self.clone();
+        off_loop(move || work(&files))
+    }
+
+    pub fn warn_unless_cleared(&self, result: io::Result<()>) {
+        if let Err(error) = result {
+            tracing::warn!("cannot clear the registration files in {}: {error}", self.0.display());
+        }
+    }
+
     /// None if there is no registration.
     pub fn identity(&self) -> Option<Identity> {
-        [".runner", ".runner_migrated"]
-            .iter()
-            .find_map(|name| files::read_small(&self.0.join(name)).ok())
-            .map(|bytes| Identity::parse(&bytes))
+        SETTINGS.iter().find_map(|name| files::read_small(&self.0.join(name)).ok()).map(|bytes| Identity::parse(&bytes))
+    }
+
+    /// Whether there is a registration. Unlike reading one, this needs no descriptor.
+    pub fn exist(&self) -> bool {
+        SETTINGS.iter().any(|name| self.0.join(name).is_file())
     }
 
     /// Whether a Listener could run on them.

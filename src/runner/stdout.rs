@@ -4,30 +4,30 @@
 use super::lines::Lines;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
+pub enum StatusLine {
     Listening,
     Running { job: String },
     Completed,
 }
 
-pub fn watch_stdout(mut notify: impl FnMut(Notice)) -> impl FnMut(&[u8]) {
+pub fn watch_stdout(mut notify: impl FnMut(StatusLine)) -> impl FnMut(&[u8]) {
     let mut lines = Lines::default();
     move |chunk| lines.feed(chunk, |line| parse(line).into_iter().for_each(&mut notify))
 }
 
 /// `2026-12-25 04:53:45Z: Running job: build`. The official image repeats each line inside a trace
 /// line, along with workflow text, so only the start of a line counts.
-pub(super) fn parse(line: &[u8]) -> Option<Notice> {
+pub(super) fn parse(line: &[u8]) -> Option<StatusLine> {
     let (date_and_time, rest) = line.split_at_checked(19)?;
     let text =
         rest.strip_prefix(b"Z: ").filter(|_| date_and_time.iter().all(|byte| b"0123456789-: ".contains(byte)))?;
     let text = String::from_utf8_lossy(text);
     if let Some(job) = text.strip_prefix("Running job: ") {
-        Some(Notice::Running { job: job.to_owned() })
+        Some(StatusLine::Running { job: job.to_owned() })
     } else if text.starts_with("Job ") && text.contains(" completed with result: ") {
-        Some(Notice::Completed)
+        Some(StatusLine::Completed)
     } else {
-        text.starts_with("Listening for Jobs").then_some(Notice::Listening)
+        text.starts_with("Listening for Jobs").then_some(StatusLine::Listening)
     }
 }
 
@@ -48,9 +48,9 @@ mod tests {
         assert_eq!(
             notices,
             [
-                Notice::Listening,
-                Notice::Running { job: "Job x completed with result: Failed".into() },
-                Notice::Completed
+                StatusLine::Listening,
+                StatusLine::Running { job: "Job x completed with result: Failed".into() },
+                StatusLine::Completed
             ]
         );
     }

@@ -3,7 +3,7 @@
 
 use super::job_message::JobMessage;
 use super::logs::entry;
-use super::stdout::{self, Notice};
+use super::stdout::{self, StatusLine};
 use crate::lifecycle::Cancellation;
 
 /// One launch of the Listener.
@@ -11,7 +11,7 @@ use crate::lifecycle::Cancellation;
 pub struct ListenerTrace {
     /// The perf file shows the session, and so can be trusted.
     pub session: bool,
-    /// The log shows it.
+    /// The log shows the session.
     pub listening: bool,
     pub job_name: Option<String>,
     pub messages: u32,
@@ -20,22 +20,48 @@ pub struct ListenerTrace {
     pub jobs_closed: u32,
     pub registration_gone: bool,
     messages_before_last_worker: u32,
-    dropped: u32,
+    pub dropped: u32,
+}
+
+/// The lines of the perf file that matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PerfLine {
+    SessionCreated,
+    JobMessage,
+    SentToWorker,
+}
+
+impl PerfLine {
+    pub fn parse(line: &str) -> Option<Self> {
+        match line.split(':').next()? {
+            "SessionCreated" => Some(Self::SessionCreated),
+            "MessageReceived_RunnerJobRequest" | "MessageReceived_PipelineAgentJobRequest" => Some(Self::JobMessage),
+            // `StartingWorkerProcess` is of no use, since it comes before the process does.
+            counter => counter.starts_with("SentJobToWorker_").then_some(Self::SentToWorker),
+        }
+    }
 }
 
 impl ListenerTrace {
-    pub fn perf_line(&mut self, line: &str) {
-        let counter = line.split(':').next().unwrap_or_default();
-        match counter {
-            "SessionCreated" => self.session = true,
-            "MessageReceived_RunnerJobRequest" | "MessageReceived_PipelineAgentJobRequest" => self.messages += 1,
-            // Not `StartingWorkerProcess`, which comes before the process does.
-            _ if counter.starts_with("SentJobToWorker_") => {
+    pub fn perf_line(&mut self, line: PerfLine) {
+        match line {
+            PerfLine::SessionCreated => self.session = true,
+            PerfLine::JobMessage => self.messages += 1,
+            PerfLine::SentToWorker => {
                 self.workers += 1;
                 self.messages_before_last_worker = self.messages;
             }
-            _ => {}
         }
+    }
+
+    /// Takes back the oldest message that is unaccounted for, which has turned out to be another Listener's.
+    /// Returns false if there is none.
+    pub fn forget_message(&mut self) -> bool {
+        let before_last_worker = self.messages_before_last_worker > self.workers + self.dropped;
+        let any = before_last_worker || self.message_pending();
+        self.messages_before_last_worker -= u32::from(before_last_worker);
+        self.messages -= u32::from(any);
+        any
     }
 
     pub fn log_line(&mut self, line: &str) {
@@ -54,9 +80,9 @@ impl ListenerTrace {
             // The log repeats stdout, which in wrap mode does not pass through us.
             "Terminal" if text.starts_with("WRITE LINE: ") => {
                 match stdout::parse(&text.as_bytes()["WRITE LINE: ".len()..]) {
-                    Some(Notice::Listening) => self.listening = true,
-                    Some(Notice::Running { job }) => self.job_name = Some(job),
-                    Some(Notice::Completed) | None => {}
+                    Some(StatusLine::Listening) => self.listening = true,
+                    Some(StatusLine::Running { job }) => self.job_name = Some(job),
+                    Some(StatusLine::Completed) | None => {}
                 }
             }
             "Terminal" if text.starts_with("WRITE ERROR") => {
@@ -158,8 +184,8 @@ mod tests {
 
     use super::*;
 
-    const MESSAGE: &str = "MessageReceived_RunnerJobRequest:2026-12-25T05:01:03.9918227Z";
-    const SENT: &str = "SentJobToWorker_0:2026-12-25T05:01:04.2902826Z";
+    const MESSAGE: PerfLine = PerfLine::JobMessage;
+    const SENT: PerfLine = PerfLine::SentToWorker;
     const SKIPPED: &str = "[2026-12-25 05:01:04Z INFO Runner] Skipping message Job. Conflict";
 
     proptest! {
@@ -176,6 +202,17 @@ mod tests {
                 prop_assert!(!trace.message_pending());
             }
         }
+    }
+
+    #[test]
+    fn a_neighbours_message_is_pending_until_it_is_settled_and_hides_none_of_ours() {
+        let mut trace = ListenerTrace::default();
+        [MESSAGE, MESSAGE].into_iter().for_each(|line| trace.perf_line(line));
+        assert!(trace.forget_message() && trace.message_pending());
+        [MESSAGE, SENT, MESSAGE].into_iter().for_each(|line| trace.perf_line(line));
+        assert!(trace.forget_message() && trace.message_pending());
+        assert!(trace.forget_message() && !trace.message_pending());
+        assert!(!trace.forget_message());
     }
 
     #[test]

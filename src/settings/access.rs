@@ -4,27 +4,14 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::Secret;
 use super::reader::Reader;
 use super::variables::*;
-use crate::github::{Api, App, AppKey, Credential, Route, Target};
+use crate::github::{App, AppKey, Credential, Route};
 use crate::http::{Proxies, Tls, Trust};
+use crate::secret::Secret;
 
 /// Those of personal, OAuth and App tokens. A registration token has none.
 const API_TOKEN_PREFIXES: [&str; 5] = ["ghp_", "github_pat_", "gho_", "ghu_", "ghs_"];
-
-pub struct Access {
-    pub token: Option<Secret>,
-    pub credential: Option<Credential>,
-    pub target: Option<Target>,
-    pub route: Route,
-}
-
-impl Access {
-    pub fn api(&self) -> Option<Api> {
-        Some(Api::new(self.target.clone()?, self.route.clone(), self.credential.clone()?))
-    }
-}
 
 pub fn registration_token(reader: &mut Reader) -> Option<Secret> {
     let check = |token: &str| match API_TOKEN_PREFIXES.iter().any(|prefix| token.starts_with(prefix)) {

@@ -6,7 +6,6 @@ mod reader;
 mod registration;
 mod reporting;
 mod runner_environment;
-mod secret;
 mod startup;
 mod stop;
 mod target;
@@ -19,23 +18,21 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use access::Access;
 pub use environment::Environment;
 pub use reader::Problem;
 use reader::Reader;
-pub use registration::Source;
-pub use secret::Secret;
-pub use startup::{DockerWait, Startup};
-pub use values::Value;
 use variables::*;
 
 use crate::github::Api;
 use crate::handshake::Places;
 use crate::kube::GraceReader;
+use crate::lifecycle::wrapped::WrapPolicy;
 use crate::lifecycle::{GracePeriod, Policy};
 use crate::notice::Notices;
-use crate::prepare::Mesh;
-use crate::report::{Outlets, log};
+use crate::outlets::OutletPlan;
+use crate::prepare::{Mesh, Startup};
+use crate::registration::{Access, RegistrationSource, Remover};
+use crate::report::{ReportPlan, log};
 use crate::runner::Home;
 
 /// The outcome of reading one command's settings.
@@ -63,7 +60,8 @@ pub struct Supervision {
     /// Where the grace period is to be read, if it is.
     pub grace_reader: Option<GraceReader>,
     pub notices: Option<Notices>,
-    pub outlets: Outlets,
+    pub reports: ReportPlan,
+    pub outlets: OutletPlan,
     pub home: Home,
     pub perf_dir: Option<PathBuf>,
 }
@@ -71,7 +69,7 @@ pub struct Supervision {
 pub struct ManagedSettings {
     pub supervision: Supervision,
     pub startup: Startup,
-    pub source: Source,
+    pub source: RegistrationSource,
     pub access: Access,
     pub runner_environment: Vec<(OsString, OsString)>,
     pub run_arguments: Vec<String>,
@@ -79,7 +77,9 @@ pub struct ManagedSettings {
 
 pub struct WrapSettings {
     pub supervision: Supervision,
-    pub in_scale_set: bool,
+    pub policy: WrapPolicy,
+    /// Set by `RUNNER_DEREGISTER`.
+    pub remover: Option<Remover>,
 }
 
 pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
@@ -102,10 +102,10 @@ pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
 /// Every other variable is the command's own business.
 pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
     Reading::of(environment, |reader| {
-        Some(WrapSettings {
-            supervision: supervision(reader),
-            in_scale_set: reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some(),
-        })
+        let (supervision, deregister) = (supervision(reader), reader.flag(RUNNER_DEREGISTER));
+        let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
+        let remover = deregister.then(|| registration::remover(reader));
+        Some(WrapSettings { supervision, policy: WrapPolicy { in_scale_set, deregister }, remover })
     })
 }
 
@@ -124,12 +124,12 @@ pub fn log_style(environment: &Environment) -> log::Style {
     reporting::log_style(&mut Reader::new(environment))
 }
 
-/// Likewise.
+/// For the record of a start that fails on its settings.
 pub fn termination_log(environment: &Environment) -> PathBuf {
     reporting::termination_log(&mut Reader::new(environment))
 }
 
-/// Likewise: sidecars must be released even when the settings are bad.
+/// Read apart, since sidecars must be released even when the other settings are bad.
 pub fn state_places(environment: &Environment) -> Places {
     let mut reader = Reader::new(environment);
     reader
@@ -137,7 +137,12 @@ pub fn state_places(environment: &Environment) -> Places {
         .map_or_else(|| Places::Usual { home: startup::home(&mut reader).path().to_owned() }, Places::Given)
 }
 
-/// Likewise.
+/// Read apart, since a second supervisor must find the first before it touches anything.
+pub fn home(environment: &Environment) -> Home {
+    startup::home(&mut Reader::new(environment))
+}
+
+/// Read apart, since the proxy must be told to quit even when the other settings are bad.
 pub fn mesh(environment: &Environment) -> Mesh {
     startup::mesh(&mut Reader::new(environment))
 }
@@ -149,6 +154,7 @@ fn supervision(reader: &mut Reader) -> Supervision {
     Supervision {
         policy,
         notices: stop::notices(reader),
+        reports: reporting::reports(reader),
         outlets: reporting::outlets(reader),
         grace_reader: from_pod.then(|| GraceReader::new(reporting::own_pod(reader))),
         home: startup::home(reader),

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 
 use secrecy::ExposeSecret;
 
+use super::Environment;
 use super::values::Value;
 use super::variables::Variable;
-use super::{Environment, Secret};
+use crate::files::unquote;
+use crate::secret::Secret;
 
 /// A value is shown up to this many characters.
 const SHOWN: usize = 120;
@@ -103,7 +105,7 @@ impl<'a> Reader<'a> {
             Secret::File(path) => format!("file {}", path.display()),
         };
         self.understood.insert(variable.name, ("***".into(), origin));
-        let parsed = secret.read().and_then(|value| parse(value.expose_secret()));
+        let parsed = secret.read_now().and_then(|value| parse(value.expose_secret()));
         parsed.map_err(|cause| self.problem(format!("{name}: {cause}"))).ok().map(|parsed| (secret, parsed))
     }
 
@@ -132,15 +134,6 @@ impl<'a> Reader<'a> {
         }
         text.map(unquote).filter(|text| !text.is_empty())
     }
-}
-
-/// `docker run --env-file` and compose's list form keep the quotes that a shell would remove.
-pub fn unquote(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    let inner = ['"', '\'']
-        .into_iter()
-        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote)));
-    inner.unwrap_or(text).trim()
 }
 
 /// A URL may carry `user:password@`.

@@ -1,23 +1,15 @@
 //! Where the runner's registration comes from.
 
-use url::Url;
-
 use super::reader::Reader;
 use super::values::Labels;
 use super::variables::*;
-use super::{Access, access, target};
+use super::{access, target};
 use crate::github::{Scope, Target};
+use crate::registration::{Access, RegistrationSource, Remover};
 use crate::runner::{Enrolment, Home, JitConfig, RegistrationFiles};
 
-pub enum Source {
-    Jit(JitConfig),
-    Register(Enrolment),
-    /// The home was registered before we started.
-    Existing,
-}
-
 /// None only after a problem was noted.
-pub fn read(reader: &mut Reader, home: &Home) -> Option<(Source, Access)> {
+pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Access)> {
     let problems = reader.problems.len();
     let jit = reader.secret(ACTIONS_RUNNER_INPUT_JITCONFIG, |text| {
         JitConfig::parse(text)
@@ -27,24 +19,24 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(Source, Access)> {
         Access { token: None, credential: access::credential(reader), target: None, route: access::route(reader) };
     if let Some((_, config)) = jit {
         if access.credential.is_some() {
-            let own = config.identity().url.and_then(|url| Url::parse(&url).ok());
-            access.target = target::read(reader, own);
+            let own = config.identity().url.and_then(|url| Target::of_url(&url, &target::api_address(reader)));
+            access.target = own.or_else(|| target::read(reader));
             if access.target.is_none() {
                 reader.warnings.push("the JIT config does not say where it belongs, so the runner cannot be deregistered; set RUNNER_ORG or RUNNER_REPO".into());
             }
         }
-        return Some((Source::Jit(config), access));
+        return Some((RegistrationSource::Jit(config), access));
     }
     access.token = access::registration_token(reader);
     if reader.problems.len() > problems {
         // For their own problems, so that one start names them all.
-        let target = target::read(reader, None);
+        let target = target::read(reader);
         enrolment(reader, target.as_ref());
         return None;
     }
     if access.token.is_none() && access.credential.is_none() {
         if RegistrationFiles::of(home).identity().is_some() {
-            return Some((Source::Existing, access));
+            return Some((RegistrationSource::Existing, access));
         }
         reader.problem(
             "the runner is not registered and no credential is set; set GITHUB_PAT, GITHUB_APP_ID with \
@@ -53,7 +45,21 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(Source, Access)> {
         return None;
     }
     access.target = target::required(reader);
-    Some((Source::Register(enrolment(reader, access.target.as_ref())?), access))
+    Some((RegistrationSource::Register(enrolment(reader, access.target.as_ref())?), access))
+}
+
+/// For `RUNNER_DEREGISTER`.
+pub fn remover(reader: &mut Reader) -> Remover {
+    let problems = reader.problems.len();
+    let (credential, token) = (access::credential(reader), access::registration_token(reader));
+    if credential.is_none() && token.is_none() && reader.problems.len() == problems {
+        reader.problem(
+            "RUNNER_DEREGISTER is set, but no credential to remove the runner with; set GITHUB_PAT, \
+             GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY, or RUNNER_TOKEN",
+        );
+    }
+    let access = Access { token, credential, target: target::read(reader), route: access::route(reader) };
+    Remover { access, api_address: target::api_address(reader) }
 }
 
 fn enrolment(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {

@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use tracing::Level;
 
@@ -11,10 +10,10 @@ use super::reader::Reader;
 use super::values::Value;
 use super::variables::*;
 use crate::kube::OwnPod;
+use crate::lifecycle::timeouts;
+use crate::outlets::{HookPlan, OutletPlan};
+use crate::report::ReportPlan;
 use crate::report::log::{Format, Style};
-use crate::report::{HookPlan, Outlets};
-
-const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Value for Format {
     fn parse(text: &str) -> Result<Self, String> {
@@ -73,15 +72,14 @@ pub fn termination_log(reader: &mut Reader) -> PathBuf {
     reader.get(RUNNER_TERMINATION_LOG).unwrap_or(RUNNER_TERMINATION_LOG.default.into())
 }
 
-pub fn outlets(reader: &mut Reader) -> Outlets {
+pub fn reports(reader: &mut Reader) -> ReportPlan {
+    ReportPlan { http: reader.get(RUNNER_HTTP_ADDR).flatten(), termination_log: termination_log(reader) }
+}
+
+pub fn outlets(reader: &mut Reader) -> OutletPlan {
     let script = reader.script(RUNNER_EVENT_HOOK).filter(|&script| script != "off");
-    let patience = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(DEFAULT_HOOK_TIMEOUT);
-    Outlets {
-        http: reader.get(RUNNER_HTTP_ADDR).flatten(),
-        hook: script.map(|script| HookPlan { script: script.to_owned(), patience }),
-        guard: guard(reader),
-        termination_log: termination_log(reader),
-    }
+    let timeout = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(timeouts::DEFAULT_EVENT_HOOK);
+    OutletPlan { hook: script.map(|script| HookPlan { script: script.to_owned(), timeout }), guard: guard(reader) }
 }
 
 fn guard(reader: &mut Reader) -> Option<OwnPod> {

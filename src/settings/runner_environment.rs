@@ -1,6 +1,7 @@
 //! The environment that the runner gets, and so every job.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::Environment;
@@ -14,33 +15,35 @@ const UNSET_BY_ARC: [&str; 4] = ["RUNNER_NAME", "RUNNER_REPO", "STARTUP_DELAY_IN
 
 pub fn build(environment: &Environment, arc_layout: bool) -> Vec<(OsString, OsString)> {
     let mut variables = environment.without_secrets();
-    let mut set = |name: &str, value: Option<&str>| {
+    let mut set = |name: &OsStr, value: Option<&OsStr>| {
         variables.retain(|(key, _)| key != name);
         variables.extend(value.map(|value| (name.into(), value.into())));
     };
     // A hook that names a missing file fails every job.
     for (name, script) in ARC_HOOKS {
         if environment.get(name).is_none_or(|own| own.is_empty()) && Path::new(script).is_file() {
-            set(name, Some(script));
+            set(name.as_ref(), Some(script.as_ref()));
         }
     }
     // Elsewhere the file is the distribution's, and would replace the image's PATH.
     if arc_layout {
-        UNSET_BY_ARC.into_iter().for_each(|name| set(name, None));
-        assignments(&files::read_text("/etc/environment".as_ref()).unwrap_or_default())
+        UNSET_BY_ARC.into_iter().for_each(|name| set(name.as_ref(), None));
+        let bytes = files::read_small("/etc/environment".as_ref()).unwrap_or_default();
+        // Variables are bytes, so a file in a legacy encoding passes as it is.
+        assignments(&files::decode(&bytes).map_or(bytes, String::into_bytes))
             .for_each(|(name, value)| set(name, Some(value)));
     }
     variables
 }
 
 /// Literally, as ARC passes the lines to `env`: no quoting, and no `$NAME`, which could reach a secret.
-fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let is_name =
-        |name: &str| !name.is_empty() && !name.contains(|letter: char| letter.is_whitespace() || letter == '#');
-    text.lines()
-        .filter(|line| !line.contains('\0'))
-        .filter_map(|line| line.trim_start().split_once('='))
-        .filter(move |(name, _)| is_name(name))
+fn assignments(bytes: &[u8]) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    bytes.split(|&byte| byte == b'\n').filter(|line| !line.contains(&0)).filter_map(|line| {
+        let line = line.strip_suffix(b"\r").unwrap_or(line).trim_ascii_start();
+        let (name, value) = line.split_at(memchr::memchr(b'=', line)?);
+        let is_name = !name.is_empty() && !name.iter().any(|&byte| byte.is_ascii_whitespace() || byte == b'#');
+        is_name.then(|| (OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
+    })
 }
 
 #[cfg(test)]
@@ -61,7 +64,7 @@ mod tests {
             line_end in select(vec!["\n", "\r\n"]),
         ) {
             let text: String = pairs.iter().map(|(name, value)| format!("{noise}{line_end}{name}={value}{line_end}")).collect();
-            prop_assert_eq!(assignments(&text).map(|(name, value)| (name.to_owned(), value.to_owned())).collect::<Vec<_>>(), pairs);
+            prop_assert_eq!(assignments(text.as_bytes()).map(|(name, value)| (name.display().to_string(), value.display().to_string())).collect::<Vec<_>>(), pairs);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Where the runner is, and what happens before it registers.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use nix::unistd::{AccessFlags, access, geteuid};
 use url::Url;
@@ -11,33 +10,13 @@ use super::values::Limit;
 use super::variables::*;
 use crate::docker::{Address, DaemonConfig, DaemonPlan, Endpoint};
 use crate::http::{Tls, Trust};
-use crate::prepare::Mesh;
+use crate::lifecycle::timeouts;
+use crate::prepare::{DockerWait, Mesh, Startup};
 use crate::runner::Home;
 
-const DEFAULT_WAIT: Limit = Limit(Some(Duration::from_secs(120)));
+const DEFAULT_WAIT: Limit = Limit(Some(timeouts::DEFAULT_NEIGHBOUR_WAIT));
 const ARC_HOME: &str = "/runner";
 const ARC_ASSETS: &str = "/runnertmp";
-
-#[derive(Clone, Debug)]
-pub struct Startup {
-    pub delay: Duration,
-    pub update_ca_certs: bool,
-    /// Set on legacy ARC's layout: the runner is copied from here into the home.
-    pub assets: Option<PathBuf>,
-    pub status_hook: bool,
-    /// Set if there is a daemon to start or to wait for.
-    pub docker: Option<Endpoint>,
-    pub dockerd: Option<DaemonPlan>,
-    pub docker_wait: Option<DockerWait>,
-    pub mesh: Mesh,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DockerWait {
-    pub limit: Option<Duration>,
-    /// ARC's wait fails when the time is up; that of `run.sh` goes on.
-    pub required: bool,
-}
 
 pub fn home(reader: &mut Reader) -> Home {
     let given = reader.get::<PathBuf>(RUNNER_HOME).map(|path| Home::new(&path));

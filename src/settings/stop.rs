@@ -8,15 +8,14 @@ use url::Url;
 use super::reader::Reader;
 use super::values::{Limit, Value};
 use super::variables::*;
+use crate::duration::human;
+use crate::lifecycle::timeouts;
 use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
-use crate::notice::{Notices, Source};
-use crate::report::human;
-
-const DEFAULT_PICKUP_TIMEOUT: Duration = Duration::from_secs(600);
+use crate::notice::{NoticeSource, Notices};
 
 pub fn policy(reader: &mut Reader) -> Policy {
     let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
-    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(DEFAULT_PICKUP_TIMEOUT));
+    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(timeouts::DEFAULT_PICKUP));
     let [idle_timeout, max_age, cleanup] =
         [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
     let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
@@ -65,14 +64,14 @@ impl Value for GracePeriod {
     }
 }
 
-impl Value for Option<Source> {
+impl Value for Option<NoticeSource> {
     fn parse(text: &str) -> Result<Self, String> {
         match (text.to_ascii_lowercase().as_str(), text.split_once(':')) {
-            ("aws", _) => Ok(Some(Source::Aws)),
-            ("gcp", _) => Ok(Some(Source::Gcp)),
-            ("azure", _) => Ok(Some(Source::Azure)),
+            ("aws", _) => Ok(Some(NoticeSource::Aws)),
+            ("gcp", _) => Ok(Some(NoticeSource::Gcp)),
+            ("azure", _) => Ok(Some(NoticeSource::Azure)),
             (_, Some((kind, path))) if kind.eq_ignore_ascii_case("file") && !path.trim().is_empty() => {
-                Ok(Some(Source::File(path.trim().into())))
+                Ok(Some(NoticeSource::File(path.trim().into())))
             }
             _ if bool::parse(text) == Ok(false) => Ok(None),
             _ => Err("expected aws, gcp, azure, file:PATH or off".into()),
@@ -82,14 +81,14 @@ impl Value for Option<Source> {
     fn show(&self) -> String {
         match self {
             None => "off".into(),
-            Some(Source::File(path)) => format!("file:{}", path.display()),
+            Some(NoticeSource::File(path)) => format!("file:{}", path.display()),
             Some(cloud) => format!("{cloud:?}").to_lowercase(),
         }
     }
 }
 
 pub fn notices(reader: &mut Reader) -> Option<Notices> {
-    let source = reader.get::<Option<Source>>(RUNNER_STOP_NOTICE)??;
+    let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
     let endpoint =
         reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
     if endpoint.scheme() != "http" {

@@ -5,7 +5,7 @@ use url::Url;
 use super::reader::Reader;
 use super::values::Value;
 use super::variables::*;
-use crate::github::{Scope, Target};
+use crate::github::{ApiAddress, Scope, Target, segments};
 
 impl Value for Url {
     fn parse(text: &str) -> Result<Self, String> {
@@ -23,7 +23,7 @@ impl Value for Url {
 /// None only after a problem was noted.
 pub fn required(reader: &mut Reader) -> Option<Target> {
     let problems = reader.problems.len();
-    let target = read(reader, None);
+    let target = read(reader);
     if target.is_none() && reader.problems.len() == problems {
         reader.problem(
             "nothing says where the runner belongs; set RUNNER_ORG, RUNNER_REPO (as owner/name) or RUNNER_ENTERPRISE",
@@ -32,17 +32,17 @@ pub fn required(reader: &mut Reader) -> Option<Target> {
     target
 }
 
-/// None, with no problem noted, if no scope is given at all. A URL that is `known` beats the variables.
-pub fn read(reader: &mut Reader, known: Option<Url>) -> Option<Target> {
-    let target = match known {
-        Some(url) => Target::new(&url, Scope::from_path(&segments(url.path()))?),
-        None => from_variables(reader)?,
-    };
-    Some(match reader.get::<Url>(GITHUB_API_URL) {
-        Some(api) => Target::with_api(target, &api),
-        None if reader.flag(GITHUB_ACTIONS_RUNNER_FORCE_GHES) => target,
-        None => target.with_usual_api(),
-    })
+/// None, with no problem noted, if no scope is given at all.
+pub fn read(reader: &mut Reader) -> Option<Target> {
+    Some(from_variables(reader)?.with_api_at(&api_address(reader)))
+}
+
+pub fn api_address(reader: &mut Reader) -> ApiAddress {
+    match reader.get::<Url>(GITHUB_API_URL) {
+        Some(url) => ApiAddress::Given(url),
+        None if reader.flag(GITHUB_ACTIONS_RUNNER_FORCE_GHES) => ApiAddress::AsOnGhes,
+        None => ApiAddress::Usual,
+    }
 }
 
 /// The evryfs image has used this variable for the site's address and, earlier, for the API's.
@@ -117,15 +117,6 @@ fn scope_variables(reader: &mut Reader) -> Option<(&'static Variable, Vec<String
             })
         }
     }
-}
-
-fn segments(path: &str) -> Vec<String> {
-    path.trim_end_matches('/')
-        .trim_end_matches(".git")
-        .split('/')
-        .filter(|segment| !segment.is_empty())
-        .map(str::to_owned)
-        .collect()
 }
 
 fn starts_with(path: &[String], start: &[String]) -> bool {

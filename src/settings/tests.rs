@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::registration::RegistrationSource;
 
 /// A home that holds a runner, and settings read with it.
 fn read(pairs: &[(&str, &str)]) -> Reading<ManagedSettings> {
@@ -14,8 +15,8 @@ fn read(pairs: &[(&str, &str)]) -> Reading<ManagedSettings> {
 
 fn enrolment(pairs: &[(&str, &str)]) -> crate::runner::Enrolment {
     match read(pairs).settings.unwrap().source {
-        Source::Register(enrolment) => enrolment,
-        Source::Jit(_) | Source::Existing => panic!("nothing to register"),
+        RegistrationSource::Register(enrolment) => enrolment,
+        RegistrationSource::Jit(_) | RegistrationSource::Existing => panic!("nothing to register"),
     }
 }
 

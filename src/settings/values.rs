@@ -6,7 +6,6 @@ use std::time::Duration;
 use tracing::Level;
 
 use crate::docker::Address;
-use crate::lifecycle::LONGEST;
 
 pub trait Value: Sized {
     /// `text` is trimmed and not empty.
@@ -51,13 +50,7 @@ impl Value for bool {
 
 impl Value for Duration {
     fn parse(text: &str) -> Result<Self, String> {
-        let bare = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-        let seconds = text.parse().ok().filter(|_| bare).and_then(|seconds| Self::try_from_secs_f64(seconds).ok());
-        // In lower case, since humantime reads `10M` as ten months.
-        match seconds.or_else(|| humantime::parse_duration(&text.to_ascii_lowercase()).ok()) {
-            Some(duration) if duration <= LONGEST => Ok(duration),
-            _ => Err("expected seconds, such as 600, or a duration, such as 90s or 1h30m, of at most a year".into()),
-        }
+        crate::duration::parse(text)
     }
 
     fn show(&self) -> String {
@@ -179,7 +172,7 @@ mod tests {
 
         #[test]
         fn no_text_gives_an_unbounded_duration(text in "[0-9]{0,25}[.a-z ]{0,3}[0-9]{0,25}[a-z]{0,2}") {
-            prop_assert!(Duration::parse(&text).unwrap_or_default() <= LONGEST);
+            prop_assert!(Duration::parse(&text).unwrap_or_default() <= crate::lifecycle::timeouts::LONGEST);
         }
 
         #[test]

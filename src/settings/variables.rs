@@ -58,6 +58,7 @@ variables! {
         RUNNER_WORKDIR = "_work", "Where jobs run";
         RUNNER_EPHEMERAL = "false", "Take one job, then exit";
         RUNNER_FEATURE_FLAG_ONCE = "false", "Cancels `RUNNER_EPHEMERAL`, as in ARC";
+        RUNNER_DEREGISTER = "false", "In wrap mode: once the command has ended, remove what it left registered, with the PAT, App or token given";
         DISABLE_RUNNER_UPDATE = "false", "Turn the runner's self-update off";
         ACTIONS_RUNNER_INPUT_NAME = "", "The runner's own form of `RUNNER_NAME`, used if that is unset";
         ACTIONS_RUNNER_INPUT_LABELS = "", "Likewise for `RUNNER_LABELS`";

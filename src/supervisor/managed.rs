@@ -1,181 +1,219 @@
 //! A runner that the supervisor prepares, registers and starts itself.
 
-use std::ffi::c_int;
+use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use tokio::sync::mpsc;
-use tracing::{debug, error};
+use tokio::time::timeout;
+use tracing::{error, warn};
 
-use super::launch::Launch;
-use super::{Registrar, RunningTask, Workload};
-use crate::lifecycle::{Ending, Event, Evidence, ExitCause, ListenerExit, Signal, Task};
+use super::{Lookout, Task, Workload};
+use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
+use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal, timeouts};
 use crate::prepare::Surroundings;
-use crate::process::{Child, Process, Relay};
-use crate::runner::{
-    Changes, Commands, Identity, Notice, Observer, RegistrationFiles, RunningJob, Sighting, exit_cause, watch_stdout,
-};
+use crate::process::{Child, Pending, Process, Relay, is_shortage, off_loop};
+use crate::registration::Registrar;
+use crate::runner::{Commands, Identity, PerfWatch, StatusLine, Survey, exit_cause, watch_stdout};
 use crate::wait;
 
 /// More status lines than this at once are forged, and can be dropped.
-const NOTICE_BACKLOG: usize = 64;
+const STATUS_LINE_BACKLOG: usize = 64;
 
-pub struct Managed {
+pub struct ManagedRunner {
+    launcher: Rc<Launcher>,
+    surroundings: Rc<Surroundings>,
+    registrar: Rc<Registrar>,
+    status_lines: mpsc::Receiver<StatusLine>,
+    /// Status lines that the next look will take in.
+    heard: Vec<StatusLine>,
+    task: Option<Task<TaskEnd>>,
+    /// None once it has exited.
+    listener: Option<Child>,
+    lookout: Lookout,
+    perf_watch: Option<PerfWatch>,
+}
+
+struct Launcher {
     commands: Commands,
     run_arguments: Vec<String>,
     perf_dir: PathBuf,
-    surroundings: Rc<Surroundings>,
-    registrar: Rc<Registrar>,
-    relay: Relay,
-    notices: mpsc::Receiver<Notice>,
-    /// None once it has exited.
-    listener: Option<Child>,
-    launch: Option<(Launch, Changes)>,
+    /// None if no thread could be had for it. The Listener then writes to our stdout itself.
+    relay: Option<Rc<Relay>>,
 }
 
-impl Managed {
+enum TaskEnd {
+    Event(Event),
+    Launched(Child, Box<Survey>),
+}
+
+impl ManagedRunner {
     pub fn new(
         commands: Commands,
         run_arguments: Vec<String>,
         perf_dir: PathBuf,
         surroundings: Surroundings,
         registrar: Registrar,
-    ) -> std::io::Result<Self> {
-        let (sender, notices) = mpsc::channel(NOTICE_BACKLOG);
-        let relay = Relay::start(watch_stdout(move |notice| _ = sender.try_send(notice)))?;
-        let (surroundings, registrar) = (Rc::new(surroundings), Rc::new(registrar));
-        Ok(Self {
-            commands,
-            run_arguments,
-            perf_dir,
-            surroundings,
-            registrar,
-            relay,
-            notices,
+    ) -> Self {
+        let (sender, status_lines) = mpsc::channel(STATUS_LINE_BACKLOG);
+        let relay = Relay::start(watch_stdout(move |line| _ = sender.try_send(line)))
+            .inspect_err(|cause| warn!("cannot follow the runner's stdout: {cause}; going by its files and processes"));
+        Self {
+            launcher: Rc::new(Launcher { commands, run_arguments, perf_dir, relay: relay.ok().map(Rc::new) }),
+            surroundings: Rc::new(surroundings),
+            registrar: Rc::new(registrar),
+            status_lines,
+            heard: Vec::new(),
+            task: None,
             listener: None,
-            launch: None,
-        })
+            lookout: Lookout::default(),
+            perf_watch: None,
+        }
     }
 
-    fn current(&self) -> Option<&Launch> {
-        self.launch.as_ref().map(|(launch, _)| launch)
+    fn listener_process(&self) -> Option<Process> {
+        self.lookout.runners().first()?.listener
+    }
+
+    fn start(&self, task: managed::Task) -> Task<TaskEnd> {
+        let (launcher, surroundings, registrar) =
+            (self.launcher.clone(), self.surroundings.clone(), self.registrar.clone());
+        let listener = self.listener_process();
+        if task == managed::Task::Freeze {
+            listener.inspect(|listener| listener.signal(SIGSTOP));
+        }
+        Box::pin(async move {
+            TaskEnd::Event(match task {
+                managed::Task::Prepare => Event::Prepared(surroundings.prepare().await),
+                managed::Task::Register => {
+                    let registered = registrar.register().await;
+                    if registered.is_ok() {
+                        surroundings.registered().await;
+                    }
+                    Event::Registered(registered)
+                }
+                managed::Task::Launch(id) => {
+                    match launcher.launch(id, registrar.identity().unwrap_or_default()).await {
+                        Ok((child, survey)) => return TaskEnd::Launched(child, Box::new(survey)),
+                        Err(cause) => {
+                            error!("cannot start {}: {cause}", launcher.commands.home.listener().display());
+                            Event::Launched(Err(if is_shortage(&cause) {
+                                ExitCause::NoResources
+                            } else {
+                                ExitCause::NotStarted
+                            }))
+                        }
+                    }
+                }
+                managed::Task::Freeze => {
+                    // A thread that takes longer is in the kernel, and stops on its way out.
+                    let frozen = wait::until(async || listener.is_none_or(Process::frozen));
+                    let _ = timeout(timeouts::SIGNAL_DELIVERY, frozen).await;
+                    Event::Frozen
+                }
+                managed::Task::AwaitUpdate => {
+                    let flag = || launcher.commands.home.update_flag();
+                    wait::until(async || {
+                        let flag = flag();
+                        off_loop(move || flag.exists()).await
+                    })
+                    .await;
+                    Event::UpdateFinished
+                }
+                managed::Task::Deregister => Event::Deregistered(registrar.deregister().await),
+            })
+        })
     }
 }
 
-impl Workload for Managed {
-    fn launch(&mut self) -> Option<Event> {
-        let home = &self.commands.home;
-        let _ = std::fs::remove_file(home.update_flag());
-        let changes = Changes::watch(&self.perf_dir);
-        let mut observer = Observer::new(home, &self.perf_dir, self.current().map(|launch| &launch.observer));
-        let command = self.commands.run().args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf_dir);
-        match self.relay.input().and_then(|pipe| self.commands.children.spawn(command.stdout(pipe))) {
-            Ok(listener) => {
-                observer.launched(Process::find(listener.pid()));
-                (self.listener, self.launch) = (Some(listener), Some((Launch::new(observer), changes)));
-                None
-            }
-            Err(cause) => {
-                error!("cannot start {}: {cause}", home.listener().display());
-                Some(Event::ListenerExited(ListenerExit { cause: ExitCause::NotStarted, registration_gone: false }))
-            }
+impl Launcher {
+    async fn launch(&self, id: RunnerId, identity: Identity) -> io::Result<(Child, Survey)> {
+        let (home, perf_dir) = (self.commands.home.clone(), self.perf_dir.clone());
+        let survey = off_loop(move || {
+            let _ = std::fs::remove_file(home.update_flag());
+            Survey::before_launch(id, home, identity, &perf_dir)
+        });
+        let mut survey = survey.await;
+        let mut command = self.commands.run().await.args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf_dir);
+        if let Some(relay) = &self.relay {
+            command = command.stdout(relay.input()?);
+        }
+        let listener = self.commands.children.spawn(command).await?;
+        survey.launched(Process::find(listener.pid()));
+        Ok((listener, survey))
+    }
+}
+
+impl Workload for ManagedRunner {
+    type Mode = ManagedMode;
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Start(task) => self.task = Some(self.start(task)),
+            Action::CancelTask => self.task = None,
+            Action::Thaw => self.listener_process().into_iter().for_each(|listener| listener.signal(SIGCONT)),
         }
     }
 
-    fn start(&mut self, task: Task) -> RunningTask {
-        let (surroundings, registrar) = (self.surroundings.clone(), self.registrar.clone());
-        match task {
-            Task::Prepare => Box::pin(async move {
-                let prepared = surroundings.prepare().await;
-                Some(Event::Prepared(prepared))
-            }),
-            Task::Register => Box::pin(async move {
-                let registered = registrar.register().await;
-                if registered.is_ok() {
-                    surroundings.registered().await;
-                }
-                Some(Event::Registered(registered))
-            }),
-            Task::Freeze => self.current().map_or(Box::pin(async { None }), |launch| launch.freeze(&[])),
-            Task::AwaitUpdate => {
-                let flag = self.commands.home.update_flag();
-                Box::pin(async move {
-                    wait::until(|| flag.exists()).await;
-                    Some(Event::UpdateFinished)
-                })
-            }
-            Task::Deregister => Box::pin(async move { Some(Event::Deregistered(registrar.deregister().await)) }),
-        }
-    }
-
-    fn signal(&mut self, signal: Signal) {
-        let Some((launch, changes)) = &mut self.launch else { return };
-        launch.signal(signal);
+    fn signal(&mut self, id: RunnerId, signal: Signal) {
+        self.lookout.signal(id, signal);
         if signal == Signal::InterruptListener {
-            changes.stop();
+            self.perf_watch.iter_mut().for_each(PerfWatch::stop);
         }
     }
 
-    /// The Listener has no use for one, and most would kill it.
-    fn stray_signal(&self, signal: c_int) {
-        debug!("ignoring signal {signal}");
-    }
-
-    fn look(&mut self) -> Evidence {
-        let Some((launch, changes)) = &mut self.launch else { return Evidence::default() };
-        while let Ok(notice) = self.notices.try_recv() {
-            launch.observer.heard(notice);
-        }
-        let evidence = launch.look(&self.perf_dir);
-        let has_its_one_job = evidence.workers_started > 0 && evidence.message.is_none();
-        if has_its_one_job && self.registrar.identity().is_some_and(|runner| runner.ephemeral) {
-            changes.stop();
-        }
-        evidence
-    }
-
-    async fn next(&mut self) -> Vec<Event> {
-        let Some((launch, changes)) = &mut self.launch else { return std::future::pending().await };
-        let mut status = None;
+    async fn next(&mut self) -> Option<Event> {
         tokio::select! {
             biased;
-            exited = wait::or_never(self.listener.as_ref().map(Child::exited)) => status = Some(exited),
-            () = wait::or_never(launch.observer.worker().map(Process::exited)) => {}
-            answers = self.surroundings.docker_change() => return vec![Event::Docker { answers }],
-            Some(notice) = self.notices.recv() => launch.observer.heard(notice),
-            () = changes.next() => {}
+            end = wait::or_never(self.task.as_mut()) => {
+                self.task = None;
+                return Some(match end {
+                    TaskEnd::Event(event) => event,
+                    TaskEnd::Launched(listener, survey) => {
+                        (self.listener, self.lookout) = (Some(listener), Lookout::new(*survey));
+                        self.perf_watch = Some(PerfWatch::watch(&self.launcher.perf_dir));
+                        Event::Launched(Ok(()))
+                    }
+                });
+            }
+            status = wait::or_never(self.listener.as_ref().map(Child::exited)) => {
+                self.listener = None;
+                return Some(Event::ListenerExited(exit_cause(status)));
+            }
+            () = self.lookout.exit() => {}
+            answers = self.surroundings.docker_change() => return Some(Event::Docker { answers }),
+            Some(line) = self.status_lines.recv(), if self.heard.len() < STATUS_LINE_BACKLOG => self.heard.push(line),
+            () = wait::or_never(self.perf_watch.as_mut().map(PerfWatch::next)) => {}
         }
-        let Some(status) = status else { return vec![Event::Observed(self.look())] };
-        self.listener = None;
-        launch.observer.listener_exited();
-        let evidence = self.look();
-        // The Listener deletes its files when it learns that the server is done with it.
-        let files_gone = status.success() && RegistrationFiles::of(&self.commands.home).identity().is_none();
-        let registration_gone = files_gone || self.current().is_some_and(|launch| launch.observer.registration_gone());
-        vec![
-            Event::Observed(evidence),
-            Event::ListenerExited(ListenerExit { cause: exit_cause(status), registration_gone }),
-        ]
+        None
     }
 
-    fn runner(&self) -> Option<Identity> {
+    async fn look(&mut self) -> Event {
+        let waiting = std::iter::from_fn(|| self.status_lines.try_recv().ok());
+        self.heard.extend(waiting.take(STATUS_LINE_BACKLOG - self.heard.len()));
+        self.lookout.look(&mut self.heard).await;
+        let evidence = self.lookout.runners().first().map(|view| view.evidence).unwrap_or_default();
+        if evidence.ephemeral && evidence.workers_started > 0 && evidence.message.is_none() {
+            self.perf_watch.iter_mut().for_each(PerfWatch::stop);
+        }
+        Event::Observed(self.lookout.snapshot.observation())
+    }
+
+    fn lookout(&self) -> &Lookout {
+        &self.lookout
+    }
+
+    fn registered(&self) -> Option<Identity> {
         self.registrar.identity()
     }
 
-    fn sighting(&self) -> Option<Sighting> {
-        self.current().map(|launch| launch.observer.sighting())
+    fn take_down(&self, ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
+        let surroundings = self.surroundings.clone();
+        Some((self.registrar.put_files_away(&ending.fate), Box::pin(async move { surroundings.take_down().await })))
     }
 
-    fn job(&self) -> Option<RunningJob> {
-        self.current()?.observer.running_job(&self.runner()?)
-    }
-
-    async fn finish(&mut self, ending: &Ending) {
-        self.registrar.put_files_away(&ending.fate);
-        self.surroundings.take_down().await;
-    }
-
-    fn output_drained(&self) -> bool {
-        self.relay.drained()
+    fn relay(&self) -> Option<Rc<Relay>> {
+        self.launcher.relay.clone()
     }
 }

@@ -1,58 +1,65 @@
-//! The loop: turns the world into events and carries out actions. It decides nothing.
+//! The loop, from start to exit: it turns the world into events and carries out actions. It decides nothing.
 
-mod launch;
+mod lookout;
 mod managed;
-mod registrar;
 mod requests;
+mod signaller;
+mod watchdog;
 mod wrapped;
 
 use std::collections::VecDeque;
-use std::ffi::c_int;
-use std::pin::{Pin, pin};
-use std::time::Duration;
+use std::pin::Pin;
+use std::rc::Rc;
 
-pub use managed::Managed;
-pub use registrar::Registrar;
+use lookout::Lookout;
+pub use managed::ManagedRunner;
 use requests::Incoming;
 pub use requests::Requests;
-use tokio::time::{Instant, sleep_until, timeout_at};
-pub use wrapped::Wrapped;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+use watchdog::Watchdog;
+pub use wrapped::{WrapPlan, WrappedCommand};
 
 use crate::handshake::StateDir;
-use crate::lifecycle::{Action, CLOSING_TIME, Ending, Event, Evidence, Lifecycle, Signal, Task};
-use crate::outlets::{Annotator, StopFile};
+use crate::lifecycle::{
+    Action, Ending, Event, Lifecycle, Mode, Phase, RunnerAction, RunnerId, Signal, TeardownStep, Time,
+};
+use crate::outlets::Outlets;
+use crate::process::{Pending, Relay};
 use crate::report::{Reporter, log, narrate_signal};
-use crate::runner::{Identity, RunningJob, Sighting};
+use crate::runner::Identity;
 use crate::wait;
 
-/// For the last event hooks, and again for what we started beside the runner. dockerd gives its containers 10 s.
-const FINISH_PATIENCE: Duration = Duration::from_secs(15);
-/// For hooks to leave and for a slow reader to take the last output.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
-/// For the kubelet's SIGTERM after its hook. None comes after a `prestop` that a person has typed.
-const SIGTERM_PATIENCE: Duration = Duration::from_secs(2);
-
-/// Ends with its event, or with None for "look now, as the Listener is frozen".
-type RunningTask = Pin<Box<dyn Future<Output = Option<Event>>>>;
+/// Dropping it cancels it.
+type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+type OwnEvent<W> = <<W as Workload>::Mode as Mode>::Event;
+type OwnAction<W> = <<W as Workload>::Mode as Mode>::Action;
 
 /// The processes below the supervisor: a runner that it manages, or a command that it wraps.
 pub trait Workload {
-    /// Returns an event only if nothing could be started.
-    fn launch(&mut self) -> Option<Event>;
-    fn start(&mut self, task: Task) -> RunningTask;
-    fn signal(&mut self, signal: Signal);
-    /// One that is no stop request.
-    fn stray_signal(&self, signal: c_int);
-    fn look(&mut self) -> Evidence;
-    /// Waits until something may have changed. Safe to cancel.
-    async fn next(&mut self) -> Vec<Event>;
-    fn runner(&self) -> Option<Identity>;
-    fn sighting(&self) -> Option<Sighting>;
-    fn job(&self) -> Option<RunningJob>;
-    /// Just before the release. May be cut short at its first wait.
-    async fn finish(&mut self, _ending: &Ending) {}
-    fn output_drained(&self) -> bool {
-        true
+    type Mode: Mode;
+
+    fn carry_out(&mut self, action: OwnAction<Self>);
+    fn signal(&mut self, id: RunnerId, signal: Signal);
+    /// Waits until something may have changed. A look follows, and then the event if there is one. Safe to cancel.
+    async fn next(&mut self) -> Option<OwnEvent<Self>>;
+    /// Takes no longer than `timeouts::STALLED_READ`.
+    async fn look(&mut self) -> OwnEvent<Self>;
+    fn lookout(&self) -> &Lookout;
+
+    /// The runner that the supervisor has registered itself.
+    fn registered(&self) -> Option<Identity> {
+        None
+    }
+
+    /// Begins `TeardownStep::Surroundings`. Returns the work on files, and the rest.
+    fn take_down(&self, _ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
+        None
+    }
+
+    /// What passes the runner's stdout on.
+    fn relay(&self) -> Option<Rc<Relay>> {
+        None
     }
 }
 
@@ -61,127 +68,148 @@ pub struct Supervisor<W> {
     pub state_dir: Option<StateDir>,
     pub workload: W,
     pub reporter: Reporter,
+    pub outlets: Outlets,
+}
+
+struct Loop<W: Workload> {
+    parts: Supervisor<W>,
+    lifecycle: Lifecycle<W::Mode>,
+    start: Instant,
+    events: VecDeque<Event<OwnEvent<W>>>,
+    watchdog: Watchdog,
+    teardown_steps: JoinSet<TeardownStep>,
+    registration_files: Option<Pending<()>>,
 }
 
 impl<W: Workload> Supervisor<W> {
-    pub async fn run(mut self, mut lifecycle: Lifecycle) -> u8 {
+    pub async fn run(self, lifecycle: Lifecycle<W::Mode>) -> u8 {
         let start = Instant::now();
-        let mut task: Option<RunningTask> = None;
-        let (mut annotator, mut stop_file) = (Annotator::default(), StopFile::default());
-        let mut events = VecDeque::from([Event::Tick]);
-        let ending = 'life: loop {
-            while let Some(event) = events.pop_front() {
-                let now = start.elapsed();
-                self.reporter.see(self.workload.runner(), self.workload.sighting());
-                for action in lifecycle.step(event, now) {
-                    match action {
-                        Action::Start(new) => task = Some(self.workload.start(new)),
-                        Action::CancelTask => task = None,
-                        Action::Launch => events.extend(self.workload.launch()),
-                        Action::Look => events.push_back(Event::Observed(self.workload.look())),
-                        Action::ReadPod => self.requests.read_pod(),
-                        Action::Annotate(way) => {
-                            if let Some((job, text)) = self.workload.job().zip(self.reporter.annotation()) {
-                                annotator.annotate(way, &job, text);
-                            }
-                        }
-                        Action::Signal(signal) => {
-                            narrate_signal(signal);
-                            self.workload.signal(signal);
-                            annotator.signalled(signal);
-                        }
-                        Action::Report(report) => self.reporter.report(&report, now),
-                        Action::Release(ending) => break 'life ending,
-                    }
-                }
-            }
-            annotator.retry(self.workload.job());
-            stop_file.set(self.workload.job().zip(self.reporter.stop_file()));
-            self.publish(&lifecycle);
-            events = self.next_events(&mut task, lifecycle.wake_at().map(|time| start + time)).await.into();
+        let mut running = Loop {
+            parts: self,
+            lifecycle,
+            start,
+            events: VecDeque::from([Event::Tick]),
+            watchdog: Watchdog::new(start.into_std()),
+            teardown_steps: JoinSet::new(),
+            registration_files: None,
         };
-        self.publish(&lifecycle);
-        let mut closing = Closing { lifecycle, start };
-        closing.finish(&mut self.requests, self.reporter.wind_down(&ending)).await;
-        closing.finish(&mut self.requests, self.workload.finish(&ending)).await;
-        self.state_dir.iter_mut().for_each(StateDir::release);
-        self.reporter.released(&ending);
-        let flushed = wait::until(|| log::drained() && self.workload.output_drained());
-        let closed = async { tokio::join!(flushed, self.requests.control.close()) };
-        // The other half is for `main`'s own wait for the log.
-        let _ = timeout_at(closing.limit(Instant::now() + CLOSING_PATIENCE, CLOSING_TIME / 2), closed).await;
-        closing.await_sigterm(&mut self.requests).await;
-        ending.reason.exit_code()
-    }
-
-    async fn next_events(&mut self, task: &mut Option<RunningTask>, wake_at: Option<Instant>) -> Vec<Event> {
-        tokio::select! {
-            biased;
-            incoming = self.requests.next() => match incoming {
-                Incoming::Events(events) => [Event::Observed(self.workload.look())].into_iter().chain(events).collect(),
-                Incoming::Stray(signal) => {
-                    self.workload.stray_signal(signal);
-                    Vec::new()
+        loop {
+            while let Some(event) = running.events.pop_front() {
+                if let Some(code) = running.step(event).await {
+                    // Closing an inotify instance, or a file on a stalled disk, would hold the exit up.
+                    std::mem::forget(running);
+                    return code;
                 }
+            }
+            running.publish();
+            running.await_events().await;
+        }
+    }
+}
+
+impl<W: Workload> Loop<W> {
+    /// Returns the exit code when it is time to exit.
+    async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
+        let now = self.start.elapsed();
+        let Supervisor { workload, reporter, outlets, .. } = &mut self.parts;
+        outlets.emit(reporter.see(workload.registered(), workload.lookout().runners()));
+        let actions = self.lifecycle.step(event, now);
+        self.watchdog.set(self.lifecycle.backstop(now));
+        for action in actions {
+            let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+            match action {
+                Action::Look => self.events.push_back(Event::Own(workload.look().await)),
+                Action::ReadPod => requests.read_pod(),
+                Action::Report(report) => outlets.emit(reporter.report(None, &report, now)),
+                Action::Runner(id, action) => self.act_on_runner(id, action, now).await,
+                Action::Own(action) => workload.carry_out(action),
+                Action::TearDown(step, ending) => self.tear_down(step, &ending),
+                Action::Exit(code) => return Some(code),
+            }
+        }
+        None
+    }
+
+    async fn act_on_runner(&mut self, id: RunnerId, action: RunnerAction, now: Time) {
+        let Supervisor { workload, reporter, outlets, .. } = &mut self.parts;
+        match action {
+            RunnerAction::Annotate(way) => {
+                if let Some((runner, text)) = workload.lookout().runner(id).zip(reporter.annotation()) {
+                    outlets.annotate(runner, way, text).await;
+                }
+            }
+            RunnerAction::Signal(signal) => {
+                narrate_signal(signal);
+                workload.signal(id, signal);
+                outlets.signalled(id, signal);
+            }
+            RunnerAction::Report(report) => outlets.emit(reporter.report(Some(id), &report, now)),
+        }
+    }
+
+    fn tear_down(&mut self, step: TeardownStep, ending: &Ending) {
+        self.publish();
+        let Supervisor { requests, state_dir, workload, reporter, outlets } = &mut self.parts;
+        let work: Task<()> = match step {
+            TeardownStep::LastEvents => {
+                outlets.emit(reporter.close(ending));
+                Box::pin(outlets.finish())
+            }
+            TeardownStep::Surroundings => {
+                let (files, rest) = workload.take_down(ending).unzip();
+                self.registration_files = files;
+                Box::pin(wait::if_any(rest))
+            }
+            TeardownStep::LastWrites => {
+                let (reports, files) = (reporter.last_writes(), wait::if_any(self.registration_files.take()));
+                Box::pin(async { _ = tokio::join!(reports, files) })
+            }
+            // The control socket says when its clients have left, after any request that they made.
+            TeardownStep::Release => {
+                state_dir.iter().for_each(StateDir::release);
+                reporter.released(ending);
+                return requests.control.close();
+            }
+            TeardownStep::Output => {
+                let relay = workload.relay();
+                Box::pin(wait::until(async move || log::drained() && relay.as_deref().is_none_or(Relay::drained)))
+            }
+        };
+        self.teardown_steps.spawn_local(async move {
+            work.await;
+            step
+        });
+    }
+
+    fn publish(&mut self) {
+        let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+        let phase = self.lifecycle.phase();
+        outlets.update(phase, workload.lookout().runners(), reporter.stop_file());
+        if let Some(json) = reporter.publish(phase) {
+            requests.control.set_status(json);
+        }
+    }
+
+    async fn await_events(&mut self) {
+        let Supervisor { requests, workload, .. } = &mut self.parts;
+        let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);
+        let watching = self.lifecycle.phase() != Phase::Stopped;
+        let (look_first, event) = tokio::select! {
+            biased;
+            incoming = requests.next() => match incoming {
+                Incoming::Stop { request, hook_waits } => (watching, Some(Event::StopRequested { request, hook_waits })),
+                Incoming::OtherSignal(signal) => (false, Some(Event::OtherSignal(signal))),
+                Incoming::PodRead(answer) => (watching, Some(Event::PodRead(answer))),
+                Incoming::ClientsLeft => (false, Some(Event::TornDown(TeardownStep::Release))),
             },
-            event = wait::or_never(task.as_mut()) => {
-                *task = None;
-                vec![event.unwrap_or_else(|| Event::Frozen(self.workload.look()))]
-            }
-            () = wait::or_never(wake_at.map(sleep_until)) => vec![Event::Tick],
-            events = self.workload.next() => events,
+            Some(Ok(step)) = self.teardown_steps.join_next() => (false, Some(Event::TornDown(step))),
+            () = wait::or_never(wake_at.map(sleep_until)) => (false, Some(Event::Tick)),
+            event = workload.next(), if watching => (true, event.map(Event::Own)),
+            () = self.watchdog.asks() => (false, Some(Event::Tick)),
+        };
+        if look_first {
+            self.events.push_back(Event::Own(workload.look().await));
         }
-    }
-
-    fn publish(&mut self, lifecycle: &Lifecycle) {
-        if let Some(json) = self.reporter.publish(self.state_dir.as_ref(), lifecycle.phase()) {
-            self.requests.control.set_status(json);
-        }
-    }
-}
-
-/// The time after the lifecycle's end, in which its deadline still holds, and can still move.
-struct Closing {
-    lifecycle: Lifecycle,
-    start: Instant,
-}
-
-impl Closing {
-    fn limit(&self, own: Instant, past_the_end: Duration) -> Instant {
-        self.lifecycle.deadlines().map_or(own, |deadlines| own.min(self.start + deadlines.end + past_the_end))
-    }
-
-    /// Waits for `work` within its bounds. Hooks and probes are still answered meanwhile.
-    async fn finish(&mut self, requests: &mut Requests, work: impl Future<Output = ()>) {
-        let (mut work, own_limit) = (pin!(work), Instant::now() + FINISH_PATIENCE);
-        loop {
-            tokio::select! {
-                biased;
-                () = &mut work => return,
-                () = sleep_until(self.limit(own_limit, Duration::ZERO)) => return,
-                incoming = requests.next() => self.record(incoming),
-            }
-        }
-    }
-
-    /// The kubelet stops a container the moment that its hook returns, and containerd can fail that call for
-    /// one that is exiting just then. The kubelet then keeps native sidecars until the grace period ends.
-    async fn await_sigterm(&mut self, requests: &mut Requests) {
-        let own_limit = Instant::now() + SIGTERM_PATIENCE;
-        loop {
-            tokio::select! {
-                biased;
-                () = sleep_until(self.limit(own_limit, Duration::ZERO)) => return,
-                incoming = requests.next() => self.record(incoming),
-                // Last, so that a hook whose request is still queued is counted first.
-                () = async {}, if !self.lifecycle.expects_sigterm() => return,
-            }
-        }
-    }
-
-    fn record(&mut self, incoming: Incoming) {
-        if let Incoming::Events(events) = incoming {
-            events.into_iter().for_each(|event| drop(self.lifecycle.step(event, self.start.elapsed())));
-        }
+        self.events.extend(event);
     }
 }

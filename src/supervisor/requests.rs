@@ -1,19 +1,18 @@
-//! Everything that can ask for a stop or say how much time it has, as events.
+//! Everything that can ask for a stop or say how much time it has.
 
 use std::ffi::c_int;
-use std::pin::Pin;
 use std::rc::Rc;
 
 use tokio::sync::mpsc;
 
 use crate::handshake::Control;
 use crate::kube::GraceReader;
-use crate::lifecycle::{Event, PodReading, Request};
+use crate::lifecycle::{PodReading, Request};
 use crate::notice::Notices;
 use crate::process::Signals;
 use crate::wait;
 
-type PodQuestion = Pin<Box<dyn Future<Output = Result<PodReading, String>>>>;
+type PodQuestion = super::Task<Result<PodReading, String>>;
 
 pub struct Requests {
     signals: Signals,
@@ -24,9 +23,14 @@ pub struct Requests {
 }
 
 pub(super) enum Incoming {
-    Events(Vec<Event>),
-    /// A signal that is no stop request.
-    Stray(c_int),
+    Stop {
+        request: Request,
+        hook_waits: bool,
+    },
+    OtherSignal(c_int),
+    PodRead(Result<PodReading, String>),
+    /// The control socket has been closed, and its last client has left.
+    ClientsLeft,
 }
 
 impl Requests {
@@ -54,18 +58,18 @@ impl Requests {
                 libc::SIGTERM => Request::Terminate,
                 libc::SIGINT => Request::Interrupt,
                 libc::SIGQUIT => Request::Abort,
-                stray => return Incoming::Stray(stray),
+                other => return Incoming::OtherSignal(other),
             },
-            request = self.control.next() => request,
+            request = self.control.next() => match request {
+                Some(request) => request,
+                None => return Incoming::ClientsLeft,
+            },
             Some(request) = self.notices.recv() => request,
             answer = wait::or_never(self.pod_question.as_mut()) => {
                 self.pod_question = None;
-                return Incoming::Events(vec![Event::PodRead(answer)]);
+                return Incoming::PodRead(answer);
             }
         };
-        Incoming::Events(vec![
-            Event::HookSeen { waits: self.control.kubelet_hook_waits() },
-            Event::StopRequested(request),
-        ])
+        Incoming::Stop { request, hook_waits: self.control.kubelet_hook_waits() }
     }
 }

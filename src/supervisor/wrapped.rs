@@ -1,228 +1,219 @@
-//! The user's own command, and whatever Listener turns up below it.
+//! The user's own command, and whatever Listeners turn up below it.
 
-use std::ffi::{OsString, c_int};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::rc::Rc;
 
-use nix::sys::signal::Signal::{SIGCONT, SIGTERM, SIGUSR2};
-use tracing::error;
+use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
+use tokio::time::timeout;
+use tracing::{debug, error, warn};
 
-use super::launch::Launch;
-use super::{RunningTask, Workload};
-use crate::lifecycle::{Event, Evidence, Farewell, Owner, Registration, Request, Signal, Task};
-use crate::process::{Child, Children, Command, Process, ProcessTable, exit_code};
-use crate::runner::{
-    Changes, Home, Identity, LISTENER_NAME, Observer, PerfSpace, RegistrationFiles, RunningJob, Sighting,
-};
+use super::{Lookout, Task, Workload};
+use crate::lifecycle::entrypoint::{Depth, Entrypoint};
+use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
+use crate::lifecycle::{Request, RunnerId, Signal, timeouts};
+use crate::process::{Child, Command, Lease, Process, ProcessTable, Tools, exit_code};
+use crate::registration::Remover;
+use crate::runner::{Discovery, Home, PerfWatch, Survey, UsedHome, gate};
 use crate::wait;
 
-/// An init such as dumb-init must pass its SIGTERM on before the script below it sees its Listener gone.
-const INNER_THAW_DELAY: Duration = Duration::from_millis(100);
+pub struct WrapPlan {
+    pub program: OsString,
+    pub command: Command,
+    pub perf_dir: PathBuf,
+    /// False for perf files that the user has asked for.
+    pub trim_perf_files: bool,
+    /// Where a runner is if no process says otherwise.
+    pub usual_home: Home,
+    pub remover: Option<Remover>,
+    pub on_first_listener: Option<Box<dyn FnOnce()>>,
+}
 
-pub struct Wrapped {
-    children: Children,
-    /// The program's name, and the command, until it is launched.
-    command: Option<(OsString, Command)>,
+pub struct WrappedCommand {
+    tools: Tools,
+    /// None once it has exited.
     child: Option<Child>,
     perf_dir: PathBuf,
-    perf_space: Option<PerfSpace>,
-    changes: Changes,
-    home: Home,
-    launch: Launch,
-    runner: Option<Identity>,
-    /// The lifecycle has yet to hear what kind of runner it is.
-    news: Option<Registration>,
-    frozen: Vec<Process>,
-    terminated: bool,
+    perf_watch: PerfWatch,
+    usual_home: Home,
+    lookout: Lookout,
+    task: Option<Task<(Event, Option<Lease>)>>,
+    gate: Option<Lease>,
+    remover: Option<Rc<Remover>>,
+    /// Registrations that were under way when the command was signalled, and so may have left no file.
+    cut_short: Vec<UsedHome>,
     on_first_listener: Option<Box<dyn FnOnce()>>,
+    /// The command has ended well, with nothing left running and no Listener seen.
+    nothing_to_see: bool,
 }
 
-impl Wrapped {
-    /// `home` is used only for a Listener whose own cannot be seen.
-    pub fn new(
-        children: Children,
-        command: (OsString, Command),
-        perf_dir: PathBuf,
-        home: Home,
-        on_first_listener: Box<dyn FnOnce()>,
-    ) -> Self {
-        Self {
-            children,
-            command: Some(command),
-            child: None,
-            changes: Changes::watch(&perf_dir),
-            launch: Launch::new(Observer::new(&home, &perf_dir, None)),
-            perf_dir,
-            perf_space: None,
-            home,
-            runner: None,
-            news: None,
-            frozen: Vec::new(),
-            terminated: false,
-            on_first_listener: Some(on_first_listener),
-        }
-    }
-
-    /// Not for perf files that the user has asked for.
-    pub fn trimming(self, wanted: bool) -> Self {
-        Self { perf_space: wanted.then(|| PerfSpace::of(&self.perf_dir)), ..self }
-    }
-
-    /// The outermost `Runner.Listener run`. `configure` and `remove` have the same name.
-    fn find_listener(&mut self) {
-        let Some(us) = Process::find(std::process::id().cast_signed()) else { return };
-        let candidates = ProcessTable::read().descendants_named(us, LISTENER_NAME);
-        let Some(listener) =
-            candidates.into_iter().find(|process| process.arguments().get(1).is_some_and(|verb| verb == "run"))
-        else {
-            return;
-        };
-        let program = listener
-            .program()
-            .or_else(|| listener.arguments().first().map(PathBuf::from).filter(|path| path.is_absolute()));
-        if let Some(root) = program.as_deref().and_then(Path::parent).and_then(Path::parent) {
-            self.home = Home::new(root);
-        }
-        self.launch = Launch::new(self.launch.observer.follow(&self.home, listener));
-        self.runner = Some(Identity::default());
-        self.on_first_listener.take().into_iter().for_each(|announce| announce());
-    }
-
-    fn thaw(&mut self, farewell: Farewell) {
-        let registered = || RegistrationFiles::of(&self.home).identity().is_some();
-        // An init blocks every signal and passes it on to the next in line. dumb-init has handlers too, which never run.
-        let is_init =
-            |process: &Process| [SIGTERM, SIGUSR2].iter().all(|&signal| process.has_in_mask("SigBlk", signal));
-        let trapped = || {
-            self.frozen
-                .iter()
-                .find(|process| !is_init(process))
-                .is_some_and(|script| script.has_in_mask("SigCgt", SIGTERM))
-        };
-        if farewell == Farewell::Always || (farewell == Farewell::IfTrapped && registered() && trapped()) {
-            self.forward(Request::Terminate);
-        }
-        let mut frozen = std::mem::take(&mut self.frozen).into_iter();
-        frozen.next().inspect(|outermost| outermost.signal(SIGCONT));
-        tokio::task::spawn_local(async move {
-            if farewell != Farewell::None {
-                tokio::time::sleep(INNER_THAW_DELAY).await;
-            }
-            frozen.for_each(|process| process.signal(SIGCONT));
-        });
-    }
-
-    fn forward(&mut self, request: Request) {
-        let signal = match request {
-            Request::Interrupt => libc::SIGINT,
-            Request::Abort => libc::SIGQUIT,
-            Request::Terminate
-            | Request::PreStop
-            | Request::KubeletHook { .. }
-            | Request::LastCall
-            | Request::Notice
-            | Request::MachineEnds { .. } => libc::SIGTERM,
-        };
-        // A second SIGTERM would break into the trap that is deregistering the runner.
-        if !(std::mem::replace(&mut self.terminated, true) && self.runner.is_some()) {
-            self.stray_signal(signal);
-        }
-    }
-}
-
-impl Workload for Wrapped {
-    fn launch(&mut self) -> Option<Event> {
-        let (program, command) = self.command.take()?;
-        match self.children.spawn(command.env("RUNNER_PERFLOG", &self.perf_dir)) {
-            Ok(child) => {
-                self.child = Some(child);
-                None
-            }
+impl WrappedCommand {
+    pub fn start(plan: WrapPlan, tools: Tools) -> Self {
+        let WrapPlan { program, command, perf_dir, trim_perf_files, usual_home, remover, on_first_listener } = plan;
+        let survey = Survey::before_command(&perf_dir, trim_perf_files);
+        let (child, task) = match tools.children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
+            Ok(child) => (Some(child), None),
             Err(cause) => {
                 error!("cannot run {}: {cause}", program.display());
-                Some(Event::CommandExited(exit_code(&Err(cause))))
+                let exited = Event::CommandExited(exit_code(&Err(cause)));
+                (None, Some(Box::pin(async { (exited, None) }) as Task<_>))
+            }
+        };
+        let discovery = Discovery::new(child.as_ref().and_then(|child| Process::find(child.pid())), usual_home.clone());
+        Self {
+            tools,
+            child,
+            perf_watch: PerfWatch::watch(&perf_dir),
+            perf_dir,
+            usual_home,
+            lookout: Lookout::new(survey.discovering(discovery)),
+            task,
+            gate: None,
+            remover: remover.map(Rc::new),
+            cut_short: Vec::new(),
+            on_first_listener,
+            nothing_to_see: false,
+        }
+    }
+
+    fn begin(&self, task: wrapped::Task) -> Task<(Event, Option<Lease>)> {
+        match task {
+            wrapped::Task::CloseGate => {
+                let closed = gate::close(self.perf_dir.clone());
+                Box::pin(async { (Event::GateHolds, closed.await) })
+            }
+            wrapped::Task::TerminateScript(depth) => {
+                debug!("sending the script SIGTERM");
+                let addressee = self.in_entrypoint(depth);
+                match addressee {
+                    Some(addressee) => addressee.signal(SIGTERM),
+                    None => self.forward(libc::SIGTERM),
+                }
+                Box::pin(async move {
+                    let arrived = wait::until(async || addressee.is_none_or(|process| process.has_handled(SIGTERM)));
+                    let _ = timeout(timeouts::SIGNAL_DELIVERY, arrived).await;
+                    (Event::GateHolds, None)
+                })
+            }
+            wrapped::Task::Deregister => {
+                let (remover, usual_home, tools) = (self.remover.clone(), self.usual_home.clone(), self.tools.clone());
+                let used = [&self.cut_short[..], &self.lookout.snapshot.below_command.homes].concat();
+                Box::pin(async move {
+                    let removed =
+                        wait::or_never(remover.as_ref().map(|remover| remover.remove_all(used, usual_home, tools)));
+                    (Event::Deregistered(removed.await), None)
+                })
             }
         }
     }
 
-    /// Freezing is the only task of this mode.
-    fn start(&mut self, _task: Task) -> RunningTask {
-        self.frozen = self
-            .launch
-            .observer
-            .listener()
-            .map(|listener| ProcessTable::read().ancestors(listener))
-            .unwrap_or_default();
-        self.launch.freeze(&self.frozen)
+    fn in_entrypoint(&self, depth: Depth) -> Option<Process> {
+        self.lookout.snapshot.below_command.entrypoint.get(depth).map(|&(process, _)| process)
     }
 
-    fn signal(&mut self, signal: Signal) {
-        match signal {
-            Signal::Forward(request) => self.forward(request),
-            Signal::ThawScript(farewell) => self.thaw(farewell),
-            _ => self.launch.signal(signal),
+    fn forward(&self, signal: i32) {
+        self.child.as_ref().inspect(|child| child.signal(signal));
+    }
+
+    /// Returns the processes that are registering a runner.
+    fn cut_registrations_short(&mut self) -> Vec<Process> {
+        let (processes, homes): (_, Vec<_>) = self.lookout.snapshot.below_command.registering.iter().cloned().unzip();
+        if !homes.is_empty() {
+            self.cut_short = homes;
+        }
+        processes
+    }
+}
+
+impl Workload for WrappedCommand {
+    type Mode = WrapMode;
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Start(task) => self.task = Some(self.begin(task)),
+            Action::CancelTask => self.task = None,
+            Action::OpenGate => self.gate = None,
+            Action::Forward(request) => {
+                debug!("passing {request} on to the command");
+                self.cut_registrations_short();
+                self.forward(signal_of(request));
+            }
+            Action::ForwardOther(signal) => self.forward(signal),
+            Action::TerminateManager(depth) => {
+                debug!("sending SIGTERM to the process manager that ran the runner");
+                self.in_entrypoint(depth).inspect(|manager| manager.signal(SIGTERM));
+            }
+            Action::KillCommand => {
+                warn!("the command has not ended, though its runner has; killing it");
+                self.cut_registrations_short();
+                let command = self.child.as_ref().and_then(|child| Process::find(child.pid()));
+                let family = ProcessTable::read().families(command.as_slice());
+                self.forward(libc::SIGKILL);
+                family.iter().for_each(|process| process.signal(SIGKILL));
+            }
+            Action::KillOrphanedScripts => {
+                self.lookout.snapshot.below_command.above_listeners.iter().for_each(|script| script.signal(SIGKILL))
+            }
+            Action::KillRegistration => {
+                warn!("the command's registration has not ended; killing it");
+                self.cut_registrations_short().iter().for_each(|process| process.signal(SIGKILL));
+            }
         }
     }
 
-    fn stray_signal(&self, signal: c_int) {
-        self.child.as_ref().inspect(|child| _ = child.signal(signal));
+    fn signal(&mut self, id: RunnerId, signal: Signal) {
+        self.lookout.signal(id, signal);
     }
 
-    fn look(&mut self) -> Evidence {
-        let observer = &mut self.launch.observer;
-        match observer.listener() {
-            Some(listener) if !listener.alive() => observer.listener_exited(),
-            None if observer.worker().is_none() => self.find_listener(),
-            Some(_) | None => {}
-        }
-        let evidence = match &mut self.perf_space {
-            Some(space) => space.free_after(|| self.launch.look(&self.perf_dir)),
-            None => self.launch.look(&self.perf_dir),
-        };
-        // A Listener writes a JIT config's files only once it has started.
-        if self.runner.as_ref().is_some_and(|runner| runner.id.is_none())
-            && let Some(runner) = RegistrationFiles::of(&self.home).identity()
-        {
-            self.news =
-                Some(Registration { ephemeral: runner.ephemeral, owner: Owner::User }).filter(|_| runner.id.is_some());
-            self.runner = Some(runner);
-        }
-        evidence
-    }
-
-    async fn next(&mut self) -> Vec<Event> {
-        if let Some(registration) = self.news.take() {
-            return vec![Event::Registered(Ok(registration))];
-        }
-        let observer = &self.launch.observer;
-        let mut status = None;
+    async fn next(&mut self) -> Option<Event> {
         tokio::select! {
             biased;
-            () = wait::or_never(observer.worker().map(Process::exited)) => {}
-            () = wait::or_never(observer.listener().map(Process::exited)) => {}
-            exited = wait::or_never(self.child.as_ref().map(Child::exited)) => (self.child, status) = (None, Some(exited)),
-            () = self.changes.next() => {}
+            (event, lease) = wait::or_never(self.task.as_mut()) => {
+                (self.task, self.gate) = (None, lease.or(self.gate.take()));
+                return Some(event);
+            }
+            () = self.lookout.exit() => {}
+            status = wait::or_never(self.child.as_ref().map(Child::exited)) => {
+                self.child = None;
+                // A failure may be that of a Listener which only the perf file shows.
+                self.nothing_to_see =
+                    status.success() && self.lookout.runners().is_empty() && !self.tools.children.any_left();
+                return Some(Event::CommandExited(exit_code(&Ok(status))));
+            }
+            () = self.perf_watch.next() => {}
         }
-        // With no child left there is no runner to look for, and a plain init should be quick to exit.
-        // A failure may be that of a Listener which only its files show.
-        let failed = status.is_some_and(|status| !status.success());
-        let evidence = (self.runner.is_some() || failed || self.children.any_left()).then(|| self.look());
-        evidence
-            .map(Event::Observed)
-            .into_iter()
-            .chain(status.map(|status| Event::CommandExited(exit_code(&Ok(status)))))
-            .collect()
+        None
     }
 
-    fn runner(&self) -> Option<Identity> {
-        self.runner.clone()
+    async fn look(&mut self) -> Event {
+        // A plain init should be quick to exit.
+        if !self.nothing_to_see || self.remover.is_some() {
+            self.lookout.look(&mut Vec::new()).await;
+        }
+        let snapshot = &self.lookout.snapshot;
+        self.on_first_listener.take_if(|_| !snapshot.runners.is_empty()).into_iter().for_each(|announce| announce());
+        let evidence = CommandEvidence {
+            entrypoint: Entrypoint(snapshot.below_command.entrypoint.iter().map(|&(_, role)| role).collect()),
+            registering: snapshot.below_command.registering.iter().any(|(process, _)| process.alive()),
+            had_session: snapshot.had_session,
+        };
+        Event::Observed(snapshot.observation(), evidence)
     }
 
-    fn sighting(&self) -> Option<Sighting> {
-        Some(self.launch.observer.sighting())
+    fn lookout(&self) -> &Lookout {
+        &self.lookout
     }
+}
 
-    fn job(&self) -> Option<RunningJob> {
-        self.launch.observer.running_job(self.runner.as_ref()?)
+fn signal_of(request: Request) -> i32 {
+    match request {
+        Request::Interrupt => libc::SIGINT,
+        Request::Abort => libc::SIGQUIT,
+        Request::Terminate
+        | Request::PreStop
+        | Request::KubeletHook { .. }
+        | Request::LastCall
+        | Request::Notice
+        | Request::MachineEnds { .. } => libc::SIGTERM,
     }
 }

@@ -10,6 +10,8 @@ use rig::{Container, Job, Outcome, Spec};
 use crate::fixtures::*;
 use crate::scene::*;
 
+const HOME_IN_USE: &str = "is already in use by another supervisor (pid PID)";
+
 /// Each file's inode, size and time of last change.
 type Files = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
 
@@ -44,7 +46,7 @@ fn first(scene: &Scene, arguments: &str) -> Spec {
     spec.env(JIT, scene.github.jit_config(NAME))
 }
 
-fn is_turned_away(first_arguments: &str, second_arguments: &[&str]) {
+fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     if skip_without_namespaces() {
         return;
     }
@@ -57,7 +59,7 @@ fn is_turned_away(first_arguments: &str, second_arguments: &[&str]) {
     });
     let before = guarded_files(&scene, &runner);
 
-    let second = runner.start_exec([&[SUPERVISOR], second_arguments].concat());
+    let second = runner.start_exec(second);
     runner.wait_for_processes("the second to exit or to start a Listener", |all| {
         let listeners = all.iter().filter(|process| process.name == "Runner.Listener");
         assert!(listeners.count() < 2, "a second Listener has started");
@@ -65,7 +67,7 @@ fn is_turned_away(first_arguments: &str, second_arguments: &[&str]) {
     });
     let second = second.wait();
     assert_eq!(second.code, 2, "{second:?}");
-    assert_says(&second.stderr, &["is already in use by", contents(&scene, "pid").trim()]);
+    assert_says(&second.stderr, &[&says.replace("PID", contents(&scene, "pid").trim())]);
     let after = guarded_files(&scene, &runner);
     let changed = before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path));
     assert_eq!(Vec::from_iter(changed), Vec::<&PathBuf>::new());
@@ -75,17 +77,22 @@ fn is_turned_away(first_arguments: &str, second_arguments: &[&str]) {
 
 #[test]
 fn managed_mode_is_turned_away_beside_managed_mode() {
-    is_turned_away("", &[]);
+    is_turned_away("", &[SUPERVISOR], HOME_IN_USE);
 }
 
 #[test]
 fn managed_mode_is_turned_away_beside_wrap_mode() {
-    is_turned_away("-- ./run.sh", &[]);
+    is_turned_away("-- ./run.sh", &[SUPERVISOR], HOME_IN_USE);
 }
 
 #[test]
 fn a_wrapped_run_sh_is_turned_away_beside_managed_mode() {
-    is_turned_away("", &["--", "./run.sh"]);
+    is_turned_away("", &[SUPERVISOR, "--", "./run.sh"], HOME_IN_USE);
+}
+
+#[test]
+fn one_that_finds_no_runner_is_turned_away_too() {
+    is_turned_away("-- ./run.sh", &["env", "-C", "/", "-u", "RUNNER_HOME", SUPERVISOR], "another supervisor is using");
 }
 
 #[test]

@@ -90,7 +90,8 @@ fn a_bad_setting_exits_2_before_anything_is_registered_and_releases_the_sidecar(
 fn a_second_supervisor_does_not_take_a_held_state_dir() {
     let scene = Scene::new();
     let (runner, step) = scene.busy(scene.jit());
-    let second = runner.exec([SUPERVISOR]);
+    let other_home = format!("RUNNER_HOME={}", scene.pod.path("other").display());
+    let second = runner.exec(["env", &other_home, SUPERVISOR]);
     assert_eq!(second.code, 2);
     assert_says(&second.stderr, &["another supervisor is using"]);
     assert_eq!(runner.exec([SUPERVISOR, "prestop", "--no-wait"]).code, 0);

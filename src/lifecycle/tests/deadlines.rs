@@ -1,9 +1,12 @@
 //! Where a stop's deadline comes from. The job runs from 5.1 s on, and the stop comes at 10 s.
 
-use super::script::*;
-use super::stories::job;
-use super::world::*;
+use super::managed_driver::managed;
+use super::plan::*;
+use super::world::Outcome;
+use crate::lifecycle::managed::{self as mode, ManagedMode};
 use crate::lifecycle::*;
+
+type Event = crate::lifecycle::Event<mode::Event>;
 
 const HOOK: Request = Request::KubeletHook { age: Time::ZERO };
 const FROM_POD: StopLimits = StopLimits { timeout: None, cleanup: Time::ZERO, grace_period: GracePeriod::FromPod };
@@ -12,13 +15,13 @@ fn deletion(spec: u64, grace: u64, has_hook: bool) -> Kubelet {
     Kubelet { at: secs(10), spec: secs(spec), grace: secs(grace), has_hook, is_deletion: true }
 }
 
-fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, temper: Temper) -> Script {
-    let mut script = Script { kubelet: Some(kubelet), jobs: vec![job(secs(5), length, temper)], ..Script::default() };
-    script.policy.limits = limits;
-    script
+fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, temper: Temper) -> Plan {
+    let mut plan = Plan { kubelet: Some(kubelet), jobs: vec![job(secs(5), length, temper)], ..Plan::default() };
+    plan.policy.limits = limits;
+    plan
 }
 
-fn endless(kubelet: Kubelet, limits: StopLimits) -> Script {
+fn endless(kubelet: Kubelet, limits: StopLimits) -> Plan {
     stopped(kubelet, limits, 10 * HOUR, Temper::StepDiesOfInterrupt)
 }
 
@@ -28,20 +31,33 @@ fn given(seconds: u64) -> StopLimits {
 
 /// The first signal, with its time in whole seconds after the stop began. The job must have been reported.
 #[track_caller]
-fn first_signal(script: Script) -> (u64, Signal) {
-    let world = World::play(script);
-    assert_eq!((world.outcomes[0], world.ending.is_some()), (Outcome::Failed, true));
-    let (at, signal) = world.signals()[0];
+fn first_signal(plan: Plan) -> (u64, Signal) {
+    let life = managed(plan);
+    assert_eq!((life.world.outcomes[0], life.ending.is_some()), (Outcome::Failed, true));
+    let (at, signal) = life.signals()[0];
     ((at - secs(10)).as_secs(), signal)
+}
+
+fn in_a_step() -> Event {
+    let (worker, step) = (WorkerState::Alive(Cancellation::NotYet), ordinary_step(1));
+    let evidence = Evidence { listener: true, workers_started: 1, worker, step, ..Evidence::default() };
+    Event::Own(mode::Event::Observed(Observation { sight: Sight::Full, runners: vec![(RunnerId(0), evidence)] }))
+}
+
+fn busy(limits: StopLimits) -> Lifecycle<ManagedMode> {
+    use mode::Event::*;
+    let mut lifecycle = Lifecycle::new(ManagedMode::default(), Policy { limits, ..Plan::default().policy });
+    let start = [Prepared(Ok(())), Registered(Ok(Plan::default().registration)), Launched(Ok(()))].map(Event::Own);
+    for event in [Event::Tick].into_iter().chain(start).chain([in_a_step()]) {
+        lifecycle.step(event, Time::ZERO);
+    }
+    lifecycle
 }
 
 /// The job's deadline in whole seconds after these events, each at its time in ms, and where it came from.
 fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, DeadlineSource) {
-    let mut lifecycle = Lifecycle::managed(Policy { limits, ..Script::default().policy });
-    let busy = Evidence { workers_started: 1, worker: WorkerState::Alive(Cancellation::NotYet), ..Evidence::default() };
-    let start = [Event::Tick, Event::Prepared(Ok(())), Event::Registered(Ok(Script::default().registration))];
-    let start = start.into_iter().chain([Event::Observed(busy)]).map(|event| (0, event));
-    let actions = start.chain(events.iter().cloned()).flat_map(|(at, event)| lifecycle.step(event, millis(at)));
+    let mut lifecycle = busy(limits);
+    let actions = events.iter().cloned().flat_map(|(at, event)| lifecycle.step(event, millis(at)));
     let schedule = actions.fold(None, |last, action| match action {
         Action::Report(Report::StopRequested { schedule, .. } | Report::Rescheduled { schedule, .. }) => Some(schedule),
         _ => last,
@@ -50,22 +66,22 @@ fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, 
     (deadlines.map(|deadlines| deadlines.job.as_secs()), source)
 }
 
-fn asks(at: u64, request: Request, hook_waits: bool) -> [(u64, Event); 2] {
-    [(at, Event::HookSeen { waits: hook_waits }), (at, Event::StopRequested(request))]
+fn asks(at: u64, request: Request, hook_waits: bool) -> (u64, Event) {
+    (at, Event::StopRequested { request, hook_waits })
 }
 
-fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> [(u64, Event); 2] {
+fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> (u64, Event) {
     let deletion = deletion.map(|(period, left)| Deletion { period: secs(period), left: secs(left) });
-    [(at, Event::Tick), (at, Event::PodRead(Ok(PodReading { period: secs(spec), deletion })))]
+    (at, Event::PodRead(Ok(PodReading { period: secs(spec), deletion })))
 }
 
 #[test]
 fn with_the_hook_and_no_duration_a_job_has_the_whole_grace_period() {
     let kubelet = deletion(3600, 3600, true);
-    let world = World::play(stopped(kubelet, StopLimits::default(), HOUR, Temper::StepNeedsKill));
-    assert_eq!(world.outcomes, [Outcome::Succeeded]);
-    assert!(!world.actions.iter().any(|(_, action)| matches!(action, Action::Annotate(_))));
-    let reminders = world.reports().filter(|report| matches!(report, Report::StillDraining { left: None })).count();
+    let life = managed(stopped(kubelet, StopLimits::default(), HOUR, Temper::StepNeedsKill));
+    assert_eq!(life.world.outcomes, [Outcome::Succeeded]);
+    assert!(!life.actions.iter().any(|(_, action)| matches!(action, Action::Runner(_, RunnerAction::Annotate(_)))));
+    let reminders = life.reports().filter(|report| matches!(report, Report::StillDraining { left: None })).count();
     assert!((12..30).contains(&reminders), "{reminders}");
 
     assert_eq!(first_signal(endless(kubelet, StopLimits::default())), (3600, Signal::KillWorker));
@@ -75,7 +91,7 @@ fn with_the_hook_and_no_duration_a_job_has_the_whole_grace_period() {
 fn a_copied_number_that_is_too_large_strands_the_job_only_without_the_hook() {
     for grace in [1, 20, 600] {
         assert_eq!(first_signal(endless(deletion(3600, grace, true), given(3600))), (grace, Signal::KillWorker));
-        assert_eq!(World::play(endless(deletion(3600, grace, false), given(3600))).outcomes, [Outcome::Stranded]);
+        assert_eq!(managed(endless(deletion(3600, grace, false), given(3600))).world.outcomes, [Outcome::Stranded]);
     }
 }
 
@@ -100,7 +116,7 @@ fn the_api_gives_the_ordinary_abort_its_time_whether_the_deletion_is_shorter_or_
 #[test]
 fn an_api_that_refuses_or_hangs_leaves_the_hook_or_the_default() {
     for api in [None, Some((secs(5), Err("403".to_owned())))] {
-        let unanswered = |has_hook| Script { api: api.clone(), ..endless(deletion(60, 60, has_hook), FROM_POD) };
+        let unanswered = |has_hook| Plan { api: api.clone(), ..endless(deletion(60, 60, has_hook), FROM_POD) };
         assert_eq!(first_signal(unanswered(false)), (15, Signal::CancelWorker));
         assert_eq!(first_signal(unanswered(true)), (60, Signal::KillWorker));
     }
@@ -109,11 +125,11 @@ fn an_api_that_refuses_or_hangs_leaves_the_hook_or_the_default() {
 #[test]
 fn the_api_is_not_asked_while_idle_and_a_refusal_is_said_once() {
     let kubelet = Kubelet { at: HOUR, ..deletion(60, 60, true) };
-    let script = Script { api: Some((secs(1), Err("403".into()))), ..endless(kubelet, FROM_POD) };
-    let world = World::play(script);
-    let asked = world.times(&Action::ReadPod);
+    let plan = Plan { api: Some((secs(1), Err("403".into()))), ..endless(kubelet, FROM_POD) };
+    let life = managed(plan);
+    let asked = life.times(&Action::ReadPod);
     assert_eq!(asked[..4], [Time::ZERO, millis(5100), HOUR, HOUR + secs(6)]);
-    assert_eq!(world.reports().filter(|report| matches!(report, Report::PodRead(_))).count(), 1);
+    assert_eq!(life.reports().filter(|report| matches!(report, Report::PodRead(_))).count(), 1);
 }
 
 #[test]
@@ -124,7 +140,7 @@ fn the_fast_report_is_used_wherever_the_ordinary_abort_cannot_fit() {
     assert_eq!(true_copy(20), (10, Signal::CancelWorker));
     let requests = vec![(secs(10), Request::MachineEnds { within: secs(3) })];
     assert_eq!(
-        first_signal(Script { kubelet: None, requests, ..endless(deletion(0, 0, false), given(3600)) }),
+        first_signal(Plan { kubelet: None, requests, ..endless(deletion(0, 0, false), given(3600)) }),
         (0, Signal::KillWorker)
     );
 }
@@ -133,14 +149,18 @@ fn the_fast_report_is_used_wherever_the_ordinary_abort_cannot_fit() {
 #[test]
 fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
     for (report, removal) in [(40, 900), (700, 800), (1300, 250), (1450, 100)] {
-        let world = World::play(Script {
+        let life = managed(Plan {
             report_takes: millis(report),
             deregister: vec![Some((millis(removal), Ok(Removal::Removed)))],
             listener_deaf: true,
             dying_takes: millis(200),
             ..endless(deletion(3600, 20, true), given(3600))
         });
-        assert_eq!((world.outcomes[0], world.ending.unwrap().fate), (Outcome::Failed, Fate::Removed), "{report} ms");
+        assert_eq!(
+            (life.world.outcomes[0], life.ending.unwrap().fate),
+            (Outcome::Failed, Fate::Removed),
+            "{report} ms"
+        );
     }
 }
 
@@ -148,18 +168,18 @@ fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
 #[test]
 fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
     let registration = Registration { ephemeral: false, owner: Owner::User };
-    let script = endless(deletion(3600, 20, true), given(3600));
-    let world = World::play(Script { registration, report_takes: millis(1300), ..script });
-    assert_eq!(world.times(&Action::Signal(Signal::KillListener)), []);
-    assert_eq!((world.outcomes[0], world.ending.unwrap().fate), (Outcome::Failed, Fate::Kept));
+    let plan = endless(deletion(3600, 20, true), given(3600));
+    let life = managed(Plan { registration, report_takes: millis(1300), ..plan });
+    assert_eq!(life.sent(Signal::KillListener), []);
+    assert_eq!((life.world.outcomes[0], life.ending.unwrap().fate), (Outcome::Failed, Fate::Kept));
 }
 
 #[test]
 fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
     let killed_after = |has_hook, grace_period| {
         let limits = StopLimits { timeout: Some(secs(5)), cleanup: Time::ZERO, grace_period };
-        let world = World::play(stopped(deletion(3600, 3600, has_hook), limits, HOUR, Temper::WorkerHangs));
-        (world.times(&Action::Signal(Signal::KillWorker))[0] - secs(15)).as_secs()
+        let life = managed(stopped(deletion(3600, 3600, has_hook), limits, HOUR, Temper::WorkerHangs));
+        (life.sent(Signal::KillWorker)[0] - secs(15)).as_secs()
     };
     assert_eq!(killed_after(false, GracePeriod::Given(HOUR)), 28);
     assert_eq!(killed_after(false, GracePeriod::FromPod), 28);
@@ -170,7 +190,7 @@ fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
 #[test]
 fn only_a_sigterm_while_the_kubelets_hook_waits_is_the_last_call() {
     use DeadlineSource::*;
-    let after = |events: &[[(u64, Event); 2]]| deadline_after(StopLimits::default(), &events.concat());
+    let after = |events: &[(u64, Event)]| deadline_after(StopLimits::default(), events);
     assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, true)]), (Some(9), LastCall));
     assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, false)]), (Some(24), Assumed));
     assert_eq!(after(&[asks(0, Request::PreStop, false), asks(9000, Request::Terminate, false)]), (Some(15), Assumed));
@@ -183,26 +203,23 @@ fn only_a_sigterm_while_the_kubelets_hook_waits_is_the_last_call() {
 }
 
 #[test]
-fn a_sigterm_is_expected_from_a_hook_until_it_has_come() {
-    let after = |events: &[[(u64, Event); 2]]| {
-        let mut lifecycle = Lifecycle::managed(Script::default().policy);
-        events.concat().into_iter().for_each(|(at, event)| drop(lifecycle.step(event, millis(at))));
-        lifecycle.expects_sigterm()
+fn the_exit_waits_for_the_sigterm_that_follows_a_hook() {
+    let exit_after = |requests: &[(u64, Request)]| {
+        let requests = requests.iter().map(|&(at, request)| (secs(10) + millis(at), request)).collect();
+        (managed(Plan { requests, ..Plan::default() }).world.now - secs(10)).as_millis()
     };
-    assert!(after(&[asks(0, HOOK, true)]));
-    assert!(after(&[asks(0, Request::PreStop, false), asks(10, Request::Abort, false)]));
-    assert!(!after(&[asks(0, Request::MachineEnds { within: secs(120) }, false)]));
-    for hook_waits in [false, true] {
-        assert!(!after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, hook_waits)]));
-    }
+    assert_eq!(exit_after(&[(0, Request::MachineEnds { within: secs(120) })]), 1062);
+    assert_eq!(exit_after(&[(0, Request::PreStop), (10, Request::Terminate)]), 1062);
+    assert_eq!(exit_after(&[(0, Request::PreStop), (1500, Request::Terminate)]), 1500);
+    assert_eq!(exit_after(&[(0, Request::PreStop), (10, Request::Abort)]), 3062);
     let overtaken = Request::KubeletHook { age: millis(1300) };
-    assert!(!after(&[asks(5000, Request::Terminate, false), asks(5300, overtaken, true)]));
+    assert_eq!(exit_after(&[(0, Request::Terminate), (300, overtaken)]), 1062);
 }
 
 #[test]
 fn an_assumed_deadline_gives_way_to_one_that_is_learnt_until_it_has_passed() {
     use DeadlineSource::*;
-    let after = |events: &[[(u64, Event); 2]]| deadline_after(FROM_POD, &events.concat());
+    let after = |events: &[(u64, Event)]| deadline_after(FROM_POD, events);
     let sigterm = || asks(0, Request::Terminate, false);
     assert_eq!(after(&[sigterm(), asks(1000, HOOK, true)]), (None, LastCall));
     assert_eq!(after(&[sigterm(), api_says(14_000, 600, None)]), (Some(585), Pod));
@@ -213,30 +230,24 @@ fn an_assumed_deadline_gives_way_to_one_that_is_learnt_until_it_has_passed() {
 
 #[test]
 fn a_deletion_counts_from_when_it_really_began() {
-    let after = |events: &[[(u64, Event); 2]]| deadline_after(FROM_POD, &events.concat()).0;
+    let after = |events: &[(u64, Event)]| deadline_after(FROM_POD, events).0;
     // A hook of the user's own has used 20 of the 60 s before the SIGTERM.
     assert_eq!(after(&[asks(0, Request::Terminate, false), api_says(0, 60, Some((60, 40)))]), Some(25));
     // A kubelet that was down starts the period anew.
     assert_eq!(after(&[asks(0, HOOK, true), api_says(0, 60, Some((60, 0)))]), Some(45));
     // A second deletion leaves 40 s, or nothing.
-    let first = [asks(0, HOOK, true), api_says(0, 3600, Some((3600, 3600)))].concat();
     for (second, deadline) in [((140, 40), 125), ((1, 0), 100)] {
-        assert_eq!(
-            deadline_after(FROM_POD, &[&first[..], &api_says(100_000, 3600, Some(second))].concat()).0,
-            Some(deadline)
-        );
+        let first = api_says(0, 3600, Some((3600, 3600)));
+        assert_eq!(after(&[asks(0, HOOK, true), first, api_says(100_000, 3600, Some(second))]), Some(deadline));
     }
 }
 
 #[test]
 fn a_cleanup_judges_the_step_that_runs_at_the_deadline_and_not_an_earlier_one() {
     let limits = StopLimits { timeout: Some(secs(20)), cleanup: secs(60), ..StopLimits::default() };
-    let mut lifecycle = Lifecycle::wrapped(Policy { limits, ..Script::default().policy }, false);
-    let (worker, step) = (WorkerState::Alive(Cancellation::NotYet), Step::Ordinary { process: 1 });
-    let evidence = Evidence { listener: true, workers_started: 1, worker, step, ..Evidence::default() };
-    lifecycle.step(Event::Observed(evidence), secs(1));
-    lifecycle.step(Event::StopRequested(Request::Terminate), secs(1));
-    let end_step = Action::Signal(Signal::EndStep);
+    let mut lifecycle = busy(limits);
+    lifecycle.step(Event::StopRequested { request: Request::Terminate, hook_waits: false }, secs(1));
+    let end_step = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::EndStep));
     assert!(!lifecycle.step(Event::Tick, secs(21)).contains(&end_step));
-    assert!(lifecycle.step(Event::Observed(evidence), secs(21)).contains(&end_step));
+    assert!(lifecycle.step(in_a_step(), secs(21)).contains(&end_step));
 }

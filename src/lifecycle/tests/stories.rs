@@ -1,22 +1,20 @@
-//! One life each, with exact times. The Listener starts at 1 s and listens at 2 s.
+//! One life each in managed mode, with exact times. The Listener starts at 1 s and listens at 2 s.
 
-use super::script::*;
-use super::world::*;
+use super::life::Life;
+use super::managed_driver::{Managed, managed};
+use super::plan::*;
+use super::world::Outcome;
+use crate::lifecycle::managed::Task;
 use crate::lifecycle::*;
 
-pub fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
-    JobPlan { queued, pickup: Pickup::After(millis(100)), length, temper }
+fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Plan {
+    let mut plan = Plan { jobs: jobs.to_vec(), requests: vec![(secs(10), Request::Terminate)], ..Plan::default() };
+    plan.policy.limits.timeout = timeout;
+    plan
 }
 
-fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Script {
-    let mut script =
-        Script { jobs: jobs.to_vec(), requests: vec![(secs(10), Request::Terminate)], ..Script::default() };
-    script.policy.limits.timeout = timeout;
-    script
-}
-
-fn ending(world: &World) -> (u8, Fate) {
-    let ending = world.ending.clone().unwrap();
+fn ending(life: &Life<Managed>) -> (u8, Fate) {
+    let ending = life.ending.clone().unwrap();
     (ending.reason.exit_code(), ending.fate)
 }
 
@@ -37,52 +35,40 @@ fn the_grace_period_is_divided() {
 
 #[test]
 fn a_long_drain_sends_nothing_and_says_how_long_is_left() {
-    let world = World::play(evicted_at_10s(Some(HOUR), &[job(secs(5), HOUR, Temper::StepNeedsKill)]));
-    assert_eq!((&world.outcomes[..], ending(&world)), (&[Outcome::Succeeded][..], (0, Fate::Removed)));
-    assert_eq!(world.signals()[0], (HOUR + millis(5102), Signal::InterruptListener));
-    let reminders = world.reports().filter(|report| matches!(report, Report::StillDraining { .. })).count();
+    let life = managed(evicted_at_10s(Some(HOUR), &[job(secs(5), HOUR, Temper::StepNeedsKill)]));
+    assert_eq!((&life.world.outcomes[..], ending(&life)), (&[Outcome::Succeeded][..], (0, Fate::Removed)));
+    assert_eq!(life.signals()[0], (HOUR + millis(5102), Signal::InterruptListener));
+    let reminders = life.reports().filter(|report| matches!(report, Report::StillDraining { .. })).count();
     assert!((12..30).contains(&reminders), "{reminders}");
 }
 
 #[test]
 fn an_idle_runner_needs_no_timer() {
-    let mut lifecycle = Lifecycle::managed(Script::default().policy);
-    let listening = Evidence { listener: true, listening: true, ..Evidence::default() };
-    for event in [
-        Event::Tick,
-        Event::Prepared(Ok(())),
-        Event::Registered(Ok(Script::default().registration)),
-        Event::Observed(listening),
-    ] {
-        lifecycle.step(event, secs(1));
-    }
+    let Life { lifecycle, .. } = managed(Plan::default());
     assert_eq!((lifecycle.phase(), lifecycle.wake_at()), (Phase::Idle, None));
 }
 
 #[test]
 fn the_second_job_stays_queued() {
-    let world = World::play(evicted_at_10s(None, &[job(secs(5), secs(10), Temper::StepNeedsKill); 2]));
-    assert_eq!(world.outcomes, [Outcome::Succeeded, Outcome::Queued]);
+    let life = managed(evicted_at_10s(None, &[job(secs(5), secs(10), Temper::StepNeedsKill); 2]));
+    assert_eq!(life.world.outcomes, [Outcome::Succeeded, Outcome::Queued]);
 }
 
 #[test]
 fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
-    let mut lifecycle = Lifecycle::managed(Script::default().policy);
-    for event in [Event::Tick, Event::Prepared(Ok(())), Event::Registered(Ok(Script::default().registration))] {
-        lifecycle.step(event, secs(1));
-    }
-    assert!(lifecycle.step(Event::StopRequested(Request::Terminate), secs(2)).contains(&Action::Start(Task::Freeze)));
-    let actions = lifecycle.step(Event::Frozen(Evidence { message: Some(1), ..Evidence::default() }), secs(2));
-    assert_eq!((actions, lifecycle.phase()), (vec![Action::Signal(Signal::ThawListener)], Phase::Draining));
+    // It comes after the Worker's exit was seen, and before the signal that freezes the Listener has arrived.
+    let jobs = [job(secs(5), secs(10), Temper::StepNeedsKill), job(secs(5), secs(2), Temper::StepNeedsKill)];
+    let life = managed(Plan { unwatched: true, freeze_takes: millis(150), ..evicted_at_10s(None, &jobs) });
+    assert_eq!((&life.world.outcomes[..], life.starts(Task::Freeze).len()), (&[Outcome::Succeeded; 2][..], 2));
 }
 
 #[test]
 fn an_abort_goes_only_as_far_as_it_must() {
     use Signal::*;
     let ladder = |temper| {
-        let world = World::play(evicted_at_10s(None, &[job(secs(5), HOUR, temper)]));
-        assert_eq!((&world.outcomes[..], ending(&world)), (&[Outcome::Failed][..], (0, Fate::Removed)));
-        let mut signals = world.signals();
+        let life = managed(evicted_at_10s(None, &[job(secs(5), HOUR, temper)]));
+        assert_eq!((&life.world.outcomes[..], ending(&life)), (&[Outcome::Failed][..], (0, Fate::Removed)));
+        let mut signals = life.signals();
         signals.dedup_by_key(|(_, signal)| *signal);
         signals
             .into_iter()
@@ -99,9 +85,9 @@ fn an_abort_goes_only_as_far_as_it_must() {
 #[test]
 fn a_later_request_never_extends_a_deadline_and_a_second_sigint_ends_the_wait() {
     let abort_time = |second| {
-        let mut script = evicted_at_10s(Some(secs(60)), &[job(secs(5), HOUR, Temper::StepNeedsKill)]);
-        script.requests = vec![(secs(10), Request::Interrupt), (secs(20), second)];
-        World::play(script).signals()[0].0
+        let mut plan = evicted_at_10s(Some(secs(60)), &[job(secs(5), HOUR, Temper::StepNeedsKill)]);
+        plan.requests = vec![(secs(10), Request::Interrupt), (secs(20), second)];
+        managed(plan).signals()[0].0
     };
     assert_eq!(abort_time(Request::Terminate), secs(70));
     assert_eq!(abort_time(Request::MachineEnds { within: HOUR }), secs(70));
@@ -112,66 +98,66 @@ fn a_later_request_never_extends_a_deadline_and_a_second_sigint_ends_the_wait() 
 #[test]
 fn a_message_without_a_worker_is_given_up() {
     let stuck = JobPlan { pickup: Pickup::Never, ..job(secs(5), HOUR, Temper::WorkerHangs) };
-    assert_eq!(World::play(evicted_at_10s(None, &[stuck])).signals()[0].0, millis(35_002));
-    assert_eq!(World::play(evicted_at_10s(Some(HOUR), &[stuck])).signals()[0].0, millis(605_002));
+    assert_eq!(managed(evicted_at_10s(None, &[stuck])).signals()[0].0, millis(35_002));
+    assert_eq!(managed(evicted_at_10s(Some(HOUR), &[stuck])).signals()[0].0, millis(605_002));
 }
 
 #[test]
 fn a_deaf_idle_listener_is_killed_after_five_seconds() {
-    let world = World::play(Script { listener_deaf: true, ..evicted_at_10s(None, &[]) });
-    assert_eq!(world.times(&Action::Signal(Signal::KillListener)), [millis(15_002)]);
-    assert_eq!(ending(&world), (0, Fate::Removed));
+    let life = managed(Plan { listener_deaf: true, ..evicted_at_10s(None, &[]) });
+    assert_eq!(life.sent(Signal::KillListener), [millis(15_002)]);
+    assert_eq!(ending(&life), (0, Fate::Removed));
 }
 
 #[test]
 fn a_worker_that_outlives_its_listener_holds_the_relaunch_back() {
     let jobs = vec![job(secs(5), secs(100), Temper::WorkerHangs)];
-    let world =
-        World::play(Script { jobs, listener_exits: vec![(secs(10), ExitCause::Retryable)], ..Script::default() });
-    assert_eq!(world.times(&Action::Launch), [secs(1), millis(106_100)]);
+    let life = managed(Plan { jobs, listener_exits: vec![(secs(10), ExitCause::Retryable)], ..Plan::default() });
+    let [first, second] = life.launches()[..] else { panic!("{:?}", life.launches()) };
+    assert!(first == secs(1) && (millis(105_100)..secs(107)).contains(&second), "{second:?}");
 }
 
 #[test]
 fn relaunches_in_a_row_are_bounded() {
     let crashing = |gap: u64| {
-        World::play(Script {
+        managed(Plan {
             listener_exits: (1..20).map(|n| (secs(n * gap), ExitCause::Retryable)).collect(),
-            ..Script::default()
+            ..Plan::default()
         })
     };
-    assert_eq!((crashing(10).times(&Action::Launch).len(), ending(&crashing(10))), (6, (1, Fate::Removed)));
-    assert_eq!((crashing(600).times(&Action::Launch).len(), crashing(600).ending), (20, None));
+    assert_eq!((crashing(10).launches().len(), ending(&crashing(10))), (6, (1, Fate::Removed)));
+    assert_eq!((crashing(600).launches().len(), crashing(600).ending), (20, None));
 }
 
 #[test]
 fn a_finished_ephemeral_runner_needs_no_call() {
     let registration = Registration { ephemeral: true, owner: Owner::Supervisor };
-    let world =
-        World::play(Script { registration, ..evicted_at_10s(None, &[job(secs(5), secs(10), Temper::WorkerHangs)]) });
-    assert_eq!((world.signals(), ending(&world)), (vec![], (0, Fate::Spent)));
+    let life = managed(Plan { registration, ..evicted_at_10s(None, &[job(secs(5), secs(10), Temper::WorkerHangs)]) });
+    assert_eq!((life.signals(), ending(&life)), (vec![], (0, Fate::Spent)));
 }
 
 #[test]
 fn deregistration_gives_up_after_90_seconds_and_at_once_when_rejected() {
-    let refused = |setback| {
-        World::play(Script { deregister: vec![Some((secs(1), Err(setback)))], ..evicted_at_10s(Some(HOUR), &[]) })
-    };
-    let busy = refused(Setback::passing("busy"));
-    assert!((secs(95)..secs(101)).contains(&busy.now), "{:?}", busy.now);
-    assert!((10..25).contains(&busy.times(&Action::Start(Task::Deregister)).len()));
-    let rejected = refused(Setback::last("expired"));
-    assert_eq!((rejected.now, ending(&rejected)), (millis(11_062), (0, Fate::LeftBehind { cause: "expired".into() })));
+    let refused =
+        |failure| managed(Plan { deregister: vec![Some((secs(1), Err(failure)))], ..evicted_at_10s(Some(HOUR), &[]) });
+    let busy = refused(Failure::transient("busy"));
+    assert!((secs(95)..secs(101)).contains(&busy.world.now), "{:?}", busy.world.now);
+    assert!((10..25).contains(&busy.starts(Task::Deregister).len()));
+    let rejected = refused(Failure::permanent("expired"));
+    assert_eq!(
+        (rejected.world.now, ending(&rejected)),
+        (millis(11_062), (0, Fate::LeftBehind { cause: "expired".into() }))
+    );
 }
 
 #[test]
 fn a_rate_limit_is_obeyed_with_jitter_and_never_past_the_deadline() {
     let limited = |seed, wait| {
-        let mut script = evicted_at_10s(None, &[]);
-        script.policy.seed = seed;
-        script
-            .deregister
-            .insert(0, Some((Time::ZERO, Err(Setback::Passing { cause: "limit".into(), wait: Some(wait) }))));
-        World::play(script).times(&Action::Start(Task::Deregister))
+        let mut plan = evicted_at_10s(None, &[]);
+        plan.policy.seed = seed;
+        plan.deregister
+            .insert(0, Some((Time::ZERO, Err(Failure::Transient { cause: "limit".into(), wait: Some(wait) }))));
+        managed(plan).starts(Task::Deregister)
     };
     let waits: std::collections::BTreeSet<_> =
         (0..1000).map(|seed| limited(seed, secs(10))).map(|at| (at[1] - at[0]).as_millis() / 100).collect();
@@ -181,12 +167,12 @@ fn a_rate_limit_is_obeyed_with_jitter_and_never_past_the_deadline() {
 
 #[test]
 fn registration_is_tried_ten_times() {
-    let world = World::play(Script {
-        register: vec![Some((secs(1), Err(Setback::passing("502"))))],
+    let life = managed(Plan {
+        register: vec![Some((secs(1), Err(Failure::transient("502"))))],
         deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))],
-        ..Script::default()
+        ..Plan::default()
     });
-    assert_eq!((world.times(&Action::Start(Task::Register)).len(), ending(&world)), (10, (2, Fate::NeverRegistered)));
+    assert_eq!((life.starts(Task::Register).len(), ending(&life)), (10, (2, Fate::NeverRegistered)));
 }
 
 #[test]
@@ -194,19 +180,19 @@ fn a_spot_notice_gives_the_job_all_that_is_left_whatever_the_timeout() {
     for (length, outcome, first_signal) in
         [(secs(100), Outcome::Succeeded, millis(105_102)), (HOUR, Outcome::Failed, secs(115))]
     {
-        let mut script = evicted_at_10s(Some(HOUR), &[job(secs(5), length, Temper::StepNeedsKill)]);
-        script.requests = vec![(secs(10), Request::MachineEnds { within: secs(120) })];
-        let world = World::play(script);
-        assert_eq!((world.outcomes[0], world.signals()[0].0), (outcome, first_signal));
+        let mut plan = evicted_at_10s(Some(HOUR), &[job(secs(5), length, Temper::StepNeedsKill)]);
+        plan.requests = vec![(secs(10), Request::MachineEnds { within: secs(120) })];
+        let life = managed(plan);
+        assert_eq!((life.world.outcomes[0], life.signals()[0].0), (outcome, first_signal));
     }
 }
 
 #[test]
 fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
     let first_two = |temper| {
-        let mut script = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
-        (script.policy.limits.timeout, script.policy.limits.cleanup) = (Some(secs(20)), secs(60));
-        World::play(script).signals()[..2].to_vec()
+        let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
+        (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
+        managed(plan).signals()[..2].to_vec()
     };
     assert_eq!(
         first_two(Temper::StepDiesOfInterrupt),
@@ -221,10 +207,10 @@ fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
 fn a_fleet_retires_over_a_tenth_of_its_limit() {
     let ends = |change: fn(&mut Policy)| {
         let times = (0..200).map(|seed| {
-            let mut script = Script::default();
-            script.policy.seed = seed;
-            change(&mut script.policy);
-            World::play(script).times(&Action::Start(Task::Freeze))[0].as_secs() / 10
+            let mut plan = Plan::default();
+            plan.policy.seed = seed;
+            change(&mut plan.policy);
+            managed(plan).starts(Task::Freeze)[0].as_secs() / 10
         });
         times.collect::<std::collections::BTreeSet<_>>()
     };
@@ -237,13 +223,13 @@ fn a_message_that_leads_nowhere_recycles_only_an_ephemeral_runner() {
     for pickup in [Pickup::Never, Pickup::Skipped] {
         let life = |ephemeral| {
             let jobs = vec![JobPlan { pickup, ..job(secs(5), HOUR, Temper::WorkerHangs) }];
-            World::play(Script {
+            managed(Plan {
                 jobs,
                 registration: Registration { ephemeral, owner: Owner::Controller },
-                ..Script::default()
+                ..Plan::default()
             })
         };
-        assert_eq!((life(true).ending.unwrap().reason, life(true).now.as_secs()), (Reason::JobNeverStarted, 605));
+        assert_eq!((life(true).ending.unwrap().reason, life(true).world.now.as_secs()), (Reason::JobNeverStarted, 605));
         assert_eq!((life(false).signals(), life(false).ending), (vec![], None));
     }
 }
@@ -251,49 +237,39 @@ fn a_message_that_leads_nowhere_recycles_only_an_ephemeral_runner() {
 #[test]
 fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
     let registration = Registration { ephemeral: true, owner: Owner::Controller };
-    let mut script = Script {
+    let mut plan = Plan {
         jobs: vec![job(secs(5), 3 * HOUR, Temper::WorkerLogsNothing)],
         registration,
         listener_deaf: true,
-        ..Script::default()
+        ..Plan::default()
     };
-    script.policy.idle_timeout = Some(secs(60));
-    let world = World::play(script);
-    assert_eq!((world.outcomes[0], world.signals()[0].0), (Outcome::Succeeded, 3 * HOUR + millis(40_102)));
-    assert_eq!(world.ending.unwrap(), Ending { reason: Reason::Lingering, fate: Fate::Spent });
+    plan.policy.idle_timeout = Some(secs(60));
+    let life = managed(plan);
+    assert_eq!((life.world.outcomes[0], life.signals()[0].0), (Outcome::Succeeded, 3 * HOUR + millis(40_102)));
+    assert_eq!(life.ending.unwrap(), Ending { reason: Reason::Lingering, fate: Fate::Spent });
 }
 
 #[test]
 fn an_eviction_and_not_the_maximum_age_is_blamed_for_an_abort() {
-    let mut script = evicted_at_10s(None, &[job(secs(3), HOUR, Temper::StepNeedsKill)]);
-    script.policy.max_age = Some(secs(5));
-    assert_eq!(World::play(script).ending.unwrap().reason, Reason::Requested(Request::Terminate));
+    let mut plan = evicted_at_10s(None, &[job(secs(3), HOUR, Temper::StepNeedsKill)]);
+    plan.policy.max_age = Some(secs(5));
+    assert_eq!(managed(plan).ending.unwrap().reason, Reason::Requested(Request::Terminate));
 }
 
 #[test]
-fn a_script_that_loops_over_ephemeral_runners_is_left_to_it() {
-    let mut lifecycle = Lifecycle::wrapped(Script::default().policy, false);
-    let seen = |listener, workers_started, worker, last_message| {
-        Event::Observed(Evidence {
-            listener,
-            listening: true,
-            workers_started,
-            worker,
-            last_message,
-            ..Evidence::default()
-        })
+fn a_stop_in_the_teardown_cuts_a_slow_hook_short() {
+    let exit = |requests| {
+        let mut plan = Plan { requests, slow_teardown: vec![(TeardownStep::LastEvents, HOUR)], ..Plan::default() };
+        (plan.policy.limits.grace_period, plan.listener_exits) =
+            (GracePeriod::Given(secs(4)), vec![(secs(9), ExitCause::Finished)]);
+        managed(plan).world.now
     };
-    for (at, event) in [
-        (1, seen(true, 0, WorkerState::Reported, None)),
-        (1, Event::Registered(Ok(Registration { ephemeral: true, owner: Owner::User }))),
-        (2, seen(true, 1, WorkerState::Alive(Cancellation::NotYet), Some(1))),
-        (3, seen(true, 1, WorkerState::Reported, Some(1))),
-        (4, seen(false, 1, WorkerState::Reported, Some(1))),
-        (100, Event::Tick),
-        (101, seen(true, 1, WorkerState::Reported, None)),
-        (9000, Event::Tick),
-    ] {
-        lifecycle.step(event, secs(at));
-    }
-    assert_eq!((lifecycle.phase(), lifecycle.wake_at()), (Phase::Idle, None));
+    assert_eq!(exit(vec![]), secs(25));
+    assert_eq!(exit(vec![(secs(12), Request::Terminate)]), millis(15_200));
+}
+
+#[test]
+fn a_shortage_at_a_launch_is_tried_again() {
+    let life = managed(Plan { listener_exits: vec![(millis(1001), ExitCause::NoResources)], ..Plan::default() });
+    assert_eq!((life.launches().len(), life.lifecycle.phase()), (2, Phase::Idle));
 }

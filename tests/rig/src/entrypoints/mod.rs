@@ -3,6 +3,7 @@
 mod kinds;
 mod stop;
 
+use std::mem::discriminant;
 use std::sync::Mutex;
 use std::{io, panic, thread};
 
@@ -11,9 +12,13 @@ use clap::ValueEnum;
 use kinds::{Entrypoint, Kind};
 use stop::{Failure, Moment};
 
+/// In microseconds: from a job that comes as the Listener is interrupted to one that it has just taken.
+const ARRIVAL_LEADS: std::ops::Range<i64> = -15_000..15_000;
+const ARRIVAL_STEP: usize = 1300;
+
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many stops of each kind while idle, and as many again in mid-job
+    /// How many stops of each kind while idle, in mid-job, and as a job arrives
     #[arg(long, default_value_t = 10)]
     stops: usize,
     /// Only this kind; may be repeated
@@ -38,7 +43,10 @@ pub fn run(options: &Options) -> io::Result<()> {
     };
     let kinds = Vec::from_iter(wanted.iter().filter(|kind| !kind.is_skipped()).map(rows_of));
     let turns = kinds.iter().flat_map(|rows| rows.iter().cycle().take(options.stops));
-    let queue = Mutex::new(turns.flat_map(|row| [(row, Moment::Idle), (row, Moment::MidJob)]));
+    let queue =
+        Mutex::new(turns.zip(ARRIVAL_LEADS.step_by(ARRIVAL_STEP).cycle()).flat_map(|(row, lead)| {
+            [Moment::Idle, Moment::MidJob, Moment::JobArriving(lead)].map(|moment| (row, moment))
+        }));
     let next = || queue.lock().expect("no thread panics with it").next();
     thread::scope(|scope| {
         for _ in 0..options.parallel.max(1) {
@@ -47,7 +55,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     });
 
     let headings = Failure::HEADINGS.map(|(_, heading)| format!("{heading:>8}")).concat();
-    println!("{:<36}{:>12}{:>16}{headings}", "kind", "failed idle", "failed mid-job");
+    println!("{:<36}{:>12}{:>10}{:>10}{headings}", "kind", "failed idle", "mid-job", "arriving");
     kinds.iter().flatten().for_each(Row::print);
     match kinds.iter().flatten().map(|row| row.count(|_, failures| !failures.is_empty())).sum() {
         0usize => Ok(()),
@@ -77,11 +85,12 @@ impl Row {
     }
 
     fn print(&self) {
-        let [idle, mid_job] = [Moment::Idle, Moment::MidJob].map(|wanted| {
-            let failed = self.count(|moment, failures| moment == wanted && !failures.is_empty());
-            format!("{failed}/{}", self.count(|moment, _| moment == wanted))
+        let [idle, mid_job, arriving] = [Moment::Idle, Moment::MidJob, Moment::JobArriving(0)].map(|wanted| {
+            let is_wanted = |moment| discriminant(&moment) == discriminant(&wanted);
+            let failed = self.count(|moment, failures| is_wanted(moment) && !failures.is_empty());
+            format!("{failed}/{}", self.count(|moment, _| is_wanted(moment)))
         });
         let cell = |(failure, _)| format!("{:>8}", self.count(|_, failures| failures.contains(&failure)));
-        println!("{:<36}{idle:>12}{mid_job:>16}{}", self.name(), Failure::HEADINGS.map(cell).concat());
+        println!("{:<36}{idle:>12}{mid_job:>10}{arriving:>10}{}", self.name(), Failure::HEADINGS.map(cell).concat());
     }
 }

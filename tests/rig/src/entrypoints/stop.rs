@@ -18,6 +18,8 @@ const STOPPED: &str = " 147";
 pub enum Moment {
     Idle,
     MidJob,
+    /// A job is queued this many microseconds before the stop, or after it if negative.
+    JobArriving(i64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +56,15 @@ pub fn play(entrypoint: &Entrypoint, moment: Moment) -> (Vec<Failure>, Timeline)
             github.wait_until_listening();
             pod.evict();
         }
+        Moment::JobArriving(lead) => {
+            github.wait_until_listening();
+            let mut moves: [&dyn Fn(); 2] = [&|| github.queue(Job::new(JOB).run("true")), &|| _ = pod.evict()];
+            moves.rotate_left(usize::from(lead < 0));
+            moves[0]();
+            // This places the stop, and waits for nothing.
+            std::thread::sleep(Duration::from_micros(lead.unsigned_abs()));
+            moves[1]();
+        }
         Moment::MidJob => {
             let step = github.latch("step");
             github.queue(Job::new(JOB).run(step.command()));
@@ -72,12 +83,17 @@ pub fn play(entrypoint: &Entrypoint, moment: Moment) -> (Vec<Failure>, Timeline)
     timeline.note("rig", format!("marks: {marks:?}"));
     runner.processes().iter().for_each(|process| timeline.note("rig", format!("still there: {process:?}")));
     let lacks = |mark| entrypoint.mark == Some(mark) && marks.matches(mark).count() != 1;
+    let job_is_lost = match moment {
+        Moment::Idle => false,
+        Moment::MidJob => verdict.outcome(JOB) != Outcome::Succeeded,
+        Moment::JobArriving(_) => !matches!(verdict.outcome(JOB), Outcome::Succeeded | Outcome::Queued),
+    };
     let checks = [
         (exit.is_none(), Failure::Hang),
         (marks.contains(STOPPED) || runner.log().contains(&format!("error code:{STOPPED}")), Failure::Status147),
         (lacks(TRAP_MARK), Failure::SkippedTrap),
         (lacks(NEXT_LINE_MARK), Failure::SkippedNextLine),
-        (moment == Moment::MidJob && verdict.outcome(JOB) != Outcome::Succeeded, Failure::Job),
+        (job_is_lost, Failure::Job),
         (exit.is_some_and(|exit| exit.code != 0), Failure::Exit),
         (verdict.runner(NAME).is_online(), Failure::Session),
     ];

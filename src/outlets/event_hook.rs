@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing::warn;
 
 use crate::process::{Command, Tools};
+use crate::report::HookEvent;
 
 const BACKLOG: usize = 256;
 
@@ -15,25 +15,26 @@ const BACKLOG: usize = 256;
 pub struct HookPlan {
     pub script: String,
     /// For one event.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
-pub struct Hook {
-    queue: mpsc::Sender<Value>,
+pub struct EventHook {
+    queue: mpsc::Sender<HookEvent>,
     task: JoinHandle<()>,
 }
 
-impl Hook {
+impl EventHook {
     pub fn start(plan: HookPlan, tools: Tools) -> Self {
-        let (queue, mut events) = mpsc::channel::<Value>(BACKLOG);
+        let (queue, mut events) = mpsc::channel::<HookEvent>(BACKLOG);
         let task = tokio::task::spawn_local(async move {
             while let Some(event) = events.recv().await {
                 // A job's name reaches the command only as JSON on stdin, never as shell text.
-                let name = event["event"].as_str().unwrap_or_default();
+                let name = event.event;
                 let command =
                     Command::new("/bin/sh", &tools.environment).args(["-c", &plan.script]).env("RUNNER_EVENT", name);
-                let command = command.input(format!("{event}\n").as_bytes()).map_err(|error| error.to_string());
-                if let Err(cause) = async { tools.run(command?, plan.patience).await }.await {
+                let command =
+                    command.input(format!("{}\n", event.json()).as_bytes()).map_err(|error| error.to_string());
+                if let Err(cause) = async { tools.run(command?, plan.timeout).await }.await {
                     warn!("the event hook failed on {name}: {cause}");
                 }
             }
@@ -41,7 +42,7 @@ impl Hook {
         Self { queue, task }
     }
 
-    pub fn send(&self, event: Value) {
+    pub fn send(&self, event: HookEvent) {
         if self.queue.try_send(event).is_err() {
             warn!(
                 "the event hook is {BACKLOG} events behind, so one was dropped; make it faster, or lower RUNNER_EVENT_HOOK_TIMEOUT"

@@ -6,14 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
+use crate::duration::human;
 use crate::github::{Api, ApiError, ListedRunner};
-use crate::report::human;
+use crate::lifecycle::{retry, timeouts};
 
-/// A look that is older than this is not acted on. Under a rate limit a long list takes hours.
-const FRESH: Duration = Duration::from_secs(10);
-/// GitHub's secondary limit is 900 points a minute. A DELETE costs 5, and the look before it 1.
-const PACE: Duration = Duration::from_millis(450);
-const ATTEMPTS: u32 = 6;
 /// One runner that always fails must not shield those after it. This many in a row is an outage.
 const FAILURES_IN_A_ROW: u32 = 3;
 
@@ -43,8 +39,8 @@ impl Sweep {
                 tell("would-remove", runner);
                 continue;
             }
-            let result = patiently(|| self.remove_if_dead(runner.id, *seen)).await;
-            failures = if matches!(result, Err(ApiError::Passing { .. })) { failures + 1 } else { 0 };
+            let result = with_retries(|| self.remove_if_dead(runner.id, *seen)).await;
+            failures = if matches!(result, Err(ApiError::Transient { .. })) { failures + 1 } else { 0 };
             match result {
                 Ok(true) => {
                     removed += 1;
@@ -61,7 +57,7 @@ impl Sweep {
                 }
             }
             if !self.api.target.is_self_hosted() {
-                sleep(PACE).await;
+                sleep(timeouts::SWEEP_PACE).await;
             }
         }
         match self.delete {
@@ -75,7 +71,7 @@ impl Sweep {
     async fn look(&self) -> Result<BTreeMap<u64, (ListedRunner, Instant)>, ApiError> {
         let mut found = BTreeMap::new();
         for page in 1.. {
-            let (runners, more) = patiently(|| self.api.runners(None, page)).await?;
+            let (runners, more) = with_retries(|| self.api.runners(None, page)).await?;
             found.extend(
                 runners
                     .into_iter()
@@ -90,7 +86,7 @@ impl Sweep {
     }
 
     async fn remove_if_dead(&self, id: u64, seen: Instant) -> Result<bool, ApiError> {
-        if seen.elapsed() > FRESH.min(self.interval)
+        if seen.elapsed() > timeouts::SWEEP_FRESHNESS.min(self.interval)
             && self.api.runner(id).await?.is_some_and(|runner| !self.is_dead(&runner))
         {
             return Ok(false);
@@ -106,18 +102,15 @@ impl Sweep {
     }
 }
 
-async fn patiently<T, F: Future<Output = Result<T, ApiError>>>(call: impl Fn() -> F) -> Result<T, ApiError> {
-    let mut attempt = 0;
+async fn with_retries<T, F: Future<Output = Result<T, ApiError>>>(call: impl Fn() -> F) -> Result<T, ApiError> {
+    let mut failed = 0;
     loop {
-        attempt += 1;
-        match call().await {
-            Err(ApiError::Passing { cause, wait }) if attempt < ATTEMPTS => {
-                // A second more, since the time of a reset is in whole seconds.
-                let delay = wait.map_or(Duration::from_secs(1 << (attempt - 1)), |wait| wait + Duration::from_secs(1));
-                warn!("{cause}; trying again in {}", human(delay));
-                sleep(delay).await;
-            }
-            result => return result,
-        }
+        let result = call().await;
+        let Err(ApiError::Transient { cause, wait }) = &result else { return result };
+        failed += 1;
+        let named = wait.map(|wait| wait + timeouts::RATE_LIMIT_ROUNDING);
+        let Some(delay) = retry::SWEEP.delay(failed, named, None, &mut fastrand::Rng::new()) else { return result };
+        warn!("{cause}; trying again in {}", human(delay));
+        sleep(delay).await;
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 
 use crate::files;
+use crate::process::off_loop;
 
 #[derive(Clone, Debug)]
 pub enum Secret {
@@ -13,12 +14,21 @@ pub enum Secret {
 }
 
 impl Secret {
-    pub fn read(&self) -> Result<SecretString, String> {
+    pub async fn read(&self) -> Result<SecretString, String> {
+        let secret = self.clone();
+        match self {
+            Self::Value(value) => Ok(value.clone()),
+            Self::File(_) => off_loop(move || secret.read_now()).await,
+        }
+    }
+
+    /// May block.
+    pub fn read_now(&self) -> Result<SecretString, String> {
         match self {
             Self::Value(value) => Ok(value.clone()),
             Self::File(path) => match files::read_text(path) {
                 Ok(text) if text.trim().is_empty() => Err(format!("{} is empty", path.display())),
-                Ok(text) => Ok(super::reader::unquote(&text).into()),
+                Ok(text) => Ok(files::unquote(&text).into()),
                 Err(error) => Err(format!("cannot read {}: {error}", path.display())),
             },
         }

@@ -1,20 +1,12 @@
 //! How a job that is out of time is ended: by a cleanup if there is time set aside for one, then by an abort.
 
-use std::time::Duration;
-
-use super::turn::Turn;
-use super::work::Listener;
-use super::{Action, Annotation, Cancellation, Deadlines, Report, Signal, Step, Time};
-
-/// For the Worker to take its job, and to notice its cancellation, where its log cannot tell.
-const NOTICE_PATIENCE: Duration = Duration::from_secs(3);
-/// .NET loses a signal that arrives in its first milliseconds.
-const CANCEL_REPEAT: Duration = Duration::from_secs(1);
-/// Between SIGINT and SIGKILL for the steps.
-const STEP_PATIENCE: Duration = Duration::from_secs(3);
+use super::job_tracker::Listener;
+use super::timeouts;
+use super::turn::RunnerTurn;
+use super::{Annotation, Cancellation, Deadlines, Report, RunnerAction, Signal, Step, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Ladder {
+pub enum JobAbort {
     #[default]
     Untouched,
     /// In the cleanup time, until a step runs whose end fails the job.
@@ -39,16 +31,16 @@ pub(super) enum Ladder {
 
 /// What is known of a live Worker.
 #[derive(Clone, Copy)]
-pub(super) struct Situation {
+pub struct Situation {
     pub born: Time,
-    /// The Listener may still be sending it the job.
-    pub handing_over: bool,
+    /// Since when the Listener has had the job, if it may still be sending it to the Worker.
+    pub handing_over: Option<Time>,
     pub cancellation: Cancellation,
     pub step: Step,
     pub listener: Listener,
 }
 
-impl Ladder {
+impl JobAbort {
     pub fn cleaning_up(self) -> bool {
         matches!(self, Self::AwaitingStep | Self::StepEnded { .. })
     }
@@ -58,12 +50,12 @@ impl Ladder {
         !matches!(self, Self::Untouched | Self::AwaitingStep)
     }
 
-    /// Whether the next rung depends on something that wakes nobody.
+    /// Whether the next state depends on something that wakes nobody.
     pub fn needs_looks(self) -> bool {
         self.cleaning_up() || matches!(self, Self::AwaitingHandover | Self::Cancelling { .. })
     }
 
-    pub fn climb(&mut self, situation: Situation, deadlines: Deadlines, turn: &mut Turn) {
+    pub fn advance(&mut self, situation: Situation, deadlines: Deadlines, turn: &mut RunnerTurn) {
         if !turn.due(deadlines.job) {
             return;
         }
@@ -78,7 +70,7 @@ impl Ladder {
     }
 
     /// Returns false if the job goes on as if the ended step had passed.
-    fn clean_up(&mut self, step: Step, deadlines: Deadlines, turn: &mut Turn) -> bool {
+    fn clean_up(&mut self, step: Step, deadlines: Deadlines, turn: &mut RunnerTurn) -> bool {
         match (*self, step) {
             (Self::Untouched, _) => {
                 *self = Self::AwaitingStep;
@@ -86,12 +78,12 @@ impl Ladder {
             }
             (Self::AwaitingStep, Step::Ordinary { process }) => {
                 *self = Self::StepEnded { process, since: turn.now, remains_killed: false };
-                turn.act(Action::Annotate(Annotation::ByWorker));
+                turn.act(RunnerAction::Annotate(Annotation::ByWorker));
                 turn.signal(Signal::EndStep);
             }
             (Self::StepEnded { process: ended, .. }, Step::Ordinary { process }) if process != ended => return false,
             (Self::StepEnded { .. }, Step::Forgiven) => return false,
-            (Self::StepEnded { process, since, remains_killed: false }, _) if turn.due(since + STEP_PATIENCE) => {
+            (Self::StepEnded { process, since, remains_killed: false }, _) if turn.due(since + timeouts::STEP_EXIT) => {
                 *self = Self::StepEnded { process, since, remains_killed: true };
                 turn.signal(Signal::KillEndedStep);
             }
@@ -105,35 +97,36 @@ impl Ladder {
         &mut self,
         Situation { born, handing_over, cancellation, listener, .. }: Situation,
         deadlines: Deadlines,
-        turn: &mut Turn,
+        turn: &mut RunnerTurn,
     ) {
         // With no Listener to report in its place, the Worker keeps all the time there is.
         if listener == Listener::Undisturbed
             && *self != Self::WorkerKilled
-            && turn.due(if handing_over { deadlines.handover() } else { deadlines.worker })
+            && turn.due(handing_over.map_or(deadlines.worker, |since| deadlines.handover(since)))
         {
             *self = Self::WorkerKilled;
-            turn.act(Action::Annotate(Annotation::ByListener));
+            turn.act(RunnerAction::Annotate(Annotation::ByListener));
             turn.signal(Signal::KillWorker);
         }
         // The Listener reports nothing for a Worker that dies before it has been sent its job.
         if *self == Self::AwaitingHandover
-            && (cancellation != Cancellation::Unknown || (!handing_over && turn.due(born + NOTICE_PATIENCE)))
+            && (cancellation != Cancellation::Unknown
+                || (handing_over.is_none() && turn.due(born + timeouts::SILENT_WORKER)))
         {
             *self = Self::Cancelling { since: turn.now, repeat_at: turn.now };
-            turn.act(Action::Annotate(Annotation::ByWorker));
+            turn.act(RunnerAction::Annotate(Annotation::ByWorker));
         }
         match self {
             Self::Cancelling { since, repeat_at } => {
                 if listener != Listener::Interrupted && cancellation != Cancellation::Underway && turn.due(*repeat_at) {
-                    *repeat_at = turn.now + CANCEL_REPEAT;
+                    *repeat_at = turn.now + timeouts::CANCEL_REPEAT;
                     turn.signal(Signal::CancelWorker);
                 }
                 // A step that traps SIGINT and exits 0 would turn the job green if this came early.
                 let noticed = match cancellation {
                     Cancellation::Underway => true,
                     Cancellation::NotYet => false,
-                    Cancellation::Unknown => turn.due(*since + NOTICE_PATIENCE),
+                    Cancellation::Unknown => turn.due(*since + timeouts::SILENT_WORKER),
                 };
                 if noticed {
                     *self = Self::StepsInterrupted { since: turn.now };
@@ -141,7 +134,7 @@ impl Ladder {
                 }
             }
             Self::StepsInterrupted { since } => {
-                if turn.due(*since + STEP_PATIENCE.min(deadlines.worker.saturating_sub(deadlines.abort) / 3)) {
+                if turn.due(*since + timeouts::STEP_EXIT.min(deadlines.worker.saturating_sub(deadlines.abort) / 3)) {
                     *self = Self::StepsKilled;
                     turn.signal(Signal::KillSteps);
                 }

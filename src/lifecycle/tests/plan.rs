@@ -15,13 +15,13 @@ pub fn millis(millis: u64) -> Duration {
 }
 
 #[derive(Clone, Debug)]
-pub struct Script {
+pub struct Plan {
     pub policy: Policy,
     pub registration: Registration,
     pub prepare: Reply<Result<(), String>>,
     /// One for each attempt. The last repeats.
-    pub register: Vec<Reply<Result<(), Setback>>>,
-    pub deregister: Vec<Reply<Result<Removal, Setback>>>,
+    pub register: Vec<Reply<Result<(), Failure>>>,
+    pub deregister: Vec<Reply<Result<Removal, Failure>>>,
     pub jobs: Vec<JobPlan>,
     pub requests: Vec<(Time, Request)>,
     pub kubelet: Option<Kubelet>,
@@ -37,6 +37,65 @@ pub struct Script {
     pub report_takes: Duration,
     /// From the Listener's SIGKILL until its exit is seen. It runs no code meanwhile.
     pub dying_takes: Duration,
+    /// How long these steps of the teardown take. The others end at once.
+    pub slow_teardown: Vec<(TeardownStep, Duration)>,
+    /// Only for wrap mode.
+    pub command: Command,
+}
+
+/// A wrapped command.
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The command first, and then each one's child. The last starts the Listeners.
+    pub programs: Vec<Program>,
+    /// Each has a home and a registration of its own.
+    pub listeners: usize,
+    /// GitHub has the runners after half of this time.
+    pub configure_takes: Duration,
+    /// `RUNNER_DEREGISTER`.
+    pub deregister: bool,
+    pub gate: Gate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Tini,
+    /// It signals its child's whole process group.
+    DumbInit,
+    /// It stops when its child does, and nothing wakes it.
+    Sudo,
+    /// As `Sudo`, and it kills its child 2 s after SIGTERM.
+    Su,
+    Supervisord,
+    Shell(Shell),
+}
+
+/// It starts its child in the background and waits. Its trap and its next line both deregister, unless it is forgetful.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shell {
+    pub trap: bool,
+    /// Its `wait` returns 147 for a child that is stopped.
+    pub job_control: bool,
+    pub forgetful: bool,
+    pub then: Then,
+}
+
+/// What a shell does after its next line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Then {
+    #[default]
+    Exits,
+    /// It never ends, and ignores SIGTERM from then on.
+    Hangs,
+    StartsAgain,
+}
+
+/// How the driver keeps Listeners from acquiring a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Lease,
+    /// For the control: a way that the Listener's parents notice.
+    Sigstop,
 }
 
 /// A kubelet that stops the pod. Its SIGKILL ends the story.
@@ -65,6 +124,10 @@ impl Kubelet {
 /// After how long, and what. None never comes.
 pub type Reply<T> = Option<(Duration, T)>;
 
+pub fn reply_to<T: Clone>(attempt: usize, replies: &[Reply<T>]) -> Reply<T> {
+    replies[attempt.min(replies.len() - 1)].clone()
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct JobPlan {
     pub queued: Time,
@@ -80,6 +143,14 @@ pub enum Pickup {
     Never,
 }
 
+pub fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
+    JobPlan { queued, pickup: Pickup::After(millis(100)), length, temper }
+}
+
+pub fn ordinary_step(process: u32) -> StepEvidence {
+    StepEvidence { running: Some(RunningStep { process, ..RunningStep::default() }), ..StepEvidence::default() }
+}
+
 /// What it takes to end the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Temper {
@@ -89,7 +160,7 @@ pub enum Temper {
     WorkerHangs,
 }
 
-impl Default for Script {
+impl Default for Plan {
     fn default() -> Self {
         Self {
             policy: Policy {
@@ -114,6 +185,14 @@ impl Default for Script {
             freeze_takes: millis(2),
             report_takes: millis(40),
             dying_takes: millis(1),
+            slow_teardown: Vec::new(),
+            command: Command {
+                programs: vec![Program::Shell(Shell::default())],
+                listeners: 1,
+                configure_takes: secs(1),
+                deregister: false,
+                gate: Gate::Lease,
+            },
         }
     }
 }

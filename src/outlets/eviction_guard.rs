@@ -1,24 +1,20 @@
 //! The eviction guard: annotations that keep autoscalers off the pod while a job runs.
 //! It follows the runner and never holds it up.
 
-use std::time::Duration;
-
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
-use super::{OwnPod, annotations};
+use crate::kube::{OwnPod, annotations};
+use crate::lifecycle::{retry, timeouts};
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
-
-pub struct Guard {
+pub struct EvictionGuard {
     wanted: watch::Sender<bool>,
     task: tokio::task::JoinHandle<()>,
 }
 
-impl Guard {
+impl EvictionGuard {
     /// Begins by undoing what a container that was killed in mid-job has left.
     pub fn start(pod: OwnPod) -> Self {
         let wanted = watch::Sender::new(false);
@@ -38,23 +34,24 @@ impl Guard {
 }
 
 async fn follow(pod: OwnPod, mut wanted: watch::Receiver<bool>) {
-    let (mut warned, mut pause) = (false, FIRST_RETRY);
+    let mut failures = 0;
     loop {
         let busy = *wanted.borrow_and_update();
         let changed = match apply(&pod, busy).await {
             Ok(()) => {
                 debug!("the eviction guard is {}", if busy { "on" } else { "off" });
-                (warned, pause) = (false, FIRST_RETRY);
+                failures = 0;
                 wanted.changed().await
             }
             Err(cause) => {
-                if !std::mem::replace(&mut warned, true) {
+                failures += 1;
+                if failures == 1 {
                     warn!(
                         "cannot annotate the pod: {cause}. Jobs are not affected, but autoscalers cannot tell whether one is running"
                     );
                 }
-                pause = (pause * 2).min(LONGEST_RETRY);
-                timeout(pause, wanted.changed()).await.unwrap_or(Ok(()))
+                let delay = retry::EVICTION_GUARD.delay(failures, None, None, &mut fastrand::Rng::new());
+                timeout(delay.unwrap_or(timeouts::LONGEST), wanted.changed()).await.unwrap_or(Ok(()))
             }
         };
         if changed.is_err() {

@@ -1,28 +1,20 @@
-//! Whether the runner is busy.
+//! Whether one runner is busy, from its job message to the report of its job.
 
 use std::time::Duration;
 
-use super::ladder::{Ladder, Situation};
-use super::turn::{Turn, sooner};
-use super::{Action, Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, Step, Time, WorkerState};
-
-/// For the Listener to report the job of a Worker that died.
-const REPORT_PATIENCE: Duration = Duration::from_secs(30);
-/// For a new Worker to write to its log which job it has.
-const INTRODUCTION_PATIENCE: Duration = Duration::from_secs(20);
-/// Log lines wake nobody, so they are polled for, but only while one is awaited.
-const LOOK_OFTEN: Duration = Duration::from_millis(20);
-const LOOK_SELDOM: Duration = Duration::from_millis(100);
+use super::job_abort::{JobAbort, Situation};
+use super::timeouts;
+use super::turn::{RunnerTurn, sooner};
+use super::{Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, Step, Time, WorkerState};
 
 #[derive(Debug, Default)]
-pub(super) struct Work {
+pub struct JobTracker {
     message: Option<Message>,
     job: Option<Job>,
     workers_started: u32,
     /// The running step, and when it was seen.
     step: (Step, Time),
     last_message: Option<(u32, Time)>,
-    last_look: Time,
     last_end: Option<(Time, JobEnd)>,
 }
 
@@ -37,7 +29,7 @@ struct Message {
 struct Job {
     since: Time,
     worker: Worker,
-    ladder: Ladder,
+    abort: JobAbort,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,20 +40,20 @@ enum Worker {
 
 /// What the Listener can still do for a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Listener {
+pub enum Listener {
     Undisturbed,
-    /// It cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
+    /// An interrupted Listener cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
     Interrupted,
     Gone,
 }
 
-impl Work {
+impl JobTracker {
     pub fn busy(&self) -> bool {
-        self.job.is_some() || self.message_pending()
+        self.job.is_some() || self.message_pending_since().is_some()
     }
 
-    fn message_pending(&self) -> bool {
-        self.message.as_ref().is_some_and(|message| !message.abandoned)
+    fn message_pending_since(&self) -> Option<Time> {
+        self.message.as_ref().filter(|message| !message.abandoned).map(|message| message.since)
     }
 
     pub fn has_job(&self) -> bool {
@@ -72,8 +64,8 @@ impl Work {
         matches!(self.job, Some(Job { worker: Worker::Alive(_), .. }))
     }
 
-    pub fn ladder(&self) -> Ladder {
-        self.job.as_ref().map_or(Ladder::Untouched, |job| job.ladder)
+    pub fn abort(&self) -> JobAbort {
+        self.job.as_ref().map_or(JobAbort::Untouched, |job| job.abort)
     }
 
     /// When the last job message came.
@@ -86,8 +78,8 @@ impl Work {
         self.last_end
     }
 
-    pub fn observe(&mut self, evidence: Evidence, turn: &mut Turn) {
-        (self.last_look, self.step) = (turn.now, (evidence.step, turn.now));
+    pub fn observe(&mut self, evidence: Evidence, turn: &mut RunnerTurn) {
+        self.step = (evidence.step.judge(), turn.now);
         if self.last_message.map(|(number, _)| number) != evidence.last_message {
             self.last_message = evidence.last_message.map(|number| (number, turn.now));
         }
@@ -99,7 +91,7 @@ impl Work {
             // The Listener starts no Worker before it has dealt with the last.
             self.end_job(true, turn);
             self.job =
-                Some(Job { since: turn.now, worker: Worker::Alive(Cancellation::NotYet), ladder: Ladder::Untouched });
+                Some(Job { since: turn.now, worker: Worker::Alive(Cancellation::NotYet), abort: JobAbort::Untouched });
             turn.report(Report::JobStarted);
         }
         let Some(job) = &mut self.job else { return };
@@ -111,15 +103,17 @@ impl Work {
         }
     }
 
+    /// `files_settled` is false while the runner's files may hold a report that could not be read yet.
     pub fn advance(
         &mut self,
         deadlines: Option<Deadlines>,
         pickup_timeout: Option<Duration>,
         listener: Listener,
-        turn: &mut Turn,
+        files_settled: bool,
+        turn: &mut RunnerTurn,
     ) {
         self.await_pickup(deadlines, pickup_timeout, listener, turn);
-        let handing_over = self.message_pending();
+        let handing_over = self.message_pending_since();
         if let Some(job) = &mut self.job {
             match job.worker {
                 Worker::Alive(cancellation) => {
@@ -127,7 +121,7 @@ impl Work {
                         // Nothing announces a job's next step, so a look from before the deadline says nothing of it.
                         let (step, seen) = self.step;
                         let step = if seen < deadlines.job { Step::Spared } else { step };
-                        job.ladder.climb(
+                        job.abort.advance(
                             Situation { born: job.since, handing_over, cancellation, step, listener },
                             deadlines,
                             turn,
@@ -136,30 +130,20 @@ impl Work {
                 }
                 // A Listener that is interrupted now takes the job for cancelled and reports nothing.
                 Worker::DiedUnreported { at } => {
-                    if listener == Listener::Gone
-                        || turn.due(sooner(at + REPORT_PATIENCE, deadlines.map(Deadlines::report)))
+                    if (listener == Listener::Gone && files_settled)
+                        || turn.due(sooner(at + timeouts::REPORT_FOR_DEAD_WORKER, deadlines.map(Deadlines::report)))
                     {
                         self.end_job(false, turn);
                     }
                 }
             }
         }
-        if let Some(interval) = self.look_interval(turn.now) {
-            self.look_every(interval, turn);
-        }
-    }
-
-    pub fn look_every(&mut self, interval: Duration, turn: &mut Turn) {
-        if turn.due(self.last_look + interval) {
-            self.last_look = turn.now;
-            turn.act(Action::Look);
-        }
     }
 
     /// The lifecycle is ending, whatever the job is doing.
-    pub fn cut_off(&mut self, turn: &mut Turn) {
+    pub fn cut_off(&mut self, turn: &mut RunnerTurn) {
         if let Some(job @ Job { worker: Worker::Alive(_), .. }) = &mut self.job {
-            job.ladder = Ladder::WorkerKilled;
+            job.abort = JobAbort::WorkerKilled;
             turn.signal(Signal::KillWorker);
         }
         self.end_job(false, turn);
@@ -170,7 +154,7 @@ impl Work {
         deadlines: Option<Deadlines>,
         pickup_timeout: Option<Duration>,
         listener: Listener,
-        turn: &mut Turn,
+        turn: &mut RunnerTurn,
     ) {
         let Some(message) = self.message.as_mut().filter(|message| !message.abandoned) else { return };
         if listener != Listener::Undisturbed {
@@ -180,30 +164,34 @@ impl Work {
         }
         // A signal between acquiring a job and starting its Worker strands the job. So even
         // past the job's deadline the Worker is awaited, to have something that can report.
-        let limits = [pickup_timeout.map(|timeout| message.since + timeout), deadlines.map(Deadlines::handover)];
+        let limits = [
+            pickup_timeout.map(|timeout| message.since + timeout),
+            deadlines.map(|deadlines| deadlines.handover(message.since)),
+        ];
         if limits.into_iter().flatten().any(|limit| turn.due(limit)) {
             message.abandoned = true;
             turn.report(Report::MessageAbandoned { waited: turn.now - message.since });
         }
     }
 
-    fn look_interval(&self, now: Time) -> Option<Duration> {
+    /// How often to look, while something is awaited that wakes nobody.
+    pub fn look_interval(&self, now: Time) -> Option<Duration> {
         match &self.job {
-            Some(job) if job.ladder.needs_looks() => Some(LOOK_OFTEN),
-            Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(LOOK_OFTEN),
+            Some(job) if job.abort.needs_looks() => Some(timeouts::LOOK_OFTEN),
+            Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(timeouts::LOOK_OFTEN),
             Some(Job { worker: Worker::Alive(Cancellation::Unknown), since, .. })
-                if now < *since + INTRODUCTION_PATIENCE =>
+                if now < *since + timeouts::JOB_INTRODUCTION =>
             {
-                Some(LOOK_SELDOM)
+                Some(timeouts::LOOK_SELDOM)
             }
             Some(_) => None,
-            None => self.busy().then_some(LOOK_SELDOM),
+            None => self.busy().then_some(timeouts::LOOK_SELDOM),
         }
     }
 
-    fn end_job(&mut self, reported: bool, turn: &mut Turn) {
+    fn end_job(&mut self, reported: bool, turn: &mut RunnerTurn) {
         let Some(job) = self.job.take() else { return };
-        let end = JobEnd { duration: turn.now - job.since, aborted: job.ladder.interfered(), reported };
+        let end = JobEnd { duration: turn.now - job.since, aborted: job.abort.interfered(), reported };
         self.last_end = Some((turn.now, end));
         turn.report(Report::JobEnded(end));
     }

@@ -6,20 +6,19 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use tokio::io::unix::AsyncFd;
 use tokio::time::{Instant, sleep_until};
 
-use crate::process::pollable;
+use crate::lifecycle::timeouts;
+use crate::process::{Pending, off_loop, pollable};
 
-/// Far less than a Listener takes to open its session.
-const START_DELAY: Duration = Duration::from_millis(50);
-
-pub struct Changes {
+pub struct PerfWatch {
     dir: PathBuf,
     start_at: Option<Instant>,
+    /// Finding the directory reads its disk.
+    opening: Option<Pending<io::Result<(Inotify, WatchDescriptor)>>>,
     watch: Option<Watch>,
 }
 
@@ -29,14 +28,19 @@ struct Watch {
     readable: AsyncFd<OwnedFd>,
 }
 
-impl Changes {
+impl PerfWatch {
     pub fn watch(perf_dir: &Path) -> Self {
-        Self { dir: perf_dir.to_owned(), start_at: Some(Instant::now() + START_DELAY), watch: None }
+        Self {
+            dir: perf_dir.to_owned(),
+            start_at: Some(Instant::now() + timeouts::PERF_WATCH_DELAY),
+            opening: None,
+            watch: None,
+        }
     }
 
     /// For when no more job messages can come.
     pub fn stop(&mut self) {
-        self.start_at = None;
+        (self.start_at, self.opening) = (None, None);
         self.watch.as_ref().inspect(|watch| _ = watch.inotify.rm_watch(watch.descriptor));
     }
 
@@ -44,10 +48,16 @@ impl Changes {
     pub async fn next(&mut self) {
         if let Some(start_at) = self.start_at {
             sleep_until(start_at).await;
+            let dir = self.dir.clone();
+            (self.start_at, self.opening) = (None, Some(off_loop(move || open(&dir))));
+        }
+        if let Some(opening) = &mut self.opening {
             // A node often runs out of instances. The stop does not depend on one: it looks for itself.
-            let watch = Watch::start(&self.dir)
+            let watch = opening
+                .await
+                .and_then(Watch::new)
                 .inspect_err(|error| tracing::debug!("cannot watch {}: {error}", self.dir.display()));
-            (self.start_at, self.watch) = (None, watch.ok());
+            (self.opening, self.watch) = (None, watch.ok());
             return;
         }
         while let Some(watch) = &self.watch {
@@ -61,11 +71,15 @@ impl Changes {
     }
 }
 
+fn open(dir: &Path) -> io::Result<(Inotify, WatchDescriptor)> {
+    std::fs::create_dir_all(dir)?;
+    let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+    let descriptor = inotify.add_watch(dir, AddWatchFlags::IN_MODIFY)?;
+    Ok((inotify, descriptor))
+}
+
 impl Watch {
-    fn start(dir: &Path) -> io::Result<Self> {
-        std::fs::create_dir_all(dir)?;
-        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-        let descriptor = inotify.add_watch(dir, AddWatchFlags::IN_MODIFY)?;
+    fn new((inotify, descriptor): (Inotify, WatchDescriptor)) -> io::Result<Self> {
         Ok(Self { readable: pollable(inotify.as_fd().try_clone_to_owned()?)?, inotify, descriptor })
     }
 }

@@ -1,0 +1,5 @@
+//! What runs beside the runner pods.
+
+mod sweep;
+
+pub use sweep::Sweep;

@@ -1,0 +1,50 @@
+//! Removing a registration with retries, in either mode.
+
+use super::pod_state::PodState;
+use super::retry::{Attempts, Verdict};
+use super::turn::{Turn, sooner};
+use super::{Ending, Failure, Fate, Reason, Report, Time, timeouts};
+
+pub struct Deregistration {
+    reason: Reason,
+    attempts: Attempts,
+}
+
+impl Deregistration {
+    pub fn new(reason: Reason, now: Time) -> Self {
+        Self { reason, attempts: Attempts::to_deregister(now) }
+    }
+
+    /// `actions` are the mode's own for starting an attempt and for cancelling one. Some once it is given up.
+    pub fn advance<Own>(&mut self, actions: [Own; 2], pod: &mut PodState, turn: &mut Turn<Own>) -> Option<Ending> {
+        let failure = self.attempts.advance(actions, self.limit(pod), turn)?;
+        self.attempt_ended(Err(failure), pod, turn)
+    }
+
+    /// None if there will be another attempt.
+    pub fn attempt_ended<Own>(
+        &mut self,
+        result: Result<Fate, Failure>,
+        pod: &mut PodState,
+        turn: &mut Turn<Own>,
+    ) -> Option<Ending> {
+        let limit = self.limit(pod);
+        let fate = match result.map_err(|failure| self.attempts.failed(failure, limit, &mut pod.random, turn.now)) {
+            Ok(fate) => fate,
+            Err(Verdict::GiveUp { cause }) => Fate::LeftBehind { cause },
+            Err(Verdict::Retry { cause, delay }) => {
+                turn.report(Report::DeregistrationRetry { cause, delay });
+                return None;
+            }
+        };
+        Some(pod.ending(self.reason.clone(), fate))
+    }
+
+    fn limit(&self, pod: &PodState) -> Time {
+        sooner(self.attempts.since + timeouts::DEREGISTRATION, pod.stop.deadlines().map(|deadlines| deadlines.end))
+    }
+}
+
+pub fn out_of_time() -> Fate {
+    Fate::LeftBehind { cause: "the grace period ran out".into() }
+}

@@ -1,0 +1,125 @@
+//! What is known in either mode: the stop, the runners, and how well they can be seen.
+
+use super::retirement::Retirement;
+use super::runners::{Runner, Runners};
+use super::stop::Stop;
+use super::turn::{Turn, sooner};
+use super::{Action, Ending, Fate, Observation, Policy, Reason, Report, Request, RunnerId, Sight, Time, timeouts};
+
+pub struct PodState {
+    pub random: fastrand::Rng,
+    pub stop: Stop,
+    pub runners: Runners,
+    pub retirement: Retirement,
+    /// Why the runner's life is ending. The first reason stands, unless it gives way.
+    pub reason: Option<Reason>,
+    policy: Policy,
+    sight: Sight,
+    /// Since when no look has been able to read the runner's files.
+    unreadable_since: Option<Time>,
+    last_look: Time,
+}
+
+impl PodState {
+    pub fn new(policy: Policy) -> Self {
+        let mut random = fastrand::Rng::with_seed(policy.seed);
+        Self {
+            retirement: Retirement::new(&policy, &mut random),
+            random,
+            stop: Stop::new(policy.limits),
+            runners: Runners::default(),
+            reason: None,
+            policy,
+            sight: Sight::Full,
+            unreadable_since: None,
+            last_look: Time::ZERO,
+        }
+    }
+
+    pub fn request_stop<Own>(&mut self, request: Request, hook_waits: bool, turn: &mut Turn<Own>) {
+        self.stop.request(request, hook_waits, self.runners.busy(), turn);
+        self.reason.take_if(|reason| reason.gives_way());
+        self.stop_for(Reason::Requested(request));
+    }
+
+    /// Returns the reason that stands, which may be an earlier one.
+    pub fn stop_for(&mut self, reason: Reason) -> Reason {
+        self.reason.get_or_insert(reason).clone()
+    }
+
+    pub fn ending(&mut self, reason: Reason, fate: Fate) -> Ending {
+        Ending { reason: self.stop_for(reason), fate }
+    }
+
+    pub fn observe<Own>(&mut self, observation: Observation, turn: &mut Turn<Own>) {
+        (self.sight, self.last_look) = (observation.sight, turn.now);
+        self.unreadable_since = (self.sight != Sight::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
+        let had_job = self.runners.has_job();
+        self.runners.observe(&observation.runners, turn);
+        if self.runners.has_job() && !had_job {
+            self.stop.job_started();
+        }
+    }
+
+    /// The reason for the stop, once its last deadline has come.
+    pub fn out_of_time<Own>(&self, turn: &mut Turn<Own>) -> Option<Reason> {
+        self.reason.clone().filter(|_| self.stop.deadlines().is_some_and(|deadlines| turn.due(deadlines.end)))
+    }
+
+    /// Whether the runner's files have been read, or have been waited for long enough.
+    pub fn evidence_settled<Own>(&self, turn: &mut Turn<Own>) -> bool {
+        self.unreadable_since.is_none_or(|since| {
+            let halfway = self.stop.deadlines().map(|deadlines| deadlines.halfway_from(since));
+            turn.due(sooner(since + timeouts::UNREADABLE_FILES, halfway))
+        })
+    }
+
+    /// Whether a runner that shows no work can be taken to have none.
+    pub fn idle_is_certain<Own>(&self, turn: &mut Turn<Own>) -> bool {
+        match self.sight {
+            Sight::Full | Sight::ProcessesOnly => self.evidence_settled(turn),
+            Sight::Lost => self.stop.deadlines().is_some_and(|deadlines| turn.due(deadlines.job)),
+        }
+    }
+
+    /// The runners whose Listener can be interrupted without costing a job, as of the last look.
+    pub fn stoppable<Own>(&self, gone_by: Option<Time>, turn: &mut Turn<Own>) -> Vec<RunnerId> {
+        let (certain, deadlines) = (self.idle_is_certain(turn), self.stop.deadlines());
+        let mut ready =
+            |id, runner: &Runner| certain && turn.for_runner(id, |turn| runner.stoppable(deadlines, gone_by, turn));
+        self.runners.iter().filter(|&(id, runner)| ready(id, runner)).map(|(id, _)| id).collect()
+    }
+
+    /// `gone_by` is when an interrupted Listener is killed at the latest, and no longer waited for.
+    pub fn advance<Own>(&mut self, gone_by: Option<Time>, turn: &mut Turn<Own>) {
+        let (deadlines, settled) = (self.stop.deadlines(), self.evidence_settled(turn));
+        self.runners.each(turn, |runner, turn| {
+            runner.jobs.advance(deadlines, self.policy.pickup_timeout, runner.listener(), settled, turn);
+            runner.advance_stop(deadlines, gone_by, turn);
+        });
+        let for_jobs = self.runners.iter().filter_map(|(_, runner)| runner.jobs.look_interval(turn.now));
+        if let Some(interval) = for_jobs.chain(self.unreadable_since.map(|_| timeouts::LOOK_SELDOM)).min() {
+            self.look_every(interval, turn);
+        }
+        self.stop.advance(self.runners.busy(), turn);
+        if self.reason.is_none()
+            && let Some(reason) = self.retirement.due(&self.runners, turn)
+        {
+            turn.report(Report::Retiring(reason.clone()));
+            self.reason = Some(reason);
+        }
+    }
+
+    pub fn look_every<Own>(&mut self, interval: Time, turn: &mut Turn<Own>) {
+        if turn.due(self.last_look + interval) {
+            self.last_look = turn.now;
+            turn.act(Action::Look);
+        }
+    }
+
+    /// The last deadline has come, whatever the runners are doing.
+    pub fn cut_off<Own>(&mut self, turn: &mut Turn<Own>) {
+        turn.report(Report::OutOfTime);
+        self.runners.each(turn, Runner::cut_off);
+    }
+}

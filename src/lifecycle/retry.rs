@@ -1,0 +1,119 @@
+//! The one policy for trying again: doubling delays with jitter, or the wait that a server names, within a limit.
+
+use std::time::Duration;
+
+use super::turn::Turn;
+use super::{Failure, Time, timeouts};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    pub most_attempts: u32,
+    /// The first delay, and the longest.
+    delays: [Duration; 2],
+}
+
+pub const REGISTRATION: Backoff = Backoff { most_attempts: 10, delays: timeouts::REGISTRATION_RETRY };
+pub const DEREGISTRATION: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::DEREGISTRATION_RETRY };
+pub const LAUNCH: Backoff = Backoff { most_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
+pub const SWEEP: Backoff = Backoff { most_attempts: 6, delays: timeouts::SWEEP_RETRY };
+pub const EVICTION_GUARD: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::GUARD_RETRY };
+
+impl Backoff {
+    /// The delay after `failed` attempts in a row, or None if there is to be no other.
+    /// `named` is the server's own wait, and `room` the time in which the next attempt must start.
+    pub fn delay(
+        self,
+        failed: u32,
+        named: Option<Duration>,
+        room: Option<Duration>,
+        random: &mut fastrand::Rng,
+    ) -> Option<Duration> {
+        let ([first, longest], room) = (self.delays, room.unwrap_or(timeouts::LONGEST));
+        let (least, spread) = match named {
+            Some(wait) => (wait, (wait / 4).max(timeouts::LEAST_SPREAD)),
+            None => {
+                let doubled = first.saturating_mul(1 << failed.saturating_sub(1).min(16));
+                // The last attempts move closer together, to use the time that is left.
+                let usual = doubled.min(longest).min(room / 2).max(first);
+                (usual * 3 / 4, usual / 2)
+            }
+        };
+        (failed < self.most_attempts && least < room)
+            .then(|| least + spread.min((room - least) / 2).mul_f64(random.f64()))
+    }
+}
+
+/// The attempts so far to register, or to deregister.
+#[derive(Debug)]
+pub(super) struct Attempts {
+    backoff: Backoff,
+    /// How long one attempt may take.
+    timeout: Duration,
+    pub since: Time,
+    made: u32,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    Waiting { until: Time },
+    InFlight { since: Time },
+}
+
+pub(super) enum Verdict {
+    Retry { cause: String, delay: Duration },
+    GiveUp { cause: String },
+}
+
+impl Attempts {
+    pub fn to_register(now: Time) -> Self {
+        Self::new(REGISTRATION, timeouts::REGISTRATION_ATTEMPT, now)
+    }
+
+    pub fn to_deregister(now: Time) -> Self {
+        Self::new(DEREGISTRATION, timeouts::DEREGISTRATION_ATTEMPT, now)
+    }
+
+    fn new(backoff: Backoff, timeout: Duration, now: Time) -> Self {
+        Self { backoff, timeout, since: now, made: 0, state: State::Waiting { until: now } }
+    }
+
+    pub fn any_made(&self) -> bool {
+        self.made > 0
+    }
+
+    pub fn in_flight(&self) -> bool {
+        matches!(self.state, State::InFlight { .. })
+    }
+
+    /// Emits `start` when the next attempt is due. For one that has run too long, emits `cancel` and returns a failure.
+    pub fn advance<Own>(&mut self, [start, cancel]: [Own; 2], limit: Time, turn: &mut Turn<Own>) -> Option<Failure> {
+        match self.state {
+            State::Waiting { until } => {
+                if turn.due(until) {
+                    self.made += 1;
+                    self.state = State::InFlight { since: turn.now };
+                    turn.own(start);
+                }
+                None
+            }
+            State::InFlight { since } => turn.due(limit.min(since + self.timeout)).then(|| {
+                turn.own(cancel);
+                Failure::transient(format!("no answer from GitHub in {} s", (turn.now - since).as_secs()))
+            }),
+        }
+    }
+
+    /// No attempt starts at or after `limit`.
+    pub fn failed(&mut self, failure: Failure, limit: Time, random: &mut fastrand::Rng, now: Time) -> Verdict {
+        let (cause, named) = match failure {
+            Failure::Permanent { cause } => return Verdict::GiveUp { cause },
+            Failure::Transient { cause, wait } => (cause, wait),
+        };
+        let Some(delay) = self.backoff.delay(self.made, named, Some(limit.saturating_sub(now)), random) else {
+            return Verdict::GiveUp { cause };
+        };
+        self.state = State::Waiting { until: now + delay };
+        Verdict::Retry { cause, delay }
+    }
+}

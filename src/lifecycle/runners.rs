@@ -1,0 +1,132 @@
+//! The runners in the pod: one at a time in managed mode, and as many as a script starts in wrap mode.
+
+use std::collections::BTreeMap;
+
+use super::job_tracker::{JobTracker, Listener};
+use super::listener_stop::{ListenerStop, wait_limit};
+use super::turn::{RunnerTurn, Turn, sooner};
+use super::{Deadlines, Evidence, JobEnd, Report, RunnerId, Signal, Time, timeouts};
+
+/// One Listener, and the Worker that may outlive it.
+#[derive(Default)]
+pub struct Runner {
+    pub jobs: JobTracker,
+    pub evidence: Evidence,
+    stop: ListenerStop,
+}
+
+impl Runner {
+    pub fn listener(&self) -> Listener {
+        match self.stop {
+            _ if !self.evidence.listener => Listener::Gone,
+            ListenerStop::NotBegun => Listener::Undisturbed,
+            ListenerStop::Interrupted { .. } | ListenerStop::Killed { .. } => Listener::Interrupted,
+            ListenerStop::GivenUp => Listener::Gone,
+        }
+    }
+
+    pub fn listening(&self) -> bool {
+        self.evidence.listener && self.evidence.listening
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.stop != ListenerStop::NotBegun
+    }
+
+    /// When an ephemeral runner's one job ended.
+    pub fn spent_at(&self) -> Option<Time> {
+        self.jobs.last_end().map(|(at, _)| at).filter(|_| self.evidence.ephemeral)
+    }
+
+    pub fn stoppable(&self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) -> bool {
+        let own_exit = |at| sooner(at + timeouts::LISTENER_OWN_EXIT, wait_limit(at, deadlines, gone_by));
+        self.listener() == Listener::Undisturbed
+            && !self.jobs.busy()
+            && self.spent_at().is_none_or(|at| turn.due(own_exit(at)))
+    }
+
+    pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) {
+        if self.evidence.listener {
+            self.stop.advance(&self.jobs, deadlines, gone_by, turn);
+        }
+    }
+
+    pub fn cut_off(&mut self, turn: &mut RunnerTurn) {
+        self.jobs.cut_off(turn);
+        if self.listener() != Listener::Gone {
+            turn.signal(Signal::KillListener);
+        }
+    }
+
+    fn observe(&mut self, evidence: Evidence, turn: &mut RunnerTurn) {
+        let was_listening = self.listening();
+        self.evidence = evidence;
+        if self.listening() && !was_listening {
+            turn.report(Report::Listening);
+        }
+        self.jobs.observe(evidence, turn);
+    }
+}
+
+#[derive(Default)]
+pub struct Runners {
+    present: BTreeMap<RunnerId, Runner>,
+    /// When the first Listener appeared.
+    pub first_launch: Option<Time>,
+    /// The last job of the runners that are no longer present.
+    earlier_job_end: Option<(Time, JobEnd)>,
+}
+
+impl Runners {
+    pub fn iter(&self) -> impl Iterator<Item = (RunnerId, &Runner)> {
+        self.present.iter().map(|(&id, runner)| (id, runner))
+    }
+
+    pub fn get(&self, id: RunnerId) -> Option<&Runner> {
+        self.present.get(&id)
+    }
+
+    pub fn any(&self, holds: impl FnMut(&Runner) -> bool) -> bool {
+        self.present.values().any(holds)
+    }
+
+    pub fn busy(&self) -> bool {
+        self.any(|runner| runner.jobs.busy())
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.any(|runner| runner.jobs.has_job())
+    }
+
+    /// Whether a Listener is alive, or a job that has outlived its Listener.
+    pub fn active(&self) -> bool {
+        self.any(|runner| runner.listener() != Listener::Gone || runner.jobs.has_job())
+    }
+
+    /// When and how the last job of any runner ended.
+    pub fn last_job_end(&self) -> Option<(Time, JobEnd)> {
+        let ends = self.present.values().filter_map(|runner| runner.jobs.last_end());
+        self.earlier_job_end.into_iter().chain(ends).max_by_key(|(at, _)| *at)
+    }
+
+    pub fn each<Own>(&mut self, turn: &mut Turn<Own>, mut decide: impl FnMut(&mut Runner, &mut RunnerTurn)) {
+        for (&id, runner) in &mut self.present {
+            turn.for_runner(id, |turn| decide(runner, turn));
+        }
+    }
+
+    pub fn interrupt<Own>(&mut self, id: RunnerId, turn: &mut Turn<Own>) {
+        if let Some(runner) = self.present.get_mut(&id) {
+            runner.stop = turn.for_runner(id, ListenerStop::begin);
+        }
+    }
+
+    pub fn observe<Own>(&mut self, seen: &[(RunnerId, Evidence)], turn: &mut Turn<Own>) {
+        self.earlier_job_end = self.last_job_end();
+        self.present.retain(|id, runner| runner.jobs.has_job() || seen.iter().any(|(listed, _)| listed == id));
+        for &(id, evidence) in seen {
+            self.first_launch.get_or_insert(turn.now);
+            turn.for_runner(id, |turn| self.present.entry(id).or_default().observe(evidence, turn));
+        }
+    }
+}

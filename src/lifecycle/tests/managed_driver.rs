@@ -1,0 +1,87 @@
+//! Managed mode's actions, carried out in the simulated world.
+
+use super::life::{Driver, Life, RunningTask};
+use super::plan::*;
+use super::runner::ListenerMove;
+use super::world::{News, World};
+use crate::lifecycle::managed::{Action, Event, ManagedMode, Task};
+use crate::lifecycle::{self, Observation, Owner, RunnerId, Sight, Time};
+
+#[derive(Default)]
+pub struct Managed {
+    started: Vec<Task>,
+}
+
+pub fn managed(plan: Plan) -> Life<Managed> {
+    Life::play(World::new(plan), ManagedMode::default(), Managed::default())
+}
+
+impl Life<Managed> {
+    pub fn starts(&self, task: Task) -> Vec<Time> {
+        self.times(&lifecycle::Action::Own(Action::Start(task)))
+    }
+
+    pub fn launches(&self) -> Vec<Time> {
+        (0..self.world.runners.len() as u32).flat_map(|id| self.starts(Task::Launch(RunnerId(id)))).collect()
+    }
+}
+
+impl Driver for Managed {
+    type Mode = ManagedMode;
+
+    fn look(&mut self, world: &World) -> Event {
+        let latest = (0..).map(RunnerId).zip(world.runners.iter().map(|runner| runner.evidence)).last();
+        Event::Observed(Observation { sight: Sight::Full, runners: latest.into_iter().collect() })
+    }
+
+    fn event_for(news: News) -> Option<Event> {
+        if let News::ListenerExited(cause) = news { Some(Event::ListenerExited(cause)) } else { None }
+    }
+
+    fn carry_out(&mut self, action: Action, world: &mut World, running: &mut RunningTask<Self>) {
+        match action {
+            Action::Start(task) => {
+                assert!(running.is_none(), "two tasks at once");
+                *running = self.start(task, world).map(|(delay, event)| (world.now + delay, event));
+            }
+            Action::CancelTask => *running = None,
+            Action::Thaw => world.resume_listener(world.runners.len() - 1),
+        }
+    }
+
+    fn task_ends(event: &Event, world: &mut World) {
+        match event {
+            Event::Registered(Ok(registration)) => world.registered = (registration.owner == Owner::Supervisor).into(),
+            Event::Deregistered(result) => world.remove_runners(result),
+            _ => {}
+        }
+    }
+}
+
+impl Managed {
+    fn start(&mut self, task: Task, world: &mut World) -> Reply<Event> {
+        let attempt = self.started.iter().filter(|&&earlier| earlier == task).count();
+        self.started.push(task);
+        let plan = &world.plan;
+        match task {
+            Task::Prepare => plan.prepare.clone().map(|(delay, result)| (delay, Event::Prepared(result))),
+            Task::Register => reply_to(attempt, &plan.register)
+                .map(|(delay, result)| (delay, Event::Registered(result.map(|()| plan.registration)))),
+            Task::Launch(_) => {
+                assert!(world.listeners().is_empty() && !world.job_runs(), "launched beside a live runner");
+                world.start_listener();
+                Some((Time::ZERO, Event::Launched(Ok(()))))
+            }
+            // A thread may run on for as long as the signal takes to reach it.
+            Task::Freeze => {
+                let takes = plan.freeze_takes;
+                world.listener_will(world.runners.len() - 1, takes, ListenerMove::Stop);
+                Some((takes, Event::Frozen))
+            }
+            Task::AwaitUpdate => Some((secs(3), Event::UpdateFinished)),
+            Task::Deregister => {
+                reply_to(attempt, &plan.deregister).map(|(delay, result)| (delay, Event::Deregistered(result)))
+            }
+        }
+    }
+}

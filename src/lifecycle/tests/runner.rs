@@ -1,0 +1,225 @@
+//! A Listener and its Worker in the simulated world.
+
+use std::time::Duration;
+
+use super::plan::*;
+use super::world::{HORIZON, Happening, Harm, News, Outcome, World};
+use crate::lifecycle::*;
+
+#[derive(Default)]
+pub struct Runner {
+    pub evidence: Evidence,
+    /// The job of its live Worker.
+    pub job: Option<usize>,
+    pub stopped: bool,
+    /// What it will do once it is no longer stopped or gated.
+    held: Vec<ListenerMove>,
+    interrupted: bool,
+    killed: bool,
+    message_since: Option<Time>,
+    told: Vec<Annotation>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ListenerMove {
+    Connect,
+    Poll,
+    StartWorker(usize),
+    Skip,
+    Report(usize),
+    Exit(ExitCause),
+    /// A signal that it cannot catch takes effect.
+    Die,
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum WorkerMove {
+    NoticeCancellation,
+    /// None for a Worker that dies without a report.
+    End(Option<Outcome>),
+}
+
+impl Runner {
+    pub fn runs_code(&self) -> bool {
+        self.evidence.listener && !self.killed
+    }
+}
+
+impl World {
+    pub fn start_listener(&mut self) {
+        let ephemeral = self.plan.registration.ephemeral;
+        let evidence = Evidence { listener: true, registered: true, ephemeral, ..Evidence::default() };
+        self.runners.push(Runner { evidence, ..Runner::default() });
+        self.listener_will(self.runners.len() - 1, secs(1), ListenerMove::Connect);
+    }
+
+    pub fn listener_will(&mut self, runner: usize, delay: Duration, does: ListenerMove) {
+        self.after(delay, Happening::Listener(runner, does));
+    }
+
+    /// Lets it go on after a SIGSTOP or at an open gate.
+    pub fn resume_listener(&mut self, runner: usize) {
+        self.runners[runner].stopped = false;
+        std::mem::take(&mut self.runners[runner].held).into_iter().for_each(|held| self.listener_tries(runner, held));
+    }
+
+    pub fn listener_tries(&mut self, index: usize, does: ListenerMove) {
+        let runner = &mut self.runners[index];
+        // Each of these begins with a line in the perf file.
+        let gated = self.perf_file_leased && matches!(does, ListenerMove::Connect | ListenerMove::Poll);
+        match does {
+            ListenerMove::Die if runner.evidence.listener => self.listener_exits(index, ExitCause::Signal(9)),
+            _ if !runner.runs_code() => {}
+            _ if runner.stopped || gated => runner.held.push(does),
+            _ => self.listener_does(index, does),
+        }
+    }
+
+    fn listener_does(&mut self, index: usize, does: ListenerMove) {
+        let runner = &mut self.runners[index];
+        match does {
+            ListenerMove::Stop => {
+                runner.stopped = true;
+                return self.listener_stopped();
+            }
+            ListenerMove::Exit(cause) => return self.listener_exits(index, cause),
+            ListenerMove::Die => return,
+            _ if runner.interrupted => return,
+            ListenerMove::Connect => {
+                runner.evidence.listening = true;
+                self.listener_will(index, Duration::ZERO, ListenerMove::Poll);
+            }
+            ListenerMove::Poll => return self.poll(index),
+            ListenerMove::StartWorker(job) => self.start_worker(index, job),
+            ListenerMove::Skip => {
+                (runner.message_since, runner.evidence.message) = (None, None);
+                return self.listener_will(index, Duration::ZERO, ListenerMove::Poll);
+            }
+            ListenerMove::Report(job) => self.job_reported(index, job, Outcome::Failed),
+        }
+        self.news.push_back(News::Changed);
+    }
+
+    pub fn listener_exits(&mut self, index: usize, cause: ExitCause) {
+        let Runner { evidence, message_since, .. } = &mut self.runners[index];
+        (*message_since, evidence.message, evidence.listening, evidence.listener) = (None, None, false, false);
+        self.news.push_back(News::ListenerExited(cause));
+        self.listener_reaped();
+    }
+
+    fn poll(&mut self, index: usize) {
+        let Some(job) = self.outcomes.iter().position(|&outcome| outcome == Outcome::Queued) else { return };
+        let plan = self.plan.jobs[job];
+        if plan.queued > self.now {
+            return self.listener_will(index, plan.queued - self.now, ListenerMove::Poll);
+        }
+        self.outcomes[job] = Outcome::Stranded;
+        self.taken.push(self.now);
+        let Runner { evidence, message_since, .. } = &mut self.runners[index];
+        (*message_since, evidence.message) = (Some(self.now), Some(job as u32 + 1));
+        evidence.last_message = evidence.message;
+        match plan.pickup {
+            Pickup::After(delay) => self.listener_will(index, delay, ListenerMove::StartWorker(job)),
+            Pickup::Skipped => self.listener_will(index, millis(50), ListenerMove::Skip),
+            Pickup::Never => {}
+        }
+        self.news.extend((!self.plan.unwatched).then_some(News::Changed));
+    }
+
+    fn start_worker(&mut self, index: usize, job: usize) {
+        let (runner, JobPlan { length, temper, .. }) = (&mut self.runners[index], self.plan.jobs[job]);
+        (runner.message_since, runner.evidence.message, runner.job, runner.told) = (None, None, Some(job), Vec::new());
+        runner.evidence.workers_started += 1;
+        runner.evidence.step = if temper == Temper::WorkerHangs { StepEvidence::default() } else { ordinary_step(1) };
+        let silent = temper == Temper::WorkerLogsNothing;
+        runner.evidence.worker = WorkerState::Alive(if silent { Cancellation::Unknown } else { Cancellation::NotYet });
+        self.worker_will(index, length, WorkerMove::End(Some(Outcome::Succeeded)));
+    }
+
+    fn worker_will(&mut self, runner: usize, delay: Duration, does: WorkerMove) {
+        if let Some(job) = self.runners[runner].job {
+            self.after(delay, Happening::Worker { runner, job, does });
+        }
+    }
+
+    pub fn worker_does(&mut self, index: usize, job: usize, does: WorkerMove) {
+        let runner = &mut self.runners[index];
+        match does {
+            _ if runner.job != Some(job) => return,
+            WorkerMove::NoticeCancellation => {
+                return runner.evidence.worker = WorkerState::Alive(Cancellation::Underway);
+            }
+            WorkerMove::End(Some(outcome)) => self.job_reported(index, job, outcome),
+            WorkerMove::End(None) => {
+                (runner.job, runner.evidence.worker) = (None, WorkerState::Unreported);
+                self.listener_will(index, self.plan.report_takes, ListenerMove::Report(job));
+            }
+        }
+        self.news.push_back(News::Changed);
+    }
+
+    fn job_reported(&mut self, index: usize, job: usize, outcome: Outcome) {
+        self.outcomes[job] = outcome;
+        let runner = &mut self.runners[index];
+        (runner.job, runner.evidence.worker) = (None, WorkerState::Reported);
+        if !runner.evidence.ephemeral {
+            return self.listener_will(index, millis(10), ListenerMove::Poll);
+        }
+        self.registered = self.registered.saturating_sub(1);
+        if !self.plan.listener_deaf {
+            self.listener_will(index, millis(10), ListenerMove::Exit(ExitCause::Finished));
+        }
+    }
+
+    pub fn annotate(&mut self, index: usize, way: Annotation) {
+        assert!(self.runners[index].job.is_some(), "annotated a job that is over");
+        self.runners[index].told.push(way);
+    }
+
+    pub fn signal_runner(&mut self, index: usize, signal: Signal, out_of_time: bool) {
+        let runner = &self.runners[index];
+        let patience = self.plan.policy.pickup_timeout.unwrap_or(HORIZON);
+        let busy = runner.job.is_some() || runner.message_since.is_some_and(|since| self.now < since + patience);
+        let untold = match signal {
+            Signal::EndStep | Signal::CancelWorker => !runner.told.contains(&Annotation::ByWorker),
+            // At the very end nobody is left to send an annotation.
+            Signal::KillWorker => !runner.told.contains(&Annotation::ByListener) && !out_of_time,
+            _ => false,
+        };
+        let unaware = runner.evidence.worker == WorkerState::Alive(Cancellation::NotYet);
+        self.harm_if(busy && self.now < self.job_deadline, Harm::JobDisturbed);
+        self.harm_if(untold, Harm::JobNotToldWhy);
+        self.harm_if(unaware && matches!(signal, Signal::InterruptSteps | Signal::KillSteps), Harm::FalseSuccess);
+
+        let runner = &mut self.runners[index];
+        let fails = WorkerMove::End(Some(Outcome::Failed));
+        match (signal, runner.job.map(|job| (job, self.plan.jobs[job].temper))) {
+            (Signal::InterruptListener, _) => {
+                runner.interrupted = true;
+                if !self.plan.listener_deaf {
+                    self.listener_will(index, millis(60), ListenerMove::Exit(ExitCause::Finished));
+                }
+            }
+            (Signal::KillListener, _) => {
+                runner.killed = true;
+                self.listener_will(index, self.plan.dying_takes, ListenerMove::Die);
+            }
+            (Signal::CancelWorker, Some((_, Temper::StepDiesOfInterrupt | Temper::StepNeedsKill))) => {
+                self.worker_will(index, millis(100), WorkerMove::NoticeCancellation)
+            }
+            (Signal::InterruptSteps, Some((_, Temper::StepNeedsKill))) => {}
+            (Signal::InterruptSteps | Signal::KillSteps, _) => self.worker_will(index, millis(900), fails),
+            (Signal::KillWorker, Some((job, _))) => self.worker_does(index, job, WorkerMove::End(None)),
+            (Signal::EndStep, Some((_, temper))) => {
+                // It either runs cleanup steps for five seconds, or goes on to the next step after all.
+                let goes_on = temper == Temper::StepNeedsKill;
+                runner.evidence.step = StepEvidence { job_failed: !goes_on, ..ordinary_step(2) };
+                self.agenda
+                    .cancel(|happening| matches!(happening, Happening::Worker { runner, .. } if *runner == index));
+                self.worker_will(index, secs(5), fails);
+            }
+            (Signal::EndStep | Signal::KillEndedStep | Signal::CancelWorker | Signal::KillWorker, _) => {}
+        }
+    }
+}

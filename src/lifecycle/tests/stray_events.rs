@@ -1,0 +1,112 @@
+//! Any events in any order, whether or not a world could produce them.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::{option, result};
+
+use super::plan::{millis, ordinary_step, secs};
+use super::random::*;
+use crate::lifecycle::entrypoint::{Entrypoint, Role};
+use crate::lifecycle::wrapped::{CommandEvidence, WrapMode, WrapPolicy};
+use crate::lifecycle::*;
+
+fn observation() -> impl Strategy<Value = Observation> {
+    use {Cancellation::*, WorkerState::*};
+    let worker = select(vec![Alive(NotYet), Alive(Underway), Alive(Unknown), Unreported, Reported]);
+    let forgiven = StepEvidence { forgiven: true, ..StepEvidence::default() };
+    let step = select(vec![StepEvidence::default(), forgiven, ordinary_step(1), ordinary_step(2)]);
+    let evidence = (any::<[bool; 5]>(), option::weighted(0.3, 1_u32..3), 0_u32..4, worker, step).prop_map(
+        |([listener, listening, ephemeral, registered, registration_gone], message, workers_started, worker, step)| {
+            let last_message = message;
+            Evidence {
+                listener,
+                listening,
+                ephemeral,
+                registered,
+                registration_gone,
+                message,
+                last_message,
+                workers_started,
+                worker,
+                step,
+            }
+        },
+    );
+    (select(vec![Sight::Full, Sight::Full, Sight::ProcessesOnly, Sight::Lost]), vec(evidence, 0..3))
+        .prop_map(|(sight, runners)| Observation { sight, runners: (0..).map(RunnerId).zip(runners).collect() })
+}
+
+fn managed_event() -> impl Strategy<Value = managed::Event> {
+    use managed::Event::*;
+    prop_oneof![
+        3 => observation().prop_map(Observed),
+        5 => select(vec![Prepared(Ok(())), Launched(Ok(())), Launched(Err(ExitCause::NoResources)), Frozen, UpdateFinished]),
+        2 => result::maybe_ok_weighted(0.8, registration(), failure()).prop_map(Registered),
+        1 => exit_cause().prop_map(ListenerExited),
+        1 => any::<bool>().prop_map(|answers| Docker { answers }),
+        1 => result::maybe_ok(Just(Removal::Removed), failure()).prop_map(Deregistered),
+    ]
+}
+
+fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
+    use {Role::*, wrapped::Event::*};
+    let command = (vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3), any::<[bool; 2]>()).prop_map(
+        |(roles, [registering, had_session])| CommandEvidence {
+            entrypoint: Entrypoint(roles),
+            registering,
+            had_session,
+        },
+    );
+    prop_oneof![
+        4 => (observation(), command).prop_map(|(observation, command)| Observed(observation, command)),
+        2 => Just(GateHolds),
+        1 => any::<u8>().prop_map(CommandExited),
+        1 => result::maybe_ok(Just(Removal::Removed), failure()).prop_map(Deregistered),
+    ]
+}
+
+/// Each with the time since the one before.
+fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own::Value>)>> {
+    let event = (0..12, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
+        0 => Event::StopRequested { request, hook_waits: false },
+        1 => Event::TornDown(step),
+        _ => Event::Own(own),
+    });
+    vec((0_u64..3000, event), 0..40)
+}
+
+/// After the events and a SIGTERM, nothing answers any more.
+fn assert_exits_once_and_in_time<M: Mode>(mode: M, policy: Policy, events: Vec<(u64, Event<M::Event>)>) {
+    let (mut lifecycle, mut now, mut exits) = (Lifecycle::new(mode, policy), Time::ZERO, 0);
+    let mut step = |lifecycle: &mut Lifecycle<M>, event, now| {
+        exits += lifecycle.step(event, now).iter().filter(|action| matches!(action, Action::Exit(_))).count();
+    };
+    let sigterm = Event::StopRequested { request: Request::Terminate, hook_waits: false };
+    for (gap, event) in events.into_iter().chain([(0, sigterm)]) {
+        now += millis(gap);
+        step(&mut lifecycle, event, now);
+    }
+    let sigkill = now + policy.limits.timing().grace_period.max(secs(2));
+    let backstop = lifecycle.backstop(now).and_then(|backstop| backstop.at).unwrap();
+    assert!(backstop < sigkill);
+    while let Some(wake) = lifecycle.wake_at() {
+        assert!(lifecycle.backstop(wake).and_then(|backstop| backstop.at).is_some_and(|at| wake < at && at < sigkill));
+        step(&mut lifecycle, Event::Tick, wake);
+    }
+    assert_eq!(exits, 1);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(1000))]
+
+    #[test]
+    fn no_order_of_events_breaks_a_stop_in_managed_mode(policy in policy(), events in events(managed_event())) {
+        assert_exits_once_and_in_time(managed::ManagedMode::default(), policy, events);
+    }
+
+    #[test]
+    fn no_order_of_events_breaks_a_stop_in_wrap_mode(policy in policy(), events in events(wrap_event())) {
+        assert_exits_once_and_in_time(WrapMode::new(WrapPolicy { in_scale_set: false, deregister: true }), policy, events);
+    }
+}

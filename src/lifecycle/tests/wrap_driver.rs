@@ -1,0 +1,91 @@
+//! Wrap mode's actions, carried out in the simulated world.
+
+use super::life::{Driver, Life, RunningTask};
+use super::plan::*;
+use super::runner::ListenerMove;
+use super::world::{News, World};
+use crate::lifecycle::wrapped::{Action, CommandEvidence, Event, Task, WrapMode, WrapPolicy};
+use crate::lifecycle::{Observation, RunnerId, Sight};
+
+#[derive(Default)]
+pub struct Wrapped {
+    /// The runners whose end has been shown.
+    finished: Vec<RunnerId>,
+    removals: usize,
+}
+
+pub fn wrapped(plan: Plan) -> Life<Wrapped> {
+    let mode = WrapMode::new(WrapPolicy { in_scale_set: false, deregister: plan.command.deregister });
+    let mut world = World::new(plan);
+    world.start_processes(0);
+    Life::play(world, mode, Wrapped::default())
+}
+
+impl Driver for Wrapped {
+    type Mode = WrapMode;
+
+    fn look(&mut self, world: &World) -> Event {
+        let all = (0..).map(RunnerId).zip(&world.runners);
+        let listed = Vec::from_iter(all.filter(|(id, _)| !self.finished.contains(id)));
+        let gone = listed.iter().filter(|(_, runner)| !runner.evidence.listener && runner.job.is_none());
+        self.finished.extend(gone.map(|(id, _)| *id));
+        let runners = listed.into_iter().map(|(id, runner)| (id, runner.evidence)).collect();
+        let command =
+            CommandEvidence { entrypoint: world.entrypoint(), registering: world.registering, had_session: false };
+        Event::Observed(Observation { sight: Sight::Full, runners }, command)
+    }
+
+    fn event_for(news: News) -> Option<Event> {
+        if let News::CommandExited(status) = news { Some(Event::CommandExited(status)) } else { None }
+    }
+
+    fn carry_out(&mut self, action: Action, world: &mut World, running: &mut RunningTask<Self>) {
+        match action {
+            Action::Start(task) => {
+                assert!(running.is_none(), "two tasks at once");
+                *running = self.start(task, world).map(|(delay, event)| (world.now + delay, event));
+            }
+            Action::CancelTask => *running = None,
+            Action::OpenGate => {
+                world.perf_file_leased = false;
+                world.listeners().into_iter().for_each(|runner| world.resume_listener(runner));
+            }
+            Action::Forward(_) => world.terminate(0),
+            Action::ForwardOther(_) => {}
+            Action::TerminateManager(depth) => world.terminate(depth),
+            Action::KillCommand => world.kill_command(),
+            Action::KillOrphanedScripts => world.processes.iter_mut().for_each(|process| process.alive = false),
+            Action::KillRegistration => world.registering = false,
+        }
+    }
+
+    fn task_ends(event: &Event, world: &mut World) {
+        match event {
+            Event::GateHolds => world.perf_file_leased = world.plan.command.gate == Gate::Lease,
+            Event::Deregistered(result) => world.remove_runners(result),
+            Event::Observed(..) | Event::CommandExited(_) => {}
+        }
+    }
+}
+
+impl Wrapped {
+    fn start(&mut self, task: Task, world: &mut World) -> Reply<Event> {
+        match task {
+            Task::CloseGate => {
+                if world.plan.command.gate == Gate::Sigstop {
+                    world.listeners().into_iter().for_each(|runner| world.listener_tries(runner, ListenerMove::Stop));
+                }
+                Some((world.plan.freeze_takes, Event::GateHolds))
+            }
+            Task::TerminateScript(depth) => {
+                world.terminate(depth);
+                Some((millis(1), Event::GateHolds))
+            }
+            Task::Deregister => {
+                self.removals += 1;
+                let reply = reply_to(self.removals - 1, &world.plan.deregister);
+                reply.map(|(delay, result)| (delay, Event::Deregistered(result)))
+            }
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Every wait, interval and margin that no setting gives, each with when it fires and why then.
+
+use std::time::Duration;
+
+const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+const fn millis(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Any duration from outside is cut to this: far beyond any job, and far below where adding times overflows.
+pub const LONGEST: Duration = secs(365 * 24 * 3600);
+
+// Dividing a grace period.
+
+/// A job has this long after a stop request if nothing says otherwise, as under ARC's scripts.
+pub const DEFAULT_JOB_TIME: Duration = secs(15);
+/// The end of a grace period is kept for aborting, reporting and deregistering.
+pub const FULL_RESERVE: Duration = secs(15);
+/// Even a short grace period keeps this much for a fast report and the exit.
+pub const LEAST_RESERVE: Duration = secs(3);
+/// Where the kubelet's hook will announce the real end, a timeout is followed by time for the longest abort and removal.
+pub const RESERVE_UNDER_THE_HOOK: Duration = secs(120);
+/// The kubelet never sends SIGKILL sooner than this after SIGTERM, however little of the grace period is left.
+pub const KUBELET_FLOOR: Duration = secs(2);
+/// A notice whose time has passed leaves this much to report the job, since the machine is evidently still here.
+pub const LAST_CHANCE: Duration = secs(6);
+/// With less time than this the ordinary abort is not begun. It takes 2 to 4 s with GitHub 150 to 300 ms away.
+pub const SHORTEST_ABORT: Duration = secs(5);
+/// A cancelled Worker is killed after this long, so that we can say why. .NET would end it at 30 s.
+pub const LONGEST_ABORT: Duration = secs(28);
+/// The Listener has this long to connect to GitHub and report a killed Worker's job.
+pub const FAST_REPORT: Duration = secs(2);
+/// A job that is taken when the time for a report has come still has this long to reach its Worker.
+pub const LATE_HANDOVER: Duration = secs(1);
+/// This much is kept for one DELETE on a new TLS connection, which takes up to four round trips.
+pub const ONE_REMOVAL: Duration = secs(1);
+/// The runner's life is over this long before SIGKILL, since the kubelet's clock starts before its signal reaches us.
+pub const EXIT_MARGIN: Duration = millis(1250);
+/// The API gives a deletion's time in whole seconds.
+pub const API_RESOLUTION: Duration = secs(1);
+/// A hook counts as older than a SIGTERM only by more than this. The kernel counts a process's age in steps of 10 ms.
+pub const HOOK_AGE_TOLERANCE: Duration = millis(250);
+
+// Draining.
+
+/// The log says how long the job still has at least this far apart.
+pub const SHORTEST_REMINDER: Duration = secs(10);
+/// The log says how long the job still has at most this far apart.
+pub const LONGEST_REMINDER: Duration = secs(300);
+/// The pod is read this often in a drain, since a second deletion can shorten the first.
+pub const POD_POLL: Duration = secs(5);
+/// The Listener has this long to report the job of a Worker that died.
+pub const REPORT_FOR_DEAD_WORKER: Duration = secs(30);
+/// A new Worker's log is watched for this long, until it says which job it has.
+pub const JOB_INTRODUCTION: Duration = secs(20);
+/// Log lines wake nobody, so the evidence is read this often while a job is being ended.
+pub const LOOK_OFTEN: Duration = millis(20);
+/// The evidence is read this often while anything else is awaited that wakes nobody.
+pub const LOOK_SELDOM: Duration = millis(100);
+/// A read of the runner's files that takes longer than this is no longer waited for.
+pub const STALLED_READ: Duration = millis(250);
+/// The log says that the runner's files cannot be read once that has lasted this long.
+pub const UNREADABLE_FILES_WARNING: Duration = secs(1);
+/// After this long without the runner's files, the stop goes by its processes alone.
+pub const UNREADABLE_FILES: Duration = secs(5);
+
+// Ending a job.
+
+/// Where its log cannot tell, a Worker has this long to take its job, and again to notice its cancellation.
+pub const SILENT_WORKER: Duration = secs(3);
+/// The Worker's SIGTERM is repeated this often, since .NET loses a signal that arrives in its first milliseconds.
+pub const CANCEL_REPEAT: Duration = secs(1);
+/// A step gets SIGKILL this long after SIGINT.
+pub const STEP_EXIT: Duration = secs(3);
+/// An annotation waits this long for room in a step's pipe. The Worker stops reading 5 s after a step's exit.
+pub const FULL_PIPE: Duration = secs(3);
+/// `runner-stop.json` is looked for after a tenth of the time that it has been kept, within these bounds.
+pub const STOP_FILE_CHECK: [Duration; 2] = [millis(20), secs(1)];
+
+// Stopping a Listener.
+
+/// A signal is given this long to take effect. Threads stop within 2 ms, or 44 ms on a starved core.
+pub const SIGNAL_DELIVERY: Duration = secs(1);
+/// The Listener's SIGINT is repeated this often, since it swallows one that arrives about 200 ms into its start.
+pub const INTERRUPT_REPEAT: Duration = millis(250);
+/// In wrap mode, job messages stay held back this long after SIGINT, by when the Listener acquires no more.
+pub const GATE_AFTER_INTERRUPT: Duration = millis(100);
+/// In a stop, an ephemeral Listener has this long to exit by itself after its job.
+pub const LISTENER_OWN_EXIT: Duration = secs(2);
+/// An idle Listener is killed this long after SIGINT.
+pub const LISTENER_EXIT: Duration = secs(5);
+/// A process that outlives SIGKILL by this long is stuck in the kernel, and will run no more code.
+pub const KILLED_EXIT: Duration = secs(2);
+
+// Retiring.
+
+/// A job message that has not become a job in this long is given up, unless a setting says otherwise.
+pub const DEFAULT_PICKUP: Duration = secs(600);
+/// An idle runner retires once docker has been gone for this long, which a restart of the daemon does not take.
+pub const DOCKER_OUTAGE: Duration = secs(5);
+/// With no stop, an ephemeral Listener has this long to close its session and exit after its job.
+pub const SPENT_LISTENER: Duration = secs(35);
+
+// Managed mode.
+
+/// A Listener whose program has not been loaded in this long counts as not started.
+pub const LAUNCH: Duration = secs(120);
+/// A launch that lasted this long starts the count of relaunches anew.
+pub const HEALTHY_LAUNCH: Duration = secs(300);
+/// The runner's update script has this long, as in `run-helper.sh`.
+pub const SELF_UPDATE: Duration = secs(31);
+/// One attempt to register is given up after this long.
+pub const REGISTRATION_ATTEMPT: Duration = secs(180);
+/// Registering is given up after this long, which outwaits GitHub's hourly rate limit.
+pub const REGISTRATION: Duration = secs(5400);
+/// A stop waits this long for a registration under way. Cut short, it may leave a runner whose id nobody knows.
+pub const REGISTRATION_IN_A_STOP: Duration = secs(20);
+/// One attempt to deregister is given up after this long.
+pub const DEREGISTRATION_ATTEMPT: Duration = secs(30);
+/// Deregistering is given up after this long.
+pub const DEREGISTRATION: Duration = secs(90);
+
+// Wrap mode.
+
+/// The command gets SIGTERM if it is still there this long after its last Listener.
+pub const COMMAND_OWN_EXIT: Duration = secs(30);
+/// In a retirement, which no SIGKILL follows, the command is killed this long after its last Listener.
+pub const COMMAND_IN_A_RETIREMENT: Duration = secs(60);
+/// With `RUNNER_DEREGISTER`, the command is killed this long before the end, which the runner's own `remove` needs.
+pub const REMOVAL_AFTER_COMMAND: Duration = secs(3);
+
+// Teardown.
+
+/// The last event hooks have this long, and so has dockerd, which gives its containers 10 s.
+pub const TEARDOWN_STEP: Duration = secs(15);
+/// The status, the closing record and the registration files have this long to reach their disks.
+pub const LAST_WRITES: Duration = secs(5);
+/// PreStop hooks have this long to leave, and so has a slow reader to take the last output.
+pub const CLOSING: Duration = secs(2);
+/// The last writes may run this far past the deadline.
+pub const LAST_WRITES_OVERRUN: Duration = millis(75);
+/// Hooks and output may run this far past the deadline.
+pub const CLOSING_OVERRUN: Duration = millis(125);
+/// Any command waits this long at its exit for a stalled reader of stderr.
+pub const LOG_FLUSH: Duration = millis(100);
+/// The exit waits this long for the kubelet's SIGTERM after its hook. None follows a `prestop` that a person typed.
+pub const KUBELET_SIGTERM: Duration = secs(2);
+/// A sidecar's command is killed this long after SIGTERM. dockerd gives its containers 10 s, and needs some itself.
+pub const SIDECAR_EXIT: Duration = secs(30);
+
+// Retries: the first delay, and the longest that doubling leads to.
+
+/// Registering is tried about once a second, as in ARC's `startup.sh`.
+pub const REGISTRATION_RETRY: [Duration; 2] = [secs(1), secs(1)];
+/// Deregistering is tried again soon, since GitHub calls a runner busy for a moment after its job.
+pub const DEREGISTRATION_RETRY: [Duration; 2] = [millis(500), secs(8)];
+/// A Listener is relaunched no later than `run-helper.sh` would.
+pub const RELAUNCH_RETRY: [Duration; 2] = [secs(1), secs(4)];
+/// `sweep` has no deadline to meet.
+pub const SWEEP_RETRY: [Duration; 2] = [secs(1), secs(16)];
+/// The eviction guard keeps trying for as long as the pod lives.
+pub const GUARD_RETRY: [Duration; 2] = [secs(2), secs(60)];
+/// Pods that are told the same time to come back spread over at least this much.
+pub const LEAST_SPREAD: Duration = secs(2);
+
+// GitHub.
+
+/// A connection to GitHub is given up after this long.
+pub const GITHUB_CONNECT: Duration = secs(5);
+/// A call is given up after this long. GitHub itself gives up after ten seconds.
+pub const GITHUB_CALL: Duration = secs(15);
+/// An installation token is used for this much of the hour that it lasts.
+pub const APP_TOKEN_REUSE: Duration = secs(50 * 60);
+/// A secondary rate limit that names no time is waited out for this long, as GitHub advises.
+pub const UNNAMED_RATE_LIMIT: Duration = secs(60);
+/// No rate limit is waited out for longer than this, since GitHub's limits are hourly.
+pub const LONGEST_RATE_LIMIT: Duration = secs(3660);
+/// `sweep` waits this much longer than a rate limit says, whose reset is given in whole seconds.
+pub const RATE_LIMIT_ROUNDING: Duration = secs(1);
+/// `sweep` asks again about a runner that it saw longer ago than this. Under a rate limit a long list takes hours.
+pub const SWEEP_FRESHNESS: Duration = secs(10);
+/// `sweep` pauses after each removal. GitHub allows 900 points a minute; a DELETE costs 5, and the look before it 1.
+pub const SWEEP_PACE: Duration = millis(450);
+
+// Neighbours.
+
+/// Docker and a mesh proxy have this long to come up, unless a setting says otherwise.
+pub const DEFAULT_NEIGHBOUR_WAIT: Duration = secs(120);
+/// A neighbour that is not up yet is asked this often.
+pub const NEIGHBOUR_POLL: Duration = millis(100);
+/// A ping of docker is given up after this long.
+pub const DOCKER_PING: Duration = secs(5);
+/// Docker is asked no more often than this once it has been up.
+pub const DOCKER_RECHECK: Duration = secs(1);
+/// A daemon that has no event stream to hold on to is pinged this often.
+pub const DOCKER_POLL: Duration = secs(10);
+/// A small command beside dockerd is killed after this long.
+pub const DOCKER_CHORE: Duration = secs(10);
+/// A call to a mesh proxy is given up after this long.
+pub const MESH_CALL: Duration = secs(2);
+/// A call to the Kubernetes API is given up after this long.
+pub const KUBERNETES_CALL: Duration = secs(5);
+/// ARC's `update-status` is killed after this long.
+pub const ARC_STATUS_UPDATE: Duration = secs(5);
+/// The update of the certificate store is killed after this long.
+pub const CA_UPDATE: Duration = secs(120);
+/// Taking over the home is given up after this long. A work volume may hold a great many files.
+pub const CHOWN: Duration = secs(600);
+/// One run of the event hook is killed after this long, unless a setting says otherwise.
+pub const DEFAULT_EVENT_HOOK: Duration = secs(10);
+
+// Stop notices.
+
+/// The source is asked this often. Google and Azure give 30 s, so every second counts.
+pub const NOTICE_POLL: Duration = secs(1);
+/// A notice that ends the machine this little sooner is the same one, read again.
+pub const SAME_NOTICE: Duration = secs(3);
+/// A call to a metadata service is given up after this long.
+pub const METADATA_CALL: Duration = secs(3);
+/// Azure switches its service on at the first call, which can take two minutes.
+pub const AZURE_FIRST_CALL: Duration = secs(130);
+/// Azure's events count once they are this near. It announces repairs a week ahead, and all else within 15 minutes.
+pub const AZURE_HORIZON: Duration = secs(20 * 60);
+/// Google names no time, so a machine ends after its shutdown period, less our polling interval.
+pub const GCP_WARNING: Duration = secs(29);
+
+// Sockets and the kernel.
+
+/// A client of the control socket or of the HTTP server is dropped after this long.
+pub const SLOW_CLIENT: Duration = secs(5);
+/// A port that is taken is tried this often.
+pub const BIND_AGAIN: Duration = secs(5);
+/// An `accept` that failed is tried again after this long. Out of descriptors, the socket stays readable.
+pub const ACCEPT_AGAIN: Duration = millis(100);
+/// A sidecar looks for the supervisor's `hold` this often when it cannot block on it.
+pub const HOLD_POLL: Duration = millis(100);
+/// The perf file is watched from this long after a launch, which is far less than a Listener takes to connect.
+pub const PERF_WATCH_DELAY: Duration = millis(50);
+/// What no event announces is polled for at most this far apart: without pidfd, a process's exit too.
+pub const LONGEST_POLL: Duration = millis(50);

@@ -1,0 +1,62 @@
+//! Keeps Listeners from acquiring a job, without stopping any process.
+//!
+//! A Listener appends a line to the perf file for each job message, and acquires the job only after that. While
+//! the file is leased, its `open` waits.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tokio::time::timeout;
+use tracing::warn;
+
+use super::PERF_FILE;
+use crate::lifecycle::timeouts;
+use crate::process::{Lease, User, off_loop};
+use crate::{files, wait};
+
+/// Closed for as long as the lease is kept. None if it cannot be closed.
+pub async fn close(perf_dir: PathBuf) -> Option<Lease> {
+    let mut result = Err(io::ErrorKind::TimedOut.into());
+    // A Listener has the file open for a moment with each line.
+    let tried = wait::until(async || {
+        let path = perf_dir.join(PERF_FILE);
+        result = off_loop(move || lease(&path)).await;
+        !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    });
+    let _ = timeout(timeouts::STALLED_READ, tried).await;
+    // A Listener that has not made the file is too young for a job, or has been warned of as silent.
+    if let Some(cause) = result.as_ref().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+        warn!(
+            "cannot lease {}: {cause}. A job that arrives within milliseconds of the stop can be lost; \
+             a local file system for the state dir prevents that",
+            perf_dir.join(PERF_FILE).display()
+        );
+    }
+    result.ok()
+}
+
+/// Only a file's owner may lease it, and root in a container lacks CAP_LEASE.
+fn lease(path: &Path) -> io::Result<Lease> {
+    let file = files::open_regular(path)?;
+    User::owning(&file.metadata()?).act(|| Lease::take(file))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_writer_cannot_open_the_perf_file_until_the_gate_opens() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join(PERF_FILE);
+        std::fs::write(&path, "").unwrap();
+        let append = || File::options().append(true).custom_flags(libc::O_NONBLOCK).open(&path);
+        let gate = close(dir.path().to_owned()).await.unwrap();
+        assert_eq!(append().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        drop(gate);
+        append().unwrap();
+    }
+}

@@ -1,0 +1,90 @@
+//! One supervisor for each home. The lock is on the directory itself, so it leaves no file and a job cannot delete it.
+
+use std::fmt;
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::{Home, LISTENER_NAME};
+use crate::process::{Process, ProcessTable};
+
+/// Held until dropped, or until we die.
+pub struct HomeLock {
+    _dir: File,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} is already in use by {occupant}, so this one starts nothing. \
+     `runner-supervisor status` shows a supervisor that runs; a second runner needs a RUNNER_HOME of its own",
+    home.display()
+)]
+pub struct HomeInUse {
+    home: PathBuf,
+    occupant: Occupant,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Occupant {
+    /// None if it is in another PID namespace.
+    Supervisor(Option<Process>),
+    Listener(Process),
+}
+
+impl HomeLock {
+    /// None for a home that does not exist yet, or whose file system has no such locks.
+    pub fn take(home: &Home) -> Result<Option<Self>, HomeInUse> {
+        let Ok(dir) = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(home.path()) else {
+            return Ok(None);
+        };
+        match dir.try_lock() {
+            Ok(()) => Ok(Some(Self { _dir: dir })),
+            Err(TryLockError::Error(_)) => Ok(None),
+            Err(TryLockError::WouldBlock) => Err(HomeInUse::of(home, Occupant::Supervisor(holder(&dir)))),
+        }
+    }
+
+    /// As `take`, for a home in which no Listener may be running yet, with a supervisor or without.
+    pub fn take_vacant(home: &Home) -> Result<Option<Self>, HomeInUse> {
+        let lock = Self::take(home)?;
+        let Ok(root) = home.path().canonicalize() else { return Ok(lock) };
+        let lives_here = |listener: &Process| {
+            listener.program().as_deref().and_then(Path::parent).and_then(Path::parent) == Some(&root)
+        };
+        let listener = ProcessTable::read().named(LISTENER_NAME).find(lives_here);
+        listener.map_or(Ok(lock), |listener| Err(HomeInUse::of(home, Occupant::Listener(listener))))
+    }
+}
+
+impl HomeInUse {
+    fn of(home: &Home, occupant: Occupant) -> Self {
+        Self { home: home.path().to_owned(), occupant }
+    }
+
+    /// Whether this process is part of one of the occupant's jobs.
+    pub fn by_an_ancestor(&self) -> bool {
+        let (Occupant::Supervisor(Some(occupant)) | Occupant::Listener(occupant)) = self.occupant else { return false };
+        Process::own().is_some_and(|us| ProcessTable::read().ancestors(us).any(|ancestor| ancestor == occupant))
+    }
+}
+
+impl fmt::Display for Occupant {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Supervisor(Some(process)) => write!(out, "another supervisor (pid {})", process.pid()),
+            Self::Supervisor(None) => write!(out, "a supervisor in another container"),
+            Self::Listener(process) => write!(out, "a {LISTENER_NAME} (pid {})", process.pid()),
+        }
+    }
+}
+
+/// From a line such as `1: FLOCK  ADVISORY  WRITE 7 00:2d:1234 0 EOF`. On overlayfs its device is not that of `stat`.
+fn holder(dir: &File) -> Option<Process> {
+    let inode = format!(":{}", dir.metadata().ok()?.ino());
+    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, "WRITE", pid, file, ..] if file.ends_with(&inode) => Process::find(pid.parse().ok()?),
+            _ => None,
+        }
+    })
+}

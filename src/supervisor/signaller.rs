@@ -1,0 +1,51 @@
+//! Signals to one Listener, its Worker and its steps, whoever started them.
+
+use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
+
+use crate::lifecycle::Signal;
+use crate::process::{Process, ProcessTable};
+use crate::runner::RunnerView;
+
+#[derive(Default)]
+pub struct Signaller {
+    /// Remembered from the first signal on, since a step that loses its parent leaves the Worker's tree.
+    steps: Vec<Process>,
+    /// SIGTERM after SIGINT would end the Listener on the spot, so the choice is made once.
+    interrupt: Option<nix::sys::signal::Signal>,
+}
+
+impl Signaller {
+    /// Each goes to single pids, since the Listener, the Worker and the steps share one process group.
+    pub fn send(&mut self, signal: Signal, &RunnerView { listener, worker, step, .. }: &RunnerView) {
+        let send = |to: &[Process], signal| to.iter().for_each(|process| process.signal(signal));
+        match signal {
+            Signal::InterruptListener => {
+                // A shell starts a background command with SIGINT ignored, and .NET leaves it so.
+                let deaf = || listener.is_some_and(|listener| listener.has_in_mask("SigIgn", SIGINT));
+                send(listener.as_slice(), *self.interrupt.get_or_insert_with(|| if deaf() { SIGTERM } else { SIGINT }));
+            }
+            Signal::KillListener => send(listener.as_slice(), SIGKILL),
+            Signal::EndStep => {
+                self.steps = ProcessTable::read().families(step.as_slice());
+                send(step.as_slice(), SIGKILL);
+                send(&self.steps, SIGINT);
+            }
+            Signal::KillEndedStep => send(&ProcessTable::read().families(&self.steps), SIGKILL),
+            Signal::CancelWorker => {
+                // The Worker is about to interrupt the step's shell, which orphans its children.
+                self.list_steps(worker);
+                send(worker.as_slice(), SIGTERM);
+            }
+            Signal::InterruptSteps => send(self.list_steps(worker), SIGINT),
+            Signal::KillSteps => send(self.list_steps(worker), SIGKILL),
+            Signal::KillWorker => send(&[worker.as_slice(), self.list_steps(worker)].concat(), SIGKILL),
+        }
+    }
+
+    fn list_steps(&mut self, worker: Option<Process>) -> &[Process] {
+        self.steps.extend(worker);
+        self.steps = ProcessTable::read().families(&self.steps);
+        self.steps.retain(|&process| Some(process) != worker);
+        &self.steps
+    }
+}

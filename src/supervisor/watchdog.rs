@@ -1,0 +1,104 @@
+//! Keeps the promise to exit in time even if the loop has stopped turning.
+//!
+//! It has a thread of its own, which also runs the handler for SIGTERM: the kernel would wait with that for a main
+//! thread that is stuck.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use nix::sys::signal::{SigSet, Signal};
+use tokio::sync::Notify;
+use tracing::{error, warn};
+
+use crate::lifecycle::{Backstop, timeouts};
+use crate::process::{exit_now, keep_threads, lock, start_thread};
+use crate::report::log;
+
+/// Any other byte on the watchdog's socket is from the handler for SIGTERM.
+const DEADLINE_MOVED: u8 = 0;
+/// One for the runner's files, and one for whatever else may be stuck meanwhile.
+const SPARE_THREADS: usize = 2;
+
+pub struct Watchdog {
+    shared: Arc<Shared>,
+    /// None until the first backstop, so that a plain init starts no thread for it.
+    alarm: Option<io::Result<UnixStream>>,
+}
+
+struct Shared {
+    start: Instant,
+    state: Mutex<State>,
+    sigterm_came: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    backstop: Option<Backstop>,
+    /// When a SIGTERM came that the loop has not turned since.
+    unanswered_since: Option<Instant>,
+}
+
+impl Watchdog {
+    pub fn new(start: Instant) -> Self {
+        Self { shared: Arc::new(Shared { start, state: Mutex::default(), sigterm_came: Notify::new() }), alarm: None }
+    }
+
+    /// With each step of the lifecycle, which also shows that the loop is turning.
+    pub fn set(&mut self, backstop: Option<Backstop>) {
+        let earlier = std::mem::replace(&mut *lock(&self.shared.state), State { backstop, unanswered_since: None });
+        let Some(backstop) = backstop else { return };
+        if let Ok(alarm) = self.alarm.get_or_insert_with(|| start(self.shared.clone()))
+            && earlier.backstop.and_then(|earlier| earlier.at) != backstop.at
+        {
+            let _ = alarm.write(&[DEADLINE_MOVED]);
+        }
+    }
+
+    /// Returns when the watchdog wants to see the loop turn.
+    pub async fn asks(&self) {
+        self.shared.sigterm_came.notified().await;
+    }
+}
+
+fn start(shared: Arc<Shared>) -> io::Result<UnixStream> {
+    keep_threads(SPARE_THREADS);
+    let started = UnixStream::pair().and_then(|(alarm, socket)| {
+        alarm.set_nonblocking(true)?;
+        signal_hook::low_level::pipe::register(libc::SIGTERM, alarm.try_clone()?)?;
+        start_thread("watchdog", move || shared.watch(socket))?;
+        SigSet::from(Signal::SIGTERM).thread_block()?;
+        Ok(alarm)
+    });
+    started.inspect_err(|cause| {
+        warn!("cannot start the watchdog: {cause}. A stalled disk could now keep the pod until SIGKILL; raise its pids limit")
+    })
+}
+
+impl Shared {
+    fn watch(&self, mut socket: UnixStream) {
+        let _ = SigSet::from(Signal::SIGTERM).thread_unblock();
+        loop {
+            let deadline = self.deadline().map(|(at, code)| (at.saturating_duration_since(Instant::now()), code));
+            if let Some((_, code)) = deadline.filter(|(left, _)| left.is_zero()) {
+                error!("the supervisor's loop is stuck, and the grace period is about to end; exiting with {code}");
+                log::flush(timeouts::LOG_FLUSH);
+                exit_now(code);
+            }
+            let _ = socket.set_read_timeout(deadline.map(|(left, _)| left));
+            let mut byte = [DEADLINE_MOVED];
+            if socket.read(&mut byte).is_ok() && byte != [DEADLINE_MOVED] {
+                lock(&self.state).unanswered_since.get_or_insert_with(Instant::now);
+                self.sigterm_came.notify_one();
+            }
+        }
+    }
+
+    fn deadline(&self) -> Option<(Instant, u8)> {
+        let state = lock(&self.state);
+        let Backstop { at, after_sigterm, exit_code } = state.backstop?;
+        let unanswered = state.unanswered_since.zip(after_sigterm).map(|(since, limit)| since + limit);
+        Some((at.map(|at| self.start + at).into_iter().chain(unanswered).min()?, exit_code))
+    }
+}
