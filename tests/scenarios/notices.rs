@@ -1,11 +1,12 @@
 //! The machine is about to go, and no SIGTERM comes. The metadata services are mocks on loopback.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
+use rig::http::Response;
+use rig::http::server::{Reply, accepted, serve};
 use rig::{Container, Outcome, Spec};
 use serde_json::json;
 
@@ -27,55 +28,47 @@ impl Metadata {
             looks: Arc::default(),
         };
         let (doomed, looks) = (metadata.doomed.clone(), metadata.looks.clone());
-        std::thread::spawn(move || {
-            let (mut token_uses, mut end) = (0, None);
-            for mut stream in listener.incoming().flatten() {
-                let head: Vec<_> = BufReader::new(&stream)
-                    .lines()
-                    .map_while(Result::ok)
-                    .take_while(|line| !line.is_empty())
-                    .map(|line| line.to_lowercase())
-                    .collect();
-                let is = |request: &str, header: &str| {
-                    head.first().is_some_and(|line| line.starts_with(request))
-                        && head.iter().any(|line| line.starts_with(header))
-                };
-                if doomed.load(SeqCst) {
-                    end.get_or_insert(SystemTime::now() + Duration::from_secs(600));
+        let state = Mutex::new((0, None));
+        serve(accepted(listener), None, move |request, _| {
+            let (token_uses, end) = &mut *state.lock().unwrap();
+            if doomed.load(SeqCst) {
+                end.get_or_insert(SystemTime::now() + Duration::from_secs(600));
+            }
+            let header = |name| request.headers.get(name).map(String::as_str);
+            let has_session = header("x-aws-ec2-metadata-token") == Some("session") && *token_uses > 0;
+            let is_for_azure = header("metadata") == Some("true") && request.parameter("api-version").is_some();
+            let text = |body: &str| Response { body: body.into(), ..Response::empty(200) };
+            let response = match (request.method.as_str(), request.path.as_str()) {
+                ("PUT", "/latest/api/token") if header("x-aws-ec2-metadata-token-ttl-seconds").is_some() => {
+                    *token_uses = 2;
+                    text("session")
                 }
-                let (status, body) = if is("put /latest/api/token ", "x-aws-ec2-metadata-token-ttl-seconds: ") {
-                    token_uses = 2;
-                    (200, "session".into())
-                } else if is("get /latest/meta-data/spot/instance-action ", "x-aws-ec2-metadata-token: session")
-                    && token_uses > 0
-                {
-                    token_uses -= 1;
-                    end.map_or((404, String::new()), |end| {
-                        (
-                            200,
-                            json!({"action": "terminate", "time": humantime::format_rfc3339_seconds(end).to_string()})
-                                .to_string(),
-                        )
+                ("GET", "/latest/meta-data/spot/instance-action") if has_session => {
+                    *token_uses -= 1;
+                    end.map_or(Response::empty(404), |end| {
+                        let time = humantime::format_rfc3339_seconds(end).to_string();
+                        Response::with_json(200, json!({"action": "terminate", "time": time}))
                     })
-                } else if is("get /computemetadata/v1/instance/preempted ", "metadata-flavor: google") {
-                    (200, if end.is_some() { "TRUE" } else { "FALSE" }.into())
-                } else if is("get /metadata/instance/compute/name?api-version=", "metadata: true") {
-                    (200, "pool_3".into())
-                } else if is("get /metadata/scheduledevents?api-version=", "metadata: true") {
+                }
+                ("GET", "/computeMetadata/v1/instance/preempted") if header("metadata-flavor") == Some("Google") => {
+                    text(if end.is_some() { "TRUE" } else { "FALSE" })
+                }
+                ("GET", "/metadata/instance/compute/name") if is_for_azure => text("pool_3"),
+                ("GET", "/metadata/scheduledevents") if is_for_azure => {
                     let event = |kind, machine, at| json!({"EventType": kind, "Resources": [machine], "EventStatus": "Scheduled", "NotBefore": httpdate::fmt_http_date(at)});
                     let (now, week) = (SystemTime::now(), Duration::from_secs(7 * 86400));
-                    let harmless = [
+                    let mut events = vec![
                         event("Freeze", "pool_3", now),
                         event("Preempt", "pool_4", now),
                         event("Redeploy", "pool_3", now + week),
                     ];
-                    (200, json!({"DocumentIncarnation": 1, "Events": harmless.into_iter().chain(end.map(|end| event("Preempt", "pool_3", end))).collect::<Vec<_>>()}).to_string())
-                } else {
-                    (401, String::new())
-                };
-                let _ = write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-                looks.fetch_add(1, SeqCst);
-            }
+                    events.extend(end.map(|end| event("Preempt", "pool_3", end)));
+                    Response::with_json(200, json!({"DocumentIncarnation": 1, "Events": events}))
+                }
+                _ => Response::empty(401),
+            };
+            looks.fetch_add(1, SeqCst);
+            Reply::Answer(response)
         });
         metadata
     }

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
+use rig::http::client::{NEVER, send};
 use rig::{Container, Job, Outcome, Signal};
 use serde_json::Value;
 
@@ -18,11 +19,9 @@ fn address(runner: &Container) -> String {
 }
 
 fn request(address: &str, line: &str) -> (u16, String) {
-    let mut stream = TcpStream::connect(address).unwrap();
-    stream.write_all(format!("{line} HTTP/1.1\r\nHost: pod\r\n\r\n").as_bytes()).unwrap();
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).unwrap();
-    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
+    let (method, path) = line.split_once(' ').unwrap();
+    let response = send(method, &format!("http://{address}{path}"), "none", "", NEVER).unwrap();
+    (response.status, String::from_utf8(response.body).unwrap())
 }
 
 #[track_caller]

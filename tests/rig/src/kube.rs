@@ -1,14 +1,13 @@
 //! A mock Kubernetes API server with one pod in it. The cluster tests ask the real one the same things.
 
-use std::io::{self, BufReader};
+use std::fs;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-use std::{fs, thread};
 
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::json;
 
+use crate::http::server::{self, Reply};
 use crate::http::{Request, Response};
 use crate::watched::Watched;
 use crate::{Authority, Pod, Spec};
@@ -50,13 +49,9 @@ impl KubeApi {
         let port = listener.local_addr().expect("a bound socket").port();
         let authority = Authority::generate();
         let state = Arc::new(Watched::new(State { access, grace, deletion: None, calls: Vec::new(), closed: false }));
-        let (tls, shared) = (authority.server("127.0.0.1", false), state.clone());
-        thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !shared.lock().closed) {
-                let (tls, shared) = (tls.clone(), shared.clone());
-                thread::spawn(move || serve(socket, tls, &shared));
-            }
-        });
+        let (accepting, serving) = (state.clone(), state.clone());
+        let sockets = server::accepted(listener).take_while(move |_| !accepting.lock().closed);
+        server::serve(sockets, Some(authority.server("127.0.0.1", false)), move |request, _| reply(&request, &serving));
         Self { port, authority, state }
     }
 
@@ -99,14 +94,11 @@ fn now() -> SystemTime {
     SystemTime::now() + CLOCK_SKEW
 }
 
-fn serve(socket: TcpStream, tls: Arc<ServerConfig>, state: &Watched<State>) -> io::Result<()> {
-    let mut stream = BufReader::new(StreamOwned::new(ServerConnection::new(tls).map_err(io::Error::other)?, socket));
-    let request = Request::read(&mut stream)?;
+fn reply(request: &Request, state: &Watched<State>) -> Reply {
     let dry_run = if request.parameter("dryRun") == Some("All") { " dry run" } else { "" };
     state.update(|state| state.calls.push(format!("{}{dry_run}", request.method)));
     state.wait(|state| state.closed || state.access != Access::NoAnswer);
-    let response = answer(&request, &state.lock());
-    response.header("Date", httpdate::fmt_http_date(now())).write(stream.get_mut())
+    Reply::Answer(answer(request, &state.lock()).header("Date", httpdate::fmt_http_date(now())))
 }
 
 fn answer(request: &Request, state: &State) -> Response {

@@ -38,7 +38,7 @@ pub mod entrypoints;
 pub mod github;
 pub mod hazards;
 mod home;
-mod http;
+pub mod http;
 pub mod init;
 mod jwt;
 mod keys;

@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use num_bigint::BigUint;
+use rsa::BoxedUint;
+use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 use serde_json::{Value, json};
 
 use super::model::Model;
-use crate::keys::{PRIME_BYTES, RsaKey};
+use crate::keys::RsaKey;
 
 pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String {
     let (runner, base) = (model.runner(id), &model.base_url);
@@ -44,21 +45,22 @@ pub fn placeholder_key() -> Value {
 
 /// As .NET's `RSAParameters`.
 pub fn throwaway_key() -> Value {
-    let padded = |number: &BigUint, length: usize| {
-        let mut bytes = number.to_bytes_le();
+    let key = &RsaKey::shared().0;
+    let padded = |number: Option<&BoxedUint>, length: usize| {
+        let mut bytes = number.expect("a key of two primes").to_le_bytes().into_vec();
         bytes.resize(length, 0);
         bytes.reverse();
         STANDARD.encode(bytes)
     };
-    let [modulus, exponent, d, p, q, dp, dq, inverse] = &RsaKey::shared().numbers;
+    let (whole, half) = (key.size(), key.size() / 2);
     json!({
-        "exponent": padded(exponent, 3),
-        "modulus": padded(modulus, 2 * PRIME_BYTES),
-        "d": padded(d, 2 * PRIME_BYTES),
-        "p": padded(p, PRIME_BYTES),
-        "q": padded(q, PRIME_BYTES),
-        "dp": padded(dp, PRIME_BYTES),
-        "dq": padded(dq, PRIME_BYTES),
-        "inverseQ": padded(inverse, PRIME_BYTES),
+        "exponent": padded(Some(key.e()), 3),
+        "modulus": padded(Some(key.n()), whole),
+        "d": padded(Some(key.d()), whole),
+        "p": padded(Some(&key.primes()[0]), half),
+        "q": padded(Some(&key.primes()[1]), half),
+        "dp": padded(key.dp(), half),
+        "dq": padded(key.dq(), half),
+        "inverseQ": padded(key.crt_coefficient().as_ref(), half),
     })
 }

@@ -1,21 +1,17 @@
-//! Connections, and the path of a request through faults to its route.
+//! The path of a request through faults to its route.
 
-use std::io::{self, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::net::TcpListener;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::json;
 
 use super::faults::{self, Effect, LATCH_PATH};
 use super::model::Model;
 use super::{Call, GitHub, Shared, broker, control, registration, rest, run_service};
+use crate::http::server::{Gone, Reply, accepted, serve};
 use crate::http::{Request, Response, split_url};
 
 /// Each tick wakes every waiter, which is also how a long poll notices that its client has left.
@@ -39,62 +35,31 @@ pub fn start(listener: TcpListener, shared: &Shared) {
             clock.0.update(Model::tick);
         }
     });
-    let shared = shared.clone();
-    thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            if shared.0.lock().closed {
-                break;
-            }
-            let shared = shared.clone();
-            thread::spawn(move || {
-                socket.set_nodelay(true)?;
-                let gone = || has_hung_up(&socket);
-                let Some(tls) = converse(&shared, &socket, &gone)? else { return Ok(None) };
-                let connection = ServerConnection::new(tls).map_err(io::Error::other)?;
-                converse(&shared, StreamOwned::new(connection, &socket), &gone)
-            });
-        }
-    });
+    let (accepting, serving) = (shared.clone(), shared.clone());
+    let sockets = accepted(listener).take_while(move |_| !accepting.0.lock().closed);
+    serve(sockets, None, move |request, gone| reply(&serving, request, gone));
 }
 
-fn has_hung_up(socket: &TcpStream) -> bool {
-    let hang_up = PollFlags::from_bits_retain(libc::POLLRDHUP);
-    let mut watched = [PollFd::new(socket.as_fd(), hang_up)];
-    poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
-}
-
-/// Serves one connection until it ends, or becomes a tunnel. `gone` tells whether the client has hung up.
-fn converse(
-    shared: &Shared,
-    stream: impl Read + Write,
-    gone: &dyn Fn() -> bool,
-) -> io::Result<Option<Arc<ServerConfig>>> {
-    let mut stream = BufReader::new(stream);
-    loop {
-        let mut request = Request::read(&mut stream)?;
-        let tls = (request.method == "CONNECT").then(|| shared.0.lock().knobs.tls.clone()).flatten();
-        if tls.is_some() {
-            let login = shared.0.lock().knobs.proxy_login.clone();
-            let wanted = login.map(|login| format!("Basic {}", STANDARD.encode(login)));
-            if wanted.is_some() && wanted.as_ref() != request.headers.get("proxy-authorization") {
-                return Response::empty(407).write(stream.get_mut()).map(|()| None);
-            }
-            return stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\n\r\n").map(|()| tls);
+fn reply(shared: &Shared, mut request: Request, gone: Gone) -> Reply {
+    let tls = (request.method == "CONNECT").then(|| shared.0.lock().knobs.tls.clone()).flatten();
+    if let Some(tls) = tls {
+        let login = shared.0.lock().knobs.proxy_login.clone();
+        let wanted = login.map(|login| format!("Basic {}", STANDARD.encode(login)));
+        if wanted.is_some() && wanted.as_ref() != request.headers.get("proxy-authorization") {
+            return Reply::Answer(Response::empty(407).header("Connection", "close"));
         }
-        // github.com and ghe.com have on a host of its own what GHES has under this path.
-        if request.headers.get("host").is_some_and(|host| host.starts_with("api.")) {
-            request.path.insert_str(0, "/api/v3");
-        }
-        let Some(response) = handle(shared, &request, gone) else {
-            return Ok(None);
-        };
-        let response = response.header("X-GitHub-Request-Id", "RIG");
-        response.write(stream.get_mut())?;
+        return Reply::Tunnel(tls);
     }
+    // github.com and ghe.com have on a host of its own what GHES has under this path.
+    if request.headers.get("host").is_some_and(|host| host.starts_with("api.")) {
+        request.path.insert_str(0, "/api/v3");
+    }
+    handle(shared, &request, gone)
+        .map_or(Reply::HangUp, |response| Reply::Answer(response.header("X-GitHub-Request-Id", "RIG")))
 }
 
 /// None hangs up without an answer.
-fn handle(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option<Response> {
+fn handle(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
     if let Some(command) = request.path.strip_prefix("/_control/") {
         return Some(control::route(shared, request, command).unwrap_or_else(|refusal| refusal));
     }
@@ -123,7 +88,7 @@ fn handle(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option
     Some(response)
 }
 
-fn answer_through_faults(shared: &Shared, request: &Request, gone: &dyn Fn() -> bool) -> Option<Response> {
+fn answer_through_faults(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
     let (claimed, rules_seen) = shared.0.update(|model| (faults::claim(&mut model.rules, request), model.rules.len()));
     let hit = |rule: usize, doing: &str| {
         shared.0.update(|model| {

@@ -1,11 +1,17 @@
 //! One request per connection. Host names go to `http_proxy` and are never looked up, so that no
 //! default URL can lead to the real GitHub.
 
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use super::{Response, split_url};
+use http_body_util::BodyExt;
+use hyper::client::conn::http1::handshake;
+use hyper::http::request::Builder;
+use hyper_util::rt::TokioIo;
+
+use super::{Response, collect_headers, split_url, until, with_socket};
 
 /// Asked now and then during a wait; true ends the wait.
 pub type Cancel<'a> = &'a dyn Fn() -> bool;
@@ -26,24 +32,30 @@ pub fn send(method: &str, url: &str, authorization: &str, body: &str, cancelled:
     if cancelled() {
         return Err(ErrorKind::Interrupted.into());
     }
-    let mut stream = TcpStream::connect(address)?;
-    let request = format!(
-        "{method} {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: GitHubActionsRunner-standin\r\n\
-         Authorization: {authorization}\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    stream.write_all(request.as_bytes())?;
-    stream.set_read_timeout(Some(CANCEL_CHECK))?;
-    while let Err(error) = stream.peek(&mut [0]) {
-        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) {
-            return Err(error);
-        }
-        if cancelled() {
-            return Err(ErrorKind::Interrupted.into());
-        }
-    }
-    stream.set_read_timeout(None)?;
-    Response::read(&mut BufReader::new(stream))
+    let head = hyper::Request::builder()
+        .method(method)
+        .uri(target)
+        .header("Host", host)
+        .header("User-Agent", "GitHubActionsRunner-standin")
+        .header("Authorization", authorization)
+        .header("Content-Length", body.len());
+    exchange(TcpStream::connect(address)?.into(), head, body, cancelled)
+}
+
+/// Once the answer has begun to arrive, the request can no longer be cancelled.
+pub(crate) fn exchange(socket: OwnedFd, head: Builder, body: &str, cancelled: Cancel) -> io::Result<Response> {
+    let request = head.body(body.to_owned()).map_err(io::Error::other)?;
+    with_socket(socket, async |stream| {
+        let (mut sender, connection) = handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+        tokio::spawn(connection);
+        let (head, body) = tokio::select! {
+            biased;
+            response = sender.send_request(request) => response.map_err(io::Error::other)?.into_parts(),
+            () = until(cancelled) => return Err(ErrorKind::Interrupted.into()),
+        };
+        let body = body.collect().await.map_err(io::Error::other)?.to_bytes().into();
+        Ok(Response { status: head.status.as_u16(), headers: collect_headers(&head.headers), body })
+    })
 }
 
 fn proxy() -> Option<SocketAddr> {

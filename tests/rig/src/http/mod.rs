@@ -1,11 +1,15 @@
-//! HTTP/1.1 messages over any stream.
+//! A blocking HTTP/1.1 client and server on top of hyper.
 
 pub mod client;
+pub mod server;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io;
+use std::os::fd::OwnedFd;
 
+use hyper::{HeaderMap, StatusCode};
 use serde_json::Value;
+use tokio::net::UnixStream;
 
 /// Names are in lower case.
 pub type Headers = BTreeMap<String, String>;
@@ -21,33 +25,6 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn read(stream: &mut BufReader<impl Read + Write>) -> io::Result<Self> {
-        let head = read_head(stream)?;
-        let mut slots = [httparse::EMPTY_HEADER; 64];
-        let mut parsed = httparse::Request::new(&mut slots);
-        parsed.parse(&head).map_err(io::Error::other)?;
-        let headers = collect(parsed.headers);
-        if headers.contains_key("expect") {
-            stream.get_mut().write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
-            stream.get_mut().flush()?;
-        }
-        let method = parsed.method.unwrap_or_default();
-        let target = parsed.path.unwrap_or_default();
-        let (proxied_host, target) = match split_url(target) {
-            Some((host, target)) => (Some(host), target),
-            None => ((method == "CONNECT").then_some(target), target),
-        };
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        Ok(Self {
-            method: method.into(),
-            proxied_host: proxied_host.map(String::from),
-            path: path.into(),
-            query: parse_form(query.as_bytes()),
-            body: read_body(stream, &headers)?,
-            headers,
-        })
-    }
-
     /// Null if the body is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
@@ -97,41 +74,9 @@ impl Response {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    pub fn read(stream: &mut impl BufRead) -> io::Result<Self> {
-        let head = read_head(stream)?;
-        let mut slots = [httparse::EMPTY_HEADER; 64];
-        let mut parsed = httparse::Response::new(&mut slots);
-        parsed.parse(&head).map_err(io::Error::other)?;
-        let headers = collect(parsed.headers);
-        Ok(Self { status: parsed.code.unwrap_or_default(), body: read_body(stream, &headers)?, headers })
-    }
-
-    pub fn write(&self, stream: &mut impl Write) -> io::Result<()> {
-        let mut head = format!("HTTP/1.1 {} {}\r\n", self.status, self.reason());
-        for (name, value) in &self.headers {
-            head += &format!("{name}: {value}\r\n");
-        }
-        head += &format!("content-length: {}\r\n\r\n", self.body.len());
-        stream.write_all(&[head.as_bytes(), &self.body].concat())?;
-        stream.flush()
-    }
-
     /// The runner quotes this phrase in its errors.
     pub fn reason(&self) -> &'static str {
-        match self.status {
-            200..300 => "OK",
-            400 => "Bad Request",
-            401 => "Unauthorized",
-            403 => "Forbidden",
-            404 => "Not Found",
-            409 => "Conflict",
-            422 => "Unprocessable Entity",
-            429 => "Too Many Requests",
-            500 => "Internal Server Error",
-            502 => "Bad Gateway",
-            503 => "Service Unavailable",
-            _ => "Unknown",
-        }
+        StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason()).unwrap_or("Unknown")
     }
 }
 
@@ -159,38 +104,24 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn collect(headers: &[httparse::Header]) -> Headers {
-    let value = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    headers.iter().map(|header| (header.name.to_lowercase(), value(header.value))).collect()
+fn collect_headers(headers: &HeaderMap) -> Headers {
+    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
 }
 
-fn read_head(stream: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") {
-        if stream.read_until(b'\n', &mut head)? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-    }
-    Ok(head)
+/// Runs `talk` on this thread. `UnixStream` makes only calls that suit a TCP socket too.
+fn with_socket<T>(socket: OwnedFd, talk: impl AsyncFnOnce(UnixStream) -> io::Result<T>) -> io::Result<T> {
+    let socket = std::os::unix::net::UnixStream::from(socket);
+    socket.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { talk(UnixStream::from_std(socket)?).await })
 }
 
-fn read_body(stream: &mut impl BufRead, headers: &Headers) -> io::Result<Vec<u8>> {
-    if !headers.contains_key("transfer-encoding") {
-        let length = headers.get("content-length").and_then(|n| n.parse().ok());
-        let mut body = vec![0; length.unwrap_or(0)];
-        stream.read_exact(&mut body)?;
-        return Ok(body);
-    }
-    let mut body = Vec::new();
+/// Sleeps before its first look.
+async fn until(holds: impl Fn() -> bool) {
     loop {
-        let mut line = String::new();
-        stream.read_line(&mut line)?;
-        let size = usize::from_str_radix(line.trim(), 16).map_err(io::Error::other)?;
-        let mut chunk = vec![0; size + "\r\n".len()];
-        stream.read_exact(&mut chunk)?;
-        if size == 0 {
-            return Ok(body);
+        tokio::time::sleep(client::CANCEL_CHECK).await;
+        if holds() {
+            return;
         }
-        body.extend(&chunk[..size]);
     }
 }
