@@ -86,8 +86,8 @@ pub const STOP_FILE_CHECK: [Duration; 2] = [millis(20), secs(1)];
 pub const SIGNAL_DELIVERY: Duration = secs(1);
 /// The Listener's SIGINT is repeated this often, since it swallows one that arrives about 200 ms into its start.
 pub const INTERRUPT_REPEAT: Duration = millis(250);
-/// In wrap mode, job messages stay held back this long after SIGINT, by when the Listener acquires no more.
-pub const GATE_AFTER_INTERRUPT: Duration = millis(100);
+/// In wrap mode, job messages stay held back this long after SIGINT, which takes in its first repeat.
+pub const GATE_AFTER_INTERRUPT: Duration = millis(300);
 /// In a stop, an ephemeral Listener has this long to exit by itself after its job.
 pub const LISTENER_OWN_EXIT: Duration = secs(2);
 /// An idle Listener is killed this long after SIGINT.

@@ -86,6 +86,33 @@ fn a_loop_with_no_trap_is_ended_when_it_starts_another_listener() {
 }
 
 #[test]
+fn a_retirement_below_sudo_or_runuser_ends_with_the_scripts_next_line() {
+    if rig::skip_without_root() || rig::skip_without_programs(&["sudo", "runuser"]) {
+        return;
+    }
+    for launcher in [&["sudo", "-E", "-u", "runner"][..], &["runuser", "-p", "-u", "runner", "--"]] {
+        let scene = Scene::new();
+        let spec = script_under(&scene, launcher, FOREGROUND).as_root().env("RUNNER_IDLE_TIMEOUT", "1");
+        scene.ends_clean(&scene.pod.start(spec), 0);
+    }
+}
+
+#[test]
+fn a_looping_script_that_outlives_the_command_starts_no_listener_during_a_slow_hook() {
+    let scene = Scene::new();
+    let hook = scene.github.latch("hook");
+    let spec = script_under(&scene, &[], "bash -c 'while :; do ./run.sh; done'; true");
+    let runner =
+        scene.idle(spec.env("RUNNER_EVENT_HOOK", format!("[ $RUNNER_EVENT != stopped ] || {}", hook.command())));
+    scene.pod.evict();
+    hook.wait_until_held();
+    let loops = |process: &rig::Process| process.arguments().iter().any(|word| word.starts_with("while :"));
+    runner.wait_for_processes("the loop's end", |all| !all.iter().any(loops));
+    hook.open();
+    exits(&runner, 0);
+}
+
+#[test]
 fn run_sh_with_and_without_its_trap() {
     for trap in ["", "1"] {
         let scene = Scene::new();

@@ -4,6 +4,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use rig::hazards::Lease;
 use rig::{
     Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Outcome, Pod, RunnerHome, Signal, Spec,
     Step, skip_on_real_runner,
@@ -428,4 +429,29 @@ fn a_killed_workers_stderr_becomes_the_only_annotation() {
         [rig::github::Annotation { is_error: true, message: "last words".into() }]
     );
     assert_eq!(verdict.job("build").steps, []);
+}
+
+#[test]
+fn a_job_is_not_acquired_while_the_perf_file_is_leased_nor_after_a_sigint_meanwhile() {
+    for (interrupted, outcome) in [(false, Outcome::Succeeded), (true, Outcome::Queued)] {
+        let bench = Bench::new();
+        let (dir, mut lease) = (bench.pod.path("perf"), None);
+        let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
+        bench.github.wait_until_listening();
+        runner.wait_for_processes("the lease", |_| {
+            lease = Lease::take(&dir.join("Runner.perf"));
+            lease.is_some()
+        });
+        bench.github.queue(Job::new("build").run("true"));
+        runner.wait_for_processes("the Listener to wait", |_| lease.as_ref().unwrap().has_a_waiting_writer());
+        assert_eq!(bench.github.verdict().outcome("build"), Outcome::Queued);
+        if interrupted {
+            runner.process("Runner.Listener").signal(Signal::SIGINT);
+            runner.wait_for_processes("the Listener to take it up", |_| {
+                bench.home.diag("Runner").contains("will be shutdown")
+            });
+        }
+        drop(lease);
+        assert_eq!((listener_exit(&runner), bench.github.verdict().outcome("build")), (0, outcome));
+    }
 }
