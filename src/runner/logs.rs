@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::lines::Lines;
 use crate::files;
@@ -28,9 +29,12 @@ impl Log {
         Self { dir, prefix, file: OsString::new(), offset: 0, lines: Lines::default() }
     }
 
-    /// Skips all but the newest file.
-    pub fn from_newest(dir: PathBuf, prefix: &'static str) -> Self {
-        Self { offset: 0, ..Self::from_end(dir, prefix) }
+    /// Skips all but the newest file, and that one too if nothing has written to it for `age`.
+    pub fn of_last(age: Duration, dir: PathBuf, prefix: &'static str) -> Self {
+        let log = Self::from_end(dir, prefix);
+        let modified = fs::metadata(log.dir.join(&log.file)).and_then(|metadata| metadata.modified());
+        let stale = modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|elapsed| elapsed > age));
+        Self { offset: if stale { log.offset } else { 0 }, ..log }
     }
 
     /// Skips what is there already.

@@ -34,7 +34,7 @@ struct Stdout {
 
 impl Observer {
     /// `open` says where in the logs to begin.
-    pub fn new(view: RunnerView, open: fn(PathBuf, &'static str) -> Log) -> Self {
+    pub fn new(view: RunnerView, open: impl Fn(PathBuf, &'static str) -> Log) -> Self {
         Self {
             listener_log: open(view.home.diag(), "Runner_"),
             worker_log: open(view.home.diag(), "Worker_"),

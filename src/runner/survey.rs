@@ -1,6 +1,7 @@
 //! One look at every runner in the pod. It reads the job's disks, so it runs off the loop.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tracing::warn;
 
@@ -136,7 +137,9 @@ impl Survey {
         if let Some(discovery) = self.discovery.as_mut().filter(|_| !one_exited) {
             let known: Vec<_> = self.observers.iter().filter_map(|observer| observer.view.listener).collect();
             for view in discovery.new_listeners(&known) {
-                let mut observer = Observer::new(view, Log::from_newest);
+                // Until a Listener has made its own log, the newest one is its predecessor's.
+                let age = view.listener.and_then(Process::age).unwrap_or(Duration::MAX);
+                let mut observer = Observer::new(view, |dir, prefix| Log::of_last(age, dir, prefix));
                 observer.read_listener_log();
                 self.observers.push(observer);
             }

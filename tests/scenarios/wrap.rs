@@ -202,3 +202,39 @@ fn the_perf_files_do_not_fill_the_state_dir_and_a_users_own_are_kept() {
         }
     }
 }
+
+#[test]
+fn supervisord_that_starts_the_runner_again_is_ended_with_no_warning() {
+    if rig::skip_without_programs(&["supervisord"]) {
+        return;
+    }
+    let scene = Scene::new();
+    let conf = "[supervisord]\nnodaemon=true\n[program:runner]\ncommand=./run.sh\nautorestart=true\nstartsecs=0\n";
+    scene.home.write("supervisord.conf", conf);
+    let spec = script_under(&scene, &[], "exec supervisord -c supervisord.conf").env("RUNNER_DEREGISTER", "true");
+    let (runner, step) = scene.busy(spec);
+    scene.drain(&runner);
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+    assert!(!runner.log().contains("WARN runner-supervisor"), "{}", runner.log());
+}
+
+#[test]
+fn a_listener_that_has_no_log_yet_is_not_judged_by_the_log_of_an_earlier_one() {
+    let scene = Scene::new();
+    let body = r#"
+        echo '[2020-01-01 00:00:00Z INFO Terminal] WRITE LINE: 2020-01-01 00:00:00Z: Listening for Jobs' >old
+        touch -d 2020-01-01 old
+        mkdir -p young/bin young/_diag
+        mv old young/_diag/Runner_20200101-000000-utc.log
+        cp /bin/bash young/bin/Runner.Listener
+        echo 'trap exit INT; echo started; while :; do sleep 0.1; done' >run
+        young/bin/Runner.Listener run
+        remove
+    "#;
+    let runner = scene.pod.start(script_under(&scene, &[], body));
+    runner.wait_for_log("started\n");
+    scene.pod.evict();
+    scene.ends_clean(&runner, 0);
+    assert!(!runner.log().contains("writes nothing"), "{}", runner.log());
+}
