@@ -4,10 +4,12 @@
 //! thread that is stuck.
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::sync::Notify;
 use tracing::{error, warn};
@@ -86,9 +88,11 @@ impl Shared {
                 log::flush(timeouts::LOG_FLUSH);
                 exit_now(code);
             }
-            let _ = socket.set_read_timeout(deadline.map(|(left, _)| left));
+            // A socket's own read timeout runs on the kernel's timer wheel, which can add an eighth to a long wait.
+            let wait = deadline.map_or(PollTimeout::NONE, |(left, _)| left.try_into().unwrap_or(PollTimeout::MAX));
+            let readable = poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], wait) == Ok(1);
             let mut byte = [DEADLINE_MOVED];
-            if socket.read(&mut byte).is_ok() && byte != [DEADLINE_MOVED] {
+            if readable && socket.read(&mut byte).is_ok() && byte != [DEADLINE_MOVED] {
                 lock(&self.state).unanswered_since.get_or_insert_with(Instant::now);
                 self.sigterm_came.notify_one();
             }

@@ -5,12 +5,12 @@ use rig::{Container, skip_without_root};
 
 use crate::scene::*;
 
-fn exits_by_itself(stick_and_stop: fn(&Scene, &Container)) {
+fn exits_by_itself(grace: u64, stick_and_stop: fn(&Scene, &Container)) {
     if skip_without_root() {
         return;
     }
     for mode in BOTH_MODES {
-        let scene = Scene::with_grace(4);
+        let scene = Scene::with_grace(grace);
         let (runner, _step) = scene.busy(mode(&scene));
         scene.status_in(&runner, "busy");
         // A Listener that cannot report keeps the stop from ending before the loop has been stopped.
@@ -23,15 +23,16 @@ fn exits_by_itself(stick_and_stop: fn(&Scene, &Container)) {
 
 #[test]
 fn a_loop_that_sticks_before_sigterm_still_exits_before_sigkill() {
-    exits_by_itself(|scene, runner| {
+    exits_by_itself(4, |scene, runner| {
         stop_main_thread(runner);
         scene.pod.evict();
     });
 }
 
+/// The period is long enough for one of the kernel's coarse timers to miss it.
 #[test]
 fn a_loop_that_sticks_after_sigterm_still_exits_before_sigkill() {
-    exits_by_itself(|scene, runner| {
+    exits_by_itself(20, |scene, runner| {
         scene.pod.evict();
         runner.wait_for_log("stop requested");
         stop_main_thread(runner);
