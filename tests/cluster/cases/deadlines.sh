@@ -153,6 +153,7 @@ test_alone_deadline_a_soft_eviction_under_node_pressure_finishes_or_reports_the_
     defer "$CLUSTER" restart-kubelet
     "$CLUSTER" restart-kubelet 'evictionSoft: {memory.available: 99.9%}' \
         'evictionSoftGracePeriod: {memory.available: 1s}' 'evictionMaxPodGracePeriod: 10'
+    follow_again fits hooked control
     expect_finished fits
     expect_reported hooked
     wait_for "the kubelet's event" was_evicted hooked

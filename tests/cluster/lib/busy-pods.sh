@@ -21,6 +21,15 @@ wait_until_busy() { # NAME...
     done
 }
 
+# A restart of the kubelet ends the copying of logs.
+follow_again() { # NAME...
+    local name
+    for name; do
+        wait_for "the new kubelet to know $name" kube logs "$name" --container runner
+        follow "$name" runner
+    done
+}
+
 # The kubelet removes the containers of a pod that it evicts itself, at times before it has read their exit codes.
 # Only a supervisor that was killed writes no closing line.
 runner_exit_code() { # NAME
