@@ -50,7 +50,7 @@ impl Discovery {
         let candidates = us.map(|us| table.outermost_named(us, LISTENER_NAME)).unwrap_or_default();
         let mut new = Vec::new();
         self.found.registering.clear();
-        for process in candidates.into_iter().filter(|process| !known.contains(process)) {
+        for process in candidates.iter().copied().filter(|process| !known.contains(process)) {
             match process.arguments().get(1).and_then(|verb| verb.to_str()) {
                 Some("run") => {
                     self.listeners_seen += 1;
@@ -64,7 +64,9 @@ impl Discovery {
                 Some(_) | None => {}
             }
         }
-        let running = known.iter().copied().chain(new.iter().filter_map(|view| view.listener));
+        // A known Listener may have exited since it was checked, and then the table has no ancestors for it.
+        let still_there = known.iter().copied().filter(|listener| candidates.contains(listener));
+        let running = still_there.chain(new.iter().filter_map(|view| view.listener));
         let listeners = Vec::from_iter(running.chain(self.found.registering.iter().map(|&(process, _)| process)));
         if !listeners.is_empty() {
             let above =
@@ -119,4 +121,37 @@ fn being_registered(configure: Process) -> Identity {
     };
     let name = input("name").or_else(|| nix::unistd::gethostname().ok()?.into_string().ok());
     Identity { name, url: input("url"), ..Identity::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_listener_that_exits_in_the_middle_of_a_look_leaves_the_way_to_it_known() {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(home.path().join("run"), "echo; read line").unwrap();
+        let script = "mkdir bin; cp /bin/sh bin/Runner.Listener; (bin/Runner.Listener run; echo; read line); true";
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).current_dir(&home).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = shell.spawn().unwrap();
+        let (mut input, mut output) =
+            (shell.stdin.take().unwrap(), BufReader::new(shell.stdout.take().unwrap()).lines());
+        let mut discovery = Discovery::new(Process::find(shell.id().cast_signed()), Home::new(home.path()));
+
+        output.next();
+        let known = Vec::from_iter(discovery.new_listeners(&[]).iter().filter_map(|view| view.listener));
+        let way = discovery.found.entrypoint.clone();
+        assert_eq!((known.len(), way.len()), (1, 2));
+
+        writeln!(input).unwrap();
+        output.next();
+        discovery.new_listeners(&known);
+        assert_eq!(discovery.found.entrypoint, way);
+        drop(input);
+        shell.wait().unwrap();
+    }
 }
