@@ -31,7 +31,11 @@ impl Role {
 impl Entrypoint {
     /// The script is the process that a SIGTERM to the command would end up at.
     pub(super) fn script(&self) -> Option<Role> {
-        self.0.iter().copied().find(|role| !role.passes_signals_on())
+        self.0.get(self.depth_of_script()?).copied()
+    }
+
+    pub(super) fn depth_of_script(&self) -> Option<Depth> {
+        self.0.iter().position(|role| !role.passes_signals_on())
     }
 
     /// Where the script's SIGTERM goes: past every launcher, but through the inits directly above the script.

@@ -125,6 +125,8 @@ pub const DEREGISTRATION: Duration = secs(90);
 
 // Wrap mode.
 
+/// The Listener is interrupted this long after a SIGTERM that has not reached the script. supervisord takes up to 1 s.
+pub const SIGNAL_TO_SCRIPT: Duration = secs(3);
 /// The command gets SIGTERM if it is still there this long after its last Listener.
 pub const COMMAND_OWN_EXIT: Duration = secs(30);
 /// In a retirement, which no SIGKILL follows, the command is killed this long after its last Listener.

@@ -3,6 +3,8 @@
 //! No process is ever stopped here. `sudo` and `su` stop themselves when their child stops, and a shell with job
 //! control takes a stopped child for one that has ended, with status 147.
 
+use std::time::Duration;
+
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
 use super::job_tracker::Listener;
@@ -62,8 +64,8 @@ pub enum Action {
 pub enum Task {
     /// Make any Listener that gets a job message wait before it acquires the job.
     CloseGate,
-    /// SIGTERM to this process of the entrypoint, and wait until it has been taken up.
-    TerminateScript(Depth),
+    /// SIGTERM to the addressee, and wait at most so long until it and the script have taken it up.
+    TerminateScript { addressee: Depth, script: Option<Depth>, within: Duration },
     /// Remove what the command has left registered.
     Deregister,
 }
@@ -337,7 +339,12 @@ impl WrapMode {
         }
         if self.script_must_know(self.drain, pod, turn) {
             (self.command, self.state) = (Command::Signalled, State::Gating);
-            return turn.own(Action::Start(Task::TerminateScript(self.evidence.entrypoint.way_to_script())));
+            let halfway = pod.stop.deadlines().map(|deadlines| deadlines.halfway_from(turn.now));
+            return turn.own(Action::Start(Task::TerminateScript {
+                addressee: self.evidence.entrypoint.way_to_script(),
+                script: self.evidence.entrypoint.depth_of_script(),
+                within: sooner(turn.now + timeouts::SIGNAL_TO_SCRIPT, halfway) - turn.now,
+            }));
         }
         idle.into_iter().for_each(|id| pod.runners.interrupt(id, turn));
         self.state = State::Interrupting { since: turn.now };

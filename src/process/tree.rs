@@ -124,11 +124,18 @@ impl Process {
 
     /// Whether the signal is in a mask of `/proc/PID/status`: `SigIgn`, `SigCgt`, `SigBlk` or `ShdPnd`.
     pub fn has_in_mask(self, mask: &str, signal: Signal) -> bool {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
-        let bits = status
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix(mask)?.trim_matches([':', '\t']), 16).ok());
-        bits.is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
+        self.number_in_status(mask, 16).is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
+    }
+
+    /// How often its first thread has gone to sleep.
+    pub fn times_asleep(self) -> Option<u64> {
+        self.number_in_status("voluntary_ctxt_switches", 10)
+    }
+
+    fn number_in_status(self, field: &str, radix: u32) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
+        let number = |line: &str| u64::from_str_radix(line.strip_prefix(field)?.trim_matches([':', '\t']), radix).ok();
+        status.lines().find_map(number)
     }
 
     /// May block.

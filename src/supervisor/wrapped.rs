@@ -11,7 +11,7 @@ use tracing::{debug, error, warn};
 use super::{Lookout, Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
-use crate::lifecycle::{Request, RunnerId, Signal, timeouts};
+use crate::lifecycle::{Request, RunnerId, Signal};
 use crate::process::{Child, Command, Lease, Process, ProcessTable, Tools, exit_code};
 use crate::registration::Remover;
 use crate::runner::{Discovery, Home, PerfWatch, Survey, UsedHome, gate};
@@ -82,16 +82,22 @@ impl WrappedCommand {
                 let closed = gate::close(self.perf_dir.clone());
                 Box::pin(async { (Event::GateHolds, closed.await) })
             }
-            wrapped::Task::TerminateScript(depth) => {
+            wrapped::Task::TerminateScript { addressee, script, within } => {
                 debug!("sending the script SIGTERM");
-                let addressee = self.in_entrypoint(depth);
+                let script = script.filter(|&depth| depth != addressee).and_then(|depth| self.in_entrypoint(depth));
+                // A signal that another process passes on is not pending until then. It shows by waking the script.
+                let script = script.map(|script| (script, script.times_asleep()));
+                let addressee = self.in_entrypoint(addressee);
                 match addressee {
                     Some(addressee) => addressee.signal(SIGTERM),
                     None => self.forward(libc::SIGTERM),
                 }
                 Box::pin(async move {
-                    let arrived = wait::until(async || addressee.is_none_or(|process| process.has_handled(SIGTERM)));
-                    let _ = timeout(timeouts::SIGNAL_DELIVERY, arrived).await;
+                    let sent_on = || addressee.is_none_or(|addressee| addressee.has_handled(SIGTERM));
+                    let woken = |(script, before): (Process, _)| {
+                        (!script.alive() || script.times_asleep() != before) && script.has_handled(SIGTERM)
+                    };
+                    let _ = timeout(within, wait::until(async || sent_on() && script.is_none_or(woken))).await;
                     (Event::GateHolds, None)
                 })
             }

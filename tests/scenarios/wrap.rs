@@ -203,6 +203,21 @@ fn the_perf_files_do_not_fill_the_state_dir_and_a_users_own_are_kept() {
     }
 }
 
+/// With no output to wake it, supervisord takes up to a second to pass SIGTERM on.
+#[test]
+fn the_trap_of_a_silent_script_below_supervisord_runs() {
+    if rig::skip_without_programs(&["supervisord"]) {
+        return;
+    }
+    let scene = Scene::new();
+    scene.home.write("inner.sh", &format!("exec >/dev/null 2>&1{PREAMBLE}{TRAP_AND_WAIT}"));
+    let conf = "[supervisord]\nnodaemon=true\n[program:runner]\ncommand=bash inner.sh\nstartsecs=0\n";
+    scene.home.write("supervisord.conf", conf);
+    let spec = scene.runner([SUPERVISOR, "--", "supervisord", "-c", "supervisord.conf"]).cwd(scene.home.path());
+    let token = scene.github.registration_token();
+    comes_and_goes(&scene, spec.env("GITHUB_URL", GitHub::REPO_URL).env("RUNNER_TOKEN", token));
+}
+
 #[test]
 fn supervisord_that_starts_the_runner_again_is_ended_with_no_warning() {
     if rig::skip_without_programs(&["supervisord"]) {

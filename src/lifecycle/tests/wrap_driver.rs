@@ -77,8 +77,8 @@ impl Wrapped {
                 }
                 Some((world.plan.freeze_takes, Event::GateHolds))
             }
-            Task::TerminateScript(depth) => {
-                world.terminate(depth);
+            Task::TerminateScript { addressee, .. } => {
+                world.terminate(addressee);
                 Some((millis(1), Event::GateHolds))
             }
             Task::Deregister => {
