@@ -111,7 +111,9 @@ impl Survey {
             // A frozen disk takes reads and blocks writes, which must not hold the next look up.
             space.release(lengths).into_iter().for_each(|hole| drop(off_loop(|| hole.punch())));
         }
+        // A new Listener's log is read after the perf file, so it can show a session whose perf line is still unread.
         if self.observers.iter().any(Observer::perf_file_silent)
+            && !self.perf.has_unread(PERF_FILE)
             && sight == Sight::Full
             && !std::mem::replace(&mut self.warned_of_silence, true)
         {

@@ -1,6 +1,7 @@
 //! Wrap mode in front of the kinds of script that people have.
 
 use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
 
 use rig::{Fault, GitHub, Job, Outcome, Spec};
 
@@ -229,6 +230,8 @@ fn supervisord_that_starts_the_runner_again_is_ended_with_no_warning() {
     let spec = script_under(&scene, &[], "exec supervisord -c supervisord.conf").env("RUNNER_DEREGISTER", "true");
     let (runner, step) = scene.busy(spec);
     scene.drain(&runner);
+    // A log is named by the second of its start. Only the stand-in is quick enough to share one with its successor.
+    assert!(!runner.exits_by(Instant::now() + Duration::from_secs(1)));
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
     assert!(!runner.log().contains("WARN runner-supervisor"), "{}", runner.log());
