@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rig::{Container, Job, Outcome, Spec};
 
@@ -12,8 +13,8 @@ use crate::scene::*;
 
 const HOME_IN_USE: &str = "is already in use by another supervisor (pid PID)";
 
-/// Each file's inode, size and time of last change.
-type Files = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
+/// Each file's inode, mode, size and mtime. Its ctime would not do: every test links the same programs into its home.
+type Files = BTreeMap<PathBuf, (u64, u32, u64, SystemTime)>;
 
 /// The running job goes on writing its logs and its work.
 fn add_files(path: &Path, files: &mut Files) {
@@ -21,7 +22,7 @@ fn add_files(path: &Path, files: &mut Files) {
     if ["_diag", "_work", "Worker.perf"].iter().any(|name| path.ends_with(name)) {
         return;
     }
-    files.insert(path.into(), (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec()));
+    files.insert(path.into(), (metadata.ino(), metadata.mode(), metadata.size(), metadata.modified().unwrap()));
     if metadata.is_dir() {
         fs::read_dir(path).unwrap().flatten().for_each(|entry| add_files(&entry.path(), files));
     }
