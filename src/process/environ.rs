@@ -1,4 +1,4 @@
-//! PerfWatch to our own process that must come before any thread exists.
+//! Changes to our own process that must come before any thread exists.
 
 use std::ffi::{CStr, c_char};
 

@@ -7,6 +7,7 @@ use crate::scene::*;
 
 const DEREGISTER: &str = "RUNNER_DEREGISTER";
 const CONFIGURE: &str = r#"./config.sh --unattended --url "$URL" --token "$TOKEN" --name r1"#;
+const RUN_SH: &str = "./run.sh & wait $!";
 
 /// The script has variables of its own, so the supervisor learns neither a URL nor a credential from them.
 fn script(scene: &Scene, after_configuring: &str) -> Spec {
@@ -15,7 +16,7 @@ fn script(scene: &Scene, after_configuring: &str) -> Spec {
 }
 
 fn forgetful_script(scene: &Scene) -> Spec {
-    script(scene, "./run.sh & wait $!").env(DEREGISTER, "true")
+    script(scene, RUN_SH).env(DEREGISTER, "true")
 }
 
 #[test]
@@ -62,28 +63,35 @@ fn a_script_that_deregisters_by_itself_gives_no_error() {
 }
 
 /// GitHub has registered the runner, and `config.sh` has yet to hear of it.
-fn stop_in_mid_registration(scene: &Scene) -> (Container, Gate) {
+fn stop_in_mid_registration(scene: &Scene, after_configuring: &str) -> (Container, Gate) {
     let answer = scene.github.hold_answer("POST", "/agents");
-    let runner = scene.pod.start(forgetful_script(scene).env("GITHUB_PAT", GitHub::PAT));
+    let spec = script(scene, after_configuring).env(DEREGISTER, "true");
+    let runner = scene.pod.start(spec.env("GITHUB_PAT", GitHub::PAT));
     answer.wait_until_held();
     assert_eq!(scene.github.verdict().left_registered(), [NAME]);
     scene.pod.evict();
     (runner, answer)
 }
 
+/// The held request reaches a script that has no Listener yet, which dies of it as under tini. A Listener that is
+/// there first is drained instead. A script that goes straight on to `run.sh` may meet either.
 #[test]
 fn a_stop_while_config_sh_waits_for_its_answer_leaves_no_runner() {
-    let scene = Scene::new();
-    let (runner, answer) = stop_in_mid_registration(&scene);
-    runner.wait_for_log("stop requested");
-    answer.open();
-    scene.ends_clean(&runner, 0);
+    for (after_configuring, codes) in [("sleep 600; ./run.sh", &[143][..]), (RUN_SH, &[0, 143])] {
+        let scene = Scene::new();
+        let (runner, answer) = stop_in_mid_registration(&scene, after_configuring);
+        runner.wait_for_log("stop requested");
+        answer.open();
+        let code = runner.wait().code;
+        assert!(codes.contains(&code), "{code}");
+        scene.ends_clean(&runner, code);
+    }
 }
 
 #[test]
 fn a_runner_whose_registration_is_never_answered_is_removed_by_name() {
     let scene = Scene::with_grace(8);
-    let (runner, _answer) = stop_in_mid_registration(&scene);
+    let (runner, _answer) = stop_in_mid_registration(&scene, RUN_SH);
     let exit = runner.wait();
     assert_eq!(scene.github.verdict().left_registered(), [""; 0]);
     assert_eq!((exit.code, exit.killed_by_kubelet), (0, false));
