@@ -97,12 +97,12 @@ fn job(body: &Value) -> Job {
     job.runner = body["runner"].as_str().map(String::from);
     job.container = body["container"].as_str().map(String::from);
     for (step, number) in items(&body["steps"]).iter().zip(1..) {
+        let name = step["name"].as_str().map_or(format!("step{number}"), String::from);
+        let plain = Step::new(name, step.as_str().unwrap_or(text(&step["run"])));
         job.steps.push(Step {
-            name: step["name"].as_str().map_or(format!("step{number}"), String::from),
-            script: step.as_str().unwrap_or(text(&step["run"])).into(),
             condition: step["if"].as_str().unwrap_or("success()").into(),
             continue_on_error: step["continue-on-error"] == true,
-            action: None,
+            ..plain
         });
     }
     job

@@ -7,11 +7,12 @@ pub struct Job {
     pub(super) runner: Option<String>,
     /// An image. Only the real runner can run the job in it.
     pub(super) container: Option<String>,
+    pub(super) secrets: Vec<String>,
 }
 
 impl Job {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), steps: Vec::new(), runner: None, container: None }
+        Self { name: name.into(), steps: Vec::new(), runner: None, container: None, secrets: Vec::new() }
     }
 
     /// Adds a plain step, named `step1`, `step2` and so on by its position.
@@ -25,6 +26,12 @@ impl Job {
         self
     }
 
+    /// Adds a secret variable, named `SECRET_1` and so on. The runner masks each of its lines in all that it logs.
+    pub fn secret(mut self, value: impl Into<String>) -> Self {
+        self.secrets.push(value.into());
+        self
+    }
+
     /// Offers the job to the runner of that name alone.
     pub fn on_runner(mut self, name: impl Into<String>) -> Self {
         self.runner = Some(name.into());
@@ -32,31 +39,47 @@ impl Job {
     }
 }
 
-/// A `run:` step, for `bash -e`.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub(super) name: String,
-    pub(super) script: String,
+    pub(super) kind: StepKind,
     pub(super) condition: String,
     pub(super) continue_on_error: bool,
-    /// A local action to run in place of the script.
-    pub(super) action: Option<String>,
+    pub(super) background: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum StepKind {
+    Script(String),
+    /// Its path.
+    LocalAction(String),
+    WaitAll,
 }
 
 impl Step {
+    fn of_kind(name: impl Into<String>, kind: StepKind) -> Self {
+        Self { name: name.into(), kind, condition: "success()".into(), continue_on_error: false, background: false }
+    }
+
+    /// A `run:` step, for `bash -e`.
     pub fn new(name: impl Into<String>, script: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            script: script.into(),
-            condition: "success()".into(),
-            continue_on_error: false,
-            action: None,
-        }
+        Self::of_kind(name, StepKind::Script(script.into()))
     }
 
     /// `uses: ./path`, below the workspace. Only the real runner can run it.
     pub fn uses(name: impl Into<String>, path: &str) -> Self {
-        Self { action: Some(path.into()), ..Self::new(name, "") }
+        Self::of_kind(name, StepKind::LocalAction(path.into()))
+    }
+
+    /// Waits for every background step before it. The runner runs it whatever its condition.
+    pub fn wait_all(name: impl Into<String>) -> Self {
+        Self::of_kind(name, StepKind::WaitAll)
+    }
+
+    /// The next step starts without waiting for this one.
+    pub fn background(mut self) -> Self {
+        self.background = true;
+        self
     }
 
     /// The step's `if`. The stand-in knows `success()`, `failure()`, `cancelled()` and `always()`.

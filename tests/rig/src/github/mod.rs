@@ -9,6 +9,7 @@ mod control;
 mod faults;
 mod jit;
 mod job;
+mod job_message;
 mod model;
 mod registration;
 mod rest;
@@ -89,6 +90,12 @@ impl GitHub {
     /// Cancels a job as the web page does.
     pub fn cancel(&self, job: &str) {
         self.shared.0.update(|model| model.cancel(job));
+    }
+
+    /// Fails a running job as GitHub does when it has given up on the runner, which is sent no message. Its next
+    /// renewal, and any report, is refused. The real runner renews once a minute.
+    pub fn end_job(&self, job: &str) {
+        self.shared.0.update(|model| model.end_job(job));
     }
 
     /// Tells the next runner that polls, before it gets any job, to install a [`crate::RunnerHome::package`].

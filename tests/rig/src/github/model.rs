@@ -268,6 +268,12 @@ impl Model {
         }
     }
 
+    pub fn end_job(&mut self, name: &str) {
+        let running = self.record.jobs.iter().position(|job| job.name == name && job.outcome == Outcome::Stranded);
+        self.log(Event::JobEndedByGitHub { job: name.into() });
+        self.report(running.expect("a running job of that name"), Outcome::Failed);
+    }
+
     /// The index of the job that this runner would be given now.
     pub fn next_job_for(&self, id: u64) -> Option<usize> {
         let runner = self.runner(id);

@@ -1,14 +1,12 @@
 //! A job's life on the server: acquired, renewed, logged and completed.
 
-use std::time::{Duration, SystemTime};
-
 use serde_json::{Value, json};
 
+use super::job_message::{end_of_lease, job_message};
 use super::model::Model;
 use super::server::{Answer, not_found};
-use super::{Annotation, Event, GitHub, Outcome, Step};
+use super::{Annotation, Event, Outcome};
 use crate::http::{Request, Response, items, text};
-use crate::jwt;
 
 const STEP_LOG: &str = "GetStepLogsSignedBlobURL";
 const STEP_SUMMARY: &str = "GetStepSummarySignedBlobURL";
@@ -63,10 +61,6 @@ fn unfinished(model: &Model, id: &Value) -> Result<usize, Response> {
     jobs.position(|job| *id == job.id && !job.outcome.is_reported()).ok_or_else(|| error(404, "Job not found"))
 }
 
-fn end_of_lease() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(600)).to_string()
-}
-
 fn acquire(model: &mut Model, index: usize) -> Result<Value, Response> {
     let job = &mut model.record.jobs[index];
     if job.runner_id.is_none() || job.outcome != Outcome::Queued {
@@ -102,70 +96,4 @@ fn complete(model: &mut Model, index: usize, body: &Value) {
         _ => Outcome::Failed,
     };
     model.report(index, outcome);
-}
-
-fn job_message(model: &Model, index: usize) -> Value {
-    let (job, base, site) = (&model.record.jobs[index], &model.base_url, &model.site_url);
-    let run = (index + 1).to_string();
-    let github = dictionary(json!({
-        "repository": GitHub::REPO, "repository_owner": "org", "workflow": "rig",
-        "run_id": run, "run_number": run, "run_attempt": "1",
-        "server_url": site, "api_url": format!("{site}/api/v3"),
-        "event_name": "push", "event": dictionary(json!({})),
-        "ref": "refs/heads/main", "sha": "0".repeat(40),
-    }));
-    let empty = dictionary(json!({}));
-    json!({
-        "messageType": "RunnerJobRequest",
-        "jobId": job.id,
-        "jobDisplayName": job.name,
-        "jobName": "__default",
-        "jobContainer": job.definition.container,
-        "requestId": 0,
-        "lockedUntil": end_of_lease(),
-        "plan": {"planId": job.id, "planType": "actions", "version": 0},
-        "timeline": {"id": job.id},
-        "resources": {"endpoints": [{
-            "name": "SystemVssConnection", "url": format!("{base}/run/"), "data": {},
-            "authorization": {"scheme": "OAuth", "parameters": {"AccessToken": jwt::for_subject(&job.id)}},
-        }]},
-        "contextData": {
-            "github": github, "matrix": null,
-            "needs": empty, "strategy": empty, "inputs": empty, "vars": empty,
-        },
-        "variables": {
-            "system.github.job": {"value": "job"},
-            // Without this flag from the server, the runner drops every annotation from within a composite action.
-            "RunService.FixEmbeddedIssues": {"value": "true"},
-            "system.github.token": {"value": "rig-job-token", "isSecret": true},
-            "system.github.results_endpoint": {"value": format!("{base}/results/")},
-        },
-        "steps": job.definition.steps.iter().enumerate().map(step_message).collect::<Value>(),
-    })
-}
-
-/// An object in the tagged form of the runner's expression contexts.
-fn dictionary(object: Value) -> Value {
-    let pairs = object.as_object().into_iter().flatten();
-    json!({"t": 2, "d": pairs.map(|(k, v)| json!({"k": k, "v": v})).collect::<Value>()})
-}
-
-fn step_message((index, step): (usize, &Step)) -> Value {
-    let reference = format!("__run_{}", index + 1);
-    let mut message = json!({
-        "type": "action",
-        "id": jwt::guid(),
-        "name": reference,
-        "contextName": reference,
-        "reference": {"type": "script"},
-        "displayNameToken": step.name,
-        "condition": step.condition,
-        "continueOnError": step.continue_on_error,
-        "inputs": {"type": 2, "map": [{"Key": "script", "Value": step.script}]},
-    });
-    if let Some(path) = &step.action {
-        message["reference"] = json!({"type": "repository", "repositoryType": "self", "path": path});
-        message["inputs"] = json!({"type": 2, "map": []});
-    }
-    message
 }

@@ -222,6 +222,7 @@ pub enum Event {
     JobRequeued { job: String },
     JobAcquired { job: String },
     JobCancelRequested { job: String },
+    JobEndedByGitHub { job: String },
     JobReported { job: String, outcome: Outcome },
 }
 
@@ -239,6 +240,7 @@ impl Display for Event {
             Self::JobRequeued { job } => write!(f, "job {job} is back in the queue"),
             Self::JobAcquired { job } => write!(f, "job {job} starts"),
             Self::JobCancelRequested { job } => write!(f, "job {job} is to be cancelled"),
+            Self::JobEndedByGitHub { job } => write!(f, "GitHub gives up on job {job}"),
             Self::JobReported { job, outcome } => write!(f, "job {job} ends: {outcome}"),
         }
     }

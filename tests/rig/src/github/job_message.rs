@@ -1,0 +1,93 @@
+//! A job as GitHub sends it to a runner.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use super::job::StepKind;
+use super::model::Model;
+use super::{GitHub, Step};
+use crate::jwt;
+
+pub fn end_of_lease() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(600)).to_string()
+}
+
+pub fn job_message(model: &Model, index: usize) -> Value {
+    let (job, base, site) = (&model.record.jobs[index], &model.base_url, &model.site_url);
+    let run = (index + 1).to_string();
+    let github = dictionary(json!({
+        "repository": GitHub::REPO, "repository_owner": "org", "workflow": "rig",
+        "run_id": run, "run_number": run, "run_attempt": "1",
+        "server_url": site, "api_url": format!("{site}/api/v3"),
+        "event_name": "push", "event": dictionary(json!({})),
+        "ref": "refs/heads/main", "sha": "0".repeat(40),
+    }));
+    let empty = dictionary(json!({}));
+    let mut message = json!({
+        "messageType": "RunnerJobRequest",
+        "jobId": job.id,
+        "jobDisplayName": job.name,
+        "jobName": "__default",
+        "jobContainer": job.definition.container,
+        "requestId": 0,
+        "lockedUntil": end_of_lease(),
+        "plan": {"planId": job.id, "planType": "actions", "version": 0},
+        "timeline": {"id": job.id},
+        "resources": {"endpoints": [{
+            "name": "SystemVssConnection", "url": format!("{base}/run/"), "data": {},
+            "authorization": {"scheme": "OAuth", "parameters": {"AccessToken": jwt::for_subject(&job.id)}},
+        }]},
+        "contextData": {
+            "github": github, "matrix": null,
+            "needs": empty, "strategy": empty, "inputs": empty, "vars": empty,
+        },
+        "variables": {
+            "system.github.job": {"value": "job"},
+            // Without this flag from the server, the runner drops every annotation from within a composite action.
+            "RunService.FixEmbeddedIssues": {"value": "true"},
+            "system.github.token": {"value": "rig-job-token", "isSecret": true},
+            "system.github.results_endpoint": {"value": format!("{base}/results/")},
+        },
+        "steps": job.definition.steps.iter().enumerate().map(step_message).collect::<Value>(),
+    });
+    for (secret, number) in job.definition.secrets.iter().zip(1..) {
+        message["variables"][format!("SECRET_{number}")] = json!({"value": secret, "isSecret": true});
+    }
+    message
+}
+
+/// An object in the tagged form of the runner's expression contexts.
+fn dictionary(object: Value) -> Value {
+    let pairs = object.as_object().into_iter().flatten();
+    json!({"t": 2, "d": pairs.map(|(k, v)| json!({"k": k, "v": v})).collect::<Value>()})
+}
+
+fn step_message((index, step): (usize, &Step)) -> Value {
+    let mut message = match &step.kind {
+        StepKind::Script(script) => json!({
+            "type": "action",
+            "reference": {"type": "script"},
+            "inputs": {"type": 2, "map": [{"Key": "script", "Value": script}]},
+        }),
+        StepKind::LocalAction(path) => json!({
+            "type": "action",
+            "reference": {"type": "repository", "repositoryType": "self", "path": path},
+            "inputs": {"type": 2, "map": []},
+        }),
+        StepKind::WaitAll => json!({"type": "backgroundStepControl", "controlType": "wait-all"}),
+    };
+    let reference = format!("__run_{}", index + 1);
+    message["id"] = jwt::guid().into();
+    message["name"] = reference.as_str().into();
+    message["contextName"] = reference.into();
+    message["displayNameToken"] = step.name.as_str().into();
+    message["condition"] = step.condition.as_str().into();
+    // GitHub leaves out what a step does not set.
+    for (flag, set) in [("continueOnError", step.continue_on_error), ("background", step.background)] {
+        if set {
+            message[flag] = true.into();
+        }
+    }
+    message
+}
