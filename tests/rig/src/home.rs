@@ -3,6 +3,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use crate::standin::{self, Launch, Script};
@@ -97,14 +98,31 @@ impl RunnerHome {
 
     /// The `_diag` logs whose names start with `Runner` or `Worker`, oldest first.
     pub fn diag(&self, kind: &str) -> String {
+        self.logs(kind).concat()
+    }
+
+    /// As [`RunnerHome::diag`], one by one.
+    pub fn logs(&self, kind: &str) -> Vec<String> {
         let entries = fs::read_dir(self.join("_diag")).into_iter().flatten();
         let mut logs: Vec<_> = entries
             .flatten()
             .filter(|entry| entry.file_name().to_string_lossy().starts_with(kind))
             .map(|entry| entry.path())
+            .filter(|path| path.is_file())
             .collect();
         logs.sort();
         logs.iter().flat_map(fs::read_to_string).collect()
+    }
+
+    /// Needs no root: each `Runner` or `Worker` log of the next ten minutes is a link to `/dev/full`.
+    pub fn leave_no_space_for_logs(&self, kind: &str) {
+        fs::create_dir_all(self.join("_diag")).expect("the home is writable");
+        let now = SystemTime::now();
+        for seconds in 0..600 {
+            let log = self.join(&standin::log_name(kind, now + Duration::from_secs(seconds)));
+            let _ = fs::remove_file(&log);
+            symlink("/dev/full", log).expect("the home is writable");
+        }
     }
 
     /// How often `Runner.Listener run` has started.

@@ -45,6 +45,7 @@ mod keys;
 pub mod kube;
 pub mod pod;
 mod processes;
+pub mod recordings;
 pub mod rehearse;
 mod skip;
 pub mod soak;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::{env, io};
 
 use clap::Parser;
-use rig::{compare, docker, entrypoints, github, pod, rehearse, soak, standin};
+use rig::{compare, docker, entrypoints, github, pod, recordings, rehearse, soak, standin};
 
 /// A mock GitHub, a stand-in runner and a pod driver.
 #[derive(Parser)]
@@ -19,6 +19,8 @@ enum Command {
     Entrypoints(entrypoints::Options),
     /// Measure the release binary beside other entrypoints
     Compare(compare::Options),
+    /// Record what the runner in RIG_RUNNER_DIR writes, in tests/recordings
+    Record(recordings::Options),
     /// Serve the mock GitHub, with a JSON control API under /_control
     Github {
         #[arg(long, value_name = "ADDR")]
@@ -73,6 +75,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::Soak(options) => soak::run(&options),
         Command::Entrypoints(options) => entrypoints::run(&options),
         Command::Compare(options) => compare::run(&options),
+        Command::Record(options) => recordings::run(&options),
         Command::Github { listen, url } => github::serve_standalone(listen, url),
         Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),
         Command::Dockerd { socket } => docker::serve(&socket),

@@ -82,6 +82,12 @@ impl Host {
     }
 }
 
+/// Below the home.
+pub fn log_name(kind: &str, opened: SystemTime) -> String {
+    let stamp = humantime::format_rfc3339_seconds(opened).to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
+    format!("_diag/{kind}_{stamp}-utc.log")
+}
+
 /// False if it was cancelled.
 pub fn pause(length: Duration, cancelled: Cancel) -> bool {
     let end = Instant::now() + length;

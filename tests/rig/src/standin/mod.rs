@@ -20,6 +20,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io, process};
 
+pub(crate) use host::log_name;
 pub use script::Launch;
 pub(crate) use script::{Script, launches};
 pub use service::service_main;

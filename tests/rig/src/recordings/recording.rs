@@ -1,0 +1,46 @@
+//! A recording's file: sections that are headed `== perf`, `== stdout`, `== stderr`, `== listener` or `== worker`.
+
+use std::fmt::{self, Display};
+
+const HEADER: &str = "== ";
+
+#[derive(Debug, Default)]
+pub struct Recording {
+    pub(super) sections: Vec<Section>,
+}
+
+#[derive(Debug)]
+pub(super) struct Section {
+    pub name: String,
+    pub lines: Vec<String>,
+}
+
+impl Recording {
+    pub fn parse(text: &str) -> Self {
+        let mut sections = Vec::new();
+        for line in text.lines() {
+            match line.strip_prefix(HEADER) {
+                Some(name) => sections.push(Section { name: name.into(), lines: Vec::new() }),
+                None => sections.last_mut().expect("a recording starts with a header").lines.push(line.into()),
+            }
+        }
+        Self { sections }
+    }
+
+    /// An empty section is left out.
+    pub(super) fn add(&mut self, name: &str, lines: Vec<&str>) {
+        if !lines.is_empty() {
+            self.sections.push(Section { name: name.into(), lines: lines.into_iter().map(String::from).collect() });
+        }
+    }
+}
+
+impl Display for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for section in &self.sections {
+            writeln!(f, "{HEADER}{}", section.name)?;
+            section.lines.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        }
+        Ok(())
+    }
+}

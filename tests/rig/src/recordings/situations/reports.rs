@@ -1,0 +1,73 @@
+//! Jobs that end in some other way than by their last step, or whose report meets trouble.
+
+use crate::recordings::Recording;
+use crate::recordings::stage::{JOB, RUNNER, Stage};
+use crate::{Fault, Job, Signal};
+
+const REPORT: &str = "/completejob";
+
+pub fn worker_sigterm(stage: &Stage) -> Recording {
+    signal_worker(stage, Signal::SIGTERM)
+}
+
+pub fn worker_killed(stage: &Stage) -> Recording {
+    signal_worker(stage, Signal::SIGKILL)
+}
+
+pub fn worker_killed_unreported(stage: &Stage) -> Recording {
+    stage.github.inject("POST", REPORT, Fault::status(500));
+    worker_killed(stage)
+}
+
+/// It dies before it has read its job, though not before the Listener has written that to the pipe.
+pub fn worker_dies_at_once(stage: &Stage) -> Recording {
+    let sent = r#"until grep -q SentJobToWorker "$RUNNER_PERFLOG/Runner.perf"; do sleep 0.05; done"#;
+    stage.home.write("bin/Runner.Worker", &format!("#!/bin/bash\n{sent}\necho cannot start >&2\nexit 1\n"));
+    stage.run_job(Job::new(JOB).run("true"))
+}
+
+pub fn report_refused(stage: &Stage) -> Recording {
+    stage.github.inject("POST", REPORT, Fault::status(401));
+    stage.run_job(Job::new(JOB).run("true"))
+}
+
+pub fn report_fails(stage: &Stage) -> Recording {
+    stage.github.inject("POST", REPORT, Fault::status(500));
+    stage.run_job(Job::new(JOB).run("true"))
+}
+
+pub fn report_retried(stage: &Stage) -> Recording {
+    stage.github.inject("POST", REPORT, Fault::status(503).times(1));
+    stage.run_job(Job::new(JOB).run("true"))
+}
+
+pub fn cancelled(stage: &Stage) -> Recording {
+    let (runner, _step) = stage.start_busy();
+    stage.github.cancel(JOB);
+    stage.record(&runner)
+}
+
+/// The Listener learns of it when it next renews the job's lease.
+pub fn job_ended_by_github(stage: &Stage) -> Recording {
+    stage.github.set(|knobs| knobs.ephemeral_deletion = None);
+    let (runner, _step) = stage.start_busy();
+    stage.github.end_job(JOB);
+    stage.record(&runner)
+}
+
+pub fn listener_sigint(stage: &Stage) -> Recording {
+    let (runner, _step) = stage.start_busy();
+    stage.interrupt_and_record(&runner)
+}
+
+pub fn deleted_mid_job(stage: &Stage) -> Recording {
+    let (runner, _step) = stage.start_busy();
+    stage.github.delete_runner(RUNNER);
+    stage.record(&runner)
+}
+
+fn signal_worker(stage: &Stage, signal: Signal) -> Recording {
+    let (runner, _step) = stage.start_busy();
+    runner.process("Runner.Worker").signal(signal);
+    stage.record(&runner)
+}

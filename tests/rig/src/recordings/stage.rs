@@ -1,0 +1,156 @@
+//! A runner with no supervisor, the mock that it talks to, and what the situations do with them.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use super::{Recording, scrub, trim};
+use crate::watched::end_of_patience;
+use crate::{Container, Flow, GitHub, Job, Latch, Pod, RunnerHome, Signal, Spec, real_runner};
+
+pub const JOB: &str = "build";
+pub const RUNNER: &str = "r1";
+
+const PERF_DIR: &str = "perf";
+const PERF_FILE: &str = "perf/Runner.perf";
+
+/// A real Worker tries to report for four minutes, and its Listener then for one more.
+const LONGEST_RETRIES: Duration = Duration::from_secs(8 * 60);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+
+pub struct Stage {
+    pod: Pod,
+    pub github: GitHub,
+    pub home: RunnerHome,
+}
+
+impl Stage {
+    pub fn new() -> Self {
+        let github = GitHub::start();
+        let pod = Pod::new(&github);
+        let home = RunnerHome::new(&pod);
+        home.hurry_retries();
+        Self { pod, github, home }
+    }
+
+    /// Runs `configure` or `remove` to its end, and records all that it prints.
+    pub fn command(&self, arguments: &str) -> Recording {
+        let container = self.pod.start(self.spec(arguments).env("ACTIONS_RUNNER_INPUT_UNATTENDED", "true"));
+        self.wait_for_exit(&container);
+        let mut recording = Recording::default();
+        recording.add("stdout", String::from_utf8_lossy(&container.stdout()).lines().collect());
+        recording.add("stderr", String::from_utf8_lossy(&container.stderr()).lines().collect());
+        self.scrubbed(&recording)
+    }
+
+    pub fn configure(&self, token: &str, options: &str) -> Recording {
+        self.command(&format!("configure --url {} --name {RUNNER} --token {token} {options}", GitHub::REPO_URL))
+    }
+
+    /// Leaves no log behind.
+    pub fn register(&self, options: &str) {
+        let printed = self.configure(&self.github.registration_token(), options);
+        assert!(self.home.join(".runner").exists(), "the runner did not register:\n{printed}");
+        fs::remove_dir_all(self.home.join("_diag")).expect("the home is writable");
+    }
+
+    /// A persistent runner, which only the admin flow sends to the broker in every version.
+    pub fn start_persistent(&self) -> Container {
+        self.github.set(|knobs| knobs.flow = Flow::Admin);
+        self.register("");
+        self.pod.start(self.listener())
+    }
+
+    pub fn start_ephemeral(&self) -> Container {
+        self.start_with(&self.github.jit_config(RUNNER))
+    }
+
+    pub fn start_with(&self, jit_config: &str) -> Container {
+        self.pod.start(self.listener().env("ACTIONS_RUNNER_INPUT_JITCONFIG", jit_config))
+    }
+
+    /// An ephemeral runner takes the job, and exits.
+    pub fn run_job(&self, job: Job) -> Recording {
+        let runner = self.start_ephemeral();
+        self.github.queue(job);
+        self.record(&runner)
+    }
+
+    /// Returns once an ephemeral runner is in the first step of a job whose second is an `always()` step.
+    pub fn start_busy(&self) -> (Container, Latch) {
+        let runner = self.start_ephemeral();
+        let step = self.github.latch("step");
+        let job = Job::new(JOB).run(format!("exec {}", step.command()));
+        self.github.queue(job.step(crate::Step::new("tidy", "true").when("always()")));
+        step.wait_until_held();
+        (runner, step)
+    }
+
+    pub fn make_perf_file_unwritable(&self) {
+        fs::create_dir(self.home.join(PERF_DIR)).expect("the home is writable");
+        fs::write(self.home.join(PERF_FILE), "").expect("the home is writable");
+        fs::set_permissions(self.home.join(PERF_FILE), fs::Permissions::from_mode(0o444)).expect("the file is ours");
+    }
+
+    #[track_caller]
+    pub fn wait_for_listener_log(&self, text: &str, times: usize) {
+        self.wait_for(&format!("{text:?} in the Listener's log"), || {
+            std::thread::sleep(BETWEEN_LOOKS);
+            self.home.diag("Runner").matches(text).count() >= times
+        });
+    }
+
+    /// Counts from 1.
+    #[track_caller]
+    pub fn wait_for_idle_poll(&self, nth: usize) {
+        self.github.wait_for("a poll for a job", |verdict| {
+            let polls = verdict.calls_to("GET", "/message");
+            polls.iter().filter(|poll| poll.query.get("status").is_some_and(|status| status == "Online")).count() >= nth
+        });
+    }
+
+    pub fn interrupt_and_record(&self, runner: &Container) -> Recording {
+        runner.process("Runner.Listener").signal(Signal::SIGINT);
+        self.record(runner)
+    }
+
+    /// Waits for the Listener's exit.
+    pub fn record(&self, runner: &Container) -> Recording {
+        self.wait_for_exit(runner);
+        let mut recording = Recording::default();
+        recording.add("perf", trim::perf(&fs::read_to_string(self.home.join(PERF_FILE)).unwrap_or_default()));
+        recording.add("stdout", trim::status_lines(&String::from_utf8_lossy(&runner.stdout())));
+        recording.add("stderr", String::from_utf8_lossy(&runner.stderr()).lines().collect());
+        recording.add("listener", trim::listener_log(&self.home.diag("Runner")));
+        self.home.logs("Worker").iter().for_each(|log| recording.add("worker", trim::worker_log(log)));
+        self.scrubbed(&recording)
+    }
+
+    fn listener(&self) -> Spec {
+        self.spec("run").env("RUNNER_PERFLOG", self.home.join(PERF_DIR))
+    }
+
+    /// The shell stays, so that the Listener is not PID 1. It says nothing of a death by signal.
+    fn spec(&self, arguments: &str) -> Spec {
+        let script = format!("exec 3>&2 2>/dev/null; (exec bin/Runner.Listener {arguments} 2>&3 3>&-); exit");
+        Spec::shell("runner", &script).cwd(self.home.path())
+    }
+
+    fn scrubbed(&self, recording: &Recording) -> Recording {
+        Recording::parse(&scrub::scrub(&recording.to_string(), self.home.path()))
+    }
+
+    fn wait_for_exit(&self, container: &Container) {
+        self.wait_for("the Listener's exit", || container.exits_by(Instant::now() + Duration::from_secs(1)));
+    }
+
+    #[track_caller]
+    fn wait_for(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        let deadline = end_of_patience() + if real_runner() { LONGEST_RETRIES } else { Duration::ZERO };
+        while !holds() {
+            if Instant::now() > deadline {
+                self.github.timeline().give_up(what);
+            }
+        }
+    }
+}
