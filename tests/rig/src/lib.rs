@@ -27,6 +27,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `RIG_RUNNER_DIR` | A real actions/runner directory to use in place of the stand-in |
+//! | `RIG_QUEUE` | The mock's message flow: `broker`, as on github.com, or [`ghes`](github::ghes) |
 //! | `RIG_BINARY`, `RIG_SUPERVISOR` | Binaries to use in place of those that cargo builds |
 //! | `RIG_NO_NAMESPACES` | Behave as on a machine that allows no namespaces |
 //! | `RIG_PATIENCE` | The bound on every wait, such as `5m`; two minutes by default |
@@ -54,7 +55,7 @@ mod timeline;
 mod watched;
 
 pub use github::{
-    Call, DeletedAnswer, Event, Fault, Flow, Gate, GitHub, Injected, Job, JobRecord, Knobs, Latch, Outcome,
+    Call, DeletedAnswer, Event, Fault, Flow, Gate, GitHub, Injected, Job, JobRecord, Knobs, Latch, Outcome, Queue,
     RunnerRecord, Step, Verdict,
 };
 pub use home::{RunnerHome, real_runner};

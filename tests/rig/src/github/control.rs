@@ -8,7 +8,7 @@
 //! | `POST expire` | | |
 //! | `POST jit` | `name` | `config` |
 //! | `POST delete` | `name` | |
-//! | `POST knobs` | `flow`, `busy_linger` and `latency` (seconds), `denies_busy`, `replaces_sessions` | |
+//! | `POST knobs` | `flow`, `queue`, `busy_linger` and `latency` (seconds), `denies_busy`, `replaces_sessions` | |
 //! | `POST faults` | `method`, `path`, `times`?, and `status`, `delay` (seconds), `silence` or `hold` | `id` |
 //! | `POST clear` | `id` | |
 //! | `GET verdict` | | `jobs`, `left_registered`, `listening`, `rest_calls`, `fault_hits`, `timeline` |
@@ -26,7 +26,7 @@ use signal_hook::iterator::Signals;
 use super::faults::Effect;
 use super::model::{Model, NewRunner};
 use super::server::{Answer, not_found, refusal};
-use super::{Fault, Flow, GitHub, Injected, Job, Knobs, Shared, Step, jit};
+use super::{Fault, Flow, GitHub, Injected, Job, Knobs, Queue, Shared, Step, jit};
 use crate::http::{Request, Response, items, text};
 
 /// Prints its URL and then the timeline, until SIGTERM or SIGINT.
@@ -116,6 +116,8 @@ fn turn(knobs: &mut Knobs, name: &str, value: &Value) -> Option<()> {
     match (name, text(value)) {
         ("flow", "admin") => knobs.flow = Flow::Admin,
         ("flow", "pipelines") => knobs.flow = Flow::Pipelines,
+        ("queue", "broker") => knobs.queue = Queue::Broker,
+        ("queue", "ghes") => knobs.queue = Queue::Ghes,
         ("busy_linger", _) => knobs.busy_linger = seconds(value)?,
         ("latency", _) => knobs.latency = seconds(value)?,
         ("denies_busy", _) => knobs.denies_busy = value.as_bool()?,

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{GitHub, Shared, broker, verdict};
+use super::verdict::{self, Alias};
+use super::{GitHub, Shared, broker, ghes, run_service};
 use crate::http::{Request, Response, client};
 
 pub(super) const LATCH_PATH: &str = "/_latch/";
@@ -21,6 +22,11 @@ pub struct Fault {
 #[derive(Clone, Debug)]
 pub(super) enum Effect {
     Answer(Response),
+    /// An answer that each flow words in its own way.
+    Refusal {
+        broker: Response,
+        ghes: Response,
+    },
     Delay(Duration),
     Silence,
     HoldRequest,
@@ -44,13 +50,15 @@ impl Fault {
     /// For `GET /broker/message`. The Listener exits 1, or 7 if it was told to.
     pub fn version_too_old() -> Self {
         let message = "Runner version is deprecated and cannot receive messages.";
-        Effect::Answer(broker::error(403, "RunnerVersionTooOld", message)).into()
+        let broker = broker::error(403, "RunnerVersionTooOld", message);
+        Effect::Refusal { broker, ghes: ghes::exception(403, "AccessDeniedException", message) }.into()
     }
 
     /// For `POST /run/acquirejob`, with 404, 409 or 422. The Listener skips the job at once,
     /// whereas it retries a bare status.
     pub fn job_refused(status: u16) -> Self {
-        Effect::Answer(super::run_service::error(status, "Injected fault")).into()
+        Effect::Refusal { broker: run_service::error(status, "Injected fault"), ghes: ghes::pool::job_not_found() }
+            .into()
     }
 
     /// Waits, then handles the request, even if the client has left.
@@ -97,22 +105,22 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    pub fn applies_to(&self, request: &Request) -> bool {
+    pub fn applies_to(&self, request: &Request, aliases: &[Alias]) -> bool {
         !self.cleared
             && self.remaining > 0
-            && verdict::matches(&self.method, &self.path, &request.method, &request.path)
+            && verdict::matches(&self.method, &self.path, (&request.method, &request.path), aliases)
     }
 }
 
 /// The rules that act on this request, by index and in order of injection. One that disposes of
 /// the request is the last, so that several of those are used up one after another.
-pub(super) fn claim(rules: &mut [Rule], request: &Request) -> Vec<(usize, Effect)> {
+pub(super) fn claim(rules: &mut [Rule], request: &Request, aliases: &[Alias]) -> Vec<(usize, Effect)> {
     let mut claimed = Vec::new();
     for (index, rule) in rules.iter_mut().enumerate() {
-        if rule.applies_to(request) {
+        if rule.applies_to(request, aliases) {
             rule.remaining -= 1;
             claimed.push((index, rule.effect.clone()));
-            if matches!(rule.effect, Effect::Answer(_) | Effect::Silence) {
+            if matches!(rule.effect, Effect::Answer(_) | Effect::Refusal { .. } | Effect::Silence) {
                 break;
             }
         }

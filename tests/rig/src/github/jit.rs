@@ -6,7 +6,7 @@ use rsa::BoxedUint;
 use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 use serde_json::{Value, json};
 
-use super::model::Model;
+use super::model::{Model, Queue};
 use crate::keys::RsaKey;
 
 pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String {
@@ -20,10 +20,12 @@ pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String 
         "PoolId": runner.group_id.to_string(),
         "PoolName": model.knobs.runner_groups.get(runner.group_id as usize - 1),
         "ServerUrl": format!("{base}/pipelines/"),
-        "ServerUrlV2": format!("{base}/broker/"),
-        "UseV2Flow": "True",
         "WorkFolder": work_folder,
     });
+    if model.knobs.queue == Queue::Broker {
+        settings["ServerUrlV2"] = format!("{base}/broker/").into();
+        settings["UseV2Flow"] = "True".into();
+    }
     if model.knobs.jit_has_github_url {
         settings["GitHubUrl"] = format!("{}/{scope}", model.site_url).into();
     }

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::job::StepKind;
 use super::model::Model;
-use super::{GitHub, Step};
+use super::{GitHub, Queue, Step};
 use crate::jwt;
 
 pub fn end_of_lease() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(600)).to_string()
 }
 
-pub fn job_message(model: &Model, index: usize) -> Value {
+pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
     let (job, base, site) = (&model.record.jobs[index], &model.base_url, &model.site_url);
     let run = (index + 1).to_string();
     let github = dictionary(json!({
@@ -25,17 +25,14 @@ pub fn job_message(model: &Model, index: usize) -> Value {
     }));
     let empty = dictionary(json!({}));
     let mut message = json!({
-        "messageType": "RunnerJobRequest",
         "jobId": job.id,
         "jobDisplayName": job.name,
         "jobName": "__default",
         "jobContainer": job.definition.container,
-        "requestId": 0,
         "lockedUntil": end_of_lease(),
-        "plan": {"planId": job.id, "planType": "actions", "version": 0},
         "timeline": {"id": job.id},
         "resources": {"endpoints": [{
-            "name": "SystemVssConnection", "url": format!("{base}/run/"), "data": {},
+            "name": "SystemVssConnection", "data": {},
             "authorization": {"scheme": "OAuth", "parameters": {"AccessToken": jwt::for_subject(&job.id)}},
         }]},
         "contextData": {
@@ -47,10 +44,26 @@ pub fn job_message(model: &Model, index: usize) -> Value {
             // Without this flag from the server, the runner drops every annotation from within a composite action.
             "RunService.FixEmbeddedIssues": {"value": "true"},
             "system.github.token": {"value": "rig-job-token", "isSecret": true},
-            "system.github.results_endpoint": {"value": format!("{base}/results/")},
         },
         "steps": job.definition.steps.iter().enumerate().map(step_message).collect::<Value>(),
     });
+    let service = match queue {
+        Queue::Broker => {
+            message["messageType"] = "RunnerJobRequest".into();
+            message["requestId"] = 0.into();
+            message["plan"] = json!({"planId": job.id, "planType": "actions", "version": 0});
+            message["variables"]["system.github.results_endpoint"] = json!({"value": format!("{base}/results/")});
+            "run"
+        }
+        Queue::Ghes => {
+            message["messageType"] = "PipelineAgentJobRequest".into();
+            message["requestId"] = (index + 1).into();
+            // From version 8 of a plan, the Worker reports the job and the Listener does not finish its request.
+            message["plan"] = json!({"planId": job.id, "scopeIdentifier": job.id, "planType": "Build", "version": 12});
+            "pipelines"
+        }
+    };
+    message["resources"]["endpoints"][0]["url"] = format!("{base}/{service}/").into();
     for (secret, number) in job.definition.secrets.iter().zip(1..) {
         message["variables"][format!("SECRET_{number}")] = json!({"value": secret, "isSecret": true});
     }

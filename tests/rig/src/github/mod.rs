@@ -7,14 +7,17 @@ mod app;
 mod broker;
 mod control;
 mod faults;
+pub mod ghes;
 mod jit;
 mod job;
 mod job_message;
+mod locations;
 mod model;
 mod registration;
 mod rest;
 mod run_service;
 mod server;
+mod session;
 mod verdict;
 
 use std::io;
@@ -24,7 +27,7 @@ use std::sync::Arc;
 pub use control::serve_standalone;
 pub use faults::{Fault, Gate, Injected, Latch, wait_at_latch};
 pub use job::{Job, Step};
-pub use model::{DeletedAnswer, Flow, Knobs};
+pub use model::{DeletedAnswer, Flow, Knobs, Queue};
 pub use verdict::{Annotation, Call, Event, JobRecord, Outcome, RunnerRecord, Verdict};
 
 use crate::Timeline;
@@ -93,7 +96,8 @@ impl GitHub {
     }
 
     /// Fails a running job as GitHub does when it has given up on the runner, which is sent no message. Its next
-    /// renewal, and any report, is refused. The real runner renews once a minute.
+    /// renewal, and any report, is refused. The real runner renews once a minute, and an ephemeral one is deleted
+    /// before that unless [`Knobs::ephemeral_deletion`] is None.
     pub fn end_job(&self, job: &str) {
         self.shared.0.update(|model| model.end_job(job));
     }
@@ -139,7 +143,8 @@ impl GitHub {
         });
     }
 
-    /// Applies a fault to requests with that method (`*` for any) whose path has that fragment.
+    /// Applies a fault to requests with that method (`*` for any) whose path has that fragment. A call of the
+    /// [`ghes`] flow also goes by the name of its counterpart in the broker flow.
     pub fn inject(&self, method: &str, path: &str, fault: Fault) -> Injected {
         Injected::new(&self.shared, method, path, fault)
     }

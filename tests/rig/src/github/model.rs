@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::faults::Rule;
-use super::{Event, GitHub, Job, JobRecord, Outcome, RunnerRecord, Verdict};
+use super::ghes::plan::Plan;
+use super::session::News;
+use super::{Annotation, Event, GitHub, Job, JobRecord, Outcome, RunnerRecord, Verdict};
 use crate::{Timeline, jwt};
 
 /// Behaviour in which the real GitHub varies, or is not known.
 #[derive(Clone, Debug)]
 pub struct Knobs {
     pub flow: Flow,
+    /// For the runners that register from now on. `RIG_QUEUE` sets the default: `broker` or `ghes`.
+    pub queue: Queue,
     pub pat: String,
     /// Where the App is installed: `org` or `enterprises/slug`. Ids count from 1.
     pub installations: Vec<String>,
@@ -48,6 +52,7 @@ impl Default for Knobs {
     fn default() -> Self {
         Self {
             flow: Flow::Pipelines,
+            queue: Queue::from_environment(),
             pat: GitHub::PAT.into(),
             installations: vec!["org".into()],
             rate_limit: None,
@@ -68,16 +73,35 @@ impl Default for Knobs {
     }
 }
 
-/// How the runner registers and removes itself. Jobs always come through the broker.
+/// How jobs reach a runner, and how it reports them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// As on github.com: a message names a job, which the Listener then acquires.
+    Broker,
+    /// As on GitHub Enterprise Server: the message is the job.
+    Ghes,
+}
+
+impl Queue {
+    pub fn from_environment() -> Self {
+        match crate::setting("RIG_QUEUE").as_deref() {
+            None | Some("broker") => Self::Broker,
+            Some("ghes") => Self::Ghes,
+            Some(other) => panic!("RIG_QUEUE is broker or ghes, not {other}"),
+        }
+    }
+}
+
+/// How the runner registers and removes itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     /// `.../pools/N/agents`, with a tenant token.
     Pipelines,
-    /// `.../actions/runners`, with the registration token.
+    /// `.../actions/runners`, with the registration token. Such a runner uses the broker, whatever the [`Queue`].
     Admin,
 }
 
-/// What the broker tells a runner that has been deleted.
+/// What GitHub tells a runner that has been deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeletedAnswer {
     NotFound,
@@ -97,12 +121,21 @@ pub struct NewRunner {
     pub labels: Vec<String>,
     pub group_id: u64,
     pub replaces: Option<u64>,
+    /// As .NET's `RSAParameters`. A JIT runner is given its key instead.
+    pub public_key: Option<Value>,
 }
 
 impl NewRunner {
     pub fn named(name: &str, ephemeral: bool) -> Self {
         Self { name: name.into(), ephemeral, group_id: 1, ..Self::default() }
     }
+}
+
+/// How a runner says that a job ended.
+pub struct Report<'a> {
+    pub conclusion: &'a str,
+    pub steps: Vec<(String, String)>,
+    pub annotations: Vec<Annotation>,
 }
 
 pub struct Model {
@@ -124,6 +157,7 @@ pub struct Model {
     pub jit_key: Value,
     pub timeline: Timeline,
     pub closed: bool,
+    messages_sent: u64,
 }
 
 impl Model {
@@ -142,12 +176,18 @@ impl Model {
             jit_key,
             timeline: Timeline::new(),
             closed: false,
+            messages_sent: 0,
         }
     }
 
     pub fn log(&mut self, event: Event) {
         self.timeline.note("github", &event);
         self.record.events.push((Instant::now(), event));
+    }
+
+    pub fn next_message_id(&mut self) -> u64 {
+        self.messages_sent += 1;
+        self.messages_sent
     }
 
     pub fn mint_token(&mut self, for_removal: bool) -> String {
@@ -201,6 +241,7 @@ impl Model {
             labels: new.labels,
             group_id: new.group_id,
             client_id: jwt::guid(),
+            public_key: new.public_key.unwrap_or_else(|| self.jit_key.clone()),
             ..RunnerRecord::default()
         };
         id
@@ -218,6 +259,7 @@ impl Model {
     pub fn end_session(&mut self, id: u64) {
         let runner = self.runner_mut(id);
         runner.listening = false;
+        runner.undeleted.clear();
         if runner.session.take().is_some() {
             let runner = runner.name.clone();
             self.log(Event::SessionEnded { runner });
@@ -235,9 +277,10 @@ impl Model {
     }
 
     pub fn queue(&mut self, definition: Job) {
-        let job = definition.name.clone();
+        let (id, job) = (jwt::guid(), definition.name.clone());
         self.record.jobs.push(JobRecord {
-            id: jwt::guid(),
+            plan: Plan::new(&id),
+            id,
             name: job.clone(),
             outcome: Outcome::Queued,
             runner_id: None,
@@ -258,11 +301,7 @@ impl Model {
             let job = &self.record.jobs[index];
             match job.runner_id {
                 _ if job.name != name || job.outcome.is_reported() => {}
-                Some(id) => {
-                    let body = json!({"jobId": job.id, "timeout": "00:05:00"});
-                    let inbox = &mut self.runner_mut(id).inbox;
-                    inbox.push_back(("JobCancellation", body));
-                }
+                Some(id) => self.runner_mut(id).cancellations.push_back(index),
                 None => self.report(index, Outcome::Cancelled),
             }
         }
@@ -296,6 +335,13 @@ impl Model {
         self.log(Event::JobAssigned { job, runner });
     }
 
+    pub fn acquire(&mut self, index: usize) {
+        let job = &mut self.record.jobs[index];
+        job.outcome = Outcome::Stranded;
+        let job = job.name.clone();
+        self.log(Event::JobAcquired { job });
+    }
+
     fn unacquired_job(&self, id: u64) -> Option<usize> {
         let assigned = self.runner(id).job;
         assigned.filter(|index| self.record.jobs[*index].outcome == Outcome::Queued)
@@ -304,13 +350,28 @@ impl Model {
     fn withdraw_assignment(&mut self, id: u64) {
         if let Some(index) = self.unacquired_job(id) {
             self.runner_mut(id).job = None;
+            self.runner_mut(id).undeleted.retain(|sent| sent.news != News::Job(index));
             self.record.jobs[index].runner_id = None;
             let job = self.record.jobs[index].name.clone();
             self.log(Event::JobRequeued { job });
         }
     }
 
-    pub fn report(&mut self, index: usize, outcome: Outcome) {
+    pub fn complete(&mut self, index: usize, report: Report) {
+        let job = &mut self.record.jobs[index];
+        for annotation in &report.annotations {
+            self.timeline.note("github", format!("job {} is annotated: {}", job.name, annotation.message));
+        }
+        (job.steps, job.annotations) = (report.steps, report.annotations);
+        let outcome = match report.conclusion {
+            "succeeded" | "succeededWithIssues" => Outcome::Succeeded,
+            "canceled" => Outcome::Cancelled,
+            _ => Outcome::Failed,
+        };
+        self.report(index, outcome);
+    }
+
+    fn report(&mut self, index: usize, outcome: Outcome) {
         let now = Some(Instant::now());
         let job = &mut self.record.jobs[index];
         job.outcome = outcome;

@@ -2,20 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::model::{Flow, Model, NewRunner};
-use super::rest;
+use super::model::{Flow, Model, NewRunner, Queue};
 use super::server::{Answer, not_found, refusal};
+use super::{ghes, locations, rest};
 use crate::http::{Request, Response, items, text};
 use crate::jwt;
 
 const TENANT: &str = "tenant";
-
-/// The runner's client library finds its routes by these ids: id, name, template.
-const RESOURCES: [(&str, &str, &str); 2] = [
-    ("a8c47e17-4d56-4a56-92bb-de7ea7dc65be", "pools", "_apis/distributedtask/pools/{poolId}"),
-    ("e298ef32-5878-4cab-993c-043836571f42", "agents", "_apis/distributedtask/pools/{poolId}/agents/{agentId}"),
-];
-const SERVICE_OWNER: &str = "a85b8835-c1a1-4aac-ae97-1c3d0ba72dbd";
 
 /// Under `/api/v3/actions`: the call that picks the flow, and the admin flow's registration.
 pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
@@ -47,12 +40,8 @@ pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer 
 /// Under `/pipelines/_apis`.
 pub fn route_pipelines(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     match (request.method.as_str(), path) {
-        ("GET", ["connectionData"]) => Ok(Response::with_json(200, connection_data(model))),
-        ("OPTIONS", []) => Ok(list(RESOURCES.iter().map(|(id, name, template)| {
-            versioned(json!({
-                "id": id, "area": "distributedtask", "resourceName": name, "routeTemplate": template,
-            }))
-        }))),
+        ("GET", ["connectionData"]) => Ok(Response::with_json(200, locations::connection_data(&model.site_url))),
+        ("OPTIONS", []) => Ok(list(locations::options())),
         ("GET", ["distributedtask", "pools"]) => Ok(list(
             model
                 .knobs
@@ -86,23 +75,19 @@ fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&st
                 "authorizationUrl": format!("{base}/oauth/token"),
                 "clientId": model.runner(id).client_id,
             });
-            // These send the runner to the broker for its messages.
-            agent["properties"] = json!({
-                "UseV2Flow": {"$type": "System.Boolean", "$value": true},
-                "ServerUrlV2": {"$type": "System.String", "$value": format!("{base}/broker/")},
-            });
+            agent["properties"] = match model.knobs.queue {
+                Queue::Broker => json!({
+                    "UseV2Flow": {"$type": "System.Boolean", "$value": true},
+                    "ServerUrlV2": {"$type": "System.String", "$value": format!("{base}/broker/")},
+                }),
+                Queue::Ghes => json!({}),
+            };
             Ok(Response::with_json(200, agent))
         }
         ("DELETE", Some(id)) => {
             let runner = rest::find(model, id)?;
             if model.says_busy(runner) {
-                let (library, kind) = ("GitHub.DistributedTask.WebApi", "TaskAgentJobStillRunningException");
-                let exception = json!({
-                    "message": rest::still_busy(runner),
-                    "typeKey": kind,
-                    "typeName": format!("{library}.{kind}, {library}"),
-                });
-                return Err(Response::with_json(400, exception));
+                return Err(ghes::exception(400, "TaskAgentJobStillRunningException", &rest::still_busy(runner)));
             }
             model.delete(runner.id, "its token");
             Ok(Response::empty(204))
@@ -126,37 +111,8 @@ fn register(model: &mut Model, body: &Value, group_id: Option<u64>, replaces: Op
         labels: labels.map(|label| text(&label["name"]).into()).collect(),
         group_id: group_id.unwrap_or(1),
         replaces,
+        public_key: Some(body["authorization"]["publicKey"].clone()),
     }))
-}
-
-fn connection_data(model: &Model) -> Value {
-    let services = RESOURCES.map(|(id, name, template)| {
-        versioned(json!({
-            "identifier": id, "serviceType": "distributedtask", "displayName": name,
-            "relativePath": format!("/{template}"), "relativeToSetting": "context",
-            "status": "active", "locationMappings": [],
-        }))
-    });
-    let mapping = "PublicAccessMapping";
-    json!({"instanceId": SERVICE_OWNER, "locationServiceData": {
-        "serviceOwner": SERVICE_OWNER,
-        "serviceDefinitions": services,
-        "lastChangeId": 1,
-        "lastChangeId64": 1,
-        "defaultAccessMappingMoniker": mapping,
-        "accessMappings": [{
-            "moniker": mapping, "displayName": mapping, "virtualDirectory": "",
-            "accessPoint": format!("{}/pipelines/", model.site_url),
-        }],
-    }})
-}
-
-fn versioned(mut resource: Value) -> Value {
-    resource["resourceVersion"] = 2.into();
-    resource["minVersion"] = "1.0".into();
-    resource["maxVersion"] = "6.0".into();
-    resource["releasedVersion"] = "5.1".into();
-    resource
 }
 
 fn list(values: impl IntoIterator<Item = Value>) -> Response {

@@ -1,11 +1,11 @@
-//! A job's life on the server: acquired, renewed, logged and completed.
+//! A job's life in the broker flow: acquired, renewed, logged and completed.
 
 use serde_json::{Value, json};
 
 use super::job_message::{end_of_lease, job_message};
-use super::model::Model;
+use super::model::{Model, Report};
 use super::server::{Answer, not_found};
-use super::{Annotation, Event, Outcome};
+use super::{Annotation, Outcome, Queue};
 use crate::http::{Request, Response, items, text};
 
 const STEP_LOG: &str = "GetStepLogsSignedBlobURL";
@@ -29,7 +29,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         }
         ("POST", ["run", "completejob"]) => {
             let index = unfinished(model, &body["jobId"])?;
-            complete(model, index, &body);
+            model.complete(index, report(&body));
             json!({})
         }
         // One answer has the fields of every call's.
@@ -43,10 +43,9 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         }
         ("PUT", ["blob", call, id]) => {
             let job = model.record.jobs.iter_mut().find(|job| job.id == *id);
-            let content = String::from_utf8_lossy(&request.body);
             match (job, *call) {
-                (Some(job), STEP_LOG) => job.log += content.trim_start_matches('\u{feff}'),
-                (Some(job), STEP_SUMMARY) => job.summary += &content,
+                (Some(job), STEP_LOG) => job.append_log(&request.body),
+                (Some(job), STEP_SUMMARY) => job.summary += &String::from_utf8_lossy(&request.body),
                 _ => {}
             }
             return Ok(Response::empty(201));
@@ -62,38 +61,25 @@ fn unfinished(model: &Model, id: &Value) -> Result<usize, Response> {
 }
 
 fn acquire(model: &mut Model, index: usize) -> Result<Value, Response> {
-    let job = &mut model.record.jobs[index];
+    let job = &model.record.jobs[index];
     if job.runner_id.is_none() || job.outcome != Outcome::Queued {
         return Err(error(409, "Job is not waiting for this runner"));
     }
-    job.outcome = Outcome::Stranded;
-    let job = job.name.clone();
-    model.log(Event::JobAcquired { job });
-    Ok(job_message(model, index))
+    model.acquire(index);
+    Ok(job_message(model, index, Queue::Broker))
 }
 
-fn complete(model: &mut Model, index: usize, body: &Value) {
+fn report(body: &Value) -> Report<'_> {
     let steps = items(&body["stepResults"]);
-    let job = &mut model.record.jobs[index];
-    job.steps = steps.iter().map(|step| (text(&step["name"]).into(), text(&step["conclusion"]).into())).collect();
-    job.annotations = std::iter::once(body)
-        .chain(steps)
-        .flat_map(|part| items(&part["annotations"]))
-        .map(|annotation| Annotation {
-            is_error: text(&annotation["level"]).eq_ignore_ascii_case("failure"),
-            message: text(&annotation["message"]).into(),
-        })
-        .collect();
-    let lines: Vec<_> = job
-        .annotations
-        .iter()
-        .map(|annotation| format!("job {} is annotated: {}", job.name, annotation.message))
-        .collect();
-    lines.iter().for_each(|line| model.timeline.note("github", line));
-    let outcome = match text(&body["conclusion"]) {
-        "succeeded" | "succeededWithIssues" => Outcome::Succeeded,
-        "canceled" => Outcome::Cancelled,
-        _ => Outcome::Failed,
-    };
-    model.report(index, outcome);
+    let annotations = std::iter::once(body).chain(steps).flat_map(|part| items(&part["annotations"]));
+    Report {
+        conclusion: text(&body["conclusion"]),
+        steps: steps.iter().map(|step| (text(&step["name"]).into(), text(&step["conclusion"]).into())).collect(),
+        annotations: annotations
+            .map(|annotation| Annotation {
+                is_error: text(&annotation["level"]).eq_ignore_ascii_case("failure"),
+                message: text(&annotation["message"]).into(),
+            })
+            .collect(),
+    }
 }

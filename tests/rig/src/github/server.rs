@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::faults::{self, Effect, LATCH_PATH};
 use super::model::Model;
-use super::{Call, GitHub, Shared, broker, control, registration, rest, run_service};
+use super::verdict::{self, Alias};
+use super::{Call, GitHub, Queue, Shared, broker, control, ghes, registration, rest, run_service, session};
 use crate::http::server::{Gone, Reply, accepted, serve};
 use crate::http::{Request, Response, split_url};
 
@@ -26,6 +27,10 @@ pub fn refusal(status: u16, message: &str) -> Response {
 
 pub fn not_found() -> Response {
     refusal(404, "Not Found")
+}
+
+pub fn segments(request: &Request) -> Vec<&str> {
+    request.path.split('/').filter(|segment| !segment.is_empty()).collect()
 }
 
 pub fn start(listener: TcpListener, shared: &Shared) {
@@ -64,8 +69,9 @@ fn handle(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
         return Some(control::route(shared, request, command).unwrap_or_else(|refusal| refusal));
     }
     if request.path.starts_with(LATCH_PATH) {
-        return answer_through_faults(shared, request, gone);
+        return answer_through_faults(shared, request, &[], gone);
     }
+    let aliases = ghes::aliases(&shared.0.lock(), request);
     let index = shared.0.update(|model| {
         model.record.calls.push(Call {
             at: Instant::now(),
@@ -74,12 +80,13 @@ fn handle(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
             query: request.query.clone(),
             headers: request.headers.clone(),
             status: None,
+            aliases,
         });
         model.record.calls.len() - 1
     });
     let latency = shared.0.lock().knobs.latency;
     thread::sleep(latency);
-    let response = answer_through_faults(shared, request, gone)?;
+    let response = answer_through_faults(shared, request, aliases, gone)?;
     shared.0.update(|model| {
         model.record.calls[index].status = Some(response.status);
         let line = format!("{} {} {}", request.method, request.path, response.status);
@@ -88,8 +95,11 @@ fn handle(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
     Some(response)
 }
 
-fn answer_through_faults(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
-    let (claimed, rules_seen) = shared.0.update(|model| (faults::claim(&mut model.rules, request), model.rules.len()));
+fn answer_through_faults(shared: &Shared, request: &Request, aliases: &[Alias], gone: Gone) -> Option<Response> {
+    let queue = if request.path.starts_with("/pipelines/") { Queue::Ghes } else { Queue::Broker };
+    let is_poll = verdict::matches("GET", "/broker/message", (&request.method, &request.path), aliases);
+    let (claimed, rules_seen) =
+        shared.0.update(|model| (faults::claim(&mut model.rules, request, aliases), model.rules.len()));
     let hit = |rule: usize, doing: &str| {
         shared.0.update(|model| {
             model.rules[rule].hits += 1;
@@ -106,6 +116,10 @@ fn answer_through_faults(shared: &Shared, request: &Request, gone: Gone) -> Opti
             Effect::Answer(response) => {
                 hit(rule, "injecting an answer");
                 injected = Some(response);
+            }
+            Effect::Refusal { broker, ghes } => {
+                hit(rule, "injecting a refusal");
+                injected = Some(if queue == Queue::Ghes { ghes } else { broker });
             }
             Effect::Delay(delay) => {
                 hit(rule, "delaying");
@@ -125,7 +139,7 @@ fn answer_through_faults(shared: &Shared, request: &Request, gone: Gone) -> Opti
     }
     let response = match injected {
         Some(response) => response,
-        None if request.path == "/broker/message" => broker::long_poll(shared, request, rules_seen, gone)?,
+        None if is_poll => session::long_poll(shared, request, queue, rules_seen, gone)?,
         None => shared.0.update(|model| route(model, request)).unwrap_or_else(|refusal| refusal),
     };
     for rule in answer_gates {
@@ -141,12 +155,19 @@ fn route(model: &mut Model, request: &Request) -> Answer {
     {
         return Err(refusal(502, "The mock is a proxy for itself only"));
     }
-    let path: Vec<_> = request.path.split('/').filter(|s| !s.is_empty()).collect();
+    let path = segments(request);
     match path.as_slice() {
         ["api", "v3", "actions", path @ ..] => registration::route_api(model, request, path),
         ["api", "v3", path @ ..] => rest::route(model, request, path),
+        ["pipelines", "_apis", "distributedtask", "pools", _, "sessions" | "messages" | "jobrequests", ..] => {
+            ghes::pool::route(model, request, &path[5..])
+        }
+        ["pipelines", "_apis", "distributedtask", "packages", path @ ..] => Ok(ghes::pool::route_packages(model, path)),
+        ["pipelines", _, "_apis", "distributedtask", "hubs", _, "plans", plan, path @ ..] => {
+            ghes::plan::route(model, request, plan, path)
+        }
         ["pipelines", "_apis", path @ ..] => registration::route_pipelines(model, request, path),
-        ["oauth", "token"] => broker::grant_access(model, request),
+        ["oauth", "token"] => session::grant_access(model, request),
         ["broker", path @ ..] => broker::route(model, request, path),
         ["run" | "results" | "blob", ..] => run_service::route(model, request, &path),
         ["_latch", _] => Ok(Response::empty(204)),

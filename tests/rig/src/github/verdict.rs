@@ -7,6 +7,9 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::Job;
+use super::ghes::SessionKey;
+use super::ghes::plan::Plan;
+use super::ghes::pool::Sent;
 
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
@@ -43,9 +46,10 @@ impl Verdict {
         left.map(|runner| runner.name.as_str()).collect()
     }
 
-    /// Calls with that method (`*` for any) whose path has that fragment.
+    /// Calls with that method (`*` for any) whose path has that fragment. A call of the GHES flow also goes by
+    /// the name of its counterpart in the broker flow.
     pub fn calls_to(&self, method: &str, path: &str) -> Vec<&Call> {
-        let matching = |call: &&Call| matches(method, path, &call.method, &call.path);
+        let matching = |call: &&Call| matches(method, path, (&call.method, &call.path), call.aliases);
         self.calls.iter().filter(matching).collect()
     }
 
@@ -78,8 +82,12 @@ impl Display for Verdict {
     }
 }
 
-pub(super) fn matches(method: &str, fragment: &str, actual_method: &str, path: &str) -> bool {
-    (method == "*" || method == actual_method) && path.contains(fragment)
+/// Another method and path that a call goes by.
+pub(super) type Alias = (&'static str, &'static str);
+
+pub(super) fn matches(method: &str, fragment: &str, call: (&str, &str), aliases: &[Alias]) -> bool {
+    let mut names = std::iter::once(call).chain(aliases.iter().copied());
+    names.any(|(actual_method, path)| (method == "*" || method == actual_method) && path.contains(fragment))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,6 +131,7 @@ pub struct JobRecord {
     pub reported_at: Option<Instant>,
     pub(super) definition: Job,
     pub(super) assigned_at: Option<Instant>,
+    pub(super) plan: Plan,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -152,6 +161,10 @@ impl JobRecord {
         let mut lines = self.log.lines().filter_map(|line| line.split_once(' '));
         lines.any(|(_time, text)| text == line)
     }
+
+    pub(super) fn append_log(&mut self, page: &[u8]) {
+        self.log += String::from_utf8_lossy(page).trim_start_matches('\u{feff}');
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -171,7 +184,11 @@ pub struct RunnerRecord {
     /// An index into the jobs.
     pub(super) job: Option<usize>,
     pub(super) last_report: Option<Instant>,
-    pub(super) inbox: VecDeque<(&'static str, Value)>,
+    /// The jobs that it has yet to be told to cancel.
+    pub(super) cancellations: VecDeque<usize>,
+    pub(super) public_key: Value,
+    pub(super) session_key: SessionKey,
+    pub(super) undeleted: Vec<Sent>,
 }
 
 impl RunnerRecord {
@@ -198,6 +215,7 @@ pub struct Call {
     pub headers: BTreeMap<String, String>,
     /// None while it is unanswered.
     pub status: Option<u16>,
+    pub(super) aliases: &'static [Alias],
 }
 
 impl Call {
