@@ -125,16 +125,20 @@ pub fn token_holder<'a>(model: &'a Model, request: &Request) -> Option<&'a Runne
     model.record.runners.iter().find(|runner| runner.client_id == client)
 }
 
-pub fn unauthorized() -> Response {
-    refusal(401, "Unauthorized")
+pub fn unauthorized(queue: Queue) -> Response {
+    match queue {
+        Queue::Broker => refusal(401, "Unauthorized"),
+        // The client of this flow gets a token only once it has been challenged.
+        Queue::Ghes => refusal(401, "Unauthorized").header("WWW-Authenticate", "Bearer"),
+    }
 }
 
 pub fn caller(model: &Model, request: &Request, queue: Queue) -> Result<u64, Response> {
-    let runner = token_holder(model, request).ok_or_else(unauthorized)?;
+    let runner = token_holder(model, request).ok_or_else(|| unauthorized(queue))?;
     match (model.knobs.deleted_answer, queue) {
         _ if !runner.deleted => Ok(runner.id),
         (DeletedAnswer::Silent, _) => Ok(runner.id),
-        (DeletedAnswer::Unauthorized, _) => Err(unauthorized()),
+        (DeletedAnswer::Unauthorized, _) => Err(unauthorized(queue)),
         (DeletedAnswer::NotFound, Queue::Broker) => Err(broker::error(404, "RunnerNotFound", "Runner not found")),
         (DeletedAnswer::NotFound, Queue::Ghes) => {
             Err(ghes::exception(404, "TaskAgentNotFoundException", "Runner not found"))

@@ -20,6 +20,8 @@
 //! | `PATCH jobrequests/{requestId}` | `result` | the same | `POST /run/completejob` |
 //! | `GET jobrequests/{requestId}` | | the same, and `result` once there is one | |
 //!
+//! The real runner makes its first call with no token, and is answered 401 with `WWW-Authenticate: Bearer`.
+//!
 //! Faults, holds and `calls_to` match a call by its own path and by the names in the last column.
 //!
 //! `encryptionKey` is `{encrypted, value}`, with the value in base64. It is encrypted with the runner's RSA key, or

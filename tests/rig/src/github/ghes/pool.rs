@@ -46,7 +46,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
 }
 
 fn route_job_request(model: &mut Model, request: &Request, number: &str) -> Answer {
-    let runner = session::token_holder(model, request).ok_or_else(session::unauthorized)?.id;
+    let runner = session::token_holder(model, request).ok_or_else(|| session::unauthorized(Queue::Ghes))?.id;
     let index = requested_job(model, number).filter(|index| model.record.jobs[*index].runner_id == Some(runner));
     let index = index.ok_or_else(job_not_found)?;
     match (request.method.as_str(), model.record.jobs[index].outcome, request.json()["result"].as_str()) {
