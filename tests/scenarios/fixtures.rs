@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use rig::{GitHub, Job, Outcome, RsaKey, Spec, real_runner};
+use rig::{GitHub, Job, Outcome, RsaKey, Spec};
 
 use crate::scene::*;
 
@@ -90,10 +90,7 @@ pub fn with_own_etc(scene: &Scene, spec: Spec) -> Spec {
 }
 
 pub fn skip_on_stand_in() -> bool {
-    if !real_runner() {
-        rig::say_skipped("only the real runner runs actions");
-    }
-    !real_runner()
+    rig::skip_on_stand_in("only the real runner runs actions")
 }
 
 /// A step that writes `./action`.

@@ -13,6 +13,10 @@ fail() {
 
 skip_without() { # VARIABLE
     [ -z "${!1:-}" ] || return 0
+    case ${RIG_STRICT:-0}:$1 in
+    0:* | machine:RIG_RUNNER_DIR) ;;
+    *) fail "RIG_STRICT forbids this skip: $1 is not set" ;;
+    esac
     echo "$1 is not set" >"$TEST_DIR/skipped"
     exit "$SKIPPED"
 }

@@ -30,6 +30,7 @@
 //! | `RIG_QUEUE` | The mock's message flow: `broker`, as on github.com, or [`ghes`](github::ghes) |
 //! | `RIG_BINARY`, `RIG_SUPERVISOR` | Binaries to use in place of those that cargo builds |
 //! | `RIG_NO_NAMESPACES` | Behave as on a machine that allows no namespaces |
+//! | `RIG_STRICT` | `1` fails a test that would be skipped; `machine` does only if the machine lacks something |
 //! | `RIG_PATIENCE` | The bound on every wait, such as `5m`; two minutes by default |
 
 pub mod binaries;
@@ -63,7 +64,9 @@ pub use keys::{Authority, RsaKey};
 pub use nix::sys::signal::Signal;
 pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
 pub use processes::Process;
-pub use skip::{say_skipped, skip_on_real_runner, skip_without_programs, skip_without_root};
+pub use skip::{
+    say_skipped, skip_on_ghes, skip_on_real_runner, skip_on_stand_in, skip_without_programs, skip_without_root,
+};
 pub use standin::Launch;
 pub use timeline::Timeline;
 

@@ -1,42 +1,93 @@
 //! How a test says that it cannot run.
+//!
+//! Cargo runs each test binary through `.cargo/count-skips`, which then reports the test as ignored and not as passed.
+//! With `RIG_STRICT=1` the test fails instead. With `RIG_STRICT=machine` it fails if the machine lacks something, and
+//! is still skipped if it is meant for the other kind of runner, or the other message flow.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::{env, thread};
+use std::{env, fs, thread};
 
-use crate::{pod, real_runner};
+use crate::{Queue, pod, real_runner, setting};
 
-/// Says that the calling test, or a part of it, cannot run here.
-pub fn say_skipped(why: &str) {
-    let thread = thread::current();
-    let test = thread.name().unwrap_or("a test");
-    // The test harness captures `eprintln!`, but not this.
-    let _ = writeln!(io::stderr(), "SKIPPED {test}: {why}");
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Machine,
+    /// The test is meant for a run with other settings of the rig's.
+    Selection,
 }
 
-/// True, after saying so on stderr, if the calling test cannot run: `if skip_on_real_runner(..) { return; }`.
-#[must_use]
-pub fn skip_on_real_runner(why: &str) -> bool {
-    if real_runner() {
-        say_skipped(&format!("on the real runner, {why}"));
+#[track_caller]
+fn skip(cause: Cause, why: &str) {
+    let is_allowed = match setting("RIG_STRICT").as_deref() {
+        None | Some("0") => true,
+        Some("machine") => cause == Cause::Selection,
+        Some("1") => false,
+        Some(other) => panic!("RIG_STRICT is 0, 1 or machine, not {other}"),
+    };
+    assert!(is_allowed, "RIG_STRICT forbids this skip: {why}");
+    let thread = thread::current();
+    match setting("RIG_SKIPS") {
+        Some(path) => {
+            // The harness names each thread after its test.
+            let test = thread.name().expect("a test skips on its own thread");
+            let line = format!("{test}\t{}\n", why.replace('\n', " "));
+            let file = fs::File::options().append(true).open(path);
+            file.and_then(|mut file| file.write_all(line.as_bytes())).expect("RIG_SKIPS is writable");
+        }
+        // The harness captures `eprintln!`, but not this.
+        None => _ = writeln!(io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("a test")),
     }
-    real_runner()
+}
+
+#[track_caller]
+fn skip_if(condition: bool, cause: Cause, why: &str) -> bool {
+    if condition {
+        skip(cause, why);
+    }
+    condition
+}
+
+/// Says that the calling test, or a part of it, cannot run on this machine.
+#[track_caller]
+pub fn say_skipped(why: &str) {
+    skip(Cause::Machine, why);
+}
+
+/// True, after saying so, if the calling test cannot run: `if skip_on_real_runner(..) { return; }`.
+#[must_use]
+#[track_caller]
+pub fn skip_on_real_runner(why: &str) -> bool {
+    skip_if(real_runner(), Cause::Selection, &format!("on the real runner, {why}"))
+}
+
+/// True, after saying so, unless [`real_runner`].
+#[must_use]
+#[track_caller]
+pub fn skip_on_stand_in(why: &str) -> bool {
+    skip_if(!real_runner(), Cause::Selection, why)
+}
+
+/// True, after saying so, with `RIG_QUEUE=ghes`.
+#[must_use]
+#[track_caller]
+pub fn skip_on_ghes(why: &str) -> bool {
+    skip_if(Queue::from_environment() == Queue::Ghes, Cause::Selection, &format!("on GHES, {why}"))
 }
 
 /// True, after saying so, unless [`pod::root_allowed`].
 #[must_use]
+#[track_caller]
 pub fn skip_without_root() -> bool {
-    if !pod::root_allowed() {
-        say_skipped("it needs root and namespaces");
-    }
-    !pod::root_allowed()
+    skip_if(!pod::root_allowed(), Cause::Machine, "it needs root and namespaces")
 }
 
 /// True, after saying so, if one of these programs is not on a container's PATH.
 #[must_use]
+#[track_caller]
 pub fn skip_without_programs(names: &[&str]) -> bool {
-    let missing = names.iter().find(|name| find_program(name).is_none());
-    missing.inspect(|name| say_skipped(&format!("{name} is not installed"))).is_some()
+    let missing = Vec::from_iter(names.iter().copied().filter(|name| find_program(name).is_none()));
+    skip_if(!missing.is_empty(), Cause::Machine, &format!("it needs {} to be installed", missing.join(" and ")))
 }
 
 pub(crate) fn find_program(name: &str) -> Option<PathBuf> {

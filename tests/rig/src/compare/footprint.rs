@@ -134,7 +134,7 @@ pub fn as_an_init(runs: usize) -> io::Result<()> {
             "ms",
             &[(Peer::Supervisor.name(), ours), ("tini".into(), tini)],
         ),
-        Err(error) => println!("\nSKIPPED `-- true`, which needs tini: {error}"),
+        Err(error) => crate::say_skipped(&format!("`-- true` needs tini: {error}")),
     }
 
     // A home whose Listener only prints a file, and then how much memory its parent has needed.
