@@ -44,6 +44,12 @@ enum Command {
     },
     /// Tell the mock GitHub that a step has got here, and wait to be let through
     Latch { url: String },
+    /// Start idle processes, and then become CMD or leave them as orphans
+    Crowd {
+        size: usize,
+        #[arg(value_name = "CMD", trailing_var_arg = true)]
+        command: Vec<String>,
+    },
     /// The pod driver's container runtime
     #[command(hide = true)]
     Shim {
@@ -82,6 +88,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::DockerPing { socket } => docker::ping(&socket),
         Command::Init { group, command } => std::process::exit(rig::init::run(group, &command)?),
         Command::Latch { url } => github::wait_at_latch(&url),
+        Command::Crowd { size, command } => rig::hazards::start_crowd(size, &command),
         Command::Shim { probe: true } => pod::shim::probe(),
         Command::Shim { probe: false } => pod::shim::run(),
     }

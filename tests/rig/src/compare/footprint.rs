@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::peer::{Credential, Peer};
 use super::stage::Stage;
-use super::{median, print_figures};
+use super::{judge, median, print_figures};
 use crate::kube::{Access, KubeApi};
 use crate::{Authority, Container, GitHub, Job, binaries};
 
@@ -94,7 +94,7 @@ pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
         &[(Peer::Supervisor.name(), resident)],
     );
     breaches.extend(too_large("after TLS", resident));
-    if breaches.is_empty() { Ok(()) } else { Err(io::Error::other(breaches.join("; "))) }
+    judge(&breaches)
 }
 
 fn too_large(name: &str, resident: f64) -> Option<String> {

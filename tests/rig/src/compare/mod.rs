@@ -1,10 +1,14 @@
 //! `cargo compare`: the same scenarios over the release binary and over other entrypoints, in one run.
 
+mod big_job;
 mod footprint;
+mod looks;
 mod peer;
+mod races;
 mod scoreboard;
 mod stage;
 mod timings;
+mod trace;
 
 use std::io;
 use std::path::PathBuf;
@@ -23,11 +27,23 @@ enum Part {
     Scoreboard,
     /// Memory over many jobs; meant for the stand-in
     Growth,
+    /// With a big job, fails if a look takes over 5 ms or the Listener's freeze over 2 ms. Needs root
+    Looks,
+    /// Fails if a runner that drains a big job takes another
+    SecondJob,
+    /// Fails if a stop round a job's delivery loses the job on GHES
+    Delivery,
+}
+
+impl Part {
+    fn is_default(self) -> bool {
+        !matches!(self, Self::Growth | Self::Looks | Self::SecondJob | Self::Delivery)
+    }
 }
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these parts; by default all but growth
+    /// Only these parts; by default those up to scoreboard
     #[arg(value_enum)]
     parts: Vec<Part>,
     /// A checkout of actions/actions-runner-controller, whose scripts become a peer. They need dumb-init and pgrep
@@ -42,6 +58,12 @@ pub struct Options {
     /// For growth
     #[arg(long, default_value_t = 1000)]
     jobs: usize,
+    /// For second-job
+    #[arg(long, default_value_t = 50)]
+    drains: usize,
+    /// For delivery, with each credential
+    #[arg(long, default_value_t = 100)]
+    stops: usize,
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
@@ -58,7 +80,7 @@ pub fn run(options: &Options) -> io::Result<()> {
         "With {}. Ratios are the supervisor's figure over the peer's.",
         if crate::real_runner() { "the real runner" } else { "the stand-in runner" }
     );
-    let wanted = |part| options.parts.contains(&part) || (options.parts.is_empty() && part != Part::Growth);
+    let wanted = |part: Part| options.parts.contains(&part) || (options.parts.is_empty() && part.is_default());
     if wanted(Part::Timings) {
         timings::stops_and_starts(&peers, options.runs);
     }
@@ -80,7 +102,17 @@ pub fn run(options: &Options) -> io::Result<()> {
     if wanted(Part::Scoreboard) {
         scoreboard::print(&peers);
     }
-    Ok(())
+    // Each prints its figures even if another has missed its target.
+    let results = [
+        wanted(Part::Looks).then(|| looks::measure(options.runs)),
+        wanted(Part::SecondJob).then(|| races::second_job(options.drains)),
+        wanted(Part::Delivery).then(|| races::delivery(options.stops)),
+    ];
+    judge(&Vec::from_iter(results.into_iter().flatten().filter_map(|result| Some(result.err()?.to_string()))))
+}
+
+fn judge(misses: &[String]) -> io::Result<()> {
+    if misses.is_empty() { Ok(()) } else { Err(io::Error::other(misses.join("; "))) }
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {

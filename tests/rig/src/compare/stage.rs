@@ -1,10 +1,12 @@
 //! A fresh mock, pod and home for one run of one peer.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::{Container, GitHub, Job, Latch, Pod, RunnerHome, Spec};
 
 pub const JOB: &str = "build";
+/// More than any job needs, on however slow a machine.
+const AMPLE_GRACE: Duration = Duration::from_secs(600);
 
 pub struct Stage {
     pub pod: Pod,
@@ -34,6 +36,15 @@ impl Stage {
         self.github.queue(Job::new(JOB).run(script(latch.command())));
         latch.wait_until_held();
         (runner, latch)
+    }
+
+    /// Tells the supervisor of the grace period that [`Stage::evict_with_time`] gives.
+    pub fn with_time(&self, spec: Spec) -> Spec {
+        spec.env("RUNNER_TERMINATION_GRACE_PERIOD", AMPLE_GRACE.as_secs().to_string())
+    }
+
+    pub fn evict_with_time(&self) {
+        self.pod.evict_within(AMPLE_GRACE);
     }
 
     pub fn reported_at(&self) -> Instant {

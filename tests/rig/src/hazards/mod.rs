@@ -1,10 +1,13 @@
-//! Ways for a pod's surroundings to hang. All but the lease need [`crate::pod::root_allowed`].
+//! Ways for a pod's surroundings to hang or to slow it down. All but the lease and the crowd need
+//! [`crate::pod::root_allowed`].
 
+mod crowd;
 mod disk;
 mod hung_mount;
 mod lease;
 mod stuck_thread;
 
+pub use crowd::start_crowd;
 pub use disk::Disk;
 pub use hung_mount::HungMount;
 pub use lease::Lease;
