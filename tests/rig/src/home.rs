@@ -116,12 +116,22 @@ impl RunnerHome {
 
     /// Needs no root: each `Runner` or `Worker` log of the next ten minutes is a link to `/dev/full`.
     pub fn leave_no_space_for_logs(&self, kind: &str) {
+        self.link_logs(kind, |_| "/dev/full".into());
+    }
+
+    /// Puts each `Runner` or `Worker` log of the next ten minutes in that directory, such as a disk that is to fill.
+    pub fn keep_logs_in(&self, kind: &str, dir: &Path) {
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o777)).expect("the directory is ours");
+        self.link_logs(kind, |log| dir.join(log.file_name().expect("a log has a name")));
+    }
+
+    fn link_logs(&self, kind: &str, target: impl Fn(&Path) -> PathBuf) {
         fs::create_dir_all(self.join("_diag")).expect("the home is writable");
         let now = SystemTime::now();
         for seconds in 0..600 {
             let log = self.join(&standin::log_name(kind, now + Duration::from_secs(seconds)));
             let _ = fs::remove_file(&log);
-            symlink("/dev/full", log).expect("the home is writable");
+            symlink(target(&log), log).expect("the home is writable");
         }
     }
 

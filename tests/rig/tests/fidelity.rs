@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use rig::hazards::Lease;
 use rig::{
-    Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Outcome, Pod, RunnerHome, Signal, Spec,
-    Step, skip_on_real_runner,
+    Container, DeletedAnswer, ExecResult, Fault, Flow, GitHub, Job, Latch, Outcome, Pod, Queue, RunnerHome, Signal,
+    Spec, Step, skip_on_real_runner,
 };
 
 const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
@@ -20,8 +20,18 @@ struct Bench {
 }
 
 impl Bench {
+    /// In the flow that `RIG_QUEUE` selects.
     fn new() -> Self {
+        Self::with(GitHub::start())
+    }
+
+    fn on(queue: Queue) -> Self {
         let github = GitHub::start();
+        github.set(|knobs| knobs.queue = queue);
+        Self::with(github)
+    }
+
+    fn with(github: GitHub) -> Self {
         let pod = Pod::new(&github);
         let home = RunnerHome::new(&pod);
         Self { pod, github, home }
@@ -87,7 +97,7 @@ fn assert_in_order(text: &str, parts: &[&str]) {
 
 #[test]
 fn a_jit_runner_runs_one_job_and_leaves_its_traces() {
-    let bench = Bench::new();
+    let bench = Bench::on(Queue::Broker);
     bench.home.write(".env", "OVERRIDDEN=by the file\n");
     bench.home.write("hook.sh", "echo hooked");
     let runner = bench.pod.start(
@@ -132,6 +142,72 @@ fn a_jit_runner_runs_one_job_and_leaves_its_traces() {
         "Step result:",
     ];
     assert_in_order(&bench.home.diag("Worker"), &worker);
+}
+
+#[test]
+fn each_process_holds_its_log_open() {
+    let bench = Bench::new();
+    let (runner, _step) = bench.busy(bench.jit_listener());
+    for (process, log) in [("Runner.Listener", "/_diag/Runner_"), ("Runner.Worker", "/_diag/Worker_")] {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", runner.process(process).pid)).unwrap();
+        let files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.ok()?.path()).ok());
+        let logs = files.filter(|file| file.to_string_lossy().contains(log));
+        assert_eq!(logs.count(), 1, "{process}");
+    }
+}
+
+#[test]
+fn github_action_names_the_workflows_step_even_in_a_composite_action_and_a_hook_has_the_last_ones() {
+    let bench = Bench::new();
+    let say = |who: &str| format!("echo {who} is in $(printenv GITHUB_ACTION || echo none)");
+    bench.home.write("started.sh", &say("started"));
+    bench.home.write("completed.sh", &say("completed"));
+    let _runner = bench.pod.start(
+        (bench.jit_listener().env("ACTIONS_RUNNER_HOOK_JOB_STARTED", bench.home.join("started.sh")))
+            .env("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", bench.home.join("completed.sh")),
+    );
+    let action = format!("runs: {{using: composite, steps: [{{shell: bash, run: {}}}]}}", say("embedded"));
+    let job = Job::new("build")
+        .run(format!("mkdir action; echo '{action}' >action/action.yml; {}", say("first")))
+        .step(Step::uses("composite", "./action"))
+        .step(Step::new("beside", format!("until [ -e go ]; do sleep 0.05; done; {}", say("beside"))).background())
+        .run("touch go")
+        .step(Step::new("skipped", "true").when("failure()"));
+    bench.github.queue(job);
+    assert_eq!(bench.github.wait_for_result("build"), Outcome::Succeeded);
+    let verdict = bench.github.verdict();
+    let job = verdict.job("build");
+    for (who, action) in [
+        ("started", "none"),
+        ("first", "__run_1"),
+        ("embedded", "__run_2"),
+        ("beside", "__run_3"),
+        ("completed", "__run_5"),
+    ] {
+        assert!(job.printed(&format!("{who} is in {action}")), "{who}:\n{}", job.log);
+    }
+}
+
+#[test]
+fn on_ghes_a_job_whose_message_has_arrived_is_dispatched_despite_sigint() {
+    let bench = Bench::on(Queue::Ghes);
+    let (dir, mut lease) = (bench.pod.path("perf"), None);
+    let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
+    bench.github.wait_until_listening();
+    runner.wait_for_processes("the lease", |_| {
+        lease = Lease::take(&dir.join("Runner.perf"));
+        lease.is_some()
+    });
+    let deletion = bench.github.hold_request("DELETE", "/messages/");
+    bench.github.queue(Job::new("build").run("exec sleep 600"));
+    runner.wait_for_processes("the Listener to wait", |_| lease.as_ref().unwrap().has_a_waiting_writer());
+    runner.process("Runner.Listener").signal(Signal::SIGINT);
+    runner.wait_for_processes("the Listener to take it up", |_| bench.home.diag("Runner").contains("will be shutdown"));
+    drop(lease);
+    runner.process("Runner.Worker");
+    deletion.open();
+    assert_eq!(listener_exit(&runner), 0);
+    assert!(matches!(bench.github.verdict().outcome("build"), Outcome::Failed | Outcome::Cancelled));
 }
 
 #[test]
@@ -286,7 +362,7 @@ fn sigterm_after_sigint_ends_the_listener_before_the_report() {
 #[test]
 fn a_signal_before_the_worker_strands_an_acquired_job_and_frees_any_other() {
     for (call, outcome) in [("/acknowledge", Outcome::Queued), ("/renewjob", Outcome::Stranded)] {
-        let bench = Bench::new();
+        let bench = Bench::on(Queue::Broker);
         let gate = bench.github.hold_request("POST", call);
         let runner = bench.pod.start(bench.jit_listener());
         bench.github.queue(Job::new("build").run("true"));
@@ -302,7 +378,7 @@ fn a_signal_before_the_worker_strands_an_acquired_job_and_frees_any_other() {
 
 #[test]
 fn a_refused_job_is_skipped_in_silence() {
-    let bench = Bench::new();
+    let bench = Bench::on(Queue::Broker);
     bench.github.inject("POST", "/acquirejob", Fault::job_refused(409));
     bench.github.queue(Job::new("build").run("true"));
     let runner = bench.pod.start(bench.jit_listener());
@@ -434,7 +510,7 @@ fn a_killed_workers_stderr_becomes_the_only_annotation() {
 #[test]
 fn a_job_is_not_acquired_while_the_perf_file_is_leased_nor_after_a_sigint_meanwhile() {
     for (interrupted, outcome) in [(false, Outcome::Succeeded), (true, Outcome::Queued)] {
-        let bench = Bench::new();
+        let bench = Bench::on(Queue::Broker);
         let (dir, mut lease) = (bench.pod.path("perf"), None);
         let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
         bench.github.wait_until_listening();

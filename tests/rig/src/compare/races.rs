@@ -99,7 +99,7 @@ pub fn delivery(stops: usize) -> io::Result<()> {
 
 fn stop_after_delivery(stage: &Stage, lag: Duration) {
     let delivered_at = |verdict: &crate::Verdict| verdict.time_of(|event| matches!(event, Event::JobAssigned { .. }));
-    stage.github.queue(Job::new(JOB).run("true"));
+    stage.github.queue(outlasting_a_cancel());
     stage.github.wait_for("the job's delivery", |verdict| delivered_at(verdict).is_some());
     let stop_at = delivered_at(&stage.github.verdict()).expect("just waited for") + lag;
     thread::sleep(stop_at.saturating_duration_since(Instant::now()));
@@ -109,5 +109,10 @@ fn stop_after_delivery(stage: &Stage, lag: Duration) {
 fn stop_before_delivery(stage: &Stage, lead: Duration) {
     stage.evict_with_time();
     thread::sleep(lead);
-    stage.github.queue(Job::new(JOB).run("true"));
+    stage.github.queue(outlasting_a_cancel());
+}
+
+/// An interrupted Listener takes a second to cancel its job, and a shorter one would succeed.
+fn outlasting_a_cancel() -> Job {
+    Job::new(JOB).run("sleep 1.5")
 }

@@ -97,10 +97,12 @@ fn step_message((index, step): (usize, &Step)) -> Value {
     message["displayNameToken"] = step.name.as_str().into();
     message["condition"] = step.condition.as_str().into();
     // GitHub leaves out what a step does not set.
-    for (flag, set) in [("continueOnError", step.continue_on_error), ("background", step.background)] {
-        if set {
-            message[flag] = true.into();
-        }
+    if step.continue_on_error {
+        // A value that has a place in the workflow's file is written out as a token.
+        message["continueOnError"] = json!({"type": 5, "line": index + 1, "col": 1, "bool": true});
+    }
+    if step.background {
+        message["background"] = true.into();
     }
     message
 }

@@ -1,6 +1,7 @@
 //! What real runners write in the situations that the supervisor relies on. The recordings are in
 //! `tests/recordings/VERSION/SITUATION.txt`, and `rig record` makes them anew.
 
+mod comparison;
 mod recording;
 mod scrub;
 mod situations;
@@ -82,6 +83,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     chosen.retain(|situation| {
         situation.exists_in(version)
             && (options.situations.is_empty() || options.situations.iter().any(|name| name == situation.name))
+            && situation.is_possible()
     });
     let failed = play_side_by_side(&chosen, |situation, recording| {
         let path = version.path_of(situation);

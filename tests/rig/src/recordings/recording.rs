@@ -27,6 +27,16 @@ impl Recording {
         Self { sections }
     }
 
+    /// Cuts a section after the first line that has `text`, where chance decides how it goes on.
+    pub(super) fn cut_after(mut self, name: &str, text: &str) -> Self {
+        for section in self.sections.iter_mut().filter(|section| section.name == name) {
+            if let Some(last) = section.lines.iter().position(|line| line.contains(text)) {
+                section.lines.truncate(last + 1);
+            }
+        }
+        self
+    }
+
     /// An empty section is left out.
     pub(super) fn add(&mut self, name: &str, lines: Vec<&str>) {
         if !lines.is_empty() {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Recording, scrub, trim};
 use crate::watched::end_of_patience;
-use crate::{Container, Flow, GitHub, Job, Latch, Pod, RunnerHome, Signal, Spec, real_runner};
+use crate::{Container, Flow, GitHub, Job, Latch, Pod, Queue, RunnerHome, Signal, Spec, real_runner};
 
 pub const JOB: &str = "build";
 pub const RUNNER: &str = "r1";
@@ -25,8 +25,9 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new() -> Self {
+    pub fn new(queue: Queue) -> Self {
         let github = GitHub::start();
+        github.set(|knobs| knobs.queue = queue);
         let pod = Pod::new(&github);
         let home = RunnerHome::new(&pod);
         home.hurry_retries();
@@ -44,7 +45,8 @@ impl Stage {
     }
 
     pub fn configure(&self, token: &str, options: &str) -> Recording {
-        self.command(&format!("configure --url {} --name {RUNNER} --token {token} {options}", GitHub::REPO_URL))
+        // Older versions have the admin flow only for an organization.
+        self.command(&format!("configure --url {}org --name {RUNNER} --token {token} {options}", GitHub::URL))
     }
 
     /// Leaves no log behind.
@@ -56,7 +58,7 @@ impl Stage {
 
     /// A persistent runner, which only the admin flow sends to the broker in every version.
     pub fn start_persistent(&self) -> Container {
-        self.github.set(|knobs| knobs.flow = Flow::Admin);
+        self.github.set(|knobs| knobs.flow = if knobs.queue == Queue::Broker { Flow::Admin } else { Flow::Pipelines });
         self.register("");
         self.pod.start(self.listener())
     }
@@ -92,11 +94,15 @@ impl Stage {
         fs::set_permissions(self.home.join(PERF_FILE), fs::Permissions::from_mode(0o444)).expect("the file is ours");
     }
 
+    pub fn delete_perf_dir(&self) {
+        fs::remove_dir_all(self.home.join(PERF_DIR)).expect("the home is writable");
+    }
+
+    /// Or for its exit.
     #[track_caller]
-    pub fn wait_for_listener_log(&self, text: &str, times: usize) {
+    pub fn wait_for_listener_log(&self, runner: &Container, text: &str) {
         self.wait_for(&format!("{text:?} in the Listener's log"), || {
-            std::thread::sleep(BETWEEN_LOOKS);
-            self.home.diag("Runner").matches(text).count() >= times
+            runner.exits_by(Instant::now() + BETWEEN_LOOKS) || self.home.diag("Runner").contains(text)
         });
     }
 
@@ -110,7 +116,8 @@ impl Stage {
     }
 
     pub fn interrupt_and_record(&self, runner: &Container) -> Recording {
-        runner.process("Runner.Listener").signal(Signal::SIGINT);
+        let listeners = runner.processes().into_iter().filter(|process| process.name == "Runner.Listener");
+        listeners.for_each(|listener| listener.signal(Signal::SIGINT));
         self.record(runner)
     }
 
@@ -142,6 +149,8 @@ impl Stage {
 
     fn wait_for_exit(&self, container: &Container) {
         self.wait_for("the Listener's exit", || container.exits_by(Instant::now() + Duration::from_secs(1)));
+        // This also waits for the end of its output.
+        container.wait();
     }
 
     #[track_caller]

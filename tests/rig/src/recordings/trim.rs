@@ -32,6 +32,8 @@ const LISTENER_ENTRIES: &Entries = &[
             "Send job cancellation message",
             "Worker finished for job",
             "Return code ",
+            "Mark the job as failed",
+            "Finish job with result",
             "finish job request for job",
         ],
     ),
@@ -42,11 +44,23 @@ const WORKER_ENTRIES: &Entries = &[
     ("Worker", &["Version: ", JOB_MESSAGE, "Job completed.", "Cancellation/Shutdown message received."]),
     ("HostContext", &["Runner will be shutdown for"]),
     ("JobRunner", &["Job result after all job steps finish:", "Raising job completed"]),
-    ("StepsRunner", &["Processing step:", "Current state: job state", "Cancel current running step"]),
+    (
+        "StepsRunner",
+        &[
+            "Processing step:",
+            "Skipping step due to",
+            "Starting the step.",
+            "Step result:",
+            "Current state: job state",
+            "Cancel current running step",
+        ],
+    ),
     (
         "CompositeActionHandler",
         &[
             "Processing embedded step",
+            "Skipping step due to",
+            "Step result:",
             "Update job result with current composite step result",
             "Cancel current running step",
         ],
@@ -78,7 +92,8 @@ impl<'a> Entry<'a> {
         let is_listed = |(source, parts): &(&str, &[&str])| {
             *source == self.source && parts.iter().any(|part| self.text.contains(part))
         };
-        matches!(self.level, "ERR" | "WARN") || entries.iter().any(is_listed)
+        // The thread that uploads logs runs at its own pace.
+        (matches!(self.level, "ERR" | "WARN") && self.source != "JobServerQueue") || entries.iter().any(is_listed)
     }
 }
 

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
-use super::host::Host;
+use super::host::{Host, random_seconds};
 use super::registration::{self, Fields};
 use super::signals;
 use crate::http::client::{NEVER, send};
@@ -71,7 +71,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         ("serverUrl", tenant.url.into()),
         ("gitHubUrl", arguments.value("url").into()),
         ("workFolder", arguments.value("work").unwrap_or("_work").into()),
-        ("useV2Flow", true.into()),
+        ("useV2Flow", only_if(added.broker_url.is_string())),
         ("useRunnerAdminFlow", only_if(tenant.admin_flow)),
         ("serverUrlV2", added.broker_url),
     ];
@@ -87,6 +87,11 @@ pub fn remove(host: &'static Host, arguments: &Arguments) -> Result<(), String> 
         return Ok(());
     }
     host.say("\n# Runner removal\n");
+    if host.root.join(".service").exists() {
+        host.say("Removing service");
+        host.complain("Failed: Removing service");
+        return Err("Uninstall service first".into());
+    }
     match Fields::settings(&host.root).filter(|_| Fields::credentials(&host.root).is_some()) {
         Some(settings) => {
             remove_from_server(host, arguments, &settings)
@@ -269,7 +274,7 @@ impl<'a> Api<'a> {
             if tries_left == 0 {
                 return Err(failure);
             }
-            self.host.back_off(fastrand::u64(1..5), NEVER);
+            let _ = self.host.delay(random_seconds(1, 5), NEVER);
         }
     }
 }

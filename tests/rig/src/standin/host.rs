@@ -8,41 +8,35 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
 use super::Script;
+use super::exception::Exception;
+use super::log::Log;
 use crate::http::client::{CANCEL_CHECK, Cancel};
 use crate::setting;
 
 pub struct Host {
     pub root: PathBuf,
     pub script: Script,
-    /// `Runner` or `Worker`.
-    kind: &'static str,
-    trace_log: File,
+    pub log: Log,
     /// One thread writes at a time, so a write that blocks holds up the others.
     perf_log: Option<Mutex<PathBuf>>,
 }
 
 impl Host {
-    pub fn open(kind: &'static str) -> &'static Self {
+    /// `kind` is `Runner` or `Worker`. The perf log's directory is created here, and never again.
+    pub fn open(kind: &'static str) -> Result<&'static Self, Exception> {
         let root = root();
-        let stamp = timestamp().replace(['-', ':', 'Z'], "").replace(' ', "-");
-        let trace_log = append_to(&root.join(format!("_diag/{kind}_{stamp}-utc.log")));
-        let perf_dir =
-            setting("RUNNER_PERFLOG").filter(|dir| Path::new(dir).is_dir() || fs::create_dir_all(dir).is_ok());
-        Box::leak(Box::new(Self {
-            perf_log: perf_dir.map(|dir| Mutex::new(Path::new(&dir).join(format!("{kind}.perf")))),
-            script: Script::load(&root),
-            trace_log: trace_log.unwrap_or_else(|error| {
-                eprintln!("Unhandled exception. Access to the path '_diag' is denied: {error}");
-                std::process::abort()
-            }),
-            root,
-            kind,
-        }))
+        let log = Log::open(&root, kind)?;
+        let perf_dir = setting("RUNNER_PERFLOG").map(PathBuf::from).filter(|dir| {
+            let created = if dir.is_dir() { Ok(()) } else { fs::create_dir_all(dir) };
+            created.inspect_err(|error| log.exception("HostContext", &Exception::of_file(error, dir))).is_ok()
+        });
+        let perf_log = perf_dir.map(|dir| Mutex::new(dir.join(format!("{kind}.perf"))));
+        Ok(Box::leak(Box::new(Self { script: Script::load(&root), root, log, perf_log })))
     }
 
     /// Blocks on a full stdout, and ignores a closed one.
     pub fn say(&self, line: &str) {
-        self.trace("Terminal", &format!("WRITE LINE: {line}"));
+        self.log.info("Terminal", &format!("WRITE LINE: {line}"));
         write_line(io::stdout(), line);
     }
 
@@ -51,41 +45,42 @@ impl Host {
     }
 
     pub fn complain(&self, line: &str) {
-        self.trace("Terminal", &format!("WRITE ERROR: {line}"));
+        self.log.error("Terminal", &format!("WRITE ERROR: {line}"));
         write_line(io::stderr(), line);
     }
 
-    pub fn trace(&self, source: &str, message: &str) {
-        let header = format!("{} INFO {source}", timestamp());
-        write_line(&self.trace_log, &format!("[{header}] {message}"));
-        if is_enabled("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") {
-            let kind = self.kind.to_uppercase();
-            for line in message.lines() {
-                write_line(io::stdout(), &format!("[{kind} {header}] {line}"));
-            }
-        }
-    }
-
-    /// Opens, writes and closes the file for each line. It blocks where those do, and fails silently.
+    /// Opens, writes and closes the file for each line. It blocks where those do, and only logs a failure.
     pub fn perf(&self, counter: &str) {
-        if let Some(Ok(path)) = self.perf_log.as_ref().map(Mutex::lock)
-            && let Ok(file) = File::options().create(true).append(true).open(&*path)
-        {
-            write_line(file, &format!("{counter}:{}", precise_timestamp()));
+        let Some(Ok(path)) = self.perf_log.as_ref().map(Mutex::lock) else { return };
+        let line = format!("{counter}:{}\n", precise_timestamp());
+        let file = File::options().create(true).append(true).open(&*path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            self.log.exception("HostContext", &Exception::of_file(&error, &path));
         }
     }
 
-    /// The pause before a network retry. False if it was cancelled.
-    pub fn back_off(&self, seconds: u64, cancelled: Cancel) -> bool {
+    /// The pause before a retry or a renewal, which a test can hurry.
+    pub fn delay(&self, seconds: f64, cancelled: Cancel) -> Result<(), Exception> {
         let divisor = if self.script.is_hurried() { 100 } else { 1 };
-        pause(Duration::from_secs(seconds) / divisor, cancelled)
+        pause(Duration::from_secs_f64(seconds) / divisor, cancelled).then_some(()).ok_or_else(Exception::cancellation)
+    }
+
+    pub fn log_exit(&self, pid: u32, code: i32, started: Instant) {
+        let (seconds, ticks) = (started.elapsed().as_secs(), started.elapsed().subsec_nanos() / 100);
+        let elapsed = format!("{:02}:{:02}:{:02}.{ticks:07}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+        let line = format!("Finished process {pid} with exit code {code}, and elapsed time {elapsed}.");
+        self.log.info("ProcessInvokerWrapper", &line);
+    }
+
+    pub fn log_start(&self, pid: u32) {
+        let line = format!("Process started with process id {pid}, waiting for process exit.");
+        self.log.info("ProcessInvokerWrapper", &line);
     }
 }
 
-/// Below the home.
-pub fn log_name(kind: &str, opened: SystemTime) -> String {
-    let stamp = humantime::format_rfc3339_seconds(opened).to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
-    format!("_diag/{kind}_{stamp}-utc.log")
+/// In whole milliseconds, as the runner draws its pauses.
+pub fn random_seconds(least: u32, most: u32) -> f64 {
+    f64::from(fastrand::u32(least * 1000..most * 1000)) / 1000.0
 }
 
 /// False if it was cancelled.

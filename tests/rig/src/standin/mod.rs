@@ -2,25 +2,24 @@
 //! with none of its start-up time. Where the two differ, the stand-in is wrong.
 
 mod arguments;
-mod commands;
+mod client;
 mod configure;
-mod dispatch;
+mod exception;
 mod host;
+mod job;
 mod listener;
+mod log;
 mod registration;
 mod script;
 mod service;
-mod session;
 mod signals;
-mod step;
-mod update;
 mod worker;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io, process};
 
-pub(crate) use host::log_name;
+pub(crate) use log::log_name;
 pub use script::Launch;
 pub(crate) use script::{Script, launches};
 pub use service::service_main;
@@ -54,8 +53,9 @@ pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
 pub fn listener_main() -> ! {
     host::load_dot_env();
     let arguments = Arguments::take();
-    let host = Host::open("Runner");
+    let host = Host::open("Runner").unwrap_or_else(|exception| exception.crash());
     host.perf("RunnerProcessStarted");
+    host.log.info("Listener", &format!("Version: {VERSION}"));
     arguments.warn_of_unknown(host);
     let result = match arguments.command() {
         _ if arguments.flag("version") => {

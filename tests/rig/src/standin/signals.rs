@@ -50,7 +50,7 @@ pub fn while_listening(host: &'static Host) {
         // The line comes first, so with a full stdout SIGINT does nothing.
         _ => drop(thread::spawn(move || {
             host.say("Exiting...");
-            host.trace("HostContext", "Runner will be shutdown for UserCancelled");
+            host.log.info("HostContext", "Runner will be shutdown for UserCancelled");
             SHUTTING_DOWN.store(true, SeqCst);
         })),
     });

@@ -39,6 +39,11 @@ pub fn configure_invalid(stage: &Stage) -> Recording {
     stage.command(&format!("configure --url {}", GitHub::REPO_URL))
 }
 
+pub fn configure_full_disk(stage: &Stage) -> Recording {
+    stage.home.leave_no_space_for_logs("Runner");
+    configure(stage)
+}
+
 pub fn remove(stage: &Stage) -> Recording {
     stage.register("");
     run_remove(stage)

@@ -20,27 +20,40 @@ pub fn perf_unwritable(stage: &Stage) -> Recording {
     idle_stop(stage)
 }
 
-/// It lasts into the second round of the outermost retries, each of twenty polls. A job then shows that it is over.
-pub fn poll_outage(stage: &Stage) -> Recording {
+/// The job is refused, since a Worker would make the directory again.
+pub fn perf_dir_deleted(stage: &Stage) -> Recording {
+    stage.github.inject("POST", "/acquirejob", Fault::job_refused(409));
     let runner = start_listening(stage);
-    stage.github.inject("GET", POLL, Fault::status(503).times(21));
-    stage.github.queue(Job::new(JOB).run("true"));
-    stage.record(&runner)
+    stage.delete_perf_dir();
+    offer_job_until(stage, &runner, "Skipping message Job.")
 }
 
+/// The broker's outermost retries have twenty polls to a round.
+pub fn poll_outage(stage: &Stage) -> Recording {
+    fail_polls(stage, 21)
+}
+
+/// Those of GitHub Enterprise Server have four.
+pub fn short_poll_outage(stage: &Stage) -> Recording {
+    fail_polls(stage, 5)
+}
+
+pub fn session_outage(stage: &Stage) -> Recording {
+    stage.github.inject("POST", "/broker/session", Fault::status(500).times(1));
+    idle_stop(stage)
+}
+
+/// It is stopped in its first long pause, unless it has given up before that.
 pub fn deleted_404(stage: &Stage) -> Recording {
     let runner = start_listening(stage);
     stage.github.delete_runner(RUNNER);
-    stage.record(&runner)
+    stage.wait_for_listener_log(&runner, "Sleeping for ");
+    stage.interrupt_and_record(&runner).cut_after("listener", "Sleeping for ")
 }
 
-/// It is stopped in the long pause after its first five polls.
 pub fn deleted_401(stage: &Stage) -> Recording {
     stage.github.set(|knobs| knobs.deleted_answer = DeletedAnswer::Unauthorized);
-    let runner = start_listening(stage);
-    stage.github.delete_runner(RUNNER);
-    stage.wait_for_listener_log("Sleeping for ", 1);
-    stage.interrupt_and_record(&runner)
+    deleted_404(stage)
 }
 
 pub fn deleted_before_start(stage: &Stage) -> Recording {
@@ -51,12 +64,12 @@ pub fn deleted_before_start(stage: &Stage) -> Recording {
 
 pub fn acquire_refused(stage: &Stage) -> Recording {
     stage.github.inject("POST", "/acquirejob", Fault::job_refused(409));
-    offer_job_until(stage, "Skipping message Job.")
+    offer_job_until(stage, &start_listening(stage), "Skipping message Job.")
 }
 
 pub fn acquire_fails(stage: &Stage) -> Recording {
     stage.github.inject("POST", "/acquirejob", Fault::status(500));
-    offer_job_until(stage, "Caught exception from acquiring job message")
+    offer_job_until(stage, &start_listening(stage), "Caught exception from acquiring job message")
 }
 
 pub fn first_renewal_refused(stage: &Stage) -> Recording {
@@ -70,9 +83,17 @@ pub fn message_during_update(stage: &Stage) -> Recording {
     stage.github.order_update(Vec::new());
     download.wait_until_held();
     stage.github.queue(Job::new(JOB).run("true"));
-    stage.wait_for_listener_log("Skip message deletion for job request", 1);
+    stage.wait_for_listener_log(&runner, "Skip message deletion for job request");
     stage.wait_for_idle_poll(3);
     stage.interrupt_and_record(&runner)
+}
+
+/// The outage lasts into a second round of retries. A job then shows that it is over.
+fn fail_polls(stage: &Stage, times: usize) -> Recording {
+    let runner = start_listening(stage);
+    stage.github.inject("GET", POLL, Fault::status(503).times(times));
+    stage.github.queue(Job::new(JOB).run("true"));
+    stage.record(&runner)
 }
 
 fn start_listening(stage: &Stage) -> Container {
@@ -82,11 +103,10 @@ fn start_listening(stage: &Stage) -> Container {
 }
 
 /// The job is offered only once.
-fn offer_job_until(stage: &Stage, logged: &str) -> Recording {
+fn offer_job_until(stage: &Stage, runner: &Container, logged: &str) -> Recording {
     stage.github.set(|knobs| knobs.assignment_timeout = std::time::Duration::from_secs(3600));
-    let runner = start_listening(stage);
     stage.github.queue(Job::new(JOB).run("true"));
-    stage.wait_for_listener_log(logged, 1);
+    stage.wait_for_listener_log(runner, logged);
     stage.wait_for_idle_poll(2);
-    stage.interrupt_and_record(&runner)
+    stage.interrupt_and_record(runner)
 }

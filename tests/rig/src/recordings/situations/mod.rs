@@ -7,14 +7,16 @@ mod steps;
 
 use super::stage::Stage;
 use super::{Recording, Version};
+use crate::Queue;
+use crate::hazards::Disk;
 
 type Play = fn(&Stage) -> Recording;
 
 #[derive(Clone)]
 pub struct Situation {
     pub name: &'static str,
-    /// Its job uses actions, which the stand-in cannot run.
-    pub needs_actions: bool,
+    need: Option<fn() -> bool>,
+    queue: Queue,
     since: Version,
     play: Play,
 }
@@ -25,6 +27,11 @@ impl Situation {
         vec![
             Self::new("poll-outage", messages::poll_outage),
             Self::new("report-fails", reports::report_fails),
+            Self::new("ghes-poll-outage", messages::short_poll_outage).on_ghes(),
+            Self::new("ghes-job-ended-by-github", reports::job_ended_by_github).on_ghes(),
+            Self::new("session-outage", messages::session_outage),
+            Self::new("ghes-report-refused", reports::report_refused).on_ghes(),
+            Self::new("ghes-report-fails", reports::report_fails).on_ghes(),
             Self::new("deleted-401", messages::deleted_401),
             Self::new("job-ended-by-github", reports::job_ended_by_github),
             Self::new("worker-killed-unreported", reports::worker_killed_unreported),
@@ -32,10 +39,25 @@ impl Situation {
             Self::new("report-retried", reports::report_retried),
             Self::new("report-refused", reports::report_refused),
             Self::new("listener-sigint", reports::listener_sigint),
-            Self::new("deleted-mid-job", reports::deleted_mid_job),
+            Self::new("deleted-mid-job", reports::deleted_mid_job).since([2, 321, 0]),
             Self::new("worker-sigterm", reports::worker_sigterm),
             Self::new("worker-killed", reports::worker_killed),
             Self::new("worker-dies-at-once", reports::worker_dies_at_once),
+            Self::new("worker-dies-unsent", reports::worker_dies_unsent),
+            Self::new("worker-full-disk", reports::worker_full_disk),
+            Self::new("job-fills-disk", reports::job_fills_disk).only_if(can_mount),
+            Self::new("ghes-job", steps::job).on_ghes(),
+            Self::new("ghes-cancelled", reports::cancelled).on_ghes(),
+            Self::new("ghes-worker-sigterm", reports::worker_sigterm).on_ghes(),
+            Self::new("ghes-worker-killed", reports::worker_killed).on_ghes(),
+            Self::new("ghes-worker-killed-unreported", reports::worker_killed_unreported).on_ghes(),
+            Self::new("ghes-worker-full-disk", reports::worker_full_disk).on_ghes(),
+            Self::new("ghes-idle-stop", messages::idle_stop).on_ghes(),
+            Self::new("ghes-first-renewal-refused", messages::first_renewal_refused).on_ghes(),
+            Self::new("ghes-message-during-update", messages::message_during_update).on_ghes(),
+            Self::new("ghes-deleted-401", messages::deleted_401).on_ghes(),
+            Self::new("ghes-deleted-404", messages::deleted_404).on_ghes(),
+            Self::new("ghes-deleted-before-start", messages::deleted_before_start).on_ghes(),
             Self::new("cancelled", reports::cancelled),
             Self::new("idle-stop", messages::idle_stop),
             Self::new("acquire-refused", messages::acquire_refused),
@@ -47,10 +69,11 @@ impl Situation {
             Self::new("job-fails", steps::job_fails),
             Self::new("continue-on-error", steps::continue_on_error),
             Self::new("masked-secret", steps::masked_secret),
-            Self::new("background-steps", steps::background_steps).since([2, 336, 0]),
+            Self::new("background-steps", steps::background_steps).since([2, 335, 0]),
             Self::new("completed-hook", steps::completed_hook),
-            Self::new("composite", steps::composite).with_actions(),
-            Self::new("post-step", steps::post_step).with_actions(),
+            Self::new("composite", steps::composite),
+            Self::new("composite-sigterm", steps::composite_sigterm),
+            Self::new("post-step", steps::post_step).only_if(has_node),
             Self::new("remove", commands::remove),
             Self::new("remove-absent", commands::remove_absent),
             Self::new("remove-unconfigured", commands::remove_unconfigured),
@@ -63,6 +86,8 @@ impl Situation {
             Self::new("configure-rate-limited", commands::configure_rate_limited),
             Self::new("configure-bad-group", commands::configure_bad_group),
             Self::new("configure-invalid", commands::configure_invalid),
+            Self::new("configure-full-disk", commands::configure_full_disk),
+            Self::new("perf-dir-deleted", messages::perf_dir_deleted),
             Self::new("run-full-disk", messages::run_full_disk),
             Self::new("perf-unwritable", messages::perf_unwritable),
         ]
@@ -72,19 +97,42 @@ impl Situation {
         version >= self.since
     }
 
+    /// Whether some machines lack what it needs.
+    pub fn is_demanding(&self) -> bool {
+        self.need.is_some()
+    }
+
+    /// False, after saying so, if this machine cannot play it.
+    pub fn is_possible(&self) -> bool {
+        self.need.is_none_or(|is_met| is_met())
+    }
+
     pub fn play(&self) -> Recording {
-        (self.play)(&Stage::new())
+        (self.play)(&Stage::new(self.queue))
     }
 
     fn new(name: &'static str, play: Play) -> Self {
-        Self { name, needs_actions: false, since: Version([0; 3]), play }
+        Self { name, need: None, queue: Queue::Broker, since: Version([0; 3]), play }
     }
 
     fn since(self, version: [u32; 3]) -> Self {
         Self { since: Version(version), ..self }
     }
 
-    fn with_actions(self) -> Self {
-        Self { needs_actions: true, ..self }
+    fn on_ghes(self) -> Self {
+        Self { queue: Queue::Ghes, ..self }
     }
+
+    fn only_if(self, is_met: fn() -> bool) -> Self {
+        Self { need: Some(is_met), ..self }
+    }
+}
+
+fn has_node() -> bool {
+    !crate::skip_without_programs(&["node"])
+}
+
+fn can_mount() -> bool {
+    let dir = tempfile::tempdir().expect("a temporary directory");
+    Disk::mount(&dir.path().join("disk")).is_some()
 }

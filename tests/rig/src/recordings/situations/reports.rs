@@ -1,5 +1,6 @@
 //! Jobs that end in some other way than by their last step, or whose report meets trouble.
 
+use crate::hazards::Disk;
 use crate::recordings::Recording;
 use crate::recordings::stage::{JOB, RUNNER, Stage};
 use crate::{Fault, Job, Signal};
@@ -24,6 +25,26 @@ pub fn worker_dies_at_once(stage: &Stage) -> Recording {
     let sent = r#"until grep -q SentJobToWorker "$RUNNER_PERFLOG/Runner.perf"; do sleep 0.05; done"#;
     stage.home.write("bin/Runner.Worker", &format!("#!/bin/bash\n{sent}\necho cannot start >&2\nexit 1\n"));
     stage.run_job(Job::new(JOB).run("true"))
+}
+
+/// Its job is too long for the pipe, so the Listener is still sending when it dies.
+pub fn worker_dies_unsent(stage: &Stage) -> Recording {
+    stage.home.write("bin/Runner.Worker", "#!/bin/bash\nexit 1\n");
+    stage.run_job(Job::new(JOB).run("#".repeat(100_000)))
+}
+
+pub fn worker_full_disk(stage: &Stage) -> Recording {
+    stage.home.leave_no_space_for_logs("Worker");
+    stage.run_job(Job::new(JOB).run("true"))
+}
+
+/// Only the Worker's log is on that disk. Where the Listener's is too, chance decides how much it can still write.
+pub fn job_fills_disk(stage: &Stage) -> Recording {
+    let dir = stage.home.join("disk");
+    let _disk = Disk::mount(&dir).expect("a loop device");
+    stage.home.keep_logs_in("Worker", &dir);
+    let fill = format!("cat /dev/zero >{0}/big || until ! echo >{0}/small$((n += 1)); do :; done", dir.display());
+    stage.run_job(Job::new(JOB).run(fill)).cut_after("worker", "Starting the step.")
 }
 
 pub fn report_refused(stage: &Stage) -> Recording {

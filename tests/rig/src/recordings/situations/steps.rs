@@ -1,8 +1,8 @@
-//! Jobs that run to their end, with each kind of step.
+//! Jobs with each kind of step.
 
 use crate::recordings::Recording;
 use crate::recordings::stage::{JOB, Stage};
-use crate::{Job, Step};
+use crate::{Job, Signal, Step};
 
 pub fn job(stage: &Stage) -> Recording {
     let runner = stage.start_persistent();
@@ -53,6 +53,16 @@ pub fn composite(stage: &Stage) -> Recording {
         ("inner/action.yml", &composite("{shell: bash, run: exit 1}")),
     ];
     stage.run_job(checkout(&files).step(Step::uses("outer", "./outer")).step(always()))
+}
+
+pub fn composite_sigterm(stage: &Stage) -> Recording {
+    let (runner, step) = (stage.start_ephemeral(), stage.github.latch("step"));
+    let steps = format!(r#"{{shell: bash, run: "exec {}"}}, {{shell: bash, run: echo skipped}}"#, step.command());
+    let files = [("action/action.yml", &*format!("runs: {{using: composite, steps: [{steps}]}}"))];
+    stage.github.queue(checkout(&files).step(Step::uses("action", "./action")).step(always()));
+    step.wait_until_held();
+    runner.process("Runner.Worker").signal(Signal::SIGTERM);
+    stage.record(&runner)
 }
 
 pub fn post_step(stage: &Stage) -> Recording {

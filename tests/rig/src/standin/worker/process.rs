@@ -1,7 +1,6 @@
 //! One step's process, and the slow way in which the Worker cancels it.
 
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::thread;
@@ -10,10 +9,12 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::host::Host;
 use crate::http::client::{CANCEL_CHECK, Cancel};
 use crate::pod::shell_code;
+use crate::standin::host::Host;
 use crate::watched::Watched;
+
+const SOURCE: &str = "ProcessInvokerWrapper";
 
 /// Each goes to the step's shell alone, and is given this long.
 const ESCALATION: [(Signal, Duration); 3] = [
@@ -36,39 +37,33 @@ struct Output {
     closed_streams: usize,
 }
 
-/// Returns how it ended and what it printed.
-pub fn run(
-    host: &Host,
-    bash_arguments: &[String],
-    dir: &Path,
-    environment: &[(String, String)],
-    cancelled: Cancel,
-) -> (Ending, String) {
-    let started = Command::new("bash")
-        .args(bash_arguments)
-        .current_dir(dir)
-        .envs(environment.iter().cloned())
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    let mut shell = match started {
+/// Returns how it ended and what it printed. `cancelled` is not asked again once it has said yes.
+pub fn run(host: &Host, command: &mut Command, cancelled: Cancel) -> (Ending, String) {
+    let arguments: Vec<_> = command.get_args().map(|argument| argument.to_string_lossy()).collect();
+    host.log.info(SOURCE, "Starting process:");
+    host.log.info(SOURCE, &format!("  File name: '{}'", command.get_program().display()));
+    host.log.info(SOURCE, &format!("  Arguments: '{}'", arguments.join(" ")));
+    let started = Instant::now();
+    let mut shell = match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
         Ok(shell) => shell,
         Err(error) => return (Ending::Exited(127), error.to_string()),
     };
+    host.log_start(shell.id());
     let output = Arc::new(Watched::<Output>::default());
     collect(shell.stdout.take().expect("it is piped"), output.clone());
     collect(shell.stderr.take().expect("it is piped"), output.clone());
-    while !has_exited(&mut shell) && !cancelled() {
-        thread::sleep(CANCEL_CHECK);
-    }
-    let was_cancelled = cancelled();
+    let was_cancelled = loop {
+        match (has_exited(&mut shell), cancelled()) {
+            (false, false) => thread::sleep(CANCEL_CHECK),
+            (_, cancelled) => break cancelled,
+        }
+    };
     if was_cancelled {
-        host.trace("StepsRunner", "Cancel current running step.");
         escalate(&mut shell);
     }
     let code = shell.wait().map_or(1, shell_code);
     output.wait_until(Instant::now() + PIPE_WAIT, |output| output.closed_streams == 2);
+    host.log_exit(shell.id(), code, started);
     let printed = output.lock().text.clone();
     let ending = if was_cancelled { Ending::Cancelled } else { Ending::Exited(code) };
     (ending, printed)

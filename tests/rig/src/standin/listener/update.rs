@@ -5,14 +5,11 @@ use std::process::{self, Command};
 use std::thread::{self, JoinHandle};
 use std::{fs, io};
 
-use serde_json::Value;
-
-use super::VERSION;
-use super::host::Host;
-use super::signals::shutting_down;
 use crate::binaries::link_or_copy;
 use crate::http::client::send;
-use crate::http::text;
+use crate::standin::VERSION;
+use crate::standin::host::Host;
+use crate::standin::signals::shutting_down;
 
 pub struct Update {
     version: String,
@@ -20,18 +17,16 @@ pub struct Update {
 }
 
 impl Update {
-    /// `order` is the body of a `RunnerRefresh` message.
-    pub fn start(host: &'static Host, order: &Value) -> Self {
-        let (version, url) = (text(&order["target_version"]).to_owned(), text(&order["download_url"]).to_owned());
+    pub fn start(host: &'static Host, version: &str, find_url: impl FnOnce() -> String + Send + 'static) -> Self {
         host.say("Runner update in progress, do not shutdown runner.");
         host.say(&format!("Downloading {version} runner"));
         let bin = host.root.join(format!("bin.{version}"));
         let download = thread::spawn(move || {
-            unpack(&send("GET", &url, "none", "", &shutting_down)?.body, &host.root, &bin)?;
+            unpack(&send("GET", &find_url(), "none", "", &shutting_down)?.body, &host.root, &bin)?;
             host.say("Waiting for current job finish running.");
             Ok(())
         });
-        Self { version, download }
+        Self { version: version.into(), download }
     }
 
     pub fn is_downloaded(&self) -> bool {
@@ -75,7 +70,7 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
 fn start_script(host: &Host, version: &str) -> io::Result<()> {
     host.say("Generate and execute update script.");
     let script = host.root.join("_work/_update.sh");
-    fs::write(&script, include_str!("scripts/update.sh"))?;
+    fs::write(&script, include_str!("../scripts/update.sh"))?;
     let pid = process::id().to_string();
     Command::new("bash").arg(script).arg(pid).arg(&host.root).args([VERSION, version]).spawn().map(drop)
 }

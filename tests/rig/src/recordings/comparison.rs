@@ -1,0 +1,64 @@
+//! What two recordings of one situation must have in common.
+
+use super::recording::Section;
+use super::trim::Entry;
+use super::{Recording, Version};
+
+impl Recording {
+    /// Leaves out the version, the banner of `configure`, and what differs between two runs of one runner.
+    pub fn essentials(&self, version: Version) -> Vec<String> {
+        let has = |text| self.sections.iter().flat_map(|section| &section.lines).any(|line| line.contains(text));
+        // After SIGTERM a Worker exits with 143 or with its job's result, whichever thread comes first.
+        let exit_is_by_chance = has("Runner will be shutdown") && !has("Cancellation/Shutdown message received.");
+        let follows_exit = |line: &&str| line.contains("Finished process") || line.contains("completed with result");
+        let mut essentials = Vec::new();
+        for Section { name, lines } in &self.sections {
+            let lines: Vec<_> = lines
+                .iter()
+                .map(String::as_str)
+                .take_while(|line| !(exit_is_by_chance && follows_exit(line)))
+                .collect();
+            let kept = match name.as_str() {
+                "stdout" => lines.into_iter().filter(|line| !is_decoration(line)).collect(),
+                "listener" => without_races(&lines),
+                _ => lines,
+            };
+            essentials.push(format!("== {name}"));
+            // A Worker's stdout and stderr reach the Listener in either order, and only one has these words.
+            let plain = |line: &&str| line.replace("] Unhandled exception. ", "] ").replace(&version.to_string(), "*");
+            essentials.extend(kept.iter().map(plain));
+        }
+        essentials
+    }
+}
+
+fn is_decoration(line: &str) -> bool {
+    line.is_empty() || line.starts_with(['|', '-'])
+}
+
+/// A job's end cancels a poll, unless it falls between two. So with a job, cancelled polls are left out. Without one
+/// they stay, but for their inner exceptions, which depend on how the socket learns of it.
+fn without_races<'a>(lines: &[&'a str]) -> Vec<&'a str> {
+    let has = |text| lines.iter().any(|line| line.contains(text));
+    let (has_job, has_result) = (has("JobState: Busy"), has("finish job request"));
+    let from_broker = |line: &&&str| Entry::parse(line).is_some_and(|entry| entry.source == "BrokerServer");
+    let (mut kept, mut in_cancelled_poll) = (Vec::new(), false);
+    for (at, line) in lines.iter().enumerate() {
+        let Some(entry) = Entry::parse(line) else { continue };
+        let is_kept = match entry.source {
+            "BrokerServer" => {
+                let is_first = entry.text == "Catch exception during request";
+                if is_first {
+                    let exception = lines[at + 1..].iter().find(from_broker);
+                    in_cancelled_poll = exception.is_some_and(|line| line.contains("CanceledException"));
+                }
+                !in_cancelled_poll || (!has_job && (is_first || entry.text.starts_with("Back off")))
+            }
+            // Where the Listener does not wait for its Worker, the exit is logged at any time.
+            "ProcessInvokerWrapper" => has_result,
+            _ => !(has_job && entry.text.contains("has been cancelled")),
+        };
+        kept.extend(is_kept.then_some(line));
+    }
+    kept
+}

@@ -1,0 +1,227 @@
+//! The Listener's side of one job: the Worker, the report for one that dies, and the last word on stdout.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::lease;
+use super::pool::Pool;
+use crate::http::client::{CANCEL_CHECK, NEVER};
+use crate::pod::shell_code;
+use crate::standin::exception::Exception;
+use crate::standin::host::{Host, is_enabled, pause, write_line};
+use crate::standin::job::{Assignment, Conclusion};
+use crate::standin::signals::shutting_down;
+use crate::standin::worker;
+
+const SOURCE: &str = "JobDispatcher";
+
+/// The real one polls again 3 to 45 ms after its `completed` line.
+const BEFORE_NEXT_POLL: Duration = Duration::from_millis(35);
+/// The real one deletes a job's message so slowly that a prompt first renewal comes before it looks for a signal.
+const DELETING_A_MESSAGE: Duration = Duration::from_millis(200);
+
+pub struct Dispatch {
+    thread: JoinHandle<Result<(), Exception>>,
+    state: Arc<State>,
+}
+
+struct State {
+    job: Assignment,
+    cancelled: AtomicBool,
+    renewed: AtomicBool,
+    lease_lost: AtomicBool,
+    /// From here on a cancellation goes to the Worker.
+    starting_worker: AtomicBool,
+    over: AtomicBool,
+    /// A Listener that is winding up no longer logs the job's status.
+    winding_up: AtomicBool,
+}
+
+impl Dispatch {
+    /// `status_source` is the source of the entries on the job's status.
+    pub fn start(job: Assignment, pool: Pool, status_source: &'static str) -> Self {
+        let (host, plan) = (job.host, job.plan_id());
+        host.log.info(SOURCE, &format!("Job request {} for plan {plan} job {} received.", job.request_id(), job.id()));
+        let set_status =
+            move |status| host.log.info(status_source, &format!("Received job status event. JobState: {status}"));
+        set_status("Busy");
+        host.announce(&format!("Running job: {}", job.name()));
+
+        let [cancelled, renewed, lease_lost, starting_worker, over, winding_up] = Default::default();
+        let state = Arc::new(State { job, cancelled, renewed, lease_lost, starting_worker, over, winding_up });
+        let shared = state.clone();
+        let thread = thread::spawn(move || {
+            let state = &*shared;
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    lease::keep(&state.job, &pool, &state.renewed, &|| state.over.load(SeqCst));
+                    state.lease_lost.store(true, SeqCst);
+                });
+                let result = state.run();
+                state.over.store(true, SeqCst);
+                thread::sleep(BEFORE_NEXT_POLL);
+                if !state.winding_up.load(SeqCst) {
+                    set_status("Online");
+                }
+                result
+            })
+        });
+        Self { thread, state }
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.thread.is_finished()
+    }
+
+    pub fn wait_for_first_renewal(&self) {
+        pause(DELETING_A_MESSAGE, &|| self.state.starting_worker.load(SeqCst) || !self.is_running());
+    }
+
+    pub fn cancel(&self) {
+        self.state.cancelled.store(true, SeqCst);
+    }
+
+    /// Cancels the job, and waits for it with no time limit.
+    pub fn shut_down(self) {
+        self.state.winding_up.store(true, SeqCst);
+        self.cancel();
+        if let Err(exception) = self.thread.join().expect("the dispatch does not panic") {
+            let job = &self.state.job;
+            job.host
+                .log
+                .error(SOURCE, &format!("Worker Dispatch failed with an exception for job request {}.", job.id()));
+            job.host.log.exception(SOURCE, &exception);
+        }
+    }
+}
+
+impl State {
+    /// Every early return strands the job, with no `completed` line.
+    fn run(&self) -> Result<(), Exception> {
+        let (host, id, number) = (self.job.host, self.job.id(), self.job.request_id());
+        while !self.renewed.load(SeqCst) && self.interruption().is_none() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        match self.interruption() {
+            Some(Conclusion::Abandoned) => {
+                let line = format!(
+                    "Unable to renew job request for job {id} for the first time, stop dispatching job to worker."
+                );
+                host.log.info(SOURCE, &line);
+                return Ok(());
+            }
+            Some(_) => return Ok(()),
+            None => self.starting_worker.store(true, SeqCst),
+        }
+        host.perf(&format!("JobRequestRenewed_{number}"));
+        host.perf("StartingWorkerProcess");
+        let mut worker = Worker::start(host).map_err(|error| Exception::plain(error.to_string()))?;
+        host.log.info(SOURCE, &format!("Send job request message to worker for job {id}."));
+        host.perf(&format!("RunnerSendingJobToWorker_{id}"));
+        pause(worker::NEWBORN, NEVER);
+        if worker.send(&self.job.message.to_string()).is_err() {
+            worker.wait();
+            let socket = Exception::new("System.Net.Sockets.SocketException (32)", "Broken pipe");
+            return Err(Exception::new("System.IO.IOException", "Broken pipe").caused_by(socket));
+        }
+        host.perf(&format!("SentJobToWorker_{number}"));
+
+        while !worker.has_exited() {
+            if let Some(result) = self.interruption() {
+                host.log.info(SOURCE, &format!("Send job cancellation message to worker for job {id}."));
+                let _ = worker.send(if shutting_down() { worker::SHUT_DOWN } else { worker::CANCEL });
+                // From here on, a Worker that dies without reporting is not reported for.
+                worker.wait();
+                self.finish(result);
+                return Ok(());
+            }
+            thread::sleep(CANCEL_CHECK);
+        }
+        self.judge(worker);
+        Ok(())
+    }
+
+    fn interruption(&self) -> Option<Conclusion> {
+        let abandoned = self.lease_lost.load(SeqCst).then_some(Conclusion::Abandoned);
+        abandoned.or(self.cancelled.load(SeqCst).then_some(Conclusion::Canceled))
+    }
+
+    fn judge(&self, mut worker: Worker) {
+        let (log, code) = (&self.job.host.log, worker.wait());
+        log.info(SOURCE, &format!("Worker finished for job {}. Code: {code}", self.job.id()));
+        if let Some(result) = Conclusion::from_exit_code(code) {
+            return self.finish(result);
+        }
+        let output = worker.output.join().unwrap_or_default();
+        let line = format!(
+            "Return code {code} indicate worker encounter an unhandled exception or app crash, attach worker \
+             stdout/stderr to JobRequest result."
+        );
+        log.info(SOURCE, &line);
+        self.job.report_crash(&output);
+        self.finish(Conclusion::Failed);
+        if !output.is_empty() {
+            log.error(SOURCE, "Unhandled exception happened in worker:");
+            log.error(SOURCE, &output);
+        }
+    }
+
+    fn finish(&self, result: Conclusion) {
+        let job = &self.job;
+        job.host.log.info(SOURCE, &format!("finish job request for job {} with result: {result:?}", job.id()));
+        job.host.announce(&format!("Job {} completed with result: {result:?}", job.name()));
+    }
+}
+
+struct Worker {
+    host: &'static Host,
+    process: Child,
+    channel: std::process::ChildStdin,
+    started: Instant,
+    /// What it printed besides its log.
+    output: JoinHandle<String>,
+}
+
+impl Worker {
+    /// The arguments name the descriptors of the channel.
+    fn start(host: &'static Host) -> io::Result<Self> {
+        let (output, writer) = io::pipe()?;
+        let mut process = Command::new(host.root.join("bin/Runner.Worker"))
+            .args(["spawnclient", "0", "1"])
+            .current_dir(host.root.join("bin"))
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        host.log_start(process.id());
+        let output = thread::spawn(move || {
+            let lines = BufReader::new(output).lines().map_while(Result::ok).inspect(|line| {
+                if is_enabled("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") {
+                    write_line(io::stdout(), line);
+                }
+            });
+            lines.filter(|line| !line.is_empty() && !line.starts_with("[WORKER")).collect::<Vec<_>>().join("\n")
+        });
+        let channel = process.stdin.take().expect("a piped stdin");
+        Ok(Self { host, process, channel, started: Instant::now(), output })
+    }
+
+    fn send(&mut self, line: &str) -> io::Result<()> {
+        self.channel.write_all(format!("{line}\n").as_bytes())
+    }
+
+    fn has_exited(&mut self) -> bool {
+        !matches!(self.process.try_wait(), Ok(None))
+    }
+
+    /// Returns the exit code.
+    fn wait(&mut self) -> i32 {
+        let code = self.process.wait().map_or(1, shell_code);
+        self.host.log_exit(self.process.id(), code, self.started);
+        code
+    }
+}

@@ -1,0 +1,108 @@
+//! `Runner.Worker`: runs one job and reports it, whether or not its Listener still lives.
+
+mod action;
+mod commands;
+mod message;
+mod process;
+mod steps;
+mod workspace;
+mod yaml;
+
+use std::io::{self, BufRead};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
+use super::host::{Host, write_line};
+use super::job::{Assignment, Conclusion};
+use super::{VERSION, signals};
+use crate::http::client::CANCEL_CHECK;
+use workspace::Workspace;
+
+/// Lines from the Listener, after the job message.
+pub const CANCEL: &str = "CancelRequest";
+pub const SHUT_DOWN: &str = "RunnerShutdown";
+
+/// Until the runtime is up, signals have their default action.
+pub const NEWBORN: Duration = Duration::from_millis(200);
+/// The real one acts on the Listener's word 0.9 to 1.1 s after the Listener's signal.
+const CHANNEL_LAG: Duration = Duration::from_secs(1);
+
+/// Set when the Worker has noticed.
+static STOP: Mutex<Option<Stop>> = Mutex::new(None);
+/// Once the Listener's word has come, the Worker does not log that the job has completed.
+static HEARD_FROM_LISTENER: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    /// The server cancelled the job. Steps' conditions still count.
+    Cancel,
+    /// Every remaining step is skipped, and the job fails.
+    Shutdown,
+}
+
+/// Returns the exit code.
+pub fn run() -> i32 {
+    thread::sleep(NEWBORN);
+    signals::while_working();
+    let opened = Host::open("Worker").inspect(|host| host.log.info("Worker", &format!("Version: {VERSION}")));
+    // The real one starts so slowly that it has been sent its job even if it cannot write its log.
+    let mut line = String::new();
+    let _ = io::stdin().read_line(&mut line);
+    let host = opened.unwrap_or_else(|exception| exception.crash());
+    let Ok(message) = serde_json::from_str(&line) else {
+        return 1;
+    };
+    let job = &*Box::leak(Box::new(Assignment::new(host, message)));
+    host.perf(&format!("WorkerJobMessageReceived_{}", job.request_id()));
+    host.log.hide(job.secrets());
+    host.log.info("Worker", &format!("Job message:\n {}", message::as_logged(&job.message)));
+    host.log.info("Worker", "Listening for cancel message from the channel.");
+    watch_for_stop(host);
+
+    let (result, steps) = match Workspace::prepare(job) {
+        Ok(workspace) => steps::run(job, workspace),
+        Err(error) => {
+            host.log.error("JobRunner", &format!("Job initialize failed. {error}"));
+            (Conclusion::Failed, Vec::new())
+        }
+    };
+    let reported = job.report(result, &steps);
+    if !HEARD_FROM_LISTENER.load(SeqCst) {
+        host.log.info("Worker", "Job completed.");
+    }
+    reported.map(|result| result as i32).unwrap_or_else(|exception| {
+        write_line(io::stdout(), &exception.to_string());
+        host.log.exception("Worker", &exception);
+        1
+    })
+}
+
+fn stop() -> Option<Stop> {
+    *STOP.lock().expect("no panic under the lock")
+}
+
+fn watch_for_stop(host: &'static Host) {
+    // The stop and its line come as one: a step that ends after the line is never green.
+    let notice = move |stop| {
+        let mut noticed = STOP.lock().expect("no panic under the lock");
+        if noticed.is_none() && *noticed.insert(stop) == Stop::Shutdown {
+            host.log.info("HostContext", "Runner will be shutdown for UserCancelled");
+        }
+    };
+    thread::spawn(move || {
+        if let Some(Ok(line)) = io::stdin().lock().lines().next() {
+            thread::sleep(CHANNEL_LAG);
+            HEARD_FROM_LISTENER.store(true, SeqCst);
+            host.log.info("Worker", "Cancellation/Shutdown message received.");
+            notice(if line == SHUT_DOWN { Stop::Shutdown } else { Stop::Cancel });
+        }
+    });
+    thread::spawn(move || {
+        while !signals::shutting_down() {
+            thread::sleep(CANCEL_CHECK);
+        }
+        notice(Stop::Shutdown);
+    });
+}

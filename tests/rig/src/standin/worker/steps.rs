@@ -1,0 +1,206 @@
+//! The order of a job's steps, their conditions, and the job's result.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::action::{Execution, Work};
+use super::commands::Commands;
+use super::workspace::Workspace;
+use super::{Stop, stop};
+use crate::http::client::CANCEL_CHECK;
+use crate::http::{items, text};
+use crate::setting;
+use crate::standin::host::{pause, precise_timestamp};
+use crate::standin::job::{Assignment, Conclusion, StepResult};
+
+const SOURCE: &str = "StepsRunner";
+/// How long a job that is stopped waits for its background steps.
+const BACKGROUND_GRACE: Duration = Duration::from_millis(7500);
+
+#[derive(Clone)]
+pub struct Step {
+    /// For `GITHUB_ACTION`. The runner's own steps have none.
+    pub reference: Option<String>,
+    pub name: String,
+    pub condition: String,
+    pub continue_on_error: bool,
+    pub background: bool,
+    pub work: Work,
+}
+
+impl Step {
+    pub fn always(name: &str, work: Work) -> Self {
+        let (name, condition) = (name.into(), "always()".into());
+        Self { reference: None, name, condition, continue_on_error: false, background: false, work }
+    }
+
+    fn from_message(step: &Value) -> Self {
+        let name = text(&step["displayNameToken"]);
+        let work = match text(&step["reference"]["type"]) {
+            "script" => Work::Script(text(&step["inputs"]["map"][0]["Value"]).into()),
+            "repository" => Work::Action(text(&step["reference"]["path"]).into()),
+            _ => return Self::always(name, Work::WaitAll),
+        };
+        Self {
+            reference: Some(text(&step["name"]).into()),
+            name: name.into(),
+            condition: text(&step["condition"]).into(),
+            continue_on_error: step["continueOnError"]["bool"] == true,
+            background: step["background"] == true,
+            work,
+        }
+    }
+
+    fn hook(variable: &str, name: &str) -> Option<Self> {
+        setting(variable).map(|path| Self::always(name, Work::Hook(path)))
+    }
+
+    /// `status` is that of the job, or of the composite action that the step is in.
+    pub fn may_run(&self, status: Conclusion) -> bool {
+        stop() != Some(Stop::Shutdown)
+            && match self.condition.as_str() {
+                "always()" => true,
+                "success()" => status == Conclusion::Succeeded,
+                "failure()" => status == Conclusion::Failed,
+                "cancelled()" => status == Conclusion::Canceled,
+                other => panic!("the stand-in cannot evaluate {other}"),
+            }
+    }
+}
+
+/// What steps that run side by side have in common.
+pub struct Shared {
+    pub job: &'static Assignment,
+    pub workspace: Workspace,
+    pub commands: Mutex<Commands>,
+    /// They run last to first.
+    pub post_steps: Mutex<Vec<Step>>,
+    /// A composite action that goes on after a stop makes even a shutdown a cancellation.
+    pub cancelled_by_composite: AtomicBool,
+    results: Mutex<Vec<StepResult>>,
+}
+
+impl Shared {
+    fn record(&self, name: &str, conclusion: Conclusion, done: Option<Execution>) {
+        let (output, errors, summary) = done.map(Execution::into_products).unwrap_or_default();
+        let stamped = |line| format!("{} {}\n", precise_timestamp(), self.job.host.log.mask(line));
+        let step =
+            StepResult { name: name.into(), conclusion, errors, log: output.lines().map(stamped).collect(), summary };
+        let mut results = self.results.lock().expect("no panic under the lock");
+        self.job.publish(&step, results.len());
+        results.push(step);
+    }
+}
+
+pub fn run(job: &'static Assignment, workspace: Workspace) -> (Conclusion, Vec<StepResult>) {
+    let post_steps = Mutex::new(Vec::from_iter(Step::hook("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", "Complete runner")));
+    let (commands, results, cancelled_by_composite) = Default::default();
+    let shared =
+        &*Box::leak(Box::new(Shared { job, workspace, commands, post_steps, cancelled_by_composite, results }));
+    let mut progress = Progress { shared, result: Conclusion::Succeeded, action: None, background: Vec::new() };
+    if stop().is_some() {
+        job.host.log.error("JobRunner", "Job is cancelled during initialize.");
+        progress.result = Conclusion::Canceled;
+        shared.record("Set up job", Conclusion::Canceled, None);
+    } else {
+        shared.record("Set up job", Conclusion::Succeeded, None);
+        progress.take_all(&plan(job));
+        shared.workspace.clean_up(job.host);
+        shared.record("Complete job", Conclusion::Succeeded, None);
+        job.host.log.info("JobRunner", &format!("Job result after all job steps finish: {:?}", progress.result));
+    }
+    (progress.result, std::mem::take(&mut shared.results.lock().expect("no panic under the lock")))
+}
+
+fn plan(job: &Assignment) -> Vec<Step> {
+    let mut steps = Vec::from_iter(Step::hook("ACTIONS_RUNNER_HOOK_JOB_STARTED", "Set up runner"));
+    steps.extend(items(&job.message["steps"]).iter().map(Step::from_message));
+    if steps.iter().rev().take_while(|step| !matches!(step.work, Work::WaitAll)).any(|step| step.background) {
+        steps.push(Step::always("Wait for all background steps", Work::WaitAll));
+    }
+    steps
+}
+
+struct Progress {
+    shared: &'static Shared,
+    result: Conclusion,
+    /// `GITHUB_ACTION` stays as the last of the workflow's steps has set it, so a hook sees that step's.
+    action: Option<String>,
+    /// Those that nothing has waited for yet.
+    background: Vec<JoinHandle<Conclusion>>,
+}
+
+impl Progress {
+    fn take_all(&mut self, steps: &[Step]) {
+        steps.iter().for_each(|step| self.take(step));
+        self.result = self.wait_for_background().max(self.result);
+        let post_steps = std::mem::take(&mut *self.shared.post_steps.lock().expect("no panic under the lock"));
+        post_steps.iter().rev().for_each(|step| self.take(step));
+    }
+
+    fn take(&mut self, step: &Step) {
+        let (shared, log) = (self.shared, &self.shared.job.host.log);
+        log.info(SOURCE, &format!("Processing step: DisplayName='{}'", step.name));
+        self.action = step.reference.clone().or(self.action.take());
+        self.result = self.status();
+        let mut execution = Execution::new(shared, self.action.clone());
+        if !step.may_run(self.result) {
+            log.info(SOURCE, "Skipping step due to condition evaluation.");
+            shared.record(&step.name, Conclusion::Skipped, None);
+        } else if step.background {
+            self.start_in_background(step.clone(), execution);
+        } else {
+            log.info(SOURCE, "Starting the step.");
+            let conclusion = match step.work {
+                Work::WaitAll => execution.settle(self.wait_for_background()),
+                _ => execution.run(step, SOURCE, &|| !step.may_run(self.status())),
+            };
+            log.info(SOURCE, &execution.result_line(conclusion));
+            shared.record(&step.name, conclusion, Some(execution));
+            if conclusion == Conclusion::Failed {
+                self.result = Conclusion::Failed;
+            }
+            self.result = self.status();
+        }
+        let state = if self.result == Conclusion::Succeeded { String::new() } else { format!("{:?}", self.result) };
+        log.info(SOURCE, &format!("Current state: job state = '{state}'"));
+    }
+
+    /// Any stop cancels it, whatever its condition.
+    fn start_in_background(&mut self, step: Step, mut execution: Execution) {
+        const SOURCE: &str = "BackgroundStepCoordinator";
+        let (shared, id) = (self.shared, step.reference.clone().unwrap_or_default());
+        let log = &shared.job.host.log;
+        log.info(SOURCE, &format!("Background step '{id}' queued (slot will be acquired asynchronously)."));
+        self.background.push(thread::spawn(move || {
+            let conclusion = execution.run(&step, SOURCE, &|| stop().is_some());
+            shared.record(&step.name, conclusion, Some(execution));
+            log.info(SOURCE, &format!("Background step '{id}' completed with result: {conclusion:?}"));
+            conclusion
+        }));
+    }
+
+    /// Returns the worst of their results.
+    fn wait_for_background(&mut self) -> Conclusion {
+        let steps = std::mem::take(&mut self.background);
+        let have_ended = || steps.iter().all(JoinHandle::is_finished);
+        while !have_ended() && stop().is_none() {
+            thread::sleep(CANCEL_CHECK);
+        }
+        pause(BACKGROUND_GRACE, &have_ended);
+        let result = |step: JoinHandle<_>| step.is_finished().then(|| step.join().expect("a step does not panic"));
+        steps.into_iter().map(|step| result(step).unwrap_or(Conclusion::Canceled)).fold(Conclusion::Succeeded, Ord::max)
+    }
+
+    fn status(&self) -> Conclusion {
+        match stop() {
+            Some(Stop::Shutdown) if !self.shared.cancelled_by_composite.load(SeqCst) => Conclusion::Failed,
+            Some(_) => Conclusion::Canceled,
+            None => self.result,
+        }
+    }
+}

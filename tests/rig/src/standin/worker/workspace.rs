@@ -1,0 +1,99 @@
+//! A job's directories and environment, from its start to its cleanup.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use nix::sys::signal::Signal;
+
+use crate::http::{items, text};
+use crate::standin::host::Host;
+use crate::standin::job::Assignment;
+use crate::standin::registration::Fields;
+use crate::{jwt, processes};
+
+/// In `RUNNER_TEMP`.
+const FILE_COMMANDS: &str = "_runner_file_commands";
+/// The real one logs over 4 KiB between its last step and its report, so no room in a block hides a full disk.
+const ENTRIES_AT_CLEANUP: usize = 50;
+
+pub struct Workspace {
+    pub dir: PathBuf,
+    temp: PathBuf,
+    tracking_id: String,
+    environment: Vec<(String, String)>,
+}
+
+impl Workspace {
+    pub fn prepare(job: &Assignment) -> io::Result<Self> {
+        let settings = Fields::settings(&job.host.root).ok_or(io::ErrorKind::NotFound)?;
+        let work = job.host.root.join(settings.get("workFolder"));
+        let (temp, dir) = (work.join("_temp"), work.join("repo/repo"));
+        empty(&temp);
+        fs::create_dir_all(temp.join(FILE_COMMANDS))?;
+        fs::create_dir_all(&dir)?;
+        let tracking_id = format!("github_{}", jwt::guid());
+        let mut environment = github_variables(job);
+        environment.extend(
+            [
+                ("CI", "true"),
+                ("GITHUB_ACTIONS", "true"),
+                ("GITHUB_JOB", job.variable("system.github.job")),
+                ("GITHUB_WORKSPACE", &dir.to_string_lossy()),
+                ("RUNNER_NAME", &settings.get("agentName")),
+                ("RUNNER_OS", "Linux"),
+                ("RUNNER_TEMP", &temp.to_string_lossy()),
+                ("RUNNER_TRACKING_ID", &tracking_id),
+            ]
+            .map(|(name, value)| (name.into(), value.into())),
+        );
+        Ok(Self { dir, temp, tracking_id, environment })
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).envs(self.environment.iter().cloned());
+        command
+    }
+
+    pub fn write_script(&self, script: &str) -> io::Result<PathBuf> {
+        let path = self.temp.join(format!("{}.sh", jwt::guid()));
+        fs::write(&path, script).map(|()| path)
+    }
+
+    pub fn new_summary_file(&self) -> PathBuf {
+        let path = self.temp.join(FILE_COMMANDS).join(format!("step_summary_{}", jwt::guid()));
+        let _ = fs::write(&path, "");
+        path
+    }
+
+    /// Kills what the steps have left running, unless it has dropped the job's mark.
+    pub fn clean_up(&self, host: &Host) {
+        let mark = format!("RUNNER_TRACKING_ID={}", self.tracking_id);
+        for process in processes::all() {
+            if process.environment().contains(&mark) {
+                process.signal(Signal::SIGKILL);
+            }
+        }
+        for _ in 0..ENTRIES_AT_CLEANUP {
+            host.log.info("HostContext", &format!("Well known directory 'Temp': '{}'", self.temp.display()));
+        }
+        empty(&self.temp);
+    }
+}
+
+fn empty(dir: &Path) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+    }
+}
+
+fn github_variables(job: &Assignment) -> Vec<(String, String)> {
+    let pairs = items(&job.message["contextData"]["github"]["d"]).iter();
+    pairs
+        .filter_map(|pair| {
+            let name = format!("GITHUB_{}", text(&pair["k"]).to_uppercase());
+            Some((name, pair["v"].as_str()?.into()))
+        })
+        .collect()
+}
