@@ -37,7 +37,7 @@ jobs:
       - name: Allow the user namespaces that the rig's pods run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # As root, so that no test has to be skipped for what this machine lacks.
-      - name: Run the scenarios and the fidelity tests on it
+      - name: Run the scenarios on it, and compare it with the recordings
         run: |
           sudo env "PATH=$PATH" "CARGO_HOME=$HOME/.cargo" "RUSTUP_HOME=$HOME/.rustup" \
             "RIG_RUNNER_DIR=$RUNNER_TEMP/runner" RIG_STRICT=machine .ci/run real-runner

@@ -38,6 +38,9 @@ fn a_job_that_is_on_its_way_at_the_idle_timeout_finishes() {
 
 #[test]
 fn an_ephemeral_runner_whose_job_is_refused_is_recycled() {
+    if rig::skip_on_ghes("such a Listener exits by itself") {
+        return;
+    }
     let scene = Scene::new();
     scene.github.inject("POST", "/acquirejob", Fault::job_refused(409));
     scene.github.queue(Job::new(JOB).run("true"));
