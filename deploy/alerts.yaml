@@ -8,6 +8,15 @@ groups:
         for: 10m
         annotations:
           summary: "{{ $labels.instance }} has not begun to listen for jobs; see its log."
+      - alert: RunnerDisconnected
+        expr: runner_supervisor_phase{phase="disconnected"} == 1
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach GitHub, and takes no jobs; see its log."
+      - alert: RunnerSupervisorBlind
+        expr: runner_supervisor_blind == 1
+        annotations:
+          summary: "{{ $labels.instance }} has lost its {{ $labels.source }}; its status gives the consequence and the remedy."
       - alert: RunnerJobOutOfTime
         expr: max_over_time(runner_supervisor_phase{phase=~"cleanup|aborting"}[15m]) == 1
         annotations:

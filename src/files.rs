@@ -41,6 +41,19 @@ pub fn unquote(text: &str) -> &str {
     inner.unwrap_or(text).trim()
 }
 
+/// Makes the directory with this mode whatever the umask, and any above it readable by all. Leaves one that exists.
+pub fn make_dir(path: &Path, mode: u32) -> io::Result<()> {
+    if path.is_dir() || path.as_os_str().is_empty() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), |parent| make_dir(parent, 0o755))?;
+    match fs::create_dir(path) {
+        Ok(()) => fs::set_permissions(path, Permissions::from_mode(mode)),
+        Err(_) if path.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
 /// Makes `path` appear whole or not at all, with this mode whatever the umask.
 pub fn replace(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
     replace_with(path, mode, |file| file.write_all(bytes)).map(drop)

@@ -75,6 +75,11 @@ impl Sidecar {
 async fn look(places: Places, last: Option<Found>) -> Found {
     match last {
         None => {}
+        // The state dir itself may not exist yet, so there is nothing to watch.
+        Some(None) => {
+            sleep(timeouts::HOLD_POLL).await;
+            return off_loop(move || places.find()).await;
+        }
         // A `flock` can only be waited for by blocking, which takes a thread.
         Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
             let held = dir.clone();
@@ -84,8 +89,7 @@ async fn look(places: Places, last: Option<Found>) -> Found {
                 Err(_) => sleep(timeouts::HOLD_POLL).await,
             }
         }
-        // The state dir itself may not exist yet, so there is nothing to watch. A `hold` stays once it has appeared.
-        Some(_) => sleep(timeouts::HOLD_POLL).await,
+        Some(Some(_)) => sleep(timeouts::HOLD_POLL).await,
     }
-    off_loop(move || places.find()).await
+    off_loop(move || places.find_patiently()).await
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "commands",
     "cli",
     "settings",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 22] = [
     "kube",
     "notice",
     "handshake",
+    "blind_spot",
     "http",
     "secret",
     "files",

@@ -16,8 +16,9 @@ use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 use tracing::{error, warn};
 
+use crate::blind_spot::{BlindSpot, Source};
 use crate::cli::{Cli, Command};
-use crate::handshake::{HoldState, Places, StopRequest, wait_while_held};
+use crate::handshake::{ClaimError, HoldState, Places, StopRequest, wait_while_held};
 use crate::lifecycle::timeouts;
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 use crate::process::{self, Children, Signals};
@@ -100,6 +101,11 @@ fn is_stray<T>(places: &Places, read_settings: impl FnOnce() -> Reading<T>) -> b
     );
     problems.iter().for_each(|problem| error!("{problem}"));
     true
+}
+
+fn blind_spots_at_start(unclaimed: Option<ClaimError>) -> Vec<BlindSpot> {
+    let foreign_proc = (!process::proc_is_ours()).then(|| Source::Proc.lost("/proc does not show this PID namespace"));
+    foreign_proc.into_iter().chain(unclaimed.map(|error| Source::StateDir.lost(error.cause()))).collect()
 }
 
 /// `println!` panics when stdout is closed.

@@ -9,7 +9,7 @@ use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 
 /// With no supervisor to ask there is nothing to wait for, which is no failure of the hook.
 pub fn run(places: &Places, request: StopRequest, wait: bool) -> u8 {
-    let Some((dir, HoldState::Held)) = places.find() else {
+    let Some((dir, HoldState::Held)) = places.find_patiently() else {
         info!("no supervisor is running");
         return EXIT_DONE;
     };

@@ -2,19 +2,19 @@
 
 use std::io;
 
-use tracing::{error, warn};
+use tracing::error;
 
-use super::{Init, accept, is_stray};
+use super::{Init, accept, blind_spots_at_start, is_stray};
 use crate::handshake::{Control, Places, StateDir, write_status};
 use crate::lifecycle::managed::ManagedMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle, Phase};
 use crate::outlets::Outlets;
 use crate::prepare::Surroundings;
-use crate::process::Tools;
+use crate::process::{FileWatch, Tools};
 use crate::registration::Registrar;
 use crate::report::status::Status;
 use crate::report::{Reporter, narrate_start};
-use crate::runner::{Commands, Home, HomeLock};
+use crate::runner::{Commands, Home, HomeLock, PerfPlace};
 use crate::settings::{self, Environment, ManagedSettings};
 use crate::supervisor::{ManagedRunner, Requests, Supervisor};
 
@@ -24,16 +24,14 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
         return Ok(EXIT_BAD_SETUP);
     }
     // The hold comes before the settings are checked: a runner that fails on them must still release its sidecars.
-    let (state_dir, control) = match (StateDir::claim(places), places) {
-        (Ok((state_dir, control)), _) => (Some(state_dir), control),
+    let file_watch = FileWatch::start();
+    let (state_dir, control, unclaimed) = match (StateDir::claim(places, file_watch.reader()), places) {
+        (Ok((state_dir, control)), _) => (Some(state_dir), control, None),
         (Err(cause), Places::Given(_)) => {
             error!("{cause}");
             return Ok(EXIT_BAD_SETUP);
         }
-        (Err(cause), Places::Usual { .. }) => {
-            warn!("sidecars and hooks will not wait for this runner: {cause}");
-            (None, Control::none())
-        }
+        (Err(cause), Places::Usual { .. }) => (None, Control::none(), Some(cause)),
     };
     let Some(ManagedSettings { supervision, startup, source, access, runner_environment, run_arguments }) =
         accept(settings::managed(environment), environment)
@@ -51,16 +49,18 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let (limits, state_path) = (supervision.policy.limits, state_dir.as_ref().map(|dir| dir.path().to_owned()));
     narrate_start(limits, state_path.as_deref());
 
-    let perf_dir = supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf"));
+    let is_ours = supervision.perf_dir.is_none();
+    let perf = PerfPlace { path: supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf")), is_ours };
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path, false);
     let outlets = Outlets::start(supervision.outlets, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, commands.clone());
-    let workload =
-        ManagedRunner::new(commands, run_arguments, perf_dir, Surroundings::new(startup, home, tools), registrar);
+    let surroundings = Surroundings::new(startup, home, tools);
+    let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), surroundings, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets };
+    let blind_spots = blind_spots_at_start(unclaimed);
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, file_watch, blind_spots };
     let code = supervisor.run(Lifecycle::new(ManagedMode::default(), supervision.policy)).await;
     drop(home_lock);
     Ok(code)

@@ -9,7 +9,7 @@ use crate::report::status::Status;
 
 /// Fails if no supervisor is running, or, with `ready`, if its runner is not in service.
 pub fn run(places: &Places, json: bool, ready: bool) -> u8 {
-    let Some((dir, hold)) = places.find() else {
+    let Some((dir, hold)) = places.find_patiently() else {
         error!("no supervisor has run here; if one is running, set RUNNER_STATE_DIR as in its container");
         return EXIT_FAILED;
     };

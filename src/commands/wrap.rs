@@ -1,21 +1,18 @@
 //! `-- CMD`: wrap mode.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
-use tracing::{error, warn};
+use tracing::error;
 
-use super::{Init, accept, is_stray};
+use super::{Init, accept, blind_spots_at_start, is_stray};
 use crate::handshake::{Control, Places, StateDir};
 use crate::lifecycle::wrapped::WrapMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle};
 use crate::outlets::Outlets;
-use crate::process::{Command, Tools};
+use crate::process::{Command, FileWatch, Tools};
 use crate::report::{Reporter, narrate_start};
-use crate::runner::HomeLock;
+use crate::runner::{HomeLock, PerfPlace};
 use crate::settings::{self, Environment, WrapSettings};
 use crate::supervisor::{Requests, Supervisor, WrapPlan, WrappedCommand};
 
@@ -36,7 +33,8 @@ pub(super) async fn run(
     if is_stray(places, || settings::wrapped(environment)) {
         return Ok(EXIT_BAD_SETUP);
     }
-    let (state_dir, control, unclaimed) = match StateDir::claim(places) {
+    let file_watch = FileWatch::start();
+    let (state_dir, control, unclaimed) = match StateDir::claim(places, file_watch.reader()) {
         Ok((state_dir, control)) => (Some(state_dir), control, None),
         Err(cause) => (None, Control::none(), Some(cause)),
     };
@@ -45,21 +43,19 @@ pub(super) async fn run(
         return Ok(EXIT_BAD_SETUP);
     };
     let (limits, state_path) = (supervision.policy.limits, state_dir.as_ref().map(|dir| dir.path().to_owned()));
-    let trim_perf_files = supervision.perf_dir.is_none();
-    let perf_dir =
-        supervision.perf_dir.unwrap_or_else(|| perf_dir_in(state_path.as_deref().unwrap_or(&std::env::temp_dir())));
+    let is_ours = supervision.perf_dir.is_none();
+    let path =
+        supervision.perf_dir.unwrap_or_else(|| state_path.clone().unwrap_or_else(std::env::temp_dir).join("perf"));
+    let perf = PerfPlace { path: std::path::absolute(&path).unwrap_or(path), is_ours };
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path.clone(), !policy.deregister);
     // A plain init has nothing to say, so this waits until there is a runner.
-    let announce = Box::new(move || {
-        narrate_start(limits, state_path.as_deref());
-        unclaimed.inspect(|cause| warn!("sidecars and hooks will not wait for this runner: {cause}"));
-    });
+    let announce = Box::new(move || narrate_start(limits, state_path.as_deref()));
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let plan = WrapPlan {
         program: program.clone(),
         command: Command::new(program, environment.whole()).args(args).foreground(),
-        perf_dir,
-        trim_perf_files,
+        perf,
+        files: file_watch.reader(),
         usual_home: supervision.home,
         remover,
         on_first_listener: Some(announce),
@@ -67,15 +63,7 @@ pub(super) async fn run(
     let tools = Tools { children: init.children, environment: environment.without_secrets() };
     let (workload, outlets) = (WrappedCommand::start(plan, tools.clone()), Outlets::start(supervision.outlets, tools));
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets };
+    let blind_spots = blind_spots_at_start(unclaimed);
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, file_watch, blind_spots };
     Ok(supervisor.run(Lifecycle::new(WrapMode::new(policy), supervision.policy)).await)
-}
-
-/// Open to all, like `/tmp`: a script that starts as root often runs the Listener as another user.
-fn perf_dir_in(parent: &Path) -> PathBuf {
-    let dir = parent.join("perf");
-    if fs::create_dir(&dir).is_ok() {
-        let _ = fs::set_permissions(&dir, Permissions::from_mode(0o1777));
-    }
-    std::path::absolute(&dir).unwrap_or(dir)
 }

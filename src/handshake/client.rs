@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::protocol::{Answer, Asked, at_socket};
+use super::{is_missing, patiently};
 use crate::files;
 use crate::lifecycle::timeouts;
 
@@ -19,7 +20,7 @@ pub struct StopRequest {
 
 /// Returns false if the supervisor went away before it accepted.
 pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
-    let mut stream = at_socket(dir, UnixStream::connect)?;
+    let mut stream = patiently(|| at_socket(dir, UnixStream::connect), is_missing)?;
     let within_ms = request.within.map(|within| within.as_millis() as u64);
     stream.write_all(Asked::Stop { within_ms, kubelet: request.kubelet }.line().as_bytes())?;
     let mut answers = BufReader::new(stream).lines().map(|line| serde_json::from_str(&line.ok()?).ok());

@@ -1,11 +1,8 @@
 //! `control.sock`, from the supervisor's side.
 
 use std::cell::RefCell;
-use std::fs::{self, Permissions};
-use std::io::{self};
+use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -16,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
-use super::protocol::{Answer, Asked, Question, SOCKET, at_socket};
+use super::protocol::{Answer, Asked, Question};
 use crate::lifecycle::Request;
 use crate::lifecycle::timeouts;
 use crate::process::Process;
@@ -51,16 +48,9 @@ impl Control {
         }
     }
 
-    /// Without the socket `prestop` returns at once, and the SIGTERM after it starts the stop.
-    pub(super) fn listen(dir: &Path) -> Self {
-        let _ = fs::remove_file(dir.join(SOCKET));
-        let listener = at_socket(dir, UnixListener::bind).and_then(|listener| {
-            fs::set_permissions(dir.join(SOCKET), Permissions::from_mode(0o600)).map(|()| listener)
-        });
-        let listener = listener.inspect_err(|error| {
-            tracing::warn!("cannot listen on {}: {error}; `prestop` will not wait", dir.join(SOCKET).display())
-        });
-        Self { listener: listener.ok(), ..Self::none() }
+    /// In place of any earlier socket. Its clients stay.
+    pub fn listen_on(&mut self, socket: std::os::unix::net::UnixListener) {
+        self.listener = socket.set_nonblocking(true).and_then(|()| UnixListener::from_std(socket)).ok();
     }
 
     pub fn set_status(&self, json: String) {

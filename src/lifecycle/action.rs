@@ -40,10 +40,12 @@ pub enum Annotation {
 pub enum Signal {
     InterruptListener,
     KillListener,
-    /// SIGKILL to the running step's own process, so that it cannot exit 0, and SIGINT to the rest of it.
-    EndStep,
-    /// SIGKILL to what is left of the step that `EndStep` ended, and to no later one.
-    KillEndedStep,
+    /// SIGKILL to this step's own process, so that it cannot exit 0, and SIGINT to the rest of it.
+    EndStep {
+        process: u32,
+    },
+    /// SIGKILL to what is left of the steps that `EndStep` ended, and to no later one.
+    KillEndedSteps,
     CancelWorker,
     InterruptSteps,
     KillSteps,

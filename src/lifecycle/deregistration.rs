@@ -8,11 +8,12 @@ use super::{Ending, Failure, Fate, Reason, Report, Time, timeouts};
 pub struct Deregistration {
     reason: Reason,
     attempts: Attempts,
+    last_failure: Option<String>,
 }
 
 impl Deregistration {
     pub fn new(reason: Reason, now: Time) -> Self {
-        Self { reason, attempts: Attempts::to_deregister(now) }
+        Self { reason, attempts: Attempts::to_deregister(now), last_failure: None }
     }
 
     /// `actions` are the mode's own for starting an attempt and for cancelling one. Some once it is given up.
@@ -33,6 +34,7 @@ impl Deregistration {
             Ok(fate) => fate,
             Err(Verdict::GiveUp { cause }) => Fate::LeftBehind { cause },
             Err(Verdict::Retry { cause, delay }) => {
+                self.last_failure = Some(cause.clone());
                 turn.report(Report::DeregistrationRetry { cause, delay });
                 return None;
             }
@@ -45,6 +47,10 @@ impl Deregistration {
     }
 }
 
-pub fn out_of_time() -> Fate {
-    Fate::LeftBehind { cause: "the grace period ran out".into() }
+pub fn out_of_time(begun: Option<&Deregistration>) -> Fate {
+    let cause = match begun.and_then(|begun| begun.last_failure.as_ref()) {
+        Some(failure) => format!("the grace period ran out, and the last attempt had ended with: {failure}"),
+        None => "the grace period ran out".into(),
+    };
+    Fate::LeftBehind { cause }
 }

@@ -1,6 +1,8 @@
 //! What the pod itself shows of its runners' work.
 
-use super::StepEvidence;
+use std::time::Duration;
+
+use super::{PollFailure, StepEvidence};
 
 /// Counts the Listeners that the supervisor has seen. Each launch has a number of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +28,17 @@ pub enum Sight {
 }
 
 /// One Listener, and the Worker that may outlive it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Evidence {
     /// The Listener is alive.
     pub listener: bool,
     /// It has a session with GitHub.
     pub listening: bool,
+    pub poll_failure: Option<PollFailure>,
+    /// Its jobs may come as on GHES: in the message itself, which it dispatches even after a SIGINT.
+    pub takes_whole_jobs: bool,
+    /// How much of it the Listener has used.
+    pub cpu_time: Duration,
     /// It is registered for one job only.
     pub ephemeral: bool,
     /// Its home has the files of a registration.
@@ -45,17 +52,33 @@ pub struct Evidence {
     pub workers_started: u32,
     /// The last Worker that it has started.
     pub worker: WorkerState,
-    pub step: StepEvidence,
+    /// The job of the Worker before that is known to have been reported.
+    pub previous_job_reported: bool,
+    pub dismissal: Option<Dismissal>,
+    pub steps: StepEvidence,
+    /// The Listener has a child that is not known to be a Worker, nor known not to be one.
+    pub unnamed_child: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WorkerState {
     Alive(Cancellation),
-    /// Gone with no sign of a report, which is then the Listener's to make.
+    /// Gone with no proof of a report, which the Listener may yet make.
+    LeftToListener,
+    /// Gone with no proof of a report, and the Listener is done with the job.
     Unreported,
-    /// Gone, and its job's result was sent. Also stands for no Worker yet.
+    /// Gone, and GitHub has accepted its job's result. Also stands for no Worker yet.
     #[default]
     Reported,
+}
+
+/// GitHub has ended the last Worker's job by itself, and the Listener has told the Worker to cancel it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dismissal {
+    /// The Worker's log can be read, and shows no reaction.
+    Unheeded,
+    /// The Worker may be running cleanup steps.
+    Heeded,
 }
 
 /// Whether the Worker knows that its job is cancelled. Until it does, a step that exits 0 is a success.

@@ -1,22 +1,16 @@
 //! How a job that is out of time is ended: by a cleanup if there is time set aside for one, then by an abort.
 
+use super::cleanup::Cleanup;
 use super::job_tracker::Listener;
 use super::timeouts;
 use super::turn::RunnerTurn;
-use super::{Annotation, Cancellation, Deadlines, Report, RunnerAction, Signal, Step, Time};
+use super::{Annotation, Cancellation, Deadlines, Report, RunnerAction, Signal, StepEvidence, Time};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum JobAbort {
     #[default]
     Untouched,
-    /// In the cleanup time, until a step runs whose end fails the job.
-    AwaitingStep,
-    /// The job goes on to its `always()` and post steps.
-    StepEnded {
-        process: u32,
-        since: Time,
-        remains_killed: bool,
-    },
+    CleaningUp(Cleanup),
     AwaitingHandover,
     Cancelling {
         since: Time,
@@ -31,65 +25,54 @@ pub enum JobAbort {
 
 /// What is known of a live Worker.
 #[derive(Clone, Copy)]
-pub struct Situation {
+pub struct Situation<'a> {
     pub born: Time,
     /// Since when the Listener has had the job, if it may still be sending it to the Worker.
     pub handing_over: Option<Time>,
     pub cancellation: Cancellation,
-    pub step: Step,
+    /// None until a look has followed the job's deadline, since nothing need announce the job's next step.
+    pub steps: Option<&'a StepEvidence>,
     pub listener: Listener,
 }
 
 impl JobAbort {
-    pub fn cleaning_up(self) -> bool {
-        matches!(self, Self::AwaitingStep | Self::StepEnded { .. })
+    pub fn cleaning_up(&self) -> bool {
+        matches!(self, Self::CleaningUp(_))
     }
 
     /// Whether the job's result is our doing.
-    pub fn interfered(self) -> bool {
-        !matches!(self, Self::Untouched | Self::AwaitingStep)
+    pub fn interfered(&self) -> bool {
+        match self {
+            Self::CleaningUp(cleanup) => cleanup.has_ended_a_step(),
+            other => *other != Self::Untouched,
+        }
     }
 
-    /// Whether the next state depends on something that wakes nobody.
-    pub fn needs_looks(self) -> bool {
-        self.cleaning_up() || matches!(self, Self::AwaitingHandover | Self::Cancelling { .. })
+    /// Whether the next state depends on something that may wake nobody.
+    pub fn needs_looks(&self) -> bool {
+        matches!(self, Self::CleaningUp(_) | Self::AwaitingHandover | Self::Cancelling { .. })
     }
 
     pub fn advance(&mut self, situation: Situation, deadlines: Deadlines, turn: &mut RunnerTurn) {
         if !turn.due(deadlines.job) {
             return;
         }
-        if *self == Self::Untouched || self.cleaning_up() {
-            if !turn.due(deadlines.abort) && self.clean_up(situation.step, deadlines, turn) {
-                return;
-            }
+        let time_to_clean_up = !turn.due(deadlines.abort);
+        if *self == Self::Untouched && time_to_clean_up {
+            *self = Self::CleaningUp(Cleanup::default());
+            turn.report(Report::CleaningUp { left: deadlines.abort - turn.now });
+        }
+        if let Self::CleaningUp(cleanup) = self
+            && time_to_clean_up
+            && situation.steps.is_none_or(|steps| cleanup.advance(steps, turn))
+        {
+            return;
+        }
+        if matches!(self, Self::Untouched | Self::CleaningUp(_)) {
             *self = Self::AwaitingHandover;
             turn.report(Report::Aborting);
         }
         self.abort(situation, deadlines, turn);
-    }
-
-    /// Returns false if the job goes on as if the ended step had passed.
-    fn clean_up(&mut self, step: Step, deadlines: Deadlines, turn: &mut RunnerTurn) -> bool {
-        match (*self, step) {
-            (Self::Untouched, _) => {
-                *self = Self::AwaitingStep;
-                turn.report(Report::CleaningUp { left: deadlines.abort - turn.now });
-            }
-            (Self::AwaitingStep, Step::Ordinary { process }) => {
-                *self = Self::StepEnded { process, since: turn.now, remains_killed: false };
-                turn.act(RunnerAction::Annotate(Annotation::ByWorker));
-                turn.signal(Signal::EndStep);
-            }
-            (Self::StepEnded { process: ended, .. }, Step::Ordinary { process }) if process != ended => return false,
-            (Self::StepEnded { .. }, Step::Forgiven) => return false,
-            (Self::StepEnded { process, since, remains_killed: false }, _) if turn.due(since + timeouts::STEP_EXIT) => {
-                *self = Self::StepEnded { process, since, remains_killed: true };
-                turn.signal(Signal::KillEndedStep);
-            }
-            _ => {}
-        }
-        true
     }
 
     /// Left alone, the Worker takes 14 to 17 s to end a step, since it signals only the step's shell.
@@ -139,12 +122,8 @@ impl JobAbort {
                     turn.signal(Signal::KillSteps);
                 }
             }
-            Self::Untouched
-            | Self::AwaitingStep
-            | Self::StepEnded { .. }
-            | Self::AwaitingHandover
-            | Self::StepsKilled
-            | Self::WorkerKilled => {}
+            Self::Untouched | Self::CleaningUp(_) | Self::AwaitingHandover | Self::StepsKilled | Self::WorkerKilled => {
+            }
         }
     }
 }

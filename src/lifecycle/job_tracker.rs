@@ -5,15 +5,17 @@ use std::time::Duration;
 use super::job_abort::{JobAbort, Situation};
 use super::timeouts;
 use super::turn::{RunnerTurn, sooner};
-use super::{Cancellation, Deadlines, Evidence, JobEnd, Report, Signal, Step, Time, WorkerState};
+use super::{Cancellation, Deadlines, Dismissal, Evidence, JobEnd, Report, Signal, StepEvidence, Time, WorkerState};
 
 #[derive(Debug, Default)]
 pub struct JobTracker {
     message: Option<Message>,
     job: Option<Job>,
     workers_started: u32,
-    /// The running step, and when it was seen.
-    step: (Step, Time),
+    /// The running steps, and when they were seen.
+    steps: (StepEvidence, Time),
+    unnamed_child: UnnamedChild,
+    killed_a_hung_worker: bool,
     last_message: Option<(u32, Time)>,
     last_end: Option<(Time, JobEnd)>,
 }
@@ -30,6 +32,17 @@ struct Job {
     since: Time,
     worker: Worker,
     abort: JobAbort,
+    /// GitHub has ended the job, as was first seen then.
+    dismissal: Option<(Dismissal, Time)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum UnnamedChild {
+    #[default]
+    None,
+    Awaited,
+    /// If it is a job, it is left to the Listener to cancel.
+    OutOfTime,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +62,16 @@ pub enum Listener {
 
 impl JobTracker {
     pub fn busy(&self) -> bool {
-        self.job.is_some() || self.message_pending_since().is_some()
+        self.job.is_some() || self.message_pending_since().is_some() || self.unnamed_child == UnnamedChild::Awaited
+    }
+
+    /// Whether killing the Listener could leave a job unreported.
+    pub fn may_have_job(&self) -> bool {
+        self.job.is_some() || self.unnamed_child != UnnamedChild::None
+    }
+
+    pub fn killed_a_hung_worker(&self) -> bool {
+        self.killed_a_hung_worker
     }
 
     fn message_pending_since(&self) -> Option<Time> {
@@ -64,8 +86,8 @@ impl JobTracker {
         matches!(self.job, Some(Job { worker: Worker::Alive(_), .. }))
     }
 
-    pub fn abort(&self) -> JobAbort {
-        self.job.as_ref().map_or(JobAbort::Untouched, |job| job.abort)
+    pub fn abort(&self) -> &JobAbort {
+        self.job.as_ref().map_or(&JobAbort::Untouched, |job| &job.abort)
     }
 
     /// When the last job message came.
@@ -78,8 +100,13 @@ impl JobTracker {
         self.last_end
     }
 
-    pub fn observe(&mut self, evidence: Evidence, turn: &mut RunnerTurn) {
-        self.step = (evidence.step.judge(), turn.now);
+    pub fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
+        self.steps = (evidence.steps.clone(), turn.now);
+        self.unnamed_child = match (evidence.unnamed_child, self.unnamed_child) {
+            (false, _) => UnnamedChild::None,
+            (true, UnnamedChild::None) => UnnamedChild::Awaited,
+            (true, known) => known,
+        };
         if self.last_message.map(|(number, _)| number) != evidence.last_message {
             self.last_message = evidence.last_message.map(|number| (number, turn.now));
         }
@@ -89,16 +116,18 @@ impl JobTracker {
         if evidence.workers_started > self.workers_started {
             self.workers_started = evidence.workers_started;
             // The Listener starts no Worker before it has dealt with the last.
-            self.end_job(true, turn);
-            self.job =
-                Some(Job { since: turn.now, worker: Worker::Alive(Cancellation::NotYet), abort: JobAbort::Untouched });
+            self.end_job(evidence.previous_job_reported, turn);
+            let worker = Worker::Alive(Cancellation::NotYet);
+            self.job = Some(Job { since: turn.now, worker, abort: JobAbort::Untouched, dismissal: None });
             turn.report(Report::JobStarted);
         }
         let Some(job) = &mut self.job else { return };
+        job.dismissal = evidence.dismissal.map(|now| (now, job.dismissal.map_or(turn.now, |(_, since)| since)));
         match (evidence.worker, job.worker) {
             (WorkerState::Alive(cancellation), _) => job.worker = Worker::Alive(cancellation),
-            (WorkerState::Unreported, Worker::Alive(_)) => job.worker = Worker::DiedUnreported { at: turn.now },
-            (WorkerState::Unreported, Worker::DiedUnreported { .. }) => {}
+            (WorkerState::LeftToListener, Worker::Alive(_)) => job.worker = Worker::DiedUnreported { at: turn.now },
+            (WorkerState::LeftToListener, Worker::DiedUnreported { .. }) => {}
+            (WorkerState::Unreported, _) => self.end_job(false, turn),
             (WorkerState::Reported, _) => self.end_job(true, turn),
         }
     }
@@ -113,16 +142,18 @@ impl JobTracker {
         turn: &mut RunnerTurn,
     ) {
         self.await_pickup(deadlines, pickup_timeout, listener, turn);
+        self.end_hung_worker(turn);
+        if self.unnamed_child == UnnamedChild::Awaited && deadlines.is_some_and(|deadlines| turn.due(deadlines.abort)) {
+            (self.unnamed_child, turn.changed) = (UnnamedChild::OutOfTime, true);
+        }
         let handing_over = self.message_pending_since();
         if let Some(job) = &mut self.job {
             match job.worker {
                 Worker::Alive(cancellation) => {
                     if let Some(deadlines) = deadlines {
-                        // Nothing announces a job's next step, so a look from before the deadline says nothing of it.
-                        let (step, seen) = self.step;
-                        let step = if seen < deadlines.job { Step::Spared } else { step };
+                        let steps = (self.steps.1 >= deadlines.job).then_some(&self.steps.0);
                         job.abort.advance(
-                            Situation { born: job.since, handing_over, cancellation, step, listener },
+                            Situation { born: job.since, handing_over, cancellation, steps, listener },
                             deadlines,
                             turn,
                         );
@@ -147,6 +178,21 @@ impl JobTracker {
             turn.signal(Signal::KillWorker);
         }
         self.end_job(false, turn);
+    }
+
+    /// The Listener waits for ever for a Worker whose job GitHub has ended. Nothing is left to report.
+    fn end_hung_worker(&mut self, turn: &mut RunnerTurn) {
+        let Some(Job { worker: Worker::Alive(_), dismissal: Some((dismissal, since)), .. }) = self.job else { return };
+        let patience = match dismissal {
+            Dismissal::Unheeded => timeouts::DEAF_WORKER,
+            Dismissal::Heeded => timeouts::DISMISSED_WORKER,
+        };
+        if turn.due(since + patience) {
+            self.killed_a_hung_worker = true;
+            turn.report(Report::WorkerHangs { waited: turn.now - since });
+            turn.signal(Signal::KillWorker);
+            self.end_job(false, turn);
+        }
     }
 
     fn await_pickup(
@@ -191,7 +237,8 @@ impl JobTracker {
 
     fn end_job(&mut self, reported: bool, turn: &mut RunnerTurn) {
         let Some(job) = self.job.take() else { return };
-        let end = JobEnd { duration: turn.now - job.since, aborted: job.abort.interfered(), reported };
+        let (duration, dismissed) = (turn.now - job.since, job.dismissal.is_some());
+        let end = JobEnd { duration, aborted: job.abort.interfered(), reported, dismissed };
         self.last_end = Some((turn.now, end));
         turn.report(Report::JobEnded(end));
     }

@@ -35,7 +35,7 @@ impl ListenerStop {
     ) {
         match self {
             Self::NotBegun | Self::GivenUp => {}
-            Self::Interrupted { .. } if jobs.has_job() => {}
+            Self::Interrupted { .. } if jobs.may_have_job() => {}
             Self::Interrupted { idle_since, repeat_at } => {
                 let since = jobs.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
                 if turn.due(sooner(since + timeouts::LISTENER_EXIT, wait_limit(since, deadlines, gone_by))) {

@@ -40,6 +40,8 @@ pub enum Action {
     CancelTask,
     /// SIGCONT to the Listener.
     Thaw,
+    /// The gate also opens when the Listener exits.
+    OpenGate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +50,10 @@ pub enum Task {
     Register,
     Launch(RunnerId),
     /// SIGSTOP to the Listener, which is our own child, so that no job can arrive between a look and its SIGINT.
-    Freeze,
+    /// With `gated`, no job message gets past the perf file from then on.
+    Freeze {
+        gated: bool,
+    },
     AwaitUpdate,
     Deregister,
 }
@@ -109,8 +114,9 @@ impl Mode for ManagedMode {
             (Event::Launched(Ok(())), State::Launching { .. }) => self.state = State::Running,
             (Event::Launched(Err(cause)), State::Launching { .. }) => self.listener_exited(cause, pod, turn),
             (Event::Frozen, State::Freezing) => {
-                for id in pod.stoppable(self.gone_by(pod), turn) {
-                    pod.runners.interrupt(id, turn);
+                match pod.stoppable(self.gone_by(pod), turn).first() {
+                    Some(&id) => pod.runners.interrupt(id, turn),
+                    None => turn.own(Action::OpenGate),
                 }
                 turn.own(Action::Thaw);
                 self.state = State::Running;
@@ -187,7 +193,8 @@ impl Mode for ManagedMode {
             (State::Running, Some(_)) if given_up => self.enter(State::ListenerGone(ExitCause::Finished), turn),
             (State::Running, Some(_)) => {
                 if !pod.stoppable(gone_by, turn).is_empty() {
-                    self.start(Task::Freeze, State::Freezing, turn);
+                    let gated = self.runner(pod).is_some_and(Runner::needs_the_gate_to_the_end);
+                    self.start(Task::Freeze { gated }, State::Freezing, turn);
                 }
             }
             (&mut State::ListenerGone(cause), _) => {
@@ -291,9 +298,11 @@ impl ManagedMode {
 
     fn after_listener(&mut self, cause: ExitCause, pod: &mut PodState, turn: &mut Turn) {
         let spent = self.runner(pod).and_then(Runner::spent_at).is_some();
-        // The Listener deletes its files when it learns that the server is done with it.
-        let registration_gone = self.runner(pod).is_some_and(|Runner { evidence, .. }| {
-            evidence.registration_gone || (cause == ExitCause::Finished && !evidence.registered)
+        // A persistent Listener deletes its files only when GitHub no longer has it. An ephemeral one also does
+        // after any job that it has given up.
+        let registration_gone = self.runner(pod).is_some_and(|runner @ Runner { evidence, .. }| {
+            let files_deleted = cause == ExitCause::Finished && !evidence.registered;
+            evidence.registration_gone || runner.is_unknown_to_github() || (files_deleted && !evidence.ephemeral)
         });
         let may_return = !spent
             && !registration_gone
@@ -334,11 +343,10 @@ impl ManagedMode {
     /// None also when no attempt to register was confirmed: one may have gone through all the same.
     fn fate_without_a_call(&self, registration_gone: bool, pod: &PodState) -> Option<Fate> {
         let registration = self.registration?;
-        let reported = pod.runners.last_job_end().map(|(_, end)| end.reported);
+        let reported = pod.runners.last_job_end().is_some_and(|(_, end)| end.reported);
         match registration.owner {
-            _ if registration.ephemeral && reported == Some(true) => Some(Fate::Spent),
-            // An ephemeral Listener deletes its files even after a job that nobody reported.
-            _ if registration_gone && reported != Some(false) => Some(Fate::AlreadyGone),
+            _ if registration.ephemeral && reported => Some(Fate::Spent),
+            _ if registration_gone => Some(Fate::AlreadyGone),
             Owner::User => Some(Fate::Kept),
             Owner::Controller => Some(Fate::LeftToController),
             Owner::Supervisor => None,
@@ -348,9 +356,11 @@ impl ManagedMode {
     fn cut_off(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
         turn.own(Action::CancelTask);
         pod.cut_off(turn);
+        turn.own(Action::OpenGate);
+        let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
         let fate = match self.state {
             State::New | State::Preparing => Fate::NeverRegistered,
-            _ => self.fate_without_a_call(false, pod).unwrap_or_else(deregistration::out_of_time),
+            _ => self.fate_without_a_call(false, pod).unwrap_or_else(|| deregistration::out_of_time(begun)),
         };
         self.state = State::Ended(pod.ending(reason, fate));
     }

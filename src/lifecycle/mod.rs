@@ -5,7 +5,10 @@
 //! what the event says, and `advance` does whatever the state and the time now call for.
 
 mod action;
+mod cleanup;
+mod connection;
 mod deadlines;
+mod delivery;
 mod deregistration;
 pub mod entrypoint;
 mod event;
@@ -21,7 +24,6 @@ mod retirement;
 pub mod retry;
 mod runners;
 mod schedule;
-mod step;
 mod stop;
 mod teardown;
 #[cfg(test)]
@@ -33,14 +35,14 @@ pub mod wrapped;
 use std::time::Duration;
 
 pub use action::*;
+pub use cleanup::{RunningStep, StepEvidence};
+pub use connection::PollFailure;
 pub use deadlines::{Deadlines, GracePeriod, StopLimits, Timing};
 pub use event::*;
 pub use evidence::*;
 use pod_state::PodState;
 pub use report::*;
 pub use schedule::{DeadlineSource, Schedule};
-use step::Step;
-pub use step::{RunningStep, StepEvidence};
 use teardown::Teardown;
 pub use teardown::TeardownStep;
 use turn::Turn;
@@ -140,7 +142,8 @@ impl<M: Mode> Lifecycle<M> {
             (true, true) => Phase::Draining,
             (true, false) => Phase::Stopping,
             (false, true) => Phase::Busy,
-            (false, false) if runners.any(|runner| runner.listening()) => Phase::Idle,
+            (false, false) if runners.any(|runner| runner.listening() && !runner.connection.is_lost()) => Phase::Idle,
+            (false, false) if runners.any(|runner| runner.listening()) => Phase::Disconnected,
             (false, false) => Phase::Starting,
         }
     }

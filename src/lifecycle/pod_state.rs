@@ -95,9 +95,14 @@ impl PodState {
         let (deadlines, settled) = (self.stop.deadlines(), self.evidence_settled(turn));
         self.runners.each(turn, |runner, turn| {
             runner.jobs.advance(deadlines, self.policy.pickup_timeout, runner.listener(), settled, turn);
-            runner.advance_stop(deadlines, gone_by, turn);
+            runner.connection.advance(turn);
+            if self.reason.is_some() {
+                runner.advance_stop(deadlines, gone_by, turn);
+            }
         });
-        let for_jobs = self.runners.iter().filter_map(|(_, runner)| runner.jobs.look_interval(turn.now));
+        let for_jobs = self.runners.iter().filter_map(|(_, runner)| {
+            runner.awaits_stillness().then_some(timeouts::LOOK_OFTEN).or(runner.jobs.look_interval(turn.now))
+        });
         if let Some(interval) = for_jobs.chain(self.unreadable_since.map(|_| timeouts::LOOK_SELDOM)).min() {
             self.look_every(interval, turn);
         }

@@ -13,10 +13,17 @@ pub enum Report {
         delay: Duration,
     },
     Listening,
+    /// A Listener's polls for a job are failing.
+    Disconnected,
+    Reconnected,
     JobStarted,
     JobEnded(JobEnd),
     /// A job message never became a Worker.
     MessageAbandoned {
+        waited: Duration,
+    },
+    /// GitHub ended the job this long ago, and its Worker is still there.
+    WorkerHangs {
         waited: Duration,
     },
     /// `moved` is false for a later request that changes no deadline.
@@ -68,6 +75,8 @@ pub struct JobEnd {
     pub duration: Duration,
     pub aborted: bool,
     pub reported: bool,
+    /// GitHub had ended the job by itself.
+    pub dismissed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +102,8 @@ pub enum Reason {
     JobNeverStarted,
     /// An ephemeral runner went on listening after its job.
     Lingering,
+    /// A Worker had to be killed after GitHub had ended its job.
+    WorkerHung,
     /// In wrap mode, with the status to exit with.
     CommandExited(u8),
 }
@@ -118,6 +129,7 @@ pub enum Fate {
 pub enum Phase {
     Starting,
     Idle,
+    Disconnected,
     Busy,
     Draining,
     Cleanup,
@@ -128,9 +140,10 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Starting,
         Self::Idle,
+        Self::Disconnected,
         Self::Busy,
         Self::Draining,
         Self::Cleanup,
@@ -148,6 +161,7 @@ impl Phase {
         match self {
             Self::Starting => "starting",
             Self::Idle => "idle",
+            Self::Disconnected => "disconnected",
             Self::Busy => "busy",
             Self::Draining => "draining",
             Self::Cleanup => "cleanup",
@@ -175,7 +189,7 @@ impl Reason {
         match self {
             Self::Requested(_) | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
             // After any other code a scale set would try the same registration again.
-            Self::Idle | Self::MaxAge | Self::JobNeverStarted | Self::Lingering => EXIT_DONE,
+            Self::Idle | Self::MaxAge | Self::JobNeverStarted | Self::Lingering | Self::WorkerHung => EXIT_DONE,
             Self::PreparationFailed(_) | Self::DockerLost => EXIT_FAILED,
             Self::CommandExited(status) => *status,
             Self::RegistrationFailed(_) => EXIT_BAD_SETUP,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::job_tracker::Listener;
-use super::runners::Runners;
+use super::runners::{Runner, Runners};
 use super::timeouts;
 use super::turn::Turn;
 use super::{Policy, Reason, Time};
@@ -45,11 +45,16 @@ impl Retirement {
         let spent = for_one_job().filter_map(|runner| runner.spent_at()).min();
         let unspent = for_one_job().filter(|runner| runner.spent_at().is_none());
         let offered = unspent.filter_map(|runner| runner.jobs.last_message()).min();
+        let live = || runners.iter().map(|(_, runner)| runner).filter(|runner| runner.listener() != Listener::Gone);
         if passed(runners.first_launch, self.max_age) {
             Some(Reason::MaxAge)
+        } else if runners.any(|runner| runner.jobs.killed_a_hung_worker()) {
+            Some(Reason::WorkerHung)
         } else if runners.busy() {
             // A silent job is no sign of anything, and a job may stop and start docker itself.
             None
+        } else if live().next().is_some() && live().all(Runner::is_unknown_to_github) {
+            Some(Reason::RegistrationGone)
         } else if passed(self.docker_gone, Some(timeouts::DOCKER_OUTAGE)) {
             Some(Reason::DockerLost)
         } else if passed(spent, self.pickup_timeout.map(|timeout| timeout.min(timeouts::SPENT_LISTENER))) {

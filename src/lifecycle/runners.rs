@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::connection::Connection;
+use super::delivery::Stillness;
 use super::job_tracker::{JobTracker, Listener};
 use super::listener_stop::{ListenerStop, wait_limit};
 use super::turn::{RunnerTurn, Turn, sooner};
@@ -12,7 +14,10 @@ use super::{Deadlines, Evidence, JobEnd, Report, RunnerId, Signal, Time, timeout
 pub struct Runner {
     pub jobs: JobTracker,
     pub evidence: Evidence,
+    pub connection: Connection,
     stop: ListenerStop,
+    stillness: Stillness,
+    seen_at: Time,
 }
 
 impl Runner {
@@ -29,6 +34,19 @@ impl Runner {
         self.evidence.listener && self.evidence.listening
     }
 
+    pub fn is_unknown_to_github(&self) -> bool {
+        self.evidence.poll_failure.is_some_and(|failure| failure.registration_unknown)
+    }
+
+    /// Whether a job that reaches it after its SIGINT would be begun, and fail.
+    pub fn needs_the_gate_to_the_end(&self) -> bool {
+        self.listening() && self.evidence.takes_whole_jobs && self.spent_at().is_none()
+    }
+
+    pub fn awaits_stillness(&self) -> bool {
+        matches!(self.stillness, Stillness::Awaited { .. })
+    }
+
     pub fn was_interrupted(&self) -> bool {
         self.stop != ListenerStop::NotBegun
     }
@@ -42,10 +60,20 @@ impl Runner {
         let own_exit = |at| sooner(at + timeouts::LISTENER_OWN_EXIT, wait_limit(at, deadlines, gone_by));
         self.listener() == Listener::Undisturbed
             && !self.jobs.busy()
+            && (self.stillness == Stillness::Reached || !self.needs_the_gate_to_the_end())
             && self.spent_at().is_none_or(|at| turn.due(own_exit(at)))
     }
 
+    /// Only once the pod is stopping.
     pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) {
+        if self.jobs.busy() {
+            // It polls as busy until its job is over, and any wait after that would let the next job in.
+            self.stillness = Stillness::Reached;
+        } else if self.needs_the_gate_to_the_end() {
+            self.stillness.advance((self.seen_at, self.evidence.cpu_time), deadlines, turn);
+        } else if self.awaits_stillness() {
+            self.stillness = Stillness::NotAwaited;
+        }
         if self.evidence.listener {
             self.stop.advance(&self.jobs, deadlines, gone_by, turn);
         }
@@ -58,11 +86,16 @@ impl Runner {
         }
     }
 
-    fn observe(&mut self, evidence: Evidence, turn: &mut RunnerTurn) {
+    fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
         let was_listening = self.listening();
-        self.evidence = evidence;
+        (self.evidence, self.seen_at) = (evidence.clone(), turn.now);
         if self.listening() && !was_listening {
             turn.report(Report::Listening);
+        }
+        if self.listening() && !self.was_interrupted() {
+            self.connection.observe(evidence.poll_failure, turn);
+        } else {
+            self.connection = Connection::default();
         }
         self.jobs.observe(evidence, turn);
     }
@@ -124,7 +157,7 @@ impl Runners {
     pub fn observe<Own>(&mut self, seen: &[(RunnerId, Evidence)], turn: &mut Turn<Own>) {
         self.earlier_job_end = self.last_job_end();
         self.present.retain(|id, runner| runner.jobs.has_job() || seen.iter().any(|(listed, _)| listed == id));
-        for &(id, evidence) in seen {
+        for &(id, ref evidence) in seen {
             self.first_launch.get_or_insert(turn.now);
             turn.for_runner(id, |turn| self.present.entry(id).or_default().observe(evidence, turn));
         }

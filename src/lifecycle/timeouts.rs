@@ -52,11 +52,13 @@ pub const SHORTEST_REMINDER: Duration = secs(10);
 pub const LONGEST_REMINDER: Duration = secs(300);
 /// The pod is read this often in a drain, since a second deletion can shorten the first.
 pub const POD_POLL: Duration = secs(5);
-/// The Listener has this long to report the job of a Worker that died.
-pub const REPORT_FOR_DEAD_WORKER: Duration = secs(30);
+/// The Listener has this long to report the job of a Worker that died. It tries five times, up to 15 s apart.
+pub const REPORT_FOR_DEAD_WORKER: Duration = secs(90);
 /// A new Worker's log is watched for this long, until it says which job it has.
 pub const JOB_INTRODUCTION: Duration = secs(20);
-/// Log lines wake nobody, so the evidence is read this often while a job is being ended.
+/// A Listener or a Worker has begun its log this long after its start, even on a starved core.
+pub const FIRST_LOG_LINE: Duration = secs(15);
+/// The evidence is read this often while a job is being ended, or a Listener is watched for a job's delivery.
 pub const LOOK_OFTEN: Duration = millis(20);
 /// The evidence is read this often while anything else is awaited that wakes nobody.
 pub const LOOK_SELDOM: Duration = millis(100);
@@ -88,6 +90,8 @@ pub const SIGNAL_DELIVERY: Duration = secs(1);
 pub const INTERRUPT_REPEAT: Duration = millis(250);
 /// In wrap mode, job messages stay held back this long after SIGINT, which takes in its first repeat.
 pub const GATE_AFTER_INTERRUPT: Duration = millis(300);
+/// A Listener that takes whole jobs is interrupted after this long even if it keeps using the CPU.
+pub const RESTLESS_LISTENER: Duration = secs(1);
 /// In a stop, an ephemeral Listener has this long to exit by itself after its job.
 pub const LISTENER_OWN_EXIT: Duration = secs(2);
 /// An idle Listener is killed this long after SIGINT.
@@ -103,6 +107,17 @@ pub const DEFAULT_PICKUP: Duration = secs(600);
 pub const DOCKER_OUTAGE: Duration = secs(5);
 /// With no stop, an ephemeral Listener has this long to close its session and exit after its job.
 pub const SPENT_LISTENER: Duration = secs(35);
+/// A Worker is killed if it has not reacted this long after GitHub ended its job: the least that the Listener gives one.
+pub const DEAF_WORKER: Duration = secs(45);
+/// One that has reacted has this long for its cleanup steps, as GitHub gives a job that is cancelled.
+pub const DISMISSED_WORKER: Duration = secs(300);
+
+// Readiness.
+
+/// A Listener is connected again once a poll has gone on this much longer than the last one took to fail.
+pub const POLL_WITHOUT_FAILURE: Duration = secs(10);
+/// A poll has failed or been answered within this long. The Listener gives one up after 100 s.
+pub const SLOWEST_POLL_FAILURE: Duration = secs(110);
 
 // Managed mode.
 
@@ -239,7 +254,17 @@ pub const BIND_AGAIN: Duration = secs(5);
 pub const ACCEPT_AGAIN: Duration = millis(100);
 /// A sidecar looks for the supervisor's `hold` this often when it cannot block on it.
 pub const HOLD_POLL: Duration = millis(100);
-/// The perf file is watched from this long after a launch, which is far less than a Listener takes to connect.
-pub const PERF_WATCH_DELAY: Duration = millis(50);
+/// Files are watched from this long after the start, which a short command never reaches.
+pub const WATCH_DELAY: Duration = millis(50);
+/// Changes to files wake the loop at least this far apart, however much the runner logs.
+pub const WATCH_PAUSE: Duration = millis(50);
+/// Without inotify, files are looked at this often.
+pub const UNWATCHED_FILES: Duration = secs(1);
+/// A Listener or its log that nothing has announced is searched for after an eighth of the wait so far, within these bounds.
+pub const SEARCH: [Duration; 2] = [millis(100), secs(2)];
+/// What a job has deleted is put back this much later. Done at once, it would make the job's `rm -r` fail.
+pub const REPAIR_DELAY: Duration = millis(200);
+/// A client that finds no supervisor looks for this long, since a deleted state dir may be about to come back.
+pub const AWAITED_REPAIR: Duration = millis(600);
 /// What no event announces is polled for at most this far apart: without pidfd, a process's exit too.
 pub const LONGEST_POLL: Duration = millis(50);

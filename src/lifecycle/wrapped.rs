@@ -9,6 +9,7 @@ use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
 use super::job_tracker::Listener;
 use super::pod_state::PodState;
+use super::runners::Runner;
 use super::turn::sooner;
 use super::{
     Deadlines, EXIT_FAILED, EXIT_OUTDATED, Ending, Failure, Fate, Mode, Observation, Reason, Removal, Report, Request,
@@ -242,8 +243,11 @@ impl Mode for WrapMode {
             // An open gate would let a Listener through whose job has ended meanwhile.
             State::Interrupting { .. } if !pod.stoppable(None, turn).is_empty() => self.behind_the_gate(pod, turn),
             State::Interrupting { since } => {
-                let leaving = pod.runners.any(|runner| runner.listener() == Listener::Interrupted);
-                if !leaving || turn.due(*since + timeouts::GATE_AFTER_INTERRUPT) {
+                let leaving = |runner: &Runner| runner.listener() == Listener::Interrupted;
+                let needed = pod
+                    .runners
+                    .any(|runner| leaving(runner) && runner.needs_the_gate_to_the_end() && !runner.jobs.may_have_job());
+                if !pod.runners.any(leaving) || (!needed && turn.due(*since + timeouts::GATE_AFTER_INTERRUPT)) {
                     turn.own(Action::OpenGate);
                     self.state = State::Draining;
                 }
@@ -421,13 +425,14 @@ impl WrapMode {
 
     fn cut_off(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
         turn.own(Action::CancelTask);
-        turn.own(Action::OpenGate);
         let listener_killed = pod.runners.any(|runner| runner.listener() != Listener::Gone);
         pod.cut_off(turn);
+        turn.own(Action::OpenGate);
         if listener_killed && self.command == Command::Running {
             turn.own(Action::Forward(Request::Terminate));
         }
-        let fate = if self.policy.deregister { deregistration::out_of_time() } else { Fate::LeftToScript };
+        let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
+        let fate = if self.policy.deregister { deregistration::out_of_time(begun) } else { Fate::LeftToScript };
         self.state = State::Ended(pod.ending(reason, fate));
     }
 }

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::iter;
 use std::rc::Rc;
 
 use tokio::net::unix::pipe;
@@ -82,7 +83,7 @@ impl Annotator {
 
     /// After each signal to the runner's processes.
     pub fn signalled(&mut self, signal: Signal) {
-        if matches!(signal, Signal::EndStep | Signal::InterruptSteps | Signal::KillWorker) {
+        if matches!(signal, Signal::EndStep { .. } | Signal::InterruptSteps | Signal::KillWorker) {
             self.held_pipe = None;
         }
     }
@@ -115,7 +116,8 @@ fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
 fn open_step_output(worker: Process, step: Process) -> Option<File> {
     let mut read_by_worker = PipeEnd::all_of(worker);
     read_by_worker.retain(|end| !end.writable && end.close_on_exec);
-    ProcessTable::read().families(&[step]).into_iter().find_map(|process| {
+    let family = iter::once_with(|| ProcessTable::read().families(&[step])).flatten();
+    iter::once(step).chain(family).find_map(|process| {
         let mut ends = PipeEnd::all_of(process);
         // stdout is written in blocks, so a line of ours could land in the middle of one of the step's.
         ends.sort_by_key(|end| end.fd != STDERR);

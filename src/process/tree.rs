@@ -8,13 +8,16 @@ use std::fs;
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::unix::AsyncFd;
 
+use super::ProcessTable;
 use crate::lifecycle::timeouts;
 
 /// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
@@ -26,7 +29,7 @@ const FORKED_WITHOUT_EXEC: u64 = 0x40;
 const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
 
 /// One process. The start time tells it from a later one with the same pid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Process {
     pid: i32,
     started: u64,
@@ -42,7 +45,7 @@ struct Stat {
 }
 
 impl Stat {
-    fn read(path: impl AsRef<std::path::Path>) -> Option<Self> {
+    fn read(path: impl AsRef<Path>) -> Option<Self> {
         Self::parse(&fs::read(path).ok()?)
     }
 
@@ -69,6 +72,12 @@ impl Process {
         Stat::read(format!("/proc/{pid}/stat")).map(|stat| Self { pid, started: stat.started })
     }
 
+    /// None for a zombie. Also returns its parent's pid.
+    pub(super) fn find_alive(pid: i32) -> Option<(Self, i32)> {
+        let stat = Stat::read(format!("/proc/{pid}/stat")).filter(|stat| !stat.dead())?;
+        Some((Self { pid, started: stat.started }, stat.parent))
+    }
+
     pub fn own() -> Option<Self> {
         Self::find(std::process::id().cast_signed())
     }
@@ -77,10 +86,99 @@ impl Process {
         self.pid
     }
 
+    fn stat(self) -> Option<Stat> {
+        Stat::read(format!("/proc/{}/stat", self.pid)).filter(|stat| stat.started == self.started && !stat.dead())
+    }
+
+    /// The kernel keeps the first 15 bytes of a program's name.
+    pub fn is_named(self, name: &str) -> bool {
+        self.stat().is_some_and(|stat| stat.name == name.as_bytes())
+    }
+
+    /// Until its exec a new process is a copy of its parent.
+    pub fn runs_own_program(self) -> bool {
+        self.stat().is_some_and(|stat| stat.flags & FORKED_WITHOUT_EXEC == 0)
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        Self::find(self.stat()?.parent).filter(|parent| parent.started <= self.started)
+    }
+
+    /// From its parent upwards.
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.parent(), |process| process.parent())
+    }
+
+    /// The first so many that live, oldest first.
+    pub fn children(self, most: usize) -> Vec<Self> {
+        let found = self.child_pids(most).into_iter().filter_map(Self::find_alive);
+        let mut children = Vec::from_iter(found.map(|(child, _)| child));
+        children.sort_by_key(|child| (child.started, child.pid));
+        children
+    }
+
+    /// Visits it and those below it, nearest first, except below one for which `visit` returns false. Returns false
+    /// if there were more than `most`.
+    pub fn walk(self, most: usize, mut visit: impl FnMut(Self) -> bool) -> bool {
+        let (mut found, mut next) = (vec![self], 0);
+        while let Some(&process) = found.get(next).filter(|_| next < most) {
+            next += 1;
+            if visit(process) && found.len() <= most {
+                found.extend(process.children((most - found.len()).saturating_add(1)));
+            }
+        }
+        found.len() <= most
+    }
+
+    /// The cost does not depend on how many other processes there are, unless the kernel was built without
+    /// `CONFIG_PROC_CHILDREN`.
+    fn child_pids(self, most: usize) -> Vec<i32> {
+        static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+        if !*LISTED {
+            return ProcessTable::read().children(self).map(Self::pid).take(most).collect();
+        }
+        // The kernel lists each child under the thread that started it, in up to seven digits and a space.
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let lists = threads.filter_map(|thread| {
+            let list = fs::File::open(thread.path().join("children")).ok()?;
+            let list = io::read_to_string(list.take((most as u64).saturating_mul(8))).ok()?;
+            Some(Vec::from_iter(list.split_inclusive(' ').filter_map(|pid| pid.strip_suffix(' ')?.parse::<i32>().ok())))
+        });
+        lists.flatten().take(most).collect()
+    }
+
+    /// Of all its threads, to the nanosecond.
+    pub fn cpu_time(self) -> Option<Duration> {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only the variable that it is given.
+        let failed = unsafe {
+            libc::clock_getcpuclockid(self.pid, &raw mut clock) != 0 || libc::clock_gettime(clock, &raw mut time) != 0
+        };
+        Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?)).filter(|_| !failed)
+    }
+
+    /// The link in `/proc` to a file that it has open, which still leads there once the file is deleted.
+    pub fn open_file(self, wanted: impl Fn(&Path) -> bool) -> io::Result<Option<PathBuf>> {
+        for link in fs::read_dir(format!("/proc/{}/fd", self.pid))?.flatten().map(|entry| entry.path()) {
+            match fs::read_link(&link) {
+                Ok(target) if wanted(&target) => return Ok(Some(link)),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+                Ok(_) | Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+
     /// The time since its fork.
     pub fn age(self) -> Option<Duration> {
         let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
         Duration::try_from_secs_f64(uptime - self.started as f64 * TICK.as_secs_f64()).ok()
+    }
+
+    /// To within the 10 ms in which the kernel counts it, and never later than it was.
+    pub fn started_at(self) -> SystemTime {
+        let now = SystemTime::now();
+        now.checked_sub(self.age().unwrap_or_default() + 2 * TICK).unwrap_or(now)
     }
 
     /// With no descriptor to be had for its `stat`, a process counts as alive for as long as its pid exists.
@@ -158,7 +256,7 @@ impl Process {
     }
 
     /// None for another user's process, even to root in a container, which lacks CAP_SYS_PTRACE.
-    pub fn program(self) -> Option<std::path::PathBuf> {
+    pub fn program(self) -> Option<PathBuf> {
         fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
     }
 
@@ -179,77 +277,6 @@ impl Process {
             (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as c_int))
         }?;
         super::pollable(pidfd).ok()
-    }
-}
-
-/// The live processes at one moment.
-pub struct ProcessTable(Vec<(Process, Stat)>);
-
-impl ProcessTable {
-    pub fn read() -> Self {
-        let pids = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let rows = pids.filter_map(|pid: i32| {
-            let stat = Stat::read(format!("/proc/{pid}/stat")).filter(|stat| !stat.dead())?;
-            Some((Process { pid, started: stat.started }, stat))
-        });
-        Self(rows.collect())
-    }
-
-    pub fn children_named(&self, parent: Process, name: &str) -> impl Iterator<Item = Process> {
-        self.named(name).filter(move |process| self.ancestors(*process).next() == Some(parent))
-    }
-
-    /// The oldest child that runs a program of its own. Until its exec a new one is a copy of its parent.
-    pub fn first_child(&self, parent: Process) -> Option<Process> {
-        let children =
-            self.0.iter().filter(|(_, stat)| stat.parent == parent.pid && stat.flags & FORKED_WITHOUT_EXEC == 0);
-        children.map(|(process, _)| *process).min_by_key(|child| child.started)
-    }
-
-    pub fn named(&self, name: &str) -> impl Iterator<Item = Process> {
-        self.0.iter().filter(move |(_, stat)| stat.name == name.as_bytes()).map(|(process, _)| *process)
-    }
-
-    /// Those of that name at or below `root` that have no other of that name above them.
-    pub fn outermost_named(&self, root: Process, name: &str) -> Vec<Process> {
-        let named: Vec<_> = self.named(name).collect();
-        let outermost = |process: &Process| {
-            let mut line = std::iter::once(*process).chain(self.ancestors(*process));
-            line.find(|each| *each == root || (each != process && named.contains(each))) == Some(root)
-                && (*process == root || !named.contains(&root))
-        };
-        named.iter().copied().filter(outermost).collect()
-    }
-
-    /// From the parent of `process` upwards.
-    pub fn ancestors(&self, process: Process) -> impl Iterator<Item = Process> {
-        let parent = |child: &Process| Some(self.stat(self.stat(child.pid)?.1.parent)?.0);
-        std::iter::successors(parent(&process), parent).take(self.0.len())
-    }
-
-    fn stat(&self, pid: i32) -> Option<&(Process, Stat)> {
-        self.0.iter().find(|(process, _)| process.pid == pid)
-    }
-
-    /// The roots that still live and all below them, each parent before its children.
-    pub fn families(&self, roots: &[Process]) -> Vec<Process> {
-        let mut found: Vec<Process> =
-            self.0.iter().map(|(process, _)| *process).filter(|process| roots.contains(process)).collect();
-        let mut next = 0;
-        while let Some(parent) = found.get(next).map(|process| process.pid) {
-            found.extend(
-                self.0
-                    .iter()
-                    .filter(|(process, stat)| stat.parent == parent && !roots.contains(process))
-                    .map(|(process, _)| *process),
-            );
-            next += 1;
-        }
-        found
     }
 }
 

@@ -36,6 +36,7 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
         let name = Named { job: &job.identity, in_full: true };
         match job.result() {
             Some("aborted") => format!("{name} was aborted"),
+            Some("abandoned") => format!("{name} was ended by GitHub"),
             Some("unreported") | None => format!("{name} was cut off unreported"),
             Some(result) if job.failed_in_drain() => {
                 format!("{name} finished: {result}, during the stop, which may have taken its docker or its pod")

@@ -107,6 +107,8 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
     match report {
         Report::Registered => vec![bare("registered")],
         Report::Listening => vec![bare("listening")],
+        Report::Disconnected => vec![bare("disconnected")],
+        Report::Reconnected => vec![bare("reconnected")],
         Report::JobStarted if record.current_job().is_some_and(|job| job.repository.is_some()) => {
             vec![bare("job_started"), job_identified(record)]
         }
@@ -146,6 +148,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
         | Report::PodRead(_)
         | Report::RegistrationRetry { .. }
         | Report::MessageAbandoned { .. }
+        | Report::WorkerHangs { .. }
         | Report::StillDraining { .. }
         | Report::CleaningUp { .. }
         | Report::Aborting
@@ -193,6 +196,7 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::MaxAge => "max_age",
         Reason::JobNeverStarted => "pickup_timeout",
         Reason::JobDone | Reason::Lingering => "job_done",
+        Reason::WorkerHung => "worker_hung",
         Reason::DockerLost => "docker_lost",
         Reason::RegistrationGone => "registration_gone",
         Reason::ListenerExited(ExitCause::SessionConflict) => "session_conflict",

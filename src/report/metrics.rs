@@ -6,6 +6,7 @@ use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVe
 
 use super::events::{fate_name, reason_name};
 use super::run_record::{Job, RunRecord};
+use crate::blind_spot::Source;
 use crate::github;
 use crate::lifecycle::{Fate, Phase, Report, Time};
 
@@ -14,6 +15,7 @@ const SECONDS: [f64; 10] = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 
 pub struct Metrics {
     registry: Registry,
     phase: IntGaugeVec,
+    blind: IntGaugeVec,
     jobs: IntCounterVec,
     failed_in_drain: IntCounter,
     job_duration: Histogram,
@@ -44,6 +46,10 @@ impl Metrics {
         version.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
         let metrics = Self {
             phase: add(&registry, IntGaugeVec::new(Opts::new("phase", "1 for the present phase."), &["phase"]))?,
+            blind: add(
+                &registry,
+                IntGaugeVec::new(Opts::new("blind", "1 for each source that is lost."), &["source"]),
+            )?,
             jobs: counters("jobs_total", "Jobs that have ended.", &["result"])?,
             failed_in_drain: add(
                 &registry,
@@ -97,6 +103,10 @@ impl Metrics {
 
     pub fn enter(&self, phase: Phase, record: &RunRecord) {
         Phase::ALL.iter().for_each(|each| self.phase.with_label_values(&[each.name()]).set((*each == phase).into()));
+        for source in Source::ALL {
+            let lost = record.blind_spots.iter().any(|spot| spot.source == source);
+            self.blind.with_label_values(&[source.name()]).set(lost.into());
+        }
         if let Some((reason, _)) = record.stop.as_ref().filter(|_| !phase.has_job() && !self.stop_counted.get()) {
             self.stop_counted.set(true);
             let outcome = match record.last_job.as_ref().filter(|job| job.drained).and_then(Job::result) {

@@ -27,6 +27,7 @@ use run_record::RunRecord;
 use status::Status;
 use status_file::StatusFile;
 
+use crate::blind_spot::BlindSpot;
 use crate::lifecycle::{Ending, GracePeriod, Phase, Report, RunnerId, Time};
 use crate::process::{Pending, off_loop};
 use crate::runner::{Identity, RunnerView};
@@ -81,6 +82,20 @@ impl Reporter {
         }
         self.record.turn_to(None);
         events
+    }
+
+    /// Before each step of the lifecycle. Each source is warned of once, for as long as it stays lost.
+    pub fn blind_to<'a>(&mut self, spots: impl Iterator<Item = &'a BlindSpot>) {
+        let mut now: Vec<BlindSpot> = Vec::new();
+        for spot in spots.filter(|_| !self.quiet()) {
+            now.extend(now.iter().all(|known| known.source != spot.source).then(|| spot.clone()));
+        }
+        narrate::narrate_blind_spots(&self.record.blind_spots, &now);
+        self.record.blind_spots = now;
+    }
+
+    pub fn write_status_again(&self) {
+        self.status_file.iter().filter(|_| !self.quiet()).for_each(StatusFile::write_again);
     }
 
     pub fn report(&mut self, about: Option<RunnerId>, report: &Report, now: Time) -> Vec<HookEvent> {

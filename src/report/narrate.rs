@@ -7,6 +7,7 @@ use tracing::{debug, error, info, warn};
 
 use super::run_record::{Named, RunRecord};
 use super::{deadline, outlook};
+use crate::blind_spot::BlindSpot;
 use crate::duration::human;
 use crate::lifecycle::{
     ExitCause, Fate, JobEnd, PodReading, Reason, Report, Request, Schedule, Signal, StopLimits, Time,
@@ -18,12 +19,16 @@ const REST_OF_GRACE_PERIOD: &str = "the rest of the pod's grace period";
 pub fn narrate_start(limits: StopLimits, state_dir: Option<&Path>) {
     let state_dir = state_dir.map_or("none".into(), Path::to_string_lossy);
     info!("version {}, state dir {state_dir}", env!("CARGO_PKG_VERSION"));
-    if !crate::process::proc_is_ours() {
-        warn!(
-            "/proc does not show this PID namespace, so the runner cannot be watched or stopped cleanly; mount a proc of its own"
-        );
-    }
     info!("{}", outlook(limits));
+}
+
+pub fn narrate_blind_spots(before: &[BlindSpot], now: &[BlindSpot]) {
+    let lacks = |spots: &[BlindSpot], spot: &BlindSpot| spots.iter().all(|other| other.source != spot.source);
+    now.iter().filter(|spot| lacks(before, spot)).for_each(|spot| warn!("{spot}"));
+    before
+        .iter()
+        .filter(|spot| lacks(now, spot))
+        .for_each(|spot| info!("the blind spot {} is over", spot.source.name()));
 }
 
 pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
@@ -36,6 +41,13 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
             warn!("registration failed: {cause}; trying again in {}", human(*delay))
         }
         Report::Listening => info!("{runner} is waiting for a job"),
+        Report::Disconnected => {
+            warn!("{runner} cannot reach GitHub, and takes no job until it can; its own output and _diag say why")
+        }
+        Report::Reconnected => info!("{runner} has reached GitHub again"),
+        Report::WorkerHangs { waited } => {
+            warn!("GitHub ended {job} {} ago, and its Worker is still there; killing it", human(*waited))
+        }
         Report::JobStarted => info!("{job} started"),
         Report::JobEnded(end) => narrate_job_end(*end, record),
         Report::MessageAbandoned { waited } => {
@@ -92,8 +104,8 @@ pub fn narrate_signal(signal: Signal) {
     match signal {
         Signal::InterruptListener => debug!("interrupting the Listener"),
         Signal::KillListener => warn!("the Listener has not exited; killing it"),
-        Signal::EndStep => info!("ending the running step, so that the job fails and cleans up"),
-        Signal::KillEndedStep => debug!("killing what is left of that step"),
+        Signal::EndStep { .. } => info!("ending the running step, so that the job fails and cleans up"),
+        Signal::KillEndedSteps => debug!("killing what is left of that step"),
         Signal::CancelWorker => debug!("asking the Worker to cancel the job"),
         Signal::InterruptSteps => info!("interrupting the running step"),
         Signal::KillSteps => info!("killing what is left of the step"),
@@ -109,7 +121,11 @@ fn narrate_job_end(end: JobEnd, record: &RunRecord) {
             "{job} ended after {duration} with no sign that GitHub got its result; it may show as running until GitHub gives up on it"
         ),
         "aborted" => warn!("{job} was aborted after {duration}, and reported to GitHub"),
-        "unknown" => warn!("{job} ended after {duration}, and its Worker logged no result; it may have crashed"),
+        "abandoned" => warn!("{job} ended after {duration}; GitHub had ended it already, and takes no result for it"),
+        "unknown" => {
+            let exit = ended.worker_exit.map_or("it may have crashed".into(), |code| format!("it exited with {code}"));
+            warn!("{job} ended after {duration}, and its Worker logged no result; {exit}")
+        }
         result if ended.failed_in_drain() => {
             warn!("{job} ended after {duration}: {result}, during the stop, which may have taken its docker or its pod")
         }
@@ -190,6 +206,7 @@ impl fmt::Display for Reason {
                 write!(out, "the ephemeral runner's job message did not become a job within RUNNER_PICKUP_TIMEOUT")
             }
             Self::Lingering => write!(out, "the ephemeral runner went on listening after its job"),
+            Self::WorkerHung => write!(out, "a Worker hung after GitHub had ended its job"),
             Self::DockerLost => write!(out, "docker no longer answers; check the dind container's log"),
             Self::CommandExited(status) => write!(out, "the command exited with {status}"),
             Self::PreparationFailed(cause) => write!(out, "{cause}"),

@@ -8,9 +8,10 @@ use tracing::warn;
 
 use super::deadline::GraceView;
 use super::memory::Memory;
+use crate::blind_spot::BlindSpot;
 use crate::lifecycle::{ExitCause, GracePeriod, JobEnd, Reason, Report, RunnerId, Schedule, Time};
 use crate::process::{Pending, off_loop};
-use crate::runner::{Identity, JobIdentity, RunnerView, tail};
+use crate::runner::{Identity, JobIdentity, RunnerView};
 
 /// A crash loop must not flood the log.
 const MOST_TAILS: u32 = 3;
@@ -28,6 +29,9 @@ pub struct RunRecord {
     /// The job that ended last.
     pub last_job: Option<Job>,
     pub memory: Option<Memory>,
+    /// One for each source that is lost.
+    pub blind_spots: Vec<BlindSpot>,
+    pub runner_version: Option<String>,
     views: BTreeMap<RunnerId, RunnerView>,
     running: BTreeMap<RunnerId, Job>,
     /// The runner that the views tell of.
@@ -45,17 +49,19 @@ pub struct Job {
     under_request: bool,
     /// Processes that the kernel killed for lack of memory while it ran.
     pub memory_kills: u64,
+    pub worker_exit: Option<u32>,
     worker: u32,
     logged_result: Option<String>,
     memory_kills_before: u64,
 }
 
 impl Job {
-    pub const RESULTS: [&str; 6] = ["succeeded", "failed", "canceled", "aborted", "unreported", "unknown"];
+    pub const RESULTS: [&str; 7] = ["succeeded", "failed", "canceled", "aborted", "abandoned", "unreported", "unknown"];
 
     /// One of `RESULTS`, once it has ended.
     pub fn result(&self) -> Option<&'static str> {
         Some(match (self.end?, self.logged_result.as_deref()) {
+            (JobEnd { reported: false, dismissed: true, .. }, _) => "abandoned",
             (JobEnd { reported: false, .. }, _) => "unreported",
             // Even if an abort had begun: all its steps had passed before that.
             (_, Some("succeeded" | "succeededwithissues")) => "succeeded",
@@ -82,6 +88,8 @@ impl RunRecord {
             grace: GraceView::of(grace_period),
             last_job: None,
             memory: None,
+            blind_spots: Vec::new(),
+            runner_version: None,
             views: BTreeMap::new(),
             running: BTreeMap::new(),
             subject: None,
@@ -100,7 +108,7 @@ impl RunRecord {
             let Some(job) = self.running.get_mut(id).filter(|job| job.worker == evidence.workers_started) else {
                 return false;
             };
-            job.logged_result.clone_from(&details.result);
+            (job.logged_result, job.worker_exit) = (details.result.clone(), details.worker_exit);
             std::mem::replace(&mut job.identity, details.job.clone()).repository.is_none()
                 && job.identity.repository.is_some()
         });
@@ -111,6 +119,7 @@ impl RunRecord {
     pub fn turn_to(&mut self, id: Option<RunnerId>) {
         self.subject = id.or(self.running.keys().next().or(self.views.keys().next_back()).copied());
         self.runner = self.view().map(|view| view.identity.clone()).or(self.runner.take());
+        self.runner_version = self.view().and_then(|view| view.details.version.clone()).or(self.runner_version.take());
     }
 
     /// Before the views tell of `report`.
@@ -124,6 +133,7 @@ impl RunRecord {
                     identity: details.job,
                     worker: evidence.workers_started,
                     logged_result: details.result,
+                    worker_exit: details.worker_exit,
                     memory_kills_before: memory_kills(),
                     ..Job::default()
                 };
@@ -167,22 +177,21 @@ impl RunRecord {
 
     /// `_diag` goes with the pod, so after a crash its end is copied to the log.
     pub fn explain_crash(&mut self, report: &Report) -> Option<Pending<()>> {
-        let prefix = match report {
+        let details = &self.view()?.details;
+        let log = match report {
             Report::ListenerExited {
                 cause: ExitCause::Fatal | ExitCause::Retryable | ExitCause::UnknownCode(_) | ExitCause::Signal(_),
                 ..
-            } => "Runner_",
+            } => details.listener_log.clone()?,
             Report::JobEnded(JobEnd { aborted: false, .. }) if self.last_job.as_ref()?.logged_result.is_none() => {
-                "Worker_"
+                details.worker_log.clone()?
             }
             _ => return None,
         };
         self.tails += 1;
-        let diag = self.view().filter(|_| self.tails <= MOST_TAILS)?.home.diag();
-        Some(off_loop(|| {
-            let (file, lines) = tail(diag, prefix);
-            lines.iter().for_each(|line| warn!("_diag/{}: {line}", file.display()));
-        }))
+        (self.tails <= MOST_TAILS).then(|| {
+            off_loop(move || log.clone().tail().iter().for_each(|line| warn!("_diag/{}: {line}", log.name.display())))
+        })
     }
 
     fn view(&self) -> Option<&RunnerView> {

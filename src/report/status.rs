@@ -26,6 +26,15 @@ pub struct Status {
     deadlines: Option<DeadlineFields>,
     deadline_source: Option<String>,
     grace_period: GraceFields,
+    runner_version: Option<String>,
+    blind_spots: Vec<BlindSpotFields>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct BlindSpotFields {
+    source: String,
+    message: String,
 }
 
 /// UTC times.
@@ -70,6 +79,10 @@ impl Status {
                 source: source_name(record.grace.source).into(),
                 problem: record.grace.problem.clone(),
             },
+            runner_version: record.runner_version.clone(),
+            blind_spots: (record.blind_spots.iter())
+                .map(|spot| BlindSpotFields { source: spot.source.name().into(), message: spot.to_string() })
+                .collect(),
         }
     }
 
@@ -109,8 +122,10 @@ impl Status {
             ("time left:", self.time_left_text()),
             ("problem:", problem.map(|problem| format!("cannot read the pod's grace period: {problem}"))),
         ];
+        let blind_spots = self.blind_spots.iter().map(|spot| spot.message.replace(char::is_control, " "));
         lines
             .into_iter()
+            .chain(blind_spots.map(|message| ("problem:", Some(message))))
             .filter_map(|(name, value)| Some(format!("{name:<11}{}", value?)))
             .collect::<Vec<_>>()
             .join("\n")

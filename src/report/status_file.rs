@@ -47,6 +47,10 @@ impl StatusFile {
         }
     }
 
+    pub fn write_again(&self) {
+        self.latest.send_if_modified(|json| !json.is_empty());
+    }
+
     pub async fn finish(self) {
         drop(self.latest);
         let _ = self.writer.await;

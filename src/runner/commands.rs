@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::texts::command;
 use super::{Home, RegistrationFiles};
 use crate::lifecycle::{ExitCause, Removal};
 use crate::process::{Captured, Children, Command, off_loop};
@@ -113,13 +114,13 @@ impl Commands {
 }
 
 /// `remove` also exits 0 when it had no files and asked nobody, so only its words count.
-fn removal(captured: &Captured) -> Result<Removal, Refusal> {
+pub(super) fn removal(captured: &Captured) -> Result<Removal, Refusal> {
     let says = |text| own_lines(&captured.output).any(|line| line.contains(text));
-    if says("Runner removed successfully") {
+    if says(command::REMOVED) {
         Ok(Removal::Removed)
-    } else if says("Does not exist. Skipping Removing runner from the server") {
+    } else if says(command::ABSENT) {
         Ok(Removal::Absent)
-    } else if says("config files are missing") {
+    } else if says(command::NO_FILES) {
         Err(Refusal::Invalid(
             "the runner's registration files are gone, and it cannot remove itself without them".into(),
         ))
@@ -128,11 +129,10 @@ fn removal(captured: &Captured) -> Result<Removal, Refusal> {
     }
 }
 
-fn refusal(captured: &Captured) -> Refusal {
-    let lines: Vec<&str> = own_lines(&captured.output)
-        .filter(|line| !line.starts_with(['#', '|', '√']) && !line.starts_with("---"))
-        .collect();
-    let mut last = lines[lines.len().saturating_sub(3)..].to_vec();
+pub(super) fn refusal(captured: &Captured) -> Refusal {
+    let lines: Vec<&str> = own_lines(&captured.output).filter(|line| !line.starts_with(['#', '|', '√'])).collect();
+    let crash = lines.iter().position(|line| line.starts_with(command::CRASH));
+    let mut last = lines[crash.unwrap_or(lines.len().saturating_sub(3))..].to_vec();
     last.dedup();
     let cause = match last.join(" ").chars().take(600).collect::<String>() {
         cause if cause.is_empty() => format!("the runner gave no reason ({})", captured.status),
@@ -140,22 +140,21 @@ fn refusal(captured: &Captured) -> Refusal {
     };
     let says = |texts: &[&str]| texts.iter().any(|text| cause.contains(text));
     // An unknown token gets 404, and so does a DELETE of a runner that is gone: the two read alike.
-    if says(&["401 (Unauthorized)", "404 (Not Found)"]) || (says(&["403 (Forbidden)"]) && !says(&["rate limit"])) {
+    if says(&[command::UNAUTHORIZED, command::NOT_FOUND])
+        || (says(&[command::FORBIDDEN]) && !says(&[command::RATE_LIMIT]))
+    {
         Refusal::TokenRejected(cause)
-    } else if says(&[
-        "Could not find any self-hosted runner group",
-        "Invalid configuration provided",
-        "Uninstall service first",
-    ]) {
+    } else if says(&[command::NO_SUCH_GROUP, command::INVALID, command::SERVICE_INSTALLED]) {
         Refusal::Invalid(cause)
     } else {
         Refusal::Other(cause)
     }
 }
 
-/// Without the trace that `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
+/// Without any stack trace, and without the log that `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
 fn own_lines(output: &str) -> impl Iterator<Item = &str> {
-    output.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("[RUNNER "))
+    let lines = output.lines().filter(|line| !line.starts_with(command::STACK_FRAME)).map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with(command::TRACE) && !line.starts_with(command::RULE))
 }
 
 pub fn exit_cause(status: ExitStatus) -> ExitCause {

@@ -1,14 +1,32 @@
 //! Finds the runners that a wrapped command starts, wherever their homes are.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use super::{Home, HomeLock, Identity, LISTENER_NAME, RunnerView, entrypoint};
+use super::texts::name::LISTENER;
+use super::{Home, HomeLock, Identity, RunnerView, entrypoint};
 use crate::lifecycle::entrypoint::Role;
 use crate::lifecycle::{RunnerId, WorkerState};
-use crate::process::{Process, ProcessTable, User};
+use crate::process::{Process, User};
 
 /// Each home keeps a descriptor, and a script may use a new one for every job. The oldest is forgotten.
 const MOST_HOMES: usize = 64;
+/// A quick search ends after this many processes. A job may have left thousands behind, which are our children too.
+const NEAREST: usize = 48;
+/// Searches of every process that nothing has called for take no more than one part in this many of the time.
+const SEARCH_SHARE: u32 = 100;
+/// A job's processes have the run's id in it.
+const JOB_VARIABLE: &str = "GITHUB_RUN_ID";
+
+/// How far to search if no new Listener is among the nearest processes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Nearest,
+    /// There is no perf file to announce one.
+    AllAtTimes,
+    /// The perf file has announced one.
+    All,
+}
 
 /// What a look shows below the command, besides its runners.
 #[derive(Clone, Debug, Default)]
@@ -35,46 +53,50 @@ pub struct Discovery {
     usual_home: Home,
     listeners_seen: u32,
     locks: Vec<HomeLock>,
+    next_full_search: Instant,
     pub(super) found: BelowCommand,
 }
 
 impl Discovery {
     pub fn new(command: Option<Process>, usual_home: Home) -> Self {
-        Self { command, usual_home, listeners_seen: 0, locks: Vec::new(), found: BelowCommand::default() }
+        let (locks, found) = Default::default();
+        Self { command, usual_home, listeners_seen: 0, locks, next_full_search: Instant::now(), found }
     }
 
-    /// A Listener below another one is a job's own business.
-    pub(super) fn new_listeners(&mut self, known: &[Process]) -> Vec<RunnerView> {
-        let table = ProcessTable::read();
-        let us = Process::own();
-        let candidates = us.map(|us| table.outermost_named(us, LISTENER_NAME)).unwrap_or_default();
+    pub(super) fn new_listeners(&mut self, known: &[Process], reach: Reach) -> Vec<RunnerView> {
+        let (us, began) = (Process::own(), Instant::now());
+        let (mut candidates, complete) = listeners_below(us, known, NEAREST);
+        let further = reach == Reach::All || (reach == Reach::AllAtTimes && began >= self.next_full_search);
+        if candidates.is_empty() && !complete && further {
+            candidates = listeners_below(us, known, usize::MAX).0;
+            self.next_full_search = began + began.elapsed() * SEARCH_SHARE;
+        }
         let mut new = Vec::new();
         self.found.registering.clear();
-        for process in candidates.iter().copied().filter(|process| !known.contains(process)) {
-            match process.arguments().get(1).and_then(|verb| verb.to_str()) {
-                Some("run") => {
+        for (process, verb) in candidates {
+            let home = self.use_home_of(process);
+            match verb {
+                Verb::Run => {
                     self.listeners_seen += 1;
-                    let home = self.use_home_of(process);
                     new.push(RunnerView::new(RunnerId(self.listeners_seen), home, Identity::default(), Some(process)));
                 }
-                Some("configure") => {
-                    let used = UsedHome { home: self.use_home_of(process), runner: Some(being_registered(process)) };
-                    self.found.registering.push((process, used));
+                Verb::Configure => {
+                    self.found.registering.push((process, UsedHome { home, runner: Some(being_registered(process)) }))
                 }
-                Some(_) | None => {}
             }
         }
-        // A known Listener may have exited since it was checked, and then the table has no ancestors for it.
-        let still_there = known.iter().copied().filter(|listener| candidates.contains(listener));
-        let running = still_there.chain(new.iter().filter_map(|view| view.listener));
-        let listeners = Vec::from_iter(running.chain(self.found.registering.iter().map(|&(process, _)| process)));
-        if !listeners.is_empty() {
-            let above =
-                |listener| table.ancestors(listener).take_while(|&ancestor| us.is_some_and(|us| ancestor != us));
-            self.found.above_listeners = listeners.into_iter().flat_map(above).collect();
+        let running = known.iter().copied().chain(new.iter().filter_map(|view| view.listener));
+        let listeners = running.chain(self.found.registering.iter().map(|&(process, _)| process));
+        // A Listener that has exited meanwhile has no ancestors, and the way to it must stay known.
+        let ways = Vec::from_iter(listeners.filter_map(|listener| {
+            let way = Vec::from_iter(listener.ancestors().take_while(|&ancestor| Some(ancestor) != us));
+            listener.alive().then_some(way)
+        }));
+        if !ways.is_empty() {
+            self.found.above_listeners = ways.concat();
         }
         if let Some(command) = self.command.filter(|_| self.listeners_seen > 0) {
-            self.found.entrypoint = entrypoint::trace(command, &self.found.above_listeners, &table);
+            self.found.entrypoint = entrypoint::trace(command, &self.found.above_listeners);
         }
         new
     }
@@ -111,6 +133,36 @@ impl Discovery {
     }
 }
 
+enum Verb {
+    Run,
+    Configure,
+}
+
+/// Those that are not `known`, and whether all processes were searched. A runner that a job has started is that job's
+/// own business, whether it is still below the job's Listener or has left it.
+fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<(Process, Verb)>, bool) {
+    let of_a_job = |process: Process| {
+        let run = User::of(process).and_then(|user| user.act(|| process.variable(JOB_VARIABLE)));
+        run.is_some() && run != std::env::var_os(JOB_VARIABLE)
+    };
+    let mut found = Vec::new();
+    let visit = |process: Process| {
+        if known.contains(&process) || !process.is_named(LISTENER) {
+            return !known.contains(&process);
+        }
+        let verb = match process.arguments().get(1).and_then(|verb| verb.to_str()) {
+            Some("run") => Verb::Run,
+            Some("configure") => Verb::Configure,
+            // A script of that name has its own path there, and the Listener below it.
+            Some(_) | None => return true,
+        };
+        found.extend((!of_a_job(process)).then_some((process, verb)));
+        false
+    };
+    let complete = us.is_none_or(|us| us.walk(most, visit));
+    (found, complete)
+}
+
 /// `configure` takes each input from its command line, or else from its environment.
 fn being_registered(configure: Process) -> Identity {
     let arguments = configure.arguments();
@@ -143,13 +195,13 @@ mod tests {
         let mut discovery = Discovery::new(Process::find(shell.id().cast_signed()), Home::new(home.path()));
 
         output.next();
-        let known = Vec::from_iter(discovery.new_listeners(&[]).iter().filter_map(|view| view.listener));
+        let known = Vec::from_iter(discovery.new_listeners(&[], Reach::All).iter().filter_map(|view| view.listener));
         let way = discovery.found.entrypoint.clone();
         assert_eq!((known.len(), way.len()), (1, 2));
 
         writeln!(input).unwrap();
         output.next();
-        discovery.new_listeners(&known);
+        discovery.new_listeners(&known, Reach::All);
         assert_eq!(discovery.found.entrypoint, way);
         drop(input);
         shell.wait().unwrap();

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::PERF_FILE;
+use super::texts::name::LISTENER_PERF;
 use crate::lifecycle::timeouts;
 use crate::process::{Lease, User, off_loop};
 use crate::{files, wait};
@@ -19,17 +19,17 @@ pub async fn close(perf_dir: PathBuf) -> Option<Lease> {
     let mut result = Err(io::ErrorKind::TimedOut.into());
     // A Listener has the file open for a moment with each line.
     let tried = wait::until(async || {
-        let path = perf_dir.join(PERF_FILE);
+        let path = perf_dir.join(LISTENER_PERF);
         result = off_loop(move || lease(&path)).await;
         !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     });
     let _ = timeout(timeouts::STALLED_READ, tried).await;
-    // A Listener that has not made the file is too young for a job, or has been warned of as silent.
+    // A missing file is about to be put back, or has been warned of.
     if let Some(cause) = result.as_ref().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
         warn!(
             "cannot lease {}: {cause}. A job that arrives within milliseconds of the stop can be lost; \
-             a local file system for the state dir prevents that",
-            perf_dir.join(PERF_FILE).display()
+             a local file system for that directory prevents that",
+            perf_dir.join(LISTENER_PERF).display()
         );
     }
     result.ok()
@@ -51,7 +51,7 @@ mod tests {
     #[tokio::test]
     async fn a_writer_cannot_open_the_perf_file_until_the_gate_opens() {
         let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join(PERF_FILE);
+        let path = dir.path().join(LISTENER_PERF);
         std::fs::write(&path, "").unwrap();
         let append = || File::options().append(true).custom_flags(libc::O_NONBLOCK).open(&path);
         let gate = close(dir.path().to_owned()).await.unwrap();

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Identity;
+use super::texts::name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Home(PathBuf);
@@ -35,7 +36,7 @@ impl Home {
 
     /// After a self-update `bin` is a link to another version, so this is never resolved ahead.
     pub fn listener(&self) -> PathBuf {
-        self.0.join("bin/Runner.Listener")
+        self.0.join("bin").join(name::LISTENER)
     }
 
     pub fn diag(&self) -> PathBuf {
@@ -49,6 +50,6 @@ impl Home {
 
     /// The update script touches it last, in the Listener's working directory.
     pub fn update_flag(&self) -> PathBuf {
-        self.0.join("update.finished")
+        self.0.join(name::UPDATE_FLAG)
     }
 }

@@ -5,7 +5,8 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Home, LISTENER_NAME};
+use super::Home;
+use super::texts::name::LISTENER;
 use crate::process::{Process, ProcessTable};
 
 /// Held until dropped, or until we die.
@@ -51,7 +52,7 @@ impl HomeLock {
         let lives_here = |listener: &Process| {
             listener.program().as_deref().and_then(Path::parent).and_then(Path::parent) == Some(&root)
         };
-        let listener = ProcessTable::read().named(LISTENER_NAME).find(lives_here);
+        let listener = ProcessTable::read().all().filter(|process| process.is_named(LISTENER)).find(lives_here);
         listener.map_or(Ok(lock), |listener| Err(HomeInUse::of(home, Occupant::Listener(listener))))
     }
 }
@@ -64,7 +65,7 @@ impl HomeInUse {
     /// Whether this process is part of one of the occupant's jobs.
     pub fn by_an_ancestor(&self) -> bool {
         let (Occupant::Supervisor(Some(occupant)) | Occupant::Listener(occupant)) = self.occupant else { return false };
-        Process::own().is_some_and(|us| ProcessTable::read().ancestors(us).any(|ancestor| ancestor == occupant))
+        Process::own().is_some_and(|us| us.ancestors().any(|ancestor| ancestor == occupant))
     }
 }
 
@@ -73,7 +74,7 @@ impl fmt::Display for Occupant {
         match self {
             Self::Supervisor(Some(process)) => write!(out, "another supervisor (pid {})", process.pid()),
             Self::Supervisor(None) => write!(out, "a supervisor in another container"),
-            Self::Listener(process) => write!(out, "a {LISTENER_NAME} (pid {})", process.pid()),
+            Self::Listener(process) => write!(out, "a {LISTENER} (pid {})", process.pid()),
         }
     }
 }

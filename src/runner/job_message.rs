@@ -5,6 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::entry::may_begin;
+use super::texts::{MASK, job};
+
 /// More than a job can have.
 const MOST_STEPS: usize = 1000;
 
@@ -29,50 +32,80 @@ pub struct PlannedStep {
     pub runs_anyway: bool,
     /// It has `continue-on-error`, as true or as an expression.
     pub may_fail: bool,
+    pub background: bool,
+    /// A mask hides a field that could say otherwise.
+    pub obscured: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct JobMessage {
     pub identity: JobIdentity,
     pub steps: Vec<PlannedStep>,
+    /// One of its steps may cancel a background step.
+    pub cancels_a_step: bool,
     /// The keys last seen at the first three depths.
     path: [String; 3],
+    last_depth: usize,
     /// The context is a list of `{"k": ..., "v": ...}`.
     context_key: String,
 }
 
 impl JobMessage {
+    /// Each line of a secret is masked by itself, so one that is pretty-printed JSON takes every brace away.
     pub fn line(&mut self, line: &str) {
         let text = line.trim_start_matches(' ');
         let depth = (line.len() - text.len()) / 2;
-        if depth == 2 && text == "{" && self.path[0] == "steps" && self.steps.len() < MOST_STEPS {
-            self.steps.push(PlannedStep::default());
+        let depth_before = std::mem::replace(&mut self.last_depth, depth);
+        // A line that ends an object or a list is the only one that is less deep than the one before it.
+        if depth < depth_before {
+            return;
         }
-        let Some((key, value)) = text.strip_prefix('"').and_then(|text| text.split_once("\": ")) else { return };
+        let (key, value) = text.strip_prefix('"').and_then(|text| text.split_once("\": ")).unwrap_or((MASK, MASK));
         let value = value.trim_end().trim_end_matches(',');
         let string = || serde_json::from_str::<String>(value).ok();
         if let Some(slot) = depth.checked_sub(1).and_then(|index| self.path.get_mut(index)) {
             key.clone_into(slot);
         }
-        match (self.path[0].as_str(), depth, key, self.steps.last_mut()) {
-            ("jobDisplayName", 1, ..) => self.identity.name = string(),
-            ("variables", 3, "value", _) if self.path[1] == "system.github.job" => self.identity.key = string(),
-            ("contextData", 5, "k", _) => self.context_key = string().unwrap_or_default(),
-            ("contextData", 5, "v", _) if self.path[1] == "github" => match self.context_key.as_str() {
+        match (self.path[0].as_str(), depth, key) {
+            (job::DISPLAY_NAME, 1, _) => self.identity.name = string(),
+            (job::VARIABLES, 3, job::VALUE) if self.path[1] == job::KEY_VARIABLE => self.identity.key = string(),
+            (job::CONTEXTS, 5, job::ENTRY_KEY) => self.context_key = string().unwrap_or_default(),
+            (job::CONTEXTS, 5, job::ENTRY_VALUE) if self.path[1] == "github" => match self.context_key.as_str() {
                 "repository" => self.identity.repository = string(),
                 "workflow" => self.identity.workflow = string(),
                 "run_id" => self.identity.run_id = string(),
                 "run_attempt" => self.identity.run_attempt = string(),
                 _ => {}
             },
-            ("steps", 3, "name", Some(step)) => step.name = string().unwrap_or_default(),
-            ("steps", 3, "condition", Some(step)) => {
-                step.runs_anyway =
-                    ["always(", "failure(", "cancelled("].iter().any(|call| value.to_lowercase().contains(call))
+            (job::STEPS, 2, _) if self.steps.len() < MOST_STEPS => self.steps.push(PlannedStep::default()),
+            (job::STEPS, 2, _) => (self.path[0], self.cancels_a_step) = (String::new(), true),
+            (job::STEPS, 3, _) => self.step_field(key, value),
+            (job::STEPS, 4, job::BOOLEAN) if self.path[2] == job::CONTINUE_ON_ERROR => {
+                self.steps.last_mut().into_iter().for_each(|step| step.may_fail = value != "false")
             }
-            ("steps", 3, "continueOnError", Some(step)) => step.may_fail = !matches!(value, "false" | "null"),
-            ("steps", 4, "bool", Some(step)) if self.path[2] == "continueOnError" => step.may_fail = value != "false",
             _ => {}
+        }
+    }
+
+    fn step_field(&mut self, key: &str, value: &str) {
+        let Some(step) = self.steps.last_mut() else { return };
+        let whole_string = || serde_json::from_str::<String>(value).ok().filter(|text| !text.contains(MASK));
+        match key {
+            job::STEP_NAME => step.name = whole_string().unwrap_or_default(),
+            job::CONDITION => {
+                let condition = whole_string().map(|condition| condition.to_lowercase());
+                let calls = |name| condition.as_ref().is_some_and(|condition| condition.contains(name));
+                step.runs_anyway = ["always(", "failure(", "cancelled("].into_iter().any(calls);
+                step.obscured |= condition.is_none() && value != "null";
+            }
+            job::CONTINUE_ON_ERROR => step.may_fail = !matches!(value, "false" | "null"),
+            job::BACKGROUND => step.background = value != "false",
+            job::CONTROL => self.cancels_a_step |= !whole_string().is_some_and(|kind| kind.starts_with(job::WAIT)),
+            _ => {
+                let may_be = |field| key.contains(MASK) && may_begin(key, field);
+                step.obscured |= [job::CONDITION, job::CONTINUE_ON_ERROR, job::BACKGROUND].into_iter().any(may_be);
+                self.cancels_a_step |= may_be(job::CONTROL);
+            }
         }
     }
 }
@@ -80,6 +113,7 @@ impl JobMessage {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::sample::Index;
     use serde_json::json;
 
     use super::*;
@@ -101,8 +135,31 @@ mod tests {
             let mut message = JobMessage::default();
             format!(" {json:#}").lines().for_each(|line| message.line(line));
             prop_assert_eq!(message.identity, JobIdentity { name: Some(name), repository: Some("o/r".into()), ..JobIdentity::default() });
-            let step = |name: &str, yes| PlannedStep { name: name.into(), runs_anyway: yes, may_fail: yes };
+            let step = |name: &str, yes| PlannedStep { name: name.into(), runs_anyway: yes, may_fail: yes, ..PlannedStep::default() };
             prop_assert_eq!(message.steps, [step("a", false), step("b", true)]);
+        }
+
+        /// Each secret is a part of some line of the message.
+        #[test]
+        fn no_mask_makes_a_step_pass_for_an_ordinary_one(secrets in proptest::collection::vec(any::<[Index; 3]>(), 0..4)) {
+            let json = json!({"steps": [
+                {"condition": "success()", "inputs": {"name": "a"}, "name": "ordinary"},
+                {"condition": "success()", "continueOnError": {"type": 5, "bool": true}, "name": "forgiven"},
+                {"continueOnError": true, "name": "forgiven-too"},
+                {"condition": "always()", "environment": {}, "name": "cleanup"},
+            ]});
+            let whole = format!(" {json:#}");
+            let lines = Vec::from_iter(whole.lines().map(str::trim));
+            let masked = secrets.iter().fold(whole.clone(), |text, [line, start, length]| {
+                let line = line.get(&lines);
+                let rest = line[start.index(line.len())..].trim();
+                text.replace(rest[..=length.index(rest.len())].trim(), MASK)
+            });
+            let mut message = JobMessage::default();
+            masked.lines().for_each(|line| message.line(line));
+            let ordinary = message.steps.iter().filter(|step| !(step.obscured || step.may_fail || step.runs_anyway));
+            let names = Vec::from_iter(ordinary.map(|step| step.name.as_str()).filter(|name| !name.is_empty()));
+            prop_assert!(names == ["ordinary"] || (names.is_empty() && !secrets.is_empty()), "{names:?} in {masked}");
         }
     }
 }

@@ -1,13 +1,18 @@
-//! Following the files that the runner appends to.
+//! Following a file that the runner appends to. It is held open, so a job that deletes or moves it takes nothing away.
 
 use std::ffi::OsString;
-use std::fs;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::lines::Lines;
+use super::texts::command::STACK_FRAME;
 use crate::files;
+use crate::process::off_loop;
 
 /// The runner starts a new file at 8 MB. More than this between two looks is not its doing.
 const MOST_AT_ONCE: u64 = 32 * 1024 * 1024;
@@ -15,128 +20,124 @@ const MOST_AT_ONCE: u64 = 32 * 1024 * 1024;
 const TAIL_BYTES: u64 = 16 * 1024;
 const TAIL_LINES: usize = 30;
 
-/// The files of one directory with one prefix. Their names hold the time, so they sort by age.
+#[derive(Debug)]
+pub struct LogFile {
+    pub name: OsString,
+    /// None only while it is dropped.
+    file: Option<File>,
+    /// Its device and inode.
+    id: (u64, u64),
+}
+
 pub struct Log {
-    dir: PathBuf,
-    prefix: &'static str,
-    file: OsString,
+    pub file: Arc<LogFile>,
     offset: u64,
     lines: Lines,
 }
 
+/// The last close of a deleted file writes to its disk, which may be stalled.
+impl Drop for LogFile {
+    fn drop(&mut self) {
+        let file = self.file.take();
+        drop(off_loop(move || drop(file)));
+    }
+}
+
+impl LogFile {
+    fn metadata(&self) -> Option<fs::Metadata> {
+        self.file.as_ref()?.metadata().ok()
+    }
+
+    fn length(&self) -> u64 {
+        self.metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    /// Its last lines. A job message is left out: it is long, and the user's.
+    pub fn tail(self: Arc<Self>) -> Vec<String> {
+        let mut log = Log { offset: self.length().saturating_sub(TAIL_BYTES), file: self, lines: Lines::default() };
+        let (mut lines, mut whole) = (Vec::new(), log.offset == 0);
+        log.read_new(|line| {
+            if std::mem::replace(&mut whole, true) && (!line.starts_with(' ') || line.starts_with(STACK_FRAME)) {
+                lines.push(line.chars().take(300).collect());
+            }
+        });
+        lines.split_off(lines.len().saturating_sub(TAIL_LINES))
+    }
+}
+
 impl Log {
-    pub fn from_start(dir: PathBuf, prefix: &'static str) -> Self {
-        Self { dir, prefix, file: OsString::new(), offset: 0, lines: Lines::default() }
+    /// `path` may be a link in `/proc`.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = files::open_regular(path)?;
+        let metadata = file.metadata()?;
+        let name = fs::read_link(path).as_deref().unwrap_or(path).file_name().unwrap_or_default().to_owned();
+        let file = LogFile { name, file: Some(file), id: (metadata.dev(), metadata.ino()) };
+        Ok(Self { file: Arc::new(file), offset: 0, lines: Lines::default() })
     }
 
-    /// Skips all but the newest file, and that one too if nothing has written to it for `age`.
-    pub fn of_last(age: Duration, dir: PathBuf, prefix: &'static str) -> Self {
-        let log = Self::from_end(dir, prefix);
-        let modified = fs::metadata(log.dir.join(&log.file)).and_then(|metadata| metadata.modified());
-        let stale = modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|elapsed| elapsed > age));
-        Self { offset: if stale { log.offset } else { 0 }, ..log }
+    pub fn skipping_what_is_there(self) -> Self {
+        Self { offset: self.file.length(), ..self }
     }
 
-    /// Skips what is there already.
-    pub fn from_end(dir: PathBuf, prefix: &'static str) -> Self {
-        let mut log = Self::from_start(dir, prefix);
-        if let Some(newest) = log.files_from_current().pop() {
-            log.offset = fs::metadata(log.dir.join(&newest)).map_or(0, |metadata| metadata.len());
-            log.file = newest;
-        }
-        log
+    /// Whether `path` leads to this very file.
+    pub fn is_at(&self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == self.file.id)
+    }
+
+    /// A path that leads to it for as long as it is held.
+    pub fn held_path(&self) -> Option<PathBuf> {
+        Some(format!("/proc/self/fd/{}", self.file.file.as_ref()?.as_raw_fd()).into())
+    }
+
+    pub fn last_written(&self) -> Option<SystemTime> {
+        self.file.metadata()?.modified().ok()
+    }
+
+    pub fn has_unread(&self) -> bool {
+        self.file.length() != self.offset
     }
 
     pub fn read_new(&mut self, mut each: impl FnMut(&str)) {
-        for name in self.files_from_current() {
-            let Ok(mut file) = files::open_regular(&self.dir.join(&name)) else { continue };
-            let length = file.metadata().map_or(0, |metadata| metadata.len());
-            if name != self.file || length < self.offset {
-                (self.file, self.offset, self.lines) = (name, 0, Lines::default());
-            }
-            self.offset = self.offset.max(length.saturating_sub(MOST_AT_ONCE));
-            if file.seek(SeekFrom::Start(self.offset)).is_err() {
-                continue;
-            }
-            let (mut unread, mut chunk) = (file.take(length - self.offset), [0; 16 * 1024]);
-            while let Ok(read @ 1..) = unread.read(&mut chunk) {
-                self.offset += read as u64;
-                self.lines
-                    .feed(&chunk[..read], |line| each(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')));
-            }
+        let (length, Some(file)) = (self.file.length(), &self.file.file) else { return };
+        if length < self.offset {
+            (self.offset, self.lines) = (0, Lines::default());
+        }
+        self.offset = self.offset.max(length.saturating_sub(MOST_AT_ONCE));
+        let mut chunk = [0; 16 * 1024];
+        while self.offset < length
+            && let Ok(read @ 1..) = file.read_at(&mut chunk, self.offset)
+        {
+            self.offset += read as u64;
+            // The runner goes on writing at its old offset when a job has emptied the file, which leaves zeros before.
+            let bytes = &chunk[..read];
+            let bytes = &bytes[memchr::memrchr(0, bytes).map_or(0, |zero| zero + 1)..];
+            self.lines.feed(bytes, |line| each(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')));
         }
     }
-
-    /// Whether that file has grown past what was read. Needs no descriptor.
-    pub fn has_unread(&self, name: &str) -> bool {
-        fs::metadata(self.dir.join(name)).is_ok_and(|metadata| metadata.len() != self.offset)
-    }
-
-    fn files_from_current(&self) -> Vec<OsString> {
-        let names = fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut names: Vec<_> = names
-            .filter(|name| name.as_encoded_bytes().starts_with(self.prefix.as_bytes()) && *name >= self.file)
-            .collect();
-        names.sort();
-        names
-    }
-}
-
-/// The name and last lines of the newest log. A job message is left out: it is long, and the user's.
-pub fn tail(dir: PathBuf, prefix: &'static str) -> (OsString, Vec<String>) {
-    let mut log = Log::from_end(dir, prefix);
-    log.offset = log.offset.saturating_sub(TAIL_BYTES);
-    let (mut lines, mut whole) = (Vec::new(), log.offset == 0);
-    log.read_new(|line| {
-        if std::mem::replace(&mut whole, true) && (!line.starts_with(' ') || line.starts_with("   at ")) {
-            lines.push(line.chars().take(300).collect());
-        }
-    });
-    lines.drain(..lines.len().saturating_sub(TAIL_LINES));
-    (log.file, lines)
-}
-
-/// The source and text of `[2026-12-25 04:53:45Z INFO Worker] Job completed.`.
-/// The further lines of an entry, which may hold workflow text, have no such prefix.
-pub fn entry(line: &str) -> Option<(&str, &str)> {
-    let (header, text) = line.strip_prefix('[')?.split_once("] ")?;
-    Some((header.rsplit(' ').next()?, text))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     #[test]
-    fn follows_across_partial_lines_new_files_and_truncation() {
+    fn follows_across_partial_lines_deletion_and_truncation() {
         let dir = tempfile::tempdir().unwrap();
-        let append = |name: &str, text: &str| {
-            fs::File::options()
-                .append(true)
-                .create(true)
-                .open(dir.path().join(name))
-                .unwrap()
-                .write_all(text.as_bytes())
-                .unwrap()
-        };
-        append("Runner_1", "older\n");
-        append("Runner_2", "old\n");
-        let mut log = Log::from_end(dir.path().to_owned(), "Runner_");
-        let mut read = || {
+        let path = dir.path().join("log");
+        fs::write(&path, "old\n").unwrap();
+        let writer = File::options().write(true).open(&path).unwrap();
+        let mut log = Log::open(&path).unwrap().skipping_what_is_there();
+        let mut read_after = |text: &str, offset| {
+            writer.write_all_at(text.as_bytes(), offset).unwrap();
             let mut lines = Vec::new();
             log.read_new(|line| lines.push(line.to_owned()));
             lines
         };
-        append("Runner_2", "one\ntw");
-        append("Worker_2", "other\n");
-        assert_eq!(read(), ["one"]);
-        append("Runner_2", "o\n");
-        append("Runner_3", "three\n");
-        nix::unistd::mkfifo(&dir.path().join("Runner_4"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-        assert_eq!(read(), ["two", "three"]);
-        fs::write(dir.path().join("Runner_3"), "4\n").unwrap();
-        assert_eq!(read(), ["4"]);
+        assert_eq!(read_after("one\ntw", 4), ["one"]);
+        fs::remove_file(&path).unwrap();
+        assert_eq!(read_after("o\n", 10), ["two"]);
+        writer.set_len(0).unwrap();
+        assert!(read_after("", 0).is_empty());
+        assert_eq!(read_after("three\n", 5000), ["three"]);
     }
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod discovery;
+mod entry;
 mod entrypoint;
 pub mod gate;
 mod home;
@@ -10,16 +11,24 @@ mod identity;
 mod jit;
 mod job_message;
 mod lines;
+mod listener_trace;
 mod logs;
 mod observer;
+mod perf_dir;
 mod perf_space;
-mod perf_watch;
+mod poll_trace;
+mod process_log;
+mod proof;
 mod registration_files;
+#[cfg(test)]
+mod replay;
 mod stdout;
 mod step;
 mod survey;
-mod traces;
+mod texts;
+mod unsettled;
 mod view;
+mod worker_trace;
 
 pub use commands::{Commands, Enrolment, Refusal, exit_cause};
 pub use discovery::{Discovery, UsedHome};
@@ -28,14 +37,8 @@ pub use home_lock::HomeLock;
 pub use identity::Identity;
 pub use jit::JitConfig;
 pub use job_message::JobIdentity;
-pub use logs::tail;
-pub use perf_watch::PerfWatch;
+pub use perf_dir::PerfPlace;
 pub use registration_files::RegistrationFiles;
 pub use stdout::{StatusLine, watch_stdout};
 pub use survey::{Snapshot, Survey};
-pub use view::{JobDetails, RunnerView, RunningJob};
-
-const LISTENER_NAME: &str = "Runner.Listener";
-const WORKER_NAME: &str = "Runner.Worker";
-/// In `RUNNER_PERFLOG`. Every Listener that has the same directory appends to this one file.
-const PERF_FILE: &str = "Runner.perf";
+pub use view::{RunnerView, RunningJob};

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FallocateFlags, fallocate};
 
+use super::texts::name;
+
 /// Freeing wakes the watcher of the directory, so it must not happen at every look.
 const STEP: u64 = 16 * 1024;
 
@@ -18,7 +20,7 @@ pub struct PerfSpace {
 
 impl PerfSpace {
     pub fn of(dir: &Path) -> Self {
-        Self { files: [super::PERF_FILE, "Worker.perf"].map(|name| (dir.join(name), 0)) }
+        Self { files: [name::LISTENER_PERF, name::WORKER_PERF].map(|name| (dir.join(name), 0)) }
     }
 
     /// Taken before the files are read.

@@ -2,6 +2,7 @@
 //! so they may make the runner busy but never idle.
 
 use super::lines::Lines;
+use super::texts::status;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StatusLine {
@@ -22,12 +23,12 @@ pub(super) fn parse(line: &[u8]) -> Option<StatusLine> {
     let text =
         rest.strip_prefix(b"Z: ").filter(|_| date_and_time.iter().all(|byte| b"0123456789-: ".contains(byte)))?;
     let text = String::from_utf8_lossy(text);
-    if let Some(job) = text.strip_prefix("Running job: ") {
+    if let Some(job) = text.strip_prefix(status::RUNNING) {
         Some(StatusLine::Running { job: job.to_owned() })
-    } else if text.starts_with("Job ") && text.contains(" completed with result: ") {
+    } else if text.contains(status::COMPLETED) {
         Some(StatusLine::Completed)
     } else {
-        text.starts_with("Listening for Jobs").then_some(StatusLine::Listening)
+        text.starts_with(status::LISTENING).then_some(StatusLine::Listening)
     }
 }
 

@@ -1,18 +1,17 @@
 //! One look at every runner in the pod. It reads the job's disks, so it runs off the loop.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::Instant;
 
-use tracing::warn;
-
-use super::discovery::BelowCommand;
-use super::logs::Log;
+use super::discovery::{BelowCommand, Reach};
 use super::observer::Observer;
+use super::perf_dir::{PerfDir, PerfLine};
 use super::perf_space::PerfSpace;
-use super::traces::PerfLine;
-use super::{Discovery, Home, Identity, PERF_FILE, RunnerView, StatusLine};
-use crate::lifecycle::{Observation, RunnerId, Sight};
-use crate::process::{Process, descriptors_available, off_loop};
+use super::process_log::ProcessLog;
+use super::unsettled::Unsettled;
+use super::{Discovery, Home, Identity, PerfPlace, RunnerView, StatusLine};
+use crate::blind_spot::{BlindSpot, Source};
+use crate::lifecycle::{Observation, RunnerId, Sight, timeouts};
+use crate::process::{Process, WatchedFiles, descriptors_available, off_loop};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -22,11 +21,15 @@ pub struct Snapshot {
     pub had_session: bool,
     /// Only in wrap mode.
     pub below_command: BelowCommand,
+    pub blind_spots: Vec<BlindSpot>,
+    /// When to look again for what no event would announce. None on a healthy pod that has its Listener.
+    pub look_again: Option<Instant>,
 }
 
 impl Snapshot {
     pub fn observation(&self) -> Observation {
-        Observation { sight: self.sight, runners: self.runners.iter().map(|view| (view.id, view.evidence)).collect() }
+        let runners = self.runners.iter().map(|view| (view.id, view.evidence.clone())).collect();
+        Observation { sight: self.sight, runners }
     }
 
     /// The runners whose Listener and Worker are both gone, and whose files have been read to their end.
@@ -37,20 +40,24 @@ impl Snapshot {
 }
 
 pub struct Survey {
-    perf_dir: PathBuf,
-    perf: Log,
+    perf: PerfDir,
     perf_space: Option<PerfSpace>,
-    observers: Vec<Observer>,
-    discovery: Option<Discovery>,
+    unsettled: Unsettled,
     had_session: bool,
-    warned_of_silence: bool,
+    observers: Vec<Observer>,
+    /// That of the last Listener that has finished.
+    earlier_log: Option<ProcessLog>,
+    discovery: Option<Discovery>,
+    pub files: WatchedFiles,
+    /// Since when a Listener or a log has been missing, and when it is next searched for.
+    search: Option<(Instant, Instant)>,
 }
 
 impl Survey {
     /// Made before the launch, so that all that the files hold so far is another launch's.
-    pub fn before_launch(id: RunnerId, home: Home, identity: Identity, perf_dir: &Path) -> Self {
-        let observer = Observer::new(RunnerView::new(id, home, identity, None), Log::from_end);
-        Self { observers: vec![observer], ..Self::empty(perf_dir) }
+    pub fn before_launch(id: RunnerId, home: Home, identity: Identity, perf: PerfPlace, files: WatchedFiles) -> Self {
+        let observer = Observer::new(RunnerView::new(id, home, identity, None), None);
+        Self { observers: vec![observer], ..Self::empty(perf, files) }
     }
 
     pub fn launched(&mut self, listener: Option<Process>) {
@@ -60,24 +67,18 @@ impl Survey {
     }
 
     /// Of whatever Listeners a command will start. Perf files that the user has asked for are not trimmed.
-    pub fn before_command(perf_dir: &Path, trim: bool) -> Self {
-        Self { perf_space: trim.then(|| PerfSpace::of(perf_dir)), ..Self::empty(perf_dir) }
+    pub fn before_command(perf: PerfPlace, files: WatchedFiles) -> Self {
+        Self { perf_space: perf.is_ours.then(|| PerfSpace::of(&perf.path)), ..Self::empty(perf, files) }
     }
 
     pub fn discovering(self, discovery: Discovery) -> Self {
         Self { discovery: Some(discovery), ..self }
     }
 
-    fn empty(perf_dir: &Path) -> Self {
-        Self {
-            perf_dir: perf_dir.to_owned(),
-            perf: Log::from_end(perf_dir.to_owned(), PERF_FILE),
-            perf_space: None,
-            observers: Vec::new(),
-            discovery: None,
-            had_session: false,
-            warned_of_silence: false,
-        }
+    fn empty(perf: PerfPlace, files: WatchedFiles) -> Self {
+        let (perf_space, unsettled, had_session, observers, earlier_log, discovery, search) = Default::default();
+        let perf = PerfDir::prepare(perf);
+        Self { perf, perf_space, unsettled, had_session, observers, earlier_log, discovery, files, search }
     }
 
     /// As of the last look.
@@ -87,94 +88,138 @@ impl Survey {
             runners: self.observers.iter().map(|observer| observer.view.clone()).collect(),
             had_session: self.had_session,
             below_command: self.discovery.as_ref().map(|discovery| discovery.found.clone()).unwrap_or_default(),
+            blind_spots: Vec::new(),
+            look_again: Some(Instant::now() + timeouts::SEARCH[0]),
         }
     }
 
-    /// `heard` is from the stdout of a managed Listener. `finished` are runners whose end has been passed on.
-    pub fn look(&mut self, heard: Vec<StatusLine>, finished: &[RunnerId]) -> Snapshot {
+    /// `heard` is from the stdout of a managed Listener. `finished` are runners whose end has been passed on. With
+    /// `search`, new Listeners are looked for even beside a live one.
+    pub fn look(&mut self, heard: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
         if let Some(discovery) = &mut self.discovery {
-            let gone = self.observers.extract_if(.., |observer| finished.contains(&observer.view.id));
-            gone.for_each(|observer| discovery.forget_if_spent(&observer.view));
+            for gone in self.observers.extract_if(.., |observer| finished.contains(&observer.view.id)) {
+                discovery.forget_if_spent(&gone.view);
+                self.earlier_log = Some(gone.listener_log);
+            }
         }
         if let Some(observer) = self.observers.first_mut() {
             heard.into_iter().for_each(|line| observer.heard(line));
         }
         let (could_read, perf_lengths) = (descriptors_available(), self.perf_space.as_ref().map(PerfSpace::lengths));
-        self.read();
+        self.read(could_read, search);
         let sight = match could_read && descriptors_available() {
             true => Sight::Full,
             // No job begins without a line in the perf file, and its length can be had without a descriptor.
-            false if self.perf.has_unread(PERF_FILE) => Sight::Lost,
+            false if self.perf.has_unread() => Sight::Lost,
             false => Sight::ProcessesOnly,
         };
-        if let Some((space, lengths)) = self.perf_space.as_mut().zip(perf_lengths).filter(|_| sight == Sight::Full) {
+        if sight != Sight::Full {
+            return self.snapshot(sight);
+        }
+        if let Some((space, lengths)) = self.perf_space.as_mut().zip(perf_lengths) {
             // A frozen disk takes reads and blocks writes, which must not hold the next look up.
             space.release(lengths).into_iter().for_each(|hole| drop(off_loop(|| hole.punch())));
         }
-        // A new Listener's log is read after the perf file, so it can show a session whose perf line is still unread.
-        if self.observers.iter().any(Observer::perf_file_silent)
-            && !self.perf.has_unread(PERF_FILE)
-            && sight == Sight::Full
-            && !std::mem::replace(&mut self.warned_of_silence, true)
-        {
-            warn!(
-                "the runner writes nothing to {}, so a job that arrives at the moment of a stop can be lost; \
-                 check that it is writable, and that no script or .env file changes RUNNER_PERFLOG",
-                self.perf_dir.display()
-            );
-        }
-        self.snapshot(sight)
+        let (blind_spots, look_again) = self.keep_up();
+        Snapshot { blind_spots, look_again, ..self.snapshot(sight) }
     }
 
     /// The order of the reads closes the gaps between them: a message that a log shows as dropped is already in
     /// the perf file, and a Listener or a Worker that the perf file shows already exists.
-    fn read(&mut self) {
-        let workers: Vec<_> = self.observers.iter().filter_map(|observer| observer.view.worker).collect();
-        let exits = self.observers.iter_mut().map(|observer| observer.check_listener(&workers));
-        let one_exited = exits.filter(|&exited| exited).count() > 0;
-        let drops: Vec<u32> = self.observers.iter_mut().map(Observer::read_listener_log).collect();
-        let mut lines = Vec::new();
-        self.perf.read_new(|line| lines.extend(PerfLine::parse(line)));
-        // The last lines of a Listener that has exited must not be taken for those of its successor.
-        if let Some(discovery) = self.discovery.as_mut().filter(|_| !one_exited) {
-            let known: Vec<_> = self.observers.iter().filter_map(|observer| observer.view.listener).collect();
-            for view in discovery.new_listeners(&known) {
-                // Until a Listener has made its own log, the newest one is its predecessor's.
-                let age = view.listener.and_then(Process::age).unwrap_or(Duration::MAX);
-                let mut observer = Observer::new(view, |dir, prefix| Log::of_last(age, dir, prefix));
-                observer.read_listener_log();
-                self.observers.push(observer);
-            }
+    fn read(&mut self, has_descriptors: bool, search: bool) {
+        let exited = Vec::from_iter(self.observers.iter_mut().map(Observer::check_listener));
+        // The perf file stays unread while the processes that its lines stand for cannot be found.
+        if has_descriptors {
+            let dropped = self.observers.iter_mut().map(Observer::take_drops).sum();
+            let lines = self.perf.read_new();
+            self.discover(&lines, search);
+            self.take_in(&lines, dropped, exited.contains(&true));
         }
         self.observers.iter_mut().for_each(Observer::check_worker);
-        lines.into_iter().for_each(|line| self.apply(line));
-        for (dropper, count) in drops.into_iter().enumerate() {
-            (0..count).for_each(|_| self.settle_for_others(Some(dropper)));
+        for index in (0..exited.len()).filter(|&index| exited[index]) {
+            let known = self.observers.iter().flat_map(|Observer { view, .. }| [view.listener, view.worker]);
+            let known = Vec::from_iter(known.flatten());
+            self.observers[index].find_orphan(&known, self.unsettled.0);
+        }
+        let live = || self.observers.iter().filter(|observer| observer.view.listener.is_some());
+        // A Listener that was interrupted may have logged a message that it never took up.
+        let left_by_the_dead = exited.contains(&true) && live().all(|observer| observer.view.worker.is_some());
+        if left_by_the_dead || live().all(Observer::is_amid_a_job) {
+            self.unsettled = Unsettled::default();
         }
         for observer in &mut self.observers {
-            // A Listener that was interrupted may have logged a message that it never took up.
-            while one_exited && observer.view.worker.is_some() && observer.listener_trace.forget_message() {}
-            observer.conclude();
+            observer.conclude(if observer.is_amid_a_job() { 0 } else { self.unsettled.0 });
             self.discovery.iter_mut().for_each(|discovery| discovery.remember(&observer.view));
         }
     }
 
-    /// The perf file does not say which Listener wrote a line. So a job message counts for
-    /// each of them, until one has made a Worker of it or has dropped it.
-    fn apply(&mut self, line: PerfLine) {
-        self.had_session |= line == PerfLine::SessionCreated;
-        if line != PerfLine::SentToWorker || self.observers.len() == 1 {
-            return self.observers.iter_mut().for_each(|observer| observer.listener_trace.perf_line(line));
+    fn discover(&mut self, lines: &[PerfLine], asked: bool) {
+        let Some(discovery) = &mut self.discovery else { return };
+        let known = Vec::from_iter(self.observers.iter().filter_map(|observer| observer.view.listener));
+        let due = self.search.is_some_and(|(_, next)| Instant::now() >= next);
+        let reach = match lines.contains(&PerfLine::ProcessStarted) {
+            true => Reach::All,
+            false if !self.had_session || self.observers.iter().any(Observer::perf_file_silent) => Reach::AllAtTimes,
+            false => Reach::Nearest,
+        };
+        if !(asked || due || known.is_empty() || reach == Reach::All) {
+            return discovery.found.registering.retain(|(process, _)| process.alive());
         }
-        let owner = self.observers.iter().position(Observer::worker_unannounced);
-        if let Some(observer) = owner.and_then(|owner| self.observers.get_mut(owner)) {
-            observer.listener_trace.perf_line(line);
+        for view in discovery.new_listeners(&known, reach) {
+            let mut observer = Observer::new(view, self.earlier_log.take());
+            observer.check_listener();
+            self.observers.push(observer);
         }
-        self.settle_for_others(owner);
     }
 
-    fn settle_for_others(&mut self, owner: Option<usize>) {
-        let others = self.observers.iter_mut().enumerate().filter(|(index, _)| Some(*index) != owner);
-        others.for_each(|(_, observer)| _ = observer.listener_trace.forget_message());
+    fn take_in(&mut self, lines: &[PerfLine], dropped: u32, one_exited: bool) {
+        let session = lines.contains(&PerfLine::SessionCreated);
+        let telling = lines.iter().filter(|line| matches!(line, PerfLine::SessionCreated | PerfLine::JobMessage));
+        let telling = telling.count() as u32;
+        self.had_session |= session;
+        for observer in &mut self.observers {
+            // The last lines of a Listener that has exited must not be taken for those of its successor.
+            observer.perf_file_shows(telling, session && (!one_exited || observer.view.listener.is_none()));
+            // A Listener has begun its log before it has a session.
+            if session && observer.view.details.version.is_none() {
+                observer.read_listener_log();
+            }
+        }
+        self.unsettled.update(lines, dropped, self.observers.len());
     }
+
+    /// Repairs and watches the sources. Returns those that stay lost, and when to look again.
+    fn keep_up(&mut self) -> (Vec<BlindSpot>, Option<Instant>) {
+        let (now, dir) = (Instant::now(), self.perf.place.path.clone());
+        let live = || self.observers.iter().filter(|observer| observer.view.listener.is_some());
+        // A job may take long to delete `_diag`, and would fail if something came back into it meanwhile.
+        let all_busy = live().next().is_some() && live().all(|observer| observer.view.worker.is_some());
+        let repair = self.perf.keep_up(!all_busy);
+        let logs = self.observers.iter().flat_map(Observer::logs_to_watch);
+        let unwatched = self.files.set(&Vec::from_iter(logs.chain([dir.clone()]))).err();
+
+        let silent = self.observers.iter().any(Observer::perf_file_silent);
+        let listener_missing = self.discovery.is_some() && (silent || live().next().is_none());
+        let missing = listener_missing || self.observers.iter().any(Observer::awaits_a_log);
+        self.search = missing.then(|| next_search(self.search, now));
+
+        let perf_file = match &self.perf.problem {
+            Some(cause) => Some(format!("the runner writes nothing to {} ({cause})", dir.display())),
+            None => silent.then(|| format!("the runner writes nothing to {}", dir.display())),
+        };
+        let own = [
+            perf_file.map(|cause| Source::PerfFile.lost(cause)),
+            unwatched.as_ref().map(|cause| Source::Inotify.lost(format!("cannot watch the runner's files ({cause})"))),
+        ];
+        let spots = own.into_iter().flatten().chain(self.observers.iter().flat_map(Observer::blind_spots)).collect();
+        let waits = [repair, unwatched.map(|_| timeouts::UNWATCHED_FILES)].into_iter().flatten();
+        (spots, waits.map(|wait| now + wait).chain(self.search.map(|(_, next)| next)).min())
+    }
+}
+
+/// Searches grow rarer the longer that they find nothing.
+fn next_search(search: Option<(Instant, Instant)>, now: Instant) -> (Instant, Instant) {
+    let (since, next) = search.unwrap_or((now, now));
+    let pause = ((now - since) / 8).clamp(timeouts::SEARCH[0], timeouts::SEARCH[1]);
+    (since, if next > now { next } else { now + pause })
 }

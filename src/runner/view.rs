@@ -1,10 +1,16 @@
 //! One runner as the last look showed it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{Home, Identity, JobIdentity, LISTENER_NAME, WORKER_NAME};
+use super::logs::LogFile;
+use super::texts::name;
+use super::{Home, Identity, JobIdentity};
 use crate::lifecycle::{Cancellation, Evidence, RunnerId, StepEvidence, WorkerState};
-use crate::process::{Process, ProcessTable, User};
+use crate::process::{Process, User};
+
+/// More children than this are not the runner's doing. A Worker has one for each step that is running.
+pub(super) const MOST_CHILDREN: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct RunnerView {
@@ -12,20 +18,30 @@ pub struct RunnerView {
     pub home: Home,
     pub identity: Identity,
     pub evidence: Evidence,
+    /// What was started or found. In a home that has only scripts it is `run.sh`.
     pub listener: Option<Process>,
+    /// The Listener itself, at or below `listener`, which starts the Workers.
+    pub dispatcher: Option<Process>,
     pub worker: Option<Process>,
-    /// The running step's own process.
-    pub step: Option<Process>,
-    pub details: JobDetails,
+    /// A child of the Listener that is not known to be a Worker.
+    pub unnamed_child: Option<Process>,
+    /// Each running step's own process.
+    pub steps: Vec<Process>,
+    pub details: Details,
 }
 
-/// What there is to tell of the last Worker's job. Nothing is decided by it.
+/// What there is to tell of the runner and of its last Worker's job. Nothing is decided by it.
 #[derive(Clone, Debug, Default)]
-pub struct JobDetails {
+pub struct Details {
+    pub version: Option<String>,
     pub job: JobIdentity,
+    /// As the Worker has reported it.
     pub result: Option<String>,
+    pub worker_exit: Option<u32>,
     /// The name of a job that has no Worker yet.
     pub announced: Option<String>,
+    pub listener_log: Option<Arc<LogFile>>,
+    pub worker_log: Option<Arc<LogFile>>,
 }
 
 /// What it takes to reach a job.
@@ -37,9 +53,9 @@ pub struct RunningJob {
 }
 
 impl RunningJob {
-    /// The own process of the step that is running now.
+    /// The own process of the step that began last.
     pub fn step(&self) -> Option<Process> {
-        ProcessTable::read().first_child(self.worker)
+        self.worker.children(MOST_CHILDREN).pop()
     }
 }
 
@@ -47,7 +63,8 @@ impl RunnerView {
     /// Of a Listener that has only just been found or started.
     pub(super) fn new(id: RunnerId, home: Home, identity: Identity, listener: Option<Process>) -> Self {
         let evidence = Evidence { listener: listener.is_some(), registered: true, ..Evidence::default() };
-        Self { id, home, identity, evidence, listener, worker: None, step: None, details: JobDetails::default() }
+        let (dispatcher, worker, unnamed_child, steps, details) = Default::default();
+        Self { id, home, identity, evidence, listener, dispatcher, worker, unnamed_child, steps, details }
     }
 
     pub fn running_job(&self) -> Option<RunningJob> {
@@ -57,29 +74,47 @@ impl RunnerView {
 
     /// Brings it up to date without reading any file of the runner's. What those would tell takes the safe side.
     pub fn update_by_processes(&mut self) {
-        let evidence = &mut self.evidence;
         self.listener = self.listener.filter(|listener| listener.alive());
         if self.worker.take_if(|worker| !worker.alive()).is_some() {
-            evidence.worker = WorkerState::Unreported;
+            self.evidence.worker = WorkerState::LeftToListener;
         }
         if self.worker.is_none() {
-            self.worker = self.listener.and_then(worker_below);
+            self.find_dispatcher(None);
+            self.worker = self.find_children();
             if self.worker.is_some() {
-                (evidence.workers_started, evidence.message) = (evidence.workers_started + 1, None);
-                self.details = JobDetails::default();
+                let Evidence { workers_started, worker, message, previous_job_reported, dismissal, .. } =
+                    &mut self.evidence;
+                (*previous_job_reported, *dismissal) = (*worker == WorkerState::Reported, None);
+                (*workers_started, *message) = (*workers_started + 1, None);
+                self.details = Details { version: self.details.version.take(), ..Details::default() };
             }
         }
+        let evidence = &mut self.evidence;
         if self.worker.is_some() && evidence.worker != WorkerState::Alive(Cancellation::Underway) {
             evidence.worker = WorkerState::Alive(Cancellation::Unknown);
         }
-        (evidence.listener, evidence.step) = (self.listener.is_some(), StepEvidence::default());
+        evidence.unnamed_child = evidence.listening && self.unnamed_child.is_some();
+        (evidence.listener, evidence.steps) = (self.listener.is_some(), StepEvidence::default());
     }
-}
 
-/// The Worker is known by its parent too, since a job may run a runner of its own.
-/// In a home that has only scripts, `launched` is `run.sh`, and the Listener is further down.
-pub(super) fn worker_below(launched: Process) -> Option<Process> {
-    let table = ProcessTable::read();
-    let listener = table.outermost_named(launched, LISTENER_NAME).first().copied().unwrap_or(launched);
-    table.children_named(listener, WORKER_NAME).next()
+    /// It is whichever process has the Listener's log open, or else the nearest that has its name.
+    pub(super) fn find_dispatcher(&mut self, log_writer: Option<Process>) {
+        self.dispatcher = log_writer.or(self.dispatcher).filter(|dispatcher| dispatcher.alive());
+        if let Some(launched) = self.listener.filter(|_| self.dispatcher.is_none()) {
+            launched.walk(MOST_CHILDREN, |process| {
+                self.dispatcher = self.dispatcher.or(Some(process).filter(|process| process.is_named(name::LISTENER)));
+                self.dispatcher.is_none()
+            });
+        }
+    }
+
+    /// Notes any unnamed child, and returns the one that has a Worker's name.
+    pub(super) fn find_children(&mut self) -> Option<Process> {
+        let children =
+            self.dispatcher.or(self.listener).map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
+        let worker = children.iter().copied().find(|child| child.is_named(name::WORKER));
+        // What a script runs beside the Listener, or in its place, is no job.
+        self.unnamed_child = children.last().copied().filter(|_| worker.is_none() && self.dispatcher.is_some());
+        worker
+    }
 }

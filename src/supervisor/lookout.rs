@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
-use tracing::warn;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::signaller::Signaller;
+use crate::blind_spot::{BlindSpot, Source};
 use crate::lifecycle::{RunnerId, Sight, Signal, timeouts};
-use crate::process::{Pending, off_loop};
+use crate::process::{Pending, WatchedFiles, off_loop};
 use crate::runner::{RunnerView, Snapshot, StatusLine, Survey};
+use crate::wait;
 
 #[derive(Default)]
 pub struct Lookout {
@@ -19,14 +20,23 @@ pub struct Lookout {
     survey: Option<Survey>,
     /// A look that has not come back in time.
     late: Option<Pending<(Survey, Snapshot)>>,
+    files: Option<WatchedFiles>,
+    /// The next look also searches for Listeners beside those that are known.
+    pub search: bool,
+    /// As of the last look that could tell, and any of the looks since.
+    pub blind_spots: Vec<BlindSpot>,
     impaired_since: Option<Instant>,
-    warned: bool,
     signallers: BTreeMap<RunnerId, Signaller>,
 }
 
 impl Lookout {
     pub fn new(survey: Survey) -> Self {
-        Self { snapshot: survey.snapshot(Sight::Full), survey: Some(survey), ..Self::default() }
+        Self {
+            snapshot: survey.snapshot(Sight::Full),
+            files: Some(survey.files.clone()),
+            survey: Some(survey),
+            ..Self::default()
+        }
     }
 
     pub fn runners(&self) -> &[RunnerView] {
@@ -44,9 +54,9 @@ impl Lookout {
             (self.survey, self.snapshot, self.late) = (Some(survey), snapshot, None);
         }
         if let Some(mut survey) = self.survey.take() {
-            let heard = std::mem::take(heard);
+            let (heard, search) = (std::mem::take(heard), std::mem::take(&mut self.search));
             let mut look = off_loop(move || {
-                let snapshot = survey.look(heard, &finished);
+                let snapshot = survey.look(heard, &finished, search);
                 (survey, snapshot)
             });
             match timeout(timeouts::STALLED_READ, &mut look).await {
@@ -55,11 +65,11 @@ impl Lookout {
             }
         }
         if self.late.is_some() {
-            self.snapshot.sight = Sight::ProcessesOnly;
+            (self.snapshot.sight, self.snapshot.look_again) = (Sight::ProcessesOnly, None);
             self.snapshot.runners.iter_mut().for_each(RunnerView::update_by_processes);
         }
         self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|view| view.id == *id));
-        self.warn_if_impaired();
+        self.note_blind_spots();
     }
 
     pub fn signal(&mut self, id: RunnerId, signal: Signal) {
@@ -68,10 +78,11 @@ impl Lookout {
         }
     }
 
-    /// Waits for the exit of any Listener or Worker. Safe to cancel.
+    /// Waits for the exit of any Listener or of a child of its. Safe to cancel.
     pub async fn exit(&self) {
         let mut exits = JoinSet::new();
-        for process in self.runners().iter().flat_map(|view| [view.worker, view.listener]).flatten() {
+        for process in self.runners().iter().flat_map(|view| [view.worker, view.unnamed_child, view.listener]).flatten()
+        {
             exits.spawn_local(process.exited());
         }
         if exits.join_next().await.is_none() {
@@ -79,16 +90,24 @@ impl Lookout {
         }
     }
 
-    fn warn_if_impaired(&mut self) {
-        let impaired = self.snapshot.sight != Sight::Full;
-        self.impaired_since = impaired.then(|| self.impaired_since.unwrap_or_else(Instant::now));
-        let lasting = self.impaired_since.is_some_and(|since| since.elapsed() >= timeouts::UNREADABLE_FILES_WARNING);
-        if lasting && !self.warned {
-            let cause = if self.late.is_some() { "their disk does not answer" } else { "no descriptor is left" };
-            warn!(
-                "cannot read the runner's files: {cause}. Going by its processes, which cannot tell that a job was reported"
-            );
+    /// Waits until the runner's files may have changed. Safe to cancel.
+    pub async fn change(&self) {
+        tokio::select! {
+            () = wait::or_never(self.files.as_ref().map(WatchedFiles::changed)) => {}
+            () = wait::or_never(self.snapshot.look_again.map(|at| sleep_until(at.into()))) => {}
         }
-        self.warned = lasting;
+    }
+
+    fn note_blind_spots(&mut self) {
+        if self.snapshot.sight == Sight::Full {
+            self.impaired_since = None;
+            return self.blind_spots.clone_from(&self.snapshot.blind_spots);
+        }
+        let lasting =
+            self.impaired_since.get_or_insert_with(Instant::now).elapsed() >= timeouts::UNREADABLE_FILES_WARNING;
+        if lasting && self.blind_spots.iter().all(|spot| spot.source != Source::RunnerFiles) {
+            let cause = if self.late.is_some() { "their disk does not answer" } else { "no descriptor is left" };
+            self.blind_spots.push(Source::RunnerFiles.lost(format!("cannot read the runner's files: {cause}")));
+        }
     }
 }

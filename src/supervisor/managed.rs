@@ -1,7 +1,6 @@
 //! A runner that the supervisor prepares, registers and starts itself.
 
 use std::io;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
@@ -13,9 +12,9 @@ use super::{Lookout, Task, Workload};
 use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
 use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal, timeouts};
 use crate::prepare::Surroundings;
-use crate::process::{Child, Pending, Process, Relay, is_shortage, off_loop};
+use crate::process::{Child, Lease, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop};
 use crate::registration::Registrar;
-use crate::runner::{Commands, Identity, PerfWatch, StatusLine, Survey, exit_cause, watch_stdout};
+use crate::runner::{Commands, Identity, PerfPlace, RunnerView, StatusLine, Survey, exit_cause, gate, watch_stdout};
 use crate::wait;
 
 /// More status lines than this at once are forged, and can be dropped.
@@ -32,13 +31,14 @@ pub struct ManagedRunner {
     /// None once it has exited.
     listener: Option<Child>,
     lookout: Lookout,
-    perf_watch: Option<PerfWatch>,
+    gate: Option<Lease>,
 }
 
 struct Launcher {
     commands: Commands,
     run_arguments: Vec<String>,
-    perf_dir: PathBuf,
+    perf: PerfPlace,
+    files: WatchedFiles,
     /// None if no thread could be had for it. The Listener then writes to our stdout itself.
     relay: Option<Rc<Relay>>,
 }
@@ -46,13 +46,15 @@ struct Launcher {
 enum TaskEnd {
     Event(Event),
     Launched(Child, Box<Survey>),
+    Frozen(Option<Lease>),
 }
 
 impl ManagedRunner {
     pub fn new(
         commands: Commands,
         run_arguments: Vec<String>,
-        perf_dir: PathBuf,
+        perf: PerfPlace,
+        files: WatchedFiles,
         surroundings: Surroundings,
         registrar: Registrar,
     ) -> Self {
@@ -60,7 +62,7 @@ impl ManagedRunner {
         let relay = Relay::start(watch_stdout(move |line| _ = sender.try_send(line)))
             .inspect_err(|cause| warn!("cannot follow the runner's stdout: {cause}; going by its files and processes"));
         Self {
-            launcher: Rc::new(Launcher { commands, run_arguments, perf_dir, relay: relay.ok().map(Rc::new) }),
+            launcher: Rc::new(Launcher { commands, run_arguments, perf, files, relay: relay.ok().map(Rc::new) }),
             surroundings: Rc::new(surroundings),
             registrar: Rc::new(registrar),
             status_lines,
@@ -68,7 +70,7 @@ impl ManagedRunner {
             task: None,
             listener: None,
             lookout: Lookout::default(),
-            perf_watch: None,
+            gate: None,
         }
     }
 
@@ -80,7 +82,7 @@ impl ManagedRunner {
         let (launcher, surroundings, registrar) =
             (self.launcher.clone(), self.surroundings.clone(), self.registrar.clone());
         let listener = self.listener_process();
-        if task == managed::Task::Freeze {
+        if matches!(task, managed::Task::Freeze { .. }) {
             listener.inspect(|listener| listener.signal(SIGSTOP));
         }
         Box::pin(async move {
@@ -106,11 +108,12 @@ impl ManagedRunner {
                         }
                     }
                 }
-                managed::Task::Freeze => {
+                managed::Task::Freeze { gated } => {
                     // A thread that takes longer is in the kernel, and stops on its way out.
                     let frozen = wait::until(async || listener.is_none_or(Process::frozen));
                     let _ = timeout(timeouts::SIGNAL_DELIVERY, frozen).await;
-                    Event::Frozen
+                    let gate = if gated { gate::close(launcher.perf.path.clone()).await } else { None };
+                    return TaskEnd::Frozen(gate);
                 }
                 managed::Task::AwaitUpdate => {
                     let flag = || launcher.commands.home.update_flag();
@@ -129,13 +132,13 @@ impl ManagedRunner {
 
 impl Launcher {
     async fn launch(&self, id: RunnerId, identity: Identity) -> io::Result<(Child, Survey)> {
-        let (home, perf_dir) = (self.commands.home.clone(), self.perf_dir.clone());
+        let (home, perf, files) = (self.commands.home.clone(), self.perf.clone(), self.files.clone());
         let survey = off_loop(move || {
             let _ = std::fs::remove_file(home.update_flag());
-            Survey::before_launch(id, home, identity, &perf_dir)
+            Survey::before_launch(id, home, identity, perf, files)
         });
         let mut survey = survey.await;
-        let mut command = self.commands.run().await.args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf_dir);
+        let mut command = self.commands.run().await.args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf.path);
         if let Some(relay) = &self.relay {
             command = command.stdout(relay.input()?);
         }
@@ -153,14 +156,12 @@ impl Workload for ManagedRunner {
             Action::Start(task) => self.task = Some(self.start(task)),
             Action::CancelTask => self.task = None,
             Action::Thaw => self.listener_process().into_iter().for_each(|listener| listener.signal(SIGCONT)),
+            Action::OpenGate => self.gate = None,
         }
     }
 
     fn signal(&mut self, id: RunnerId, signal: Signal) {
         self.lookout.signal(id, signal);
-        if signal == Signal::InterruptListener {
-            self.perf_watch.iter_mut().for_each(PerfWatch::stop);
-        }
     }
 
     async fn next(&mut self) -> Option<Event> {
@@ -172,19 +173,22 @@ impl Workload for ManagedRunner {
                     TaskEnd::Event(event) => event,
                     TaskEnd::Launched(listener, survey) => {
                         (self.listener, self.lookout) = (Some(listener), Lookout::new(*survey));
-                        self.perf_watch = Some(PerfWatch::watch(&self.launcher.perf_dir));
                         Event::Launched(Ok(()))
+                    }
+                    TaskEnd::Frozen(gate) => {
+                        self.gate = gate;
+                        Event::Frozen
                     }
                 });
             }
             status = wait::or_never(self.listener.as_ref().map(Child::exited)) => {
-                self.listener = None;
+                (self.listener, self.gate) = (None, None);
                 return Some(Event::ListenerExited(exit_cause(status)));
             }
             () = self.lookout.exit() => {}
             answers = self.surroundings.docker_change() => return Some(Event::Docker { answers }),
             Some(line) = self.status_lines.recv(), if self.heard.len() < STATUS_LINE_BACKLOG => self.heard.push(line),
-            () = wait::or_never(self.perf_watch.as_mut().map(PerfWatch::next)) => {}
+            () = self.lookout.change() => {}
         }
         None
     }
@@ -193,15 +197,16 @@ impl Workload for ManagedRunner {
         let waiting = std::iter::from_fn(|| self.status_lines.try_recv().ok());
         self.heard.extend(waiting.take(STATUS_LINE_BACKLOG - self.heard.len()));
         self.lookout.look(&mut self.heard).await;
-        let evidence = self.lookout.runners().first().map(|view| view.evidence).unwrap_or_default();
-        if evidence.ephemeral && evidence.workers_started > 0 && evidence.message.is_none() {
-            self.perf_watch.iter_mut().for_each(PerfWatch::stop);
-        }
         Event::Observed(self.lookout.snapshot.observation())
     }
 
     fn lookout(&self) -> &Lookout {
         &self.lookout
+    }
+
+    fn is_spent(&self) -> bool {
+        let had_its_job = |view: &RunnerView| view.evidence.ephemeral && view.evidence.workers_started > 0;
+        self.lookout.runners().iter().any(had_its_job)
     }
 
     fn registered(&self) -> Option<Identity> {

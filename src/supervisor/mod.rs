@@ -20,12 +20,13 @@ use tokio::time::{Instant, sleep_until};
 use watchdog::Watchdog;
 pub use wrapped::{WrapPlan, WrappedCommand};
 
-use crate::handshake::StateDir;
+use crate::blind_spot::BlindSpot;
+use crate::handshake::{StateDir, Upkeep};
 use crate::lifecycle::{
     Action, Ending, Event, Lifecycle, Mode, Phase, RunnerAction, RunnerId, Signal, TeardownStep, Time,
 };
 use crate::outlets::Outlets;
-use crate::process::{Pending, Relay};
+use crate::process::{FileWatch, Pending, Relay};
 use crate::report::{Reporter, log, narrate_signal};
 use crate::runner::Identity;
 use crate::wait;
@@ -46,6 +47,11 @@ pub trait Workload {
     /// Takes no longer than `timeouts::STALLED_READ`.
     async fn look(&mut self) -> OwnEvent<Self>;
     fn lookout(&self) -> &Lookout;
+
+    /// Whether it has been given the only job that it will get.
+    fn is_spent(&self) -> bool {
+        false
+    }
 
     /// The runner that the supervisor has registered itself.
     fn registered(&self) -> Option<Identity> {
@@ -69,6 +75,9 @@ pub struct Supervisor<W> {
     pub workload: W,
     pub reporter: Reporter,
     pub outlets: Outlets,
+    pub file_watch: FileWatch,
+    /// Those that were there at the start, and will stay.
+    pub blind_spots: Vec<BlindSpot>,
 }
 
 struct Loop<W: Workload> {
@@ -79,6 +88,7 @@ struct Loop<W: Workload> {
     watchdog: Watchdog,
     teardown_steps: JoinSet<TeardownStep>,
     registration_files: Option<Pending<()>>,
+    state_dir_lost: Option<BlindSpot>,
 }
 
 impl<W: Workload> Supervisor<W> {
@@ -92,6 +102,7 @@ impl<W: Workload> Supervisor<W> {
             watchdog: Watchdog::new(start.into_std()),
             teardown_steps: JoinSet::new(),
             registration_files: None,
+            state_dir_lost: None,
         };
         loop {
             while let Some(event) = running.events.pop_front() {
@@ -111,8 +122,9 @@ impl<W: Workload> Loop<W> {
     /// Returns the exit code when it is time to exit.
     async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
         let now = self.start.elapsed();
-        let Supervisor { workload, reporter, outlets, .. } = &mut self.parts;
+        let Supervisor { workload, reporter, outlets, blind_spots, .. } = &mut self.parts;
         outlets.emit(reporter.see(workload.registered(), workload.lookout().runners()));
+        reporter.blind_to(blind_spots.iter().chain(&self.state_dir_lost).chain(&workload.lookout().blind_spots));
         let actions = self.lifecycle.step(event, now);
         self.watchdog.set(self.lifecycle.backstop(now));
         for action in actions {
@@ -149,7 +161,7 @@ impl<W: Workload> Loop<W> {
 
     fn tear_down(&mut self, step: TeardownStep, ending: &Ending) {
         self.publish();
-        let Supervisor { requests, state_dir, workload, reporter, outlets } = &mut self.parts;
+        let Supervisor { requests, state_dir, workload, reporter, outlets, .. } = &mut self.parts;
         let work: Task<()> = match step {
             TeardownStep::LastEvents => {
                 outlets.emit(reporter.close(ending));
@@ -182,8 +194,10 @@ impl<W: Workload> Loop<W> {
     }
 
     fn publish(&mut self) {
-        let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+        let Supervisor { requests, workload, reporter, outlets, file_watch, .. } = &mut self.parts;
         let phase = self.lifecycle.phase();
+        let leaving = matches!(phase, Phase::Stopping | Phase::Deregistering | Phase::Stopped);
+        file_watch.rest(leaving || (workload.is_spent() && !phase.has_job()));
         outlets.update(phase, workload.lookout().runners(), reporter.stop_file());
         if let Some(json) = reporter.publish(phase) {
             requests.control.set_status(json);
@@ -191,7 +205,7 @@ impl<W: Workload> Loop<W> {
     }
 
     async fn await_events(&mut self) {
-        let Supervisor { requests, workload, .. } = &mut self.parts;
+        let Supervisor { requests, state_dir, workload, reporter, .. } = &mut self.parts;
         let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);
         let watching = self.lifecycle.phase() != Phase::Stopped;
         let (look_first, event) = tokio::select! {
@@ -205,6 +219,12 @@ impl<W: Workload> Loop<W> {
             Some(Ok(step)) = self.teardown_steps.join_next() => (false, Some(Event::TornDown(step))),
             () = wait::or_never(wake_at.map(sleep_until)) => (false, Some(Event::Tick)),
             event = workload.next(), if watching => (true, event.map(Event::Own)),
+            Upkeep { socket, lost } = wait::or_never(state_dir.as_mut().map(StateDir::upkeep)) => {
+                socket.into_iter().for_each(|socket| requests.control.listen_on(socket));
+                reporter.write_status_again();
+                self.state_dir_lost = lost;
+                (false, Some(Event::Tick))
+            }
             () = self.watchdog.asks() => (false, Some(Event::Tick)),
         };
         if look_first {

@@ -16,7 +16,7 @@ pub struct Signaller {
 
 impl Signaller {
     /// Each goes to single pids, since the Listener, the Worker and the steps share one process group.
-    pub fn send(&mut self, signal: Signal, &RunnerView { listener, worker, step, .. }: &RunnerView) {
+    pub fn send(&mut self, signal: Signal, &RunnerView { listener, worker, ref steps, .. }: &RunnerView) {
         let send = |to: &[Process], signal| to.iter().for_each(|process| process.signal(signal));
         match signal {
             Signal::InterruptListener => {
@@ -25,12 +25,15 @@ impl Signaller {
                 send(listener.as_slice(), *self.interrupt.get_or_insert_with(|| if deaf() { SIGTERM } else { SIGINT }));
             }
             Signal::KillListener => send(listener.as_slice(), SIGKILL),
-            Signal::EndStep => {
-                self.steps = ProcessTable::read().families(step.as_slice());
+            Signal::EndStep { process } => {
+                let step = steps.iter().copied().find(|step| step.pid().cast_unsigned() == process);
+                let family = ProcessTable::read().families(step.as_slice());
                 send(step.as_slice(), SIGKILL);
-                send(&self.steps, SIGINT);
+                send(&family, SIGINT);
+                self.steps.retain(|earlier| earlier.alive());
+                self.steps.extend(family);
             }
-            Signal::KillEndedStep => send(&ProcessTable::read().families(&self.steps), SIGKILL),
+            Signal::KillEndedSteps => send(&ProcessTable::read().families(&self.steps), SIGKILL),
             Signal::CancelWorker => {
                 // The Worker is about to interrupt the step's shell, which orphans its children.
                 self.list_steps(worker);

@@ -12,17 +12,16 @@ use super::{Lookout, Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};
-use crate::process::{Child, Command, Lease, Process, ProcessTable, Tools, exit_code};
+use crate::process::{Child, Command, Lease, Process, ProcessTable, Tools, WatchedFiles, exit_code};
 use crate::registration::Remover;
-use crate::runner::{Discovery, Home, PerfWatch, Survey, UsedHome, gate};
+use crate::runner::{Discovery, Home, PerfPlace, Survey, UsedHome, gate};
 use crate::wait;
 
 pub struct WrapPlan {
     pub program: OsString,
     pub command: Command,
-    pub perf_dir: PathBuf,
-    /// False for perf files that the user has asked for.
-    pub trim_perf_files: bool,
+    pub perf: PerfPlace,
+    pub files: WatchedFiles,
     /// Where a runner is if no process says otherwise.
     pub usual_home: Home,
     pub remover: Option<Remover>,
@@ -34,7 +33,6 @@ pub struct WrappedCommand {
     /// None once it has exited.
     child: Option<Child>,
     perf_dir: PathBuf,
-    perf_watch: PerfWatch,
     usual_home: Home,
     lookout: Lookout,
     task: Option<Task<(Event, Option<Lease>)>>,
@@ -49,8 +47,8 @@ pub struct WrappedCommand {
 
 impl WrappedCommand {
     pub fn start(plan: WrapPlan, tools: Tools) -> Self {
-        let WrapPlan { program, command, perf_dir, trim_perf_files, usual_home, remover, on_first_listener } = plan;
-        let survey = Survey::before_command(&perf_dir, trim_perf_files);
+        let WrapPlan { program, command, perf, files, usual_home, remover, on_first_listener } = plan;
+        let (perf_dir, survey) = (perf.path.clone(), Survey::before_command(perf, files));
         let (child, task) = match tools.children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
             Ok(child) => (Some(child), None),
             Err(cause) => {
@@ -63,7 +61,6 @@ impl WrappedCommand {
         Self {
             tools,
             child,
-            perf_watch: PerfWatch::watch(&perf_dir),
             perf_dir,
             usual_home,
             lookout: Lookout::new(survey.discovering(discovery)),
@@ -176,6 +173,7 @@ impl Workload for WrappedCommand {
             biased;
             (event, lease) = wait::or_never(self.task.as_mut()) => {
                 (self.task, self.gate) = (None, lease.or(self.gate.take()));
+                self.lookout.search = true;
                 return Some(event);
             }
             () = self.lookout.exit() => {}
@@ -186,7 +184,7 @@ impl Workload for WrappedCommand {
                     status.success() && self.lookout.runners().is_empty() && !self.tools.children.any_left();
                 return Some(Event::CommandExited(exit_code(&Ok(status))));
             }
-            () = self.perf_watch.next() => {}
+            () = self.lookout.change() => {}
         }
         None
     }

@@ -90,7 +90,7 @@ fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
 
 #[test]
 fn a_javascript_action_that_dies_at_once_is_annotated() {
-    if skip_on_stand_in() {
+    if rig::skip_without_programs(&["node"]) {
         return;
     }
     let scene = Scene::new();

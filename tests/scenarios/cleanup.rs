@@ -2,7 +2,7 @@
 
 use rig::{Container, Job, Latch, Outcome, Step};
 
-use crate::fixtures::{action, skip_on_stand_in};
+use crate::fixtures::action;
 use crate::scene::*;
 
 /// The step to be interrupted is followed by an ordinary one and two for cleaning up.
@@ -92,7 +92,7 @@ fn a_cleanup_step_that_outlasts_its_time_is_aborted() {
 
 #[test]
 fn a_javascript_action_is_ended_and_its_post_step_runs() {
-    if skip_on_stand_in() {
+    if rig::skip_without_programs(&["node"]) {
         return;
     }
     let scene = Scene::new();
@@ -110,9 +110,6 @@ fn a_javascript_action_is_ended_and_its_post_step_runs() {
 
 #[test]
 fn a_composite_action_runs_its_own_cleanup_unless_it_would_pass_over_the_failure() {
-    if skip_on_stand_in() {
-        return;
-    }
     for (option, cleanup, cleaned_up) in [("", "10m", true), (", continue-on-error: true", "2", false)] {
         let scene = Scene::new();
         let (runner, _step) = out_of_time(&scene, cleanup, |wait| {
@@ -126,4 +123,71 @@ fn a_composite_action_runs_its_own_cleanup_unless_it_would_pass_over_the_failure
         let verdict = scene.github.verdict();
         assert_eq!((verdict.job(JOB).printed("went on"), verdict.job(JOB).printed("tidied")), (false, cleaned_up));
     }
+}
+
+/// The runner masks each line of a secret, and so every brace of the job that it logs.
+#[test]
+fn a_secret_that_masks_the_log_never_turns_the_job_green() {
+    let json = "{\n  \"key\": [\n    \"value\"\n  ]\n}";
+    for secret in [json, "continueOnError", "true", "message", "steps"] {
+        let scene = Scene::new();
+        let spec = scene.token().env(TIMEOUT, "0").env(CLEANUP, "2");
+        let (runner, _step) = scene
+            .busy_with(spec, |wait| Job::new(JOB).secret(secret).step(Step::new("last", wait).continue_on_error()));
+        scene.pod.evict();
+        scene.ends_with(&runner, Outcome::Failed);
+    }
+    let scene = Scene::new();
+    let (runner, _step) = out_of_time(&scene, "10m", |wait| Job::new(JOB).secret(json).run(wait));
+    assert_failed(&scene, &runner, true);
+}
+
+#[test]
+fn steps_that_run_side_by_side_are_all_ended_and_the_cleanup_runs() {
+    for tolerant in [false, true] {
+        let scene = Scene::new();
+        let server = scene.github.latch("server");
+        let background = Step::new("server", server.command()).background();
+        let background = if tolerant { background.continue_on_error() } else { background };
+        let (runner, _step) = scene.busy_with(scene.token().env(TIMEOUT, "0").env(CLEANUP, "10m"), |wait| {
+            let job = Job::new(JOB).step(background).run(wait).step(Step::new("failure", "true").when("failure()"));
+            job.step(Step::new("always", "sleep 0.5").when("always()"))
+        });
+        server.wait_until_held();
+        scene.pod.evict();
+        assert_failed(&scene, &runner, true);
+    }
+}
+
+#[test]
+fn a_step_that_does_not_say_which_it_is_is_left_to_the_abort() {
+    let scene = Scene::new();
+    let (runner, _step) =
+        out_of_time(&scene, "2", |wait| Job::new(JOB).run(format!("exec env -u GITHUB_ACTION {wait}")));
+    assert_failed(&scene, &runner, false);
+    assert!(!runner.log().contains("ending the running step"), "{}", runner.log());
+}
+
+#[test]
+fn other_files_in_diag_do_not_hide_the_workers_log() {
+    let scene = Scene::new();
+    std::fs::create_dir_all(scene.home.join("_diag")).unwrap();
+    ["_diag/Worker_old.tar.gz", "_diag/Runner_old.tar.gz"].into_iter().for_each(|old| scene.home.write(old, ""));
+    let litter = "touch \"$RUNNER_HOME/_diag/Worker_29990101-000000-utc.log\"";
+    let (runner, _step) = out_of_time(&scene, "10m", |wait| Job::new(JOB).run(litter).run(wait));
+    assert_failed(&scene, &runner, true);
+}
+
+#[test]
+fn continue_on_error_in_a_composite_action_round_another_never_turns_the_job_green() {
+    let scene = Scene::new();
+    let (runner, _step) = scene.busy_with(scene.token().env(TIMEOUT, "0").env(CLEANUP, "2"), |wait| {
+        let inner = format!("runs: {{using: composite, steps: [{{shell: bash, run: '{wait}'}}]}}");
+        action("runs: {using: composite, steps: [{uses: ./inner, continue-on-error: true}]}", &[("inner.yml", &inner)])
+            .run("mkdir inner; mv action/inner.yml inner/action.yml")
+            .step(Step::uses("outer", "./action"))
+    });
+    scene.pod.evict();
+    scene.ends_clean(&runner, 0);
+    assert!(matches!(scene.github.verdict().outcome(JOB), Outcome::Failed | Outcome::Cancelled));
 }

@@ -89,10 +89,6 @@ pub fn with_own_etc(scene: &Scene, spec: Spec) -> Spec {
     spec.mount(scene.pod.path("etc"), "/etc")
 }
 
-pub fn skip_on_stand_in() -> bool {
-    rig::skip_on_stand_in("only the real runner runs actions")
-}
-
 /// A step that writes `./action`.
 pub fn action(definition: &str, files: &[(&str, &str)]) -> Job {
     let write = |(name, text): &(&str, &str)| format!("cat >action/{name} <<'END'\n{text}\nEND\n");

@@ -9,23 +9,23 @@ use serde_json::Value;
 
 use crate::scene::*;
 
-const ADDR: &str = "RUNNER_HTTP_ADDR";
+pub const ADDR: &str = "RUNNER_HTTP_ADDR";
 /// Shell, JSON, Prometheus and terminal syntax.
 pub const AWKWARD_NAME: &str = "a \"b\" $(touch pwned) `c` \\ {d=\"e\"} \u{1b}[31m\nf";
 
-fn address(runner: &Container) -> String {
+pub fn address(runner: &Container) -> String {
     runner.wait_for_log("serving probes and metrics on ");
     runner.log().split_once("metrics on ").unwrap().1.split_whitespace().next().unwrap().to_owned()
 }
 
-fn request(address: &str, line: &str) -> (u16, String) {
+pub fn request(address: &str, line: &str) -> (u16, String) {
     let (method, path) = line.split_once(' ').unwrap();
     let response = send(method, &format!("http://{address}{path}"), "none", "", NEVER).unwrap();
     (response.status, String::from_utf8(response.body).unwrap())
 }
 
 #[track_caller]
-fn assert_agreed(scene: &Scene, runner: &Container, phase: &str, ready: bool) -> (Value, String) {
+pub fn assert_agreed(scene: &Scene, runner: &Container, phase: &str, ready: bool) -> (Value, String) {
     scene.status_in(runner, phase);
     let get = |path| request(&address(runner), &format!("GET {path}"));
     let command = runner.exec([SUPERVISOR, "status", "--json"]);

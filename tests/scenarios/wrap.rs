@@ -18,7 +18,7 @@ const FOREGROUND: &str = "./run.sh; remove";
 const EXIT_TRAP: &str = "trap remove EXIT; bin/Runner.Listener run";
 const LOOP: &str = "trap 'remove; exit' TERM; while :; do ./run.sh; done";
 
-fn script_under(scene: &Scene, init: &[&str], body: &str) -> Spec {
+pub fn script_under(scene: &Scene, init: &[&str], body: &str) -> Spec {
     let script = format!("{PREAMBLE}{body}");
     let spec = scene.runner([&[SUPERVISOR, "--"], init, &["bash", "-c", &script]].concat());
     spec.env("GITHUB_URL", GitHub::REPO_URL).env("RUNNER_TOKEN", scene.github.registration_token())

@@ -40,7 +40,7 @@ fn first_signal(plan: Plan) -> (u64, Signal) {
 
 fn in_a_step() -> Event {
     let (worker, step) = (WorkerState::Alive(Cancellation::NotYet), ordinary_step(1));
-    let evidence = Evidence { listener: true, workers_started: 1, worker, step, ..Evidence::default() };
+    let evidence = Evidence { listener: true, workers_started: 1, worker, steps: step, ..Evidence::default() };
     Event::Own(mode::Event::Observed(Observation { sight: Sight::Full, runners: vec![(RunnerId(0), evidence)] }))
 }
 
@@ -109,7 +109,7 @@ fn the_api_gives_the_ordinary_abort_its_time_whether_the_deletion_is_shorter_or_
         assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), FROM_POD)), (45, Signal::CancelWorker));
         assert_eq!(first_signal(endless(deletion(30, 600, has_hook), FROM_POD)), (585, Signal::CancelWorker));
         let cleanup = StopLimits { cleanup: secs(20), ..FROM_POD };
-        assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), cleanup)), (25, Signal::EndStep));
+        assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), cleanup)), (25, Signal::EndStep { process: 1 }));
     }
 }
 
@@ -247,7 +247,7 @@ fn a_cleanup_judges_the_step_that_runs_at_the_deadline_and_not_an_earlier_one() 
     let limits = StopLimits { timeout: Some(secs(20)), cleanup: secs(60), ..StopLimits::default() };
     let mut lifecycle = busy(limits);
     lifecycle.step(Event::StopRequested { request: Request::Terminate, hook_waits: false }, secs(1));
-    let end_step = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::EndStep));
+    let end_step = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::EndStep { process: 1 }));
     assert!(!lifecycle.step(Event::Tick, secs(21)).contains(&end_step));
     assert!(lifecycle.step(in_a_step(), secs(21)).contains(&end_step));
 }

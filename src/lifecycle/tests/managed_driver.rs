@@ -21,6 +21,10 @@ impl Life<Managed> {
         self.times(&lifecycle::Action::Own(Action::Start(task)))
     }
 
+    pub fn freezes(&self) -> Vec<Time> {
+        self.starts(Task::Freeze { gated: self.world.plan.whole_jobs })
+    }
+
     pub fn launches(&self) -> Vec<Time> {
         (0..self.world.runners.len() as u32).flat_map(|id| self.starts(Task::Launch(RunnerId(id)))).collect()
     }
@@ -30,7 +34,7 @@ impl Driver for Managed {
     type Mode = ManagedMode;
 
     fn look(&mut self, world: &World) -> Event {
-        let latest = (0..).map(RunnerId).zip(world.runners.iter().map(|runner| runner.evidence)).last();
+        let latest = (0..).map(RunnerId).zip(world.runners.iter().map(|runner| runner.seen_at(world.now))).last();
         Event::Observed(Observation { sight: Sight::Full, runners: latest.into_iter().collect() })
     }
 
@@ -46,6 +50,7 @@ impl Driver for Managed {
             }
             Action::CancelTask => *running = None,
             Action::Thaw => world.resume_listener(world.runners.len() - 1),
+            Action::OpenGate => world.open_gate(),
         }
     }
 
@@ -73,8 +78,9 @@ impl Managed {
                 Some((Time::ZERO, Event::Launched(Ok(()))))
             }
             // A thread may run on for as long as the signal takes to reach it.
-            Task::Freeze => {
+            Task::Freeze { gated } => {
                 let takes = plan.freeze_takes;
+                world.perf_file_leased = gated;
                 world.listener_will(world.runners.len() - 1, takes, ListenerMove::Stop);
                 Some((takes, Event::Frozen))
             }

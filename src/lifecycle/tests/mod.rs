@@ -6,6 +6,7 @@
 mod deadlines;
 mod life;
 mod managed_driver;
+mod mishaps;
 mod plan;
 mod processes;
 mod properties;

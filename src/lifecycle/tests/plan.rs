@@ -29,6 +29,10 @@ pub struct Plan {
     pub api: Reply<Result<(), String>>,
     pub listener_exits: Vec<(Time, ExitCause)>,
     pub worker_crashes: Vec<Time>,
+    /// Each to the oldest Listener that lives.
+    pub mishaps: Vec<(Time, Mishap)>,
+    /// Jobs come as on GHES.
+    pub whole_jobs: bool,
     pub listener_deaf: bool,
     /// Job messages wake nobody, as without inotify.
     pub unwatched: bool,
@@ -41,6 +45,20 @@ pub struct Plan {
     pub slow_teardown: Vec<(TeardownStep, Duration)>,
     /// Only for wrap mode.
     pub command: Command,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    /// The Listener will try again in 10 s.
+    PollFails {
+        registration_unknown: bool,
+    },
+    GitHubEndsTheJob(Dismissal),
+    UnnamedChild {
+        there: bool,
+    },
+    /// The job's steps are these from now on.
+    Steps(&'static [RunningStep]),
 }
 
 /// A wrapped command.
@@ -148,7 +166,7 @@ pub fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
 }
 
 pub fn ordinary_step(process: u32) -> StepEvidence {
-    StepEvidence { running: Some(RunningStep { process, ..RunningStep::default() }), ..StepEvidence::default() }
+    StepEvidence { running: vec![RunningStep { process, ..RunningStep::default() }], ..StepEvidence::default() }
 }
 
 /// What it takes to end the job.
@@ -180,6 +198,8 @@ impl Default for Plan {
             api: Some((millis(20), Ok(()))),
             listener_exits: Vec::new(),
             worker_crashes: Vec::new(),
+            mishaps: Vec::new(),
+            whole_jobs: false,
             listener_deaf: false,
             unwatched: false,
             freeze_takes: millis(2),

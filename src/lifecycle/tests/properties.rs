@@ -102,10 +102,10 @@ macro_rules! in_both_modes {
                     prop_assert!(!life.world.outcomes.contains(&Outcome::Failed));
                 }
 
-                /// With a supervisor that is quicker than a Listener's next poll.
+                /// With a supervisor that is quicker than a Listener's next poll. A whole job is waited for instead.
                 #[test]
                 fn no_job_is_taken_after_a_request(plan in plan()) {
-                    let mut plan = Plan { freeze_takes: millis(2), listener_exits: Vec::new(), ..plan };
+                    let mut plan = Plan { freeze_takes: millis(2), listener_exits: Vec::new(), whole_jobs: false, ..plan };
                     plan.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
                     plan.policy.pickup_timeout = None;
                     let life = $play(plan);

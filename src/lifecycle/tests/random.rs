@@ -106,13 +106,13 @@ prop_compose! {
         mut requests in vec((moment(), request()), 1..3),
         listener_exits in prop_oneof![Just(vec![]), vec((moment(), exit_cause()), 1..4)],
         worker_crashes in vec(moment(), 0..2),
-        (listener_deaf, unwatched) in (proptest::bool::weighted(0.2), proptest::bool::weighted(0.3)),
+        (listener_deaf, unwatched, whole_jobs) in (proptest::bool::weighted(0.2), proptest::bool::weighted(0.3), proptest::bool::weighted(0.3)),
         freeze_takes in select(vec![millis(2), millis(150)]),
         (slow_teardown, command) in (vec((teardown_step(), moment()), 0..2), command()),
     ) -> Plan {
         // A second notice replaces the first.
         requests.dedup_by(|one, other| matches!((one.1, other.1), (Request::MachineEnds { .. }, Request::MachineEnds { .. })));
-        Plan { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, listener_deaf, unwatched, freeze_takes, slow_teardown, command, ..Plan::default() }
+        Plan { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, whole_jobs, listener_deaf, unwatched, freeze_takes, slow_teardown, command, ..Plan::default() }
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Runner {
     interrupted: bool,
     killed: bool,
     message_since: Option<Time>,
+    /// A whole job that it has been sent and not yet logged, and since when.
+    in_hand: Option<(usize, Time)>,
     told: Vec<Annotation>,
 }
 
@@ -24,6 +26,8 @@ pub struct Runner {
 pub enum ListenerMove {
     Connect,
     Poll,
+    /// It has decrypted a whole job, and goes on with it even after a SIGINT.
+    Announce(usize),
     StartWorker(usize),
     Skip,
     Report(usize),
@@ -40,7 +44,14 @@ pub enum WorkerMove {
     End(Option<Outcome>),
 }
 
+const DECRYPTING: Duration = Duration::from_millis(50);
+
 impl Runner {
+    pub fn seen_at(&self, now: Time) -> Evidence {
+        let decrypting = self.in_hand.map(|(_, since)| (now - since).min(DECRYPTING)).unwrap_or_default();
+        Evidence { cpu_time: self.evidence.cpu_time + decrypting, ..self.evidence.clone() }
+    }
+
     pub fn runs_code(&self) -> bool {
         self.evidence.listener && !self.killed
     }
@@ -48,8 +59,9 @@ impl Runner {
 
 impl World {
     pub fn start_listener(&mut self) {
-        let ephemeral = self.plan.registration.ephemeral;
-        let evidence = Evidence { listener: true, registered: true, ephemeral, ..Evidence::default() };
+        let (ephemeral, takes_whole_jobs) = (self.plan.registration.ephemeral, self.plan.whole_jobs);
+        let evidence =
+            Evidence { listener: true, registered: true, ephemeral, takes_whole_jobs, ..Evidence::default() };
         self.runners.push(Runner { evidence, ..Runner::default() });
         self.listener_will(self.runners.len() - 1, secs(1), ListenerMove::Connect);
     }
@@ -67,7 +79,11 @@ impl World {
     pub fn listener_tries(&mut self, index: usize, does: ListenerMove) {
         let runner = &mut self.runners[index];
         // Each of these begins with a line in the perf file.
-        let gated = self.perf_file_leased && matches!(does, ListenerMove::Connect | ListenerMove::Poll);
+        let gated = self.perf_file_leased
+            && match does {
+                ListenerMove::Poll => !self.plan.whole_jobs,
+                other => matches!(other, ListenerMove::Connect | ListenerMove::Announce(_)),
+            };
         match does {
             ListenerMove::Die if runner.evidence.listener => self.listener_exits(index, ExitCause::Signal(9)),
             _ if !runner.runs_code() => {}
@@ -83,8 +99,13 @@ impl World {
                 runner.stopped = true;
                 return self.listener_stopped();
             }
+            ListenerMove::Exit(_) if runner.in_hand.is_some() => return,
             ListenerMove::Exit(cause) => return self.listener_exits(index, cause),
             ListenerMove::Die => return,
+            ListenerMove::Announce(job) => {
+                (runner.evidence, runner.in_hand) = (runner.seen_at(self.now), None);
+                return self.take(index, job);
+            }
             _ if runner.interrupted => return,
             ListenerMove::Connect => {
                 runner.evidence.listening = true;
@@ -102,18 +123,31 @@ impl World {
     }
 
     pub fn listener_exits(&mut self, index: usize, cause: ExitCause) {
-        let Runner { evidence, message_since, .. } = &mut self.runners[index];
+        let Runner { evidence, message_since, in_hand, .. } = &mut self.runners[index];
+        // GHES gives a job that was never renewed to another runner.
+        *in_hand = None;
         (*message_since, evidence.message, evidence.listening, evidence.listener) = (None, None, false, false);
         self.news.push_back(News::ListenerExited(cause));
         self.listener_reaped();
     }
 
     fn poll(&mut self, index: usize) {
-        let Some(job) = self.outcomes.iter().position(|&outcome| outcome == Outcome::Queued) else { return };
+        let in_a_hand = |job| self.runners.iter().any(|runner| runner.in_hand.is_some_and(|(held, _)| held == job));
+        let waiting = |&job: &usize| self.outcomes[job] == Outcome::Queued && !in_a_hand(job);
+        let Some(job) = (0..self.outcomes.len()).find(waiting) else { return };
         let plan = self.plan.jobs[job];
         if plan.queued > self.now {
             return self.listener_will(index, plan.queued - self.now, ListenerMove::Poll);
         }
+        if !self.plan.whole_jobs {
+            return self.take(index, job);
+        }
+        self.runners[index].in_hand = Some((job, self.now));
+        self.listener_will(index, DECRYPTING, ListenerMove::Announce(job));
+    }
+
+    fn take(&mut self, index: usize, job: usize) {
+        let plan = self.plan.jobs[job];
         self.outcomes[job] = Outcome::Stranded;
         self.taken.push(self.now);
         let Runner { evidence, message_since, .. } = &mut self.runners[index];
@@ -131,7 +165,8 @@ impl World {
         let (runner, JobPlan { length, temper, .. }) = (&mut self.runners[index], self.plan.jobs[job]);
         (runner.message_since, runner.evidence.message, runner.job, runner.told) = (None, None, Some(job), Vec::new());
         runner.evidence.workers_started += 1;
-        runner.evidence.step = if temper == Temper::WorkerHangs { StepEvidence::default() } else { ordinary_step(1) };
+        runner.evidence.previous_job_reported = runner.evidence.worker == WorkerState::Reported;
+        runner.evidence.steps = if temper == Temper::WorkerHangs { StepEvidence::default() } else { ordinary_step(1) };
         let silent = temper == Temper::WorkerLogsNothing;
         runner.evidence.worker = WorkerState::Alive(if silent { Cancellation::Unknown } else { Cancellation::NotYet });
         self.worker_will(index, length, WorkerMove::End(Some(Outcome::Succeeded)));
@@ -152,7 +187,7 @@ impl World {
             }
             WorkerMove::End(Some(outcome)) => self.job_reported(index, job, outcome),
             WorkerMove::End(None) => {
-                (runner.job, runner.evidence.worker) = (None, WorkerState::Unreported);
+                (runner.job, runner.evidence.worker) = (None, WorkerState::LeftToListener);
                 self.listener_will(index, self.plan.report_takes, ListenerMove::Report(job));
             }
         }
@@ -172,6 +207,20 @@ impl World {
         }
     }
 
+    pub fn befall(&mut self, index: usize, mishap: Mishap) {
+        let Runner { evidence, job, .. } = &mut self.runners[index];
+        match mishap {
+            Mishap::PollFails { registration_unknown } => {
+                let number = evidence.poll_failure.map_or(1, |failure| failure.number + 1);
+                evidence.poll_failure = Some(PollFailure { number, retry_in: secs(10), registration_unknown });
+            }
+            Mishap::GitHubEndsTheJob(dismissal) => evidence.dismissal = job.map(|_| dismissal),
+            Mishap::UnnamedChild { there } => evidence.unnamed_child = there,
+            Mishap::Steps(running) => evidence.steps.running = running.to_vec(),
+        }
+        self.news.push_back(News::Changed);
+    }
+
     pub fn annotate(&mut self, index: usize, way: Annotation) {
         assert!(self.runners[index].job.is_some(), "annotated a job that is over");
         self.runners[index].told.push(way);
@@ -180,11 +229,14 @@ impl World {
     pub fn signal_runner(&mut self, index: usize, signal: Signal, out_of_time: bool) {
         let runner = &self.runners[index];
         let patience = self.plan.policy.pickup_timeout.unwrap_or(HORIZON);
-        let busy = runner.job.is_some() || runner.message_since.is_some_and(|since| self.now < since + patience);
+        let dismissed = runner.evidence.dismissal.is_some();
+        let busy = (runner.job.is_some() && !dismissed)
+            || runner.evidence.unnamed_child
+            || runner.message_since.is_some_and(|since| self.now < since + patience);
         let untold = match signal {
-            Signal::EndStep | Signal::CancelWorker => !runner.told.contains(&Annotation::ByWorker),
+            Signal::EndStep { .. } | Signal::CancelWorker => !runner.told.contains(&Annotation::ByWorker),
             // At the very end nobody is left to send an annotation.
-            Signal::KillWorker => !runner.told.contains(&Annotation::ByListener) && !out_of_time,
+            Signal::KillWorker => !runner.told.contains(&Annotation::ByListener) && !out_of_time && !dismissed,
             _ => false,
         };
         let unaware = runner.evidence.worker == WorkerState::Alive(Cancellation::NotYet);
@@ -211,15 +263,15 @@ impl World {
             (Signal::InterruptSteps, Some((_, Temper::StepNeedsKill))) => {}
             (Signal::InterruptSteps | Signal::KillSteps, _) => self.worker_will(index, millis(900), fails),
             (Signal::KillWorker, Some((job, _))) => self.worker_does(index, job, WorkerMove::End(None)),
-            (Signal::EndStep, Some((_, temper))) => {
+            (Signal::EndStep { .. }, Some((_, temper))) => {
                 // It either runs cleanup steps for five seconds, or goes on to the next step after all.
                 let goes_on = temper == Temper::StepNeedsKill;
-                runner.evidence.step = StepEvidence { job_failed: !goes_on, ..ordinary_step(2) };
+                runner.evidence.steps = StepEvidence { job_failed: !goes_on, ..ordinary_step(2) };
                 self.agenda
                     .cancel(|happening| matches!(happening, Happening::Worker { runner, .. } if *runner == index));
                 self.worker_will(index, secs(5), fails);
             }
-            (Signal::EndStep | Signal::KillEndedStep | Signal::CancelWorker | Signal::KillWorker, _) => {}
+            (Signal::EndStep { .. } | Signal::KillEndedSteps | Signal::CancelWorker | Signal::KillWorker, _) => {}
         }
     }
 }

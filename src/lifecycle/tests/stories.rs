@@ -59,7 +59,7 @@ fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
     // It comes after the Worker's exit was seen, and before the signal that freezes the Listener has arrived.
     let jobs = [job(secs(5), secs(10), Temper::StepNeedsKill), job(secs(5), secs(2), Temper::StepNeedsKill)];
     let life = managed(Plan { unwatched: true, freeze_takes: millis(150), ..evicted_at_10s(None, &jobs) });
-    assert_eq!((&life.world.outcomes[..], life.starts(Task::Freeze).len()), (&[Outcome::Succeeded; 2][..], 2));
+    assert_eq!((&life.world.outcomes[..], life.freezes().len()), (&[Outcome::Succeeded; 2][..], 2));
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
     };
     assert_eq!(
         first_two(Temper::StepDiesOfInterrupt),
-        [(secs(30), Signal::EndStep), (secs(33), Signal::KillEndedStep)]
+        [(secs(30), Signal::EndStep { process: 1 }), (secs(33), Signal::KillEndedSteps)]
     );
     let passed_over = first_two(Temper::StepNeedsKill);
     assert!(passed_over[1].1 == Signal::CancelWorker && passed_over[1].0 < millis(30_050));
@@ -210,7 +210,7 @@ fn a_fleet_retires_over_a_tenth_of_its_limit() {
             let mut plan = Plan::default();
             plan.policy.seed = seed;
             change(&mut plan.policy);
-            managed(plan).starts(Task::Freeze)[0].as_secs() / 10
+            managed(plan).freezes()[0].as_secs() / 10
         });
         times.collect::<std::collections::BTreeSet<_>>()
     };

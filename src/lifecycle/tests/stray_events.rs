@@ -13,26 +13,35 @@ use crate::lifecycle::*;
 
 fn observation() -> impl Strategy<Value = Observation> {
     use {Cancellation::*, WorkerState::*};
-    let worker = select(vec![Alive(NotYet), Alive(Underway), Alive(Unknown), Unreported, Reported]);
-    let forgiven = StepEvidence { forgiven: true, ..StepEvidence::default() };
-    let step = select(vec![StepEvidence::default(), forgiven, ordinary_step(1), ordinary_step(2)]);
-    let evidence = (any::<[bool; 5]>(), option::weighted(0.3, 1_u32..3), 0_u32..4, worker, step).prop_map(
-        |([listener, listening, ephemeral, registered, registration_gone], message, workers_started, worker, step)| {
-            let last_message = message;
-            Evidence {
-                listener,
-                listening,
-                ephemeral,
-                registered,
-                registration_gone,
-                message,
-                last_message,
-                workers_started,
-                worker,
-                step,
-            }
-        },
-    );
+    let worker = select(vec![Alive(NotYet), Alive(Underway), Alive(Unknown), LeftToListener, Unreported, Reported]);
+    let forgiven = StepEvidence { forgiven: 1, ..StepEvidence::default() };
+    let steps = select(vec![StepEvidence::default(), forgiven, ordinary_step(1), ordinary_step(2)]);
+    let poll_failure = (1_u32..3, any::<bool>()).prop_map(|(number, registration_unknown)| PollFailure {
+        number,
+        retry_in: secs(1),
+        registration_unknown,
+    });
+    let dismissal = select(vec![None, None, Some(Dismissal::Heeded), Some(Dismissal::Unheeded)]);
+    let counts = (option::weighted(0.3, 1_u32..3), 0_u32..4, (0_u64..100).prop_map(millis));
+    let evidence = (any::<[bool; 8]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
+        .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| Evidence {
+            listener: flags[0],
+            listening: flags[1],
+            ephemeral: flags[2],
+            registered: flags[3],
+            registration_gone: flags[4],
+            takes_whole_jobs: flags[5],
+            previous_job_reported: flags[6],
+            unnamed_child: flags[7],
+            message,
+            last_message: message,
+            workers_started,
+            cpu_time,
+            worker,
+            steps,
+            poll_failure,
+            dismissal,
+        });
     (select(vec![Sight::Full, Sight::Full, Sight::ProcessesOnly, Sight::Lost]), vec(evidence, 0..3))
         .prop_map(|(sight, runners)| Observation { sight, runners: (0..).map(RunnerId).zip(runners).collect() })
 }

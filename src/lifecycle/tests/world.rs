@@ -49,6 +49,7 @@ pub enum Happening {
     /// To the oldest Listener that lives.
     ListenerDies(ExitCause),
     WorkerCrashes,
+    Mishap(Mishap),
 }
 
 /// What wakes the driver.
@@ -115,6 +116,7 @@ impl World {
         let mut agenda = Agenda::new();
         plan.listener_exits.iter().for_each(|&(at, cause)| agenda.add(at, Happening::ListenerDies(cause)));
         plan.worker_crashes.iter().for_each(|&at| agenda.add(at, Happening::WorkerCrashes));
+        plan.mishaps.iter().for_each(|&(at, mishap)| agenda.add(at, Happening::Mishap(mishap)));
         Self {
             outcomes: vec![Outcome::Queued; plan.jobs.len()],
             plan,
@@ -156,6 +158,9 @@ impl World {
             Happening::ListenerDies(cause) => {
                 self.listeners().into_iter().take(1).for_each(|runner| self.listener_exits(runner, cause))
             }
+            Happening::Mishap(mishap) => {
+                self.listeners().into_iter().take(1).for_each(|runner| self.befall(runner, mishap))
+            }
             Happening::WorkerCrashes => {
                 let mut workers =
                     self.runners.iter().enumerate().filter_map(|(index, runner)| Some((index, runner.job?)));
@@ -168,6 +173,11 @@ impl World {
 
     pub fn listeners(&self) -> Vec<usize> {
         (0..self.runners.len()).filter(|&runner| self.runners[runner].evidence.listener).collect()
+    }
+
+    pub fn open_gate(&mut self) {
+        self.perf_file_leased = false;
+        self.listeners().into_iter().for_each(|runner| self.resume_listener(runner));
     }
 
     pub fn job_runs(&self) -> bool {

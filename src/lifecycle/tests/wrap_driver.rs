@@ -29,7 +29,7 @@ impl Driver for Wrapped {
         let listed = Vec::from_iter(all.filter(|(id, _)| !self.finished.contains(id)));
         let gone = listed.iter().filter(|(_, runner)| !runner.evidence.listener && runner.job.is_none());
         self.finished.extend(gone.map(|(id, _)| *id));
-        let runners = listed.into_iter().map(|(id, runner)| (id, runner.evidence)).collect();
+        let runners = listed.into_iter().map(|(id, runner)| (id, runner.seen_at(world.now))).collect();
         let command =
             CommandEvidence { entrypoint: world.entrypoint(), registering: world.registering, had_session: false };
         Event::Observed(Observation { sight: Sight::Full, runners }, command)
@@ -46,10 +46,7 @@ impl Driver for Wrapped {
                 *running = self.start(task, world).map(|(delay, event)| (world.now + delay, event));
             }
             Action::CancelTask => *running = None,
-            Action::OpenGate => {
-                world.perf_file_leased = false;
-                world.listeners().into_iter().for_each(|runner| world.resume_listener(runner));
-            }
+            Action::OpenGate => world.open_gate(),
             Action::Forward(_) => world.terminate(0),
             Action::ForwardOther(_) => {}
             Action::TerminateManager(depth) => world.terminate(depth),

@@ -1,0 +1,72 @@
+//! Failing a job that is out of time by ending only its ordinary steps, so that it runs its cleanup steps.
+
+use super::turn::RunnerTurn;
+use super::{Annotation, RunnerAction, Signal, Time, timeouts};
+
+/// What a look shows of a live Worker's steps.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepEvidence {
+    /// Only those that are known to be steps of the job's own list: no post step, and none that cannot be identified.
+    pub running: Vec<RunningStep>,
+    /// An earlier step has failed the job, so that only cleanup steps still begin.
+    pub job_failed: bool,
+    /// How many steps have failed and been passed over.
+    pub forgiven: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunningStep {
+    pub process: u32,
+    /// It has a condition such as `always()`, or is cleaning up within a composite action that has failed.
+    pub runs_anyway: bool,
+    /// `continue-on-error` may apply to it, by its own definition or by that of an action round it.
+    pub may_fail: bool,
+    /// The job goes on beside it, and takes up its result later.
+    pub background: bool,
+}
+
+impl StepEvidence {
+    /// Those whose end cannot leave the job green, and costs it no cleanup.
+    fn ordinary(&self) -> impl Iterator<Item = &RunningStep> {
+        // A failed job still waits for its background steps before its post steps.
+        let can_go = |step: &RunningStep| if self.job_failed { step.background } else { !step.may_fail };
+        self.running.iter().filter(move |step| !step.runs_anyway && can_go(step))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cleanup {
+    ended: Vec<RunningStep>,
+    forgiven_before: u32,
+    kill_remains_at: Option<Time>,
+}
+
+impl Cleanup {
+    pub fn has_ended_a_step(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
+    /// Returns false if the job goes on as if an ended step had passed.
+    pub fn advance(&mut self, steps: &StepEvidence, turn: &mut RunnerTurn) -> bool {
+        let is_new = |step: &&RunningStep| self.ended.iter().all(|ended| ended.process != step.process);
+        let new = Vec::from_iter(steps.ordinary().filter(is_new).copied());
+        let any_in_foreground = |steps: &[RunningStep]| steps.iter().any(|step| !step.background);
+        let passed_over =
+            steps.forgiven > self.forgiven_before || (any_in_foreground(&self.ended) && any_in_foreground(&new));
+        if !self.has_ended_a_step() {
+            self.forgiven_before = steps.forgiven;
+        } else if passed_over && !steps.job_failed {
+            return false;
+        }
+        if !new.is_empty() {
+            turn.act(RunnerAction::Annotate(Annotation::ByWorker));
+            new.iter().for_each(|step| turn.signal(Signal::EndStep { process: step.process }));
+            self.kill_remains_at = Some(turn.now + timeouts::STEP_EXIT);
+            self.ended.extend(new);
+        }
+        if self.kill_remains_at.take_if(|at| turn.due(*at)).is_some() {
+            turn.signal(Signal::KillEndedSteps);
+        }
+        true
+    }
+}

@@ -1,0 +1,43 @@
+//! Waiting out a job that may have been delivered, and shows nowhere yet.
+//!
+//! On GHES the message is the job, and the Listener spends up to 55 ms on decrypting it before it writes any line. All
+//! that shows meanwhile is that it uses the CPU.
+
+use std::time::Duration;
+
+use super::turn::{RunnerTurn, sooner};
+use super::{Deadlines, Time, timeouts};
+
+/// An idle Listener uses less than one part in this many of a core.
+const IDLE_SHARE: u32 = 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stillness {
+    #[default]
+    NotAwaited,
+    Awaited {
+        since: Time,
+        /// When the Listener had used how much CPU time.
+        sample: (Time, Duration),
+    },
+    Reached,
+}
+
+impl Stillness {
+    /// `sample` is from the last look.
+    pub fn advance(&mut self, sample: (Time, Duration), deadlines: Option<Deadlines>, turn: &mut RunnerTurn) {
+        let (since, (earlier, used_earlier)) = match *self {
+            Self::NotAwaited => (turn.now, sample),
+            Self::Awaited { since, sample } => (since, sample),
+            Self::Reached => return,
+        };
+        let (passed, used) = (sample.0 - earlier, sample.1.saturating_sub(used_earlier));
+        let telling = passed >= timeouts::LOOK_OFTEN;
+        let limit = sooner(since + timeouts::RESTLESS_LISTENER, deadlines.map(|deadlines| deadlines.worker));
+        if (telling && used * IDLE_SHARE < passed) || turn.due(limit) {
+            (*self, turn.changed) = (Self::Reached, true);
+        } else {
+            *self = Self::Awaited { since, sample: if telling { sample } else { (earlier, used_earlier) } };
+        }
+    }
+}

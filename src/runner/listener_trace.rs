@@ -1,0 +1,147 @@
+//! What the Listener's log says. A missing line must only ever make the supervisor wait, within its bounds.
+
+use super::entry::Entry;
+use super::poll_trace::PollTrace;
+use super::stdout::{self, StatusLine};
+use super::texts::{listener, source, status};
+
+/// One launch of the Listener.
+#[derive(Debug, Default)]
+pub struct ListenerTrace {
+    pub version: Option<[u32; 3]>,
+    /// How often the log has begun anew. All else here is from the last time.
+    pub launches: u32,
+    pub listening: bool,
+    /// Its jobs come as on github.com: offered in a message, and acquired by a call of its own.
+    pub uses_broker: bool,
+    pub registration_gone: bool,
+    pub polls: PollTrace,
+    /// The last job message has neither become a Worker nor been dropped.
+    pub message_pending: bool,
+    pub messages: u32,
+    /// Messages that will never become a Worker.
+    pub dropped: u32,
+    pub job_name: Option<String>,
+    /// How many Workers it has started.
+    pub handovers: u32,
+    /// The last of those, and the one before.
+    recent: [Handover; 2],
+}
+
+/// What became of a job that the Listener has handed to a Worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Handover {
+    /// GitHub has refused to renew the job, since it has ended it.
+    pub dismissed: bool,
+    pub worker_exit: Option<u32>,
+    pub report_for_worker: ReportForWorker,
+    /// The Listener has had its chance to report.
+    pub finished: bool,
+    /// It also says that it is idle. Before that, on GHES, it may still be closing the job's request.
+    pub closed: bool,
+}
+
+/// The Listener fails the job itself when the Worker's exit code is no result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReportForWorker {
+    #[default]
+    NotBegun,
+    Underway,
+    Failed,
+    Accepted,
+}
+
+impl ListenerTrace {
+    /// The first is number 1.
+    pub fn handover(&self, number: u32) -> Option<Handover> {
+        self.recent.get(self.handovers.checked_sub(number).filter(|_| number > 0)? as usize).copied()
+    }
+
+    pub fn log_line(&mut self, line: &str) {
+        const DROP: [&str; 4] =
+            [listener::SKIPPED, listener::SKIPPED_FOR_UPDATE, listener::NOT_ACQUIRED, listener::NOT_RENEWED];
+        let Some(entry) = Entry::parse(line) else { return };
+        self.polls.entry(entry);
+        match entry.source {
+            // A Listener appends to the log of a `configure` or a `run` that began in the same second.
+            source::LISTENER if entry.begins(listener::VERSION) => {
+                let mut numbers = entry.text[listener::VERSION.len()..].trim().split('.').map(str::parse);
+                let version = Some([(); 3].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0)));
+                *self = Self { version, launches: self.launches + 1, ..Self::default() };
+            }
+            source::LISTENER if entry.is_error => {
+                self.registration_gone |= entry.has(listener::RUNNER_NOT_FOUND) || entry.has(listener::AGENT_NOT_FOUND)
+            }
+            source::TERMINAL => self.terminal(entry),
+            source::BROKER_POLLING | source::GHES_POLLING if entry.begins(listener::SESSION) => {
+                self.uses_broker = entry.source == source::BROKER_POLLING;
+                self.polls.connected();
+            }
+            source::BROKER_POLLING | source::GHES_POLLING if entry.begins(listener::ACKNOWLEDGING) => {
+                self.message_came()
+            }
+            source::RUNNER if entry.begins(listener::JOB_DECRYPTED) => self.message_came(),
+            source::DISPATCHER if !entry.is_error && entry.has(listener::JOB_RECEIVED) => self.message_came(),
+            source::RUNNER | source::DISPATCHER if DROP.iter().any(|words| entry.begins(words)) => {
+                (self.dropped, self.message_pending) = (self.dropped + 1, false);
+            }
+            source::DISPATCHER if entry.begins(listener::HANDING_OVER) => {
+                (self.handovers, self.message_pending) = (self.handovers + 1, false);
+                self.recent = [Handover::default(), self.recent[0]];
+            }
+            _ => self.recent[0].entry(entry),
+        }
+    }
+
+    /// One message may write several of the lines that show it.
+    fn message_came(&mut self) {
+        self.messages += u32::from(!std::mem::replace(&mut self.message_pending, true));
+        self.polls.connected();
+    }
+
+    /// The log repeats stdout and stderr, which in wrap mode do not pass through us.
+    fn terminal(&mut self, entry: Entry) {
+        if entry.begins(listener::STDERR) {
+            self.registration_gone |= entry.has(listener::REGISTRATION_DELETED) || entry.has(listener::RUNNER_DELETED);
+        }
+        let Some(line) = entry.text.strip_prefix(listener::STDOUT) else { return };
+        match stdout::parse(line.as_bytes()) {
+            Some(StatusLine::Listening) => self.listening = true,
+            Some(StatusLine::Running { job }) => self.job_name = Some(job),
+            None if line.ends_with(status::RECONNECTED) => self.polls.connected(),
+            Some(StatusLine::Completed) | None => {}
+        }
+    }
+}
+
+impl Handover {
+    fn entry(&mut self, entry: Entry) {
+        let reporting = self.report_for_worker == ReportForWorker::Underway;
+        match entry.source {
+            source::BROKER_POLLING | source::GHES_POLLING if entry.begins(listener::IDLE_AGAIN) => {
+                (self.finished, self.closed) = (true, true)
+            }
+            _ if self.finished => {}
+            // A self-update's helpers exit 0 beside a job, which a Worker does only when .NET ends it.
+            source::PROCESSES => {
+                self.worker_exit =
+                    entry.number_after(listener::CHILD_EXITED).filter(|&code| code != 0).or(self.worker_exit)
+            }
+            source::DISPATCHER if entry.has(listener::JOB_INVALID) => self.dismissed = true,
+            source::DISPATCHER if entry.has(listener::REPORTING_FOR_WORKER) => {
+                self.report_for_worker = ReportForWorker::Underway
+            }
+            source::DISPATCHER if entry.begins(listener::REPORTING_AGAIN) => {
+                self.report_for_worker = if reporting { ReportForWorker::Accepted } else { ReportForWorker::Underway }
+            }
+            source::DISPATCHER if entry.is_error && reporting => self.report_for_worker = ReportForWorker::Failed,
+            source::DISPATCHER if entry.begins(listener::JOB_FINISHED) => {
+                self.finished = true;
+                if reporting {
+                    self.report_for_worker = ReportForWorker::Accepted;
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Every undocumented text of the runner's that the supervisor matches, each with the first version that has it.
+//!
+//! "2.159.0" is the first release whose source is public. The tests hold this list to `tests/recordings`.
+
+/// The oldest version that is tested.
+pub const OLDEST_SUPPORTED: [u32; 3] = [2, 319, 1];
+
+/// What a Worker's log has in place of each line of a secret, wherever that text occurs.
+pub const MASK: &str = "***";
+
+macro_rules! texts {
+    ($($(#[$about:meta])* mod $group:ident { $($(#[$doc:meta])* $name:ident = $since:literal $words:literal;)* })*) => {
+        $($(#[$about])* pub mod $group { $($(#[$doc])* pub const $name: &str = $words;)* })*
+
+        /// Each text's group, first version and words.
+        #[cfg(test)]
+        pub const ALL: &[(&str, &str, &str)] = &[$($((stringify!($group), $since, $words),)*)*];
+    };
+}
+
+texts! {
+    /// Of programs and files.
+    mod name {
+        LISTENER = "2.159.0" "Runner.Listener";
+        WORKER = "2.159.0" "Runner.Worker";
+        LISTENER_LOG = "2.159.0" "Runner_";
+        WORKER_LOG = "2.159.0" "Worker_";
+        LOG_END = "2.159.0" "-utc.log";
+        /// In `RUNNER_PERFLOG`. Every Listener that has the same directory appends to this one file.
+        LISTENER_PERF = "2.159.0" "Runner.perf";
+        WORKER_PERF = "2.159.0" "Worker.perf";
+        UPDATE_FLAG = "2.295.0" "update.finished";
+    }
+
+    /// Lines of the perf file, up to their time.
+    mod perf {
+        PROCESS_STARTED = "2.159.0" "RunnerProcessStarted";
+        SESSION = "2.159.0" "SessionCreated";
+        JOB_OFFER = "2.293.0" "MessageReceived_RunnerJobRequest";
+        WHOLE_JOB = "2.159.0" "MessageReceived_PipelineAgentJobRequest";
+        SENT_TO_WORKER = "2.159.0" "SentJobToWorker_";
+    }
+
+    /// The Listener's status lines, after their time.
+    mod status {
+        LISTENING = "2.159.0" "Listening for Jobs";
+        RUNNING = "2.159.0" "Running job: ";
+        COMPLETED = "2.159.0" " completed with result: ";
+        RECONNECTED = "2.159.0" "Runner reconnected.";
+    }
+
+    /// The last word in the header of a log's entry.
+    mod source {
+        LISTENER = "2.159.0" "Listener";
+        RUNNER = "2.159.0" "Runner";
+        TERMINAL = "2.159.0" "Terminal";
+        BROKER_POLLING = "2.304.0" "BrokerMessageListener";
+        GHES_POLLING = "2.159.0" "MessageListener";
+        BROKER_CLIENT = "2.304.0" "BrokerServer";
+        HTTP_CLIENT = "2.164.0" "GitHubActionsService";
+        DISPATCHER = "2.159.0" "JobDispatcher";
+        PROCESSES = "2.159.0" "ProcessInvokerWrapper";
+        WORKER = "2.159.0" "Worker";
+        HOST = "2.159.0" "HostContext";
+        JOB = "2.159.0" "JobRunner";
+        STEPS = "2.159.0" "StepsRunner";
+        STEP = "2.159.0" "ExecutionContext";
+        ACTIONS = "2.159.0" "ActionManager";
+        COMPOSITE = "2.272.0" "CompositeActionHandler";
+    }
+
+    /// In the Listener's log.
+    mod listener {
+        VERSION = "2.159.0" "Version: ";
+        STDOUT = "2.159.0" "WRITE LINE: ";
+        STDERR = "2.159.0" "WRITE ERROR";
+        SESSION = "2.159.0" "Session created.";
+        REGISTRATION_DELETED = "2.262.0" "The runner registration has been deleted from the server";
+        RUNNER_DELETED = "2.159.0" "The runner no longer exists on the server";
+        /// Earlier versions die of this in place of that line, or on GHES of the next.
+        RUNNER_NOT_FOUND = "2.321.0" "WebApi.RunnerNotFoundException";
+        AGENT_NOT_FOUND = "2.159.0" "WebApi.TaskAgentNotFoundException";
+
+        ACKNOWLEDGING = "2.329.0" "Acknowledging runner request";
+        JOB_DECRYPTED = "2.287.0" "Received job message of length";
+        JOB_RECEIVED = "2.159.0" " for plan ";
+        SKIPPED = "2.318.0" "Skipping message Job.";
+        SKIPPED_FOR_UPDATE = "2.159.0" "Skip message deletion for job request";
+        NOT_ACQUIRED = "2.315.0" "Caught exception from acquiring job message";
+        NOT_RENEWED = "2.159.0" "Unable to renew job request for job";
+
+        HANDING_OVER = "2.159.0" "Send job request message to worker";
+        JOB_INVALID = "2.159.0" "job is no longer valid, stop renew job request";
+        CHILD_EXITED = "2.159.0" " with exit code ";
+        REPORTING_FOR_WORKER = "2.159.0" " indicate worker encounter an unhandled exception";
+        /// On GHES, after its first way of doing that.
+        REPORTING_AGAIN = "2.280.1" "Finish job with result 'Failed' due to IOException.";
+        JOB_FINISHED = "2.159.0" "finish job request for job";
+        IDLE_AGAIN = "2.295.0" "Received job status event. JobState: Online";
+    }
+
+    /// In the Listener's log, when a poll for a job fails.
+    mod poll {
+        ATTEMPT = "2.159.0" " of GET request to ";
+        ROUTE = "2.159.0" "/message";
+        ATTEMPT_AGAIN = "2.159.0" "will be retried in ";
+        REQUEST_FAILED = "2.302.0" "Catch exception during request";
+        CANCELLED = "2.159.0" "CanceledException";
+        REQUEST_AGAIN = "2.159.0" "Back off ";
+        ROUND_FAILED = "2.159.0" "Catch exception during get next message.";
+        ROUND_AGAIN = "2.159.0" "Sleeping for ";
+        TOKEN_REFUSED = "2.159.0" "VssOAuthTokenRequestException: Registration ";
+        /// GitHub's words, which follow.
+        NOT_FOUND = "2.159.0" " was not found";
+    }
+
+    /// In a Worker's log.
+    mod worker {
+        VERSION = "2.159.0" "Version: ";
+        JOB_MESSAGE = "2.159.0" "Job message:";
+        STEP_BEGINS = "2.159.0" "Processing step: DisplayName='";
+        POST_STEP = "2.159.0" "Post ";
+        STOP_CONTAINERS = "2.159.0" "Stop containers'";
+        COMPLETED_HOOK = "2.289.0" "Complete runner'";
+        ACTION_LOADED = "2.159.0" "Load action that reference repository from '";
+        COMPOSITE_FAILED = "2.280.0" "Update job result with current composite step result";
+        STEP_FORGIVEN = "2.159.0" "Updated step result (continue on error)";
+        JOB_STATE = "2.159.0" "Current state: job state = '";
+        FAILED = "2.159.0" "Failed";
+        CANCELED = "2.159.0" "Canceled";
+        SHUTTING_DOWN = "2.159.0" "Runner will be shutdown for";
+        TOLD_TO_CANCEL = "2.159.0" "Cancellation/Shutdown message received.";
+        STEP_CANCELLED = "2.159.0" "Cancel current running step";
+        RESULT = "2.159.0" "Job result after all job steps finish: ";
+        REPORTING = "2.159.0" "Raising job completed";
+        /// On GHES, the only refusal of a report that the Worker's exit code does not show.
+        PLAN_GONE = "2.159.0" " received, while attempting to raise JobCompletedEvent";
+        /// Written whether or not the report got through.
+        COMPLETED = "2.159.0" "Job completed.";
+    }
+
+    /// Keys and values of the job message in a Worker's log.
+    mod job {
+        DISPLAY_NAME = "2.159.0" "jobDisplayName";
+        VARIABLES = "2.159.0" "variables";
+        KEY_VARIABLE = "2.168.0" "system.github.job";
+        VALUE = "2.159.0" "value";
+        CONTEXTS = "2.159.0" "contextData";
+        ENTRY_KEY = "2.159.0" "k";
+        ENTRY_VALUE = "2.159.0" "v";
+        STEPS = "2.159.0" "steps";
+        STEP_NAME = "2.159.0" "name";
+        CONDITION = "2.159.0" "condition";
+        CONTINUE_ON_ERROR = "2.159.0" "continueOnError";
+        BOOLEAN = "2.159.0" "bool";
+        BACKGROUND = "2.335.0" "background";
+        CONTROL = "2.335.0" "controlType";
+        WAIT = "2.335.0" "wait";
+    }
+
+    /// In the output of `configure` and `remove`.
+    mod command {
+        REMOVED = "2.159.0" "Runner removed successfully";
+        ABSENT = "2.159.0" "Does not exist. Skipping Removing runner from the server";
+        NO_FILES = "2.159.0" "config files are missing";
+        UNAUTHORIZED = "2.159.0" "401 (Unauthorized)";
+        FORBIDDEN = "2.159.0" "403 (Forbidden)";
+        NOT_FOUND = "2.159.0" "404 (Not Found)";
+        /// GitHub's words.
+        RATE_LIMIT = "2.159.0" "rate limit";
+        NO_SUCH_GROUP = "2.272.0" "Could not find any self-hosted runner group";
+        INVALID = "2.159.0" "Invalid configuration provided";
+        SERVICE_INSTALLED = "2.281.1" "Uninstall service first";
+        /// What `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
+        TRACE = "2.300.0" "[RUNNER ";
+        /// Begins a line of the banner, or one that divides a stack trace.
+        RULE = "2.159.0" "---";
+        /// This and the next are .NET's.
+        CRASH = "2.159.0" "Unhandled exception.";
+        STACK_FRAME = "2.159.0" "   at ";
+    }
+}

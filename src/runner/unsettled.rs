@@ -1,0 +1,63 @@
+//! The job messages that the perf file shows, and that have neither reached a Worker nor been dropped.
+//!
+//! The file does not say who wrote a line, and a runner that a job starts writes there too. So such a message counts
+//! for every Listener, and makes them wait. No line here ever counts as a job.
+
+use super::perf_dir::PerfLine;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unsettled(pub u32);
+
+impl Unsettled {
+    /// `dropped` is what the Listeners' logs have shown before these lines were read.
+    pub fn update(&mut self, lines: &[PerfLine], mut dropped: u32, listeners: usize) {
+        for line in lines {
+            match line {
+                PerfLine::JobMessage => self.0 = self.0.saturating_add(1),
+                PerfLine::SentToWorker if listeners > 1 => self.0 = self.0.saturating_sub(1),
+                // A Listener takes its messages in turn, so the earlier ones are over, and the drops were theirs.
+                PerfLine::SentToWorker => {
+                    dropped = dropped.saturating_sub(std::mem::take(&mut self.0).saturating_sub(1))
+                }
+                PerfLine::ProcessStarted | PerfLine::SessionCreated => {}
+            }
+        }
+        self.0 = self.0.saturating_sub(dropped);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::PerfLine::{JobMessage, SentToWorker};
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        /// Each earlier message became a Worker or was dropped, in any mix, and looks fall anywhere between them.
+        #[test]
+        fn only_the_last_message_is_unsettled(earlier: Vec<(bool, bool)>, listeners in 1_usize..3) {
+            let (mut unsettled, mut lines, mut dropped) = (Unsettled::default(), Vec::new(), 0);
+            for (became_worker, look) in earlier {
+                lines.push(JobMessage);
+                if became_worker { lines.push(SentToWorker) } else { dropped += 1 }
+                if look {
+                    unsettled.update(&std::mem::take(&mut lines), std::mem::take(&mut dropped), listeners);
+                    prop_assert_eq!(unsettled.0, 0);
+                }
+            }
+            lines.push(JobMessage);
+            unsettled.update(&lines, dropped, listeners);
+            prop_assert_eq!(unsettled.0, 1);
+        }
+    }
+
+    #[test]
+    fn a_message_that_vanished_does_not_outlive_the_next_job() {
+        let mut unsettled = Unsettled::default();
+        unsettled.update(&[JobMessage, JobMessage, SentToWorker], 0, 1);
+        assert_eq!(unsettled.0, 0);
+    }
+}

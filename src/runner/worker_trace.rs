@@ -1,0 +1,120 @@
+//! What a Worker's log says. Any of its words may be masked as a secret, so each line is read on the safe side: what
+//! lets a step be ended must be there in full, and what forbids that need only be possible.
+
+use std::path::PathBuf;
+
+use super::entry::{Entry, may_begin};
+use super::job_message::JobMessage;
+use super::texts::{MASK, source, worker};
+use crate::lifecycle::Cancellation;
+
+/// More actions than this in one job count as one that is unknown.
+const MOST_ACTIONS: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct WorkerTrace {
+    pub message: JobMessage,
+    /// Its job message has been read.
+    pub has_job: bool,
+    /// A step is being processed that is neither a post step nor the runner's own tidying up.
+    pub in_main_step: bool,
+    /// The directory of each action that a step has loaded, if the log shows it, and whether the present step has.
+    pub actions: Vec<(Option<PathBuf>, bool)>,
+    /// A part of the present step, which is a composite action, has failed.
+    pub composite_failed: bool,
+    /// Only cleanup steps will run from here on.
+    pub failed: bool,
+    /// How many steps have failed with `continue-on-error`.
+    pub forgiven: u32,
+    /// It has had the Listener's word to cancel the job.
+    pub told_to_cancel: bool,
+    pub result: Option<String>,
+    pub report: OwnReport,
+    in_message: bool,
+    any_step_begun: bool,
+    shutting_down: bool,
+    step_cancelled: bool,
+}
+
+/// What the log shows of the Worker's report to GitHub, whose success has no line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OwnReport {
+    pub may_have_begun: bool,
+    pub begun: bool,
+    /// It tries up to five times.
+    pub an_attempt_failed: bool,
+    pub given_up: bool,
+    pub over: bool,
+}
+
+impl WorkerTrace {
+    pub fn log_line(&mut self, line: &str) {
+        let Some(entry) = Entry::parse(line) else {
+            if self.in_message {
+                self.message.line(line);
+            }
+            return;
+        };
+        self.has_job |= std::mem::take(&mut self.in_message);
+        let may_be = |words| may_begin(entry.text, words);
+        match entry.source {
+            // A Worker appends to the log of one that began in the same second.
+            source::WORKER if entry.begins(worker::VERSION) => *self = Self::default(),
+            source::WORKER if entry.is_error => self.report.given_up = true,
+            source::WORKER if entry.begins(worker::JOB_MESSAGE) => self.in_message = !self.has_job,
+            source::WORKER if entry.begins(worker::COMPLETED) => self.report.over = true,
+            source::WORKER if self.has_job && may_be(worker::TOLD_TO_CANCEL) => self.told_to_cancel = true,
+            source::HOST if entry.begins(worker::SHUTTING_DOWN) => self.shutting_down = true,
+            source::JOB => self.job_entry(entry),
+            source::STEPS => self.steps_entry(entry),
+            source::ACTIONS if self.any_step_begun && may_be(worker::ACTION_LOADED) => self.action_loaded(entry),
+            source::COMPOSITE if may_be(worker::COMPOSITE_FAILED) => self.composite_failed = true,
+            source::STEP if may_be(worker::STEP_FORGIVEN) => self.forgiven = self.forgiven.saturating_add(1),
+            _ => {}
+        }
+    }
+
+    pub fn cancellation(&self) -> Cancellation {
+        if self.step_cancelled {
+            Cancellation::Underway
+        } else if self.has_job && !self.shutting_down {
+            Cancellation::NotYet
+        } else {
+            Cancellation::Unknown
+        }
+    }
+
+    fn job_entry(&mut self, entry: Entry) {
+        let report = &mut self.report;
+        if let Some(result) = entry.text.strip_prefix(worker::RESULT) {
+            self.result = Some(result.trim().to_lowercase()).filter(|result| !result.contains(MASK));
+        }
+        report.may_have_begun |= may_begin(entry.text, worker::REPORTING);
+        report.begun |= entry.begins(worker::REPORTING);
+        report.an_attempt_failed |= report.may_have_begun && entry.is_error;
+        report.given_up |= entry.is_error && entry.has(worker::PLAN_GONE);
+    }
+
+    fn steps_entry(&mut self, entry: Entry) {
+        if entry.begins(worker::STEP_CANCELLED) {
+            // The job is marked failed just before this line. A cancel from GitHub writes it too.
+            self.step_cancelled = self.shutting_down;
+        } else if let Some(state) = entry.text.strip_prefix(worker::JOB_STATE) {
+            self.failed = state.starts_with(worker::FAILED) || state.starts_with(worker::CANCELED);
+        } else if let Some(name) = entry.text.strip_prefix(worker::STEP_BEGINS) {
+            let tidying = [worker::POST_STEP, worker::STOP_CONTAINERS, worker::COMPLETED_HOOK];
+            self.in_main_step = !tidying.iter().any(|words| may_begin(name, words));
+            (self.any_step_begun, self.composite_failed) = (true, false);
+            self.actions.iter_mut().for_each(|(_, by_present_step)| *by_present_step = false);
+        } else if may_begin(entry.text, worker::STEP_BEGINS) {
+            self.in_main_step = false;
+        }
+    }
+
+    fn action_loaded(&mut self, entry: Entry) {
+        let dir = entry.text.strip_prefix(worker::ACTION_LOADED).and_then(|rest| rest.strip_suffix('\''));
+        let dir = dir.filter(|dir| !dir.contains(MASK) && self.actions.len() < MOST_ACTIONS).map(PathBuf::from);
+        self.actions.retain(|(earlier, _)| *earlier != dir);
+        self.actions.push((dir, true));
+    }
+}
