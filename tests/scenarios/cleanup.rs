@@ -144,6 +144,9 @@ fn a_secret_that_masks_the_log_never_turns_the_job_green() {
 
 #[test]
 fn steps_that_run_side_by_side_are_all_ended_and_the_cleanup_runs() {
+    if rig::skip_before_version([2, 335, 0]) {
+        return;
+    }
     for tolerant in [false, true] {
         let scene = Scene::new();
         let server = scene.github.latch("server");

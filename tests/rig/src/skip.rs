@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::{env, fs, thread};
 
+use crate::recordings::Version;
 use crate::{Queue, pod, real_runner, setting};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +67,14 @@ pub fn skip_on_real_runner(why: &str) -> bool {
 #[track_caller]
 pub fn skip_on_stand_in(why: &str) -> bool {
     skip_if(!real_runner(), Cause::Selection, why)
+}
+
+/// True, after saying so, if the real runner is older than the first version with what the test needs.
+#[must_use]
+#[track_caller]
+pub fn skip_before_version(first: [u32; 3]) -> bool {
+    let first = Version(first);
+    skip_if(Version::under_test() < first, Cause::Selection, &format!("it needs runner {first}"))
 }
 
 /// True, after saying so, with `RIG_QUEUE=ghes`.

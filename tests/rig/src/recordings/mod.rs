@@ -26,7 +26,7 @@ pub struct Options {
 
 /// A runner's version, in an order that sorts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version([u32; 3]);
+pub struct Version(pub(crate) [u32; 3]);
 
 impl Version {
     fn parse(text: &str) -> Option<Self> {
