@@ -42,7 +42,10 @@ fn a_persistent_runner_takes_no_second_job() {
 
 #[test]
 fn a_stop_between_the_job_message_and_the_worker_loses_nothing() {
-    for call in ["/acknowledge", "/acquirejob", "/renewjob"] {
+    for call in ["/acquirejob", "/renewjob", "/acknowledge"] {
+        if call == "/acknowledge" && rig::skip_before_version([2, 329, 0]) {
+            return;
+        }
         let scene = Scene::new();
         let gate = scene.github.hold_answer("POST", call);
         let runner = scene.pod.start(scene.jit());

@@ -7,9 +7,14 @@ use crate::fixtures::*;
 use crate::scene::*;
 
 const REPORT: &str = "/completejob";
+/// Before it a Worker repeats a refused report for minutes.
+const FIRST_TO_TAKE_A_REFUSAL: [u32; 3] = [2, 323, 0];
 
 #[test]
 fn a_refused_report_is_called_unreported_and_the_runners_removal_is_tried() {
+    if rig::skip_before_version(FIRST_TO_TAKE_A_REFUSAL) {
+        return;
+    }
     for status in [401, 404] {
         let scene = Scene::new();
         scene.github.set(|knobs| knobs.denies_busy = true);
@@ -42,7 +47,9 @@ fn a_report_that_works_at_the_second_attempt_counts() {
 
 #[test]
 fn in_a_drain_the_listener_has_its_chance_to_report_for_a_worker_that_threw() {
-    if rig::skip_on_ghes("there the Listener's report goes another way") {
+    if rig::skip_on_ghes("there the Listener's report goes another way")
+        || rig::skip_before_version(FIRST_TO_TAKE_A_REFUSAL)
+    {
         return;
     }
     let scene = Scene::new();

@@ -11,12 +11,15 @@ impl Recording {
         // After SIGTERM a Worker exits with 143 or with its job's result, whichever thread comes first.
         let exit_is_by_chance = has("Runner will be shutdown") && !has("Cancellation/Shutdown message received.");
         let follows_exit = |line: &&str| line.contains("Finished process") || line.contains("completed with result");
+        // A composite action and the job each react to a cancellation, and the action's step may end before either.
+        let is_racing = |line: &&str| has("CompositeActionHandler") && line.contains("Cancel current running step");
         let mut essentials = Vec::new();
         for Section { name, lines } in &self.sections {
             let lines: Vec<_> = lines
                 .iter()
                 .map(String::as_str)
                 .take_while(|line| !(exit_is_by_chance && follows_exit(line)))
+                .filter(|line| !is_racing(line))
                 .collect();
             let kept = match name.as_str() {
                 "stdout" => lines.into_iter().filter(|line| !is_decoration(line)).collect(),
