@@ -125,9 +125,13 @@ impl Claim {
             let repair = off_loop(move || {
                 let result = if intact { Ok(None) } else { claim.take() };
                 let _ = watched.set(std::slice::from_ref(&claim.path));
-                result
+                (result, claim.inode(STATUS).is_some())
             });
-            let result = repair.await;
+            let (result, has_status) = repair.await;
+            // A status that was only on its way, as the first one is, needs no second write.
+            if intact && has_status && !lost {
+                continue;
+            }
             lost = result.is_err();
             if !intact && !lost {
                 info!("something has deleted files in {}; they are back", self.path.display());
