@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rig::{Container, Job, Outcome, Spec};
+use rig::{Container, Job, Outcome, Process, Signal, Spec};
 
 use crate::fixtures::*;
 use crate::scene::*;
@@ -47,6 +47,18 @@ fn first(scene: &Scene, arguments: &str) -> Spec {
     spec.env(JIT, scene.github.jit_config(NAME))
 }
 
+/// A frozen supervisor neither writes a status nor repairs damage, so any change to its files is another's work.
+fn freeze_supervisor(runner: &Container) -> Process {
+    // The kernel keeps 15 bytes of the name of a process.
+    let supervisor = runner.process(&SUPERVISOR[..15]);
+    supervisor.signal(Signal::SIGSTOP);
+    runner.wait_for_processes("every thread of the supervisor to stop", |_| {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", supervisor.pid)).unwrap().flatten();
+        threads.all(|thread| fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| stat.contains(") T ")))
+    });
+    supervisor
+}
+
 fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     if skip_without_namespaces() {
         return;
@@ -55,9 +67,8 @@ fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     put(&scene, "termination-log", "");
     let (runner, step) = scene.busy(first(&scene, first_arguments));
     let status = format!("/proc/{}/root/run/runner-supervisor/status.json", runner.pid());
-    runner.wait_for_processes("the status to name the job's run", |_| {
-        fs::read_to_string(&status).is_ok_and(|status| status.contains("org/repo") && status.contains("run_id"))
-    });
+    runner.wait_for_processes("a status to guard", |_| Path::new(&status).exists());
+    let first = freeze_supervisor(&runner);
     let before = guarded_files(&scene, &runner);
 
     let second = runner.start_exec(second);
@@ -72,6 +83,7 @@ fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     let after = guarded_files(&scene, &runner);
     let changed = before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path));
     assert_eq!(Vec::from_iter(changed), Vec::<&PathBuf>::new());
+    first.signal(Signal::SIGCONT);
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
 }
