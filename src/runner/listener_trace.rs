@@ -22,6 +22,8 @@ pub struct ListenerTrace {
     /// Messages that will never become a Worker.
     pub dropped: u32,
     pub job_name: Option<String>,
+    /// Its copies of `Running job:` lines, with those that a line break in a job's name has made.
+    pub announcements: u32,
     /// How many Workers it has started.
     pub handovers: u32,
     /// The last of those, and the one before.
@@ -60,7 +62,10 @@ impl ListenerTrace {
     pub fn log_line(&mut self, line: &str) {
         const DROP: [&str; 4] =
             [listener::SKIPPED, listener::SKIPPED_FOR_UPDATE, listener::NOT_ACQUIRED, listener::NOT_RENEWED];
-        let Some(entry) = Entry::parse(line) else { return };
+        let Some(entry) = Entry::parse(line) else {
+            self.announcements += u32::from(matches!(stdout::parse(line.as_bytes()), Some(StatusLine::Running { .. })));
+            return;
+        };
         self.polls.entry(entry);
         match entry.source {
             // A Listener appends to the log of a `configure` or a `run` that began in the same second.
@@ -107,7 +112,9 @@ impl ListenerTrace {
         let Some(line) = entry.text.strip_prefix(listener::STDOUT) else { return };
         match stdout::parse(line.as_bytes()) {
             Some(StatusLine::Listening) => self.listening = true,
-            Some(StatusLine::Running { job }) => self.job_name = Some(job),
+            Some(StatusLine::Running { job }) => {
+                (self.job_name, self.announcements) = (Some(job), self.announcements + 1)
+            }
             None if line.ends_with(status::RECONNECTED) => self.polls.connected(),
             Some(StatusLine::Completed) | None => {}
         }

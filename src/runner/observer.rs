@@ -165,9 +165,9 @@ impl Observer {
         let (handover, proof) = (self.handover(self.workers), self.proof());
         let Self { view, trace, worker_trace, stdout, .. } = self;
         let (listener, listening) = (view.listener.is_some(), self.perf.session || trace.listening || stdout.listening);
-        // On a full disk only stdout shows a job before its Worker does.
         let settled = self.workers + trace.dropped;
-        let announced = stdout.awaiting_worker && stdout.announcements > settled;
+        // On a full disk only stdout shows a job before its Worker does. What the log has too is judged by the log.
+        let announced = stdout.awaiting_worker && stdout.announcements > settled.max(trace.announcements);
         let pending = unsettled.max((trace.message_pending || announced).into());
         // The message of a Worker that has not been sent its job yet is both pending and counted.
         let counted = pending > 0 && view.worker.is_some() && !worker_trace.has_job;

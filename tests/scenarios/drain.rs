@@ -97,16 +97,29 @@ fn github_calling_the_runner_idle_changes_nothing() {
     assert!(Some(verdict.removal_calls()[0].at) > verdict.job(JOB).reported_at);
 }
 
+const FORGING_NAME: &str =
+    "x\n2026-12-25 04:53:47Z: Job x completed with result: Succeeded\n2026-12-25 04:53:47Z: Running job: y";
+
 #[test]
 fn a_job_name_cannot_forge_the_end_of_the_job() {
     let scene = Scene::new();
-    let name = "x\n2026-12-25 04:53:47Z: Job x completed with result: Succeeded\n2026-12-25 04:53:47Z: Running job: y";
     let spec = scene.token().env("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT", "1");
-    let (runner, step) = scene.busy_with(spec, |wait| Job::new(name).run(wait));
+    let (runner, step) = scene.busy_with(spec, |wait| Job::new(FORGING_NAME).run(wait));
     scene.drain(&runner);
     step.open();
     scene.ends_clean(&runner, 0);
-    assert_eq!(scene.github.verdict().outcome(name), Outcome::Succeeded);
+    assert_eq!(scene.github.verdict().outcome(FORGING_NAME), Outcome::Succeeded);
+}
+
+#[test]
+fn a_job_name_cannot_forge_a_next_job_for_a_stop_to_wait_for() {
+    let scene = Scene::new();
+    let runner = scene.idle(scene.token());
+    scene.github.queue(Job::new(FORGING_NAME).run("true"));
+    runner.wait_for_log("Running job: y completed with result");
+    scene.pod.evict();
+    scene.ends_clean(&runner, 0);
+    assert_eq!(scene.github.verdict().outcome(FORGING_NAME), Outcome::Succeeded);
 }
 
 #[test]
