@@ -74,12 +74,11 @@ fn a_wrapped_runner_gets_its_last_call_too() {
 fn an_idle_runner_and_a_plain_command_do_not_wait_for_it() {
     let scene = Scene::on_defaults();
     let runner = scene.idle(by_pat(&scene).pre_stop(KUBELET_HOOK));
-    let script = "trap 'exit 9' TERM; echo ready; sleep 600 & wait";
-    let other = scene.container("other", [SUPERVISOR, "--", "bash", "-c", script]);
+    let other = scene.container("other", [SUPERVISOR, "--", "rig", "signals", "SIGTERM"]);
     let other = scene.pod.start(other.env("RUNNER_STATE_DIR", scene.pod.path("other")).pre_stop(KUBELET_HOOK));
-    other.wait_for_log("ready");
+    other.wait_for_log("up");
     scene.pod.evict_within(secs(3600));
-    assert_eq!((scene.ends_clean(&runner, 0).hook, exits(&other, 9).hook), (Some(0), Some(0)));
+    assert_eq!((scene.ends_clean(&runner, 0).hook, exits(&other, 3).hook), (Some(0), Some(0)));
 }
 
 /// The `sleep` is a container runtime that is slow to tell the kubelet of the hook's end.

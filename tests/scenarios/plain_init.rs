@@ -46,9 +46,7 @@ fn the_exit_status_is_the_commands_and_nothing_is_added_to_its_output() {
 fn each_signal_is_passed_on_each_time() {
     for init in inits() {
         let scene = Scene::new();
-        let script = "for s in HUP INT QUIT USR1 USR2 TERM WINCH; do trap \"echo got SIG$s\" $s; done
-            trap 'exit 3' ALRM; sleep 3600 & echo up; while :; do wait; done";
-        let app = start(&scene, &init, &["bash", "-c", script]);
+        let app = start(&scene, &init, &["rig", "signals", "SIGALRM"]);
         app.wait_for_log("up");
         for round in 1..=2 {
             use Signal::*;

@@ -1,4 +1,4 @@
-//! Somebody else's init, for a wrapped script to run under, and a terminal for an init to run on.
+//! What surrounds an init: another one for a wrapped script to run under, a command to signal, and a terminal.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -31,6 +31,18 @@ pub fn run(group: bool, words: &[OsString]) -> io::Result<i32> {
             (_, Some(status)) => return Ok(shell_code(status)),
             (Signal::SIGCHLD, None) => {}
             (signal, None) => _ = kill(target, signal),
+        }
+    }
+}
+
+/// A shell would not do: bash can miss a trap whose signal comes as it enters `wait`.
+pub fn name_signals(last: Signal) -> io::Result<()> {
+    SigSet::all().thread_block()?;
+    println!("up");
+    loop {
+        match SigSet::all().wait()? {
+            signal if signal == last => return Ok(()),
+            signal => println!("got {signal}"),
         }
     }
 }

@@ -42,6 +42,8 @@ enum Command {
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
         command: Vec<std::ffi::OsString>,
     },
+    /// Print "up" and then the name of each signal that comes, and exit 3 at the one named LAST
+    Signals { last: rig::Signal },
     /// Tell the mock GitHub that a step has got here, and wait to be let through
     Latch { url: String },
     /// Start idle processes, and then become CMD or leave them as orphans
@@ -87,6 +89,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::Dockerd { socket } => docker::serve(&socket),
         Command::DockerPing { socket } => docker::ping(&socket),
         Command::Init { group, command } => std::process::exit(rig::init::run(group, &command)?),
+        Command::Signals { last } => rig::init::name_signals(last).map(|()| std::process::exit(3)),
         Command::Latch { url } => github::wait_at_latch(&url),
         Command::Crowd { size, command } => rig::hazards::start_crowd(size, &command),
         Command::Shim { probe: true } => pod::shim::probe(),
