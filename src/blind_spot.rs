@@ -20,10 +20,11 @@ pub enum Source {
     Inotify,
     Proc,
     StateDir,
+    StopNotice,
 }
 
 impl Source {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::PerfFile,
         Self::ListenerLog,
         Self::WorkerLog,
@@ -32,6 +33,7 @@ impl Source {
         Self::Inotify,
         Self::Proc,
         Self::StateDir,
+        Self::StopNotice,
     ];
 
     pub fn lost(self, cause: impl Into<String>) -> BlindSpot {
@@ -49,6 +51,7 @@ impl Source {
             Self::Inotify => "inotify",
             Self::Proc => "proc",
             Self::StateDir => "state_dir",
+            Self::StopNotice => "stop_notice",
         }
     }
 
@@ -78,6 +81,7 @@ impl Source {
             Self::StateDir => {
                 "sidecars and hooks will not wait for this runner; name a writable volume in RUNNER_STATE_DIR"
             }
+            Self::StopNotice => "the machine can go without warning; check RUNNER_STOP_NOTICE",
         }
     }
 }

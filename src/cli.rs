@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::duration;
+use crate::http::server::parse_address;
 
 /// PID 1 for a GitHub Actions runner. When the pod is told to stop, it lets the job finish,
 /// deregisters the runner, then releases the sidecars.
@@ -59,12 +61,18 @@ pub enum Command {
     Install { dir: PathBuf },
     /// Show the settings as understood, and the stop timeline. Starts nothing
     Check {
-        /// Also try the credential against GitHub, and the Kubernetes API if it is used. Registers nothing
+        /// Also try the credential against GitHub, and the Kubernetes API and the source of notices if they are used. Registers nothing
         #[arg(long)]
         online: bool,
     },
     /// List or remove runners that dead nodes left offline
     Sweep(SweepOptions),
+    /// One for each node: watch RUNNER_STOP_NOTICE, and pass only the notice on to the node's pods
+    Relay {
+        /// Where pods ask, as :PORT or ADDRESS:PORT
+        #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+        listen: SocketAddr,
+    },
 }
 
 #[derive(Args)]

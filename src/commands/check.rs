@@ -3,10 +3,12 @@
 use futures_util::future::OptionFuture;
 
 use super::print;
+use crate::blind_spot::Source;
 use crate::duration::human;
 use crate::github::{Api, Credential};
 use crate::kube::GraceReader;
 use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
+use crate::notice::{NoticeSource, SourceState};
 use crate::registration::{Access, RegistrationSource};
 use crate::report::outlook;
 use crate::settings::{self, Environment, ManagedSettings, Reading, variables};
@@ -21,12 +23,16 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
             None => print(&format!("  {:<36} {}  (default)", variable.name, variable.default.replace('`', ""))),
         }
     }
-    let mut from_pod = None;
+    let (mut from_pod, mut from_source) = (None, None);
     if let Some(settings) = &settings {
         describe(settings);
         let reader = settings.supervision.grace_reader.as_ref().filter(|_| online);
         from_pod = OptionFuture::from(reader.map(GraceReader::read)).await;
         timeline(settings.supervision.policy.limits, from_pod.clone().and_then(Result::ok));
+        if let Some(notices) = &settings.supervision.notices {
+            notice_timelines(settings.supervision.policy.limits, &notices.source);
+            from_source = OptionFuture::from(online.then(|| notices.clone().read_once())).await;
+        }
     }
     print("");
     warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
@@ -37,13 +43,20 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
         false => Ok("The settings are usable. --online also tries the credential.".into()),
     };
     let unread = from_pod.and_then(Result::err).map(|cause| format!("cannot read the pod's grace period: {cause}"));
-    match (credential, unread) {
-        (Ok(verdict), None) => {
+    let no_notices = from_source.as_ref().and_then(|state| state.health.problem());
+    if let Some(SourceState { notice, .. }) = from_source.filter(|_| no_notices.is_none()) {
+        let said = notice.map_or("there is no notice".into(), |notice| notice.to_string());
+        print(&format!("The source of stop notices answers: {said}."));
+    }
+    let no_notices = no_notices.map(|problem| Source::StopNotice.lost(problem).to_string());
+    let problems = Vec::from_iter(credential.clone().err().into_iter().chain(unread).chain(no_notices));
+    match credential {
+        Ok(verdict) if problems.is_empty() => {
             print(&verdict);
             EXIT_DONE
         }
-        (credential, unread) => {
-            credential.err().into_iter().chain(unread).for_each(|cause| print(&format!("Problem: {cause}")));
+        _ => {
+            problems.iter().for_each(|cause| print(&format!("Problem: {cause}")));
             EXIT_BAD_SETUP
         }
     }
@@ -75,7 +88,6 @@ fn describe(ManagedSettings { supervision, startup, source, access, .. }: &Manag
 
 fn timeline(limits: StopLimits, pod: Option<PodReading>) {
     let timing = pod.map_or(limits.timing(), |pod| Timing::new(limits.timeout, limits.cleanup, Some(pod.period)));
-    let deadlines = Deadlines::of(timing, Time::ZERO);
     print(&match (pod, limits.grace_period) {
         (Some(pod), _) => {
             format!("\nAfter SIGTERM, with the grace period of {} that the Kubernetes API gives", human(pod.period))
@@ -85,6 +97,21 @@ fn timeline(limits: StopLimits, pod: Option<PodReading>) {
         }
         (None, GracePeriod::Given(_) | GracePeriod::Unset) => "\nAfter SIGTERM".into(),
     });
+    print_deadlines(timing);
+    print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
+    print(&format!("In short, {}.", outlook(limits)));
+}
+
+fn notice_timelines(limits: StopLimits, source: &NoticeSource) {
+    for warning in source.usual_warnings() {
+        print(&format!("\nAfter a notice from {source} that the machine ends in {}", human(warning)));
+        print_deadlines(Timing::of_a_notice(limits.cleanup, warning));
+    }
+    print("A stop request that comes with the notice has its own timeline, and the earlier deadline stands.");
+}
+
+fn print_deadlines(timing: Timing) {
+    let deadlines = Deadlines::of(timing, Time::ZERO);
     for (at, what) in [
         (Time::ZERO, "no new job is taken; a running job goes on"),
         (deadlines.job, if timing.cleanup.is_zero() { "" } else { "the running step is ended, and cleanup steps run" }),
@@ -100,8 +127,6 @@ fn timeline(limits: StopLimits, pod: Option<PodReading>) {
     {
         print(&format!("  {:>10}  {what}", human(at)));
     }
-    print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
-    print(&format!("In short, {}.", outlook(limits)));
 }
 
 /// Minting a registration token takes the same permission as removing a runner.

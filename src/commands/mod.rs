@@ -3,6 +3,7 @@
 mod check;
 mod install;
 mod prestop;
+mod relay;
 mod run;
 mod sidecar;
 mod status;
@@ -41,6 +42,7 @@ pub fn dispatch() -> u8 {
         Command::Run if !cli.wrapped.is_empty() => as_init(|init| wrap::run(init, &places, &cli.wrapped, environment)),
         Command::Check { online } => as_init(|init| init.until_signalled(check::run(online, environment))),
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
+        Command::Relay { listen } => as_init(|init| relay::run(init, listen, environment)),
         Command::Run => as_init(|init| run::run(init, &places, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),
         Command::Prestop { kubelet, within, no_wait } => {
@@ -66,16 +68,15 @@ struct Init {
 impl Init {
     /// As PID 1 of a Job's pod, a command gets no signal that it does not ask for.
     async fn until_signalled(mut self, work: impl Future<Output = u8>) -> io::Result<u8> {
-        let signalled = async {
-            loop {
-                if let signal @ (libc::SIGTERM | libc::SIGINT | libc::SIGQUIT | libc::SIGHUP) =
-                    self.signals.next().await
-                {
-                    return 128 + signal as u8;
-                }
+        Ok(tokio::select! { code = work => code, signal = self.stop_signal() => 128 + signal as u8 })
+    }
+
+    async fn stop_signal(&mut self) -> i32 {
+        loop {
+            if let signal @ (libc::SIGTERM | libc::SIGINT | libc::SIGQUIT | libc::SIGHUP) = self.signals.next().await {
+                return signal;
             }
-        };
-        Ok(tokio::select! { code = work => code, code = signalled => code })
+        }
     }
 }
 

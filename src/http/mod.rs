@@ -1,6 +1,7 @@
-//! HTTP clients. Each is built when it is needed, and keeps no idle connection.
+//! HTTP clients, each built when it is needed and with no idle connection, and one small server.
 
 mod proxy;
+pub mod server;
 mod tls;
 
 use std::error::Error;

@@ -62,6 +62,22 @@ impl Timing {
         Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), cleanup, reserve, grace_period }
     }
 
+    /// For a period that is cut short from outside, so that the user could not size the cleanup for it. The job keeps
+    /// at least half of what the reserve leaves, since a job that finishes needs no cleanup.
+    pub(super) fn cut_short(timeout: Option<Duration>, cleanup: Duration, period: Duration) -> Self {
+        let available = Self::new(None, Duration::ZERO, Some(period)).timeout;
+        let for_the_job = timeout.map_or(available / 2, |wanted| wanted.min(available / 2));
+        Self::new(timeout, cleanup.min(available - for_the_job), Some(period))
+    }
+
+    /// For a notice that the machine ends `within` this long. The timeout is for other stops.
+    pub fn of_a_notice(cleanup: Duration, within: Duration) -> Self {
+        if within < timeouts::LAST_CHANCE {
+            return Self::at_once(timeouts::LAST_CHANCE);
+        }
+        Self::cut_short(None, cleanup, within)
+    }
+
     /// The job is ended at once, and all of `grace_period` is for reporting it.
     pub(super) fn at_once(grace_period: Duration) -> Self {
         Self::new(Some(Duration::ZERO), Duration::ZERO, Some(grace_period))

@@ -37,8 +37,10 @@ pub enum Request {
     /// A SIGTERM while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
     /// The lifecycle concludes this itself.
     LastCall,
-    /// A stop notice that names no time.
+    /// A stop notice that asks for an ordinary stop.
     Notice,
+    /// The machine is to go, and nobody says when. Whatever then stops the pod brings deadlines of its own.
+    MachineLeaves,
     MachineEnds {
         within: Duration,
     },

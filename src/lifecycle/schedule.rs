@@ -9,7 +9,7 @@ use super::{Deadlines, Request, StopLimits, Time, Timing};
 /// When a stop ends the job, and why then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Schedule {
-    /// None while the job may run until the kubelet's last call.
+    /// None while the job may run until the kubelet's last call, or until whatever follows a notice with no time.
     pub deadlines: Option<Deadlines>,
     /// Where the job's deadline came from.
     pub source: DeadlineSource,
@@ -49,12 +49,15 @@ impl Schedule {
         let fixed = |timing, source| Self::timed(timing, source, arrival.request, arrival.at);
         match arrival.request {
             Request::LastCall => fixed(Timing::at_once(timeouts::KUBELET_FLOOR), DeadlineSource::LastCall),
-            Request::MachineEnds { within } if within < timeouts::LAST_CHANCE => {
-                fixed(Timing::at_once(timeouts::LAST_CHANCE), DeadlineSource::Notice)
-            }
             Request::MachineEnds { within } => {
-                fixed(Timing::new(None, limits.cleanup, Some(within)), DeadlineSource::Notice)
+                fixed(Timing::of_a_notice(limits.cleanup, within), DeadlineSource::Notice)
             }
+            // A lifecycle hook can hold the machine for an hour, so an assumed deadline would end a job for nothing.
+            Request::MachineLeaves => match Self::by_grace_period(Arrival { under_hook: true, ..arrival }, limits, pod)
+            {
+                open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
+                by_the_settings => by_the_settings,
+            },
             Request::Abort => {
                 let limits = StopLimits { timeout: Some(Duration::ZERO), cleanup: Duration::ZERO, ..limits };
                 Self { source: DeadlineSource::Abort, ..Self::by_grace_period(arrival, limits, pod) }
@@ -94,7 +97,14 @@ impl Schedule {
             }
             (None, None, None) => return Self { deadlines: None, source: DeadlineSource::LastCall, request },
         };
-        let timing = Timing::new(timeout, cleanup, period);
+        let timing = match (period, pod) {
+            (Some(period), Some(Known { reading, .. }))
+                if reading.deletion.is_some_and(|it| it.period < reading.period) =>
+            {
+                Timing::cut_short(timeout, cleanup, period)
+            }
+            _ => Timing::new(timeout, cleanup, period),
+        };
         let source = if timeout == Some(timing.timeout) { DeadlineSource::Timeout } else { source };
         match pod {
             // The news came after the abort should have begun, so only what is left from then on can be divided.

@@ -67,7 +67,11 @@ impl Stop {
         match arrival.request {
             Request::PreStop | Request::KubeletHook { .. } => self.expects_sigterm = true,
             Request::Terminate | Request::LastCall => self.expects_sigterm = false,
-            Request::Interrupt | Request::Abort | Request::Notice | Request::MachineEnds { .. } => {}
+            Request::Interrupt
+            | Request::Abort
+            | Request::Notice
+            | Request::MachineLeaves
+            | Request::MachineEnds { .. } => {}
         }
         self.keep(arrival);
         self.pod.iter_mut().for_each(PodGrace::stop_requested);

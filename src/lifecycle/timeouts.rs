@@ -231,18 +231,34 @@ pub const DEFAULT_EVENT_HOOK: Duration = secs(10);
 
 // Stop notices.
 
-/// The source is asked this often. Google and Azure give 30 s, so every second counts.
+/// The source is asked this often, give or take a quarter. GKE gives 15 s, so every second counts.
 pub const NOTICE_POLL: Duration = secs(1);
-/// A notice that ends the machine this little sooner is the same one, read again.
+/// A source that refuses for too many calls is still asked this often, since Azure gives only 30 s.
+pub const SLOWEST_NOTICE_POLL: Duration = secs(4);
+/// A source counts as lost after this long without an answer, even if it has not failed outright.
+pub const NOTICE_SILENCE: Duration = secs(10);
+/// A notice whose end differs by this little is the same one, read again.
 pub const SAME_NOTICE: Duration = secs(3);
 /// A call to a metadata service is given up after this long.
 pub const METADATA_CALL: Duration = secs(3);
+/// A call for a token is given up sooner. Beyond the hop limit its answer never comes, and IMDSv1 may still work.
+pub const AWS_TOKEN_CALL: Duration = secs(2);
 /// Azure switches its service on at the first call, which can take two minutes.
 pub const AZURE_FIRST_CALL: Duration = secs(130);
-/// Azure's events count once they are this near. It announces repairs a week ahead, and all else within 15 minutes.
-pub const AZURE_HORIZON: Duration = secs(20 * 60);
-/// Google names no time, so a machine ends after its shutdown period, less our polling interval.
-pub const GCP_WARNING: Duration = secs(29);
+/// Scheduled events count once they are this near. Repairs are announced days ahead, and all else within 15 minutes.
+pub const MAINTENANCE_HORIZON: Duration = secs(20 * 60);
+/// AWS announces a spot interruption this long ahead.
+pub const AWS_WARNING: Duration = secs(120);
+/// Azure announces a spot eviction at least this long ahead.
+pub const AZURE_WARNING: Duration = secs(30);
+/// GKE kills an ordinary pod this long after a preemption. The other half of the machine's 30 s is for critical pods.
+pub const GKE_WARNING: Duration = secs(15);
+/// A relay answers a held request after this long even with no news, so that a pod notices one that hangs.
+pub const RELAY_HOLD: Duration = secs(30);
+/// After SIGTERM a relay exits once no pod has listened for this long. A pod that was cut off is back sooner.
+pub const RELAY_DESERTED: Duration = secs(2);
+/// After SIGTERM a relay stays for its pods no longer than this, where no SIGKILL ends it sooner.
+pub const RELAY_LINGER: Duration = secs(3600);
 
 // Sockets and the kernel.
 

@@ -2,42 +2,48 @@
 //! file was written; if it is empty, the stop is an ordinary one.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::cloud::until;
-use super::machine_ends;
-use crate::lifecycle::Request;
+use super::Notice;
+use super::metadata::{Look, Miss};
 use crate::process::off_loop;
 use crate::{duration, files};
 
-#[derive(Default)]
 pub struct NoticeFile {
+    path: PathBuf,
     unreadable_looks: u32,
 }
 
 impl NoticeFile {
-    pub async fn look(&mut self, path: &Path) -> Result<Option<Request>, String> {
-        let file = path.to_owned();
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, unreadable_looks: 0 }
+    }
+
+    pub async fn look(&mut self) -> Look {
+        let (path, file) = (&self.path, self.path.clone());
         let read = off_loop(move || files::read_text(&file).and_then(|text| Ok((text, file.metadata()?.modified()?))));
         let (text, written) = match read.await {
             Ok(read) => read,
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(format!("{}: {error}", path.display())),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.unreadable_looks = 0;
+                return Ok(None);
+            }
+            Err(error) => return Err(Miss::Failed(format!("{}: {error}", path.display()))),
         };
         let text = text.trim();
         // `date -Iseconds` writes the offset.
         let time = humantime::parse_rfc3339_weak(text.trim_end_matches("+00:00")).ok();
         if let Some(end) = time.or_else(|| written.checked_add(duration::parse(text).ok()?)) {
-            return Ok(Some(machine_ends(until(end))));
+            return Ok(Some(Notice::ends_at(end)));
         }
         // The first look may have caught it between creation and the write.
-        self.unreadable_looks += 1;
+        self.unreadable_looks = self.unreadable_looks.saturating_add(1);
         if self.unreadable_looks == 2 && !text.is_empty() {
             tracing::warn!(
                 "{} holds neither a duration nor a UTC time such as 2030-01-31T12:00:00Z; taking it for an ordinary stop",
                 path.display()
             );
         }
-        Ok((self.unreadable_looks >= 2).then_some(Request::Notice))
+        Ok((self.unreadable_looks >= 2).then_some(Notice::Stop))
     }
 }

@@ -1,24 +1,60 @@
 //! Warnings that the machine is about to go away. No source is asked unless it is set.
 
-mod cloud;
+mod aws;
+mod azure;
 mod file;
+mod gcp;
+mod metadata;
+mod pace;
+pub mod relayed;
+mod watcher;
 
+use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use tokio::sync::mpsc;
-use tracing::warn;
+use tokio::time::Instant;
 use url::Url;
 
-use crate::lifecycle::Request;
-use crate::lifecycle::timeouts;
+use crate::duration::human;
+use crate::lifecycle::{Request, timeouts};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoticeSource {
     Aws,
-    Gcp,
+    /// Google names no time, so this is how long a machine lasts once it is marked.
+    Gcp {
+        window: Duration,
+    },
     Azure,
     File(PathBuf),
+    Relay(Url),
+}
+
+impl NoticeSource {
+    /// How much warning this source may give, from the longest to the shortest.
+    pub fn usual_warnings(&self) -> Vec<Duration> {
+        match self {
+            Self::Aws => vec![timeouts::AWS_WARNING],
+            Self::Gcp { window } => vec![*window],
+            Self::Azure => vec![timeouts::AZURE_WARNING],
+            Self::File(_) | Self::Relay(_) => {
+                vec![timeouts::AWS_WARNING, timeouts::AZURE_WARNING, timeouts::GKE_WARNING]
+            }
+        }
+    }
+}
+
+impl fmt::Display for NoticeSource {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Aws => write!(out, "aws"),
+            Self::Gcp { window } => write!(out, "gcp:{}", humantime::format_duration(*window)),
+            Self::Azure => write!(out, "azure"),
+            Self::File(path) => write!(out, "file:{}", path.display()),
+            Self::Relay(url) => write!(out, "{}", url.origin().ascii_serialization()),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -28,45 +64,82 @@ pub struct Notices {
     pub endpoint: Url,
 }
 
-impl Notices {
-    /// Sends the first notice, and any later one that brings the end forward.
-    pub async fn watch(self, requests: mpsc::Sender<Request>) {
-        let mut cloud = cloud::Cloud::new(self.endpoint);
-        let mut file = file::NoticeFile::default();
-        let (mut warned, mut known_end, mut asked) = (false, None, false);
-        loop {
-            let answer = match &self.source {
-                NoticeSource::Aws => cloud.aws().await.map(|within| within.map(machine_ends)),
-                NoticeSource::Gcp => cloud.gcp().await.map(|within| within.map(machine_ends)),
-                NoticeSource::Azure => cloud.azure().await.map(|within| within.map(machine_ends)),
-                NoticeSource::File(path) => file.look(path).await,
-            };
-            let news = match answer {
-                Ok(Some(request @ Request::MachineEnds { within })) => {
-                    let end = tokio::time::Instant::now() + within;
-                    known_end
-                        .is_none_or(|known| end + timeouts::SAME_NOTICE < known)
-                        .then(|| known_end = Some(end))
-                        .map(|()| request)
-                }
-                Ok(request) => request.filter(|_| !std::mem::replace(&mut asked, true)),
-                Err(cause) => {
-                    if !std::mem::replace(&mut warned, true) {
-                        warn!(
-                            "cannot read stop notices: {cause}. Until that works, the machine can go without warning; check RUNNER_STOP_NOTICE"
-                        );
-                    }
-                    None
-                }
-            };
-            if let Some(request) = news {
-                let _ = requests.send(request).await;
+/// In order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Notice {
+    MachineEnds(Instant),
+    /// An ordinary stop is asked for.
+    Stop,
+    /// The machine is to go, and nobody says when.
+    MachineLeaves,
+}
+
+impl Notice {
+    fn ends_in(left: Duration) -> Self {
+        Self::MachineEnds(Instant::now() + left.min(timeouts::LONGEST))
+    }
+
+    fn ends_at(time: SystemTime) -> Self {
+        Self::ends_in(until(time))
+    }
+
+    /// Each reading of one notice gives a slightly different end, and for a time that has passed a later one.
+    fn is_same_as(self, earlier: Self) -> bool {
+        match (self, earlier) {
+            (Self::MachineEnds(end), Self::MachineEnds(known)) => {
+                time_left(end).abs_diff(time_left(known)) <= timeouts::SAME_NOTICE
             }
-            tokio::time::sleep(timeouts::NOTICE_POLL).await;
+            _ => self == earlier,
+        }
+    }
+
+    pub fn request(self) -> Request {
+        match self {
+            Self::MachineEnds(end) => Request::MachineEnds { within: time_left(end) },
+            Self::Stop => Request::Notice,
+            Self::MachineLeaves => Request::MachineLeaves,
         }
     }
 }
 
-fn machine_ends(within: Duration) -> Request {
-    Request::MachineEnds { within: within.min(timeouts::LONGEST) }
+impl fmt::Display for Notice {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::MachineEnds(end) => write!(out, "the machine ends in {}", human(time_left(*end))),
+            Self::Stop => write!(out, "a stop is asked for"),
+            Self::MachineLeaves => write!(out, "the machine is to go, at a time that is not known"),
+        }
+    }
+}
+
+/// What a source is known to say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SourceState {
+    /// The last that was read. It stands while the source cannot be read.
+    pub notice: Option<Notice>,
+    pub health: Health,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Health {
+    /// The first answer has not come yet.
+    #[default]
+    Unknown,
+    Working,
+    /// The cause is in our own words. A relay passes it on, so it never quotes the metadata service.
+    Failing(String),
+}
+
+impl Health {
+    pub fn problem(&self) -> Option<String> {
+        if let Self::Failing(cause) = self { Some(format!("cannot read stop notices: {cause}")) } else { None }
+    }
+}
+
+fn time_left(end: Instant) -> Duration {
+    end.saturating_duration_since(Instant::now())
+}
+
+fn until(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::now()).unwrap_or_default()
 }

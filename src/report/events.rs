@@ -191,7 +191,7 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::Requested(Request::Abort) => "sigquit",
         Reason::Requested(Request::PreStop | Request::KubeletHook { .. }) => "prestop",
         Reason::Requested(Request::LastCall) => "last_call",
-        Reason::Requested(Request::Notice | Request::MachineEnds { .. }) => "notice",
+        Reason::Requested(Request::Notice | Request::MachineLeaves | Request::MachineEnds { .. }) => "notice",
         Reason::Idle => "idle_timeout",
         Reason::MaxAge => "max_age",
         Reason::JobNeverStarted => "pickup_timeout",

@@ -23,7 +23,7 @@ struct StopFile {
 pub fn annotation(record: &RunRecord) -> Option<String> {
     let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
     let cause = match (schedule.request, schedule.source) {
-        (Request::MachineEnds { .. }, _) => "a notice said that its machine is going away",
+        (Request::MachineEnds { .. } | Request::MachineLeaves, _) => "a notice said that its machine is going away",
         (Request::Notice, _) => "a notice asked it to stop",
         (Request::Abort, _) => "it was told to abort (SIGQUIT or a second SIGINT)",
         (_, DeadlineSource::Deletion) => "its pod was deleted or evicted",

@@ -2,12 +2,12 @@
 
 use std::cell::Cell;
 
-use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts};
 
+use super::Registry;
 use super::events::{fate_name, reason_name};
 use super::run_record::{Job, RunRecord};
 use crate::blind_spot::Source;
-use crate::github;
 use crate::lifecycle::{Fate, Phase, Report, Time};
 
 const SECONDS: [f64; 10] = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 7200.0, 21600.0];
@@ -24,63 +24,41 @@ pub struct Metrics {
     deregistrations: IntCounterVec,
     relaunches: IntCounter,
     oom_kills: IntCounter,
-    github_calls: IntCounterVec,
     stop_counted: Cell<bool>,
 }
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
-        let registry = Registry::new_custom(Some("runner_supervisor".into()), None)?;
-        fn add<C: prometheus::core::Collector + Clone + 'static>(
-            registry: &Registry,
-            metric: prometheus::Result<C>,
-        ) -> prometheus::Result<C> {
-            let metric = metric?;
-            registry.register(Box::new(metric.clone())).map(|()| metric)
-        }
-        let counters = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let registry = Registry::new()?.with_github_calls()?;
+        let counter = |name, help| registry.add(IntCounter::new(name, help));
         let durations =
-            |name, help| add(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(SECONDS.into())));
-        let version =
-            add(&registry, IntGaugeVec::new(Opts::new("build_info", "The supervisor's version."), &["version"]))?;
-        version.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
-        let metrics = Self {
-            phase: add(&registry, IntGaugeVec::new(Opts::new("phase", "1 for the present phase."), &["phase"]))?,
-            blind: add(
-                &registry,
-                IntGaugeVec::new(Opts::new("blind", "1 for each source that is lost."), &["source"]),
-            )?,
-            jobs: counters("jobs_total", "Jobs that have ended.", &["result"])?,
-            failed_in_drain: add(
-                &registry,
-                IntCounter::new("jobs_failed_in_drain_total", "Jobs that failed by themselves after a stop request."),
+            |name, help| registry.add(Histogram::with_opts(HistogramOpts::new(name, help).buckets(SECONDS.into())));
+        let stops = Opts::new("stops_total", "Stops, counted once no job holds them up.");
+        Ok(Self {
+            phase: registry.gauges("phase", "1 for the present phase.", "phase")?,
+            blind: registry.blind_spots()?,
+            jobs: registry.counters("jobs_total", "Jobs that have ended.", "result", Job::RESULTS)?,
+            failed_in_drain: counter(
+                "jobs_failed_in_drain_total",
+                "Jobs that failed by themselves after a stop request.",
             )?,
             job_duration: durations("job_duration_seconds", "From a Worker's start to its end.")?,
             drain_duration: durations(
                 "drain_duration_seconds",
                 "From a stop request to the end of the job that it waited for.",
             )?,
-            stops: counters("stops_total", "Stops, counted once no job holds them up.", &["cause", "outcome"])?,
-            deregistrations: counters(
+            stops: registry.add(IntCounterVec::new(stops, &["cause", "outcome"]))?,
+            deregistrations: registry.counters(
                 "deregistrations_total",
                 "Failed attempts to deregister, and the final result.",
-                &["result"],
+                "result",
+                ["retried", "removed", "left_behind"],
             )?,
-            relaunches: add(&registry, IntCounter::new("relaunches_total", "Relaunches of the Listener."))?,
-            oom_kills: add(
-                &registry,
-                IntCounter::new("job_oom_kills_total", "Processes killed for lack of memory during jobs."),
-            )?,
-            github_calls: counters("github_calls_total", "The supervisor's own REST calls.", &["outcome"])?,
+            relaunches: counter("relaunches_total", "Relaunches of the Listener.")?,
+            oom_kills: counter("job_oom_kills_total", "Processes killed for lack of memory during jobs.")?,
             stop_counted: Cell::new(false),
             registry,
-        };
-        // `increase()` misses the first step of a series that did not exist before.
-        Job::RESULTS.iter().for_each(|result| _ = metrics.jobs.with_label_values(&[result]));
-        ["retried", "removed", "left_behind"]
-            .iter()
-            .for_each(|result| _ = metrics.deregistrations.with_label_values(&[result]));
-        Ok(metrics)
+        })
     }
 
     pub fn count(&self, report: &Report, record: &RunRecord, now: Time) {
@@ -119,10 +97,6 @@ impl Metrics {
     }
 
     pub fn text(&self) -> String {
-        for (outcome, calls) in github::tally::read() {
-            let counter = self.github_calls.with_label_values(&[outcome]);
-            counter.inc_by(calls.saturating_sub(counter.get()));
-        }
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+        self.registry.text()
     }
 }

@@ -76,7 +76,9 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
         }
         Report::Rescheduled { .. } => {}
         Report::StillDraining { left: Some(left) } => info!("still draining: {job} has {} left", human(*left)),
-        Report::StillDraining { left: None } => info!("still draining: {job} has {REST_OF_GRACE_PERIOD}"),
+        Report::StillDraining { left: None } => {
+            info!("still draining: {job} has {}", record.schedule.as_ref().map_or(REST_OF_GRACE_PERIOD, open_end))
+        }
         Report::CleaningUp { left } => {
             warn!("{job} is out of time; its cleanup steps have {}. {}", human(*left), advice())
         }
@@ -97,7 +99,12 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
 }
 
 fn time_left(schedule: &Schedule, now: Time) -> String {
-    schedule.deadlines.map_or(REST_OF_GRACE_PERIOD.into(), |deadlines| human(deadlines.job.saturating_sub(now)))
+    schedule.deadlines.map_or(open_end(schedule).into(), |deadlines| human(deadlines.job.saturating_sub(now)))
+}
+
+/// What a job with no deadline has.
+fn open_end(schedule: &Schedule) -> &'static str {
+    if schedule.request == Request::MachineLeaves { "the rest of the machine's time" } else { REST_OF_GRACE_PERIOD }
 }
 
 pub fn narrate_signal(signal: Signal) {
@@ -160,6 +167,7 @@ impl fmt::Display for Request {
             Self::KubeletHook { .. } => write!(out, "prestop --kubelet"),
             Self::LastCall => write!(out, "the kubelet's last call"),
             Self::Notice => write!(out, "a notice"),
+            Self::MachineLeaves => write!(out, "a notice that the machine is to go"),
             Self::MachineEnds { within } => write!(out, "a notice that the machine ends in {}", human(*within)),
             Self::Abort => write!(out, "SIGQUIT or a second SIGINT"),
         }

@@ -11,7 +11,7 @@ use super::events::{self, RunnerFields};
 use super::run_record::{Named, RunRecord};
 use crate::duration::human;
 use crate::handshake::FORMAT_VERSION;
-use crate::lifecycle::{GracePeriod, Phase};
+use crate::lifecycle::{DeadlineSource, GracePeriod, Phase};
 use crate::runner::JobIdentity;
 
 /// One that is read may be from another version, so any field may be missing, and any name unknown.
@@ -144,6 +144,9 @@ impl Status {
         match (self.time_left(), &self.deadline_source) {
             (Some(left), Some(source)) => Some(format!("{} (from: {})", human(left), source.escape_debug())),
             (Some(left), None) => Some(human(left)),
+            (None, Some(source)) if self.is(Phase::Draining) && source == source_name(DeadlineSource::Notice) => {
+                Some("until the pod is stopped".into())
+            }
             (None, Some(_)) if self.is(Phase::Draining) => Some("until the kubelet's last call".into()),
             (None, _) => None,
         }

@@ -2,6 +2,7 @@
 
 mod access;
 mod environment;
+mod notice;
 mod reader;
 mod registration;
 mod reporting;
@@ -119,6 +120,10 @@ pub fn sweep(environment: &Environment) -> Reading<Api> {
     })
 }
 
+pub fn relay(environment: &Environment) -> Reading<Notices> {
+    Reading::of(environment, notice::for_a_relay)
+}
+
 /// Needed before the other settings are checked, so a bad value gives the default here.
 pub fn log_style(environment: &Environment) -> log::Style {
     reporting::log_style(&mut Reader::new(environment))
@@ -153,7 +158,7 @@ fn supervision(reader: &mut Reader) -> Supervision {
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {
         policy,
-        notices: stop::notices(reader),
+        notices: notice::read(reader),
         reports: reporting::reports(reader),
         outlets: reporting::outlets(reader),
         grace_reader: from_pod.then(|| GraceReader::new(reporting::own_pod(reader))),

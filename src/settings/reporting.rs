@@ -1,7 +1,7 @@
 //! Where the supervisor tells what it is doing.
 
 use std::io::IsTerminal;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use tracing::Level;
@@ -9,6 +9,7 @@ use tracing::Level;
 use super::reader::Reader;
 use super::values::Value;
 use super::variables::*;
+use crate::http::server::parse_address;
 use crate::kube::OwnPod;
 use crate::lifecycle::timeouts;
 use crate::outlets::{HookPlan, OutletPlan};
@@ -29,22 +30,9 @@ impl Value for Format {
     }
 }
 
-/// With no host, every address of either family.
 impl Value for Option<SocketAddr> {
     fn parse(text: &str) -> Result<Self, String> {
-        let on = |prefix, host: std::net::IpAddr| Some(SocketAddr::new(host, text.strip_prefix(prefix)?.parse().ok()?));
-        match text
-            .parse()
-            .ok()
-            .or_else(|| on(":", Ipv6Addr::UNSPECIFIED.into()))
-            .or_else(|| on("localhost:", Ipv4Addr::LOCALHOST.into()))
-        {
-            None if bool::parse(text) == Ok(false) => Ok(None),
-            address => address
-                .or_else(|| on("", Ipv6Addr::UNSPECIFIED.into()))
-                .map(Some)
-                .ok_or_else(|| "expected :PORT or ADDRESS:PORT, such as :8080 or 127.0.0.1:8080".into()),
-        }
+        if bool::parse(text) == Ok(false) { Ok(None) } else { parse_address(text).map(Some) }
     }
 
     fn show(&self) -> String {

@@ -3,15 +3,12 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use url::Url;
-
 use super::reader::Reader;
 use super::values::{Limit, Value};
 use super::variables::*;
 use crate::duration::human;
 use crate::lifecycle::timeouts;
 use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
-use crate::notice::{NoticeSource, Notices};
 
 pub fn policy(reader: &mut Reader) -> Policy {
     let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
@@ -62,37 +59,4 @@ impl Value for GracePeriod {
     fn show(&self) -> String {
         self.given().map_or("pod".into(), |period| period.show())
     }
-}
-
-impl Value for Option<NoticeSource> {
-    fn parse(text: &str) -> Result<Self, String> {
-        match (text.to_ascii_lowercase().as_str(), text.split_once(':')) {
-            ("aws", _) => Ok(Some(NoticeSource::Aws)),
-            ("gcp", _) => Ok(Some(NoticeSource::Gcp)),
-            ("azure", _) => Ok(Some(NoticeSource::Azure)),
-            (_, Some((kind, path))) if kind.eq_ignore_ascii_case("file") && !path.trim().is_empty() => {
-                Ok(Some(NoticeSource::File(path.trim().into())))
-            }
-            _ if bool::parse(text) == Ok(false) => Ok(None),
-            _ => Err("expected aws, gcp, azure, file:PATH or off".into()),
-        }
-    }
-
-    fn show(&self) -> String {
-        match self {
-            None => "off".into(),
-            Some(NoticeSource::File(path)) => format!("file:{}", path.display()),
-            Some(cloud) => format!("{cloud:?}").to_lowercase(),
-        }
-    }
-}
-
-pub fn notices(reader: &mut Reader) -> Option<Notices> {
-    let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
-    let endpoint =
-        reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
-    if endpoint.scheme() != "http" {
-        reader.reject(RUNNER_STOP_NOTICE_ENDPOINT, "expected a URL that starts with http://");
-    }
-    Some(Notices { source, endpoint })
 }

@@ -122,9 +122,10 @@ impl<W: Workload> Loop<W> {
     /// Returns the exit code when it is time to exit.
     async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
         let now = self.start.elapsed();
-        let Supervisor { workload, reporter, outlets, blind_spots, .. } = &mut self.parts;
+        let Supervisor { requests, workload, reporter, outlets, blind_spots, .. } = &mut self.parts;
         outlets.emit(reporter.see(workload.registered(), workload.lookout().runners()));
-        reporter.blind_to(blind_spots.iter().chain(&self.state_dir_lost).chain(&workload.lookout().blind_spots));
+        let lost = [&self.state_dir_lost, &requests.notices_lost].into_iter().flatten();
+        reporter.blind_to(blind_spots.iter().chain(lost).chain(&workload.lookout().blind_spots));
         let actions = self.lifecycle.step(event, now);
         self.watchdog.set(self.lifecycle.backstop(now));
         for action in actions {
@@ -215,6 +216,7 @@ impl<W: Workload> Loop<W> {
                 Incoming::OtherSignal(signal) => (false, Some(Event::OtherSignal(signal))),
                 Incoming::PodRead(answer) => (watching, Some(Event::PodRead(answer))),
                 Incoming::ClientsLeft => (false, Some(Event::TornDown(TeardownStep::Release))),
+                Incoming::NoticeHealth => (false, Some(Event::Tick)),
             },
             Some(Ok(step)) = self.teardown_steps.join_next() => (false, Some(Event::TornDown(step))),
             () = wait::or_never(wake_at.map(sleep_until)) => (false, Some(Event::Tick)),

@@ -3,12 +3,13 @@
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use tokio::sync::mpsc;
+use tokio::sync::watch;
 
+use crate::blind_spot::{BlindSpot, Source};
 use crate::handshake::Control;
 use crate::kube::GraceReader;
 use crate::lifecycle::{PodReading, Request};
-use crate::notice::Notices;
+use crate::notice::{Notice, Notices, SourceState};
 use crate::process::Signals;
 use crate::wait;
 
@@ -17,7 +18,9 @@ type PodQuestion = super::Task<Result<PodReading, String>>;
 pub struct Requests {
     signals: Signals,
     pub(super) control: Control,
-    notices: mpsc::Receiver<Request>,
+    notices: Option<watch::Receiver<SourceState>>,
+    last_notice: Option<Notice>,
+    pub(super) notices_lost: Option<BlindSpot>,
     grace_reader: Option<Rc<GraceReader>>,
     pod_question: Option<PodQuestion>,
 }
@@ -31,6 +34,8 @@ pub(super) enum Incoming {
     PodRead(Result<PodReading, String>),
     /// The control socket has been closed, and its last client has left.
     ClientsLeft,
+    /// The source of notices has been lost, or is back.
+    NoticeHealth,
 }
 
 impl Requests {
@@ -40,9 +45,15 @@ impl Requests {
         notices: Option<Notices>,
         grace_reader: Option<GraceReader>,
     ) -> Self {
-        let (sender, received) = mpsc::channel(1);
-        notices.map(|source| tokio::task::spawn_local(source.watch(sender)));
-        Self { signals, control, notices: received, grace_reader: grace_reader.map(Rc::new), pod_question: None }
+        Self {
+            signals,
+            control,
+            notices: notices.map(Notices::watch),
+            last_notice: None,
+            notices_lost: None,
+            grace_reader: grace_reader.map(Rc::new),
+            pod_question: None,
+        }
     }
 
     pub(super) fn read_pod(&mut self) {
@@ -64,7 +75,14 @@ impl Requests {
                 Some(request) => request,
                 None => return Incoming::ClientsLeft,
             },
-            Some(request) = self.notices.recv() => request,
+            Some(SourceState { notice, health }) = wait::or_never(self.notices.as_mut().map(next_state)) => {
+                self.notices_lost = health.problem().map(|problem| Source::StopNotice.lost(problem));
+                let earlier = std::mem::replace(&mut self.last_notice, notice);
+                match notice.filter(|_| notice != earlier) {
+                    Some(notice) => notice.request(),
+                    None => return Incoming::NoticeHealth,
+                }
+            }
             answer = wait::or_never(self.pod_question.as_mut()) => {
                 self.pod_question = None;
                 return Incoming::PodRead(answer);
@@ -72,4 +90,9 @@ impl Requests {
         };
         Incoming::Stop { request, hook_waits: self.control.kubelet_hook_waits() }
     }
+}
+
+async fn next_state(states: &mut watch::Receiver<SourceState>) -> Option<SourceState> {
+    states.changed().await.ok()?;
+    Some(states.borrow_and_update().clone())
 }

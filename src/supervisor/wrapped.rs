@@ -218,6 +218,7 @@ fn signal_of(request: Request) -> i32 {
         | Request::KubeletHook { .. }
         | Request::LastCall
         | Request::Notice
+        | Request::MachineLeaves
         | Request::MachineEnds { .. } => libc::SIGTERM,
     }
 }

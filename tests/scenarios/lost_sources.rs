@@ -21,7 +21,7 @@ fn finishes_an_arriving_job(scene: &Scene, runner: &Container) {
 
 /// It is in the status and the gauge, and has been warned of once, in these words.
 #[track_caller]
-fn assert_blind_only_to(scene: &Scene, runner: &Container, source: &str, words: &[&str]) {
+pub fn assert_blind_only_to(scene: &Scene, runner: &Container, source: &str, words: &[&str]) {
     runner.wait_for_processes(source, |_| scene.status()["blind_spots"][0]["source"] == source);
     let metrics = request(&address(runner), "GET /metrics").1;
     let lost = metrics.lines().filter(|line| line.starts_with("runner_supervisor_blind{") && line.ends_with(" 1"));

@@ -26,6 +26,7 @@ mod plain_init;
 mod pod_grace_period;
 mod probes;
 mod readiness;
+mod relay;
 mod reports;
 mod retirement;
 mod scene;

@@ -1,104 +1,159 @@
 //! The machine is about to go, and no SIGTERM comes. The metadata services are mocks on loopback.
 
-use std::net::TcpListener;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use rig::http::Response;
-use rig::http::server::{Reply, accepted, serve};
-use rig::{Container, Outcome, Spec};
-use serde_json::json;
+use rig::cloud::{Cloud, Imds, Machine};
+use rig::{Container, GitHub, Job, Outcome, Spec, Step};
 
+use crate::lost_sources::assert_blind_only_to;
+use crate::probes::ADDR;
 use crate::scene::*;
 
-struct Metadata {
-    url: String,
-    doomed: Arc<AtomicBool>,
-    looks: Arc<AtomicUsize>,
+pub const NOTICE: &str = "RUNNER_STOP_NOTICE";
+/// What each look at AWS begins with.
+pub const AWS_LOOK: &str = "instance-action";
+
+pub fn watching(spec: Spec, source: &str, cloud: &Cloud) -> Spec {
+    spec.env(NOTICE, source).env("RUNNER_STOP_NOTICE_ENDPOINT", &cloud.url)
 }
 
-impl Metadata {
-    /// Refuses a request that lacks its cloud's header, and lets each AWS token expire after two uses.
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let metadata = Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
-            doomed: Arc::default(),
-            looks: Arc::default(),
-        };
-        let (doomed, looks) = (metadata.doomed.clone(), metadata.looks.clone());
-        let state = Mutex::new((0, None));
-        serve(accepted(listener), None, move |request, _| {
-            let (token_uses, end) = &mut *state.lock().unwrap();
-            if doomed.load(SeqCst) {
-                end.get_or_insert(SystemTime::now() + Duration::from_secs(600));
-            }
-            let header = |name| request.headers.get(name).map(String::as_str);
-            let has_session = header("x-aws-ec2-metadata-token") == Some("session") && *token_uses > 0;
-            let is_for_azure = header("metadata") == Some("true") && request.parameter("api-version").is_some();
-            let text = |body: &str| Response { body: body.into(), ..Response::empty(200) };
-            let response = match (request.method.as_str(), request.path.as_str()) {
-                ("PUT", "/latest/api/token") if header("x-aws-ec2-metadata-token-ttl-seconds").is_some() => {
-                    *token_uses = 2;
-                    text("session")
-                }
-                ("GET", "/latest/meta-data/spot/instance-action") if has_session => {
-                    *token_uses -= 1;
-                    end.map_or(Response::empty(404), |end| {
-                        let time = humantime::format_rfc3339_seconds(end).to_string();
-                        Response::with_json(200, json!({"action": "terminate", "time": time}))
-                    })
-                }
-                ("GET", "/computeMetadata/v1/instance/preempted") if header("metadata-flavor") == Some("Google") => {
-                    text(if end.is_some() { "TRUE" } else { "FALSE" })
-                }
-                ("GET", "/metadata/instance/compute/name") if is_for_azure => text("pool_3"),
-                ("GET", "/metadata/scheduledevents") if is_for_azure => {
-                    let event = |kind, machine, at| json!({"EventType": kind, "Resources": [machine], "EventStatus": "Scheduled", "NotBefore": httpdate::fmt_http_date(at)});
-                    let (now, week) = (SystemTime::now(), Duration::from_secs(7 * 86400));
-                    let mut events = vec![
-                        event("Freeze", "pool_3", now),
-                        event("Preempt", "pool_4", now),
-                        event("Redeploy", "pool_3", now + week),
-                    ];
-                    events.extend(end.map(|end| event("Preempt", "pool_3", end)));
-                    Response::with_json(200, json!({"DocumentIncarnation": 1, "Events": events}))
-                }
-                _ => Response::empty(401),
-            };
-            looks.fetch_add(1, SeqCst);
-            Reply::Answer(response)
-        });
-        metadata
-    }
+/// It prints `SIGTERM` at a notice, and goes on watching its source, as a pod with a long job does.
+pub fn bystander(scene: &Scene, name: &str) -> Spec {
+    let spec = Spec::new(name, [SUPERVISOR, "--", "rig", "signals", "SIGUSR1"]).env(GRACE_PERIOD, "1h");
+    spec.env("RUNNER_STATE_DIR", scene.pod.path(name)).env("RUNNER_HOME", scene.pod.path("no-runner"))
+}
 
-    fn watched_by(&self, spec: Spec, cloud: &str) -> Spec {
-        spec.env("RUNNER_STOP_NOTICE", cloud).env("RUNNER_STOP_NOTICE_ENDPOINT", &self.url)
-    }
+pub fn check_online(scene: &Scene, source: &str, cloud: &Cloud) -> Container {
+    let spec = scene.container("check", [SUPERVISOR, "check", "--online"]).env("RUNNER_HOME", scene.home.path());
+    let spec = spec.env("GITHUB_URL", GitHub::URL).env("RUNNER_ORG", "org").env("GITHUB_PAT", GitHub::PAT);
+    scene.pod.start(watching(spec.env("RUNNER_ALLOW_RUNASROOT", "1"), source, cloud))
+}
 
-    fn wait_for_looks(&self, runner: &Container, count: usize) {
-        runner.wait_for_processes("more looks", |_| self.looks.load(SeqCst) >= count);
-    }
+/// The time that the log gives the machine.
+pub fn announced(runner: &Container) -> Duration {
+    let log = runner.log();
+    let rest = log.split_once("the machine ends in ").unwrap_or_else(|| panic!("no notice in {log}")).1;
+    humantime::parse_duration(rest.split(';').next().unwrap()).unwrap()
+}
+
+fn lets_a_short_job_finish(
+    source: &str,
+    cloud: &Cloud,
+    look: (&str, usize),
+    doom: impl FnOnce(&mut Machine),
+) -> Container {
+    let scene = Scene::new();
+    let (runner, step) = scene.busy(watching(scene.token(), source, cloud));
+    scene.queue_next_job();
+    cloud.wait_for_calls(look.0, look.1);
+    assert!(!runner.log().contains("stop requested"), "{}", runner.log());
+    cloud.set(doom);
+    runner.wait_for_log("draining");
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+    assert_eq!(scene.github.verdict().outcome("next"), Outcome::Queued);
+    assert!(!runner.log().contains("cannot read stop notices"), "{}", runner.log());
+    runner
+}
+
+fn reclaim_in_ten_minutes(machine: &mut Machine) {
+    machine.end = Some(SystemTime::now() + secs(600));
 }
 
 #[test]
 fn each_cloud_stops_new_work_and_a_short_job_finishes() {
-    for (cloud, warning) in [("aws", "ends in 9m 5"), ("gcp", "ends in 29s"), ("azure", "ends in 9m 5")] {
-        let (scene, metadata) = (Scene::new(), Metadata::start());
-        let (runner, step) = scene.busy(metadata.watched_by(scene.token(), cloud));
-        scene.queue_next_job();
-        metadata.wait_for_looks(&runner, if cloud == "aws" { 6 } else { 3 });
-        assert!(!runner.log().contains("stop requested"));
-        metadata.doomed.store(true, SeqCst);
-        runner.wait_for_log("draining");
-        step.open();
-
-        scene.ends_with(&runner, Outcome::Succeeded);
-        assert_eq!(scene.github.verdict().outcome("next"), Outcome::Queued);
-        assert!(runner.log().contains(warning) || runner.log().contains("ends in 10m"), "{cloud}");
-        assert!(!runner.log().contains("cannot read stop notices"));
+    for (source, look) in [("aws", (AWS_LOOK, 9)), ("gcp:10m", ("preempted", 2)), ("azure", ("scheduledevents", 2))] {
+        let runner = lets_a_short_job_finish(source, &Cloud::start(), look, reclaim_in_ten_minutes);
+        assert!((secs(570)..=secs(600)).contains(&announced(&runner)), "{source}");
     }
+}
+
+#[test]
+fn imdsv1_is_used_where_no_token_can_be_had() {
+    let v1 = Imds { allows_v1: true, ..Imds::default() };
+    for imds in [Imds { offers_no_token: true, ..v1 }, Imds { beyond_the_hop_limit: true, ..v1 }] {
+        let cloud = Cloud::start();
+        cloud.set(|machine| machine.imds = imds);
+        lets_a_short_job_finish("aws", &cloud, (AWS_LOOK, 2), reclaim_in_ten_minutes);
+    }
+}
+
+#[test]
+fn auto_scaling_stops_new_work_and_names_no_end() {
+    let cloud = Cloud::start();
+    cloud.set(|machine| machine.lifecycle_state = Some("InService"));
+    let terminate = |machine: &mut Machine| machine.lifecycle_state = Some("Terminated");
+    let runner = lets_a_short_job_finish("aws", &cloud, ("lifecycle-state", 2), terminate);
+    assert_says(&runner.log(), &["a notice that the machine is to go", "has 59m 45s"]);
+}
+
+#[test]
+fn only_maintenance_that_is_active_and_near_counts() {
+    let (cloud, now, day) = (Cloud::start(), SystemTime::now(), secs(86400));
+    let idle = [
+        ("instance-stop", "active", now + day),
+        ("system-reboot", "canceled", now),
+        ("system-reboot", "completed", now),
+        ("system-maintenance", "active", now - day),
+    ];
+    cloud.set(|machine| machine.maintenance = idle.into());
+    let reboot =
+        |machine: &mut Machine| machine.maintenance.push(("system-reboot", "active", SystemTime::now() + secs(600)));
+    let runner = lets_a_short_job_finish("aws", &cloud, ("maintenance", 2), reboot);
+    assert!((secs(570)..=secs(600)).contains(&announced(&runner)));
+}
+
+#[test]
+fn on_gke_a_job_is_reported_within_the_15_s_that_its_pod_gets() {
+    let (scene, cloud) = (Scene::new(), Cloud::start());
+    let (runner, _step) = scene.busy(watching(scene.jit(), "gcp", &cloud));
+    cloud.wait_for_calls("preempted", 1);
+    cloud.reclaim_in(secs(30));
+    scene.pod.evict_within(secs(15));
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_says(&scene.stop_annotation(), &["its machine is going away"]);
+}
+
+#[test]
+fn googles_window_counts_from_the_last_answer_that_said_no() {
+    let (scene, cloud) = (Scene::new(), Cloud::start());
+    let (runner, _step) = scene.busy(watching(scene.jit(), "gcp:10m", &cloud));
+    cloud.wait_for_calls("preempted", 1);
+    cloud.set(|machine| machine.outage = Some(503));
+    let end = cloud.reclaim_in(secs(600));
+    cloud.wait_for_calls("preempted", 5);
+    let left = end - Instant::now();
+    cloud.set(|machine| machine.outage = None);
+    runner.wait_for_log("draining");
+    assert!(announced(&runner) <= left + secs(1) / 2, "{}", runner.log());
+}
+
+#[test]
+fn ten_pods_that_share_azures_five_calls_a_second_all_learn_of_the_notice() {
+    let (scene, cloud) = (Scene::new(), Cloud::start());
+    cloud.set(|machine| machine.rate_limit = Some(5));
+    let start = |number| scene.pod.start(watching(bystander(&scene, &format!("pod{number}")), "azure", &cloud));
+    let pods = Vec::from_iter((0..10).map(start));
+    cloud.wait_for_calls("scheduledevents", 50);
+    let seen = cloud.machine().calls.len();
+    cloud.reclaim_in(secs(600));
+    pods.iter().for_each(|pod| pod.wait_for_log("SIGTERM"));
+    cloud.wait_for("50 more calls", |machine| machine.calls.len() >= seen + 50);
+    let refused = cloud.machine().calls[seen..seen + 50].iter().filter(|(.., status)| *status == 429).count();
+    assert!(refused < 20, "{refused} of 50 calls were refused");
+}
+
+#[test]
+fn a_job_that_is_nearly_done_finishes_under_a_notice_however_long_the_cleanup() {
+    let (scene, cloud) = (Scene::new(), Cloud::start());
+    let spec = watching(scene.jit(), "aws", &cloud).env(CLEANUP, "2m");
+    let job = |wait| Job::new(JOB).run(wait).step(Step::new("cleanup", "true").when("always()"));
+    let (runner, step) = scene.busy_with(spec, job);
+    cloud.reclaim_in(secs(120));
+    runner.wait_for_log("draining");
+    cloud.wait_for_calls(AWS_LOOK, 3);
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
 }
 
 #[test]
@@ -129,12 +184,47 @@ fn an_empty_notice_file_is_an_ordinary_stop() {
 }
 
 #[test]
-fn a_source_that_does_not_work_warns_once_and_changes_nothing() {
-    let (scene, mut metadata) = (Scene::new(), Metadata::start());
-    metadata.url += "/elsewhere";
-    let (runner, step) = scene.busy(metadata.watched_by(scene.jit(), "aws"));
-    metadata.wait_for_looks(&runner, 3);
-    step.open();
-    scene.ends_with(&runner, Outcome::Succeeded);
-    assert_eq!(runner.log().matches("cannot read stop notices").count(), 1);
+fn a_source_that_cannot_be_read_is_named_everywhere_until_it_is_back_and_changes_nothing() {
+    let hop_limit: fn(&mut Machine) = |machine| machine.imds.beyond_the_hop_limit = true;
+    for (source, breakage, cause) in [
+        ("aws", hop_limit, "hop limit"),
+        ("gcp", |machine| machine.outage = Some(404), "Workload Identity"),
+        ("azure", |machine| machine.outage = Some(429), "too many pods"),
+        // Not a metadata service at all, which has no notice either.
+        ("aws", |machine| machine.outage = Some(404), "404"),
+    ] {
+        let (scene, cloud) = (Scene::new(), Cloud::start());
+        cloud.set(breakage);
+        let check = check_online(&scene, source, &cloud);
+        let (runner, step) = scene.busy(watching(scene.jit(), source, &cloud).env(ADDR, "127.0.0.1:0"));
+        let words = ["cannot read stop notices", cause, "relay", "can go without warning"];
+        assert_blind_only_to(&scene, &runner, "stop_notice", &words);
+        exits(&check, 2);
+        assert_says(&check.log(), &words);
+        assert!(!(runner.log() + &check.log()).contains(Cloud::SECRET));
+
+        cloud.set(|machine| *machine = Machine::default());
+        runner.wait_for_log("the blind spot stop_notice is over");
+        step.open();
+        scene.ends_with(&runner, Outcome::Succeeded);
+    }
+}
+
+#[test]
+fn check_prints_the_timeline_of_a_notice_and_online_asks_the_source() {
+    let (scene, cloud) = (Scene::new(), Cloud::start());
+    let offline = scene.runner([SUPERVISOR, "check"]).env(JIT, scene.github.jit_config(NAME)).env(CLEANUP, "2m");
+    let offline = scene.pod.start(watching(offline, "aws", &cloud));
+    exits(&offline, 0);
+    let timeline =
+        ["notice from aws that the machine ends in 2m", "53s  the running step is ended", "1m 45s  a job that"];
+    assert_says(&offline.log(), &timeline);
+    assert_eq!(cloud.machine().calls.len(), 0);
+
+    let online = check_online(&scene, "gcp", &cloud);
+    exits(&online, 0);
+    assert_says(
+        &online.log(),
+        &["ends in 15s", "7.5s  a Worker", "The source of stop notices answers: there is no notice"],
+    );
 }

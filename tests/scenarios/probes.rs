@@ -51,7 +51,7 @@ fn status_probes_and_metrics_agree_in_every_phase() {
     let gates = [("POST", "/agents"), ("POST", "/completejob"), ("DELETE", "/agents/")]
         .map(|(method, path)| github.hold_request(method, path));
     let (step, cleanup) = (github.latch("step"), github.latch("cleanup"));
-    let runner = scene.pod.start(scene.token().env(ADDR, "127.0.0.1:0").env("RUNNER_CLEANUP_TIMEOUT", "20m"));
+    let runner = scene.pod.start(scene.token().env(ADDR, "127.0.0.1:0").env(TIMEOUT, "0").env(CLEANUP, "20m"));
     assert_agreed(&scene, &runner, "starting", false);
     gates[0].open();
     assert_eq!(assert_agreed(&scene, &runner, "idle", true).0["runner"]["name"], NAME);
@@ -67,16 +67,16 @@ fn status_probes_and_metrics_agree_in_every_phase() {
         [AWKWARD_NAME, "job", "org/repo", "rig", "1"]
     );
 
-    scene.pod.evict();
+    runner.exec([SUPERVISOR, "prestop", "--no-wait", "--within", "1h"]);
     assert!(assert_agreed(&scene, &runner, "draining", false).0["job_seconds_left"].as_u64() > Some(2000));
     let text = runner.exec([SUPERVISOR, "status"]).stdout;
     assert_says(
         &text,
-        &["phase:     draining", "\"r1\", persistent", "org/repo", "sigterm", "time left: 39m", "(from: setting)"],
+        &["phase:     draining", "\"r1\", persistent", "org/repo", "notice", "time left: 39m", "(from: notice)"],
     );
     assert!(text.lines().count() == 5 && !text.contains('\u{1b}'));
 
-    runner.exec([SUPERVISOR, "prestop", "--no-wait", "--within", "10m"]);
+    scene.pod.evict();
     cleanup.wait_until_held();
     assert_agreed(&scene, &runner, "cleanup", false);
     runner.signal(Signal::SIGQUIT);
@@ -85,7 +85,7 @@ fn status_probes_and_metrics_agree_in_every_phase() {
     let metrics = assert_agreed(&scene, &runner, "deregistering", false).1;
     for sample in [
         "jobs_total{result=\"aborted\"} 1",
-        "stops_total{cause=\"sigterm\",outcome=\"aborted\"} 1",
+        "stops_total{cause=\"notice\",outcome=\"aborted\"} 1",
         "job_duration_seconds_count 1",
         "drain_duration_seconds_count 1",
     ] {

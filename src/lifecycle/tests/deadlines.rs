@@ -251,3 +251,30 @@ fn a_cleanup_judges_the_step_that_runs_at_the_deadline_and_not_an_earlier_one() 
     assert!(!lifecycle.step(Event::Tick, secs(21)).contains(&end_step));
     assert!(lifecycle.step(in_a_step(), secs(21)).contains(&end_step));
 }
+
+#[test]
+fn cleanup_takes_at_most_half_of_a_time_that_is_cut_short_from_outside() {
+    let with_cleanup = |seconds, timeout| StopLimits { cleanup: secs(seconds), timeout, ..FROM_POD };
+    let notice = |within| [asks(0, Request::MachineEnds { within: secs(within) }, false)];
+    for (cleanup, within, job) in [(120, 120, 52), (30, 120, 75), (120, 30, 7), (120, 14, 3), (120, 5, 0)] {
+        assert_eq!(deadline_after(with_cleanup(cleanup, None), &notice(within)).0, Some(job), "{cleanup} of {within}");
+    }
+    let deletion = |spec, period| [api_says(0, spec, Some((period, period))), asks(0, HOOK, true)];
+    assert_eq!(deadline_after(with_cleanup(120, None), &deletion(3600, 75)).0, Some(30));
+    assert_eq!(deadline_after(with_cleanup(120, Some(secs(5))), &deletion(3600, 75)).0, Some(5));
+    // The pod's own period was chosen together with the cleanup.
+    assert_eq!(deadline_after(with_cleanup(120, None), &deletion(150, 150)).0, Some(15));
+}
+
+#[test]
+fn a_machine_that_leaves_at_no_known_time_ends_a_job_only_by_a_setting_or_a_later_request() {
+    use DeadlineSource::*;
+    let leaves = || asks(0, Request::MachineLeaves, false);
+    let unset = StopLimits::default();
+    assert_eq!(deadline_after(unset, &[leaves()]), (None, Notice));
+    assert_eq!(deadline_after(StopLimits { timeout: Some(secs(40)), ..unset }, &[leaves()]), (Some(40), Timeout));
+    assert_eq!(deadline_after(FROM_POD, &[api_says(0, 600, None), leaves()]), (Some(585), Pod));
+    assert_eq!(deadline_after(unset, &[leaves(), asks(100_000, Request::Terminate, false)]), (Some(115), Assumed));
+    let last_call = [leaves(), asks(1000, HOOK, true), asks(9000, Request::Terminate, true)];
+    assert_eq!(deadline_after(unset, &last_call), (Some(9), LastCall));
+}

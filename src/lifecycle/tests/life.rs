@@ -203,7 +203,8 @@ impl<D: Driver> Life<D> {
 
     fn note_deadlines(&mut self, request: Request) {
         let Plan { policy: Policy { limits, .. }, kubelet, .. } = self.world.plan;
-        let job_share = |grace: Duration| grace.saturating_sub((grace / 2).clamp(secs(3), secs(15)) + limits.cleanup);
+        let available = |grace: Duration| grace.saturating_sub((grace / 2).clamp(secs(3), secs(15)));
+        let job_share = |grace: Duration| available(grace).saturating_sub(limits.cleanup);
         let (timeout, grace_period) = (limits.timing().timeout, limits.timing().grace_period.max(secs(2)));
         let second_interrupt =
             self.reports().any(|report| matches!(report, Report::StopRequested { request: Request::Interrupt, .. }));
@@ -214,14 +215,16 @@ impl<D: Driver> Life<D> {
             (_, Some(kubelet)) if limits.grace_period == GracePeriod::FromPod => {
                 (timeout.min(job_share(kubelet.grace.min(kubelet.spec))), HORIZON)
             }
-            (Request::KubeletHook { .. }, _) => (if nothing_set { HORIZON } else { timeout }, HORIZON),
+            (Request::KubeletHook { .. } | Request::MachineLeaves, _) => {
+                (if nothing_set { HORIZON } else { timeout }, HORIZON)
+            }
             (Request::Abort, _) => (Duration::ZERO, grace_period),
             (Request::Interrupt, _) if second_interrupt => (Duration::ZERO, grace_period),
             (Request::Terminate | Request::Interrupt | Request::PreStop | Request::Notice, _) => {
                 (timeout, grace_period)
             }
             (Request::MachineEnds { within }, _) if within < secs(6) => (Duration::ZERO, secs(6)),
-            (Request::MachineEnds { within }, _) => (job_share(within), within),
+            (Request::MachineEnds { within }, _) => (job_share(within).max(available(within) / 2), within),
             (Request::LastCall, _) => unreachable!("only the lifecycle concludes this"),
         };
         self.world.job_deadline = self.world.job_deadline.min(self.world.now + job);

@@ -34,6 +34,7 @@
 //! | `RIG_PATIENCE` | The bound on every wait, such as `5m`; two minutes by default |
 
 pub mod binaries;
+pub mod cloud;
 pub mod compare;
 pub mod docker;
 pub mod entrypoints;

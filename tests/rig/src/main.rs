@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::{env, io};
 
 use clap::Parser;
-use rig::{compare, docker, entrypoints, github, pod, recordings, rehearse, soak, standin};
+use rig::{cloud, compare, docker, entrypoints, github, pod, recordings, rehearse, soak, standin};
 
 /// A mock GitHub, a stand-in runner and a pod driver.
 #[derive(Parser)]
@@ -28,6 +28,11 @@ enum Command {
         /// How runners reach this server, if not at the address it listens on
         #[arg(long)]
         url: Option<String>,
+    },
+    /// Serve the mock of the clouds' metadata services
+    Cloud {
+        #[arg(long, value_name = "ADDR")]
+        listen: SocketAddr,
     },
     /// Lay out a stand-in runner's home
     InstallRunner { dir: PathBuf },
@@ -85,6 +90,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::Compare(options) => compare::run(&options),
         Command::Record(options) => recordings::run(&options),
         Command::Github { listen, url } => github::serve_standalone(listen, url),
+        Command::Cloud { listen } => cloud::serve_standalone(listen),
         Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),
         Command::Dockerd { socket } => docker::serve(&socket),
         Command::DockerPing { socket } => docker::ping(&socket),

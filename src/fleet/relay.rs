@@ -1,0 +1,110 @@
+//! One for each node, on the host's network: it reads the machine's stop notices, and passes only those on to pods.
+
+use std::rc::Rc;
+
+use prometheus::IntGauge;
+use tokio::net::TcpListener;
+use tokio::sync::watch::{Receiver, Sender};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use crate::blind_spot::Source;
+use crate::http::server::{Limits, Page, Question, serve};
+use crate::lifecycle::timeouts;
+use crate::notice::{Health, Notices, SourceState, relayed};
+use crate::report::Registry;
+
+/// Twice the most pods that a node is usually allowed, and half the usual limit on open files.
+const MOST_CLIENTS: usize = 512;
+
+pub struct Relay {
+    state: Receiver<SourceState>,
+    /// How many requests are being held.
+    waiting: Sender<usize>,
+    registry: Registry,
+    /// Whether the source is lost, whether a notice stands, and how many pods wait.
+    gauges: [IntGauge; 3],
+}
+
+/// Counts a request for as long as it is held, also if its client leaves.
+struct Waiter<'a>(&'a Sender<usize>);
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|waiting| *waiting -= 1);
+    }
+}
+
+impl Relay {
+    pub fn start(notices: Notices, listener: TcpListener) -> prometheus::Result<Rc<Self>> {
+        let registry = Registry::new()?;
+        let gauges = [
+            registry.blind_spots()?.with_label_values(&[Source::StopNotice.name()]),
+            registry.gauge("relay_notice", "1 while a notice stands.")?,
+            registry.gauge("relay_pods", "Requests that are being held.")?,
+        ];
+        let relay = Rc::new(Self { state: notices.watch(), waiting: Sender::new(0), registry, gauges });
+        spawn_local(narrate(relay.state.clone()));
+        let (serving, limits) = (relay.clone(), Limits { most_clients: MOST_CLIENTS, hold: timeouts::RELAY_HOLD });
+        spawn_local(serve(listener, limits, move |question| serving.clone().answer(question)));
+        Ok(relay)
+    }
+
+    /// Ends once no pod listens any more. A pod's request is not held for a moment after each answer.
+    pub async fn outlast_pods(&self) {
+        let mut waiting = self.waiting.subscribe();
+        let deserted = async {
+            while timeout(timeouts::RELAY_DESERTED, waiting.wait_for(|&pods| pods > 0)).await.is_ok() {
+                let _ = waiting.wait_for(|&pods| pods == 0).await;
+            }
+        };
+        let _ = timeout(timeouts::RELAY_LINGER, deserted).await;
+    }
+
+    async fn answer(self: Rc<Self>, Question { path, query }: Question) -> Page {
+        if path == relayed::PATH {
+            self.await_news(query.strip_prefix("known=").unwrap_or_default()).await;
+        }
+        let state = self.state.borrow();
+        match path.as_str() {
+            relayed::PATH => Page::json(relayed::encode(&state)),
+            "/healthz" => Page::probe(true, "ok"),
+            "/readyz" => match &state.health {
+                Health::Working => Page::probe(true, "ok"),
+                health => Page::probe(false, &health.problem().unwrap_or("the source has not answered yet".into())),
+            },
+            "/metrics" => {
+                let values =
+                    [state.health.problem().is_some().into(), state.notice.is_some().into(), *self.waiting.borrow()];
+                self.gauges.iter().zip(values).for_each(|(gauge, value)| gauge.set(value as i64));
+                Page::metrics(self.registry.text())
+            }
+            _ => Page::not_found("/notice, /healthz, /readyz or /metrics"),
+        }
+    }
+
+    async fn await_news(&self, known: &str) {
+        self.waiting.send_modify(|waiting| *waiting += 1);
+        let (_waiter, mut state) = (Waiter(&self.waiting), self.state.clone());
+        let _ = timeout(timeouts::RELAY_HOLD, state.wait_for(|state| relayed::tag(state) != known)).await;
+    }
+}
+
+async fn narrate(mut states: Receiver<SourceState>) {
+    let mut before = SourceState::default();
+    while states.changed().await.is_ok() {
+        let now = states.borrow_and_update().clone();
+        match (before.health.problem(), now.health.problem()) {
+            (None, Some(problem)) => warn!("{}", Source::StopNotice.lost(problem)),
+            (_, None) if before.health != now.health => info!("the source of stop notices answers"),
+            _ => {}
+        }
+        match now.notice {
+            _ if now.notice == before.notice => {}
+            Some(notice) => warn!("passing on a notice: {notice}"),
+            None => info!("the notice has been withdrawn"),
+        }
+        before = now;
+    }
+}

@@ -1,0 +1,152 @@
+//! EC2's instance metadata: a spot interruption, termination by Auto Scaling, and scheduled maintenance.
+
+use std::time::SystemTime;
+
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+
+use super::metadata::{Answer, Look, Miss, Service};
+use super::{Notice, until};
+use crate::lifecycle::timeouts;
+
+const HOP_LIMIT: &str = "an IMDSv2 hop limit of 1 keeps containers out: run `runner-supervisor relay` on the node";
+const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+
+pub struct Aws {
+    service: Service,
+    session: Option<Session>,
+}
+
+enum Session {
+    Token(String),
+    /// IMDSv1, for as long as it is answered.
+    Tokenless,
+}
+
+impl Aws {
+    pub fn new(service: Service) -> Self {
+        Self { service, session: None }
+    }
+
+    /// A notice counts even if another path cannot be read.
+    pub async fn look(&mut self) -> Look {
+        let spot = self.spot().await;
+        if self.session.is_none() || matches!(spot, Ok(Some(_)) | Err(Miss::Throttled(_))) {
+            return spot;
+        }
+        let looks: [Look; 2] = tokio::join!(self.auto_scaling(), self.maintenance()).into();
+        match looks.iter().flatten().flatten().min() {
+            Some(notice) => Ok(Some(*notice)),
+            None => looks.into_iter().fold(spot, Result::and),
+        }
+    }
+
+    /// `instance-action` is 404 until the instance is marked.
+    async fn spot(&mut self) -> Look {
+        #[derive(Deserialize)]
+        struct Action {
+            time: String,
+        }
+        let answer = self.get_in_a_session("spot/instance-action").await?;
+        if answer.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let time = humantime::parse_rfc3339_weak(&answer.json::<Action>()?.time).map_err(|_| answer.unreadable())?;
+        Ok(Some(Notice::ends_at(time)))
+    }
+
+    /// No time is named: the instance stays for as long as its group's lifecycle hook holds it.
+    async fn auto_scaling(&self) -> Look {
+        let answer = self.get("autoscaling/target-lifecycle-state").await?;
+        if answer.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        Ok(answer.text()?.ends_with("Terminated").then_some(Notice::MachineLeaves))
+    }
+
+    async fn maintenance(&self) -> Look {
+        let answer = self.get("events/maintenance/scheduled").await?;
+        if answer.status == StatusCode::NOT_FOUND || answer.text()?.is_empty() {
+            return Ok(None);
+        }
+        let notices = answer.json::<Vec<ScheduledEvent>>()?.into_iter().map(|event| event.notice());
+        Ok(notices.collect::<Option<Vec<_>>>().ok_or_else(|| answer.unreadable())?.into_iter().flatten().min())
+    }
+
+    /// A token that has expired gets 401, and so does IMDSv1 once it has been turned off.
+    async fn get_in_a_session(&mut self, item: &str) -> Result<Answer, Miss> {
+        if self.session.is_some() {
+            match self.get(item).await {
+                Ok(answer) if answer.status == StatusCode::UNAUTHORIZED => self.session = None,
+                answer => return answer,
+            }
+        }
+        let lifetime = Some(("X-aws-ec2-metadata-token-ttl-seconds", "21600"));
+        let asked = self.service.call(Method::PUT, "/latest/api/token", lifetime, timeouts::AWS_TOKEN_CALL).await;
+        self.session = Some(match asked.and_then(|answer| answer.text().map(str::to_owned)) {
+            Ok(token) => Session::Token(token),
+            Err(throttled @ Miss::Throttled(_)) => return Err(throttled),
+            // Any web server has no notice at these paths, so IMDSv1 must show itself by an item that is always there.
+            Err(no_token) => match self.get("instance-id").await {
+                Ok(answer) if answer.status.is_success() => Session::Tokenless,
+                _ => return Err(no_token.advising(HOP_LIMIT)),
+            },
+        });
+        self.get(item).await
+    }
+
+    async fn get(&self, item: &str) -> Result<Answer, Miss> {
+        let header = match &self.session {
+            Some(Session::Token(token)) => Some(("X-aws-ec2-metadata-token", token.as_str())),
+            Some(Session::Tokenless) | None => None,
+        };
+        self.service.get(&format!("/latest/meta-data/{item}"), header).await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ScheduledEvent {
+    code: String,
+    state: String,
+    not_before: String,
+    not_after: Option<String>,
+}
+
+impl ScheduledEvent {
+    /// The outer None is a time that cannot be read.
+    fn notice(&self) -> Option<Option<Notice>> {
+        let is_over = self.not_after.as_deref().and_then(parse_time).is_some_and(|end| until(end).is_zero());
+        if is_over || !self.state.eq_ignore_ascii_case("active") {
+            return Some(None);
+        }
+        let start = parse_time(&self.not_before)?;
+        // This one may only interrupt the network for a moment, which a job can survive.
+        let notice = if self.code == "system-maintenance" { Notice::MachineLeaves } else { Notice::ends_at(start) };
+        Some(Some(notice).filter(|_| until(start) <= timeouts::MAINTENANCE_HORIZON))
+    }
+}
+
+/// `2 Jan 2030 09:00:43 GMT`: an HTTP date without its weekday, and with one or two digits for the day.
+fn parse_time(text: &str) -> Option<SystemTime> {
+    let [day, month, year, time, "GMT"] = Vec::from_iter(text.split_whitespace())[..] else { return None };
+    let month = MONTHS.iter().position(|name| *name == month)? + 1;
+    humantime::parse_rfc3339(&format!("{year}-{month:02}-{day:0>2}T{time}Z")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_times_of_scheduled_events() {
+        for (text, time) in [
+            ("21 Jan 2019 09:00:43 GMT", Some("2019-01-21T09:00:43Z")),
+            ("2 Dec 2030 23:59:00 GMT", Some("2030-12-02T23:59:00Z")),
+            ("32 Dec 2030 23:59:00 GMT", None),
+            ("tomorrow", None),
+        ] {
+            assert_eq!(parse_time(text), time.map(|time| humantime::parse_rfc3339(time).unwrap()), "{text}");
+        }
+    }
+}

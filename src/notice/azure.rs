@@ -1,0 +1,63 @@
+//! Azure's scheduled events. An event is never acknowledged, since that would start it early for every
+//! other pod on the machine.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::metadata::{Look, Service};
+use super::{Notice, until};
+use crate::lifecycle::timeouts;
+
+const HEADER: Option<(&str, &str)> = Some(("Metadata", "true"));
+
+pub struct Azure {
+    service: Service,
+    machine: Option<String>,
+    awake: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Schedule {
+    events: Vec<Event>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Event {
+    event_type: String,
+    resources: Vec<String>,
+    /// Empty once it has started.
+    #[serde(default)]
+    not_before: String,
+}
+
+impl Azure {
+    pub fn new(service: Service) -> Self {
+        Self { service, machine: None, awake: false }
+    }
+
+    /// The list covers a whole scale set or availability set.
+    pub async fn look(&mut self) -> Look {
+        let machine = match &self.machine {
+            Some(name) => name,
+            None => {
+                let path = "/metadata/instance/compute/name?api-version=2021-02-01&format=text";
+                self.machine.insert(self.service.get(path, HEADER).await?.text()?.to_owned())
+            }
+        };
+        let limit = if self.awake { timeouts::METADATA_CALL } else { timeouts::AZURE_FIRST_CALL };
+        let path = "/metadata/scheduledevents?api-version=2020-07-01";
+        let schedule: Schedule = self.service.call(Method::GET, path, HEADER, limit).await?.json()?;
+        self.awake = true;
+        // A Freeze pauses the machine for a few seconds, and keeps its memory.
+        let ours = schedule.events.into_iter().filter(|event| {
+            event.event_type != "Freeze" && event.resources.iter().any(|name| name.eq_ignore_ascii_case(machine))
+        });
+        let soonest =
+            ours.map(|event| httpdate::parse_http_date(&event.not_before).map_or(Duration::ZERO, until)).min();
+        Ok(soonest.filter(|&left| left <= timeouts::MAINTENANCE_HORIZON).map(Notice::ends_in))
+    }
+}

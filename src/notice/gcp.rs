@@ -1,0 +1,41 @@
+//! Compute Engine's metadata server, which says that a machine is preempted, and not since when.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Notice;
+use super::metadata::{Look, Service};
+use crate::lifecycle::timeouts;
+
+const HIDDEN: &str = "Workload Identity hides it from pods: run `runner-supervisor relay` on the node";
+
+pub struct Gcp {
+    service: Service,
+    window: Duration,
+    /// The machine was marked no earlier than this.
+    last_unmarked: Option<Instant>,
+}
+
+impl Gcp {
+    pub fn new(service: Service, window: Duration) -> Self {
+        Self { service, window, last_unmarked: None }
+    }
+
+    pub async fn look(&mut self) -> Look {
+        let asked = Instant::now();
+        let answer =
+            self.service.get("/computeMetadata/v1/instance/preempted", Some(("Metadata-Flavor", "Google"))).await?;
+        match answer.text().map_err(|miss| miss.advising(HIDDEN))?.to_ascii_uppercase().as_str() {
+            "FALSE" => {
+                self.last_unmarked = Some(asked);
+                Ok(None)
+            }
+            "TRUE" => {
+                let since = self.last_unmarked.get_or_insert(asked.checked_sub(timeouts::NOTICE_POLL).unwrap_or(asked));
+                Ok(Some(Notice::MachineEnds(*since + self.window)))
+            }
+            _ => Err(answer.unreadable()),
+        }
+    }
+}

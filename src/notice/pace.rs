@@ -1,0 +1,85 @@
+//! When to look at a source again.
+//!
+//! Azure answers five calls a second for the whole machine. Pods that poll on a fixed beat keep their order, so
+//! the same ones are refused every time. Each pause is drawn at random, and they all grow until the machine is
+//! within its limit.
+
+use std::time::Duration;
+
+use crate::lifecycle::timeouts;
+
+/// A refusal stretches the mean pause by this.
+const SLOWER: f64 = 1.5;
+/// Any other look shrinks it by this. With `SLOWER`, that settles where one look in eight is refused.
+const FASTER: f64 = 0.94;
+
+pub struct Pace {
+    mean: Duration,
+    random: fastrand::Rng,
+}
+
+impl Pace {
+    pub fn new(random: fastrand::Rng) -> Self {
+        Self { mean: timeouts::NOTICE_POLL, random }
+    }
+
+    pub fn after_a_look(&mut self) -> Duration {
+        self.pause(FASTER)
+    }
+
+    /// `named` is the wait that the service asks for.
+    pub fn after_a_refusal(&mut self, named: Option<Duration>) -> Duration {
+        named.unwrap_or_default().min(timeouts::AZURE_WARNING) + self.pause(SLOWER)
+    }
+
+    fn pause(&mut self, factor: f64) -> Duration {
+        self.mean = self.mean.mul_f64(factor).clamp(timeouts::NOTICE_POLL, timeouts::SLOWEST_NOTICE_POLL);
+        self.mean.mul_f64(0.75 + self.random.f64() / 2.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Pods that start together share a service that answers five calls in each second. Returns how long after
+    /// `notice` the last of them has had an answer, and the share of calls that were refused.
+    fn on_one_machine(pods: u64, seed: u64, notice: Duration) -> (Duration, f64) {
+        let start = |pod| (Duration::ZERO, Pace::new(fastrand::Rng::with_seed(seed * pods + pod)));
+        let mut unaware = Vec::from_iter((0..pods).map(start));
+        let mut aware = Vec::new();
+        let (mut second, mut answered, mut calls, mut refused, mut last) = (0, 0, 0.0, 0.0, notice);
+        while !unaware.is_empty() {
+            unaware.sort_by_key(|(next, _)| std::cmp::Reverse(*next));
+            aware.sort_by_key(|(next, _): &(Duration, Pace)| std::cmp::Reverse(*next));
+            let knew = aware.last().is_some_and(|(next, _)| *next < unaware.last().unwrap().0);
+            let (now, mut pace) = if knew { aware.pop() } else { unaware.pop() }.unwrap();
+            answered = if std::mem::replace(&mut second, now.as_secs()) == now.as_secs() { answered + 1 } else { 1 };
+            let is_answered = answered <= 5;
+            (calls, refused) = (calls + 1.0, refused + f64::from(!is_answered));
+            let next = now + if is_answered { pace.after_a_look() } else { pace.after_a_refusal(None) };
+            let learns = is_answered && now >= notice && !knew;
+            last = if learns { now } else { last };
+            if knew || learns { &mut aware } else { &mut unaware }.push((next, pace));
+        }
+        (last - notice, refused / calls)
+    }
+
+    #[test]
+    fn ten_pods_on_an_azure_machine_all_learn_of_a_notice_in_time_to_report_their_jobs() {
+        for seed in 0..300 {
+            let (slowest, refused) = on_one_machine(10, seed, Duration::from_secs(60));
+            assert!(slowest < timeouts::AZURE_WARNING - timeouts::LAST_CHANCE, "seed {seed}: {slowest:?}");
+            assert!(refused < 0.25, "seed {seed}: {refused}");
+        }
+    }
+
+    #[test]
+    fn it_backs_off_while_refused_and_comes_back() {
+        let mut pace = Pace::new(fastrand::Rng::with_seed(1));
+        assert!(pace.after_a_refusal(Some(Duration::from_secs(7))) > Duration::from_secs(7));
+        let slowest = (0..20).map(|_| pace.after_a_refusal(None)).last().unwrap();
+        assert!((timeouts::NOTICE_POLL * 2..timeouts::SLOWEST_NOTICE_POLL * 2).contains(&slowest));
+        assert!((0..40).map(|_| pace.after_a_look()).last().unwrap() < timeouts::NOTICE_POLL * 3 / 2);
+    }
+}

@@ -1,0 +1,109 @@
+//! Where the machine's stop notices come from.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use url::Url;
+
+use super::reader::Reader;
+use super::values::Value;
+use super::variables::*;
+use crate::http::server::parse_address;
+use crate::lifecycle::timeouts;
+use crate::notice::{NoticeSource, Notices};
+
+impl Value for Option<NoticeSource> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (kind, detail) = text.split_once(':').map_or((text, None), |(kind, detail)| (kind, Some(detail.trim())));
+        Ok(Some(match (kind.trim().to_ascii_lowercase().as_str(), detail) {
+            ("aws", None) => NoticeSource::Aws,
+            ("gcp", None) => NoticeSource::Gcp { window: timeouts::GKE_WARNING },
+            ("gcp", Some(window)) => NoticeSource::Gcp { window: gcp_window(window)? },
+            ("azure", None) => NoticeSource::Azure,
+            ("file", Some(path)) if !path.is_empty() => NoticeSource::File(path.into()),
+            ("http", Some(rest)) => NoticeSource::Relay(relay_url(rest)?),
+            _ if bool::parse(text) == Ok(false) => return Ok(None),
+            _ => {
+                return Err(
+                    "expected aws, gcp, gcp:DURATION, azure, file:PATH, a relay's http://HOST:PORT, or off".into()
+                );
+            }
+        }))
+    }
+
+    fn show(&self) -> String {
+        self.as_ref().map_or("off".into(), ToString::to_string)
+    }
+}
+
+fn gcp_window(text: &str) -> Result<Duration, String> {
+    let window = Duration::parse(text).ok().filter(|window| !window.is_zero());
+    window.ok_or_else(|| "expected the time from a preemption to this container's end, such as gcp:30s".into())
+}
+
+/// `rest` follows `http:`.
+fn relay_url(rest: &str) -> Result<Url, String> {
+    if rest.contains('$') {
+        return Err("a variable was not filled in; Kubernetes does that only for $(NAME), \
+                    and only if NAME comes earlier in the container's env"
+            .into());
+    }
+    let place = rest.strip_prefix("//").unwrap_or_default().trim_end_matches('/');
+    let address = parse_address(place).ok().filter(|address: &SocketAddr| !address.ip().is_unspecified());
+    let place = address.filter(SocketAddr::is_ipv6).map_or(place.into(), |address| address.to_string());
+    let url = Url::parse(&format!("http://{place}")).ok();
+    url.filter(|url| url.as_str() == format!("{}/", url.origin().ascii_serialization()))
+        .ok_or_else(|| "expected the relay's address as http://HOST:PORT, with nothing after it".into())
+}
+
+pub fn read(reader: &mut Reader) -> Option<Notices> {
+    let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
+    let endpoint =
+        reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
+    if endpoint.scheme() != "http" {
+        reader.reject(RUNNER_STOP_NOTICE_ENDPOINT, "expected a URL that starts with http://");
+    }
+    Some(Notices { source, endpoint })
+}
+
+/// A relay that followed a relay could be following itself, and would then look healthy for ever.
+pub fn for_a_relay(reader: &mut Reader) -> Option<Notices> {
+    let notices = read(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
+    if notices.is_none() && reader.problems.is_empty() {
+        reader.problem("relay needs RUNNER_STOP_NOTICE to be aws, gcp, gcp:DURATION, azure or file:PATH");
+    }
+    notices
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sources_as_people_and_kubernetes_write_them() {
+        for (text, understood) in [
+            ("GCP", "gcp:15s"),
+            ("gcp: 120", "gcp:2m"),
+            ("File:/run/A b", "file:/run/A b"),
+            ("HTTP://10.0.0.7:9479/", "http://10.0.0.7:9479"),
+            ("http://fd00::7:9479", "http://[fd00::7]:9479"),
+            ("http://[fd00::7]:9479", "http://[fd00::7]:9479"),
+            ("http://relay:9479", "http://relay:9479"),
+            ("no", "off"),
+        ] {
+            assert_eq!(Option::<NoticeSource>::parse(text).map(|source| source.show()), Ok(understood.into()));
+        }
+        for (text, remedy) in [
+            ("http://$(NODE_IP):9479", "earlier in the container's env"),
+            ("http://:9479", "http://HOST:PORT"),
+            ("http://10.0.0.7:9479/latest", "nothing after it"),
+            ("https://10.0.0.7:9479", "http://HOST:PORT"),
+            ("10.0.0.7:9479", "http://HOST:PORT"),
+            ("gcp:0", "gcp:30s"),
+            ("gcp:soon", "gcp:30s"),
+            ("aws:2m", "expected aws"),
+        ] {
+            assert!(Option::<NoticeSource>::parse(text).unwrap_err().contains(remedy), "{text}");
+        }
+    }
+}
