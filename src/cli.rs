@@ -9,6 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::duration;
+use crate::fleet::WorkflowGlob;
 use crate::http::server::parse_address;
 
 /// PID 1 for a GitHub Actions runner. When the pod is told to stop, it lets the job finish,
@@ -67,6 +68,8 @@ pub enum Command {
     },
     /// List or remove runners that dead nodes left offline
     Sweep(SweepOptions),
+    /// List or start again the workflow runs whose jobs were lost to a stop or with their runner
+    Rerun(RerunOptions),
     /// One for each node: watch RUNNER_STOP_NOTICE, and pass only the notice on to the node's pods
     Relay {
         /// Where pods ask, as :PORT or ADDRESS:PORT
@@ -90,6 +93,31 @@ pub struct SweepOptions {
     /// Remove them. Without this they are only listed
     #[arg(long)]
     pub delete: bool,
+}
+
+#[derive(Args)]
+pub struct RerunOptions {
+    /// The workflows that are safe to repeat, by the names of their files: ci.yml, 'test-*' or '*'
+    #[arg(long, value_name = "GLOB", required = true, num_args = 1..)]
+    pub workflow: Vec<WorkflowGlob>,
+    /// Only this run of the repository. Without it, every run that has failed in the last 24 hours
+    #[arg(long, value_name = "ID", conflicts_with = "every")]
+    pub run: Option<u64>,
+    /// Leave a run that has had this many attempts, counting the first
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=50))]
+    pub max_attempts: u32,
+    /// Stay up, and look this often. RUNNER_HTTP_ADDR serves probes and metrics
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    pub every: Option<Duration>,
+    /// Start them again. Without this they are only listed
+    #[arg(long)]
+    pub apply: bool,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    Some(duration::parse(text)?)
+        .filter(|interval| !interval.is_zero())
+        .ok_or_else(|| "expected more than 0, such as 5m".into())
 }
 
 impl Cli {

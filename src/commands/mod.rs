@@ -4,6 +4,7 @@ mod check;
 mod install;
 mod prestop;
 mod relay;
+mod rerun;
 mod run;
 mod sidecar;
 mod status;
@@ -42,6 +43,7 @@ pub fn dispatch() -> u8 {
         Command::Run if !cli.wrapped.is_empty() => as_init(|init| wrap::run(init, &places, &cli.wrapped, environment)),
         Command::Check { online } => as_init(|init| init.until_signalled(check::run(online, environment))),
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
+        Command::Rerun(options) => as_init(|init| init.until_signalled(rerun::run(options, environment))),
         Command::Relay { listen } => as_init(|init| relay::run(init, listen, environment)),
         Command::Run => as_init(|init| run::run(init, &places, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),

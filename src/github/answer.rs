@@ -34,8 +34,7 @@ impl ApiError {
 
     /// `advice` says what the credential needs.
     pub(super) fn of(call: &str, status: u16, headers: &HeaderMap, body: &[u8], advice: &str) -> Self {
-        let body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-        let message: String = body["message"].as_str().unwrap_or_default().chars().take(200).collect();
+        let message = message(body);
         let cause = format!("{call} answered {status} {message}").trim_end().to_owned();
         let wait = named_wait(headers);
         match status {
@@ -55,6 +54,11 @@ impl ApiError {
             _ => Self::Permanent(cause),
         }
     }
+}
+
+pub(super) fn message(body: &[u8]) -> String {
+    let body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    body["message"].as_str().unwrap_or_default().chars().take(200).collect()
 }
 
 fn named_wait(headers: &HeaderMap) -> Option<Duration> {

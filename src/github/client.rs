@@ -1,14 +1,17 @@
 //! Sending a call: the route, the headers and the credential.
 
 use std::cell::{Cell, RefCell};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use reqwest::{Method, Proxy};
+use reqwest::{Method, Proxy, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
+use super::reply::Reply;
+use super::throttle::Throttle;
 use super::{ApiError, App, Scope, Target};
 use crate::http::{self, Proxies, Tls};
 use crate::lifecycle::timeouts;
@@ -33,27 +36,28 @@ pub struct Api {
     credential: Credential,
     installation: Cell<Option<u64>>,
     /// With the wall-clock time, which unlike the monotonic one goes on while a machine is suspended.
-    installation_token: RefCell<Option<(SecretString, SystemTime)>>,
+    installation_token: Mutex<Option<(SecretString, SystemTime)>>,
     /// Building one reads the whole certificate store.
     client: RefCell<Option<reqwest::Client>>,
     reached: Cell<bool>,
+    /// Only for a command that makes many calls.
+    throttle: Option<Throttle>,
 }
 
-pub(super) struct Reply {
-    call: String,
-    body: Vec<u8>,
-    pub has_next_page: bool,
+pub(super) struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub body: Option<Value>,
+    pub etag: Option<&'a str>,
+    /// It is not sent if the throttle keeps it back beyond this.
+    pub not_after: Option<Instant>,
+    /// The permission that it takes.
+    pub needs: &'a str,
 }
 
-impl Reply {
-    /// The error does not quote the body, which may hold a token.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.body).map_err(|_| {
-            ApiError::transient(format!(
-                "{} did not answer as GitHub's API does; check GITHUB_URL, GITHUB_API_URL and the proxy",
-                self.call
-            ))
-        })
+impl<'a> Call<'a> {
+    pub fn get(path: &'a str, needs: &'a str) -> Self {
+        Self { method: Method::GET, path, body: None, etag: None, not_after: None, needs }
     }
 }
 
@@ -69,10 +73,25 @@ impl Api {
             route,
             credential,
             installation: Cell::new(None),
-            installation_token: RefCell::default(),
+            installation_token: Mutex::default(),
             client: RefCell::default(),
             reached: Cell::new(false),
+            throttle: None,
         }
+    }
+
+    /// Paces the calls, and keeps connections open between them.
+    pub fn for_many_calls(self) -> Self {
+        Self { throttle: Some(Throttle::new(!self.target.is_self_hosted())), ..self }
+    }
+
+    /// With `for_many_calls`, no call is sent for this long.
+    pub fn hold_back(&self, wait: Duration) {
+        self.throttle.iter().for_each(|throttle| throttle.hold_back(wait));
+    }
+
+    pub(super) fn is_app(&self) -> bool {
+        matches!(self.credential, Credential::App(_))
     }
 
     /// Frees the certificates, for the hours between registering and deregistering.
@@ -88,40 +107,64 @@ impl Api {
     /// `path` is below the scope's `actions`.
     pub(super) async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Reply, ApiError> {
         let path = format!("{}/actions/{path}", self.target.path());
+        self.request(&Call { method, body, ..Call::get(&path, self.target.needed_permission()) }).await
+    }
+
+    pub(super) async fn request(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
+        self.exchange(call).await?.judged(call.needs)
+    }
+
+    /// With the credential, and whatever the status of the answer.
+    pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
+        if let Some(throttle) = &self.throttle {
+            throttle.await_turn(&call.method).await;
+        }
+        if call.not_after.is_some_and(|limit| Instant::now() > limit) {
+            let cause = format!("{} {} has waited too long for its turn", call.method, call.path);
+            return Err(ApiError::transient(cause));
+        }
         let app = match &self.credential {
             Credential::Pat(pat) => {
-                return self.send(method, &path, "Bearer", &pat.read().await.map_err(ApiError::transient)?, body).await;
+                return self.send(call, "Bearer", &pat.read().await.map_err(ApiError::transient)?).await;
             }
             Credential::App(app) => app,
         };
-        let kept = self
-            .installation_token
-            .borrow()
-            .clone()
-            .filter(|(_, minted)| minted.elapsed().is_ok_and(|age| age < timeouts::APP_TOKEN_REUSE));
-        if let Some((token, _)) = kept {
-            match self.send(method.clone(), &path, "Bearer", &token, body.clone()).await {
-                // It may have been revoked, which a new one cures.
-                Err(ApiError::Rejected(_)) => {}
-                answer => return answer,
+        let (token, is_new) = self.token_of(app, None).await?;
+        match self.send(call, "Bearer", &token).await? {
+            // It may have been revoked, which a new one cures.
+            Reply { status: StatusCode::UNAUTHORIZED, .. } if !is_new => {
+                self.send(call, "Bearer", &self.token_of(app, Some(&token)).await?.0).await
             }
+            reply => Ok(reply),
         }
-        self.send(method, &path, "Bearer", &self.mint(app).await?, body).await
+    }
+
+    /// Also returns whether it was minted for this call. Calls at the same time share one, since ETags are per token.
+    async fn token_of(&self, app: &App, rejected: Option<&SecretString>) -> Result<(SecretString, bool), ApiError> {
+        let mut kept = self.installation_token.lock().await;
+        match &*kept {
+            Some((token, minted))
+                if minted.elapsed().is_ok_and(|age| age < timeouts::APP_TOKEN_REUSE)
+                    && rejected.is_none_or(|rejected| rejected.expose_secret() != token.expose_secret()) =>
+            {
+                Ok((token.clone(), false))
+            }
+            _ => Ok((kept.insert((self.mint(app).await?, SystemTime::now())).0.clone(), true)),
+        }
     }
 
     /// The first call of the runner's own `configure`. It registers nothing.
     pub async fn try_registration_token(target: Target, route: Route, token: &Secret) -> Result<(), ApiError> {
         let api = Self::new(target, route, Credential::Pat(token.clone()));
         let body = serde_json::json!({"url": api.target.web_url(), "runner_event": "register"});
-        api.send(
-            Method::POST,
-            "/actions/runner-registration",
-            "RemoteAuth",
-            &token.read().await.map_err(ApiError::Permanent)?,
-            Some(body),
-        )
-        .await
-        .map(drop)
+        let needs = api.target.needed_permission();
+        let call = Call { method: Method::POST, body: Some(body), ..Call::get("/actions/runner-registration", needs) };
+        api.send(&call, "RemoteAuth", &token.read().await.map_err(ApiError::Permanent)?).await?.judged(needs).map(drop)
+    }
+
+    async fn as_app(&self, method: Method, path: &str, jwt: &SecretString) -> Result<Reply, ApiError> {
+        let call = Call { method, ..Call::get(path, "to be an App that is installed there") };
+        self.send(&call, "Bearer", jwt).await?.judged(call.needs)
     }
 
     /// A 404 here is about the App, and must not pass for a runner that is already gone.
@@ -133,23 +176,21 @@ impl Api {
                 None => self.find_installation(&jwt).await?,
             };
             self.installation.set(Some(installation));
-            self.send(Method::POST, &format!("/app/installations/{installation}/access_tokens"), "Bearer", &jwt, None)
+            self.as_app(Method::POST, &format!("/app/installations/{installation}/access_tokens"), &jwt)
                 .await?
                 .json::<Token>()
         };
-        let token = SecretString::from(match minted.await {
-            Ok(minted) => minted.token,
+        match minted.await {
+            Ok(minted) => Ok(minted.token.into()),
             Err(ApiError::NotFound(cause) | ApiError::Rejected(cause)) => {
                 let call = cause.split(';').next().unwrap_or_default();
-                return Err(ApiError::Rejected(format!(
+                Err(ApiError::Rejected(format!(
                     "{call}; check that App {} is installed on {}, that the key is its own, and the clock",
                     app.id, self.target.scope
-                )));
+                )))
             }
-            Err(other) => return Err(other),
-        });
-        self.installation_token.replace(Some((token.clone(), SystemTime::now())));
-        Ok(token)
+            Err(other) => Err(other),
+        }
     }
 
     async fn find_installation(&self, jwt: &SecretString) -> Result<u64, ApiError> {
@@ -161,36 +202,28 @@ impl Api {
         }
         let Scope::Enterprise(slug) = &self.target.scope else {
             return Ok(self
-                .send(Method::GET, &format!("{}/installation", self.target.path()), "Bearer", jwt, None)
+                .as_app(Method::GET, &format!("{}/installation", self.target.path()), jwt)
                 .await?
                 .json::<Installation>()?
                 .id);
         };
         // Only Enterprise Cloud is known to have that call for an enterprise. The list works everywhere.
         for page in 1..=super::runners::MOST_PAGES {
-            let reply = self
-                .send(Method::GET, &format!("/app/installations?per_page=100&page={page}"), "Bearer", jwt, None)
-                .await?;
+            let reply = self.as_app(Method::GET, &format!("/app/installations?per_page=100&page={page}"), jwt).await?;
             let ours = |installation: &Installation| {
                 installation.account["slug"].as_str().is_some_and(|found| found.eq_ignore_ascii_case(slug))
             };
             match reply.json::<Vec<Installation>>()?.into_iter().find(ours) {
                 Some(installation) => return Ok(installation.id),
-                None if reply.has_next_page => {}
+                None if reply.has_next_page() => {}
                 None => break,
             }
         }
         Err(ApiError::NotFound("GET /app/installations lists none for the enterprise".into()))
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        scheme: &str,
-        token: &SecretString,
-        body: Option<Value>,
-    ) -> Result<Reply, ApiError> {
+    async fn send(&self, call: &Call<'_>, scheme: &str, token: &SecretString) -> Result<Reply, ApiError> {
+        let Call { method, path, body, etag, .. } = call;
         let call = format!("{method} {}", path.split('?').next().unwrap_or(path));
         let request = self
             .client()
@@ -204,25 +237,17 @@ impl Api {
             None if method == Method::POST => request.header("Content-Length", "0"),
             None => request,
         };
+        let request = etag.iter().fold(request, |request, etag| request.header("If-None-Match", *etag));
+        let sent = Instant::now();
         let response = request.send().await;
         super::tally::count(&response);
         self.reached.set(self.reached() || !response.as_ref().is_err_and(reqwest::Error::is_connect));
         let response = response.map_err(|error| self.unreachable(error))?;
+        self.throttle.iter().for_each(|throttle| throttle.answered_in(sent.elapsed()));
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{call}: {status}");
         let body = http::body(response).await.map_err(|cause| ApiError::transient(format!("{call}: {cause}")))?;
-        if !status.is_success() {
-            return Err(ApiError::of(
-                &call,
-                status.as_u16(),
-                &headers,
-                &body,
-                &format!("the credential needs {}", self.target.needed_permission()),
-            ));
-        }
-        let has_next_page =
-            headers.get_all("link").iter().any(|link| link.to_str().is_ok_and(|link| link.contains("rel=\"next\"")));
-        Ok(Reply { call, body, has_next_page })
+        Ok(Reply { call, status, headers, body })
     }
 
     async fn client(&self) -> Result<reqwest::Client, ApiError> {
@@ -235,6 +260,8 @@ impl Api {
             .map_err(ApiError::Permanent)?
             .proxy(Proxy::custom(move |url| proxies.route(url)));
         let client = builder
+            .pool_max_idle_per_host(if self.throttle.is_some() { usize::MAX } else { 0 })
+            .pool_idle_timeout(timeouts::GITHUB_IDLE)
             .connect_timeout(timeouts::GITHUB_CONNECT)
             .timeout(timeouts::GITHUB_CALL)
             .build()

@@ -3,12 +3,19 @@
 mod answer;
 mod app;
 mod client;
+mod reply;
+mod repositories;
 mod runners;
+mod runs;
 pub mod tally;
 mod target;
+mod throttle;
 
 pub use answer::ApiError;
 pub use app::{App, AppKey};
 pub use client::{Api, Credential, Route};
+pub use reply::Tagged;
+pub use repositories::{Repository, RepositoryPage};
 pub use runners::{ListedRunner, Namesake};
+pub use runs::{Annotation, Conclusion, Job, Restart, Run, RunQuery, Timestamp};
 pub use target::{ApiAddress, Scope, Target, segments};

@@ -82,7 +82,7 @@ impl Api {
             let reply = self.call(Method::GET, &format!("runner-groups?per_page=100&page={page}"), None).await?;
             let Page { total_count, runner_groups } = reply.json()?;
             // Unlike the other lists, this one is not documented to have a Link header.
-            let more = reply.has_next_page || u64::from(page) * 100 < total_count;
+            let more = reply.has_next_page() || u64::from(page) * 100 < total_count;
             match runner_groups.into_iter().find(|group| group.name.eq_ignore_ascii_case(name)) {
                 Some(group) => return Ok(group.id),
                 None if more => {}
@@ -104,7 +104,7 @@ impl Api {
         let filter =
             name.map_or(String::new(), |name| format!("name={}&", byte_serialize(name.as_bytes()).collect::<String>()));
         let reply = self.call(Method::GET, &format!("runners?{filter}per_page=100&page={page}"), None).await?;
-        Ok((reply.json::<Page>()?.runners, reply.has_next_page && page < MOST_PAGES))
+        Ok((reply.json::<Page>()?.runners, reply.has_next_page() && page < MOST_PAGES))
     }
 
     pub async fn runner(&self, id: u64) -> Result<Option<ListedRunner>, ApiError> {

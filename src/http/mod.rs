@@ -1,4 +1,4 @@
-//! HTTP clients, each built when it is needed and with no idle connection, and one small server.
+//! HTTP clients, each built when it is needed and by default with no idle connection, and one small server.
 
 mod proxy;
 pub mod server;
@@ -14,7 +14,7 @@ pub use tls::{Tls, Trust};
 
 use crate::process::off_loop;
 
-/// A page of 100 runners with their labels is a small part of this.
+/// The largest pages, of 100 workflow runs, are about a third of this.
 pub const REPLY_LIMIT: usize = 4 * 1024 * 1024;
 
 /// A client that uses no proxy.

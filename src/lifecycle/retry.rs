@@ -16,6 +16,8 @@ pub const REGISTRATION: Backoff = Backoff { most_attempts: 10, delays: timeouts:
 pub const DEREGISTRATION: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::DEREGISTRATION_RETRY };
 pub const LAUNCH: Backoff = Backoff { most_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
 pub const SWEEP: Backoff = Backoff { most_attempts: 6, delays: timeouts::SWEEP_RETRY };
+pub const RERUN: Backoff = Backoff { most_attempts: 3, delays: timeouts::RERUN_RETRY };
+pub const RATE_LIMIT: Backoff = Backoff { most_attempts: 10, delays: timeouts::RERUN_RETRY };
 pub const EVICTION_GUARD: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::GUARD_RETRY };
 
 impl Backoff {

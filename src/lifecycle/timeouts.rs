@@ -178,6 +178,8 @@ pub const DEREGISTRATION_RETRY: [Duration; 2] = [millis(500), secs(8)];
 pub const RELAUNCH_RETRY: [Duration; 2] = [secs(1), secs(4)];
 /// `sweep` has no deadline to meet.
 pub const SWEEP_RETRY: [Duration; 2] = [secs(1), secs(16)];
+/// `rerun` soon gives a repository up, since the others wait and its next round will come.
+pub const RERUN_RETRY: [Duration; 2] = [secs(1), secs(2)];
 /// The eviction guard keeps trying for as long as the pod lives.
 pub const GUARD_RETRY: [Duration; 2] = [secs(2), secs(60)];
 /// Pods that are told the same time to come back spread over at least this much.
@@ -189,18 +191,35 @@ pub const LEAST_SPREAD: Duration = secs(2);
 pub const GITHUB_CONNECT: Duration = secs(5);
 /// A call is given up after this long. GitHub itself gives up after ten seconds.
 pub const GITHUB_CALL: Duration = secs(15);
+/// A connection that is kept for the next call is not used after this long, since a server or a NAT may have dropped it.
+pub const GITHUB_IDLE: Duration = secs(20);
 /// An installation token is used for this much of the hour that it lasts.
 pub const APP_TOKEN_REUSE: Duration = secs(50 * 60);
 /// A secondary rate limit that names no time is waited out for this long, as GitHub advises.
 pub const UNNAMED_RATE_LIMIT: Duration = secs(60);
 /// No rate limit is waited out for longer than this, since GitHub's limits are hourly.
 pub const LONGEST_RATE_LIMIT: Duration = secs(3660);
-/// `sweep` waits this much longer than a rate limit says, whose reset is given in whole seconds.
+/// `sweep` and `rerun` wait this much longer than a rate limit says, whose reset is given in whole seconds.
 pub const RATE_LIMIT_ROUNDING: Duration = secs(1);
 /// `sweep` asks again about a runner that it saw longer ago than this. Under a rate limit a long list takes hours.
 pub const SWEEP_FRESHNESS: Duration = secs(10);
 /// `sweep` pauses after each removal. GitHub allows 900 points a minute; a DELETE costs 5, and the look before it 1.
 pub const SWEEP_PACE: Duration = millis(450);
+/// `rerun`'s reads are at least this far apart, for those 900 points.
+pub const READ_PACE: Duration = millis(70);
+/// `rerun` pauses this long after it has started a run, as GitHub asks of writes.
+pub const WRITE_PACE: Duration = secs(1);
+
+// Re-running.
+
+/// Runs are listed that were created this long ago, since GitHub starts no older one again.
+pub const RERUN_CREATED_WITHIN: Duration = secs(30 * 24 * 3600);
+/// A run that ended longer ago than this is left: its author has moved on. It covers a day's outage of `rerun` itself.
+pub const RERUN_ENDED_WITHIN: Duration = secs(24 * 3600);
+/// A busy repository's runs of this long have a list of their own, and its lists are planned anew this often.
+pub const RERUN_RECENT: Duration = secs(24 * 3600);
+/// A run is not started again on evidence that is older than this, as it is after a rate limit.
+pub const RERUN_FRESHNESS: Duration = secs(45);
 
 // Neighbours.
 

@@ -7,8 +7,8 @@ use super::run_record::RunRecord;
 use crate::duration::human;
 use crate::lifecycle::{DeadlineSource, Request};
 
-/// Tools that re-run lost jobs know them by this, so it never changes.
-const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
+/// `rerun` and other tools know a lost job by this, so it never changes.
+pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 /// Of `runner-stop.json`. Fields may be added, and never removed or changed.
 const STOP_FILE_VERSION: u32 = 1;
 

@@ -22,6 +22,7 @@ use std::rc::Rc;
 pub use closing::write_termination_log;
 pub use deadline::outlook;
 pub use events::HookEvent;
+pub use for_the_job::ANNOTATION_PREFIX;
 use metrics::Metrics;
 pub use narrate::{narrate_signal, narrate_start};
 pub use registry::Registry;

@@ -47,6 +47,10 @@ pub fn credential(reader: &mut Reader) -> Option<Credential> {
     pat.map(|(pat, ())| Credential::Pat(pat))
 }
 
+pub fn workflow_token(reader: &mut Reader) -> Option<Credential> {
+    reader.secret(GITHUB_TOKEN, one_word).map(|(token, ())| Credential::Pat(token))
+}
+
 fn one_word(token: &str) -> Result<(), String> {
     match token.bytes().all(|byte| byte.is_ascii_graphic()) && !token.contains(['"', '\'', ',', ';']) {
         true => Ok(()),

@@ -2,6 +2,7 @@
 
 mod access;
 mod environment;
+mod fleet;
 mod notice;
 mod reader;
 mod registration;
@@ -20,6 +21,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 pub use environment::Environment;
+pub use fleet::RerunSettings;
 pub use reader::Problem;
 use reader::Reader;
 use variables::*;
@@ -111,13 +113,12 @@ pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
 }
 
 pub fn sweep(environment: &Environment) -> Reading<Api> {
-    Reading::of(environment, |reader| {
-        let (credential, target) = (access::credential(reader), target::required(reader));
-        if credential.is_none() && reader.problems.is_empty() {
-            reader.problem("sweep needs GITHUB_PAT, or GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY");
-        }
-        Access { token: None, credential, target, route: access::route(reader) }.api()
-    })
+    Reading::of(environment, fleet::sweep)
+}
+
+/// `one_run` is whether `--run` is given.
+pub fn rerun(environment: &Environment, one_run: bool) -> Reading<RerunSettings> {
+    Reading::of(environment, |reader| fleet::rerun(reader, one_run))
 }
 
 pub fn relay(environment: &Environment) -> Reading<Notices> {

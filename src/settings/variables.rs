@@ -45,6 +45,7 @@ variables! {
         GITHUB_APP_ID = "", "A GitHub App's id or client id. An App is used before a PAT";
         GITHUB_APP_PRIVATE_KEY("secret") = "", "The App's key: PKCS#1 or PKCS#8 PEM, also with a literal `\\n` for each line end, or in base64";
         GITHUB_APP_INSTALLATION_ID = "looked up", "The App's installation";
+        GITHUB_TOKEN = "", "Only for `rerun`, if it has neither a PAT nor an App: the token of the workflow that runs it";
     }
     "Registration" {
         GITHUB_URL = "https://github.com", "The GitHub server. May include the organisation, repository or enterprise";

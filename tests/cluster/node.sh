@@ -1,11 +1,12 @@
 #!/bin/bash
 # The seam between the tests and a cluster: here, a private Kubernetes node with a dockerd beside it.
-# CLUSTER names another program with the same six commands.
+# CLUSTER names another program with the same seven commands.
 #
 #   up | down        start it; remove it, whatever state it is in
 #   is-up            succeed if it is running
 #   run CMD...       run CMD where kubectl reaches the cluster and docker reaches a daemon and its containers
 #   load IMAGE...    copy images from that daemon to the node; called under `run`
+#   kill ID          send SIGKILL to the container with this `containerID`; called under `run`
 #   restart-kubelet [YAML...]   restart it, with these lines added to its usual configuration; called under `run`
 #
 # The node has its own network, mount, PID, UTS, IPC and cgroup namespaces, and no route out.
@@ -245,6 +246,10 @@ load() {
     docker save "$@" | ctr --address "$state/containerd.sock" --namespace k8s.io images import - >/dev/null
 }
 
+kill_container() {
+    ctr --address "$state/containerd.sock" --namespace k8s.io tasks kill --signal SIGKILL "${1#containerd://}"
+}
+
 # tini reaps, as the sandbox must in a pod that shares its process namespace.
 load_sandbox_image() {
     tar -c -C / usr/bin/tini-static -C "$(dirname "$(command -v busybox)")" busybox |
@@ -308,6 +313,7 @@ down() {
 case ${1:-} in
 up | down | run | load | init) "$@" ;;
 restart-kubelet) restart_kubelet "${@:2}" ;;
+kill) kill_container "$2" ;;
 is-up) init_pid >/dev/null ;;
-*) die "expected up, down, is-up, run, load or restart-kubelet" ;;
+*) die "expected up, down, is-up, run, load, kill or restart-kubelet" ;;
 esac

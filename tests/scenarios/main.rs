@@ -28,6 +28,8 @@ mod probes;
 mod readiness;
 mod relay;
 mod reports;
+mod rerun;
+mod rerun_every;
 mod retirement;
 mod scene;
 mod second_supervisor;

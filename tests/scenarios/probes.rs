@@ -14,8 +14,7 @@ pub const ADDR: &str = "RUNNER_HTTP_ADDR";
 pub const AWKWARD_NAME: &str = "a \"b\" $(touch pwned) `c` \\ {d=\"e\"} \u{1b}[31m\nf";
 
 pub fn address(runner: &Container) -> String {
-    runner.wait_for_log("serving probes and metrics on ");
-    runner.log().split_once("metrics on ").unwrap().1.split_whitespace().next().unwrap().to_owned()
+    runner.word_after("serving probes and metrics on ")
 }
 
 pub fn request(address: &str, line: &str) -> (u16, String) {

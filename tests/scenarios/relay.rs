@@ -20,9 +20,7 @@ struct Relay {
 impl Relay {
     fn start(scene: &Scene, source: &str, cloud: &Cloud, address: &str) -> Self {
         let container = scene.pod.start(watching(relay_on(address), source, cloud));
-        container.wait_for_log(" at 127.");
-        let address = container.log().split_once(" at ").unwrap().1.split_whitespace().next().unwrap().to_owned();
-        Self { container, address }
+        Self { address: container.word_after(" at "), container }
     }
 
     fn of(scene: &Scene, cloud: &Cloud) -> Self {

@@ -7,7 +7,7 @@ needs() { echo "until [ -e \"\$RUNNER_TEMP/runner-stop.json\" ]; do sleep 0.1; d
 
 # The pod of job.yaml, as a persistent runner, so that it has to deregister by its PAT.
 start_busy_pod() { # NAME EDIT SCRIPT
-    manifest job.yaml .spec.template.spec | as_pod | jq --arg name "$1" '.metadata.name = $name' |
+    manifest job.yaml .spec.template.spec | as_pod "$1" |
         apply "runner(unset_env(\"RUNNER_EPHEMERAL\")) | $2"
     github jobs "$(jq --null-input --arg name "$1" --arg script "touch /tmp/busy; $3" \
         '{$name, runner: $name, steps: [$script, {name: "always", if: "always()", run: "true"}]}')" >/dev/null

@@ -4,7 +4,7 @@
 manifest() { yq --output-format json "${2:-.}" "deploy/$1"; } # FILE [YQ_FILTER]
 
 # Wraps the pod spec on stdin.
-as_pod() { jq '{apiVersion: "v1", kind: "Pod", metadata: {name: "runner"}, spec: .}'; }
+as_pod() { jq --arg name "${1:-runner}" '{apiVersion: "v1", kind: "Pod", metadata: {$name}, spec: .}'; } # [NAME]
 
 # What an edit may use. An image's name is the last part of the one in deploy/.
 POD_EDITS='
@@ -13,6 +13,7 @@ def runner(edit): container("runner"; edit);
 def dind(edit): container("dind"; edit);
 def unset_env($name): .env = (.env // [] | map(select(.name != $name)));
 def set_env($name; $value): unset_env($name) | .env += [{$name, $value}];
+def for_the_mock: set_env("GITHUB_URL"; $github) | set_env("RUNNER_ORG"; "org");
 def mount($name; $mountPath; $emptyDir):
     .volumes += [{$name, $emptyDir}] | runner(.volumeMounts += [{$name, $mountPath}]);
 def stock_dind: dind(.image = "docker" | del(.command, .lifecycle));
@@ -25,12 +26,16 @@ def without_dind: del(.initContainers) | .containers |= map(select(.name == "run
 # A finalizer keeps each pod's last status readable after its deletion. All containers ask for the same CPU,
 # since a pod that asks for none starves beside one that does.
 apply() { # [EDIT of the pod spec] [JQ_OPTION...]
+    apply_helper "${1:-.}"' | runner(set_env("GITHUB_URL"; $github))' "${@:2}"
+}
+
+# The same for a pod that is no runner's.
+apply_helper() { # EDIT [JQ_OPTION...]
     jq --arg github "$GITHUB" "${@:2}" "$POD_EDITS"'
         if .spec.replicas then .spec.replicas = 1 end
         | (if .kind == "Pod" then . else .spec.template end) |= (
             .metadata.finalizers = ["cluster.test/keep"]
-            | .spec |= ('"${1:-.}"'
-                | runner(set_env("GITHUB_URL"; $github))
+            | .spec |= ('"$1"'
                 | .dnsPolicy = "Default"
                 | (.containers[], .initContainers[]?) |= (
                     .image |= "cluster.test/\(sub(".*/"; "") | sub(":.*"; "")):test" | .imagePullPolicy = "Never"

@@ -19,7 +19,7 @@ remove_namespace() {
         kube logs "$name" --all-containers --prefix --tail 30 >>"$TEST_DIR/pods.log"
     done
     kube logs github >"$TEST_DIR/github.log"
-    kube delete deployments,jobs,pods --all --grace-period 1 --wait=false
+    kube delete daemonsets,deployments,jobs,pods --all --grace-period 1 --wait=false
     kubectl delete namespace "$NAMESPACE" --wait=false
     for name in $(pods '.[].metadata.name'); do
         api "/api/v1/namespaces/$NAMESPACE/pods/$name" --request PATCH \

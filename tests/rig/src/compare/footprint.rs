@@ -14,7 +14,7 @@ const IDLE_WINDOW: Duration = Duration::from_secs(10);
 const MOST_MEBIBYTES: f64 = 5.0;
 const RELAYED_BYTES: u64 = 1 << 30;
 
-fn status_field(status: &str, name: &str) -> f64 {
+pub fn status_field(status: &str, name: &str) -> f64 {
     status
         .lines()
         .filter(|line| line.contains(name))
@@ -26,7 +26,7 @@ fn mebibytes(pid: i32) -> f64 {
     status_field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default(), "VmRSS:") / 1024.0
 }
 
-fn context_switches(pid: i32) -> f64 {
+pub fn context_switches(pid: i32) -> f64 {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     threads
         .map(|thread| {

@@ -6,6 +6,7 @@ mod looks;
 mod peer;
 mod races;
 mod scoreboard;
+mod spot;
 mod stage;
 mod timings;
 mod trace;
@@ -33,11 +34,15 @@ enum Part {
     SecondJob,
     /// Fails if a stop round a job's delivery loses the job on GHES
     Delivery,
+    /// Fails if a quiet round costs any rate limit, a lost run waits past its interval, or memory passes 30 MiB or grows
+    Rerun,
+    /// With 250 pods, fails above 10 MiB, or if one of them learns of a notice more than 100 ms after the relay
+    Relay,
 }
 
 impl Part {
     fn is_default(self) -> bool {
-        !matches!(self, Self::Growth | Self::Looks | Self::SecondJob | Self::Delivery)
+        !matches!(self, Self::Growth | Self::Looks | Self::SecondJob | Self::Delivery | Self::Rerun | Self::Relay)
     }
 }
 
@@ -64,6 +69,9 @@ pub struct Options {
     /// For delivery, with each credential
     #[arg(long, default_value_t = 100)]
     stops: usize,
+    /// For rerun, with ten runs each
+    #[arg(long, default_value_t = 1000)]
+    repositories: usize,
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
@@ -107,6 +115,8 @@ pub fn run(options: &Options) -> io::Result<()> {
         wanted(Part::Looks).then(|| looks::measure(options.runs)),
         wanted(Part::SecondJob).then(|| races::second_job(options.drains)),
         wanted(Part::Delivery).then(|| races::delivery(options.stops)),
+        wanted(Part::Rerun).then(|| spot::rerun(options.repositories)),
+        wanted(Part::Relay).then(spot::relay),
     ];
     judge(&Vec::from_iter(results.into_iter().flatten().filter_map(|result| Some(result.err()?.to_string()))))
 }

@@ -3,8 +3,9 @@
 //! | `/_control/...` | Body | Answer |
 //! |---|---|---|
 //! | `POST jobs` | `name`, `runner`?, `container`?, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
-//! | `POST cancel` | `job` | |
+//! | `POST cancel`, `POST give-up` | `job` | |
 //! | `POST token` | | `token` |
+//! | `POST app-key` | | `key` |
 //! | `POST expire` | | |
 //! | `POST jit` | `name` | `config` |
 //! | `POST delete` | `name` | |
@@ -27,6 +28,7 @@ use super::faults::Effect;
 use super::model::{Model, NewRunner};
 use super::server::{Answer, not_found, refusal};
 use super::{Fault, Flow, GitHub, Injected, Job, Knobs, Queue, Shared, Step, jit};
+use crate::RsaKey;
 use crate::http::{Request, Response, items, text};
 
 /// Prints its URL and then the timeline, until SIGTERM or SIGINT.
@@ -66,12 +68,14 @@ pub(super) fn route(shared: &Shared, request: &Request, command: &str) -> Answer
 fn change(model: &mut Model, command: &str, body: &Value) -> Result<Value, Response> {
     match command {
         "token" => return Ok(json!({"token": model.mint_token(false)})),
+        "app-key" => return Ok(json!({"key": RsaKey::shared().pkcs1_pem()})),
         "jit" => {
             let id = model.register(NewRunner::named(text(&body["name"]), true));
             return Ok(json!({"config": jit::config(model, id, GitHub::REPO, "_work")}));
         }
         "jobs" => model.queue(job(body)),
         "cancel" => model.cancel(text(&body["job"])),
+        "give-up" => model.end_job(text(&body["job"])),
         "expire" => model.expire_tokens(),
         "delete" => {
             let id = model.named(text(&body["name"])).ok_or_else(not_found)?.id;
@@ -142,7 +146,7 @@ fn verdict(model: &Model) -> Value {
     let record = &model.record;
     let jobs = record.jobs.iter().map(|job| {
         json!({
-            "name": job.name, "outcome": job.outcome.to_string(), "steps": job.steps, "log": job.log,
+            "name": job.name, "attempt": job.attempt, "outcome": job.outcome.to_string(), "steps": job.steps, "log": job.log,
             "stop_annotations": job.stop_annotations(), "summary": job.summary,
         })
     });

@@ -66,6 +66,11 @@ impl Fault {
         Effect::Delay(delay).into()
     }
 
+    /// Holds the request until the fault is cleared. It then takes effect.
+    pub fn hold() -> Self {
+        Effect::HoldRequest.into()
+    }
+
     /// Never answers, and the request takes no effect.
     pub fn silence() -> Self {
         Effect::Silence.into()

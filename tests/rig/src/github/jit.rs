@@ -6,7 +6,8 @@ use rsa::BoxedUint;
 use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 use serde_json::{Value, json};
 
-use super::model::{Model, Queue};
+use super::Queue;
+use super::model::Model;
 use crate::keys::RsaKey;
 
 pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String {

@@ -15,10 +15,10 @@ pub fn end_of_lease() -> String {
 
 pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
     let (job, base, site) = (&model.record.jobs[index], &model.base_url, &model.site_url);
-    let run = (index + 1).to_string();
+    let run = job.run_id.to_string();
     let github = dictionary(json!({
         "repository": GitHub::REPO, "repository_owner": "org", "workflow": "rig",
-        "run_id": run, "run_number": run, "run_attempt": "1",
+        "run_id": run, "run_number": run, "run_attempt": job.attempt.to_string(),
         "server_url": site, "api_url": format!("{site}/api/v3"),
         "event_name": "push", "event": dictionary(json!({})),
         "ref": "refs/heads/main", "sha": "0".repeat(40),
@@ -64,6 +64,9 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
         }
     };
     message["resources"]["endpoints"][0]["url"] = format!("{base}/{service}/").into();
+    if model.knobs.job_level_annotations {
+        message["variables"]["actions_send_job_level_annotations"] = json!({"value": "true"});
+    }
     for (secret, number) in job.definition.secrets.iter().zip(1..) {
         message["variables"][format!("SECRET_{number}")] = json!({"value": secret, "isSecret": true});
     }

@@ -11,11 +11,15 @@ pub mod ghes;
 mod jit;
 mod job;
 mod job_message;
+mod knobs;
 mod locations;
 mod model;
 mod registration;
 mod rest;
+mod rest_runs;
+mod run;
 mod run_service;
+mod runs;
 mod server;
 mod session;
 mod verdict;
@@ -27,7 +31,8 @@ use std::sync::Arc;
 pub use control::serve_standalone;
 pub use faults::{Fault, Gate, Injected, Latch, wait_at_latch};
 pub use job::{Job, Step};
-pub use model::{DeletedAnswer, Flow, Knobs, Queue};
+pub use knobs::{DeletedAnswer, Flow, Knobs, Queue};
+pub use run::{LOST_COMMUNICATION, Run, RunJob};
 pub use verdict::{Annotation, Call, Event, JobRecord, Outcome, RunnerRecord, Verdict};
 
 use crate::Timeline;
@@ -88,6 +93,15 @@ impl GitHub {
 
     pub fn queue(&self, job: Job) {
         self.shared.0.update(|model| model.queue(job));
+    }
+
+    /// Adds a run that no runner takes, and its repository. Returns its id.
+    pub fn add_run(&self, run: Run) -> u64 {
+        self.shared.0.update(|model| model.runs.add(run))
+    }
+
+    pub fn edit_run(&self, id: u64, change: impl FnOnce(&mut Run)) {
+        self.shared.0.update(|model| change(model.runs.get_mut(id)));
     }
 
     /// Cancels a job as the web page does.

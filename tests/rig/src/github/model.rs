@@ -1,113 +1,16 @@
 //! The mock's state and its rules, apart from any wire format.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::Value;
 
 use super::faults::Rule;
 use super::ghes::plan::Plan;
+use super::runs::Runs;
 use super::session::News;
-use super::{Annotation, Event, GitHub, Job, JobRecord, Outcome, RunnerRecord, Verdict};
+use super::{Annotation, Event, Job, JobRecord, Knobs, LOST_COMMUNICATION, Outcome, RunnerRecord, Verdict};
 use crate::{Timeline, jwt};
-
-/// Behaviour in which the real GitHub varies, or is not known.
-#[derive(Clone, Debug)]
-pub struct Knobs {
-    pub flow: Flow,
-    /// For the runners that register from now on. `RIG_QUEUE` sets the default: `broker` or `ghes`.
-    pub queue: Queue,
-    pub pat: String,
-    /// Where the App is installed: `org` or `enterprises/slug`. Ids count from 1.
-    pub installations: Vec<String>,
-    /// After each so many REST calls, the API answers 403 for a second or two.
-    pub rate_limit: Option<usize>,
-    /// With this the mock accepts CONNECT, and is itself the other end of the tunnel.
-    pub tls: Option<Arc<rustls::ServerConfig>>,
-    /// The `user:password` that CONNECT needs.
-    pub proxy_login: Option<String>,
-    /// Ids count from 1.
-    pub runner_groups: Vec<String>,
-    /// How long a runner stays busy after its job is reported.
-    pub busy_linger: Duration,
-    /// Says `busy: false` during a job, and allows the runner to be deleted.
-    pub denies_busy: bool,
-    pub deleted_answer: DeletedAnswer,
-    /// How long after it stops being busy an ephemeral runner is deleted, if ever.
-    pub ephemeral_deletion: Option<Duration>,
-    /// Lets a new session displace one that a dead Listener left open, instead of answering 409.
-    pub replaces_sessions: bool,
-    /// Refuses to remove a runner for a registration token.
-    pub needs_removal_token: bool,
-    pub jit_has_github_url: bool,
-    /// After this, a job that was assigned and not acquired is queued again.
-    pub assignment_timeout: Duration,
-    pub poll_length: Duration,
-    /// Added to every call before it takes effect, as GitHub's distance does.
-    pub latency: Duration,
-}
-
-impl Default for Knobs {
-    fn default() -> Self {
-        Self {
-            flow: Flow::Pipelines,
-            queue: Queue::from_environment(),
-            pat: GitHub::PAT.into(),
-            installations: vec!["org".into()],
-            rate_limit: None,
-            tls: None,
-            proxy_login: None,
-            runner_groups: vec!["Default".into()],
-            busy_linger: Duration::ZERO,
-            denies_busy: false,
-            deleted_answer: DeletedAnswer::NotFound,
-            ephemeral_deletion: Some(Duration::from_secs(2)),
-            replaces_sessions: false,
-            needs_removal_token: false,
-            jit_has_github_url: true,
-            assignment_timeout: Duration::from_secs(60),
-            poll_length: Duration::from_secs(50),
-            latency: Duration::ZERO,
-        }
-    }
-}
-
-/// How jobs reach a runner, and how it reports them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
-    /// As on github.com: a message names a job, which the Listener then acquires.
-    Broker,
-    /// As on GitHub Enterprise Server: the message is the job.
-    Ghes,
-}
-
-impl Queue {
-    pub fn from_environment() -> Self {
-        match crate::setting("RIG_QUEUE").as_deref() {
-            None | Some("broker") => Self::Broker,
-            Some("ghes") => Self::Ghes,
-            Some(other) => panic!("RIG_QUEUE is broker or ghes, not {other}"),
-        }
-    }
-}
-
-/// How the runner registers and removes itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// `.../pools/N/agents`, with a tenant token.
-    Pipelines,
-    /// `.../actions/runners`, with the registration token. Such a runner uses the broker, whatever the [`Queue`].
-    Admin,
-}
-
-/// What GitHub tells a runner that has been deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DeletedAnswer {
-    NotFound,
-    Unauthorized,
-    Silent,
-}
 
 pub struct Token {
     pub for_removal: bool,
@@ -140,6 +43,7 @@ pub struct Report<'a> {
 
 pub struct Model {
     pub record: Verdict,
+    pub runs: Runs,
     pub knobs: Knobs,
     pub tokens: HashMap<String, Token>,
     /// The account that each is good for.
@@ -164,6 +68,7 @@ impl Model {
     pub fn new(base_url: &str, site_url: &str, jit_key: Value) -> Self {
         Self {
             record: Verdict::default(),
+            runs: Runs::default(),
             knobs: Knobs::default(),
             tokens: HashMap::new(),
             installation_tokens: HashMap::new(),
@@ -277,11 +182,18 @@ impl Model {
     }
 
     pub fn queue(&mut self, definition: Job) {
+        let run_id = self.runs.begin(&definition.name, self.record.jobs.len());
+        self.queue_attempt(definition, run_id, 1);
+    }
+
+    pub fn queue_attempt(&mut self, definition: Job, run_id: u64, attempt: u32) {
         let (id, job) = (jwt::guid(), definition.name.clone());
         self.record.jobs.push(JobRecord {
             plan: Plan::new(&id),
             id,
             name: job.clone(),
+            run_id,
+            attempt,
             outcome: Outcome::Queued,
             runner_id: None,
             steps: Vec::new(),
@@ -310,7 +222,9 @@ impl Model {
     pub fn end_job(&mut self, name: &str) {
         let running = self.record.jobs.iter().position(|job| job.name == name && job.outcome == Outcome::Stranded);
         self.log(Event::JobEndedByGitHub { job: name.into() });
-        self.report(running.expect("a running job of that name"), Outcome::Failed);
+        let index = running.expect("a running job of that name");
+        self.record.jobs[index].annotations.push(Annotation { is_error: true, message: LOST_COMMUNICATION.into() });
+        self.report(index, Outcome::Failed);
     }
 
     /// The index of the job that this runner would be given now.
@@ -376,6 +290,7 @@ impl Model {
         let job = &mut self.record.jobs[index];
         job.outcome = outcome;
         job.reported_at = now;
+        self.runs.job_ended(job);
         let (job, runner_id) = (job.name.clone(), job.runner_id);
         // The registration may have been replaced since.
         if let Some(id) = runner_id.filter(|id| self.runner(*id).job == Some(index)) {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::model::{Flow, Model, NewRunner, Queue};
+use super::knobs::{Flow, Queue};
+use super::model::{Model, NewRunner};
 use super::server::{Answer, not_found, refusal};
 use super::{ghes, locations, rest};
 use crate::http::{Request, Response, items, text};

@@ -8,12 +8,16 @@ use serde_json::{Value, json};
 
 use super::model::{Model, NewRunner};
 use super::server::{Answer, not_found, refusal};
-use super::{RunnerRecord, app, jit};
+use super::{RunnerRecord, app, jit, rest_runs};
 use crate::http::{Request, Response, escape, items, text};
 
 pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     let (scope, path) = match path {
         ["app", ..] | [.., "installation"] => return app::route(model, request, path),
+        ["installation", "repositories"]
+        | ["orgs", _, "repos"]
+        | ["repos", _, _, "check-runs", ..]
+        | ["repos", _, _, "actions", "runs" | "workflows", ..] => return rest_runs::route(model, request, path),
         ["repos", owner, repo, "actions", path @ ..] => (format!("{owner}/{repo}"), path),
         ["orgs", org, "actions", path @ ..] => (org.to_string(), path),
         ["enterprises", slug, "actions", path @ ..] => (format!("enterprises/{slug}"), path),
@@ -71,7 +75,7 @@ pub fn check_token(model: &Model, request: &Request, removing: bool) -> Result<(
     }
 }
 
-fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Response> {
+pub fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Response> {
     if let Some(account) = model.installation_tokens.get(request.authorization().1) {
         let covered = scope == account || scope.starts_with(&format!("{account}/"));
         return covered.then_some(()).ok_or_else(|| refusal(403, "Resource not accessible by integration"));
@@ -87,7 +91,7 @@ fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Respon
     accepted.then_some(()).ok_or_else(|| refusal(401, "Bad credentials"))
 }
 
-fn spend_quota(model: &mut Model) -> Result<(), Response> {
+pub fn spend_quota(model: &mut Model) -> Result<(), Response> {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     if model.quota.1.is_some_and(|reset| now >= reset) {
         model.quota = (0, None);
@@ -175,9 +179,9 @@ pub fn page<T>(request: &Request, key: Option<&str>, all: &[T], describe: impl F
         return response;
     }
     let host = request.headers.get("host").map_or("", String::as_str);
-    let filter = request.parameter("name");
-    let filter = filter.map_or(String::new(), |name| format!("name={}&", escape(name)));
-    let url = format!("http://{host}{}?{filter}per_page={size}&page=", request.path);
+    let filters = request.query.iter().filter(|(name, _)| !name.ends_with("page"));
+    let filters: String = filters.map(|(name, value)| format!("{name}={}&", escape(value))).collect();
+    let url = format!("http://{host}{}?{filters}per_page={size}&page=", request.path);
     let next = page + 1;
     response.header("Link", format!("<{url}{next}>; rel=\"next\", <{url}{last}>; rel=\"last\""))
 }

@@ -5,7 +5,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::ghes::{self, pool};
-use super::model::{DeletedAnswer, Model};
+use super::knobs::DeletedAnswer;
+use super::model::Model;
 use super::server::{Answer, refusal};
 use super::{Event, Queue, RunnerRecord, Shared, broker};
 use crate::http::{Request, Response, parse_form};

@@ -33,6 +33,18 @@ impl Verdict {
         self.job(job).outcome
     }
 
+    /// The outcome of each attempt at the job of that name.
+    pub fn attempts(&self, job: &str) -> Vec<Outcome> {
+        self.jobs.iter().filter(|attempt| attempt.name == job).map(|attempt| attempt.outcome).collect()
+    }
+
+    /// Their ids, in the order in which they were started again.
+    pub fn restarted_runs(&self) -> Vec<u64> {
+        let run =
+            |(_, event): &(Instant, Event)| if let Event::RunRestarted { run, .. } = event { Some(*run) } else { None };
+        self.events.iter().filter_map(run).collect()
+    }
+
     /// The latest runner of that name.
     #[track_caller]
     pub fn runner(&self, name: &str) -> &RunnerRecord {
@@ -73,7 +85,8 @@ impl Verdict {
 impl Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for job in &self.jobs {
-            writeln!(f, "job {}: {}", job.name, job.outcome)?;
+            let attempt = if job.attempt > 1 { format!(", attempt {}", job.attempt) } else { String::new() };
+            writeln!(f, "job {}{attempt}: {}", job.name, job.outcome)?;
         }
         match self.left_registered().as_slice() {
             [] => write!(f, "runners left registered: none"),
@@ -117,6 +130,8 @@ impl Display for Outcome {
 pub struct JobRecord {
     pub id: String,
     pub name: String,
+    pub run_id: u64,
+    pub attempt: u32,
     pub outcome: Outcome,
     /// The runner that it is assigned to or ran on.
     pub runner_id: Option<u64>,
@@ -242,6 +257,7 @@ pub enum Event {
     JobCancelRequested { job: String },
     JobEndedByGitHub { job: String },
     JobReported { job: String, outcome: Outcome },
+    RunRestarted { run: u64, attempt: u32 },
 }
 
 impl Display for Event {
@@ -260,6 +276,7 @@ impl Display for Event {
             Self::JobCancelRequested { job } => write!(f, "job {job} is to be cancelled"),
             Self::JobEndedByGitHub { job } => write!(f, "GitHub gives up on job {job}"),
             Self::JobReported { job, outcome } => write!(f, "job {job} ends: {outcome}"),
+            Self::RunRestarted { run, attempt } => write!(f, "run {run} is started again, as attempt {attempt}"),
         }
     }
 }

@@ -136,6 +136,14 @@ impl Container {
         self.wait_for_log_times(text, 1);
     }
 
+    /// Waits for the text, and returns the word that follows it.
+    #[track_caller]
+    pub fn word_after(&self, text: &str) -> String {
+        self.wait_for_log(text);
+        let log = self.log();
+        log.split_once(text).and_then(|(_, rest)| rest.split_whitespace().next()).expect("a word follows").into()
+    }
+
     #[track_caller]
     pub fn wait_for_log_times(&self, text: &str, times: usize) {
         let (mut searched, mut found) = ([0; 2], 0);

@@ -1,9 +1,13 @@
-//! `cargo rehearse`: one eviction in mid-job, told as it happens.
+//! `cargo rehearse`: one eviction or spot reclaim in mid-job, told as it happens.
+
+mod spot;
 
 use std::io;
 use std::time::{Duration, Instant};
 
-use crate::{Exit, GitHub, Job, Outcome, Pod, RunnerHome, Signal, Spec, Verdict, real_runner};
+use spot::Reclaim;
+
+use crate::{Container, Exit, GitHub, Job, Outcome, Pod, RunnerHome, Signal, Spec, Verdict, real_runner};
 
 const JOB: &str = "build";
 /// What the grace period leaves, after the timeout, for reporting and deregistering.
@@ -15,9 +19,9 @@ const MARGIN: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How long the job goes on after the eviction
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
-    job_length: Duration,
+    /// How long the job goes on after the stop: 5s after an eviction, and 10m after a spot notice
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    job_length: Option<Duration>,
     /// RUNNER_GRACEFUL_STOP_TIMEOUT. The pod's grace period is 15 s longer
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
@@ -27,8 +31,9 @@ pub struct Options {
     /// Leave out the preStop hooks
     #[arg(long)]
     without_hook: bool,
-    /// A spot reclaim instead: no SIGTERM, only a notice that the machine goes in this long
-    #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "2m", value_parser = parse_duration)]
+    /// A spot reclaim instead: a relay passes on a notice that the machine goes in this long, and a job that is lost
+    /// runs again. 0 is SIGKILL with no warning
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "32s", value_parser = parse_duration)]
     spot: Option<Duration>,
     /// Run the runner's own run.sh instead, as the official image does
     #[arg(long)]
@@ -36,6 +41,10 @@ pub struct Options {
 }
 
 impl Options {
+    fn job_length(&self) -> Duration {
+        self.job_length.unwrap_or(Duration::from_secs(if self.spot.is_some() { 600 } else { 5 }))
+    }
+
     /// How long the job may go on.
     fn allowance(&self) -> Duration {
         match self.spot {
@@ -64,60 +73,77 @@ pub fn run(options: &Options) -> io::Result<()> {
         if options.spot.is_some() { "Reclaiming the machine of" } else { "Evicting" },
         if real_runner() { "the real runner" } else { "a stand-in runner" },
         if options.without_supervisor { "without" } else { "under" },
-        humantime::format_duration(options.job_length),
+        humantime::format_duration(options.job_length()),
         humantime::format_duration(options.allowance()),
     );
     github.timeline().follow(|source| source != "http" && !source.ends_with(".out"));
 
-    let socket = pod.path("docker.sock").display().to_string();
-    let (runner, docker) = specs(options, &github, &socket);
-    let (state_dir, notice) = (pod.path("state"), pod.path("notice"));
-    let docker = pod.start(docker.env("RUNNER_STATE_DIR", &state_dir));
-    docker.wait_for_log("dockerd: listening");
-    let runner = pod.start(
-        runner
-            .cwd(home.path())
-            .env("RUNNER_HOME", home.path())
-            .env("RUNNER_STATE_DIR", &state_dir)
-            .env("GITHUB_URL", GitHub::URL)
-            .env("RUNNER_REPO", GitHub::REPO)
-            .env("RUNNER_NAME", "rehearsal")
-            .env("RUNNER_EPHEMERAL", "false")
-            .env("RUNNER_STOP_NOTICE", options.spot.map_or("off".into(), |_| format!("file:{}", notice.display())))
-            .env("RUNNER_GRACEFUL_STOP_TIMEOUT", format!("{}", options.timeout.as_secs())),
-    );
-    runner.wait_for_log("Listening for Jobs");
+    let reclaim = options.spot.map(|warning| Reclaim::prepare(&github, warning));
+    let relay = reclaim.as_ref().filter(|_| !options.without_supervisor).map(Reclaim::start_relay);
+    let relay_url = relay.as_ref().map(|relay| format!("http://{}", relay.word_after(" at ")));
+    let [runner, docker] = start_pod(options, &github, &pod, &home, ("first", relay_url.as_deref()));
 
     let work = github.latch("work");
-    let needs_docker = format!("rig docker-ping {socket}");
-    github.queue(Job::new(JOB).run(work.command()).run(needs_docker));
+    let first_step = if options.spot.is_some() { spot::saving_its_work(&work) } else { work.command() };
+    // Each pod has a docker of its own.
+    github.queue(Job::new(JOB).run(first_step).run("rig docker-ping \"$DOCKER_SOCKET\""));
     work.wait_until_held();
-    let end = match options.spot {
-        None => pod.evict() + options.real_grace_period(),
-        Some(warning) => {
-            let text = humantime::format_duration(warning).to_string();
-            github.timeline().note("cloud", format!("the machine will be reclaimed in {text}"));
-            std::fs::write(&notice, text)?;
-            Instant::now() + warning
-        }
-    };
-    runner.exits_by(Instant::now() + options.job_length);
-    work.open();
+    let end = reclaim.as_ref().map_or_else(|| pod.evict() + options.real_grace_period(), Reclaim::announce);
+    let job_end = Instant::now() + options.job_length();
+    if !runner.exits_by(job_end.min(end)) && job_end <= end {
+        work.open();
+    }
     // A long rehearsal outlasts the bound on an ordinary wait.
-    if !runner.exits_by(end) && options.spot.is_some() {
+    if !runner.exits_by(end) && reclaim.is_some() {
         github.timeline().note("cloud", "the machine is gone");
         [&runner, &docker].iter().for_each(|container| container.signal(Signal::SIGKILL));
     }
     let exits = [("runner", runner.wait()), ("docker", docker.wait())];
+    let mut breaches = breaches(options, &github.verdict(), &exits);
 
-    let verdict = github.verdict();
-    println!("\n{verdict}");
-    let breaches = breaches(options, &verdict, &exits);
+    if let Some((reclaim, relay)) = reclaim.zip(relay) {
+        relay.signal(Signal::SIGTERM);
+        relay.wait();
+        work.open();
+        let second_pod = Pod::new(&github);
+        let start = || start_pod(options, &github, &second_pod, &RunnerHome::new(&second_pod), ("second", None));
+        breaches.extend(reclaim.run_again(&second_pod, start));
+    }
+    println!("\n{}", github.verdict());
     if !breaches.is_empty() {
         return Err(io::Error::other(format!("the promise was broken: {}", breaches.join("; "))));
     }
     println!("The promise was kept.");
     Ok(())
+}
+
+/// Returns the runner's container and docker's, once the runner listens.
+fn start_pod(
+    options: &Options,
+    github: &GitHub,
+    pod: &Pod,
+    home: &RunnerHome,
+    (name, relay): (&str, Option<&str>),
+) -> [Container; 2] {
+    let (socket, state_dir) = (pod.path("docker.sock").display().to_string(), pod.path("state"));
+    let (runner, docker) = specs(options, github, &socket);
+    let docker = pod.start(docker.env("RUNNER_STATE_DIR", &state_dir));
+    docker.wait_for_log("dockerd: listening");
+    let runner = pod.start(
+        runner
+            .cwd(home.path())
+            .env("DOCKER_SOCKET", &socket)
+            .env("RUNNER_HOME", home.path())
+            .env("RUNNER_STATE_DIR", &state_dir)
+            .env("GITHUB_URL", GitHub::URL)
+            .env("RUNNER_REPO", GitHub::REPO)
+            .env("RUNNER_NAME", name)
+            .env("RUNNER_EPHEMERAL", "false")
+            .env("RUNNER_STOP_NOTICE", relay.unwrap_or("off"))
+            .env("RUNNER_GRACEFUL_STOP_TIMEOUT", format!("{}", options.timeout.as_secs())),
+    );
+    runner.wait_for_log("Listening for Jobs");
+    [runner, docker]
 }
 
 /// The runner's and docker's.
@@ -143,10 +169,14 @@ fn specs(options: &Options, github: &GitHub, socket: &str) -> (Spec, Spec) {
 
 fn breaches(options: &Options, verdict: &Verdict, exits: &[(&str, Exit); 2]) -> Vec<String> {
     let mut breaches = Vec::new();
+    // With no warning, all that is promised is a second attempt.
+    if options.spot == Some(Duration::ZERO) && !options.without_supervisor {
+        return breaches;
+    }
     let job = verdict.job(JOB);
     if !job.outcome.is_reported() {
         breaches.push("GitHub never heard how the job ended".into());
-    } else if job.outcome != Outcome::Succeeded && options.job_length + MARGIN <= options.allowance() {
+    } else if job.outcome != Outcome::Succeeded && options.job_length() + MARGIN <= options.allowance() {
         breaches.push("the job had time, and did not succeed".into());
     }
     if !verdict.left_registered().is_empty() {

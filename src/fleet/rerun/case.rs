@@ -1,0 +1,97 @@
+//! One run: reading what the decision asks for, and carrying it out.
+
+use tokio::time::Instant;
+
+use super::decision::{Decision, Evidence, FailedJob, Missing, RerunPolicy, decide, supersedes};
+use super::marks::Marks;
+use super::outcome::{Outcome, Verdict};
+use super::patience::{Failures, patiently};
+use crate::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
+use crate::lifecycle::timeouts;
+
+pub struct Case<'a> {
+    pub api: &'a Api,
+    pub repository: &'a Repository,
+    pub run: &'a Run,
+}
+
+impl Case<'_> {
+    pub async fn settle(&self, policy: &RerunPolicy, apply: bool) -> Result<Outcome, ApiError> {
+        let (mut evidence, mut failures) = (Evidence::default(), Failures::default());
+        let mut fresh_until = Instant::now();
+        let verdict = loop {
+            match decide(policy, self.run, &evidence) {
+                Decision::Needs(Missing::Jobs) => evidence.jobs = Some(self.failed_jobs().await?),
+                Decision::Needs(Missing::Annotations(index)) => {
+                    for failed in evidence.jobs.iter_mut().flatten().skip(index).take(1) {
+                        failed.marks = Some(self.marks(&failed.job).await?);
+                    }
+                }
+                Decision::Needs(Missing::Successor) => {
+                    evidence.successor = Some(self.successor().await?);
+                    fresh_until = Instant::now() + timeouts::RERUN_FRESHNESS;
+                }
+                Decision::Needs(Missing::Latest) => {
+                    let latest = patiently(self.api, async || self.api.run(self.repository, self.run.id).await);
+                    evidence.latest = Some(latest.await?);
+                }
+                Decision::Skip(reason) => break Verdict::Skipped(reason),
+                Decision::AlreadyRunning => break Verdict::AlreadyRunning,
+                Decision::Rerun if !apply => break Verdict::WouldRerun,
+                Decision::Rerun => match self.api.rerun_failed_jobs(self.repository, self.run, fresh_until).await {
+                    Ok(Restart::Started) => break Verdict::Rerun,
+                    Ok(Restart::AlreadyRunning) => break Verdict::AlreadyRunning,
+                    Ok(Restart::Refused(message)) => break Verdict::Refused(message),
+                    // The call may have taken effect, and much can happen while a rate limit is waited out.
+                    Err(error) => {
+                        failures.outwait(self.api, error).await?;
+                        (evidence.successor, evidence.latest) = (None, None);
+                    }
+                },
+            }
+        };
+        let jobs = evidence.jobs.into_iter().flatten();
+        let lost = jobs.filter_map(|failed| Some((failed.loss()?, failed.job.name))).collect();
+        Ok(Outcome { verdict, lost })
+    }
+
+    async fn failed_jobs(&self) -> Result<Vec<FailedJob>, ApiError> {
+        let mut failed = Vec::new();
+        for page in 1.. {
+            let (jobs, more) =
+                patiently(self.api, async || self.api.jobs(self.repository, self.run, page).await).await?;
+            let jobs = jobs.into_iter().filter(|job| !job.conclusion.is_none_or(Conclusion::passed));
+            failed.extend(jobs.map(|job| FailedJob { job, marks: None }));
+            if !more {
+                break;
+            }
+        }
+        Ok(failed)
+    }
+
+    async fn marks(&self, job: &Job) -> Result<Marks, ApiError> {
+        let mut marks = Marks::default();
+        for page in 1.. {
+            let (annotations, more) =
+                patiently(self.api, async || self.api.annotations(self.repository, job, page).await).await?;
+            annotations.iter().for_each(|annotation| marks.note(annotation));
+            if !more {
+                break;
+            }
+        }
+        Ok(marks)
+    }
+
+    async fn successor(&self) -> Result<Option<u64>, ApiError> {
+        let mut next = Some(RunQuery::since(self.run));
+        while let Some(query) = next.take() {
+            let page = patiently(self.api, async || self.api.runs(self.repository, &query, None).await).await?;
+            let page = page.ok_or_else(super::unasked_304)?.content;
+            if let Some(newer) = page.runs.iter().find(|other| supersedes(other, self.run)) {
+                return Ok(Some(newer.id));
+            }
+            next = page.next;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,151 @@
+# shellcheck shell=bash disable=SC2016,SC2034 # Variables in single quotes are jq's or a job's, and lib/ reads POD.
+# A spot reclaim from the notice to the second attempt, and the three ways to run `rerun`.
+
+RELAY_PORT=9479
+# On the node's loopback, so that only the host's network reaches it, as under a hop limit of 1.
+CLOUD=127.0.0.1:9480
+# What is left of it is 45 s for the job, and 15 s to report that.
+WARNING=60
+
+# The job's first attempt never ends, and saves its work when it sees the stop. The log is all that outlives its pod.
+LONG_JOB='if [ "$GITHUB_RUN_ATTEMPT" = 1 ]; then
+    touch /tmp/busy
+    until [ -e "$RUNNER_TEMP/runner-stop.json" ]; do sleep 0.1; done
+    echo "saved before $(cat "$RUNNER_TEMP/runner-stop.json")"
+    sleep 1d
+fi'
+
+start_cloud() {
+    jq --null-input --arg listen "$CLOUD" '{hostNetwork: true, containers: [{name: "cloud", image: "actions-runner",
+        command: ["rig", "cloud", "--listen", $listen]}]}' | as_pod cloud | apply_helper .
+    wait_for "the mock cloud" kube logs cloud
+}
+
+start_relay() {
+    manifest relay.yaml | jq 'del(.metadata.namespace)' |
+        apply_helper 'container("relay"; set_env("RUNNER_STOP_NOTICE_ENDPOINT"; "http://\($cloud)"))' --arg cloud "$CLOUD"
+    kube rollout status daemonset runner-relay --timeout "${PATIENCE:-300}s"
+}
+
+# The key is the mock's own, so that its App accepts it.
+start_rerun_service() {
+    kube create secret generic github-app --from-literal github_app_id=4711 \
+        --from-literal "github_app_private_key=$(github app-key '{}' | jq --raw-output .key)"
+    manifest rerun.yaml | apply_helper 'container("rerun"; for_the_mock | .args |= map(if . == "2m" then "1s" end))'
+    kube rollout status deployment runner-rerun --timeout "${PATIENCE:-300}s"
+    RERUN_POD=$(pods '.[].metadata.name | select(startswith("runner-rerun"))')
+}
+
+rerun_metrics() { api "/api/v1/namespaces/$NAMESPACE/pods/$RERUN_POD:8080/proxy/metrics"; }
+
+# The pod of job.yaml, for one job.
+start_runner() { # NAME [EDIT] [JQ_OPTION...]
+    manifest job.yaml .spec.template.spec | as_pod "$1" | apply "without_dind | ${2:-.}" "${@:3}"
+    follow "$1" runner
+}
+
+start_long_job() { # POD
+    queue_job build "$LONG_JOB"
+    wait_for "the job" kube exec "$1" --container runner -- test -e /tmp/busy
+}
+
+expect_second_attempt_to_succeed() {
+    wait_for "the second attempt" prints '["failed","queued"]' verdict '[.jobs[] | select(.name == "build") | .outcome]'
+    start_runner second
+    POD=second
+    expect_clean_end
+    expect '["failed","succeeded"]' verdict '[.jobs[] | select(.name == "build") | .outcome]'
+}
+
+# The kubelet gives a deleted pod at least a moment, and a machine that vanishes none.
+kill_runner() { # POD
+    "$CLUSTER" kill "$(container "$1" runner .containerID)"
+    wait_until_ended "$1"
+    expect 137 exit_code "$1" runner
+}
+
+# Alone, since the relay and the cloud take ports of the node.
+test_alone_a_spot_reclaim_is_heard_through_the_relay_and_its_job_runs_again() {
+    start_github
+    start_cloud
+    start_relay
+    start_rerun_service
+    # As the comment in relay.yaml has it.
+    start_runner first 'runner(.env += $env)' --argjson env "$(sed -n 's/^#   //p' deploy/relay.yaml | yq -o json)"
+    start_long_job first
+    if kube exec first --container runner -- curl --silent --max-time 5 "http://$CLOUD/"; then
+        fail "the pod reaches the metadata service"
+    fi
+    http "http://$(pod first .status.hostIP):$RELAY_PORT/metrics" >"$TEST_DIR/relay.metrics"
+    grep -qxF 'runner_supervisor_relay_pods 1' "$TEST_DIR/relay.metrics"
+
+    local machine_end=$((SECONDS + WARNING))
+    kube exec cloud -- curl --silent --fail --data "{\"seconds\": $WARNING}" "http://$CLOUD/_control/reclaim"
+    # A drain follows a notice, and this one takes the relay too.
+    kube delete daemonset runner-relay --wait=false
+    evict_pod first
+    POD=first
+    expect_clean_end
+    ((SECONDS < machine_end)) || fail "the machine was gone first"
+    expect 1 verdict '.jobs[0].stop_annotations | map(select(contains("machine is going away"))) | length'
+    verdict '.jobs[0].log' | grep -E 'Z saved before \{"deadline":"20'
+
+    expect_second_attempt_to_succeed
+    expect_nothing_registered
+    rerun_metrics >"$TEST_DIR/rerun.metrics"
+    grep -qxF 'runner_supervisor_lost_jobs_total{cause="stopped"} 1' "$TEST_DIR/rerun.metrics"
+    promtool check metrics <"$TEST_DIR/relay.metrics"
+    promtool check metrics <"$TEST_DIR/rerun.metrics"
+    expect_alerts_to_name_only "$TEST_DIR/rerun.metrics" runner-supervisor-rerun
+    local name
+    name=$(pods '.[].metadata.name | select(startswith("runner-relay"))')
+    wait_until_ended "$name"
+    expect 0 exit_code "$name" relay
+}
+
+test_a_spot_machine_vanishes_with_no_warning_and_its_job_runs_again() {
+    start_github
+    start_rerun_service
+    start_runner first
+    start_long_job first
+    kill_runner first
+    expect stranded outcome
+    # GitHub does this about ten minutes later.
+    github give-up '{"job": "build"}'
+    expect_second_attempt_to_succeed
+    rerun_metrics | grep -xF 'runner_supervisor_lost_jobs_total{cause="lost_communication"} 1'
+}
+
+lose_a_job() {
+    start_runner first 'runner(set_env("RUNNER_GRACEFUL_STOP_TIMEOUT"; "0"))'
+    start_long_job first
+    evict_pod first
+    expect_ended_by_the_stop
+}
+
+test_the_rerun_cronjob_starts_a_lost_run_again() {
+    start_github
+    lose_a_job
+    manifest rerun-cronjob.yaml | jq '.spec.suspend = true' | kube apply --dry-run=server -f -
+    manifest rerun-cronjob.yaml .spec.jobTemplate.spec.template.spec | as_pod pass |
+        apply_helper 'container("rerun"; for_the_mock)'
+    POD=pass
+    expect_clean_end
+    expect_second_attempt_to_succeed
+}
+
+# The mock reads no workflows, so the step is given to a runner here, with its expressions filled in.
+test_the_rerun_workflows_step_starts_a_lost_run_again() {
+    start_github
+    lose_a_job
+    local script
+    script=$(manifest rerun-workflow.yaml '.jobs.rerun.steps[0]' | jq --raw-output --arg url "$GITHUB" --arg token "$PAT" '
+        {"github.event.workflow_run.id": "1", "github.server_url": $url, "github.repository": "org/repo",
+            "github.token": $token} as $values
+        | [(.env | to_entries[] | "export \(.key)=\(.value | gsub("\\$\\{\\{ (?<name>[^ ]+) }}"; $values[.name]))"), .run]
+        | join("\n")')
+    queue_job rerun "$script"
+    start_runner workflow 'runner(set_env("RUNNER_ORG"; "org"))'
+    expect_result succeeded rerun
+    expect_second_attempt_to_succeed
+}

@@ -1,0 +1,189 @@
+//! The public REST API for repositories, workflow runs, jobs and annotations.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use super::model::Model;
+use super::rest::{check_pat, page, spend_quota};
+use super::server::{Answer, not_found, refusal};
+use super::{Annotation, Run, RunJob};
+use crate::http::{Request, Response};
+
+/// A list of runs that has a filter ends here.
+const LONGEST_LIST: usize = 1000;
+/// A job's id, which is also its check run's, has these three parts: its run, its attempt, and its place in that.
+const PLACES: u64 = 1000;
+const ATTEMPTS: u64 = 100;
+
+/// A 304 costs nothing of the quota. An ETag holds for one address and one token.
+pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
+    let scope = match path {
+        ["repos", owner, name, ..] => format!("{owner}/{name}"),
+        ["orgs", org, ..] => org.to_string(),
+        _ => model
+            .installation_tokens
+            .get(request.authorization().1)
+            .ok_or_else(|| refusal(401, "Bad credentials"))?
+            .clone(),
+    };
+    check_pat(model, request, &scope)?;
+    if request.method != "GET" {
+        spend_quota(model)?;
+        return restart(model, request, &scope, path);
+    }
+    let answer = read(model, request, &scope, path).map(|response| {
+        let about = (&request.path, &request.query, request.authorization(), &response.body);
+        let etag = format!("W/\"{:x}\"", BuildHasherDefault::<DefaultHasher>::default().hash_one(about));
+        let is_known = request.headers.get("if-none-match") == Some(&etag);
+        if is_known { Response::empty(304) } else { response }.header("ETag", etag)
+    });
+    if !answer.as_ref().is_ok_and(|response| response.status == 304) {
+        spend_quota(model)?;
+    }
+    answer
+}
+
+fn not_accessible(model: &Model, request: &Request) -> Response {
+    let is_pat = request.authorization().1 == model.knobs.pat;
+    refusal(
+        403,
+        &format!("Resource not accessible by {}", if is_pat { "personal access token" } else { "integration" }),
+    )
+}
+
+fn permitted(model: &Model, request: &Request, permission: &'static str) -> Result<(), Response> {
+    match model.knobs.missing_permissions.contains(&permission) {
+        true => Err(not_accessible(model, request).header("X-Accepted-GitHub-Permissions", permission)),
+        false => Ok(()),
+    }
+}
+
+fn find<'a>(model: &'a Model, repository: &str, id: Option<u64>) -> Result<&'a Run, Response> {
+    id.and_then(|id| model.runs.get(id)).filter(|run| run.repository == repository).ok_or_else(not_found)
+}
+
+fn restart(model: &mut Model, request: &Request, repository: &str, path: &[&str]) -> Answer {
+    let ("POST", ["repos", _, _, "actions", "runs", id, "rerun-failed-jobs"]) = (request.method.as_str(), path) else {
+        return Err(not_found());
+    };
+    permitted(model, request, "actions=write")?;
+    let id = find(model, repository, id.parse().ok())?.id;
+    model.rerun_failed_jobs(id).map_err(|message| refusal(403, message))?;
+    Ok(Response::with_json(201, json!({})))
+}
+
+fn read(model: &Model, request: &Request, scope: &str, path: &[&str]) -> Answer {
+    let ["repos", _, _, path @ ..] = path else {
+        let prefix = format!("{scope}/");
+        let names = Vec::from_iter(model.runs.repositories.keys().filter(|name| name.starts_with(&prefix)));
+        let key = (path[0] == "installation").then_some("repositories");
+        return Ok(page(request, key, &names, |name| describe_repository(name)));
+    };
+    permitted(model, request, if path[0] == "check-runs" { "checks=read" } else { "actions=read" })?;
+    match path {
+        ["actions", "runs"] => list(model, request, scope, None),
+        ["actions", "workflows", workflow, "runs"] => list(model, request, scope, Some(workflow)),
+        ["actions", "runs", id] => Ok(Response::with_json(200, describe_run(find(model, scope, id.parse().ok())?))),
+        ["actions", "runs", id, "attempts", attempt, "jobs"] => {
+            let run = find(model, scope, id.parse().ok())?;
+            let attempt = attempt.parse().map_err(|_| not_found())?;
+            let jobs = Vec::from_iter(jobs_of(run, attempt)?.iter().zip((run.id * ATTEMPTS + attempt) * PLACES..));
+            Ok(page(request, Some("jobs"), &jobs, |(job, id)| describe_job(model, run, job, *id)))
+        }
+        ["check-runs", id, "annotations"] => {
+            let id: u64 = id.parse().map_err(|_| not_found())?;
+            let jobs = jobs_of(find(model, scope, Some(id / PLACES / ATTEMPTS))?, id / PLACES % ATTEMPTS)?;
+            let job = jobs.get((id % PLACES) as usize).ok_or_else(not_found)?;
+            Ok(page(request, None, &job.annotations, describe_annotation))
+        }
+        _ => Err(not_found()),
+    }
+}
+
+fn jobs_of(run: &Run, attempt: u64) -> Result<&[RunJob], Response> {
+    match u64::from(run.attempt).checked_sub(attempt) {
+        Some(0) => Ok(&run.jobs),
+        Some(1) => Ok(&run.jobs_before),
+        _ => Err(not_found()),
+    }
+}
+
+fn list(model: &Model, request: &Request, repository: &str, workflow: Option<&str>) -> Answer {
+    // Times in this form sort as text.
+    let (from, until) = match request.parameter("created") {
+        None => ("", "9"),
+        Some(range) => (range.strip_prefix(">=").map(|from| (from, "9")).or_else(|| range.split_once("..")))
+            .ok_or_else(|| refusal(422, "The mock knows only >=TIME and TIME..TIME"))?,
+    };
+    let wanted = |run: &&Run| {
+        workflow.is_none_or(|workflow| workflow == number(&run.workflow).to_string())
+            && request.parameter("branch").is_none_or(|branch| branch == run.branch)
+            && request
+                .parameter("status")
+                .is_none_or(|wanted| wanted == status(run.ended.is_some()) || Some(wanted) == run.conclusion())
+            && (from..=until).contains(&time(run.created).as_str())
+    };
+    let mut runs = Vec::from_iter(model.runs.of(repository).ok_or_else(not_found)?.filter(wanted));
+    runs.sort_by_key(|run| std::cmp::Reverse((run.created, run.id)));
+    if ["branch", "status", "created"].iter().any(|filter| request.parameter(filter).is_some()) {
+        runs.truncate(LONGEST_LIST);
+    }
+    Ok(page(request, Some("workflow_runs"), &runs, |run| describe_run(run)))
+}
+
+fn time(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+fn number(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name) >> 32
+}
+
+fn status(has_ended: bool) -> &'static str {
+    if has_ended { "completed" } else { "in_progress" }
+}
+
+/// The description stands for the many links of a real one, so that a run has its real size of about 12 kB.
+fn describe_repository(name: &str) -> Value {
+    static LINKS: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| "x".repeat(5500));
+    json!({"id": number(name), "full_name": name, "archived": name.ends_with("-archived"), "description": *LINKS})
+}
+
+fn describe_run(run: &Run) -> Value {
+    json!({
+        "id": run.id,
+        "workflow_id": number(&run.workflow),
+        "path": format!(".github/workflows/{}", run.workflow),
+        "event": if run.fork.is_some() { "pull_request" } else { "push" },
+        "status": status(run.ended.is_some()),
+        "conclusion": run.conclusion(),
+        "run_attempt": run.attempt,
+        "head_branch": run.branch,
+        "head_sha": format!("{:040x}", run.id),
+        "repository": describe_repository(&run.repository),
+        "head_repository": describe_repository(run.fork.as_ref().unwrap_or(&run.repository)),
+        "pull_requests": [],
+        "created_at": time(run.created),
+        "updated_at": time(run.ended.unwrap_or(run.created)),
+    })
+}
+
+fn describe_job(model: &Model, run: &Run, job: &RunJob, id: u64) -> Value {
+    json!({
+        "id": id,
+        "run_id": run.id,
+        "name": job.name,
+        "status": status(job.conclusion.is_some()),
+        "conclusion": job.conclusion,
+        "started_at": time(job.started),
+        "completed_at": job.conclusion.map(|_| time(job.ended)),
+        "check_run_url": format!("{}/api/v3/repos/{}/check-runs/{id}", model.site_url, run.repository),
+    })
+}
+
+fn describe_annotation(annotation: &Annotation) -> Value {
+    let level = if annotation.is_error { "failure" } else { "warning" };
+    json!({"path": ".github", "annotation_level": level, "title": null, "message": annotation.message})
+}
