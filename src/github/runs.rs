@@ -104,7 +104,7 @@ pub struct Annotation {
 }
 
 /// One page of a list of runs, which GitHub sorts from the newest to the oldest.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunQuery {
     pub workflow: Option<u64>,
     pub branch: Option<String>,

@@ -9,6 +9,9 @@ use super::metadata::{Answer, Look, Miss, Service};
 use super::{Notice, until};
 use crate::lifecycle::timeouts;
 
+const SPOT: &str = "spot/instance-action";
+const AUTO_SCALING: &str = "autoscaling/target-lifecycle-state";
+const MAINTENANCE: &str = "events/maintenance/scheduled";
 const HOP_LIMIT: &str = "an IMDSv2 hop limit of 1 keeps containers out: run `runner-supervisor relay` on the node";
 const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
@@ -47,7 +50,7 @@ impl Aws {
         struct Action {
             time: String,
         }
-        let answer = self.get_in_a_session("spot/instance-action").await?;
+        let answer = self.get_in_a_session(SPOT).await?;
         if answer.status == StatusCode::NOT_FOUND {
             return Ok(None);
         }
@@ -57,7 +60,7 @@ impl Aws {
 
     /// No time is named: the instance stays for as long as its group's lifecycle hook holds it.
     async fn auto_scaling(&self) -> Look {
-        let answer = self.get("autoscaling/target-lifecycle-state").await?;
+        let answer = self.get(AUTO_SCALING).await?;
         if answer.status == StatusCode::NOT_FOUND {
             return Ok(None);
         }
@@ -65,7 +68,7 @@ impl Aws {
     }
 
     async fn maintenance(&self) -> Look {
-        let answer = self.get("events/maintenance/scheduled").await?;
+        let answer = self.get(MAINTENANCE).await?;
         if answer.status == StatusCode::NOT_FOUND || answer.text()?.is_empty() {
             return Ok(None);
         }
@@ -86,13 +89,21 @@ impl Aws {
         self.session = Some(match asked.and_then(|answer| answer.text().map(str::to_owned)) {
             Ok(token) => Session::Token(token),
             Err(throttled @ Miss::Throttled(_)) => return Err(throttled),
-            // Any web server has no notice at these paths, so IMDSv1 must show itself by an item that is always there.
-            Err(no_token) => match self.get("instance-id").await {
-                Ok(answer) if answer.status.is_success() => Session::Tokenless,
-                _ => return Err(no_token.advising(HOP_LIMIT)),
-            },
+            Err(_) if self.answers_without_a_token().await => Session::Tokenless,
+            Err(no_token) => return Err(no_token.advising(HOP_LIMIT)),
         });
         self.get(item).await
+    }
+
+    /// Any web server answers 404, which would pass for "no notice". So IMDSv1 must show an item that is there.
+    async fn answers_without_a_token(&self) -> bool {
+        for item in [SPOT, MAINTENANCE, AUTO_SCALING, "instance-id"] {
+            match self.get(item).await {
+                Ok(answer) if answer.status == StatusCode::NOT_FOUND => {}
+                answer => return answer.is_ok_and(|answer| answer.status.is_success()),
+            }
+        }
+        false
     }
 
     async fn get(&self, item: &str) -> Result<Answer, Miss> {

@@ -78,8 +78,8 @@ mod tests {
     fn it_backs_off_while_refused_and_comes_back() {
         let mut pace = Pace::new(fastrand::Rng::with_seed(1));
         assert!(pace.after_a_refusal(Some(Duration::from_secs(7))) > Duration::from_secs(7));
-        let slowest = (0..20).map(|_| pace.after_a_refusal(None)).last().unwrap();
+        let slowest = Vec::from_iter((0..20).map(|_| pace.after_a_refusal(None)))[19];
         assert!((timeouts::NOTICE_POLL * 2..timeouts::SLOWEST_NOTICE_POLL * 2).contains(&slowest));
-        assert!((0..40).map(|_| pace.after_a_look()).last().unwrap() < timeouts::NOTICE_POLL * 3 / 2);
+        assert!(Vec::from_iter((0..40).map(|_| pace.after_a_look()))[39] < timeouts::NOTICE_POLL * 3 / 2);
     }
 }

@@ -29,7 +29,7 @@ pub use command::Command;
 pub use environ::{use_plain_name_lookup, wipe_variables};
 pub use file_watch::{FileWatch, WatchedFiles};
 pub use lease::Lease;
-pub use memory::claim_memory;
+pub use memory::{claim_memory, shed_start_up_pages};
 pub use pipes::PipeEnd;
 pub use relay::{Relay, write_all, write_without_waiting};
 pub use signals::{Signals, hold_signals, release_signals};

@@ -88,7 +88,7 @@ fn in_a_busy_repository_a_run_that_passes_is_free_and_one_that_fails_costs_one_p
         let created = SystemTime::now() - DAY * 3 - secs(number);
         Run { created, ended: Some(created), ..Run::failed("old") }
     };
-    let on_the_last_page = (0..250).map(|number| github.add_run(old(number))).last().unwrap();
+    let on_the_last_page = Vec::from_iter((0..250).map(|number| github.add_run(old(number))))[249];
     let service = scene.pod.start(service(&scene));
     whole_round(&service);
     assert_eq!(cost_of(&scene, &service, || _ = github.add_run(Run::passed("main"))).len(), 0);

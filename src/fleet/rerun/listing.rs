@@ -10,13 +10,12 @@ use super::patience::patiently;
 use crate::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
 use crate::lifecycle::timeouts;
 
-#[derive(Clone)]
 pub struct Listing {
     planned: SystemTime,
     /// The first page of each list.
     lists: Vec<RunQuery>,
-    /// For each page that was read, the page after it.
-    pages: BTreeMap<RunQuery, Tagged<Option<RunQuery>>>,
+    /// Each page that was read, with the page after it. Most repositories have one, for which a map would take 2 kB.
+    pages: Vec<(RunQuery, Tagged<Option<RunQuery>>)>,
 }
 
 /// By id.
@@ -31,7 +30,7 @@ impl Listing {
     pub fn new() -> Self {
         let planned = SystemTime::now();
         let completed = RunQuery::created_from(ago(timeouts::RERUN_CREATED_WITHIN)).with_status("completed");
-        Self { planned, lists: vec![completed], pages: BTreeMap::new() }
+        Self { planned, lists: vec![completed], pages: Vec::new() }
     }
 
     /// Returns the listing to go by once those runs have been dealt with.
@@ -48,7 +47,7 @@ impl Listing {
 
     /// The runs are None if no page has changed.
     async fn read(&self, api: &Api, repository: &Repository) -> Result<(Self, Option<FailedRuns>), ApiError> {
-        let mut new = Self { planned: self.planned, lists: Vec::new(), pages: BTreeMap::new() };
+        let mut new = Self { planned: self.planned, lists: Vec::new(), pages: Vec::new() };
         let (mut unread, mut failed) = (self.lists.clone(), None);
         while let Some(list) = unread.pop() {
             let mut page = self.page(api, repository, &list, &mut failed).await?;
@@ -59,11 +58,13 @@ impl Listing {
             new.lists.push(list.clone());
             let mut query = list;
             while let Some(next) = page.content.clone() {
-                new.pages.insert(query, page);
+                new.pages.push((query, page));
                 (page, query) = (self.page(api, repository, &next, &mut failed).await?, next);
             }
-            new.pages.insert(query, page);
+            new.pages.push((query, page));
         }
+        new.lists.shrink_to_fit();
+        new.pages.shrink_to_fit();
         Ok((new, failed))
     }
 
@@ -74,7 +75,7 @@ impl Listing {
         query: &RunQuery,
         failed: &mut Option<FailedRuns>,
     ) -> Result<Tagged<Option<RunQuery>>, ApiError> {
-        let known = self.pages.get(query);
+        let known = self.pages.iter().find(|(read, _)| read == query).map(|(_, page)| page);
         let etag = known.and_then(|known| known.etag.as_deref());
         let Some(Tagged { content, etag }) = patiently(api, async || api.runs(repository, query, etag).await).await?
         else {

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use super::gauges::{self, context_switches, status_field};
 use super::peer::{Credential, Peer};
 use super::stage::Stage;
 use super::{judge, median, print_figures};
@@ -14,25 +15,8 @@ const IDLE_WINDOW: Duration = Duration::from_secs(10);
 const MOST_MEBIBYTES: f64 = 5.0;
 const RELAYED_BYTES: u64 = 1 << 30;
 
-pub fn status_field(status: &str, name: &str) -> f64 {
-    status
-        .lines()
-        .filter(|line| line.contains(name))
-        .filter_map(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok())
-        .sum()
-}
-
 fn mebibytes(pid: i32) -> f64 {
-    status_field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default(), "VmRSS:") / 1024.0
-}
-
-pub fn context_switches(pid: i32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads
-        .map(|thread| {
-            status_field(&fs::read_to_string(thread.path().join("status")).unwrap_or_default(), "ctxt_switches:")
-        })
-        .sum()
+    gauges::mebibytes(pid, "VmRSS:")
 }
 
 fn beside(runner: &Container, measure: fn(i32) -> f64) -> f64 {

@@ -2,11 +2,13 @@
 
 mod big_job;
 mod footprint;
+mod gauges;
 mod looks;
 mod peer;
 mod races;
+mod relay;
+mod rerun;
 mod scoreboard;
-mod spot;
 mod stage;
 mod timings;
 mod trace;
@@ -115,14 +117,19 @@ pub fn run(options: &Options) -> io::Result<()> {
         wanted(Part::Looks).then(|| looks::measure(options.runs)),
         wanted(Part::SecondJob).then(|| races::second_job(options.drains)),
         wanted(Part::Delivery).then(|| races::delivery(options.stops)),
-        wanted(Part::Rerun).then(|| spot::rerun(options.repositories)),
-        wanted(Part::Relay).then(spot::relay),
+        wanted(Part::Rerun).then(|| rerun::measure(options.repositories)),
+        wanted(Part::Relay).then(relay::measure),
     ];
     judge(&Vec::from_iter(results.into_iter().flatten().filter_map(|result| Some(result.err()?.to_string()))))
 }
 
 fn judge(misses: &[String]) -> io::Result<()> {
     if misses.is_empty() { Ok(()) } else { Err(io::Error::other(misses.join("; "))) }
+}
+
+/// Each target is whether it was missed, and what that means.
+fn judge_targets(targets: &[(bool, &str)]) -> io::Result<()> {
+    judge(&Vec::from_iter(targets.iter().filter(|(missed, _)| *missed).map(|(_, what)| what.to_string())))
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {

@@ -16,6 +16,8 @@ const LONGEST_LIST: usize = 1000;
 /// A job's id, which is also its check run's, has these three parts: its run, its attempt, and its place in that.
 const PLACES: u64 = 1000;
 const ATTEMPTS: u64 = 100;
+/// Is filled out only in an answer that is sent, so that a 304 is cheap for the mock too.
+const LINKS: &str = "<the links>";
 
 /// A 304 costs nothing of the quota. An ETag holds for one address and one token.
 pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
@@ -37,7 +39,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         let about = (&request.path, &request.query, request.authorization(), &response.body);
         let etag = format!("W/\"{:x}\"", BuildHasherDefault::<DefaultHasher>::default().hash_one(about));
         let is_known = request.headers.get("if-none-match") == Some(&etag);
-        if is_known { Response::empty(304) } else { response }.header("ETag", etag)
+        if is_known { Response::empty(304) } else { at_its_real_size(response) }.header("ETag", etag)
     });
     if !answer.as_ref().is_ok_and(|response| response.status == 304) {
         spend_quota(model)?;
@@ -145,10 +147,14 @@ fn status(has_ended: bool) -> &'static str {
     if has_ended { "completed" } else { "in_progress" }
 }
 
-/// The description stands for the many links of a real one, so that a run has its real size of about 12 kB.
+/// A real repository has many links, which make a run about 12 kB.
+fn at_its_real_size(response: Response) -> Response {
+    let body = String::from_utf8_lossy(&response.body).replace(LINKS, &"x".repeat(5500));
+    Response { body: body.into(), ..response }
+}
+
 fn describe_repository(name: &str) -> Value {
-    static LINKS: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| "x".repeat(5500));
-    json!({"id": number(name), "full_name": name, "archived": name.ends_with("-archived"), "description": *LINKS})
+    json!({"id": number(name), "full_name": name, "archived": name.ends_with("-archived"), "description": LINKS})
 }
 
 fn describe_run(run: &Run) -> Value {

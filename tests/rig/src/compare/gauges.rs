@@ -1,0 +1,47 @@
+//! What a running process shows of itself, in `/proc` and in its metrics.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use crate::Container;
+use crate::http::client::{NEVER, send};
+
+pub fn status_field(status: &str, name: &str) -> f64 {
+    status
+        .lines()
+        .filter(|line| line.contains(name))
+        .filter_map(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok())
+        .sum()
+}
+
+/// `field` is `VmRSS:` for the present, or `VmHWM:` for the peak.
+pub fn mebibytes(pid: i32, field: &str) -> f64 {
+    status_field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default(), field) / 1024.0
+}
+
+pub fn context_switches(pid: i32) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads
+        .map(|thread| {
+            status_field(&fs::read_to_string(thread.path().join("status")).unwrap_or_default(), "ctxt_switches:")
+        })
+        .sum()
+}
+
+/// User and system time, which the kernel gives in hundredths of a second.
+pub fn cpu_seconds(pid: i32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let fields = stat.rsplit(") ").next().unwrap_or_default().split_whitespace();
+    fields.skip(11).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / 100.0
+}
+
+pub fn metric(address: &str, name: &str) -> f64 {
+    let page = send("GET", &format!("http://{address}/metrics"), "none", "", NEVER).map(|page| page.body);
+    status_field(&String::from_utf8_lossy(&page.unwrap_or_default()), &format!("runner_supervisor_{name} "))
+}
+
+pub fn wait_for_metric(container: &Container, address: &str, name: &str, least: f64) {
+    while metric(address, name) < least {
+        assert!(!container.exits_by(Instant::now() + Duration::from_millis(100)), "{}", container.log());
+    }
+}
