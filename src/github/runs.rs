@@ -253,7 +253,7 @@ impl Api {
         let says = |words: &str| is_refusal && message.to_lowercase().contains(words);
         if says("already running") {
             Ok(Restart::AlreadyRunning)
-        } else if REFUSALS_OF_A_RUN.into_iter().any(says) {
+        } else if matches!(reply.status.as_u16(), 409 | 422) || REFUSALS_OF_A_RUN.into_iter().any(says) {
             Ok(Restart::Refused(message))
         } else {
             reply.judged(START_RUNS).map(|_| Restart::Started)

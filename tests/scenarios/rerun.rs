@@ -261,8 +261,13 @@ fn a_repository_that_fails_and_a_run_that_is_refused_keep_no_other_back() {
     github.add_run(Run::lost("deleted-meanwhile"));
     github.inject("GET", "/runs/9/", Fault::status(404));
     github.add_run(Run::lost("last"));
+    github.add_run(Run::lost("unprocessable"));
+    github.inject("POST", "/runs/11/", Fault::status(422));
     let rerun = pass(&scene, rerun(&scene, "--workflow * --apply"), 1);
-    assert_eq!(verdicts(&rerun), ["rerun 4", "refused 5", "refused 6", "refused 7", "already-running 8", "rerun 10"]);
+    assert_eq!(
+        verdicts(&rerun),
+        ["rerun 4", "refused 5", "refused 6", "refused 7", "already-running 8", "rerun 10", "refused 11"]
+    );
     for part in ["org/broken: ", "org/hidden: ", "org/garbled: ", "ci.yml\tThis workflow run cannot be retried\n"] {
         assert_says(&rerun.log(), &[part]);
     }
@@ -286,7 +291,7 @@ fn names_from_a_workflow_stay_text() {
 }
 
 #[test]
-fn a_mistake_is_named_before_any_call() {
+fn a_mistake_is_named() {
     let scene = Scene::new();
     let with = |options: &str| rerun(&scene, &format!("--apply {options}"));
     for (spec, cause) in [
@@ -303,6 +308,7 @@ fn a_mistake_is_named_before_any_call() {
         assert_says(&pass(&scene, spec, 2).log(), &[cause]);
     }
     assert_eq!(scene.github.verdict().calls.len(), 0);
+    assert_says(&pass(&scene, with("--workflow *"), 0).log(), &["the credential sees no repository of org"]);
     assert_says(&pass(&scene, with("--workflow *").env("GITHUB_PAT", "revoked"), 1).log(), &["401"]);
     assert_says(&pass(&scene, in_the_repository(with("--workflow * --run 1")), 1).log(), &["404"]);
 }

@@ -21,7 +21,7 @@ use futures_util::future::join_all;
 use listing::{Listing, has_ended_lately};
 use outcome::{Outcome, Verdict};
 use patience::patiently;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 pub use workflows::WorkflowGlob;
 
 use crate::github::{Api, ApiError, Repository, RepositoryPage, Run, Tagged, Timestamp};
@@ -145,6 +145,12 @@ impl Rerun {
             let etag = known.and_then(|known| known.etag.as_deref());
             let changed = patiently(&self.api, async || self.api.repositories(number, etag).await).await?;
             read.push(changed.or_else(|| known.cloned()).ok_or_else(unasked_304)?);
+        }
+        if pages.is_empty() && read.iter().all(|page| page.content.repositories.is_empty()) {
+            warn!(
+                "the credential sees no repository of {}, so nothing runs again; give it access",
+                self.api.target.scope
+            );
         }
         *pages = read;
         Ok(pages.iter().flat_map(|page| &page.content.repositories).cloned().collect())

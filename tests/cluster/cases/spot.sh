@@ -18,7 +18,7 @@ fi'
 start_cloud() {
     jq --null-input --arg listen "$CLOUD" '{hostNetwork: true, containers: [{name: "cloud", image: "actions-runner",
         command: ["rig", "cloud", "--listen", $listen]}]}' | as_pod cloud | apply_helper .
-    wait_for "the mock cloud" kube logs cloud
+    follow cloud cloud
 }
 
 start_relay() {
@@ -76,31 +76,31 @@ test_alone_a_spot_reclaim_is_heard_through_the_relay_and_its_job_runs_again() {
     if kube exec first --container runner -- curl --silent --max-time 5 "http://$CLOUD/"; then
         fail "the pod reaches the metadata service"
     fi
-    http "http://$(pod first .status.hostIP):$RELAY_PORT/metrics" >"$TEST_DIR/relay.metrics"
-    grep -qxF 'runner_supervisor_relay_pods 1' "$TEST_DIR/relay.metrics"
+    http "http://$(pod first .status.hostIP):$RELAY_PORT/metrics" | promtool check metrics
 
-    local machine_end=$((SECONDS + WARNING))
-    kube exec cloud -- curl --silent --fail --data "{\"seconds\": $WARNING}" "http://$CLOUD/_control/reclaim"
-    # A drain follows a notice, and this one takes the relay too.
+    # Whatever drains the node may take the relay first.
     kube delete daemonset runner-relay --wait=false
+    local relay machine_end
+    relay=$(pods '.[].metadata.name | select(startswith("runner-relay"))')
+    wait_for "the relay's SIGTERM" eval "kube logs $relay | grep 'stopping once no pod listens'"
+    machine_end=$((SECONDS + WARNING))
+    kube exec cloud -- curl --silent --fail --data "{\"seconds\": $WARNING}" "http://$CLOUD/_control/reclaim"
+    wait_for "the notice" grep -q "stop requested by a notice" "$TEST_DIR/first.runner.log"
     evict_pod first
     POD=first
     expect_clean_end
     ((SECONDS < machine_end)) || fail "the machine was gone first"
     expect 1 verdict '.jobs[0].stop_annotations | map(select(contains("machine is going away"))) | length'
-    verdict '.jobs[0].log' | grep -E 'Z saved before \{"deadline":"20'
+    verdict '.jobs[0].log' | grep -E 'Z saved before \{"deadline":"20.*"reason":"notice"'
 
     expect_second_attempt_to_succeed
     expect_nothing_registered
     rerun_metrics >"$TEST_DIR/rerun.metrics"
     grep -qxF 'runner_supervisor_lost_jobs_total{cause="stopped"} 1' "$TEST_DIR/rerun.metrics"
-    promtool check metrics <"$TEST_DIR/relay.metrics"
     promtool check metrics <"$TEST_DIR/rerun.metrics"
     expect_alerts_to_name_only "$TEST_DIR/rerun.metrics" runner-supervisor-rerun
-    local name
-    name=$(pods '.[].metadata.name | select(startswith("runner-relay"))')
-    wait_until_ended "$name"
-    expect 0 exit_code "$name" relay
+    wait_until_ended "$relay"
+    expect 0 exit_code "$relay" relay
 }
 
 test_a_spot_machine_vanishes_with_no_warning_and_its_job_runs_again() {
