@@ -38,13 +38,13 @@ start_rerun_service() {
 
 rerun_metrics() { api "/api/v1/namespaces/$NAMESPACE/pods/$RERUN_POD:8080/proxy/metrics"; }
 
-# The pod of job.yaml, for one job.
+# The pod of job.yaml, for one job. With a short job it can end before the API has shown it as running.
 start_runner() { # NAME [EDIT] [JQ_OPTION...]
     manifest job.yaml .spec.template.spec | as_pod "$1" | apply "without_dind | ${2:-.}" "${@:3}"
-    follow "$1" runner
 }
 
 start_long_job() { # POD
+    follow "$1" runner
     queue_job build "$LONG_JOB"
     wait_for "the job" kube exec "$1" --container runner -- test -e /tmp/busy
 }
