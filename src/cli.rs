@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use crate::duration;
 use crate::fleet::WorkflowGlob;
@@ -16,6 +16,7 @@ use crate::http::server::parse_address;
 /// deregisters the runner, then releases the sidecars.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Settings are environment variables: `runner-supervisor settings` lists them.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -66,6 +67,8 @@ pub enum Command {
         #[arg(long)]
         online: bool,
     },
+    /// List every variable that is read, with its default
+    Settings,
     /// List or remove runners that dead nodes left offline
     Sweep(SweepOptions),
     /// List or start again the workflow runs whose jobs were lost to a stop or with their runner
@@ -118,16 +121,4 @@ fn interval(text: &str) -> Result<Duration, String> {
     Some(duration::parse(text)?)
         .filter(|interval| !interval.is_zero())
         .ok_or_else(|| "expected more than 0, such as 5m".into())
-}
-
-impl Cli {
-    /// Exits 2 on a bad command line.
-    pub fn read(settings_help: fn() -> String) -> Self {
-        let mut command = Self::command();
-        if std::env::args_os().any(|arg| arg == "--help" || arg == "help") {
-            command = command.after_long_help(settings_help());
-        }
-        Self::from_arg_matches(&command.after_help("--help also lists the settings.").get_matches())
-            .unwrap_or_else(|error| error.exit())
-    }
 }

@@ -14,6 +14,7 @@ mod wrap;
 use std::io;
 use std::os::fd::AsFd;
 
+use clap::Parser;
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 use tracing::{error, warn};
@@ -29,7 +30,7 @@ use crate::settings::{self, Environment, Reading};
 
 pub fn dispatch() -> u8 {
     let environment = &Environment::take();
-    let cli = Cli::read(settings::variables::help);
+    let cli = Cli::parse();
     log::start(settings::log_style(environment));
     let places = settings::state_places(environment);
     // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.
@@ -52,6 +53,10 @@ pub fn dispatch() -> u8 {
         }
         Command::Status { json, ready } => as_client(|| status::run(&places, json, ready)),
         Command::Install { dir } => as_client(|| install::run(&dir)),
+        Command::Settings => as_client(|| {
+            print(settings::variables::help().trim_end());
+            EXIT_DONE
+        }),
         Command::SidecarPrestop => as_client(|| {
             wait_while_held(&places);
             EXIT_DONE

@@ -1,4 +1,4 @@
-//! Every variable that is read. `--help` and `docs/settings.md` are made from this table.
+//! Every variable that is read. The `settings` command and `docs/settings.md` are made from this table.
 
 #[derive(Debug)]
 pub struct Variable {
