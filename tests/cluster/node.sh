@@ -228,7 +228,8 @@ init() {
         --token-auth-file tokens.csv --authorization-mode RBAC --allow-privileged \
         --service-account-issuer https://cluster.test --service-account-key-file tls.key \
         --service-account-signing-key-file tls.key --kubelet-preferred-address-types InternalIP \
-        --kubelet-client-certificate tls.crt --kubelet-client-key tls.key
+        --kubelet-client-certificate tls.crt --kubelet-client-key tls.key \
+        --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true
     wait_for containerd ctr --address containerd.sock version
     # With iptables, dockerd sets FORWARD to DROP, which cuts pods off from each other.
     daemon dockerd --config-file dockerd.json --host "$DOCKER_HOST" --containerd "$state/containerd.sock" \
