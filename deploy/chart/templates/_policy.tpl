@@ -1,0 +1,43 @@
+{{- define "runner-supervisor.policy.apiVersion" -}}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1
+{{- else if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1beta1
+{{- else -}}
+{{- fail "policy.enabled needs MutatingAdmissionPolicy, which this cluster does not serve: it is stable in Kubernetes 1.36, and beta and off in 1.34 and 1.35. Use `runner-supervisor inject` as the scale sets' post-renderer instead. `helm template` asks no cluster: give it --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy, or the same with v1beta1" -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+A policy and its binding, up to the policy's variables. Takes root, name, and label: a requirement of a label selector.
+Each policy has one mutation, since Ignore keeps what was done by the mutations before one that fails.
+*/}}
+{{- define "runner-supervisor.policy" -}}
+{{- $namespaces := .root.Values.policy.namespaces | default nil | required "policy.namespaces is empty: list the namespaces of the scale sets" -}}
+apiVersion: {{ include "runner-supervisor.policy.apiVersion" .root }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ quote .name }}
+  labels: {{- include "runner-supervisor.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ quote .name }}
+---
+apiVersion: {{ include "runner-supervisor.policy.apiVersion" .root }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ quote .name }}
+  labels: {{- include "runner-supervisor.labels" .root | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson (uniq $namespaces) }}}
+    objectSelector:
+      matchExpressions:
+        - {{ .label }}
+        - {key: runner-supervisor/inject, operator: NotIn, values: ["false"]}
+{{- end -}}

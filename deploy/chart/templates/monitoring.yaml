@@ -1,0 +1,40 @@
+{{- if .Values.monitoring.enabled }}
+{{- $labels := merge (dict) .Values.monitoring.labels (include "runner-supervisor.labels" . | fromYaml) }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ toJson $labels }}
+spec:
+  {{- .Files.Get "alerts.yaml" | nindent 2 }}
+---
+# The relay and rerun, of any release.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ toJson $labels }}
+spec:
+  namespaceSelector: {any: true}
+  selector:
+    matchLabels: {app.kubernetes.io/name: runner-supervisor}
+  podMetricsEndpoints:
+    - port: http
+---
+# Runners' pods share no label, so this takes the port `metrics` of each container that is named `runner`.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ print .Release.Name "-runners" | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ toJson $labels }}
+spec:
+  namespaceSelector: {any: true}
+  selector: {}
+  podMetricsEndpoints:
+    - port: metrics
+      relabelings:
+        - {action: keep, sourceLabels: [__meta_kubernetes_pod_container_name], regex: runner}
+{{- end }}

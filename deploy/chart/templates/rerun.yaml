@@ -1,0 +1,32 @@
+{{- with .Values.rerun }}
+{{- if .enabled }}
+{{- if not .workflows }}
+{{- fail "rerun.workflows is empty: list the files of the workflows that are safe to repeat, as in [ci.yml, \"test-*\"]" }}
+{{- end }}
+{{- $args := list (print "--max-attempts=" (int .maxAttempts)) }}
+{{- range .workflows }}{{ $args = append $args (print "--workflow=" .) }}{{ end }}
+{{- if .apply }}{{ $args = append $args "--apply" }}{{ end }}
+{{- if .schedule }}
+{{ include "runner-supervisor.cronJob" (dict "root" $ "command" "rerun" "args" $args) }}
+{{- else }}
+{{- $args = append $args (print "--every=" (include "runner-supervisor.duration" .every)) }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runner-rerun
+  namespace: {{ quote $.Release.Namespace }}
+  labels: {{- include "runner-supervisor.labels" $ | nindent 4 }}
+spec:
+  replicas: 1 # A second starts no run twice, and doubles the calls.
+  selector:
+    matchLabels: {app: runner-rerun}
+  template:
+    metadata:
+      labels:
+        app: runner-rerun
+        {{- include "runner-supervisor.labels" $ | nindent 8 }}
+    spec:
+      {{- include "runner-supervisor.githubPod" (dict "root" $ "command" "rerun" "args" $args "port" 8080) | nindent 6 }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,64 @@
+# Every part is off until it is enabled. Quote text that YAML would read as a number or a boolean, such as "123" or "on".
+
+image:
+  repository: "" # As in registry.example.com/runner-supervisor.
+  tag: "" # The chart's appVersion by default.
+  pullSecrets: [] # Names, for the chart's own pods. A runner's pod pulls with its own.
+
+# Puts the supervisor into ARC's scale-set pods as they are created, and has their jobs' pods outlive a drain.
+policy:
+  enabled: false
+  namespaces: []
+  gracePeriodSeconds: 3600 # For a pod that has chosen none.
+
+# The account guarded-runner: what RUNNER_EVICTION_GUARD=true needs, and enough for RUNNER_TERMINATION_GRACE_PERIOD=pod.
+# Every job of a pod that has this account can use it too.
+accounts:
+  enabled: false
+  namespaces: [] # Those of the runners.
+
+# Passes each node's spot notice on to its runner pods.
+relay:
+  enabled: false
+  notice: "" # aws, gcp, gcp:DURATION or azure.
+  namespace: kube-system # Elsewhere GKE wants a ResourceQuota for the priority class.
+  nodeSelector: {kubernetes.io/os: linux} # Narrow this to the nodes of your runners.
+
+# For sweep and rerun.
+github:
+  url: "" # An organisation or a repository, as in https://github.com/my-org. For sweep, also an enterprise.
+  # Name one of these two Secrets, in the release's namespace. Their keys are ARC's.
+  tokenSecret: "" # kubectl create secret generic github --from-literal=github_token=...
+  appSecret: "" # kubectl create secret generic github-app --from-literal=github_app_id=... --from-file=github_app_private_key=...
+  env: [] # More variables, as in a container: HTTPS_PROXY, for example.
+  caConfigMap: "" # A ConfigMap in the release's namespace, with certificates to trust.
+
+# Removes runners that dead nodes left offline. It needs a prefix or a label.
+sweep:
+  enabled: false
+  prefixes: [] # Of a runner's name. Any one is enough.
+  labels: [] # A runner must have all of them.
+  schedule: "17 * * * *"
+  interval: 5m # Between its two looks. Make it longer than a pod takes from registering to listening.
+  delete: false # Until this is true it only lists. Read its log first.
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 64Mi}
+
+# Starts again the runs that stops have cost.
+# An App needs write access to Actions and read access to Checks. A classic PAT with the scope repo does too.
+rerun:
+  enabled: false
+  workflows: [] # The files of those that are safe to repeat, as in [ci.yml, "test-*"].
+  every: 2m
+  schedule: "" # A CronJob in place of the Deployment. Each pass pays for all its calls, so not for a large organisation.
+  maxAttempts: 3
+  apply: false # Until this is true it only lists. Read its log first.
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 64Mi}
+
+# PodMonitors and the alerts, for the Prometheus operator.
+monitoring:
+  enabled: false
+  labels: {} # Those that your Prometheus selects by, as in {release: kube-prometheus-stack}.
