@@ -12,15 +12,24 @@ use crate::duration;
 use crate::fleet::WorkflowGlob;
 use crate::http::server::parse_address;
 
-/// PID 1 for a GitHub Actions runner. When the pod is told to stop, it lets the job finish,
-/// deregisters the runner, then releases the sidecars.
+const HELP: &str = "\
+{about}
+
+Usage: runner-supervisor [COMMAND] [--help] | --version
+       runner-supervisor -- CMD...    the same drain, round your own entrypoint
+
+{subcommands}
+
+Settings are environment variables: `runner-supervisor settings` lists them.
+";
+
+/// PID 1 for a GitHub Actions runner: a stop lets the job finish first.
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true)]
-#[command(after_help = "Settings are environment variables: `runner-supervisor settings` lists them.")]
+#[command(version, args_conflicts_with_subcommands = true, help_template = HELP)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// Wrap mode: the same drain in front of your own entrypoint. With no runner below it, a plain init
+    /// With no runner below it, the supervisor is a plain init.
     #[arg(value_name = "CMD", last = true)]
     pub wrapped: Vec<OsString>,
 }
@@ -29,7 +38,7 @@ pub struct Cli {
 pub enum Command {
     /// Register and run the runner (the default)
     Run,
-    /// The runner container's preStop hook: ask for the stop and wait for it
+    /// The runner container's preStop hook: stop, and wait
     Prestop {
         /// This is the kubelet's own hook: the job may use the whole grace period, and is reported when that ends
         #[arg(long, conflicts_with = "no_wait")]
@@ -41,7 +50,7 @@ pub enum Command {
         #[arg(long)]
         no_wait: bool,
     },
-    /// PID 1 of a sidecar: run CMD, and stop it only once the runner has finished
+    /// Run CMD in a sidecar, and stop it only after the runner
     Sidecar {
         /// Outlive the runner and stop only after SIGTERM: for native sidecars, restartPolicy Always and compose
         #[arg(long)]
@@ -49,9 +58,10 @@ pub enum Command {
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
-    /// A sidecar's preStop hook: wait until the runner has finished
+    /// A sidecar's preStop hook: wait for the runner to finish
     SidecarPrestop,
-    /// Show the phase, the runner, its job and the time left. Exits 1 if no supervisor is running
+    /// Show the phase, the runner, its job and the time left
+    #[command(after_help = "Exits 1 if no supervisor is running.")]
     Status {
         #[arg(long)]
         json: bool,
@@ -59,9 +69,11 @@ pub enum Command {
         #[arg(long)]
         ready: bool,
     },
-    /// Copy this binary into DIR: for an init container, over unchanged images
+    /// Add the supervisor to the manifests on stdin, or check them
+    Inject(InjectOptions),
+    /// Copy this binary into DIR, from an init container
     Install { dir: PathBuf },
-    /// Show the settings as understood, and the stop timeline. Starts nothing
+    /// Check the settings and show a stop's timeline; starts nothing
     Check {
         /// Also try the credential against GitHub, and the Kubernetes API and the source of notices if they are used. Registers nothing
         #[arg(long)]
@@ -71,14 +83,30 @@ pub enum Command {
     Settings,
     /// List or remove runners that dead nodes left offline
     Sweep(SweepOptions),
-    /// List or start again the workflow runs whose jobs were lost to a stop or with their runner
+    /// List or start again the runs whose jobs were lost
     Rerun(RerunOptions),
-    /// One for each node: watch RUNNER_STOP_NOTICE, and pass only the notice on to the node's pods
+    /// Pass a node's RUNNER_STOP_NOTICE on to its pods
     Relay {
         /// Where pods ask, as :PORT or ADDRESS:PORT
         #[arg(long, value_name = "ADDR", value_parser = parse_address)]
         listen: SocketAddr,
     },
+}
+
+#[derive(Args)]
+pub struct InjectOptions {
+    /// The supervisor's own image, from which an init container copies the binary
+    #[arg(long, required_unless_present = "check", value_parser = image)]
+    pub image: Option<String>,
+    /// For each pod that has chosen none: the longest job that should survive a stop
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = interval)]
+    pub grace_period: Duration,
+    /// The runner's container, where it is not called runner; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub container: Vec<String>,
+    /// Change nothing: list each runner that is unprotected or set up wrongly, and exit 1 if there is one
+    #[arg(long, conflicts_with_all = ["image", "grace_period"])]
+    pub check: bool,
 }
 
 #[derive(Args)]
@@ -115,6 +143,14 @@ pub struct RerunOptions {
     /// Start them again. Without this they are only listed
     #[arg(long)]
     pub apply: bool,
+}
+
+fn image(text: &str) -> Result<String, String> {
+    let is_allowed = |character: char| character.is_ascii_graphic();
+    match text.chars().all(is_allowed) && text.chars().last().is_some_and(|last| !"/:@".contains(last)) {
+        true => Ok(text.into()),
+        false => Err("expected an image, such as registry.example.com/runner-supervisor:0.1.0".into()),
+    }
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

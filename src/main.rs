@@ -18,6 +18,7 @@ mod handshake;
 mod http;
 mod kube;
 mod lifecycle;
+mod manifest;
 mod notice;
 mod outlets;
 mod prepare;

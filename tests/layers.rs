@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 24] = [
     "commands",
     "cli",
     "settings",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 23] = [
     "kube",
     "notice",
     "handshake",
+    "manifest",
     "blind_spot",
     "http",
     "secret",

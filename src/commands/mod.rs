@@ -1,6 +1,7 @@
 //! One file for each command: wiring only.
 
 mod check;
+mod inject;
 mod install;
 mod prestop;
 mod relay;
@@ -52,6 +53,7 @@ pub fn dispatch() -> u8 {
             as_client(|| prestop::run(&places, StopRequest { within, kubelet }, !no_wait))
         }
         Command::Status { json, ready } => as_client(|| status::run(&places, json, ready)),
+        Command::Inject(options) => as_client(|| inject::run(options)),
         Command::Install { dir } => as_client(|| install::run(&dir)),
         Command::Settings => as_client(|| {
             print(settings::variables::help().trim_end());

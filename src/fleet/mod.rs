@@ -1,9 +1,11 @@
 //! What runs beside the runner pods.
 
+mod inject;
 mod relay;
 mod rerun;
 mod sweep;
 
+pub use inject::{Fleet, Injection, Review};
 pub use relay::Relay;
 pub use rerun::{Rerun, RerunPolicy, WorkflowGlob};
 pub use sweep::Sweep;

@@ -1,0 +1,75 @@
+//! Reading and changing one container's fields.
+
+use std::path::{Path, PathBuf};
+
+use crate::manifest::Node;
+
+pub const PRE_STOP: &[&str] = &["lifecycle", "preStop"];
+
+/// None if it is unset or empty, and also if it comes from elsewhere.
+pub fn variable<'a>(container: &'a Node, name: &str) -> Option<&'a str> {
+    Some(container.get("env").named(name).get("value").text()).filter(|value| !value.is_empty())
+}
+
+pub fn has_variable(container: &Node, name: &str) -> bool {
+    variable(container, name).is_some() || variable_is_hidden(container, name)
+}
+
+/// Whether the kubelet takes its value from a Secret, a ConfigMap or another variable.
+pub fn variable_is_hidden(container: &Node, name: &str) -> bool {
+    let entry = container.get("env").named(name);
+    !entry.get("valueFrom").is_null() || entry.get("value").text().contains("$(")
+}
+
+pub fn variable_names(container: &Node) -> Vec<&str> {
+    container.get("env").items().iter().map(Node::name).collect()
+}
+
+pub fn set_variable(container: &mut Node, name: &str, value: &str) {
+    let entry = container.entry("env").named_mut(name);
+    entry.remove("valueFrom");
+    entry.set_text("value", value);
+}
+
+/// Its `command`, then its `args`.
+pub fn command_line(container: &Node) -> Vec<&str> {
+    [container.get("command").words(), container.get("args").words()].concat()
+}
+
+pub fn prefix_command(container: &mut Node, words: &[&str]) {
+    container.entry("command").items_mut().splice(..0, words.iter().copied().map(Node::from));
+}
+
+/// The words of its preStop hook's command, with any shell script in it taken apart.
+pub fn hook_words(container: &Node) -> Vec<&str> {
+    script_words(&container.at(PRE_STOP).at(&["exec", "command"]).words())
+}
+
+pub fn script_words<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
+    let is_gap = |character: char| character.is_whitespace() || ";&|()'\"".contains(character);
+    arguments.iter().flat_map(|argument| argument.split(is_gap)).filter(|word| !word.is_empty()).collect()
+}
+
+/// `actions-runner` for `example.com:5000/ci/actions-runner:2@sha256:…`.
+pub fn image_name(image: &str) -> &str {
+    file_name(image.split('@').next().unwrap_or(image)).split(':').next().unwrap_or(image)
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The volume that holds this path, and the path inside that volume.
+pub fn on_volume<'a>(container: &'a Node, path: &str) -> Option<(&'a str, PathBuf)> {
+    // In the usual images /var/run is a link to /run.
+    let real = |path: &str| match Path::new(path).strip_prefix("/var/run") {
+        Ok(below) => Path::new("/run").join(below),
+        Err(_) => path.into(),
+    };
+    let path = real(path);
+    let mounts = container.get("volumeMounts").items().iter();
+    let covering =
+        mounts.filter_map(|mount| Some((mount, path.strip_prefix(real(mount.get("mountPath").text())).ok()?)));
+    let (mount, below) = covering.min_by_key(|(_, below)| below.components().count())?;
+    Some((mount.name(), Path::new(mount.get("subPath").text()).components().chain(below.components()).collect()))
+}

@@ -1,0 +1,113 @@
+//! Plain sidecars. They get SIGTERM together with the runner, and dockerd then stops the job's containers.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::pod::{RunnerPod, Volume};
+use super::workload::Maker;
+use super::{binary, container, hook, launch, legacy};
+use crate::manifest::{Node, Remark};
+
+const STATE_DIR: &str = "RUNNER_STATE_DIR";
+const USUAL_STATE_DIR: &str = "/run/runner-supervisor";
+const ADDED_STATE_DIR: &str = "/opt/runner-supervisor-state";
+
+/// A hook needs no knowledge of the image's entrypoint, nor a Kubernetes that has native sidecars.
+pub fn add_hooks(pod: &mut RunnerPod) {
+    let ends_with_its_containers = pod.maker == Maker::Job && pod.spec().get("restartPolicy").text() != "OnFailure";
+    for index in unheld_daemons(pod) {
+        let daemon = pod.container_mut(index);
+        // Ours goes first, since the user's may stop the daemon.
+        hook::set(daemon, &[binary::PATH, "sidecar-prestop"], |ours| format!("{ours}; exec \"$@\""));
+        if ends_with_its_containers && let Some(entrypoint) = entrypoint_to_wrap(daemon) {
+            container::prefix_command(daemon, &[&[binary::PATH, "sidecar", "--"], entrypoint].concat());
+        }
+    }
+}
+
+pub fn share_state_dir(pod: &mut RunnerPod) -> Result<(), Remark> {
+    if apart_from_the_runner(pod).is_empty() {
+        return Ok(());
+    }
+    let source = ("emptyDir", json!({}));
+    let volume = Volume { name: "runner-supervisor-state", path: ADDED_STATE_DIR, read_only: false, source };
+    for index in [pod.runner_index].into_iter().chain(pod.sidecars(runs_the_supervisor)) {
+        pod.mount(index, &volume)?;
+        container::set_variable(pod.container_mut(index), STATE_DIR, ADDED_STATE_DIR);
+    }
+    Ok(())
+}
+
+pub fn faults(pod: &RunnerPod) -> Vec<String> {
+    let unheld = unheld_daemons(pod).into_iter().map(|index| {
+        let daemon = &pod.containers()[index];
+        let remedy = match hook::is_a_request(daemon) {
+            true => "make it a native sidecar, or its preStop hook an exec hook, to which `inject` can add ours",
+            false => "`inject` gives it the preStop hook `runner-supervisor sidecar-prestop`",
+        };
+        format!(
+            "the dind sidecar {:?} has no hook that waits for the runner, so docker can stop under the job; {remedy}",
+            daemon.name()
+        )
+    });
+    let apart = apart_from_the_runner(pod).into_iter().map(|index| {
+        format!(
+            "the sidecar {:?} does not share the supervisor's state dir, so it cannot wait for the runner; mount one \
+             volume on /run in both containers, or on the path that {STATE_DIR} names in both",
+            pod.containers()[index].name()
+        )
+    });
+    unheld.chain(apart).collect()
+}
+
+fn unheld_daemons(pod: &RunnerPod) -> Vec<usize> {
+    pod.sidecars(|sidecar| {
+        let waits = launch::call(&container::hook_words(sidecar), "sidecar-prestop").is_some();
+        is_dind(sidecar) && !waits && flocked_dir(sidecar).is_none() && !legacy::has_arcs_hook(pod, sidecar)
+    })
+}
+
+fn is_dind(sidecar: &Node) -> bool {
+    matches!(sidecar.name(), "dind" | "docker")
+        || sidecar.get("image").text().contains("dind")
+        || container::command_line(sidecar).iter().any(|word| word.contains("dockerd"))
+}
+
+/// The words that the manifest leaves out of a command that is known, and does not run under the supervisor yet.
+fn entrypoint_to_wrap(daemon: &Node) -> Option<&'static [&'static str]> {
+    let image = daemon.get("image").text();
+    match daemon.get("command").items() {
+        _ if launch::call(&container::command_line(daemon), "sidecar").is_some() => None,
+        [] => (container::image_name(image) == "docker").then_some(&["dockerd-entrypoint.sh"]),
+        _ => Some(&[]),
+    }
+}
+
+fn runs_the_supervisor(sidecar: &Node) -> bool {
+    launch::call(&container::hook_words(sidecar), "sidecar-prestop").is_some()
+        || launch::call(&container::script_words(&container::command_line(sidecar)), "sidecar").is_some()
+}
+
+/// Of the hook `flock -s DIR/hold true`.
+fn flocked_dir(sidecar: &Node) -> Option<&str> {
+    let words = container::hook_words(sidecar);
+    words.iter().skip_while(|word| container::file_name(word) != "flock").find_map(|word| word.strip_suffix("/hold"))
+}
+
+/// The sidecars that wait for the runner, but look for it in another place.
+fn apart_from_the_runner(pod: &RunnerPod) -> Vec<usize> {
+    let runners = state_dir(pod.runner());
+    pod.sidecars(|sidecar| {
+        let own = match flocked_dir(sidecar) {
+            Some(dir) => container::on_volume(sidecar, dir),
+            None if runs_the_supervisor(sidecar) => state_dir(sidecar),
+            None => return false,
+        };
+        own.is_none() || own != runners
+    })
+}
+
+fn state_dir(container: &Node) -> Option<(&str, PathBuf)> {
+    container::on_volume(container, container::variable(container, STATE_DIR).unwrap_or(USUAL_STATE_DIR))
+}

@@ -1,0 +1,81 @@
+//! preStop hooks. A container has only one, so a hook of the user's own is run in a row with ours.
+
+use serde_json::json;
+
+use super::container::{self, PRE_STOP};
+use super::launch;
+use super::pod::RunnerPod;
+use crate::manifest::Node;
+
+pub fn add(pod: &mut RunnerPod, supervisor: &str) {
+    let runner = pod.runner_mut();
+    if has_the_kubelets_hook(runner) {
+        return;
+    }
+    if let [program, "prestop"] = runner.at(PRE_STOP).at(&["exec", "command"]).words()[..]
+        && launch::call(&[program, "prestop"], "prestop").is_some()
+    {
+        return runner.entry_at(PRE_STOP).entry_at(&["exec", "command"]).items_mut().push("--kubelet".into());
+    }
+    // The user's goes first, since the container ends with the drain.
+    if set(runner, &[supervisor, "prestop", "--kubelet"], |ours| format!("\"$@\"; exec {ours}")) == Outcome::Joined {
+        pod.notes.push(
+            "the runner's own preStop hook is kept, and the drain begins once it has ended; \
+             remove it if it only waits for the job or deregisters the runner"
+                .into(),
+        );
+    }
+}
+
+pub fn fault(pod: &RunnerPod) -> Option<String> {
+    let remedy = match is_a_request(pod.runner()) {
+        _ if has_the_kubelets_hook(pod.runner()) => return None,
+        true => "its own preStop hook is no command, so make that an exec hook, to which `inject` can add it",
+        false => "`inject` adds it",
+    };
+    Some(format!(
+        "the runner lacks the preStop hook `runner-supervisor prestop --kubelet`, so a job is never reported if a drain \
+         shortens the grace period; {remedy}"
+    ))
+}
+
+#[derive(PartialEq)]
+pub enum Outcome {
+    Added,
+    Joined,
+    /// The user's hook is a request that the kubelet makes, and no shell can make it in its place.
+    Left,
+}
+
+/// `script` is given our command, and runs it beside `"$@"`. That is the user's, whose words no shell then reads.
+pub fn set(container: &mut Node, ours: &[&str], script: impl Fn(&str) -> String) -> Outcome {
+    let hook = container.at(PRE_STOP);
+    let own = match hook.at(&["sleep", "seconds"]).count() {
+        _ if is_a_request(container) => return Outcome::Left,
+        Some(seconds) => vec!["sleep".into(), seconds.to_string().as_str().into()],
+        None => hook.at(&["exec", "command"]).items().to_vec(),
+    };
+    let script = script(&ours.iter().map(|word| for_the_shell(word)).collect::<Vec<_>>().join(" "));
+    let (words, outcome) =
+        if own.is_empty() { (ours, Outcome::Added) } else { (&["/bin/sh", "-c", &script, "sh"][..], Outcome::Joined) };
+    let hook = container.entry_at(PRE_STOP);
+    *hook = json!({"exec": {"command": words}}).into();
+    hook.entry_at(&["exec", "command"]).items_mut().extend(own);
+    outcome
+}
+
+pub fn is_a_request(container: &Node) -> bool {
+    ["httpGet", "tcpSocket"].iter().any(|kind| !container.at(PRE_STOP).get(kind).is_null())
+}
+
+fn has_the_kubelets_hook(runner: &Node) -> bool {
+    let words = container::hook_words(runner);
+    launch::call(&words, "prestop").is_some() && words.contains(&"--kubelet")
+}
+
+fn for_the_shell(word: &str) -> String {
+    match word.chars().all(|character| character.is_ascii_alphanumeric() || "/._-".contains(character)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', "'\\''")),
+    }
+}

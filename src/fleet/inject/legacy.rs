@@ -1,0 +1,128 @@
+//! Legacy ARC, whose controller completes the pod: it adds the containers that are not listed, and gives `docker` a
+//! hook of its own.
+
+use serde_json::json;
+
+use super::pod::RunnerPod;
+use super::workload::Maker;
+use super::{container, grace};
+use crate::manifest::Node;
+
+const DOCKER: &str = "docker";
+/// In the docker container: how long ARC's hook waits for the runner.
+const HOOK_TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
+const USUAL_HOOK_TIMEOUT: u64 = 15;
+
+pub struct Legacy {
+    /// It overrides the container's.
+    image: String,
+    has_docker_sidecar: bool,
+    in_kubernetes_mode: bool,
+    /// The containers that take their variables from the top of the spec, each with the key there.
+    borrowers: Vec<(&'static str, &'static str)>,
+}
+
+impl Legacy {
+    /// Gives the template its containers, each with the variables that the controller would give it.
+    pub fn list_containers(template: &mut Node, maker: Maker, object: &Node) -> Self {
+        let spec = template.entry("spec");
+        let options = if maker == Maker::LegacyRunnerSet { object.get("spec") } else { &*spec };
+        let in_kubernetes_mode = options.get("containerMode").text() == "kubernetes";
+        let has_docker_sidecar = !(in_kubernetes_mode
+            || options.get("dockerEnabled").is_false()
+            || options.get("dockerdWithinRunnerContainer").is_true());
+        let image = options.get("image").text().into();
+        let mut legacy = Self { image, has_docker_sidecar, in_kubernetes_mode, borrowers: Vec::new() };
+        let lists_none = spec.get("containers").items().is_empty();
+        let wanted = [("runner", "env"), (DOCKER, "dockerEnv")];
+        for (name, key) in wanted.into_iter().filter(|(name, _)| *name != DOCKER || has_docker_sidecar) {
+            let listed = spec.get("containers").named(name);
+            // Once any container is listed, the variables at the top reach only one that is, and has none of its own.
+            let borrows = maker == Maker::LegacyRunner
+                && (lists_none || !listed.is_null() && listed.get("env").items().is_empty());
+            if listed.is_null() {
+                let containers = spec.entry("containers").items_mut();
+                // The controller gives the spec's volumeMounts to the first container.
+                containers.insert(if name == DOCKER { containers.len() } else { 0 }, json!({"name": name}).into());
+            }
+            if borrows {
+                let variables = spec.get(key).clone();
+                spec.entry("containers").named_mut(name).set("env", variables);
+                legacy.borrowers.push((name, key));
+            }
+        }
+        legacy
+    }
+
+    pub fn return_variables(&self, template: &mut Node) {
+        let spec = template.entry("spec");
+        for (name, key) in &self.borrowers {
+            let container = spec.entry("containers").named_mut(name);
+            let variables = container.get("env").clone();
+            container.remove("env");
+            if !variables.is_null() {
+                spec.set(key, variables);
+            }
+        }
+    }
+}
+
+impl RunnerPod {
+    /// Also for a pod that the controller has made.
+    pub fn is_of_legacy_arc(&self) -> bool {
+        self.legacy.is_some() || ["actions-runner", "runnerset-name"].iter().any(|name| !self.label(name).is_null())
+    }
+
+    pub fn image(&self) -> &str {
+        let overriding = self.legacy.as_ref().map(|legacy| legacy.image.as_str()).filter(|image| !image.is_empty());
+        overriding.unwrap_or(self.runner().get("image").text())
+    }
+}
+
+pub fn has_arcs_hook(pod: &RunnerPod, sidecar: &Node) -> bool {
+    let will_get_it = pod.legacy.as_ref().is_some_and(|legacy| legacy.has_docker_sidecar);
+    sidecar.name() == DOCKER
+        && (will_get_it || container::hook_words(sidecar).iter().any(|word| word.contains(HOOK_TIMEOUT)))
+}
+
+pub fn add(pod: &mut RunnerPod, grace_seconds: u64) {
+    if let Some((index, _)) = impatient_docker(pod) {
+        container::set_variable(pod.container_mut(index), HOOK_TIMEOUT, &grace_seconds.to_string());
+    }
+}
+
+pub fn faults(pod: &RunnerPod) -> Vec<String> {
+    let docker = impatient_docker(pod).map(|(_, waits)| {
+        format!(
+            "ARC's hook on the docker container waits only {waits} s for the runner, so docker stops under the job; set \
+             {HOOK_TIMEOUT} to {} in dockerEnv, or in the env of a container named docker (once containers are listed, \
+             dockerEnv reaches only a listed one with no env)",
+            grace::seconds(pod)
+        )
+    });
+    let job_pods = in_kubernetes_mode(pod).then(|| {
+        "in legacy ARC's kubernetes mode the controller deletes the job's pods as the runner's stop begins, so no job \
+         can be drained; move to a scale set"
+            .to_owned()
+    });
+    docker.into_iter().chain(job_pods).collect()
+}
+
+pub fn in_kubernetes_mode(pod: &RunnerPod) -> bool {
+    pod.legacy.as_ref().is_some_and(|legacy| legacy.in_kubernetes_mode)
+        || pod.is_of_legacy_arc() && container::has_variable(pod.runner(), "ACTIONS_RUNNER_POD_NAME")
+}
+
+/// The docker container, and the seconds that it waits, if a job may go on for longer.
+fn impatient_docker(pod: &RunnerPod) -> Option<(usize, u64)> {
+    let index = *pod.sidecars(|sidecar| has_arcs_hook(pod, sidecar)).first()?;
+    let docker =
+        Some(&pod.containers()[index]).filter(|docker| !container::variable_is_hidden(docker, HOOK_TIMEOUT))?;
+    let waits = container::variable(docker, HOOK_TIMEOUT).map_or(USUAL_HOOK_TIMEOUT, |text| {
+        // The hook gives it to `timeout`, which takes one unit, and on anything else fails at once.
+        let is_one_number = text.strip_suffix(['s', 'm', 'h', 'd']).unwrap_or(text).parse::<f64>().is_ok();
+        crate::duration::parse(text).ok().filter(|_| is_one_number).map_or(0, |duration| duration.as_secs())
+    });
+    let timing = grace::timing(pod);
+    (waits < (timing.timeout + timing.cleanup).as_secs()).then_some((index, waits))
+}

@@ -1,0 +1,124 @@
+//! `inject`: adds the supervisor to the runners in some manifests, or says what is wrong with them.
+//! The chart's admission policy makes the same changes, so a change here needs one there.
+
+mod binary;
+mod container;
+mod dind;
+mod grace;
+mod hook;
+mod job_pod;
+mod launch;
+mod legacy;
+mod pod;
+mod shape;
+mod workload;
+
+use std::time::Duration;
+
+use launch::Launch;
+use pod::RunnerPod;
+use workload::Object;
+
+use crate::manifest::{Located, Manifests, Remark};
+
+pub struct Injection {
+    pub image: String,
+    /// For a pod that has chosen none.
+    pub grace_period: Duration,
+}
+
+/// The runners in some manifests.
+pub struct Fleet {
+    manifests: Manifests,
+    objects: Vec<Object>,
+    runners: Vec<RunnerPod>,
+}
+
+/// What is known of one runner.
+pub struct Review {
+    /// Its kind, its name and its place in the input.
+    pub subject: String,
+    /// Why it is passed over, if it is.
+    pub exempt: Option<&'static str>,
+    /// Each can cost a job, and ends with the remedy.
+    pub faults: Vec<String>,
+    /// What the manifests do not show.
+    pub doubts: Vec<String>,
+}
+
+impl Fleet {
+    /// `container_names` are those that runners go by, besides `runner`.
+    pub fn find(manifests: Manifests, container_names: &[String]) -> Result<Self, Located> {
+        let objects = workload::objects(&manifests)?;
+        let runners = objects.iter().filter_map(|object| {
+            let found = RunnerPod::find(object, object.node(&manifests), container_names);
+            found.map_err(|remark| object.locate(remark)).transpose()
+        });
+        Ok(Self { runners: runners.collect::<Result<_, _>>()?, manifests, objects })
+    }
+
+    pub fn has_objects(&self) -> bool {
+        self.manifests.documents.iter().any(|document| !document.root().is_null())
+    }
+
+    pub fn has_runner_named(&self, container_name: &str) -> bool {
+        self.runners.iter().any(|pod| pod.runner().name() == container_name)
+    }
+
+    /// Returns what was changed of the user's own choices, or changes its meaning.
+    pub fn inject(&mut self, injection: &Injection) -> Result<Vec<String>, Located> {
+        let mut notes = Vec::new();
+        for pod in self.runners.iter_mut().filter(|pod| pod.exemption().is_none()) {
+            let before = pod.template.clone();
+            let grace_seconds = add_supervisor(pod, injection).map_err(|remark| pod.object.locate(remark))?;
+            job_pod::extend_own_template(pod, grace_seconds, &self.objects, &mut self.manifests);
+            if pod.template != before {
+                pod.store(&mut self.manifests);
+            }
+            notes.extend(pod.notes.drain(..).map(|note| format!("{}: {note}", pod.object)));
+        }
+        Ok(notes)
+    }
+
+    /// `check_variables` has the names of a supervised runner's variables, and says what is wrong with them.
+    pub fn review(&self, check_variables: impl Fn(&[&str]) -> Vec<String>) -> Vec<Review> {
+        let review = |pod: &RunnerPod| {
+            let mut review =
+                Review { subject: pod.object.to_string(), exempt: pod.exemption(), faults: vec![], doubts: vec![] };
+            if review.exempt.is_some() {
+                return review;
+            }
+            let launch = Launch::of(pod);
+            review.faults.extend(launch.fault());
+            // One line is enough for a runner that has nothing yet.
+            if launch.has_supervisor() {
+                review.faults.extend(hook::fault(pod));
+                review.faults.extend(grace::faults(pod));
+                review.faults.extend(dind::faults(pod));
+                review.faults.extend(legacy::faults(pod));
+                review.faults.extend(check_variables(&container::variable_names(pod.runner())));
+                job_pod::review(pod, &self.objects, &self.manifests, &mut review);
+            }
+            review
+        };
+        self.runners.iter().map(review).collect()
+    }
+
+    pub fn write(&self) -> String {
+        self.manifests.write()
+    }
+}
+
+/// Returns the pod's grace period, in seconds.
+fn add_supervisor(pod: &mut RunnerPod, injection: &Injection) -> Result<u64, Remark> {
+    binary::update_image(pod, &injection.image);
+    let supervisor = launch::add(pod)?;
+    let grace_seconds = grace::add(pod, injection.grace_period);
+    hook::add(pod, &supervisor);
+    dind::add_hooks(pod);
+    binary::add_where_used(pod, &injection.image)?;
+    dind::share_state_dir(pod)?;
+    legacy::add(pod, grace_seconds);
+    job_pod::add(pod, grace_seconds)?;
+    Ok(grace_seconds)
+}

@@ -1,0 +1,65 @@
+//! Refuses a pod in which a field that `inject` reads or writes has the wrong type, so that nothing is overwritten.
+
+use crate::manifest::{Node, Remark};
+
+pub enum Shape {
+    Text,
+    Seconds,
+    List(&'static Shape),
+    Map(&'static [(&'static str, Shape)]),
+}
+use Shape::{List, Map, Seconds, Text};
+
+const NAMED: Shape = List(&Map(&[("name", Text)]));
+const ENV: Shape = List(&Map(&[("name", Text), ("value", Text)]));
+const HOOK: Shape = Map(&[("exec", Map(&[("command", List(&Text))])), ("sleep", Map(&[("seconds", Seconds)]))]);
+const CONTAINERS: Shape = List(&Map(&[
+    ("name", Text),
+    ("image", Text),
+    ("command", List(&Text)),
+    ("args", List(&Text)),
+    ("env", ENV),
+    ("volumeMounts", NAMED),
+    ("lifecycle", Map(&[("preStop", HOOK)])),
+]));
+
+/// What must hold before anyone can tell whether a pod is a runner's.
+pub const ANY_POD: Shape = Map(&[("spec", Map(&[("containers", NAMED)]))]);
+
+pub const RUNNER_POD: Shape = Map(&[
+    ("metadata", Map(&[("labels", Map(&[])), ("annotations", Map(&[]))])),
+    (
+        "spec",
+        Map(&[
+            ("containers", CONTAINERS),
+            ("initContainers", CONTAINERS),
+            ("volumes", NAMED),
+            ("terminationGracePeriodSeconds", Seconds),
+            // Legacy ARC's.
+            ("env", ENV),
+            ("dockerEnv", ENV),
+        ]),
+    ),
+]);
+
+impl Shape {
+    /// Null has every shape, as a field that is left out.
+    pub fn check(&self, node: &Node, name: &str) -> Result<(), Remark> {
+        let expected = match self {
+            _ if node.is_null() => return Ok(()),
+            Text if !node.is_map() && !node.is_list() => return Ok(()),
+            Seconds if node.count().is_some() => return Ok(()),
+            List(item) if node.is_list() => {
+                return node.items().iter().try_for_each(|node| item.check(node, &format!("each item of {name}")));
+            }
+            Map(fields) if node.is_map() => {
+                return fields.iter().try_for_each(|(key, shape)| shape.check(node.get(key), key));
+            }
+            Text => "text; put it in quotes",
+            Seconds => "a whole number of seconds, without quotes or a unit",
+            List(_) => "a list",
+            Map(_) => "a map of keys and values",
+        };
+        Err(node.remark(format!("{name} must be {expected}")))
+    }
+}
