@@ -1,0 +1,74 @@
+//! `inject --check`, of the runner's container.
+
+use std::fs;
+
+use crate::filter::*;
+
+fn supervised(runner_fields: Value, pod_fields: Value) -> Value {
+    let mut set = inject(&scale_set(json!({})));
+    spec_mut(&mut set)["containers"][0] = with(container(&set, 0).clone(), runner_fields);
+    *spec_mut(&mut set) = with(spec(&set).clone(), pod_fields);
+    set
+}
+
+#[test]
+fn a_list_of_pods_gives_a_line_for_each_unprotected_runner_and_a_sum() {
+    let pod = |name: &str, set: &Value, phase: &str| {
+        let metadata = json!({"name": name, "namespace": "arc", "uid": name});
+        json!({"kind": "Pod", "metadata": metadata, "spec": spec(set), "status": {"phase": phase}})
+    };
+    let (bare, good) = (scale_set(json!({})), supervised(json!({}), json!({})));
+    let listener = workload("Deployment", json!({"containers": [{"name": "listener", "image": "controller"}]}));
+    let items = [
+        pod("good", &good, "Running"),
+        pod("bare", &bare, "Running"),
+        pod("ended", &bare, "Succeeded"),
+        pod("listener", &listener, "Running"),
+    ];
+    let outcome = run(&["--check"], json!({"kind": "List", "items": items}).to_string());
+    let lines: Vec<_> = outcome.stdout.lines().collect();
+    assert_eq!((outcome.code, lines.len()), (1, 2), "{outcome:?}");
+    assert_says(lines[0], &["Pod arc/bare (document 1, line 1): unprotected", "`inject`"]);
+    assert_eq!(lines[1], "runners: 1 protected, 1 with faults, 0 in doubt, 0 left out");
+}
+
+#[test]
+fn each_mistake_is_named_with_its_remedy() {
+    let (none, variables) = (|| json!({}), |pairs: &[_]| json!({"env": env(pairs)}));
+    let period = |seconds: Value| json!({"terminationGracePeriodSeconds": seconds});
+    let script = |script: &str| json!({"command": ["bash", "-c"], "args": [script]});
+    let cases: [(Value, Value, &[&str]); 12] = [
+        (none(), period(json!(600)), &["disagrees", "is 3600 s", "is 600", "make them equal"]),
+        (none(), period(json!(null)), &["disagrees", "is 30,"]),
+        (variables(&[]), period(json!(null)), &["grace period of 30 s", "set terminationGracePeriodSeconds"]),
+        (variables(&[(COPY, "an hour")]), none(), &["will not start", "set it to 3600"]),
+        (variables(&[(COPY, "pod")]), json!({"automountServiceAccountToken": false}), &["no token"]),
+        (variables(&[("RUNNER_GRACEFUL_STOP_TIMEOUT", "2h")]), none(), &["leaves a job only", "to 7215"]),
+        (json!({"lifecycle": null}), none(), &["lacks the preStop hook"]),
+        (pre_stop(json!({"exec": {"command": [BINARY, "prestop"]}})), none(), &["prestop --kubelet"]),
+        (script("setup; runner-supervisor; more"), none(), &["a shell stays in front", "exec runner-supervisor"]),
+        (script("runner-supervisor | tee log"), none(), &["a shell stays in front"]),
+        (script("setup\n/usr/bin/runner-supervisor -- ./run.sh &\nwait"), none(), &["a shell stays in front"]),
+        (json!({"command": ["/home/runner/run.sh"]}), none(), &["unprotected"]),
+    ];
+    for (runner_fields, pod_fields, says) in cases {
+        assert_one_fault(&supervised(runner_fields, pod_fields), says);
+    }
+}
+
+#[test]
+fn empty_input_does_not_pass_but_a_fleet_at_zero_does() {
+    assert_eq!(run(&["--check"], "").code, 2);
+    let at_zero = run(&["--check"], "apiVersion: v1\nitems: []\nkind: List\n");
+    assert_eq!(at_zero.code, 0);
+    assert_says(&at_zero.stdout, &["found no runner"]);
+}
+
+#[test]
+fn the_examples_are_protected_and_need_no_change() {
+    for name in ["deployment", "job", "runner-deployment", "runner-set", "scaled-job"] {
+        let example = fs::read_to_string(format!("{}/deploy/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(run(&["--check"], &example).stdout, "runners: 1 protected, 0 with faults, 0 in doubt, 0 left out\n");
+        assert_eq!(inject_text(&[], &example).stdout, example, "{name}");
+    }
+}
