@@ -37,7 +37,8 @@ fn each_mistake_is_named_with_its_remedy() {
     let (none, variables) = (|| json!({}), |pairs: &[_]| json!({"env": env(pairs)}));
     let period = |seconds: Value| json!({"terminationGracePeriodSeconds": seconds});
     let script = |script: &str| json!({"command": ["bash", "-c"], "args": [script]});
-    let cases: [(Value, Value, &[&str]); 12] = [
+    let looping = "while pgrep Runner.Worker; do sleep 1; done; exec runner-supervisor prestop --kubelet";
+    let cases: [(Value, Value, &[&str]); _] = [
         (none(), period(json!(600)), &["disagrees", "is 3600 s", "is 600", "make them equal"]),
         (none(), period(json!(null)), &["disagrees", "is 30,"]),
         (variables(&[]), period(json!(null)), &["grace period of 30 s", "set terminationGracePeriodSeconds"]),
@@ -47,6 +48,8 @@ fn each_mistake_is_named_with_its_remedy() {
         (json!({"lifecycle": null}), none(), &["lacks the preStop hook"]),
         (pre_stop(json!({"exec": {"command": [BINARY, "prestop"]}})), none(), &["prestop --kubelet"]),
         (script("setup; runner-supervisor; more"), none(), &["a shell stays in front", "exec runner-supervisor"]),
+        (script("setup;/bin/runner-supervisor"), none(), &["a shell stays in front"]),
+        (pre_stop(json!({"exec": {"command": ["sh", "-c", looping]}})), none(), &["remove the loop"]),
         (script("runner-supervisor | tee log"), none(), &["a shell stays in front"]),
         (script("setup\n/usr/bin/runner-supervisor -- ./run.sh &\nwait"), none(), &["a shell stays in front"]),
         (json!({"command": ["/home/runner/run.sh"]}), none(), &["unprotected"]),

@@ -7,6 +7,9 @@ use super::launch;
 use super::pod::RunnerPod;
 use crate::manifest::Node;
 
+const A_LOOP: &str = "the runner's own preStop hook waits in a loop before the drain begins, so a job that outlasts the \
+    grace period is never reported; remove the loop, since the supervisor waits for the job";
+
 pub fn add(pod: &mut RunnerPod, supervisor: &str) {
     let runner = pod.runner_mut();
     if has_the_kubelets_hook(runner) {
@@ -29,7 +32,7 @@ pub fn add(pod: &mut RunnerPod, supervisor: &str) {
 
 pub fn fault(pod: &RunnerPod) -> Option<String> {
     let remedy = match is_a_request(pod.runner()) {
-        _ if has_the_kubelets_hook(pod.runner()) => return None,
+        _ if has_the_kubelets_hook(pod.runner()) => return waits_in_a_loop(pod.runner()).then(|| A_LOOP.into()),
         true => "its own preStop hook is no command, so make that an exec hook, to which `inject` can add it",
         false => "`inject` adds it",
     };
@@ -71,6 +74,10 @@ pub fn is_a_request(container: &Node) -> bool {
 fn has_the_kubelets_hook(runner: &Node) -> bool {
     let words = container::hook_words(runner);
     launch::call(&words, "prestop").is_some() && words.contains(&"--kubelet")
+}
+
+fn waits_in_a_loop(runner: &Node) -> bool {
+    container::hook_words(runner).iter().any(|word| matches!(*word, "while" | "until"))
 }
 
 fn for_the_shell(word: &str) -> String {

@@ -115,8 +115,9 @@ fn has_others_credential(pod: &RunnerPod) -> bool {
 }
 
 fn supervisor_in(line: &[&str]) -> Option<Launch> {
-    // A word of its own comes first, or after an init or a program that replaces itself with it.
-    if let Some(path) = line.iter().find(|word| file_name(word) == PROGRAM && !word.contains(char::is_whitespace)) {
+    // It is the program itself, or an argument of an init or of a program that replaces itself with it.
+    let no_scripts = line.iter().skip(1).filter(|word| container::script_words(&[word]) == [**word]);
+    if let Some(path) = line.first().into_iter().chain(no_scripts).find(|word| file_name(word) == PROGRAM) {
         return Some(Launch::Supervised((*path).into()));
     }
     line.iter().find_map(|script| {
