@@ -8,6 +8,7 @@ use std::path::Path;
 
 /// No file of settings or secrets is larger.
 pub const SMALL_FILE_LIMIT: u64 = 1024 * 1024;
+pub const UTF8_BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Opens a regular file. A plain `open` of a FIFO would block.
 pub fn open_regular(path: &Path) -> io::Result<File> {

@@ -1,8 +1,10 @@
 //! HTTP clients, each built when it is needed and by default with no idle connection, and one small server.
 
+mod certificate;
 mod proxy;
 pub mod server;
 mod tls;
+mod verifier;
 
 use std::error::Error;
 use std::net::ToSocketAddrs;

@@ -1,14 +1,14 @@
 //! Whom a client trusts, and who it says it is. Files are read at each use, since they may appear late.
 
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
 
+use super::verifier::{Store, Verifier};
 use crate::files;
 
 /// Where distributions keep their bundle: Debian and Alpine, Red Hat, SUSE, and OpenSSL's own default.
@@ -44,18 +44,22 @@ impl Tls {
         // adds 0.8 MB to the binary and as much to its memory.
         #[allow(deprecated)]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider.clone())
+        let algorithms = provider.signature_verification_algorithms;
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?;
+        let verifier = |store| Arc::new(Verifier { store, algorithms });
         let mut roots = RootCertStore::empty();
-        match &self.trust {
-            Trust::Nobody | Trust::Anybody => {}
-            Trust::File(path) => _ = roots.add_parsable_certificates(certificates(path)?),
-            Trust::System { extra } => add_system_roots(&mut roots, extra),
-        }
-        let builder = match self.trust {
-            Trust::Anybody => builder.dangerous().with_custom_certificate_verifier(Arc::new(Unverified(provider))),
-            _ => builder.with_root_certificates(roots),
+        let builder = match &self.trust {
+            Trust::Nobody => builder.with_root_certificates(roots),
+            Trust::File(path) => {
+                roots.add_parsable_certificates(certificates(path)?);
+                builder.with_root_certificates(roots)
+            }
+            Trust::System { extra } => {
+                builder.dangerous().with_custom_certificate_verifier(verifier(Some(system_store(extra))))
+            }
+            Trust::Anybody => builder.dangerous().with_custom_certificate_verifier(verifier(None)),
         };
         let Some((certificate, key)) = self.identity.as_ref().filter(|(certificate, _)| certificate.exists()) else {
             return Ok(builder.with_no_client_auth());
@@ -66,19 +70,21 @@ impl Tls {
     }
 }
 
-fn add_system_roots(roots: &mut RootCertStore, extra: &[PathBuf]) {
+fn system_store(extra: &[PathBuf]) -> Store {
+    let mut store = Store::empty();
     let bundle = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|path| path.is_file());
     // OpenSSL, which the runner uses, also finds a certificate that was only mounted into this
     // directory. The links in it lead to what the bundle has already.
     let mounted = entries(Path::new(SYSTEM_DIR)).filter(|path| !path.is_symlink() && Some(path) != bundle.as_ref());
     let named = extra.iter().flat_map(|path| entries(path).chain([path.clone()]));
     for path in bundle.iter().cloned().chain(mounted).chain(named) {
-        roots.add_parsable_certificates(certificates(&path).unwrap_or_default());
+        certificates(&path).into_iter().flatten().for_each(|certificate| store.add(certificate));
     }
     // An image with nothing but the binary, as for `sweep`, has no store.
     if bundle.is_none() {
-        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+        store.roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
     }
+    store
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -87,51 +93,14 @@ fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let file = files::open_regular(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let found: Vec<_> = CertificateDer::pem_reader_iter(std::io::Read::take(file, 4 * files::SMALL_FILE_LIMIT))
-        .map_while(Result::ok)
-        .collect();
+    let mut text = BufReader::new(file.take(4 * files::SMALL_FILE_LIMIT));
+    if text.fill_buf().is_ok_and(|start| start.starts_with(files::UTF8_BOM)) {
+        text.consume(files::UTF8_BOM.len());
+    }
+    let found: Vec<_> = CertificateDer::pem_reader_iter(text).map_while(Result::ok).collect();
     if found.is_empty() { Err(format!("{} holds no PEM certificate", path.display())) } else { Ok(found) }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
     files::read_small(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
-}
-
-/// Accepts any certificate, for those who have told the runner or docker to do the same.
-#[derive(Debug)]
-struct Unverified(Arc<CryptoProvider>);
-
-impl ServerCertVerifier for Unverified {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0.signature_verification_algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0.signature_verification_algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.signature_verification_algorithms.supported_schemes()
-    }
 }
