@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::reply::Reply;
 use super::throttle::Throttle;
@@ -35,13 +35,20 @@ pub struct Api {
     route: Route,
     credential: Credential,
     installation: Cell<Option<u64>>,
-    /// With the wall-clock time, which unlike the monotonic one goes on while a machine is suspended.
-    installation_token: Mutex<Option<(SecretString, SystemTime)>>,
+    installation_token: Mutex<Option<InstallationToken>>,
     /// Building one reads the whole certificate store.
     client: RefCell<Option<reqwest::Client>>,
     reached: Cell<bool>,
     /// Only for a command that makes many calls.
     throttle: Option<Throttle>,
+}
+
+#[derive(Clone)]
+struct InstallationToken {
+    secret: SecretString,
+    minted: Instant,
+    /// Unlike the monotonic time, this goes on while a machine is suspended.
+    minted_by_the_clock: SystemTime,
 }
 
 pub(super) struct Call<'a> {
@@ -116,13 +123,7 @@ impl Api {
 
     /// With the credential, and whatever the status of the answer.
     pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
-        if let Some(throttle) = &self.throttle {
-            throttle.await_turn(&call.method).await;
-        }
-        if call.not_after.is_some_and(|limit| Instant::now() > limit) {
-            let cause = format!("{} {} has waited too long for its turn", call.method, call.path);
-            return Err(ApiError::transient(cause));
-        }
+        self.await_turn(call).await?;
         let app = match &self.credential {
             Credential::Pat(pat) => {
                 return self.send(call, "Bearer", &pat.read().await.map_err(ApiError::transient)?).await;
@@ -130,26 +131,62 @@ impl Api {
             Credential::App(app) => app,
         };
         let (token, is_new) = self.token_of(app, None).await?;
-        match self.send(call, "Bearer", &token).await? {
+        match self.send_once_spread(call, &token).await? {
             // It may have been revoked, which a new one cures.
             Reply { status: StatusCode::UNAUTHORIZED, .. } if !is_new => {
-                self.send(call, "Bearer", &self.token_of(app, Some(&token)).await?.0).await
+                self.send_once_spread(call, &self.token_of(app, Some(&token)).await?.0).await
             }
             reply => Ok(reply),
         }
     }
 
+    async fn await_turn(&self, call: &Call<'_>) -> Result<(), ApiError> {
+        if let Some(throttle) = &self.throttle {
+            throttle.await_turn(&call.method).await;
+        }
+        if call.not_after.is_some_and(|limit| Instant::now() > limit) {
+            let cause = format!("{} {} has waited too long for its turn", call.method, call.path);
+            return Err(ApiError::transient(cause));
+        }
+        Ok(())
+    }
+
+    /// Any of GitHub's servers may not know a new token yet, even after another has accepted it. A call that got
+    /// 401 has had no effect, so it is sent again, with pauses that double, until the token is no longer new.
+    async fn send_once_spread(&self, call: &Call<'_>, token: &InstallationToken) -> Result<Reply, ApiError> {
+        const SPREAD: Duration = timeouts::NEW_APP_TOKEN_SPREAD;
+        loop {
+            let was_new = token.minted.elapsed() < SPREAD;
+            let reply = self.send(call, "Bearer", &token.secret).await?;
+            if reply.status != StatusCode::UNAUTHORIZED || !was_new {
+                return Ok(reply);
+            }
+            let age = token.minted.elapsed();
+            sleep(age.max(SPREAD / 20).min(SPREAD.saturating_sub(age))).await;
+            self.await_turn(call).await?;
+        }
+    }
+
     /// Also returns whether it was minted for this call. Calls at the same time share one, since ETags are per token.
-    async fn token_of(&self, app: &App, rejected: Option<&SecretString>) -> Result<(SecretString, bool), ApiError> {
+    async fn token_of(
+        &self,
+        app: &App,
+        rejected: Option<&InstallationToken>,
+    ) -> Result<(InstallationToken, bool), ApiError> {
         let mut kept = self.installation_token.lock().await;
         match &*kept {
-            Some((token, minted))
-                if minted.elapsed().is_ok_and(|age| age < timeouts::APP_TOKEN_REUSE)
-                    && rejected.is_none_or(|rejected| rejected.expose_secret() != token.expose_secret()) =>
+            Some(token)
+                if token.minted_by_the_clock.elapsed().is_ok_and(|age| age < timeouts::APP_TOKEN_REUSE)
+                    && rejected.is_none_or(|rejected| rejected.minted != token.minted) =>
             {
                 Ok((token.clone(), false))
             }
-            _ => Ok((kept.insert((self.mint(app).await?, SystemTime::now())).0.clone(), true)),
+            _ => {
+                let secret = self.mint(app).await?;
+                let token =
+                    InstallationToken { secret, minted: Instant::now(), minted_by_the_clock: SystemTime::now() };
+                Ok((kept.insert(token).clone(), true))
+            }
         }
     }
 
@@ -276,7 +313,8 @@ impl Api {
         let cause = format!("cannot reach {}{through}: {}", self.target.api, http::describe(error));
         if cause.contains("invalid peer certificate") {
             ApiError::Permanent(format!(
-                "{cause}; for a private CA, add it to the system store (RUNNER_UPDATE_CA_CERTS) or name it in SSL_CERT_FILE"
+                "{cause}; add a private CA or a self-signed certificate to the system store (RUNNER_UPDATE_CA_CERTS), \
+                 or name its PEM file in SSL_CERT_FILE, which the runner takes from its environment and not from .env"
             ))
         } else if cause.contains("proxy authorization required") {
             ApiError::Permanent(format!("{cause}; put the proxy's user and password in its URL"))

@@ -1,4 +1,5 @@
-//! GitHub's REST API. Each call makes one attempt and classifies the answer; retrying is the caller's.
+//! GitHub's REST API. Each call makes one attempt and classifies the answer; retrying is the caller's,
+//! but for the 401 that an App's token can get when it is new or revoked.
 
 mod answer;
 mod app;

@@ -1,6 +1,6 @@
 //! One GitHub App, whose key is [`RsaKey::shared`].
 
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -31,7 +31,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         ("POST", ["app", "installations", id, "access_tokens"]) => {
             let account = id.parse::<usize>().ok().and_then(|id| accounts.get(id.checked_sub(1)?));
             let token = format!("rig-installation-{:032x}", fastrand::u128(..));
-            model.installation_tokens.insert(token.clone(), account.ok_or_else(not_found)?.clone());
+            model.installation_tokens.insert(token.clone(), (account.ok_or_else(not_found)?.clone(), Instant::now()));
             Ok(Response::with_json(201, json!({"token": token})))
         }
         _ => Err(not_found()),

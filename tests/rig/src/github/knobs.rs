@@ -14,6 +14,8 @@ pub struct Knobs {
     pub pat: String,
     /// Where the App is installed: `org` or `enterprises/slug`. Ids count from 1.
     pub installations: Vec<String>,
+    /// An installation token gets 401 for this long after it is made.
+    pub token_spread: Duration,
     /// After each so many REST calls, the API answers 403 for a second or two.
     pub rate_limit: Option<usize>,
     /// What no credential has, of `actions=read`, `actions=write` and `checks=read`.
@@ -52,6 +54,7 @@ impl Default for Knobs {
             queue: Queue::from_environment(),
             pat: GitHub::PAT.into(),
             installations: vec!["org".into()],
+            token_spread: Duration::ZERO,
             rate_limit: None,
             missing_permissions: Vec::new(),
             job_level_annotations: false,

@@ -46,8 +46,8 @@ pub struct Model {
     pub runs: Runs,
     pub knobs: Knobs,
     pub tokens: HashMap<String, Token>,
-    /// The account that each is good for.
-    pub installation_tokens: HashMap<String, String>,
+    /// The account that each is good for, and when it was made.
+    pub installation_tokens: HashMap<String, (String, Instant)>,
     /// Under a rate limit: the calls since the last reset, and the next one in Unix time.
     pub quota: (usize, Option<u64>),
     pub rules: Vec<Rule>,

@@ -76,7 +76,9 @@ pub fn check_token(model: &Model, request: &Request, removing: bool) -> Result<(
 }
 
 pub fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Response> {
-    if let Some(account) = model.installation_tokens.get(request.authorization().1) {
+    if let Some((account, made)) = model.installation_tokens.get(request.authorization().1)
+        && made.elapsed() >= model.knobs.token_spread
+    {
         let covered = scope == account || scope.starts_with(&format!("{account}/"));
         return covered.then_some(()).ok_or_else(|| refusal(403, "Resource not accessible by integration"));
     }

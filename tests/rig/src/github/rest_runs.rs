@@ -28,6 +28,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
             .installation_tokens
             .get(request.authorization().1)
             .ok_or_else(|| refusal(401, "Bad credentials"))?
+            .0
             .clone(),
     };
     check_pat(model, request, &scope)?;
