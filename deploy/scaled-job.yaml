@@ -1,4 +1,9 @@
 # KEDA starts one Job for each queued job. dind is the stock image as a native sidecar (Kubernetes 1.29 or later).
+#
+# KEDA polls GitHub, and a runner that finds the rate limit used up cannot register. All tokens of one user share
+# a limit, so KEDA gets a GitHub App of its own, with Actions: read on the repositories below. The runners' token
+# needs Self-hosted runners: write on the organisation.
+#   kubectl create secret generic github-scaler --from-file=private_key=app.pem
 #   kubectl create secret generic github --from-literal=github_token=...
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
@@ -6,7 +11,7 @@ metadata:
   name: github
 spec:
   secretTargetRef:
-    - {parameter: personalAccessToken, name: github, key: github_token}
+    - {parameter: appKey, name: github-scaler, key: private_key}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledJob
@@ -14,10 +19,19 @@ metadata:
   name: runner
 spec:
   maxReplicaCount: 10
+  # A poll makes two calls for each repository, and one for each unfinished run. At 30 s that is 240 an hour for
+  # each repository, of the App's 5,000 or more, unless ETags spare them.
+  pollingInterval: 30
   rollout: {strategy: gradual} # By default an edit of this resource deletes its running Jobs.
   triggers:
     - type: github-runner
-      metadata: {owner: my-org, runnerScope: org}
+      metadata:
+        owner: my-org
+        runnerScope: org
+        repos: my-repo,my-other-repo # Without this, every repository of the organisation is polled.
+        enableEtags: "true" # An answer that has not changed then costs nothing. It needs KEDA 2.17 or later.
+        applicationID: "123456"
+        installationID: "12345678"
       authenticationRef: {name: github}
   jobTargetRef:
     backoffLimit: 0
@@ -52,6 +66,8 @@ spec:
               - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
               - {name: RUNNER_ORG, value: my-org}
               - {name: RUNNER_EPHEMERAL, value: "true"}
+              # Ends a runner whose job was cancelled, or went to another, before it came up.
+              - {name: RUNNER_IDLE_TIMEOUT, value: 5m}
               - {name: DOCKER_ENABLED, value: "true"}
               - name: GITHUB_PAT
                 valueFrom:
