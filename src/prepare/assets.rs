@@ -17,10 +17,10 @@ use crate::runner::Home;
 const COPIERS: usize = 4;
 
 pub async fn fill(assets: Option<&Path>, home: &Home) -> Result<(), String> {
-    let (root, bin) = (home.path().to_owned(), home.path().join("bin"));
-    // After a self-update `bin` is a link to a newer version than the image's.
+    let (root, present) = (home.path().to_owned(), home.clone());
+    // After a self-update the home has a newer version than the image.
     if let Some(assets) = assets
-        && !off_loop(move || bin.is_symlink()).await
+        && !off_loop(move || present.has_updated_itself()).await
     {
         let (start, from, to) = (tokio::time::Instant::now(), assets.to_owned(), home.path().to_owned());
         // The threads see their task dropped by the count of references.

@@ -22,7 +22,7 @@ use crate::runner::Home;
 pub struct Startup {
     pub delay: Duration,
     pub update_ca_certs: bool,
-    /// Set on legacy ARC's layout: the runner is copied from here into the home.
+    /// Set on legacy ARC's layout, and for a read-only root: the runner is copied from here into the home.
     pub assets: Option<PathBuf>,
     pub status_hook: bool,
     /// Set if there is a daemon to start or to wait for.

@@ -1,18 +1,23 @@
 //! `RUNNER_DEREGISTER`: removing the runners that a wrapped command has left registered.
 
+use std::sync::Arc;
+
 use tracing::info;
 
 use super::Access;
 use super::removal::Credentials;
-use crate::github::{ApiAddress, Namesake, Target};
+use crate::github::{ApiAddress, Namesake, Route, Target};
 use crate::lifecycle::{Failure, Removal};
 use crate::process::{Tools, off_loop};
 use crate::runner::{Commands, Home, HomeLock, Identity, RegistrationFiles, UsedHome};
 
+/// How the runner of a home reaches GitHub. It reads that home's `.env`, which the command may have written, so it may block.
+type WayFrom = dyn Fn(&Home) -> (Route, ApiAddress) + Send + Sync;
+
 pub struct Remover {
     /// Its target is for a runner whose own files name none.
     pub access: Access,
-    pub api_address: ApiAddress,
+    pub way_from: Arc<WayFrom>,
 }
 
 impl Remover {
@@ -44,8 +49,10 @@ impl Remover {
         let files = RegistrationFiles::of(&commands.home);
         let on_disk = files.off_loop(RegistrationFiles::identity).await;
         let Some(runner) = on_disk.clone().or(seen) else { return Ok(Removal::Absent) };
-        let target = runner.url.as_ref().and_then(|url| Target::of_url(url, &self.api_address));
-        let access = Access { target: target.or_else(|| self.access.target.clone()), ..self.access.clone() };
+        let (way_from, home) = (self.way_from.clone(), commands.home.clone());
+        let (route, api_address) = off_loop(move || way_from(&home)).await;
+        let target = runner.url.as_ref().and_then(|url| Target::of_url(url, &api_address));
+        let access = Access { target: target.or_else(|| self.access.target.clone()), route, ..self.access.clone() };
         // The runner's own `remove` needs the files. Without them a token can tell nothing.
         let token = access.token.clone().filter(|_| on_disk.is_some());
         let credentials = Credentials { api: access.api(), token, commands };

@@ -17,6 +17,7 @@ pub struct Enrolment {
     pub url: String,
     pub name: String,
     pub labels: Vec<String>,
+    pub no_default_labels: bool,
     pub group: Option<String>,
     pub work_dir: Option<String>,
     pub ephemeral: bool,
@@ -24,8 +25,11 @@ pub struct Enrolment {
 }
 
 impl Enrolment {
-    /// With those that `configure` adds.
+    /// With any that `configure` adds.
     pub fn labels_with_defaults(&self) -> Vec<String> {
+        if self.no_default_labels {
+            return self.labels.clone();
+        }
         let architecture = match std::env::consts::ARCH {
             "aarch64" => "ARM64",
             "arm" => "ARM",
@@ -68,7 +72,11 @@ impl Commands {
             ("--runnergroup", enrolment.group.as_ref()),
             ("--work", enrolment.work_dir.as_ref()),
         ];
-        let flags = [("--ephemeral", enrolment.ephemeral), ("--disableupdate", enrolment.disable_update)];
+        let flags = [
+            ("--ephemeral", enrolment.ephemeral),
+            ("--disableupdate", enrolment.disable_update),
+            ("--no-default-labels", enrolment.no_default_labels),
+        ];
         let command = self
             .listener("configure")
             .await

@@ -39,6 +39,10 @@ impl Home {
         self.0.join("bin").join(name::LISTENER)
     }
 
+    pub fn has_updated_itself(&self) -> bool {
+        self.0.join("bin").is_symlink()
+    }
+
     pub fn diag(&self) -> PathBuf {
         self.0.join("_diag")
     }

@@ -12,6 +12,8 @@ use crate::secret::Secret;
 
 /// Those of personal, OAuth and App tokens. A registration token has none.
 const API_TOKEN_PREFIXES: [&str; 5] = ["ghp_", "github_pat_", "gho_", "ghu_", "ghs_"];
+/// What the runner takes for yes in the variables that change its connections.
+pub const RUNNERS_YES: &[&str] = &["1", "true", "$true"];
 
 pub fn registration_token(reader: &mut Reader) -> Option<Secret> {
     let check = |token: &str| match API_TOKEN_PREFIXES.iter().any(|prefix| token.starts_with(prefix)) {
@@ -21,7 +23,10 @@ pub fn registration_token(reader: &mut Reader) -> Option<Secret> {
         ),
         false => one_word(token),
     };
-    reader.secret(RUNNER_TOKEN, check).map(|(secret, ())| secret)
+    reader
+        .secret(RUNNER_TOKEN, check)
+        .or_else(|| reader.secret(ACTIONS_RUNNER_INPUT_TOKEN, check))
+        .map(|(secret, ())| secret)
 }
 
 /// An App comes before a PAT, as in ARC.
@@ -29,6 +34,7 @@ pub fn credential(reader: &mut Reader) -> Option<Credential> {
     let problems = reader.problems.len();
     let pat = reader
         .secret(GITHUB_PAT, one_word)
+        .or_else(|| reader.secret(ACTIONS_RUNNER_INPUT_PAT, one_word))
         .or_else(|| reader.is_set(GH_ORG).then(|| reader.secret(GH_TOKEN, one_word))?);
     match (reader.get::<String>(GITHUB_APP_ID), reader.secret(GITHUB_APP_PRIVATE_KEY, AppKey::parse)) {
         (Some(id), Some((key, _))) => {
@@ -76,9 +82,7 @@ pub fn route(reader: &mut Reader) -> Route {
             missing.display()
         ));
     }
-    let unverified = reader
-        .raw(GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY.name)
-        .is_some_and(|flag| ["1", "true", "$true"].contains(&flag.to_lowercase().as_str()));
+    let unverified = reader.runner_flag(GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, RUNNERS_YES);
     Route {
         proxies,
         tls: Tls { trust: if unverified { Trust::Anybody } else { Trust::System { extra } }, identity: None },

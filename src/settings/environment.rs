@@ -1,60 +1,83 @@
 //! A private copy of the environment, and the secrets that are kept out of every other.
 
 use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
-use super::variables;
+use super::variable_files::{VariableFile, concerns_us};
+use super::variables::{self, same_name};
 use crate::process;
 
-/// The Listener's own spellings. It matches them in any case.
-const RUNNER_SECRETS: [&str; 3] =
-    ["ACTIONS_RUNNER_INPUT_JITCONFIG", "ACTIONS_RUNNER_INPUT_TOKEN", "ACTIONS_RUNNER_INPUT_PAT"];
-
-pub struct Environment(Vec<(OsString, OsString)>);
+pub struct Environment {
+    variables: Vec<(OsString, OsString)>,
+    /// The variables that a file has set, each with that file.
+    files: Vec<(OsString, PathBuf)>,
+}
 
 impl Environment {
     /// Copies the environment and wipes the secrets from the original, which a job could read in
     /// `/proc/PID/environ`. Call it before the first thread starts.
     pub fn take() -> Self {
-        let copy = Self(std::env::vars_os().collect());
+        let copy = Self::new(std::env::vars_os().collect());
         process::wipe_variables(|name| copy.is_secret(name));
         copy
     }
 
+    pub(super) fn new(variables: Vec<(OsString, OsString)>) -> Self {
+        Self { variables, files: Vec::new() }
+    }
+
     #[cfg(test)]
     pub fn of(pairs: &[(&str, &str)]) -> Self {
-        Self(pairs.iter().map(|(name, value)| (name.into(), value.into())).collect())
+        Self::new(pairs.iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    /// With what these files change of the variables that both the runner and we read. The last line wins.
+    pub(super) fn overridden_by<'a>(&self, files: impl IntoIterator<Item = &'a VariableFile>) -> Self {
+        let mut seen = Self::new(self.variables.clone());
+        for file in files {
+            for (name, value) in file.assignments.iter().filter(|(name, _)| concerns_us(name.as_encoded_bytes())) {
+                seen.variables.retain(|(key, _)| !same_name(key.as_encoded_bytes(), name.as_encoded_bytes()));
+                seen.variables.push((name.clone(), value.clone()));
+                seen.files.insert(0, (name.clone(), file.path.clone()));
+            }
+        }
+        seen
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
-        let any_case = name.starts_with("ACTIONS_RUNNER_INPUT_");
-        self.0
-            .iter()
-            .find(|(key, _)| if any_case { key.eq_ignore_ascii_case(name) } else { key == name })
-            .map(|(_, value)| value.as_os_str())
+        find(&self.variables, name).map(OsString::as_os_str)
+    }
+
+    pub(super) fn file_of(&self, name: &str) -> Option<&Path> {
+        find(&self.files, name).map(PathBuf::as_path)
     }
 
     /// For a command that the user gave us, which may need the secrets itself.
     pub fn whole(&self) -> &[(OsString, OsString)] {
-        &self.0
+        &self.variables
     }
 
     /// For the runner, and so for every job.
     pub fn without_secrets(&self) -> Vec<(OsString, OsString)> {
         let secret = |name: &[u8]| self.is_secret(name.strip_suffix(b"_FILE").unwrap_or(name));
-        self.0.iter().filter(|(name, _)| !secret(name.as_encoded_bytes())).cloned().collect()
+        self.variables.iter().filter(|(name, _)| !secret(name.as_encoded_bytes())).cloned().collect()
     }
 
     /// Whether it has a secret that can do more than register one runner.
     pub fn has_api_credential(&self) -> bool {
-        let names = [variables::GITHUB_PAT, variables::GITHUB_APP_PRIVATE_KEY, variables::GH_TOKEN]
-            .map(|variable| variable.name);
-        names
+        use variables::*;
+        [GITHUB_PAT, ACTIONS_RUNNER_INPUT_PAT, GITHUB_APP_PRIVATE_KEY, GH_TOKEN]
             .into_iter()
-            .filter(|name| self.is_secret(name.as_bytes()))
-            .any(|name| self.has(name) || self.has(&format!("{name}_FILE")))
+            .any(|variable| self.secret_given_as(variable).is_some())
     }
 
-    fn has(&self, name: &str) -> bool {
+    /// The name by which this secret is set, if it is set and is kept from jobs.
+    pub(super) fn secret_given_as(&self, variable: &variables::Variable) -> Option<String> {
+        let names = [variable.name.to_owned(), format!("{}_FILE", variable.name)];
+        names.into_iter().find(|name| self.has(name) && self.is_secret(variable.name.as_bytes()))
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| !value.is_empty())
     }
 
@@ -63,7 +86,10 @@ impl Environment {
         if name == variables::GH_TOKEN.name.as_bytes() {
             return self.has(variables::GH_ORG.name);
         }
-        variables::all().any(|variable| variable.secret && variable.name.as_bytes() == name)
-            || RUNNER_SECRETS.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
+        variables::all().any(|variable| variable.secret && same_name(variable.name.as_bytes(), name))
     }
+}
+
+fn find<'a, T>(entries: &'a [(OsString, T)], name: &str) -> Option<&'a T> {
+    entries.iter().find(|(key, _)| same_name(name.as_bytes(), key.as_encoded_bytes())).map(|(_, value)| value)
 }

@@ -1,19 +1,22 @@
-//! From the environment to typed, checked settings. Nothing else reads the environment.
+//! From the environment to typed, checked settings. Nothing else reads the environment, or the runner's `.env`.
 
 mod access;
 mod environment;
 mod fleet;
+mod job_pod;
 mod notice;
 mod reader;
 mod registration;
 mod reporting;
 mod runner_environment;
+mod spelling;
 mod startup;
 mod stop;
 mod target;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variable_files;
 pub mod variables;
 
 use std::collections::BTreeMap;
@@ -24,6 +27,7 @@ pub use environment::Environment;
 pub use fleet::RerunSettings;
 pub use reader::Problem;
 use reader::Reader;
+use variable_files::VariableFile;
 use variables::*;
 
 use crate::github::Api;
@@ -53,6 +57,8 @@ impl<T> Reading<T> {
         let mut reader = Reader::new(environment);
         reporting::log_style(&mut reader);
         let settings = read(&mut reader).filter(|_| reader.problems.is_empty());
+        // First, since a misspelt name may be the cause of the rest.
+        reader.warnings.splice(..0, spelling::warnings(&reader));
         Self { settings, problems: reader.problems, warnings: reader.warnings, understood: reader.understood }
     }
 }
@@ -86,13 +92,23 @@ pub struct WrapSettings {
 }
 
 pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
-    Reading::of(environment, |reader| {
+    let home = home(environment);
+    let assets = startup::assets(&mut Reader::new(environment), &home);
+    // In any other image the file is the distribution's, and would replace the image's PATH.
+    let arc_file = assets.as_deref().is_some_and(startup::is_arc_image).then(VariableFile::etc_environment);
+    let dot_env = VariableFile::dot_env(&home, assets.as_deref());
+    let files = || arc_file.iter().chain([&dot_env]);
+    Reading::of(&environment.overridden_by(files()), |reader| {
+        // Whichever way this runner registers, no script is there to which one of our names could belong.
+        reader.asked.extend(variables::all().map(|variable| variable.name));
+        reader.warnings.extend(files().flat_map(|file| file.warnings.clone()));
+        runner_environment::name_kept_secrets(reader);
         let supervision = supervision(reader);
         let startup = startup::read(reader, &supervision.home);
         let (source, access) = registration::read(reader, &supervision.home)?;
         let arguments: Option<String> = reader.is_set(GH_ORG).then(|| reader.get(RUNNER_ARGS)).flatten();
         Some(ManagedSettings {
-            runner_environment: runner_environment::build(environment, startup.assets.is_some()),
+            runner_environment: runner_environment::build(environment, arc_file.as_ref()),
             run_arguments: arguments.unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
             supervision,
             startup,
@@ -104,10 +120,12 @@ pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
 
 /// Every other variable is the command's own business.
 pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
-    Reading::of(environment, |reader| {
+    let dot_env = VariableFile::dot_env(&home(environment), None);
+    Reading::of(&environment.overridden_by([&dot_env]), |reader| {
         let (supervision, deregister) = (supervision(reader), reader.flag(RUNNER_DEREGISTER));
         let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
-        let remover = deregister.then(|| registration::remover(reader));
+        reader.warnings.extend(dot_env.warnings.iter().filter(|_| deregister).cloned());
+        let remover = deregister.then(|| registration::remover(reader, environment));
         Some(WrapSettings { supervision, policy: WrapPolicy { in_scale_set, deregister }, remover })
     })
 }
@@ -155,6 +173,7 @@ pub fn mesh(environment: &Environment) -> Mesh {
 
 fn supervision(reader: &mut Reader) -> Supervision {
     reader.get::<PathBuf>(RUNNER_STATE_DIR);
+    reader.warnings.extend(job_pod::warning(reader));
     let policy = stop::policy(reader);
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {

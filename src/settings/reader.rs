@@ -1,6 +1,6 @@
 //! Reads variables and collects every problem, so that one start names them all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -26,7 +26,9 @@ impl fmt::Display for Problem {
 }
 
 pub struct Reader<'a> {
-    environment: &'a Environment,
+    pub environment: &'a Environment,
+    /// The variables that the command has looked for, set or not.
+    pub asked: BTreeSet<&'static str>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
     /// Each variable that was read and is set: its value as understood, and where it came from.
@@ -35,14 +37,16 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        Self { environment, problems: Vec::new(), warnings: Vec::new(), understood: BTreeMap::new() }
+        let (asked, understood) = Default::default();
+        Self { environment, asked, problems: Vec::new(), warnings: Vec::new(), understood }
     }
 
     /// For a variable of which any value means yes.
     pub fn is_set(&mut self, variable: &Variable) -> bool {
-        let text = self.raw(variable.name);
+        self.asked.insert(variable.name);
+        let (text, origin) = (self.raw(variable.name), self.origin(variable.name));
         if let Some(text) = text {
-            self.understood.entry(variable.name).or_insert_with(|| (without_password(text), ENVIRONMENT.into()));
+            self.understood.entry(variable.name).or_insert_with(|| (without_password(text), origin));
         }
         text.is_some()
     }
@@ -54,6 +58,7 @@ impl<'a> Reader<'a> {
 
     /// Shell text, whose quotes and line ends are its own. It is not shown, since it may hold a token.
     pub fn script(&mut self, variable: &Variable) -> Option<&'a str> {
+        self.asked.insert(variable.name);
         let text = self.environment.get(variable.name)?.to_str().map(str::trim).filter(|text| !text.is_empty())?;
         self.understood.insert(variable.name, ("a command".into(), ENVIRONMENT.into()));
         Some(text)
@@ -61,27 +66,45 @@ impl<'a> Reader<'a> {
 
     /// Unchecked, and not noted: for variables that are not ours.
     pub fn raw(&self, name: &str) -> Option<&'a str> {
-        self.environment.get(name)?.to_str().map(unquote).filter(|text| !text.is_empty())
+        let text = self.environment.get(name)?.to_str()?;
+        // The runner keeps the quotes of a line in a file.
+        Some(if self.environment.file_of(name).is_some() { text.trim() } else { unquote(text) })
+            .filter(|text| !text.is_empty())
     }
 
     /// Lower case wins, as in the runner.
     pub fn either_case(&mut self, variable: &Variable) -> Option<&'a str> {
+        self.asked.insert(variable.name);
         let (name, text) = [variable.name.to_lowercase(), variable.name.to_owned()]
             .into_iter()
             .find_map(|name| self.raw(&name).map(|text| (name, text)))?;
-        self.understood.insert(variable.name, (without_password(text), format!("{ENVIRONMENT}, {name}")));
+        self.understood.insert(variable.name, (without_password(text), format!("{}, {name}", self.origin(&name))));
         Some(text)
     }
 
     pub fn get<T: Value>(&mut self, variable: &Variable) -> Option<T> {
+        self.asked.insert(variable.name);
         let text = self.text(variable.name)?;
         let value = T::parse(text).map_err(|accepted| self.reject(variable, accepted)).ok()?;
-        self.understood.insert(variable.name, (without_password(&value.show()), ENVIRONMENT.into()));
+        self.understood.insert(variable.name, (without_password(&value.show()), self.origin(variable.name)));
         Some(value)
     }
 
     pub fn flag(&mut self, variable: &Variable) -> bool {
         self.get(variable).unwrap_or(false)
+    }
+
+    /// A flag of the runner's, which is on for these words alone, in any case.
+    pub fn runner_flag(&mut self, variable: &Variable, words: &[&str]) -> bool {
+        self.asked.insert(variable.name);
+        let Some(text) = self.raw(variable.name) else { return false };
+        let on = words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        if !on && bool::parse(text.trim_start_matches('$')) != Ok(false) {
+            let name = variable.name;
+            self.warnings.push(format!("{name} counts as false, as it does for the runner; write true or false"));
+        }
+        self.understood.insert(variable.name, (on.show(), self.origin(variable.name)));
+        on
     }
 
     /// The secret, and what `parse` makes of its present value. No problem shows that value.
@@ -90,6 +113,7 @@ impl<'a> Reader<'a> {
         variable: &Variable,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<(Secret, T)> {
+        self.asked.insert(variable.name);
         let file_name = format!("{}_FILE", variable.name);
         let (name, secret) = match (self.text(variable.name), self.text(&file_name)) {
             (None, None) => return None,
@@ -101,7 +125,7 @@ impl<'a> Reader<'a> {
             }
         };
         let origin = match &secret {
-            Secret::Value(_) => ENVIRONMENT.into(),
+            Secret::Value(_) => self.origin(name),
             Secret::File(path) => format!("file {}", path.display()),
         };
         self.understood.insert(variable.name, ("***".into(), origin));
@@ -117,7 +141,8 @@ impl<'a> Reader<'a> {
             shown.push('…');
         }
         self.problem(format!("{}={shown:?}: {why}", variable.name));
-        self.understood.insert(variable.name, (format!("{shown:?}"), format!("{ENVIRONMENT}, refused")));
+        self.understood
+            .insert(variable.name, (format!("{shown:?}"), format!("{}, refused", self.origin(variable.name))));
     }
 
     pub fn problem(&mut self, text: impl Into<String>) {
@@ -128,11 +153,14 @@ impl<'a> Reader<'a> {
     }
 
     fn text(&mut self, name: &str) -> Option<&'a str> {
-        let text = self.environment.get(name)?.to_str();
-        if text.is_none() {
+        if self.environment.get(name)?.to_str().is_none() {
             self.problem(format!("{name}: expected UTF-8 text"));
         }
-        text.map(unquote).filter(|text| !text.is_empty())
+        self.raw(name)
+    }
+
+    fn origin(&self, name: &str) -> String {
+        self.environment.file_of(name).map_or(ENVIRONMENT.into(), |file| format!("file {}", file.display()))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Where the runner's registration comes from.
 
+use std::sync::Arc;
+
 use super::reader::Reader;
-use super::values::Labels;
+use super::values::{Labels, Value};
+use super::variable_files::VariableFile;
 use super::variables::*;
-use super::{access, target};
-use crate::github::{Scope, Target};
+use super::{Environment, access, target};
+use crate::github::{Credential, Scope, Target};
 use crate::registration::{Access, RegistrationSource, Remover};
 use crate::runner::{Enrolment, Home, JitConfig, RegistrationFiles};
 
@@ -25,6 +28,9 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
                 reader.warnings.push("the JIT config does not say where it belongs, so the runner cannot be deregistered; set RUNNER_ORG or RUNNER_REPO".into());
             }
         }
+        if reader.flag(RUNNER_NO_DEFAULT_LABELS) {
+            reader.warnings.push("RUNNER_NO_DEFAULT_LABELS has no effect on a JIT config, whose maker has chosen the labels; change them there".into());
+        }
         return Some((RegistrationSource::Jit(config), access));
     }
     access.token = access::registration_token(reader);
@@ -34,10 +40,13 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
         enrolment(reader, target.as_ref());
         return None;
     }
+    // The runner's own inputs may be left over from a `config.sh` that ran before us, with options that we cannot know.
+    let told_to_register = matches!(access.credential, Some(Credential::App(_)))
+        || [RUNNER_TOKEN, GITHUB_PAT, GH_TOKEN].iter().any(|secret| reader.understood.contains_key(secret.name));
+    if !told_to_register && RegistrationFiles::of(home).identity().is_some() {
+        return Some((RegistrationSource::Existing, Access { token: None, credential: None, ..access }));
+    }
     if access.token.is_none() && access.credential.is_none() {
-        if RegistrationFiles::of(home).identity().is_some() {
-            return Some((RegistrationSource::Existing, access));
-        }
         reader.problem(
             "the runner is not registered and no credential is set; set GITHUB_PAT, GITHUB_APP_ID with \
              GITHUB_APP_PRIVATE_KEY, RUNNER_TOKEN or ACTIONS_RUNNER_INPUT_JITCONFIG",
@@ -48,8 +57,8 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
     Some((RegistrationSource::Register(enrolment(reader, access.target.as_ref())?), access))
 }
 
-/// For `RUNNER_DEREGISTER`.
-pub fn remover(reader: &mut Reader) -> Remover {
+/// For `RUNNER_DEREGISTER`. `environment` is the process's own, with nothing from a file.
+pub fn remover(reader: &mut Reader, environment: &Environment) -> Remover {
     let problems = reader.problems.len();
     let (credential, token) = (access::credential(reader), access::registration_token(reader));
     if credential.is_none() && token.is_none() && reader.problems.len() == problems {
@@ -59,39 +68,49 @@ pub fn remover(reader: &mut Reader) -> Remover {
         );
     }
     let access = Access { token, credential, target: target::read(reader), route: access::route(reader) };
-    Remover { access, api_address: target::api_address(reader) }
+    // For its problems and warnings, which a reading at the end would not show.
+    target::api_address(reader);
+    let environment = Environment::new(environment.without_secrets());
+    let way_from = move |home: &Home| {
+        let seen = environment.overridden_by([&VariableFile::dot_env(home, None)]);
+        let mut reader = Reader::new(&seen);
+        (access::route(&mut reader), target::api_address(&mut reader))
+    };
+    Remover { access, way_from: Arc::new(way_from) }
 }
 
 fn enrolment(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {
     let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-    let group = reader
-        .get(RUNNER_GROUP)
-        .or_else(|| reader.get(RUNNER_GROUPS))
-        .or_else(|| reader.get(ACTIONS_RUNNER_INPUT_RUNNERGROUP));
+    let input_flag = |reader: &mut Reader, variable| reader.runner_flag(variable, &["true"]);
+    let has_groups = !matches!(target, Some(Target { scope: Scope::Repository { .. }, .. }));
     let enrolment = Enrolment {
         url: target.map(Target::web_url).unwrap_or_default(),
-        name: reader.get(RUNNER_NAME).or_else(|| reader.get(ACTIONS_RUNNER_INPUT_NAME)).unwrap_or_else(host_name),
-        labels: reader
-            .get::<Labels>(RUNNER_LABELS)
-            .or_else(|| reader.get(ACTIONS_RUNNER_INPUT_LABELS))
-            .unwrap_or_default()
-            .0,
-        group: group.filter(|_| !matches!(target, Some(Target { scope: Scope::Repository { .. }, .. }))),
-        work_dir: reader.get(RUNNER_WORKDIR),
-        ephemeral: reader.flag(RUNNER_EPHEMERAL) & !reader.flag(RUNNER_FEATURE_FLAG_ONCE),
-        disable_update: reader.flag(DISABLE_RUNNER_UPDATE),
+        name: option(reader, &[RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME]).unwrap_or_else(host_name),
+        labels: option::<Labels>(reader, &[RUNNER_LABELS, ACTIONS_RUNNER_INPUT_LABELS]).unwrap_or_default().0,
+        no_default_labels: reader.flag(RUNNER_NO_DEFAULT_LABELS)
+            | input_flag(reader, ACTIONS_RUNNER_INPUT_NO_DEFAULT_LABELS),
+        group: has_groups
+            .then(|| option(reader, &[RUNNER_GROUP, RUNNER_GROUPS, ACTIONS_RUNNER_INPUT_RUNNERGROUP]))
+            .flatten(),
+        work_dir: option(reader, &[RUNNER_WORKDIR, ACTIONS_RUNNER_INPUT_WORK]),
+        ephemeral: (reader.flag(RUNNER_EPHEMERAL) & !reader.flag(RUNNER_FEATURE_FLAG_ONCE))
+            | input_flag(reader, ACTIONS_RUNNER_INPUT_EPHEMERAL),
+        disable_update: reader.flag(DISABLE_RUNNER_UPDATE) | input_flag(reader, ACTIONS_RUNNER_INPUT_DISABLEUPDATE),
     };
-    for (variable, value) in [
-        (RUNNER_NAME, Some(&enrolment.name)),
-        (RUNNER_LABELS, enrolment.labels.first()),
-        (RUNNER_GROUP, enrolment.group.as_ref()),
-    ] {
-        if value.is_some_and(|value| value.starts_with('-')) {
-            reader.reject(
-                variable,
-                "expected a value that does not start with '-', which the runner would silently drop",
-            );
-        }
+    if enrolment.labels_with_defaults().is_empty() {
+        reader.problem(
+            "without the default labels the runner has none, which GitHub refuses; \
+             set RUNNER_LABELS, or unset RUNNER_NO_DEFAULT_LABELS and ACTIONS_RUNNER_INPUT_NO-DEFAULT-LABELS",
+        );
     }
     target.map(|_| enrolment)
+}
+
+/// The first of these that is set, for the command line of `configure`.
+fn option<T: Value>(reader: &mut Reader, variables: &[&Variable]) -> Option<T> {
+    let (variable, value) = variables.iter().find_map(|variable| Some((variable, reader.get::<T>(variable)?)))?;
+    if value.show().starts_with('-') {
+        reader.reject(variable, "expected a value that does not start with '-', which the runner would silently drop");
+    }
+    Some(value)
 }

@@ -44,10 +44,17 @@ pub fn read(reader: &mut Reader, home: &Home) -> Startup {
 }
 
 /// Also for a home that seems to hold a runner: an earlier copy may have been cut short.
-fn assets(reader: &mut Reader, home: &Home) -> Option<PathBuf> {
+pub fn assets(reader: &mut Reader, home: &Home) -> Option<PathBuf> {
     let assets = Home::new(&reader.get(RUNNER_ASSETS_DIR).unwrap_or(PathBuf::from(ARC_ASSETS)));
     let wanted = reader.is_set(RUNNER_ASSETS_DIR) || home.path() == Path::new(ARC_HOME) || !home.holds_runner();
     (wanted && assets.holds_runner() && assets != *home).then(|| assets.path().to_owned())
+}
+
+/// Each of these marks ARC's images, and the last two also one whose runner has been moved.
+pub fn is_arc_image(assets: &Path) -> bool {
+    assets.ends_with(ARC_ASSETS.trim_start_matches('/'))
+        || assets.join("externalstmp").is_dir()
+        || Path::new("/etc/arc/hooks").is_dir()
 }
 
 fn check_home(reader: &mut Reader, home: &Home, filled_from_assets: bool) {

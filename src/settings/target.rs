@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use super::access::RUNNERS_YES;
 use super::reader::Reader;
 use super::values::Value;
 use super::variables::*;
@@ -40,8 +41,17 @@ pub fn read(reader: &mut Reader) -> Option<Target> {
 pub fn api_address(reader: &mut Reader) -> ApiAddress {
     match reader.get::<Url>(GITHUB_API_URL) {
         Some(url) => ApiAddress::Given(url),
-        None if reader.flag(GITHUB_ACTIONS_RUNNER_FORCE_GHES) => ApiAddress::AsOnGhes,
+        None if forces_ghes(reader) => ApiAddress::AsOnGhes,
         None => ApiAddress::Usual,
+    }
+}
+
+/// In the environment it is also a flag like our own, since `sweep` and `rerun` have no runner to agree with.
+fn forces_ghes(reader: &mut Reader) -> bool {
+    let variable = GITHUB_ACTIONS_RUNNER_FORCE_GHES;
+    match (reader.environment.file_of(variable.name), reader.raw(variable.name).map(bool::parse)) {
+        (None, Some(Ok(_))) => reader.flag(variable),
+        _ => reader.runner_flag(variable, RUNNERS_YES),
     }
 }
 
@@ -52,9 +62,11 @@ fn evryfs_server(reader: &mut Reader) -> Option<Url> {
 }
 
 fn from_variables(reader: &mut Reader) -> Option<Target> {
-    let url = match reader.get::<Url>(GITHUB_URL).or_else(|| evryfs_server(reader)) {
+    let by_input = reader.raw(GITHUB_URL.name).is_none() && reader.raw(ACTIONS_RUNNER_INPUT_URL.name).is_some();
+    let url_variable = if by_input { ACTIONS_RUNNER_INPUT_URL } else { GITHUB_URL };
+    let url = match reader.get::<Url>(url_variable).or_else(|| evryfs_server(reader)) {
         Some(url) if !url.username().is_empty() || url.password().is_some() => {
-            reader.reject(GITHUB_URL, "expected a URL without a user or password");
+            reader.reject(url_variable, "expected a URL without a user or password");
             return None;
         }
         Some(url) => url,
@@ -62,13 +74,13 @@ fn from_variables(reader: &mut Reader) -> Option<Target> {
     };
     let in_url = segments(url.path());
     if in_url.first().is_some_and(|first| first == "api") || url.host_str() == Some("api.github.com") {
-        reader.reject(GITHUB_URL, "expected the address that a browser shows, not that of the API");
+        reader.reject(url_variable, "expected the address that a browser shows, not that of the API");
         return None;
     }
     let (culprit, path) = match scope_variables(reader) {
         None if in_url.is_empty() => return None,
-        None => (GITHUB_URL, in_url),
-        Some((_, given)) if starts_with(&in_url, &given) => (GITHUB_URL, in_url),
+        None => (url_variable, in_url),
+        Some((_, given)) if starts_with(&in_url, &given) => (url_variable, in_url),
         Some((variable, given)) if starts_with(&given, &in_url) => (variable, given),
         // ARC's script joins the two, so an owner in the URL and a bare name work with it.
         Some((variable, given)) if variable.name == RUNNER_REPO.name && in_url.len() + given.len() == 2 => {
@@ -77,7 +89,7 @@ fn from_variables(reader: &mut Reader) -> Option<Target> {
         Some((variable, _)) => {
             reader.reject(
                 variable,
-                format!("GITHUB_URL names {} instead; give the scope in one of the two", in_url.join("/")),
+                format!("{} names {} instead; give the scope in one of the two", url_variable.name, in_url.join("/")),
             );
             return None;
         }

@@ -143,6 +143,80 @@ fn a_secret_in_the_wrong_place_or_shape_is_named() {
     assert!(problems(&[("GITHUB_PAT_FILE", file.path().to_str().unwrap())]).contains("larger than 1 MiB"));
 }
 
+fn misspelt(name: &str) -> Option<String> {
+    let warnings = read(&[("RUNNER_ORG", "o"), (name, "1")]).warnings;
+    warnings.iter().find_map(|warning| Some(warning.split_once("did you mean ")?.1.trim_end_matches('?').to_owned()))
+}
+
+#[test]
+fn a_misspelt_name_is_given_the_right_one() {
+    for (typed, meant) in [
+        ("RUNNER_TERMINATION_GRACE_PERIOD_SECONDS", "RUNNER_TERMINATION_GRACE_PERIOD"),
+        ("TERMINATION_GRACE_PERIOD_SECONDS", "RUNNER_TERMINATION_GRACE_PERIOD"),
+        ("RUNNER_GRACE_PERIOD", "RUNNER_TERMINATION_GRACE_PERIOD"),
+        ("RUNNER_TERMINATON_GRACE_PEROID", "RUNNER_TERMINATION_GRACE_PERIOD"),
+        ("RUNNER_GRACEFULL_STOP_TIMEOUT_SECS", "RUNNER_GRACEFUL_STOP_TIMEOUT"),
+        ("RUNNER_STOP_TIMEOUT", "RUNNER_GRACEFUL_STOP_TIMEOUT"),
+        ("RUNNER_GRACEFUL_SHUTDOWN_TIMEOUT", "RUNNER_GRACEFUL_STOP_TIMEOUT"),
+        ("runner_idle_timeout", "RUNNER_IDLE_TIMEOUT"),
+        ("RUNNER-IDLE-TIMEOUT", "RUNNER_IDLE_TIMEOUT"),
+        ("RUNNER_IDLE_TIMEOUT ", "RUNNER_IDLE_TIMEOUT"),
+        ("RUNNER_IDLE", "RUNNER_IDLE_TIMEOUT"),
+        ("RUNNER_SUPERVISOR_LOG_LEVEL", "RUNNER_LOG_LEVEL"),
+        ("RUNNER_EVICTION_GUARD_ENABLED", "RUNNER_EVICTION_GUARD"),
+        ("RUNNER_HTTP_ADDRESS", "RUNNER_HTTP_ADDR"),
+        ("RUNNER_ORGANIZATION", "RUNNER_ORG"),
+        ("RUNNER_LABLES", "RUNNER_LABELS"),
+        ("RUNNER_WORK_DIR", "RUNNER_WORKDIR"),
+        ("RUNNER_DISABLE_UPDATE", "DISABLE_RUNNER_UPDATE"),
+        ("RUNNER_WAIT_FOR_DOCKER_SECONDS", "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS"),
+        ("GITHUB_PATFILE", "GITHUB_PAT_FILE"),
+        ("ACTIONS_RUNNER_INPUT_NO_DEFAULT_LABELS", "ACTIONS_RUNNER_INPUT_NO-DEFAULT-LABELS"),
+    ] {
+        assert_eq!(misspelt(typed).as_deref(), Some(meant), "{typed}");
+    }
+    let without_a_key = Environment::of(&[("RUNNER_ORG", "o"), ("GITHUB_APP_ID", "1"), ("GITHUB_APP_KEY", "canary")]);
+    assert!(sweep(&without_a_key).warnings[0].ends_with("did you mean GITHUB_APP_PRIVATE_KEY?"));
+}
+
+#[test]
+fn other_programs_names_are_not_taken_for_ours() {
+    let of_the_runner = "RUNNER_TOOL_CACHE RUNNER_TOOLSDIRECTORY RUNNER_MANUALLY_TRAP_SIG RUNNER_TRACKING_ID \
+        ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT ACTIONS_RUNNER_HOOK_JOB_STARTED ACTIONS_RUNNER_INPUT_ONCE \
+        ACTIONS_RUNNER_INPUT_REPLACE ACTIONS_RUNNER_INPUT_AUTH ACTIONS_RUNNER_INPUT_USERNAME actions_runner_input_name \
+        ACTIONS_RUNNER_INPUT_UNATTENDED ACTIONS_RUNNER_DEBUG GITHUB_ACTIONS_RUNNER_HTTP_TIMEOUT no_proxy";
+    let of_arc = "RUNNER_FEATURE_FLAG_EPHEMERAL RUNNER_UID RUNNER_USER_UID RUNNER_VERSION RUNNER_INIT_PID \
+        RUNNER_CONTAINER_HOOKS_VERSION ACTIONS_RUNNER_POD_NAME ACTIONS_RUNNER_IMAGE ACTIONS_RUNNER_CLAIM_NAME \
+        ACTIONS_RUNNER_PREPARE_JOB_TIMEOUT_SECONDS GITHUB_ENTERPRISE_URL GITHUB_UPLOAD_URL DOCKER_GROUP_GID";
+    let of_myoung34 = "RUNNER_NAME_PREFIX RUNNER_SCOPE RANDOM_RUNNER_SUFFIX ORG_RUNNER ORG_NAME REPO_URL APP_ID \
+        APP_PRIVATE_KEY ACCESS_TOKEN LABELS EPHEMERAL NO_DEFAULT_LABELS DISABLE_AUTO_UPDATE RUN_AS_ROOT GITHUB_HOST \
+        GITHUB_API_HOST GITHUB_API_PATH ENABLE_RUNNER_WORKDIR_SUFFIX DISABLE_AUTOMATIC_DEREGISTRATION";
+    let of_services = "RUNNER_PORT RUNNER_SERVICE_HOST RUNNER_SERVICE_PORT RUNNER_PORT_80_TCP_ADDR DOCKER_PORT \
+        RUNNER_STOP_NOTICE_PORT RUNNER_STOP_NOTICE_SERVICE_HOST RUNNER_HTTP_PORT RUNNER_SERVICE_PORT_HTTP";
+    let of_docker =
+        "DOCKER_TLS_CERTDIR DOCKER_CONFIG DOCKER_CONTEXT DOCKER_DEFAULT_PLATFORM DOCKER_REGISTRY DOCKER_MTU";
+    let of_jobs = "RUNNER_TEMP RUNNER_OS RUNNER_ARCH RUNNER_DEBUG RUNNER_WORKSPACE RUNNER_ENVIRONMENT GITHUB_ENV \
+        GITHUB_PATH GITHUB_REF GITHUB_SERVER_URL GITHUB_GRAPHQL_URL GITHUB_APP_KEY JOB_GITHUB_PAT JOB_RUNNER_TOKEN \
+        GITHUB_PAT_2 github_token GITLAB_APP_PRIVATE_KEY GITLAB_URL GOPROXY FTP_PROXY LOG_LEVEL LOG_FORMAT IDLE_TIMEOUT \
+        RUNNER_NAMESPACE RUNNER_URL RUNNER_DIR RUNNER_USER RUNNER_GROUP_ID RUNNER_STATE_FILE RUNNER_LOG_DIR NODE_NAME";
+    let names = [of_the_runner, of_arc, of_myoung34, of_services, of_docker, of_jobs].map(str::split_whitespace);
+    let names = names.into_iter().flatten().chain(all().map(|variable| variable.name));
+    assert_eq!(Vec::from_iter(names.filter_map(|name| Some((name, misspelt(name)?)))), []);
+}
+
+#[test]
+fn the_runners_flags_are_on_only_for_true_and_ours_come_before_its_values() {
+    let pairs = [
+        ("RUNNER_ORG", "o"),
+        ("ACTIONS_RUNNER_INPUT_EPHEMERAL", "1"),
+        ("RUNNER_WORKDIR", "ours"),
+        ("ACTIONS_RUNNER_INPUT_WORK", "its"),
+    ];
+    assert_eq!((enrolment(&pairs).ephemeral, enrolment(&pairs).work_dir), (false, Some("ours".into())));
+    assert!(read(&pairs).warnings[0].starts_with("ACTIONS_RUNNER_INPUT_EPHEMERAL counts as false"));
+    assert!(problems(&[("ACTIONS_RUNNER_INPUT_WORK", "-w")]).contains("ACTIONS_RUNNER_INPUT_WORK=\"-w\""));
+}
+
 /// `UPDATE_DOCS=1 cargo test` rewrites the page.
 #[test]
 fn the_reference_is_in_step_with_the_code() {

@@ -9,15 +9,28 @@ pub struct Variable {
     pub secret: bool,
 }
 
+/// The runner takes each of its options from a variable with this prefix, in any case.
+const INPUT_PREFIX: &str = "ACTIONS_RUNNER_INPUT_";
+
+pub fn is_input(name: &[u8]) -> bool {
+    name.get(..INPUT_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(INPUT_PREFIX.as_bytes()))
+}
+
+pub fn same_name(one: &[u8], other: &[u8]) -> bool {
+    if is_input(one) { one.eq_ignore_ascii_case(other) } else { one == other }
+}
+
 pub struct Section {
     pub title: &'static str,
     pub variables: &'static [&'static Variable],
 }
 
 macro_rules! variables {
-    ($($title:literal { $($name:ident $(($secret:literal))? = $default:literal, $meaning:literal;)* })*) => {
+    ($($title:literal {
+        $($name:ident $(as $spelling:literal)? $(($secret:literal))? = $default:literal, $meaning:literal;)*
+    })*) => {
         $($(pub const $name: &Variable = &Variable {
-            name: stringify!($name),
+            name: [$($spelling,)? stringify!($name)][0],
             default: $default,
             meaning: $meaning,
             secret: !concat!($($secret)?).is_empty(),
@@ -54,6 +67,7 @@ variables! {
         RUNNER_ENTERPRISE = "", "The enterprise to register with";
         RUNNER_NAME = "the host name", "The runner's name. It replaces a runner of the same name";
         RUNNER_LABELS = "", "Labels besides the default ones, separated by commas";
+        RUNNER_NO_DEFAULT_LABELS = "false", "Leave out `self-hosted`, `Linux` and the architecture. It needs `RUNNER_LABELS`";
         RUNNER_GROUP = "the default group", "The runner group. Ignored for a repository, which has none";
         RUNNER_GROUPS = "", "An older name of `RUNNER_GROUP`";
         RUNNER_WORKDIR = "_work", "Where jobs run";
@@ -61,9 +75,18 @@ variables! {
         RUNNER_FEATURE_FLAG_ONCE = "false", "Cancels `RUNNER_EPHEMERAL`, as in ARC";
         RUNNER_DEREGISTER = "false", "In wrap mode: once the command has ended, remove what it left registered, with the PAT, App or token given";
         DISABLE_RUNNER_UPDATE = "false", "Turn the runner's self-update off";
-        ACTIONS_RUNNER_INPUT_NAME = "", "The runner's own form of `RUNNER_NAME`, used if that is unset";
+    }
+    "The runner's own inputs" {
+        ACTIONS_RUNNER_INPUT_URL = "", "Used if `GITHUB_URL` is unset. Each name in this section may be in any case, or in the runner's `.env`";
+        ACTIONS_RUNNER_INPUT_TOKEN("secret") = "", "Likewise for `RUNNER_TOKEN`, but a home that is already registered stays so";
+        ACTIONS_RUNNER_INPUT_PAT("secret") = "", "Likewise for `GITHUB_PAT`, with the same exception";
+        ACTIONS_RUNNER_INPUT_NAME = "", "Likewise for `RUNNER_NAME`";
         ACTIONS_RUNNER_INPUT_LABELS = "", "Likewise for `RUNNER_LABELS`";
         ACTIONS_RUNNER_INPUT_RUNNERGROUP = "", "Likewise for `RUNNER_GROUP`";
+        ACTIONS_RUNNER_INPUT_WORK = "", "Likewise for `RUNNER_WORKDIR`";
+        ACTIONS_RUNNER_INPUT_EPHEMERAL = "", "`true` turns `RUNNER_EPHEMERAL` on. As for the runner, no other word does";
+        ACTIONS_RUNNER_INPUT_DISABLEUPDATE = "", "Likewise for `DISABLE_RUNNER_UPDATE`";
+        ACTIONS_RUNNER_INPUT_NO_DEFAULT_LABELS as "ACTIONS_RUNNER_INPUT_NO-DEFAULT-LABELS" = "", "Likewise for `RUNNER_NO_DEFAULT_LABELS`. The hyphens are the runner's";
     }
     "The evryfs operator" {
         GH_ORG = "", "The organisation, or the repository's owner. The rest of this section is read only when it is set";
@@ -74,18 +97,18 @@ variables! {
     }
     "Reaching GitHub" {
         GITHUB_API_URL = "derived from `GITHUB_URL`", "The base of the REST API";
-        GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name";
-        HTTPS_PROXY = "", "The proxy for https. For this and the next two, the lower-case name wins";
+        GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name. Also read from `.env`";
+        HTTPS_PROXY = "", "The proxy for https. For this and the next two, the lower-case name wins, and the runner's `.env` overrides the environment";
         HTTP_PROXY = "", "The proxy for http";
         NO_PROXY = "", "Hosts to reach directly, with their subdomains. Addresses and ranges are ignored, as by the runner";
-        SSL_CERT_FILE = "", "Certificates to trust besides the system's";
+        SSL_CERT_FILE = "", "Certificates to trust besides the system's, in PEM: a CA's, or the server's own if it is self-signed";
         SSL_CERT_DIR = "", "Directories of such certificates";
         RUNNER_UPDATE_CA_CERTS = "", "Any value runs `update-ca-certificates` or `update-ca-trust` at start, with `sudo`";
-        GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does";
+        GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does. Also read from `.env`";
     }
     "Start-up" {
         RUNNER_HOME = "the first of `/runner`, `/home/runner`, `/actions-runner` and the working directory that holds a runner; else `/runner`", "The runner's root directory";
-        RUNNER_ASSETS_DIR = "/runnertmp", "If it holds a runner, that is copied into the home, as in legacy ARC";
+        RUNNER_ASSETS_DIR = "/runnertmp", "If it holds a runner, that is copied into the home, as in legacy ARC or for a read-only root";
         RUNNER_STATE_DIR = "the first usable of `/run/runner-supervisor`, `/tmp/runner-supervisor-UID` and `.supervisor` in the home", "Where the files for sidecars and hooks are. Set it in each container";
         RUNNER_PERFLOG = "`_diag/perf` in the home; in wrap mode `perf` in the state dir", "Where the runner writes the file in which a job first shows";
         RUNNER_ALLOW_RUNASROOT = "", "Any value lets the runner run as root";

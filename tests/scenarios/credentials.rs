@@ -1,5 +1,8 @@
 //! Registering and deregistering with a PAT or an App.
 
+mod inputs;
+mod new_tokens;
+
 use rig::{Fault, GitHub, Job, Outcome, RsaKey, RunnerHome, Signal};
 
 use crate::fixtures::*;

@@ -47,6 +47,25 @@ pub fn never_registers(scene: &Scene, spec: Spec, code: i32) -> String {
     runner.log()
 }
 
+/// `check` with these options, in the container of a runner that has no credential yet.
+pub fn checking(scene: &Scene, options: &[&str]) -> Spec {
+    let spec = scene.runner([&[SUPERVISOR, "check"], options].concat());
+    spec.env("GITHUB_URL", GitHub::URL).env("RUNNER_REPO", GitHub::REPO)
+}
+
+/// `check --online` with a PAT, against this site.
+pub fn checking_at(scene: &Scene, site: &str) -> Spec {
+    checking(scene, &["--online"]).env("GITHUB_URL", site).env("GITHUB_PAT", GitHub::PAT)
+}
+
+/// All that the container prints until it ends with this code.
+#[track_caller]
+pub fn printed(scene: &Scene, spec: Spec, code: i32) -> String {
+    let container = scene.pod.start(spec);
+    exits(&container, code);
+    container.log()
+}
+
 /// An ephemeral runner runs this one step and ends by itself.
 #[track_caller]
 pub fn runs_step(scene: &Scene, spec: Spec, script: &str) {

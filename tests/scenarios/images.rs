@@ -8,7 +8,7 @@ use crate::fixtures::*;
 use crate::scene::*;
 
 /// The runner is in `runnertmp`, with `externals` renamed, and the home is an empty volume.
-fn legacy_image(scene: &Scene) -> Spec {
+pub fn legacy_image(scene: &Scene) -> Spec {
     let assets = scene.pod.path("runnertmp");
     fs::rename(scene.home.path(), &assets).unwrap();
     // Hundreds of megabytes that no step here needs.
@@ -69,6 +69,42 @@ fn etc_environment_applies_literally_and_only_on_arcs_layout() {
 }
 
 #[test]
+fn with_a_read_only_root_the_official_images_path_stays() {
+    if skip_without_namespaces() {
+        return;
+    }
+    let scene = Scene::new();
+    let assets = scene.pod.path("home-of-the-image");
+    fs::rename(scene.home.path(), &assets).unwrap();
+    let _ = fs::remove_dir_all(assets.join("externals"));
+    fake_sudo(&scene);
+    recorder(&scene, "chown");
+    put(&scene, "etc/environment", "PATH=\"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\"\n");
+    put(&scene, "bin/tool-of-the-image", "#!/bin/sh\n");
+    let spec = with_own_etc(&scene, scene.jit()).env("RUNNER_ASSETS_DIR", assets).env("RUNNER_REPO", "for/jobs");
+    runs_step(&scene, spec, "tool-of-the-image; [ \"$RUNNER_REPO\" = for/jobs ]");
+}
+
+#[test]
+fn any_bytes_in_arcs_etc_environment_arrive_and_what_cannot_is_named() {
+    if skip_without_namespaces() {
+        return;
+    }
+    let scene = Scene::new();
+    let spec = with_own_etc(&scene, legacy_image(&scene));
+    let file = put(&scene, "etc/environment", b"\xef\xbb\xbfFIRST=1\r\n# caf\xe9\nNUL=a\0b\nCITY=K\xf6ln\nLAST=2");
+    let check = checking(&scene, &[]).env("RUNNER_TOKEN", "t").env("RUNNER_ASSETS_DIR", scene.pod.path("runnertmp"));
+    let check = || printed(&scene, with_own_etc(&scene, check.clone()), 0);
+    assert_says(&check(), &["line 3 of /etc/environment has a NUL byte"]);
+    // .NET replaces a byte that is not UTF-8.
+    runs_step(&scene, spec.clone(), "[[ $FIRST$LAST == 12 && $CITY == K*ln ]]");
+    fs::remove_file(&file).unwrap();
+    assert!(!check().contains("/etc/environment"));
+    fs::create_dir(&file).unwrap();
+    assert_says(&comes_and_goes(&scene, spec), &["cannot read /etc/environment: not a regular file"]);
+}
+
+#[test]
 fn arcs_hooks_and_status_are_used_but_never_replace_the_users_hook() {
     if skip_without_namespaces() {
         return;
@@ -124,6 +160,33 @@ fn a_home_with_only_scripts_is_run_through_them() {
         &ran,
         &["config --unattended --replace --url http://github.test/org/repo --name r1 --disableupdate\nrun\n"],
     );
+}
+
+/// The image has an ENTRYPOINT and a CMD. Each of these replaces the first and drops the second, where compose's
+/// `command`, or words after the image alone, would run below the image's script, and so run that twice.
+#[test]
+fn each_documented_recipe_for_myoung34s_image_runs_its_script_once() {
+    let section = include_str!("../../docs/migration.md").split("\n## myoung34's image").nth(1).unwrap();
+    let recipe = |first_line: &str, key: &str| {
+        let block = section.split("```").find(|block| block.contains(first_line)).unwrap().replace("\\\n", " ");
+        let line = block.split_once(key).unwrap().1.lines().next().unwrap();
+        let words = line.split(['[', ']', ',', ' ']).filter(|word| !word.is_empty() && !word.starts_with("myoung34/"));
+        Vec::from_iter(words.map(str::to_owned))
+    };
+    let words = recipe("containers:", "  command:");
+    assert_eq!([&recipe("services:", "  entrypoint:"), &recipe("docker run -d", "--entrypoint")], [&words; 2]);
+
+    let scene = Scene::new();
+    let token = scene.github.registration_token();
+    let script = format!(
+        "#!/bin/bash\n./config.sh --unattended --url {} --token {token} --name r$$\n\
+         trap './config.sh remove --token {token}; exit' TERM\n\"$@\"\n",
+        rig::GitHub::REPO_URL
+    );
+    let script = put(&scene, "entrypoint.sh", script).display().to_string();
+    let words = words.iter().map(|word| if word == "/entrypoint.sh" { &script } else { word });
+    comes_and_goes(&scene, scene.runner(words).cwd(scene.home.path()));
+    assert_eq!(scene.github.verdict().runners.len(), 1);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Rate limits, silence, floods, proxies and private CAs.
 
+mod certificates;
+mod dot_env;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 

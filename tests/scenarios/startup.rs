@@ -1,5 +1,7 @@
 //! Bad settings, failed starts, and stops that come before the Listener.
 
+mod warnings;
+
 use rig::{Fault, Job, Outcome};
 
 use crate::scene::*;

@@ -6,7 +6,10 @@ use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, D
 use rsa::pkcs1::EncodeRsaPrivateKey;
 use rsa::pkcs8::{EncodePrivateKey, LineEnding};
 use rsa::sha2::Sha256;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
 
 /// The runner refuses shorter keys.
@@ -35,6 +38,18 @@ impl RsaKey {
     pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
         self.0.as_public_key().pkcs1v15_verify::<Sha256>(message, signature).is_ok()
     }
+}
+
+/// A server that shows this chain and signs with this key, both in PEM, whatever is wrong with them.
+pub fn tls_server(chain: &str, key: &str, only_tls12: bool) -> Arc<ServerConfig> {
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>().expect("certificates");
+    let key = provider.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(key.as_bytes()).expect("a key"));
+    let shown = SingleCertAndKey::from(CertifiedKey::new(chain, key.expect("a key that ring knows")));
+    let version = if only_tls12 { &rustls::version::TLS12 } else { &rustls::version::TLS13 };
+    let builder = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[version]);
+    builder.expect("ring has both").with_no_client_auth().with_cert_resolver(Arc::new(shown)).into()
 }
 
 /// A private CA.

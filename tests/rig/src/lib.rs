@@ -61,7 +61,7 @@ pub use github::{
     RunnerRecord, Step, Verdict,
 };
 pub use home::{RunnerHome, real_runner};
-pub use keys::{Authority, RsaKey};
+pub use keys::{Authority, RsaKey, tls_server};
 pub use nix::sys::signal::Signal;
 pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
 pub use processes::Process;

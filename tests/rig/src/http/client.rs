@@ -60,7 +60,7 @@ pub(crate) fn exchange(socket: OwnedFd, head: Builder, body: &str, cancelled: Ca
 
 fn proxy() -> Option<SocketAddr> {
     let url = crate::setting("http_proxy").or_else(|| crate::setting("HTTP_PROXY"))?;
-    numeric(split_url(&url).map_or(&url, |(host, _)| host))
+    numeric(split_url(url.trim()).map_or(url.trim(), |(host, _)| host))
 }
 
 fn numeric(host: &str) -> Option<SocketAddr> {

@@ -22,7 +22,7 @@ impl Arguments {
         for (name, value) in env::vars_os() {
             let name = name.to_string_lossy();
             if let Some(option) = name.to_lowercase().strip_prefix(PREFIX) {
-                let value = value.to_string_lossy().into();
+                let value = value.to_string_lossy().trim().into();
                 arguments.inherited.insert(option.into(), value);
                 set_variable(&name, "");
             }

@@ -39,6 +39,11 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
     if existing.is_some() && !arguments.flag("replace") {
         return Err(format!("A runner exists with the same name {name}."));
     }
+    if arguments.flag("no-default-labels") && items(&labels(arguments)).is_empty() {
+        return Err(
+            "Disabling default labels via --no-default-labels without specifying --labels is not supported".into()
+        );
+    }
     let runner = json!({
         "name": name,
         "ephemeral": arguments.flag("ephemeral"),

@@ -113,8 +113,14 @@ pub fn is_enabled(variable: &str) -> bool {
 
 /// `.env` overrides the inherited environment, and has no quoting or comments.
 pub fn load_dot_env() {
-    let text = fs::read_to_string(root().join(".env")).unwrap_or_default();
-    for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
+    let bytes = fs::read(root().join(".env")).unwrap_or_default();
+    let text = match bytes.strip_prefix(b"\xff\xfe") {
+        Some(wide) => {
+            String::from_utf16_lossy(&Vec::from_iter(wide.as_chunks().0.iter().copied().map(u16::from_le_bytes)))
+        }
+        None => String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into(),
+    };
+    for (name, value) in text.split(['\r', '\n']).filter_map(|line| line.split_once('=')) {
         if !name.is_empty() {
             set_variable(name, value);
         }
