@@ -71,8 +71,9 @@ impl<'a> Reader<'a> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
-                // A plain scalar over several lines is text whatever it says, and could not be written bare again.
-                let bare = matches!(style, ScalarStyle::Plain { .. }) && !value.contains('\n');
+                // With a line end or a document's marker in it, a plain scalar is text, and cannot stand bare everywhere.
+                let bare = matches!(style, ScalarStyle::Plain { .. })
+                    && !(value.contains('\n') || value.starts_with("---") || value.starts_with("..."));
                 // The parser spells a value that was left out as `~`.
                 let text = if bare && span.is_empty() { String::new() } else { value.into_owned() };
                 let node =
