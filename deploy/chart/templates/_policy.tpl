@@ -41,3 +41,10 @@ spec:
         - {{ .label }}
         - {key: runner-supervisor/inject, operator: NotIn, values: ["false"]}
 {{- end -}}
+
+{{/* A step of the patch that sets a variable. Takes the container's index as CEL, the name, and the value as CEL. */}}
+{{- define "runner-supervisor.policy.setVariable" -}}
+{{- $names := printf "variables.variableNames[%s]" (index . 0) -}}
+{{- $name := squote (index . 1) -}}
+{variables.paths[{{ index . 0 }}] + '/env/' + ({{ $name }} in {{ $names }} ? string({{ $names }}.lastIndexOf({{ $name }})) : '-'): dyn({'name': {{ $name }}, 'value': {{ index . 2 }}})}
+{{- end -}}

@@ -71,7 +71,7 @@ test_deadline_from_the_api_leaves_time_for_the_cleanup_with_either_account() {
     local name cleanup='without_dind | runner(set_env("RUNNER_CLEANUP_TIMEOUT"; "30"))'
     local asking="$cleanup"' | .automountServiceAccountToken = true | runner(set_env("RUNNER_TERMINATION_GRACE_PERIOD"; "pod"))'
     start_github
-    kube apply -f deploy/eviction-guard.yaml
+    apply_accounts
     kube create serviceaccount reader
     kube create role reader --verb get --resource pods
     kube create rolebinding reader --role reader --serviceaccount "$NAMESPACE:reader"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016 # Variables in single quotes are the job's.
-# The guard against the real API server, with the permissions of deploy/.
+# The guard against the real API server, with the chart's account.
 
 GUARDED='without_dind | .automountServiceAccountToken = true | runner(set_env("RUNNER_EVICTION_GUARD"; "true"))'
 COST=controller.kubernetes.io/pod-deletion-cost
@@ -18,7 +18,7 @@ patch_as_runner() { # POD JSON
 
 test_the_guard_protects_the_pod_only_while_a_job_runs() {
     start_github
-    kube apply -f deploy/eviction-guard.yaml
+    apply_accounts
     launch deployment.yaml "$GUARDED"' | .serviceAccountName = "guarded-runner"'
     wait_until_listening 1
     kube annotate pod "$POD" "$COST=7"

@@ -5,7 +5,7 @@ scrape() { api "/api/v1/namespaces/$NAMESPACE/pods/$POD:8080/proxy/metrics"; }
 
 expect_alerts_to_name_only() { # METRICS_FILE GROUP
     local names name
-    names=$(manifest alerts.yaml | jq --arg group "$2" '.groups[] | select(.name == $group)' | grep -o 'runner_supervisor_[a-z_]*')
+    names=$(manifest chart/alerts.yaml | jq --arg group "$2" '.groups[] | select(.name == $group)' | grep -o 'runner_supervisor_[a-z_]*')
     for name in $names; do grep -q "^$name" "$1" || fail "an alert names $name, which is not served"; done
 }
 
@@ -20,7 +20,7 @@ test_probes_follow_a_drain_and_prometheus_accepts_the_metrics() {
     grep -qxF 'runner_supervisor_phase{phase="draining"} 1' "$TEST_DIR/metrics"
     grep -qxF 'runner_supervisor_github_calls_total{outcome="success"} 1' "$TEST_DIR/metrics"
     promtool check metrics <"$TEST_DIR/metrics"
-    promtool check rules deploy/alerts.yaml
+    promtool check rules deploy/chart/alerts.yaml
     expect_alerts_to_name_only "$TEST_DIR/metrics" runner-supervisor
     expect_pod_to_drain
     container "$POD" runner .state.terminated.message | grep 'stopped by prestop.*was deregistered.*finished: succeeded'

@@ -22,16 +22,20 @@ start_cloud() {
 }
 
 start_relay() {
-    manifest relay.yaml | jq 'del(.metadata.namespace)' |
+    chart_object --set "relay.enabled=true,relay.notice=aws,relay.namespace=$NAMESPACE" |
         apply_helper 'container("relay"; set_env("RUNNER_STOP_NOTICE_ENDPOINT"; "http://\($cloud)"))' --arg cloud "$CLOUD"
     kube rollout status daemonset runner-relay --timeout "${PATIENCE:-300}s"
+}
+
+rerun_object() { # VALUES
+    chart_object --set "github.url=$GITHUB/org,rerun.enabled=true,rerun.workflows={ci.yml,test-*},rerun.apply=true,$1"
 }
 
 # The key is the mock's own, so that its App accepts it.
 start_rerun_service() {
     kube create secret generic github-app --from-literal github_app_id=4711 \
         --from-literal "github_app_private_key=$(github app-key '{}' | jq --raw-output .key)"
-    manifest rerun.yaml | apply_helper 'container("rerun"; for_the_mock | .args |= map(if . == "2m" then "1s" end))'
+    rerun_object github.appSecret=github-app,rerun.every=1s | apply_helper .
     kube rollout status deployment runner-rerun --timeout "${PATIENCE:-300}s"
     RERUN_POD=$(pods '.[].metadata.name | select(startswith("runner-rerun"))')
 }
@@ -70,8 +74,9 @@ test_alone_a_spot_reclaim_is_heard_through_the_relay_and_its_job_runs_again() {
     start_cloud
     start_relay
     start_rerun_service
-    # As the comment in relay.yaml has it.
-    start_runner first 'runner(.env += $env)' --argjson env "$(sed -n 's/^#   //p' deploy/relay.yaml | yq -o json)"
+    # As the chart's notes have it.
+    start_runner first 'runner(.env += $env)' \
+        --argjson env "$(grep -A2 'name: NODE_IP' deploy/chart/templates/NOTES.txt | yq --output-format json)"
     start_long_job first
     if kube exec first --container runner -- curl --silent --max-time 5 "http://$CLOUD/"; then
         fail "the pod reaches the metadata service"
@@ -126,11 +131,7 @@ lose_a_job() {
 test_the_rerun_cronjob_starts_a_lost_run_again() {
     start_github
     lose_a_job
-    manifest rerun-cronjob.yaml | jq '.spec.suspend = true' | kube apply --dry-run=server -f -
-    manifest rerun-cronjob.yaml .spec.jobTemplate.spec.template.spec | as_pod pass |
-        apply_helper 'container("rerun"; for_the_mock)'
-    POD=pass
-    expect_clean_end
+    rerun_object 'github.tokenSecret=github,rerun.schedule=*/10 * * * *' | run_cronjob_pod
     expect_second_attempt_to_succeed
 }
 

@@ -1,13 +1,11 @@
-# shellcheck shell=bash disable=SC2034 # lib/ reads POD.
+# shellcheck shell=bash
 # The CronJob's pod, in the image that has nothing but the binary.
 
 test_sweep_removes_only_the_offline_runners_that_it_is_given() {
     start_github
     jit_config runner-dead >/dev/null
     jit_config other-dead >/dev/null
-    manifest sweep.yaml .spec.jobTemplate.spec.template.spec | jq '.containers[0].name = "runner"' | as_pod |
-        apply 'runner(.args |= map(if . == "5m" then "1s" end))'
-    POD=runner
-    expect_clean_end
+    chart_object --set "github.url=$GITHUB/org,github.tokenSecret=github" \
+        --set 'sweep.enabled=true,sweep.prefixes={runner-},sweep.interval=1s,sweep.delete=true' | run_cronjob_pod
     expect '["other-dead"]' verdict .left_registered
 }

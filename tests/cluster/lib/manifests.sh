@@ -13,7 +13,6 @@ def runner(edit): container("runner"; edit);
 def dind(edit): container("dind"; edit);
 def unset_env($name): .env = (.env // [] | map(select(.name != $name)));
 def set_env($name; $value): unset_env($name) | .env += [{$name, $value}];
-def for_the_mock: set_env("GITHUB_URL"; $github) | set_env("RUNNER_ORG"; "org");
 def mount($name; $mountPath; $emptyDir):
     .volumes += [{$name, $emptyDir}] | runner(.volumeMounts += [{$name, $mountPath}]);
 def stock_dind: dind(.image = "docker" | del(.command, .lifecycle));

@@ -1,0 +1,113 @@
+# shellcheck shell=bash disable=SC2016 # Variables in single quotes are jq's.
+# The chart's values, and a real `helm install` of it. policy.sh has the admission policies.
+
+POLICY_API=admissionregistration.k8s.io
+
+# Turns each part on, with text that YAML or the kubelet would take for something else. No node matches the relay.
+awkward_values() {
+    cat <<'END'
+image: {pullSecrets: ["0755"]}
+policy: {enabled: true, namespaces: ["123", "on"], gracePeriodSeconds: 2000000}
+accounts: {enabled: true, namespaces: ["123", "on"]}
+relay: {enabled: true, notice: aws, nodeSelector: {cluster.test/none: "true"}}
+github: {url: "http://127.0.0.1/org", tokenSecret: "no", caConfigMap: "1e3", env: [{name: A, value: "off"}]}
+sweep: {enabled: true, prefixes: ["-a: $(HOME) #"], labels: ["null"], interval: 2000000}
+rerun: {enabled: true, workflows: ["*", "[a-c].yml"]}
+monitoring: {enabled: true, labels: {release: "1.10"}}
+END
+}
+
+# kubectl reads YAML as the API server does.
+rendered() { # FILTER
+    kubectl annotate --local --output json -f "$TEST_DIR/rendered.yaml" read=yes | jq --slurp --compact-output "$1"
+}
+
+expect_values_to_stay_text() {
+    helm_chart template --values <(awkward_values) --api-versions "$POLICY_API/v1/MutatingAdmissionPolicy" >"$TEST_DIR/rendered.yaml"
+    expect '["123","on"]' rendered 'map(select(.kind == "RoleBinding") | .metadata.namespace, .subjects[].namespace) | unique'
+    expect '[["123","on"]]' rendered 'map(.spec.matchConstraints.namespaceSelector.matchExpressions[0].values // empty) | unique'
+    expect '["sweep","--interval=2000000","--prefix=-a: $$(HOME) #","--label=null"]' \
+        rendered '.[].spec.jobTemplate.spec.template.spec.containers[0].args // empty'
+    expect '["--workflow=*","--workflow=[a-c].yml"]' rendered '[.. | strings | select(startswith("--workflow"))]'
+    expect '["0755","1.10","1e3","no","off"]' rendered '[.. | strings | select(IN("0755", "1.10", "1e3", "no", "off"))] | unique'
+    expect 2 grep -c ' 2000000\( \|$\)' "$TEST_DIR/rendered.yaml"
+    expect "[\"$POLICY_API/v1\"]" rendered 'map(select(.kind | startswith("Mutating")) | .apiVersion) | unique'
+    expect "$(manifest chart/alerts.yaml | jq --sort-keys --compact-output '[.]')" rendered 'map(select(.kind == "PrometheusRule").spec)'
+}
+
+expect_mistakes_to_be_named() {
+    local cause values
+    while read -r cause values; do
+        expect_refusal "$cause" helm_chart template --values <(awkward_values) --set "$values" \
+            --api-versions "$POLICY_API/v1beta1/MutatingAdmissionPolicy"
+    done <<'END'
+polcy polcy.enabled=true
+namespace policy.namespace=a
+namespaces policy.namespaces=a
+namespaces policy.namespaces={123}
+namespaces policy.namespaces={a b}
+policy.namespaces policy.namespaces=null
+gracePeriodSeconds policy.gracePeriodSeconds=1h
+accounts.namespaces accounts.namespaces=null
+image.repository image.repository=
+image.tag image.repository=registry.example.com:5000/a:1
+relay.notice relay.notice=
+notice relay.notice=eks
+github.url github.url=
+github.tokenSecret github.tokenSecret=
+github.appSecret github.appSecret=both
+sweep.prefixes sweep.prefixes=null,sweep.labels=null
+rerun.workflows rerun.workflows=null
+every rerun.every=often
+END
+    expect_refusal 'runner-supervisor inject' helm_chart template --values <(awkward_values)
+}
+
+expect_values_to_be_read_rightly() {
+    NAMESPACE=123
+    helm lint --strict deploy/chart
+    expect '' helm template off deploy/chart
+    expect_values_to_stay_text
+    expect_mistakes_to_be_named
+}
+
+test_chart_values_in_helm_4() { expect_values_to_be_read_rightly; }
+
+test_chart_values_in_helm_3() {
+    PATH=$PWD/target/tools/helm3/bin:$PATH
+    helm version --short | grep '^v3'
+    expect_values_to_be_read_rightly
+}
+
+test_chart_has_the_version_of_the_binary() {
+    local version
+    version=$(yq --input-format toml --output-format yaml .package.version Cargo.toml)
+    expect "$version $version" yq '.version + " " + .appVersion' deploy/chart/Chart.yaml
+}
+
+# Alone, since other tests use the accounts' admission policy, which this release takes over and removes.
+test_alone_chart_installs_and_its_pods_work_in_a_restricted_namespace() {
+    start_github
+    jit_config runner-dead >/dev/null
+    restrict_namespace requests.cpu=1,requests.memory=1Gi
+    install_chart --take-ownership --force-conflicts --wait --timeout "${PATIENCE:-300}s" --values - <<END
+policy: {enabled: true, namespaces: [$NAMESPACE]}
+accounts: {enabled: true, namespaces: [$NAMESPACE]}
+relay: {enabled: true, notice: aws, nodeSelector: {cluster.test/none: "true"}}
+github: {url: "$GITHUB/org", tokenSecret: github}
+sweep: {enabled: true, prefixes: [runner-], interval: 1s, schedule: "0 0 29 2 *"}
+rerun: {enabled: true, workflows: ["*"]}
+END
+    expect 1 kube get deployment runner-rerun --output 'jsonpath={.status.readyReplicas}'
+    kubectl --namespace kube-system get daemonset runner-relay
+    kube auth can-i patch pods --as "system:serviceaccount:$NAMESPACE:guarded-runner"
+    kube create job first --from cronjob/runner-sweep
+    kube wait job/first --for condition=Complete --timeout "${PATIENCE:-300}s"
+    kube logs job/first | grep '^would-remove.*runner-dead'
+    expect '["runner-dead"]' verdict .left_registered
+
+    helm_chart upgrade --reuse-values --set rerun.enabled=false,relay.enabled=false,sweep.delete=true
+    expect '' kubectl get deployments,daemonsets --all-namespaces --selector "app.kubernetes.io/instance=$NAMESPACE" --output name
+    kube create job second --from cronjob/runner-sweep
+    wait_for "the runner's removal" prints '[]' verdict .left_registered
+}
