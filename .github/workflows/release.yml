@@ -56,6 +56,7 @@ jobs:
     permissions:
       contents: write
       packages: write
+      id-token: write # Sigstore certifies this workflow, so there is no key to keep.
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
@@ -66,7 +67,21 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - name: Push one image for both architectures
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - name: Install Helm and cosign
+        run: |
+          source .ci/tools.sh
+          need_conda release kubernetes-helm=4 cosign=3 go-yq=4
+          echo "$PWD/target/tools/release/bin" >>"$GITHUB_PATH"
+      - name: Package the chart, with this repository's image as its default
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          test "$(yq '.version + " " + .appVersion' deploy/chart/Chart.yaml)" = "$version $version"
+          IMAGE=ghcr.io/${GITHUB_REPOSITORY,,} yq --inplace '.image.repository = strenv(IMAGE)' deploy/chart/values.yaml
+          helm package deploy/chart --destination dist
+      - name: Push and sign one image for both architectures
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
@@ -79,7 +94,17 @@ jobs:
             docker push "$image-$arch"
           done
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-      - name: Publish the binaries, their SBOMs and the checksums
+          digest=$(docker buildx imagetools inspect "$image" --format '{{json .Manifest}}' | jq --raw-output .digest)
+          cosign sign --yes --recursive "${image%:*}@$digest"
+      - name: Push and sign the chart
+        run: |
+          charts=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm push dist/runner-supervisor-*.tgz "oci://$charts" 2>&1 | tee pushed
+          digest=$(grep -oP '^Digest: \Ksha256:\w+' pushed)
+          cosign sign --yes "$charts/runner-supervisor@$digest"
+      - name: Publish the binaries, their SBOMs, the chart and the signed checksums
         run: |
           (cd dist && sha256sum runner-supervisor-* >SHA256SUMS)
+          cosign sign-blob --yes --bundle dist/SHA256SUMS.sigstore.json dist/SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
