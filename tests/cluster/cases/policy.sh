@@ -129,7 +129,7 @@ test_policy_and_inject_give_the_same_pods() {
     # As a post-renderer it gets the scale set, and ARC makes the pod of that.
     scale_set_pods "$INJECTED_CASES" |
         jq '.items[] |= {apiVersion: "actions.github.com/v1alpha1", kind: "AutoscalingRunnerSet", metadata, spec: {template: {metadata, spec}}}' |
-        runner-supervisor inject --image "$SUPERVISOR_IMAGE" --grace-period 1800 |
+        docker run --rm --interactive --network none "$SUPERVISOR_IMAGE" inject --image "$SUPERVISOR_IMAGE" --grace-period 1800 |
         jq '.items[] |= {apiVersion: "v1", kind: "Pod"} + .spec.template' >"$TEST_DIR/injected.json"
     admitted default <"$TEST_DIR/injected.json" >"$TEST_DIR/inject.json"
     diff --unified=8 --show-function-line '^  "name"' "$TEST_DIR/inject.json" "$TEST_DIR/policy.json"
