@@ -9,7 +9,19 @@ use tracing::{error, info};
 use crate::files;
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 
+const STATIC_BUILD: &str =
+    "RUSTFLAGS='-C target-feature=+crt-static' cargo install --locked --target host-tuple --git URL";
+
 pub fn run(dir: &Path) -> u8 {
+    if !cfg!(target_feature = "crt-static") {
+        let own = std::env::current_exe().unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
+        error!(
+            "{} is dynamically linked, so an image with another libc could not run it, and nothing is installed; \
+             build a static one with: {STATIC_BUILD}",
+            own.display()
+        );
+        return EXIT_FAILED;
+    }
     let target = dir.join(env!("CARGO_PKG_NAME"));
     // By rename, so that it can replace a copy that is running, or itself.
     let copy = |file: &mut File| io::copy(&mut File::open(std::env::current_exe()?)?, file).map(drop);
