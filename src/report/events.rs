@@ -16,7 +16,7 @@ const EVENT_VERSION: u32 = 1;
 
 type Name = &'static str;
 
-/// What the event hook gets.
+/// What the event hook gets, and a JSON log.
 #[derive(Serialize)]
 pub struct HookEvent {
     version: u32,
@@ -50,6 +50,7 @@ enum Fields {
         result: Option<Name>,
         seconds: f64,
         oom_kills: u64,
+        in_drain: bool,
         failed_in_drain: bool,
     },
     JobAborted {
@@ -122,6 +123,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
                 result: job.result(),
                 seconds: end.duration.as_secs_f64(),
                 oom_kills: job.memory_kills,
+                in_drain: job.under_request,
                 failed_in_drain: job.failed_in_drain(),
             };
             aborted.into_iter().chain([with("job_ended", ended)]).collect()

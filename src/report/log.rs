@@ -1,13 +1,13 @@
 //! Our own log lines, on stderr.
 //!
 //! A write to stderr blocks when nobody reads it, so lines go through a bounded queue to a thread.
-//! Those that do not fit are dropped and counted.
+//! Those that do not fit are dropped and counted. In a JSON log each event is a line too, whatever the level.
 
 use std::fmt::Write;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -19,7 +19,10 @@ use super::events;
 use crate::process::{lock, start_thread, write_all, write_without_waiting};
 
 const QUEUE_BYTES: usize = 256 * 1024;
+/// Events have this much more, so that those of the stop still fit when other lines have filled the queue.
+const EVENT_RESERVE: usize = 64 * 1024;
 
+static IS_JSON: AtomicBool = AtomicBool::new(false);
 static QUEUED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
 
@@ -53,11 +56,27 @@ struct JsonLine<'a> {
 }
 
 pub fn start(style: Style) {
+    IS_JSON.store(style.format == Format::Json, SeqCst);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(style));
 }
 
 pub(super) fn set_context(context: events::Context) {
     *lock(&CONTEXT) = Some(context);
+}
+
+/// The hook's object, with the fields that every line has. An event with no message of its own has its name there.
+pub(super) fn event(event: &events::HookEvent) {
+    if !IS_JSON.load(SeqCst) {
+        return;
+    }
+    let mut line = event.json();
+    if let Some(fields) = line.as_object_mut() {
+        fields.insert("level".into(), "info".into());
+        fields.entry("message").or_insert(event.event.into());
+    }
+    if !enqueue(format!("{line}\n"), QUEUE_BYTES + EVENT_RESERVE) {
+        DROPPED_LINES.fetch_add(1, SeqCst);
+    }
 }
 
 /// Whether every line so far has been written.
@@ -89,7 +108,7 @@ impl<S: Subscriber> Layer<S> for Style {
             _ => self.line(Level::WARN, &format!("{dropped} log lines were dropped while nobody read them")),
         };
         text += &self.line(*event.metadata().level(), &message);
-        if !enqueue(text) {
+        if !enqueue(text, QUEUE_BYTES) {
             DROPPED_LINES.fetch_add(dropped + 1, SeqCst);
         }
     }
@@ -115,14 +134,14 @@ impl Style {
     }
 }
 
-fn enqueue(text: String) -> bool {
+fn enqueue(text: String, room: usize) -> bool {
     static QUEUE: Mutex<Option<Sender<String>>> = Mutex::new(None);
     let mut queue = lock(&QUEUE);
     *queue = queue.take().or_else(start_writer);
     // The thread is tried for again with each line. Without it a line goes out only if stderr has room for it now.
     let Some(queue) = &*queue else { return write_without_waiting(io::stderr().as_fd(), text.as_bytes()) };
     let length = text.len();
-    let queued = QUEUED_BYTES.fetch_add(length, SeqCst) + length <= QUEUE_BYTES && queue.send(text).is_ok();
+    let queued = QUEUED_BYTES.fetch_add(length, SeqCst) + length <= room && queue.send(text).is_ok();
     if !queued {
         QUEUED_BYTES.fetch_sub(length, SeqCst);
     }

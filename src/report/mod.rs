@@ -84,6 +84,7 @@ impl Reporter {
             events.push(events::job_identified(&self.record));
         }
         self.record.turn_to(None);
+        events.iter().for_each(log::event);
         events
     }
 
@@ -110,6 +111,7 @@ impl Reporter {
             self.unfinished.extend(self.record.explain_crash(report));
             self.metrics.as_ref().inspect(|metrics| metrics.count(report, &self.record, now));
             events = events::of(report, &self.record, now);
+            events.iter().for_each(log::event);
         }
         self.record.conclude(report);
         events
@@ -145,7 +147,7 @@ impl Reporter {
         }
         let (path, text) = (self.termination_log.clone(), closing::summary(ending, &self.record));
         self.unfinished.push(off_loop(move || write_termination_log(&path, &text)));
-        Some(events::stopped(ending, &self.record))
+        Some(events::stopped(ending, &self.record)).inspect(log::event)
     }
 
     /// Ends once all that has been reported is on its disk. The status file is not written again.

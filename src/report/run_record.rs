@@ -46,7 +46,7 @@ pub struct Job {
     /// The job was still running when the stop began.
     pub drained: bool,
     /// It ended during a stop that was requested, and no retirement, so the rest of the pod may have been stopping too.
-    under_request: bool,
+    pub under_request: bool,
     /// Processes that the kernel killed for lack of memory while it ran.
     pub memory_kills: u64,
     pub worker_exit: Option<u32>,
