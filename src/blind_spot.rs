@@ -21,10 +21,11 @@ pub enum Source {
     Proc,
     StateDir,
     StopNotice,
+    StopSignal,
 }
 
 impl Source {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::PerfFile,
         Self::ListenerLog,
         Self::WorkerLog,
@@ -34,6 +35,7 @@ impl Source {
         Self::Proc,
         Self::StateDir,
         Self::StopNotice,
+        Self::StopSignal,
     ];
 
     pub fn lost(self, cause: impl Into<String>) -> BlindSpot {
@@ -52,6 +54,7 @@ impl Source {
             Self::Proc => "proc",
             Self::StateDir => "state_dir",
             Self::StopNotice => "stop_notice",
+            Self::StopSignal => "stop_signal",
         }
     }
 
@@ -82,6 +85,11 @@ impl Source {
                 "sidecars and hooks will not wait for this runner; name a writable volume in RUNNER_STATE_DIR"
             }
             Self::StopNotice => "the machine can go without warning; check RUNNER_STOP_NOTICE",
+            Self::StopSignal => {
+                "without a preStop hook a stop can kill the job unreported, and with one the kubelet's last call is missed; \
+                 make the supervisor the container's command, or end each script in front of it with `exec`, \
+                 as in `exec runner-supervisor` or `exec gosu USER runner-supervisor`"
+            }
         }
     }
 }

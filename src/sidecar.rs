@@ -1,11 +1,13 @@
 //! PID 1 of a sidecar: keeps SIGTERM from its command until the runner's supervisor lets go.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::pin::pin;
 
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use crate::duration::human;
 use crate::handshake::{HoldState, Places, await_release};
 use crate::lifecycle::{EXIT_DONE, timeouts};
 use crate::process::{Child, Signals, descriptors_available, exit_code, keep_threads, off_loop};
@@ -28,13 +30,20 @@ impl Sidecar {
 
     /// The hold is watched from the start, while a thread and a descriptor can still be had for that.
     pub async fn run(mut self, command: Child) -> u8 {
-        let mut next_look = pin!(look(self.places.clone(), None));
+        let absence = Absence::default();
+        let look = |last| look(self.places.clone(), last, &absence);
+        let mut next_look = pin!(look(None));
         let (mut held, mut asked, mut interrupted) = (false, false, false);
         loop {
             let holding_back = held && asked;
             tokio::select! {
                 status = command.exited() => return exit_code(&Ok(status)),
                 found = &mut next_look => {
+                    if found.is_some() {
+                        absence.end();
+                    } else if asked {
+                        absence.tell(&self.places, "at the stop");
+                    }
                     match (&found, held) {
                         (Some((_, HoldState::Held)), _) => held = true,
                         (_, false) if asked => break info!("asked to stop, and no runner holds the sidecar"),
@@ -43,14 +52,14 @@ impl Sidecar {
                         }
                         _ => held = false,
                     }
-                    next_look.set(look(self.places.clone(), Some(found)));
+                    next_look.set(look(Some(found)));
                 }
                 signal = self.signals.next() => match signal {
                     libc::SIGINT if std::mem::replace(&mut interrupted, true) => break,
                     libc::SIGTERM | libc::SIGINT => {
                         asked = true;
                         if !held {
-                            next_look.set(look(self.places.clone(), None));
+                            next_look.set(look(None));
                         }
                     }
                     other => command.signal(other),
@@ -71,14 +80,34 @@ impl Sidecar {
     }
 }
 
+/// That no supervisor has been there, which is told once.
+#[derive(Default)]
+struct Absence {
+    told: Cell<bool>,
+    over: Cell<bool>,
+}
+
+impl Absence {
+    fn tell(&self, places: &Places, when: &str) {
+        if !self.over.get() && !self.told.replace(true) {
+            warn!("{when}, {}", places.no_supervisor());
+        }
+    }
+
+    fn end(&self) {
+        if !self.over.replace(true) && self.told.get() {
+            info!("a supervisor has come after all, so the sidecar waits for it");
+        }
+    }
+}
+
 /// Looks at once, or with `last` when there may be something new.
-async fn look(places: Places, last: Option<Found>) -> Found {
+async fn look(places: Places, last: Option<Found>, absence: &Absence) -> Found {
     match last {
         None => {}
-        // The state dir itself may not exist yet, so there is nothing to watch.
         Some(None) => {
-            sleep(timeouts::HOLD_POLL).await;
-            return off_loop(move || places.find()).await;
+            let overdue = || absence.tell(&places, &format!("after {}", human(timeouts::OVERDUE_SUPERVISOR)));
+            return Some(places.await_supervisor(timeouts::OVERDUE_SUPERVISOR, overdue).await);
         }
         // A `flock` can only be waited for by blocking, which takes a thread.
         Some(Some((dir, HoldState::Held))) if keep_threads(1) => {

@@ -1,4 +1,4 @@
-//! `check`: a dry run of managed mode's settings.
+//! `check`: a dry run of managed mode's settings. The verdict comes first, then the timeline, then what was set.
 
 use futures_util::future::OptionFuture;
 
@@ -6,60 +6,90 @@ use super::print;
 use crate::blind_spot::Source;
 use crate::duration::human;
 use crate::github::{Api, Credential};
+use crate::handshake::{HoldState, Places, read_status};
 use crate::kube::GraceReader;
 use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
 use crate::notice::{NoticeSource, SourceState};
 use crate::registration::{Access, RegistrationSource};
 use crate::report::outlook;
+use crate::report::status::Status;
 use crate::settings::{self, Environment, ManagedSettings, Reading, variables};
+use crate::supervisor::stop_signal;
 
 pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
     let Reading { settings, problems, warnings, understood } = settings::managed(environment);
-    print("Settings");
-    for variable in variables::all() {
-        match understood.get(variable.name) {
-            Some((value, origin)) => print(&format!("  {:<36} {value}  ({origin})", variable.name)),
-            None if variable.default.is_empty() || variable.default.len() > 40 => {}
-            None => print(&format!("  {:<36} {}  (default)", variable.name, variable.default.replace('`', ""))),
-        }
-    }
-    let (mut from_pod, mut from_source) = (None, None);
-    if let Some(settings) = &settings {
-        describe(settings);
-        let reader = settings.supervision.grace_reader.as_ref().filter(|_| online);
-        from_pod = OptionFuture::from(reader.map(GraceReader::read)).await;
-        timeline(settings.supervision.policy.limits, from_pod.clone().and_then(Result::ok));
-        if let Some(notices) = &settings.supervision.notices {
-            notice_timelines(settings.supervision.policy.limits, &notices.source);
-            from_source = OptionFuture::from(online.then(|| notices.clone().read_once())).await;
-        }
-    }
-    print("");
-    warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
+    let answers = OptionFuture::from(settings.as_ref().filter(|_| online).map(Answers::ask)).await.unwrap_or_default();
+    let problems = Vec::from_iter(problems.iter().map(ToString::to_string).chain(answers.problems));
+    let warnings =
+        Vec::from_iter(stop_signal_warning(&settings::state_places(environment)).into_iter().chain(warnings));
+
+    let usable = settings.is_some() && problems.is_empty();
+    let credential = answers.credential.unwrap_or("--online also tries the credential");
+    print(&match (usable, warnings.len()) {
+        (false, _) => format!("The settings are not usable: {}.", counted(problems.len(), "problem")),
+        (true, 0) => format!("The settings are usable. {credential}."),
+        (true, count) => format!("The settings are usable, with {}. {credential}.", counted(count, "warning")),
+    });
     problems.iter().for_each(|problem| print(&format!("Problem: {problem}")));
-    let Some(settings) = settings else { return EXIT_BAD_SETUP };
-    let credential = match online {
-        true => try_credentials(&settings.access).await,
-        false => Ok("The settings are usable. --online also tries the credential.".into()),
-    };
-    let unread = from_pod.and_then(Result::err).map(|cause| format!("cannot read the pod's grace period: {cause}"));
-    let no_notices = from_source.as_ref().and_then(|state| state.health.problem());
-    if let Some(SourceState { notice, .. }) = from_source.filter(|_| no_notices.is_none()) {
-        let said = notice.map_or("there is no notice".into(), |notice| notice.to_string());
-        print(&format!("The source of stop notices answers: {said}."));
+    warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
+
+    if let Some(settings) = &settings {
+        let limits = settings.supervision.policy.limits;
+        timeline(limits, answers.pod);
+        settings.supervision.notices.iter().for_each(|notices| notice_timelines(limits, &notices.source));
+        answers.notice.inspect(|said| print(&format!("The source of stop notices answers: {said}.")));
+        describe(settings);
     }
-    let no_notices = no_notices.map(|problem| Source::StopNotice.lost(problem).to_string());
-    let problems = Vec::from_iter(credential.clone().err().into_iter().chain(unread).chain(no_notices));
-    match credential {
-        Ok(verdict) if problems.is_empty() => {
-            print(&verdict);
-            EXIT_DONE
-        }
-        _ => {
-            problems.iter().for_each(|cause| print(&format!("Problem: {cause}")));
-            EXIT_BAD_SETUP
+    print("\nWhat is set (`runner-supervisor settings` lists the rest, with their defaults)");
+    for variable in variables::all() {
+        if let Some((value, origin)) = understood.get(variable.name) {
+            print(&format!("  {:<36} {value}  ({origin})", variable.name));
         }
     }
+    if usable { EXIT_DONE } else { EXIT_BAD_SETUP }
+}
+
+/// What `--online` has learnt.
+#[derive(Default)]
+struct Answers {
+    credential: Option<&'static str>,
+    pod: Option<PodReading>,
+    notice: Option<String>,
+    problems: Vec<String>,
+}
+
+impl Answers {
+    async fn ask(ManagedSettings { supervision, access, .. }: &ManagedSettings) -> Self {
+        let mut answers = Self::default();
+        match try_credentials(access).await {
+            Ok(verdict) => answers.credential = Some(verdict),
+            Err(cause) => answers.problems.push(cause),
+        }
+        match OptionFuture::from(supervision.grace_reader.as_ref().map(GraceReader::read)).await.transpose() {
+            Ok(pod) => answers.pod = pod,
+            Err(cause) => answers.problems.push(format!("cannot read the pod's grace period: {cause}")),
+        }
+        if let Some(notices) = supervision.notices.clone() {
+            let SourceState { notice, health } = notices.read_once().await;
+            match health.problem() {
+                None => answers.notice = Some(notice.map_or("there is no notice".into(), |notice| notice.to_string())),
+                Some(problem) => answers.problems.push(Source::StopNotice.lost(problem).to_string()),
+            }
+        }
+        answers
+    }
+}
+
+/// A supervisor that is running is asked first, since only it knows how it was started.
+fn stop_signal_warning(places: &Places) -> Option<String> {
+    let held = places.find().filter(|(_, hold)| *hold == HoldState::Held);
+    let status = held.as_ref().and_then(|(dir, _)| Status::parse(&read_status(dir).ok()?));
+    let its_own = status.and_then(|(status, _)| status.blind_spot(Source::StopSignal));
+    its_own.or_else(|| stop_signal::warning_for_this_container(held.is_some()))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn describe(ManagedSettings { supervision, startup, source, access, .. }: &ManagedSettings) {
@@ -130,14 +160,14 @@ fn print_deadlines(timing: Timing) {
 }
 
 /// Minting a registration token takes the same permission as removing a runner.
-async fn try_credentials(access: &Access) -> Result<String, String> {
+async fn try_credentials(access: &Access) -> Result<&'static str, String> {
     match (access.api(), &access.target, &access.token) {
         (Some(api), ..) => api.registration_token().await.map(drop).map_err(|error| error.to_string()),
         (None, Some(target), Some(token)) => {
             let tried = Api::try_registration_token(target.clone(), access.route.clone(), token).await;
             tried.map_err(|error| format!("RUNNER_TOKEN does not work, and it lasts only an hour: {error}"))
         }
-        _ => return Ok("The settings are usable. There is no credential to try.".into()),
+        _ => return Ok("There is no credential to try"),
     }
-    .map(|()| "The settings are usable, and GitHub accepts the credential.".into())
+    .map(|()| "GitHub accepts the credential")
 }

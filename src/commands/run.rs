@@ -16,7 +16,7 @@ use crate::report::status::Status;
 use crate::report::{Reporter, narrate_start};
 use crate::runner::{Commands, Home, HomeLock, PerfPlace};
 use crate::settings::{self, Environment, ManagedSettings};
-use crate::supervisor::{ManagedRunner, Requests, Supervisor};
+use crate::supervisor::{ManagedRunner, Requests, Supervisor, stop_signal};
 
 pub(super) async fn run(init: Init, places: &Places, environment: &Environment) -> io::Result<u8> {
     let Ok(mut home_lock) = lock_home(&settings::home(environment)) else { return Ok(EXIT_BAD_SETUP) };
@@ -59,7 +59,8 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let surroundings = Surroundings::new(startup, home, tools);
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), surroundings, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    let blind_spots = blind_spots_at_start(unclaimed);
+    let mut blind_spots = blind_spots_at_start(unclaimed);
+    blind_spots.extend(stop_signal::obstacle_at_start());
     let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, file_watch, blind_spots };
     let code = supervisor.run(Lifecycle::new(ManagedMode::default(), supervision.policy)).await;
     drop(home_lock);

@@ -11,11 +11,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::fcntl::{FcntlArg, fcntl};
+use tracing::warn;
 
 use super::Places;
 use crate::files;
 use crate::lifecycle::timeouts;
-use crate::process::is_shortage;
+use crate::process::{container, is_shortage};
 
 pub(super) const HOLD: &str = "hold";
 
@@ -67,10 +68,17 @@ pub fn await_release(dir: &Path) -> io::Result<()> {
     if directory_is_held(dir) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
 }
 
-/// Blocks while a supervisor holds any of the places.
+/// Blocks while a supervisor holds any of the places, and warns if none ever has.
 pub fn wait_while_held(places: &Places) {
-    while let Some((dir, HoldState::Held)) = places.find_patiently() {
+    let mut found = places.find_patiently();
+    if found.is_none() {
+        let warning = places.no_supervisor();
+        warn!("{warning}");
+        container::write_to_log(&format!("runner-supervisor sidecar-prestop: {warning}"));
+    }
+    while let Some((dir, HoldState::Held)) = found {
         await_release(&dir).unwrap_or_else(|_| std::thread::sleep(timeouts::HOLD_POLL));
+        found = places.find_patiently();
     }
 }
 

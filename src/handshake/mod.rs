@@ -1,5 +1,6 @@
 //! The state dir, from both sides. `docs/stop.md` gives its format, which other versions read.
 
+mod absence;
 mod client;
 mod control;
 mod hold;

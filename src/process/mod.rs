@@ -5,8 +5,10 @@
 mod capture;
 mod children;
 mod command;
+pub mod container;
 mod environ;
 mod file_watch;
+mod kind;
 mod lease;
 mod memory;
 mod pipes;
@@ -28,6 +30,7 @@ pub use children::{Child, Children, exit_code, is_shortage};
 pub use command::Command;
 pub use environ::{use_plain_name_lookup, wipe_variables};
 pub use file_watch::{FileWatch, WatchedFiles};
+pub use kind::{Kind, Launch};
 pub use lease::Lease;
 pub use memory::{claim_memory, shed_start_up_pages};
 pub use pipes::PipeEnd;

@@ -12,6 +12,7 @@ use nix::sys::signal::{SigSet, Signal};
 /// handler, but keeps a blocked one.
 pub fn hold_signals() {
     let _ = SigSet::all().thread_block();
+    super::Launch::note_own();
 }
 
 /// For a command that is no init, and that signals should end as usual.

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getsid};
 use tokio::io::unix::AsyncFd;
 
 use super::ProcessTable;
@@ -95,6 +95,20 @@ impl Process {
         self.stat().is_some_and(|stat| stat.name == name.as_bytes())
     }
 
+    pub fn name(self) -> Option<String> {
+        self.stat().map(|stat| String::from_utf8_lossy(&stat.name).into())
+    }
+
+    /// Sorts the older of two first.
+    pub fn birth(&self) -> (u64, i32) {
+        (self.started, self.pid)
+    }
+
+    pub fn leads_a_session(self) -> bool {
+        let pid = Pid::from_raw(self.pid);
+        getsid(Some(pid)) == Ok(pid)
+    }
+
     /// Until its exec a new process is a copy of its parent.
     pub fn runs_own_program(self) -> bool {
         self.stat().is_some_and(|stat| stat.flags & FORKED_WITHOUT_EXEC == 0)
@@ -113,7 +127,7 @@ impl Process {
     pub fn children(self, most: usize) -> Vec<Self> {
         let found = self.child_pids(most).into_iter().filter_map(Self::find_alive);
         let mut children = Vec::from_iter(found.map(|(child, _)| child));
-        children.sort_by_key(|child| (child.started, child.pid));
+        children.sort_by_key(Self::birth);
         children
     }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::deadline::source_name;
 use super::events::{self, RunnerFields};
 use super::run_record::{Named, RunRecord};
+use crate::blind_spot::Source;
 use crate::duration::human;
 use crate::handshake::FORMAT_VERSION;
 use crate::lifecycle::{DeadlineSource, GracePeriod, Phase};
@@ -106,6 +107,12 @@ impl Status {
     /// Whether the runner is in service.
     pub fn ready(&self) -> bool {
         self.is(Phase::Idle) || self.is(Phase::Busy)
+    }
+
+    /// Its message, if that source is lost.
+    pub fn blind_spot(&self, source: Source) -> Option<String> {
+        let spot = self.blind_spots.iter().find(|spot| spot.source == source.name())?;
+        Some(spot.message.replace(char::is_control, " "))
     }
 
     pub fn text(&self) -> String {

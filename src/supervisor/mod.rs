@@ -4,6 +4,7 @@ mod lookout;
 mod managed;
 mod requests;
 mod signaller;
+pub mod stop_signal;
 mod watchdog;
 mod wrapped;
 
@@ -26,7 +27,7 @@ use crate::lifecycle::{
     Action, Ending, Event, Lifecycle, Mode, Phase, RunnerAction, RunnerId, Signal, TeardownStep, Time,
 };
 use crate::outlets::Outlets;
-use crate::process::{FileWatch, Pending, Relay};
+use crate::process::{FileWatch, Pending, Relay, off_loop};
 use crate::report::{Reporter, log, narrate_signal};
 use crate::runner::Identity;
 use crate::wait;
@@ -76,7 +77,7 @@ pub struct Supervisor<W> {
     pub reporter: Reporter,
     pub outlets: Outlets,
     pub file_watch: FileWatch,
-    /// Those that were there at the start, and will stay.
+    /// Those that will stay.
     pub blind_spots: Vec<BlindSpot>,
 }
 
@@ -89,6 +90,9 @@ struct Loop<W: Workload> {
     teardown_steps: JoinSet<TeardownStep>,
     registration_files: Option<Pending<()>>,
     state_dir_lost: Option<BlindSpot>,
+    /// The way of the stop signal is examined once, when a runner is in service: whatever started us has settled by then.
+    stop_signal_examined: bool,
+    stop_signal_obstacle: Option<Pending<Option<BlindSpot>>>,
 }
 
 impl<W: Workload> Supervisor<W> {
@@ -103,6 +107,8 @@ impl<W: Workload> Supervisor<W> {
             teardown_steps: JoinSet::new(),
             registration_files: None,
             state_dir_lost: None,
+            stop_signal_examined: std::process::id() == 1,
+            stop_signal_obstacle: None,
         };
         loop {
             while let Some(event) = running.events.pop_front() {
@@ -113,6 +119,7 @@ impl<W: Workload> Supervisor<W> {
                 }
             }
             running.publish();
+            running.examine_stop_signal();
             running.await_events().await;
         }
     }
@@ -205,8 +212,16 @@ impl<W: Workload> Loop<W> {
         }
     }
 
+    fn examine_stop_signal(&mut self) {
+        let in_service = matches!(self.lifecycle.phase(), Phase::Idle | Phase::Busy | Phase::Disconnected)
+            && !self.parts.workload.lookout().runners().is_empty();
+        if in_service && !std::mem::replace(&mut self.stop_signal_examined, true) {
+            self.stop_signal_obstacle = Some(off_loop(stop_signal::own_obstacle));
+        }
+    }
+
     async fn await_events(&mut self) {
-        let Supervisor { requests, state_dir, workload, reporter, .. } = &mut self.parts;
+        let Supervisor { requests, state_dir, workload, reporter, blind_spots, .. } = &mut self.parts;
         let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);
         let watching = self.lifecycle.phase() != Phase::Stopped;
         let (look_first, event) = tokio::select! {
@@ -225,6 +240,11 @@ impl<W: Workload> Loop<W> {
                 socket.into_iter().for_each(|socket| requests.control.listen_on(socket));
                 reporter.write_status_again();
                 self.state_dir_lost = lost;
+                (false, Some(Event::Tick))
+            }
+            obstacle = wait::or_never(self.stop_signal_obstacle.as_mut()) => {
+                self.stop_signal_obstacle = None;
+                blind_spots.extend(obstacle);
                 (false, Some(Event::Tick))
             }
             () = self.watchdog.asks() => (false, Some(Event::Tick)),

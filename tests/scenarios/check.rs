@@ -33,13 +33,14 @@ fn settings_are_shown_as_understood_with_their_source_and_no_secret() {
         &format!("GITHUB_PAT *** (file {})", file.display()),
         "RUNNER_TOKEN *** (environment)",
         "RUNNER_EPHEMERAL true (environment)",
-        "RUNNER_WORKDIR _work (default)",
         "(environment, https_proxy)",
         "by App 12, at http://github.test/api/v3",
         "terminationGracePeriodSeconds: 3615",
     ] {
         assert_says(&text, &[part]);
     }
+    assert!(text.starts_with("The settings are usable") && !text.contains("RUNNER_WORKDIR"), "{text}");
+    assert_says(&text, &["After SIGTERM", "The runner", "What is set", "RUNNER_EPHEMERAL"]);
     assert!(!text.contains("canary") && !text.contains(key.lines().nth(1).unwrap()), "{text}");
     assert_eq!(scene.github.verdict().calls.len(), 0);
 }
@@ -59,6 +60,7 @@ fn every_problem_is_named_in_one_run() {
     ] {
         assert_says(&text, &[part]);
     }
+    assert!(text.starts_with("The settings are not usable: 4 problems. Problem:"), "{text}");
     assert!(!text.contains("canary"), "{text}");
 }
 
@@ -77,6 +79,6 @@ fn online_tries_each_kind_of_credential() {
         ),
     ] {
         assert_says(&output(&scene, good, 0), &["GitHub accepts the credential"]);
-        assert_says(&output(&scene, bad, 2), &["Problem:", cause]);
+        assert_says(&output(&scene, bad, 2), &["not usable: 1 problem.", "Problem:", cause, "After SIGTERM"]);
     }
 }

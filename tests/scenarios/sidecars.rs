@@ -4,6 +4,8 @@ use rig::{Job, Outcome, Signal, Spec};
 
 use crate::scene::*;
 
+const ABSENCE: &str = "no supervisor has been seen";
+
 #[test]
 fn docker_answers_until_the_job_ends_however_it_waits() {
     for way in ["sidecar", "sidecar-prestop", "flock"] {
@@ -21,6 +23,7 @@ fn docker_answers_until_the_job_ends_however_it_waits() {
         scene.ends_with(&runner, Outcome::Succeeded);
         let exit = exits(&docker, 0);
         assert!(!exit.failed_pre_stop_hook() && exit.exited_at > scene.github.verdict().removal_calls()[0].at, "{way}");
+        assert!(!docker.log().contains(ABSENCE), "{way}");
     }
 }
 
@@ -48,6 +51,27 @@ fn with_no_supervisor_yet_sigterm_stops_the_sidecar_at_once() {
     let docker = scene.sidecar();
     scene.pod.evict();
     exits(&docker, 0);
+}
+
+#[test]
+fn a_sidecar_that_finds_no_supervisor_at_the_stop_says_so_once_in_its_log() {
+    if skip_without_namespaces() {
+        return;
+    }
+    for hook in [false, true] {
+        let scene = Scene::new();
+        let spec = match hook {
+            false => scene.dockerd(&[SUPERVISOR, "sidecar", "--"]),
+            true => scene.dockerd(&[]).pre_stop([SUPERVISOR, "sidecar-prestop"]),
+        };
+        // Each container has a /run of its own.
+        let docker = scene.start_docker(spec.without_env("RUNNER_STATE_DIR"));
+        let _runner = scene.idle(scene.jit().without_env("RUNNER_STATE_DIR"));
+        scene.pod.evict();
+        assert!(!exits(&docker, 0).failed_pre_stop_hook());
+        assert_says(&docker.log(), &[ABSENCE, "/run/runner-supervisor", "does not wait", "mount one volume on /run"]);
+        assert_eq!(docker.log().matches(ABSENCE).count(), 1);
+    }
 }
 
 #[test]

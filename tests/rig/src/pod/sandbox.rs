@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
@@ -89,7 +89,8 @@ impl Sandbox {
             .env_clear()
             .envs(env.map(|(name, value)| (name, text(value))))
             .current_dir(text(&self.0["cwd"]))
-            .stdin(Stdio::null());
+            // As runc opens it.
+            .stdin(File::options().read(true).write(true).open("/dev/null").expect("/dev/null opens"));
         let signals = |key: &str| -> SigSet {
             let numbers = items(&self.0[key]).iter().filter(|_| is_main);
             numbers.filter_map(|n| Signal::try_from(n.as_i64()? as i32).ok()).collect()
