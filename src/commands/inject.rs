@@ -8,6 +8,7 @@ use crate::cli::InjectOptions;
 use crate::fleet::{Fleet, Injection, Review};
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 use crate::manifest::Manifests;
+use crate::settings;
 
 const NO_RUNNER: &str = "found no runner in the input; if its container is not called runner, name it with --container";
 
@@ -47,7 +48,7 @@ fn read(container_names: &[String]) -> Result<Fleet, String> {
 
 fn inject(mut fleet: Fleet, injection: &Injection) -> Result<(String, u8), String> {
     let notes = fleet.inject(injection).map_err(|error| error.to_string())?;
-    let reviews = review(&fleet);
+    let reviews = fleet.review(settings::misspelt);
     notes.into_iter().chain(reviews.iter().flat_map(lines)).for_each(|line| warn!("{line}"));
     if reviews.is_empty() {
         warn!("{NO_RUNNER}");
@@ -60,7 +61,7 @@ fn check(fleet: &Fleet) -> Result<(String, u8), String> {
     if !fleet.has_objects() {
         return Err("the input is empty; give it manifests, or `kubectl get pods -o yaml`".into());
     }
-    let reviews = review(fleet);
+    let reviews = fleet.review(settings::misspelt);
     let count = |test: fn(&Review) -> bool| reviews.iter().filter(|review| test(review)).count();
     let (faulty, exempt) = (count(|review| !review.faults.is_empty()), count(|review| review.exempt.is_some()));
     let in_doubt = count(|review| review.faults.is_empty() && !review.doubts.is_empty());
@@ -73,10 +74,6 @@ fn check(fleet: &Fleet) -> Result<(String, u8), String> {
     };
     let report = reviews.iter().flat_map(lines).chain([summary]).map(|line| line + "\n").collect();
     Ok((report, if faulty == 0 { EXIT_DONE } else { EXIT_FAILED }))
-}
-
-fn review(fleet: &Fleet) -> Vec<Review> {
-    fleet.review(|_| Vec::new())
 }
 
 fn lines(review: &Review) -> impl Iterator<Item = String> {

@@ -196,7 +196,6 @@ pub const GITHUB_IDLE: Duration = secs(20);
 /// An installation token is used for this much of the hour that it lasts.
 pub const APP_TOKEN_REUSE: Duration = secs(50 * 60);
 /// A new installation token can get 401 until it has spread. Octokit retries for this long.
-#[allow(dead_code)]
 pub const NEW_APP_TOKEN_SPREAD: Duration = secs(5);
 /// A secondary rate limit that names no time is waited out for this long, as GitHub advises.
 pub const UNNAMED_RATE_LIMIT: Duration = secs(60);

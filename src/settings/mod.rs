@@ -130,6 +130,20 @@ pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
     })
 }
 
+/// What a supervisor in that mode would say about variables with these names, whatever their values.
+pub fn misspelt(names: &[&str], wraps: bool) -> Vec<String> {
+    let empty = Environment::new(Vec::new());
+    let mut reader = Reader::new(&empty);
+    if wraps {
+        reporting::log_style(&mut reader);
+        supervision(&mut reader);
+        reader.flag(RUNNER_DEREGISTER);
+    } else {
+        reader.asked.extend(variables::all().map(|variable| variable.name));
+    }
+    spelling::among(names.iter().copied(), &reader)
+}
+
 pub fn sweep(environment: &Environment) -> Reading<Api> {
     Reading::of(environment, fleet::sweep)
 }

@@ -24,6 +24,12 @@ const LETTERS_FOR_TWO_TYPOS: usize = 14;
 
 /// Only the variables that the command has asked for count. In wrap mode the others may be the script's own.
 pub fn warnings(reader: &Reader) -> Vec<String> {
+    let set = reader.environment.whole().iter().filter(|(_, value)| !value.is_empty());
+    among(set.filter_map(|(name, _)| name.to_str()), reader)
+}
+
+/// The same for names that are not in the reader's own environment.
+pub fn among<'a>(names: impl Iterator<Item = &'a str>, reader: &Reader) -> Vec<String> {
     let mut targets = Vec::new();
     for variable in variables::all().filter(|variable| reader.asked.contains(variable.name)) {
         if SHARED.iter().all(|shared| shared.name != variable.name) {
@@ -33,8 +39,7 @@ pub fn warnings(reader: &Reader) -> Vec<String> {
             targets.extend(variable.secret.then(|| (Name::new(&format!("{}_FILE", variable.name)), false)));
         }
     }
-    let set = reader.environment.whole().iter().filter(|(_, value)| !value.is_empty());
-    let unknown = set.filter_map(|(name, _)| name.to_str()).filter(|name| !is_ours(name)).map(Name::new);
+    let unknown = names.filter(|name| !is_ours(name)).map(Name::new);
     let warning = |name: Name| {
         let meant = name.meant(&targets)?;
         Some(format!("{} is not a setting, so it has no effect; did you mean {meant}?", name.text.escape_debug()))

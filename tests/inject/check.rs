@@ -60,6 +60,20 @@ fn each_mistake_is_named_with_its_remedy() {
 }
 
 #[test]
+fn a_misspelt_variable_is_named_unless_it_may_be_the_wrapped_scripts_own() {
+    let with_variable = |name: &str, command: Value| {
+        supervised(json!({"command": command, "env": env(&[(COPY, "3600"), (name, "60")])}), json!({}))
+    };
+    let (managed, wrapped) = (|| json!([BINARY]), || json!([BINARY, "--", "/start.sh"]));
+    for command in [managed(), wrapped()] {
+        let set = with_variable("RUNNER_TERMINATION_GRACE_PERIOD_SECONDS", command);
+        assert_one_fault(&set, &["PERIOD_SECONDS is not a setting", "did you mean RUNNER_TERMINATION_GRACE_PERIOD?"]);
+    }
+    assert_one_fault(&with_variable("RUNNER_LABEL", managed()), &["did you mean RUNNER_LABELS?"]);
+    assert_eq!(run(&["--check"], with_variable("RUNNER_LABEL", wrapped()).to_string()).code, 0);
+}
+
+#[test]
 fn empty_input_does_not_pass_but_a_fleet_at_zero_does() {
     assert_eq!(run(&["--check"], "").code, 2);
     let at_zero = run(&["--check"], "apiVersion: v1\nitems: []\nkind: List\n");

@@ -100,6 +100,10 @@ pub fn call<'a>(words: &[&'a str], command: &str) -> Option<&'a str> {
     words.windows(2).find(|pair| file_name(pair[0]) == PROGRAM && pair[1] == command).map(|pair| pair[0])
 }
 
+pub fn wraps(pod: &RunnerPod) -> bool {
+    call(&container::script_words(&container::command_line(pod.runner())), "--").is_some()
+}
+
 /// In place of `run.sh` the supervisor would keep such a credential from the jobs that it is meant for, or register a
 /// runner again that an init container has set up.
 fn has_others_credential(pod: &RunnerPod) -> bool {

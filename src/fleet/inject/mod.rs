@@ -80,8 +80,8 @@ impl Fleet {
         Ok(notes)
     }
 
-    /// `check_variables` has the names of a supervised runner's variables, and says what is wrong with them.
-    pub fn review(&self, check_variables: impl Fn(&[&str]) -> Vec<String>) -> Vec<Review> {
+    /// `misspelt` gets the names of a supervised runner's variables, and whether it is in wrap mode.
+    pub fn review(&self, misspelt: fn(&[&str], bool) -> Vec<String>) -> Vec<Review> {
         let review = |pod: &RunnerPod| {
             let mut review =
                 Review { subject: pod.object.to_string(), exempt: pod.exemption(), faults: vec![], doubts: vec![] };
@@ -96,7 +96,7 @@ impl Fleet {
                 review.faults.extend(grace::faults(pod));
                 review.faults.extend(dind::faults(pod));
                 review.faults.extend(legacy::faults(pod));
-                review.faults.extend(check_variables(&container::variable_names(pod.runner())));
+                review.faults.extend(misspelt(&container::variable_names(pod.runner()), launch::wraps(pod)));
                 job_pod::review(pod, &self.objects, &self.manifests, &mut review);
             }
             review
