@@ -65,6 +65,7 @@ import() { # ROOT NAME INSTRUCTION...
 # ghcr.io/actions/actions-runner
 official_base() {
     new_runner_root "$scratch/official" /home/runner 123
+    [ -z "${HOOKS_DIR:-}" ] || cp -r "$HOOKS_DIR"/k8s{,-novolume} "$scratch/official/home/runner"
     import "$scratch/official" actions-runner "USER runner" "WORKDIR /home/runner" "ENV RUNNER_MANUALLY_TRAP_SIG=1"
 }
 
@@ -104,16 +105,24 @@ dind_base() {
     import "$root" docker "VOLUME /var/lib/docker" 'ENTRYPOINT ["dockerd-entrypoint.sh"]'
 }
 
+# A job's service container. Like a database, it ends on SIGTERM.
+service_base() {
+    local root=$scratch/service
+    new_root "$root" tini
+    echo ready >"$root/tmp/index.html"
+    import "$root" service 'CMD ["tini", "--", "httpd", "-f", "-p", "8080", "-h", "/tmp"]'
+}
+
 build() { # DOCKERFILE NAME BUILD_ARG...
     local arguments=("${@:3}")
-    docker build --file "docker/$1.Dockerfile" --tag "$(image "$2")" "${arguments[@]/#/--build-arg=}" . \
+    docker build --file "$1.Dockerfile" --tag "$(image "$2")" "${arguments[@]/#/--build-arg=}" . \
         >"$scratch/build.log" 2>&1 || { cat "$scratch/build.log" >&2 && exit 1; }
 }
 
 # A tag records what the images were made from, so that a second run starts at once.
 fingerprint=$({
-    echo "${RIG_RUNNER_DIR:-}"
-    cat "$0" docker/*.Dockerfile "$rig" "target/$target/release/runner-supervisor"
+    echo "${RIG_RUNNER_DIR:-} ${HOOKS_DIR:-}"
+    cat "$0" {docker,tests/cluster/team}/*.Dockerfile "$rig" "target/$target/release/runner-supervisor"
 } | cksum | cut -d' ' -f1)
 loaded=cluster.test/loaded:$fingerprint
 if docker inspect "$loaded" >/dev/null 2>&1; then exit 0; fi
@@ -123,11 +132,13 @@ official_base
 legacy_base
 legacy_dind_base
 dind_base
-build supervisor runner-supervisor "TARGET=$target"
+service_base
+build tests/cluster/team/runner team-runner "BASE=$(image actions-runner)"
+build docker/supervisor runner-supervisor "TARGET=$target"
 supervisor=SUPERVISOR=$(image runner-supervisor)
-build runner supervised-runner "$supervisor" "BASE=$(image actions-runner)"
-build legacy-runner supervised-legacy-runner "$supervisor" "BASE=$(image legacy-actions-runner)"
-build legacy-runner supervised-legacy-dind "$supervisor" "BASE=$(image legacy-actions-runner-dind)"
-build dind supervised-dind "$supervisor" "BASE=$(image docker)"
-"$CLUSTER" load cluster.test/{actions-runner,docker,runner-supervisor,supervised-{runner,legacy-runner,legacy-dind,dind}}:test
+build docker/runner supervised-runner "$supervisor" "BASE=$(image actions-runner)"
+build docker/legacy-runner supervised-legacy-runner "$supervisor" "BASE=$(image legacy-actions-runner)"
+build docker/legacy-runner supervised-legacy-dind "$supervisor" "BASE=$(image legacy-actions-runner-dind)"
+build docker/dind supervised-dind "$supervisor" "BASE=$(image docker)"
+"$CLUSTER" load cluster.test/{{actions,team}-runner,docker,service,runner-supervisor,supervised-{runner,legacy-runner,legacy-dind,dind}}:test
 docker tag "$(image runner-supervisor)" "$loaded"

@@ -70,10 +70,10 @@ IMPORT_IMAGE='tar -c -C / bin/busybox | docker import - job; echo shared >"$PWD/
 RUN_CONTAINER='docker run --rm --volume "$PWD:/work" job /bin/busybox grep shared /work/file'
 
 # One container has to live through the stop, and another starts after it.
-start_docker_job() {
-    start_job "$IMPORT_IMAGE; docker run --detach --name service job /bin/busybox sleep 1d" \
-        "docker exec service /bin/busybox true; docker rm --force service; $RUN_CONTAINER"
-}
+START_SERVICE="$IMPORT_IMAGE; docker run --detach --name service job /bin/busybox sleep 1d"
+USE_SERVICE="docker exec service /bin/busybox true; docker rm --force service; $RUN_CONTAINER"
+
+start_docker_job() { start_job "$START_SERVICE" "$USE_SERVICE"; }
 
 let_job_go_on() { github clear "{\"id\": $latch}" >/dev/null; }
 

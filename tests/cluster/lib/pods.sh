@@ -21,10 +21,13 @@ remove_namespace() {
     kube logs github >"$TEST_DIR/github.log"
     kube delete daemonsets,deployments,jobs,pods --all --grace-period 1 --wait=false
     kubectl delete namespace "$NAMESPACE" --wait=false
-    for name in $(pods '.[].metadata.name'); do
-        api "/api/v1/namespaces/$NAMESPACE/pods/$name" --request PATCH \
-            --header 'Content-Type: application/merge-patch+json' --data '{"metadata": {"finalizers": null}}'
-    done
+    for name in $(pods '.[].metadata.name'); do release_pod "$name"; done
+}
+
+# Removes the finalizer that keeps its last status readable.
+release_pod() { # POD
+    api "/api/v1/namespaces/$NAMESPACE/pods/$1" --request PATCH \
+        --header 'Content-Type: application/merge-patch+json' --data '{"metadata": {"finalizers": null}}'
 }
 
 pod() { api "/api/v1/namespaces/$NAMESPACE/pods/$1" | jq --raw-output --compact-output "$2"; } # POD FILTER

@@ -2,7 +2,7 @@
 //!
 //! | `/_control/...` | Body | Answer |
 //! |---|---|---|
-//! | `POST jobs` | `name`, `runner`?, `container`?, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
+//! | `POST jobs` | `name`, `runner`?, `container`?, `services`?: images, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
 //! | `POST cancel`, `POST give-up` | `job` | |
 //! | `POST token` | | `token` |
 //! | `POST app-key` | | `key` |
@@ -100,6 +100,7 @@ fn job(body: &Value) -> Job {
     let mut job = Job::new(body["name"].as_str().unwrap_or("build"));
     job.runner = body["runner"].as_str().map(String::from);
     job.container = body["container"].as_str().map(String::from);
+    job.services = items(&body["services"]).iter().map(|image| text(image).into()).collect();
     for (step, number) in items(&body["steps"]).iter().zip(1..) {
         let name = step["name"].as_str().map_or(format!("step{number}"), String::from);
         let plain = Step::new(name, step.as_str().unwrap_or(text(&step["run"])));

@@ -7,12 +7,21 @@ pub struct Job {
     pub(super) runner: Option<String>,
     /// An image. Only the real runner can run the job in it.
     pub(super) container: Option<String>,
+    /// The images of its service containers, for the real runner too.
+    pub(super) services: Vec<String>,
     pub(super) secrets: Vec<String>,
 }
 
 impl Job {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), steps: Vec::new(), runner: None, container: None, secrets: Vec::new() }
+        Self {
+            name: name.into(),
+            steps: Vec::new(),
+            runner: None,
+            container: None,
+            services: Vec::new(),
+            secrets: Vec::new(),
+        }
     }
 
     /// Adds a plain step, named `step1`, `step2` and so on by its position.

@@ -43,6 +43,8 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
             "system.github.job": {"value": "job"},
             // Without this flag from the server, the runner drops every annotation from within a composite action.
             "RunService.FixEmbeddedIssues": {"value": "true"},
+            // Without this one, it ignores ACTIONS_RUNNER_CONTAINER_HOOKS and looks for docker.
+            "DistributedTask.AllowRunnerContainerHooks": {"value": "true"},
             "system.github.token": {"value": "rig-job-token", "isSecret": true},
         },
         "steps": job.definition.steps.iter().enumerate().map(step_message).collect::<Value>(),
@@ -64,6 +66,11 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
         }
     };
     message["resources"]["endpoints"][0]["url"] = format!("{base}/{service}/").into();
+    if !job.definition.services.is_empty() {
+        let services = job.definition.services.iter().zip(1..);
+        let pairs = services.map(|(image, number)| json!({"Key": format!("service{number}"), "Value": image}));
+        message["jobServiceContainers"] = json!({"type": 2, "map": pairs.collect::<Value>()});
+    }
     if model.knobs.job_level_annotations {
         message["variables"]["actions_send_job_level_annotations"] = json!({"value": "true"});
     }

@@ -1,6 +1,6 @@
-# Helm values for ARC's gha-runner-scale-set chart, over the unchanged official image.
-githubConfigUrl: https://github.com/my-org
-githubConfigSecret: github
+# Values that add the supervisor by hand, as the first releases described. They must go on working.
+containerMode:
+  type: dind
 
 template:
   spec:
@@ -14,12 +14,11 @@ template:
     containers:
       - name: runner
         image: ghcr.io/actions/actions-runner:latest
-        command: [/supervisor/runner-supervisor] # In place of /home/runner/run.sh.
-        lifecycle: # Gets the job reported when the real grace period ends, however short that is.
+        command: [/supervisor/runner-supervisor]
+        lifecycle:
           preStop:
             exec: {command: [/supervisor/runner-supervisor, prestop, --kubelet]}
         env:
-          # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
           - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
         volumeMounts:
           - {name: supervisor, mountPath: /supervisor, readOnly: true}
