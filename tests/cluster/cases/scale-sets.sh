@@ -37,7 +37,8 @@ start_job_in_kubernetes_mode() { # NAME JOB_JSON SCRIPT HELM_OPTION...
     hold_job "$1" "[ \$(hostname) = $1-workflow ]; $3" "$3" "$2"
 }
 
-check_pods() { kube get pods --output yaml | runner-supervisor inject --check || :; }
+# The mock is on the runner's image, and would be taken for one.
+check_pods() { kube get pods --field-selector metadata.name!=github --output yaml | runner-supervisor inject --check || :; }
 
 expect_lost() { # NAME
     wait_until_ended "$1"
