@@ -78,7 +78,7 @@ fn system_store(extra: &[PathBuf]) -> Store {
     let mounted = entries(Path::new(SYSTEM_DIR)).filter(|path| !path.is_symlink() && Some(path) != bundle.as_ref());
     let named = extra.iter().flat_map(|path| entries(path).chain([path.clone()]));
     for path in bundle.iter().cloned().chain(mounted).chain(named) {
-        certificates(&path).into_iter().flatten().for_each(|certificate| store.add(certificate));
+        each_certificate(&path).into_iter().flatten().for_each(|certificate| store.add(certificate));
     }
     // An image with nothing but the binary, as for `sweep`, has no store.
     if bundle.is_none() {
@@ -91,13 +91,18 @@ fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+/// One at a time, since the heap that a whole bundle has taken stays resident.
+fn each_certificate(path: &Path) -> Result<impl Iterator<Item = CertificateDer<'static>>, String> {
     let file = files::open_regular(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let mut text = BufReader::new(file.take(4 * files::SMALL_FILE_LIMIT));
     if text.fill_buf().is_ok_and(|start| start.starts_with(files::UTF8_BOM)) {
         text.consume(files::UTF8_BOM.len());
     }
-    let found: Vec<_> = CertificateDer::pem_reader_iter(text).map_while(Result::ok).collect();
+    Ok(CertificateDer::pem_reader_iter(text).map_while(Result::ok))
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found: Vec<_> = each_certificate(path)?.collect();
     if found.is_empty() { Err(format!("{} holds no PEM certificate", path.display())) } else { Ok(found) }
 }
 

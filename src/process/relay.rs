@@ -3,7 +3,7 @@
 //! A write to stdout can block for good, so it has a thread. The child then blocks on its pipe, as
 //! it would have on stdout itself, and memory stays at one buffer.
 
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,21 +30,22 @@ impl Relay {
         let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });
         let thread = shared.clone();
         super::start_thread("relay", move || {
-            let mut chunk = vec![0; CHUNK];
+            // Unlike a zeroed buffer, it touches only the pages that output fills.
+            let mut pipe = BufReader::with_capacity(CHUNK, &thread.pipe);
             loop {
                 if !ready(thread.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO) {
                     thread.holding.store(false, Ordering::SeqCst);
                     ready(thread.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::NONE);
                 }
                 thread.holding.store(true, Ordering::SeqCst);
-                match (&thread.pipe).read(&mut chunk) {
-                    Ok(0) => return,
-                    Ok(length) => {
-                        watch(&chunk[..length]);
-                        write_all(io::stdout().as_fd(), &chunk[..length]);
-                    }
-                    Err(_) => {}
+                let Ok(chunk) = pipe.fill_buf() else { continue };
+                if chunk.is_empty() {
+                    return;
                 }
+                watch(chunk);
+                write_all(io::stdout().as_fd(), chunk);
+                let length = chunk.len();
+                pipe.consume(length);
             }
         })?;
         Ok(Self { input, shared })

@@ -12,8 +12,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 
 use tracing::field::Field;
-use tracing::{Event, Level, Metadata, Subscriber};
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing::{Event, Level, Metadata, Subscriber, span};
 
 use super::events;
 use crate::process::{lock, start_thread, write_all, write_without_waiting};
@@ -57,7 +56,7 @@ struct JsonLine<'a> {
 
 pub fn start(style: Style) {
     IS_JSON.store(style.format == Format::Json, SeqCst);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(style));
+    let _ = tracing::subscriber::set_global_default(style);
 }
 
 pub(super) fn set_context(context: events::Context) {
@@ -92,14 +91,14 @@ pub fn flush(limit: Duration) {
     }
 }
 
-impl<S: Subscriber> Layer<S> for Style {
-    fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
+impl Subscriber for Style {
+    fn enabled(&self, metadata: &Metadata) -> bool {
         let muted =
             if metadata.target() == SUCCESS { self.success_muted } else { self.muted.contains(metadata.level()) };
         !muted && *metadata.level() <= self.level && metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
     }
 
-    fn on_event(&self, event: &Event, _: Context<S>) {
+    fn event(&self, event: &Event) {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| _ = write!(message, "{value:?}"));
         let dropped = DROPPED_LINES.swap(0, SeqCst);
@@ -112,6 +111,15 @@ impl<S: Subscriber> Layer<S> for Style {
             DROPPED_LINES.fetch_add(dropped + 1, SeqCst);
         }
     }
+
+    // The supervisor opens no span, and those of its libraries are not enabled.
+    fn new_span(&self, _: &span::Attributes) -> span::Id {
+        span::Id::from_u64(1)
+    }
+    fn record(&self, _: &span::Id, _: &span::Record) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
 }
 
 impl Style {
