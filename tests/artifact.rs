@@ -140,9 +140,10 @@ fn the_image_build_refuses_a_dynamic_binary_and_needs_no_emulator() {
         assert!(last.contains("runner-supervisor must be static") && last.contains("+crt-static"), "{said}");
 
         daemon.build(buildkit, foreign, &aarch64, &[]).unwrap();
-        daemon.build(buildkit, foreign, &aarch64, &["--platform", "linux/arm64"]).unwrap();
-        assert_eq!(run(daemon.docker().args(["inspect", "--format={{.Architecture}}", "image"])), "arm64\n");
     }
+    // The classic builder gives an image from scratch its own architecture, whatever the option says.
+    daemon.build(true, foreign, &aarch64, &["--platform", "linux/arm64"]).unwrap();
+    assert_eq!(run(daemon.docker().args(["inspect", "--format={{.Architecture}}", "image"])), "arm64\n");
 }
 
 #[test]
