@@ -1,8 +1,10 @@
 //! Memory, wakeups, and the costs of being an init.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use super::gauges::{self, context_switches, status_field};
 use super::peer::{Credential, Peer};
@@ -28,6 +30,21 @@ fn beside(runner: &Container, measure: fn(i32) -> f64) -> f64 {
         .sum()
 }
 
+/// Its supervisor is a new file, written in small pieces as from an archive. At a fault the kernel maps a whole folio
+/// of the page cache, so one that the linker or a read-ahead has made large would add pages that are never used.
+fn stage_with_unpacked_binary() -> Stage {
+    let stage = Stage::new();
+    let path = stage.pod.path("bin/runner-supervisor");
+    let unpack = || {
+        let binary = fs::read(&path)?;
+        fs::remove_file(&path)?;
+        let mut file = File::options().write(true).create_new(true).mode(0o755).open(&path)?;
+        binary.chunks(32 * 1024).try_for_each(|piece| file.write_all(piece))
+    };
+    unpack().expect("the pod's directory is ours");
+    stage
+}
+
 /// Fails if the supervisor needs more memory than it promises, or wakes while its runner is idle.
 pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
     let (mut memory, mut wakeups, mut breaches) = (Vec::new(), Vec::new(), Vec::new());
@@ -46,18 +63,18 @@ pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
         memory.push((name, resident));
     };
     for peer in peers.iter().filter(|peer| **peer != Peer::RunShWithHook) {
-        let stage = Stage::new();
+        let stage = stage_with_unpacked_binary();
         watch(peer.name(), *peer == Peer::Supervisor, &stage, peer.spec(&stage, Credential::Pat, true));
     }
     if crate::pod::namespaces_allowed() {
-        let (stage, api) = (Stage::new(), KubeApi::start(Access::Patch, Duration::from_secs(3600)));
+        let (stage, api) = (stage_with_unpacked_binary(), KubeApi::start(Access::Patch, Duration::from_secs(3600)));
         let spec = Peer::Supervisor.spec(&stage, Credential::Pat, true).env("RUNNER_TERMINATION_GRACE_PERIOD", "pod");
         watch("ours, asking the API".into(), true, &stage, api.reachable_from(&stage.pod, spec));
     }
     print_figures("Resident memory beside an idle runner", "MiB", &memory);
     print_figures("Wakeups in 10 s beside an idle runner", "", &wakeups);
 
-    let stage = Stage::new();
+    let stage = stage_with_unpacked_binary();
     let authority = Authority::generate();
     stage.github.set(|knobs| knobs.tls = Some(authority.server("ghes.test", false)));
     fs::write(stage.pod.path("ca.pem"), authority.pem()).expect("the pod's directory is ours");
@@ -86,7 +103,7 @@ fn too_large(name: &str, resident: f64) -> Option<String> {
 }
 
 pub fn over_many_jobs(jobs: usize) {
-    let stage = Stage::new();
+    let stage = stage_with_unpacked_binary();
     let runner = stage.idle(Peer::Supervisor.spec(&stage, Credential::Pat, false));
     let mut memory = Vec::new();
     for number in 1..=jobs {
