@@ -109,11 +109,18 @@ impl Log {
         {
             self.offset += read as u64;
             // The runner goes on writing at its old offset when a job has emptied the file, which leaves zeros before.
-            let bytes = &chunk[..read];
-            let bytes = &bytes[memchr::memrchr(0, bytes).map_or(0, |zero| zero + 1)..];
-            self.lines.feed(bytes, |line| each(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')));
+            for bytes in between_zeros(&chunk[..read]) {
+                self.lines.feed(bytes, |line| each(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')));
+            }
         }
     }
+}
+
+fn between_zeros(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        bytes = &bytes[bytes.iter().position(|&byte| byte != 0)?..];
+        bytes.split_off(..memchr::memchr(0, bytes).unwrap_or(bytes.len()))
+    })
 }
 
 #[cfg(test)]
@@ -139,5 +146,19 @@ mod tests {
         writer.set_len(0).unwrap();
         assert!(read_after("", 0).is_empty());
         assert_eq!(read_after("three\n", 5000), ["three"]);
+    }
+
+    #[test]
+    fn a_zero_byte_takes_no_line_with_it_wherever_a_look_falls() {
+        let text = b"one\nt\0wo\n\0\0three\n";
+        for cut in 0..text.len() {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let (mut log, mut lines) = (Log::open(file.path()).unwrap(), Vec::new());
+            for length in [cut, text.len()] {
+                file.as_file().write_all_at(&text[..length], 0).unwrap();
+                log.read_new(|line| lines.push(line.to_owned()));
+            }
+            assert_eq!(lines, ["one", "two", "three"], "with a look after {cut} bytes");
+        }
     }
 }
