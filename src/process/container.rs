@@ -34,8 +34,9 @@ pub fn main_process() -> Option<Process> {
 /// Unlike `ns/mnt`, `mountinfo` can be read for another user's process.
 pub fn holds(process: Process) -> bool {
     let first_mount = |pid: &str| {
-        let start = io::read_to_string(File::open(format!("/proc/{pid}/mountinfo")).ok()?.take(12)).ok()?;
-        start.split(' ').next()?.parse::<u32>().ok()
+        let mut start = [0; 12];
+        File::open(format!("/proc/{pid}/mountinfo")).ok()?.read_exact(&mut start).ok()?;
+        String::from_utf8_lossy(&start).split(' ').next()?.parse::<u32>().ok()
     };
     !process.is_named(SANDBOX)
         && first_mount(&process.pid().to_string()).is_some_and(|id| first_mount("self") == Some(id))

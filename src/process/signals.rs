@@ -72,11 +72,10 @@ pub(super) fn warn_of_refusal(pid: i32, signal: c_int, cause: Errno) {
         return;
     }
     let signal = Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.to_string());
-    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    let name = super::Process::find(pid).and_then(super::Process::name).unwrap_or_default();
     tracing::warn!(
-        "{signal} to process {pid} ({:?}) was refused: {cause}. It runs as another user, as under sudo, \
-         and may go on until the container ends",
-        name.trim_end()
+        "{signal} to process {pid} ({name:?}) was refused: {cause}. It runs as another user, as under sudo, \
+         and may go on until the container ends"
     );
 }
 

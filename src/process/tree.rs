@@ -245,9 +245,10 @@ impl Process {
     }
 
     fn number_in_status(self, field: &str, radix: u32) -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
+        // It begins with the program's name, which the kernel cuts after 15 bytes even within a letter.
+        let status = fs::read(format!("/proc/{}/status", self.pid)).ok()?;
         let number = |line: &str| u64::from_str_radix(line.strip_prefix(field)?.trim_matches([':', '\t']), radix).ok();
-        status.lines().find_map(number)
+        String::from_utf8_lossy(&status).lines().find_map(number)
     }
 
     /// May block.
@@ -307,6 +308,8 @@ pub fn proc_is_ours() -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::process::{Command, Stdio};
+
     use proptest::prelude::*;
 
     use super::*;
@@ -319,5 +322,17 @@ mod tests {
             let line = [b"42 (", &name[..], b") S 7 42 42 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 9001 5 6\n"].concat();
             prop_assert_eq!(Stat::parse(&line), Some(Stat { name, state: b'S', parent: 7, flags: 4194560, started: 9001 }));
         }
+    }
+
+    #[test]
+    fn a_trap_is_seen_in_a_script_whose_name_the_kernel_has_cut_within_a_letter() {
+        let script = "trap : TERM; printf запуститьраннер.sh >/proc/self/comm; echo; read line";
+        let mut shell = Command::new("sh");
+        let mut shell = shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let process = Process::find(shell.id().cast_signed()).unwrap();
+        assert!(process.name().unwrap().ends_with(char::REPLACEMENT_CHARACTER));
+        assert!(process.has_in_mask("SigCgt", Signal::SIGTERM) && process.times_asleep().is_some());
+        shell.wait().unwrap();
     }
 }
