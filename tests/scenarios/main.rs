@@ -12,6 +12,7 @@ mod deregistration;
 mod docker;
 mod drain;
 mod event_hook;
+mod first_release;
 mod fixtures;
 mod ghes;
 mod images;
