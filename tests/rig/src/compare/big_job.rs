@@ -10,7 +10,7 @@ use super::peer::{Credential, Peer};
 use super::stage::Stage;
 use crate::{Container, Latch};
 
-const PROCESSES: usize = 5_000;
+pub const PROCESSES: usize = 5_000;
 const LOGS: u32 = 50_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Shape {
     }
 
     /// The real runner kills at a job's end each process that still has its tracking id.
-    fn script(self, wait: String) -> String {
+    pub fn script(self, wait: String) -> String {
         match self {
             Self::Small => wait,
             Self::BelowStep => format!("RUNNER_TRACKING_ID= exec rig crowd {PROCESSES} {wait}"),

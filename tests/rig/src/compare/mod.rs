@@ -1,8 +1,11 @@
 //! `cargo compare`: the same scenarios over the release binary and over other entrypoints, in one run.
 
 mod big_job;
+mod cleanup;
 mod footprint;
 mod gauges;
+mod grace;
+mod inject;
 mod looks;
 mod peer;
 mod races;
@@ -10,24 +13,37 @@ mod relay;
 mod rerun;
 mod scoreboard;
 mod stage;
+mod targets;
 mod timings;
 mod trace;
 
-use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
+use std::{io, thread};
 
 use peer::Peer;
+use targets::{Targets, Verdict};
+use timings::Timings;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Part {
+    /// Starts and stops; it includes jit
     Timings,
-    /// The end of the grace period, with GitHub at a distance
+    /// Start and idle stop with a JIT config
+    Jit,
+    /// The end of the grace period
     LastCall,
+    /// The share of the grace period that a job can use
+    Grace,
+    /// The supervisor's CPU while a big job cleans up
+    Cleanup,
     Assets,
     /// Fails above 5 MiB, or with any wakeup while idle
     Footprint,
     Init,
     Scoreboard,
+    /// Up to its limit of 64 MiB, which needs a GiB of memory
+    Inject,
     /// Memory over many jobs; meant for the stand-in
     Growth,
     /// With a big job, fails if a look takes over 5 ms or the Listener's freeze over 2 ms. Needs root
@@ -44,7 +60,10 @@ enum Part {
 
 impl Part {
     fn is_default(self) -> bool {
-        !matches!(self, Self::Growth | Self::Looks | Self::SecondJob | Self::Delivery | Self::Rerun | Self::Relay)
+        !matches!(
+            self,
+            Self::Inject | Self::Growth | Self::Looks | Self::SecondJob | Self::Delivery | Self::Rerun | Self::Relay
+        )
     }
 }
 
@@ -53,6 +72,13 @@ pub struct Options {
     /// Only these parts; by default those up to scoreboard
     #[arg(value_enum)]
     parts: Vec<Part>,
+    /// Only the main targets, in five minutes: jit at the least distance, last-call and grace at the greatest, cleanup
+    /// and the supervisor's footprint
+    #[arg(long, conflicts_with_all = ["parts", "runs"])]
+    quick: bool,
+    /// What is added to each call to GitHub. The parts that it bears on are played at each
+    #[arg(long, value_name = "DURATION", value_delimiter = ',', default_value = "0ms,150ms", value_parser = humantime::parse_duration)]
+    distance: Vec<Duration>,
     /// A checkout of actions/actions-runner-controller, whose scripts become a peer. They need dumb-init and pgrep
     #[arg(long, value_name = "DIR")]
     arc: Option<PathBuf>,
@@ -90,18 +116,52 @@ pub fn run(options: &Options) -> io::Result<()> {
         "With {}. Ratios are the supervisor's figure over the peer's.",
         if crate::real_runner() { "the real runner" } else { "the stand-in runner" }
     );
+    let mut targets = Targets::default();
+    let played =
+        if options.quick { quick(options, &peers, &mut targets) } else { parts(options, &peers, &mut targets) };
+    targets.print_and_judge().and(played)
+}
+
+fn quick(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result<()> {
+    let distances = || options.distance.iter().copied();
+    let [near, far] = [distances().min(), distances().max()].map(Option::unwrap_or_default);
+    Timings { runs: 15, distance: near, targets }.with_jit([&Peer::Supervisor, &Peer::RunSh]);
+    Timings { runs: 3, distance: far, targets }.last_call();
+    let footprint = thread::scope(|scope| {
+        scope.spawn(|| grace::measure(peers, far, targets));
+        footprint::beside_the_runner(&[Peer::Supervisor])
+    });
+    cleanup::measure(targets);
+    targets.add("Memory and idle wakeups", "Above".into(), "Their bounds", Verdict::of(footprint.is_ok()));
+    footprint
+}
+
+fn parts(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result<()> {
     let wanted = |part: Part| options.parts.contains(&part) || (options.parts.is_empty() && part.is_default());
-    if wanted(Part::Timings) {
-        timings::stops_and_starts(&peers, options.runs);
+    for &distance in &options.distance {
+        let mut timings = Timings { runs: options.runs, distance, targets };
+        if wanted(Part::Timings) || wanted(Part::Jit) {
+            timings.with_jit([&Peer::Supervisor, &Peer::SupervisorWithHook, &Peer::RunSh, &Peer::RunShWithHook]);
+        }
+        if wanted(Part::Timings) {
+            timings.with_registration(peers);
+            timings.with_a_job(peers);
+        }
+        if wanted(Part::LastCall) {
+            timings.last_call();
+        }
+        if wanted(Part::Grace) {
+            grace::measure(peers, distance, targets);
+        }
     }
-    if wanted(Part::LastCall) {
-        timings::last_call(options.runs);
+    if wanted(Part::Cleanup) {
+        cleanup::measure(targets);
     }
     if wanted(Part::Assets) {
-        timings::start_with_assets(&peers, options.runs)?;
+        Timings { runs: options.runs, distance: Duration::ZERO, targets }.start_with_assets(peers)?;
     }
     if wanted(Part::Footprint) {
-        footprint::beside_the_runner(&peers)?;
+        footprint::beside_the_runner(peers)?;
     }
     if wanted(Part::Init) {
         footprint::as_an_init(options.runs)?;
@@ -110,10 +170,11 @@ pub fn run(options: &Options) -> io::Result<()> {
         footprint::over_many_jobs(options.jobs);
     }
     if wanted(Part::Scoreboard) {
-        scoreboard::print(&peers);
+        scoreboard::print(peers, &options.distance);
     }
     // Each prints its figures even if another has missed its target.
     let results = [
+        wanted(Part::Inject).then(|| inject::measure(options.runs)),
         wanted(Part::Looks).then(|| looks::measure(options.runs)),
         wanted(Part::SecondJob).then(|| races::second_job(options.drains)),
         wanted(Part::Delivery).then(|| races::delivery(options.stops)),
@@ -130,6 +191,14 @@ fn judge(misses: &[String]) -> io::Result<()> {
 /// Each target is whether it was missed, and what that means.
 fn judge_targets(targets: &[(bool, &str)]) -> io::Result<()> {
     judge(&Vec::from_iter(targets.iter().filter(|(missed, _)| *missed).map(|(_, what)| what.to_string())))
+}
+
+/// For runs that mostly wait. A panic in one is passed on.
+fn side_by_side<T: Send, R: Send>(entries: impl IntoIterator<Item = T>, run: impl Fn(T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let runs = Vec::from_iter(entries.into_iter().map(|entry| scope.spawn(|| run(entry))));
+        runs.into_iter().map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {

@@ -9,6 +9,8 @@ use crate::{GitHub, Spec};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Peer {
     Supervisor,
+    /// With `prestop --kubelet`, which `inject` adds.
+    SupervisorWithHook,
     /// As the official image runs it.
     RunSh,
     /// With the preStop hook that is often recommended.
@@ -32,12 +34,23 @@ impl Peer {
     pub fn name(&self) -> String {
         match self {
             Self::Supervisor => "runner-supervisor",
+            Self::SupervisorWithHook => "runner-supervisor, hook",
             Self::RunSh => "run.sh",
             Self::RunShWithHook => "run.sh, preStop loop",
             Self::Arc(_) => "ARC's scripts",
             Self::Command { name, .. } => name,
         }
         .into()
+    }
+
+    pub fn is_ours(&self) -> bool {
+        matches!(self, Self::Supervisor | Self::SupervisorWithHook)
+    }
+
+    /// Waits for the job, for as long as the shell condition holds.
+    pub fn waiting_hook(condition: &str) -> [String; 3] {
+        ["bash", "-c", &format!("while {condition} && pgrep -x Runner.Worker >/dev/null; do sleep 1; done")]
+            .map(String::from)
     }
 
     pub fn is_run_sh(&self) -> bool {
@@ -55,18 +68,18 @@ impl Peer {
         };
         let run_sh =
             || Spec::shell("runner", &format!("{configure} exec ./run.sh")).env("RUNNER_MANUALLY_TRAP_SIG", "1");
+        let ours = || Spec::new("runner", ["runner-supervisor"]);
         let spec = match self {
-            Self::Supervisor => Spec::new("runner", ["runner-supervisor"]),
+            Self::Supervisor => ours(),
+            Self::SupervisorWithHook => ours().pre_stop(["runner-supervisor", "prestop", "--kubelet"]),
             Self::RunSh => run_sh(),
-            Self::RunShWithHook => {
-                run_sh().pre_stop(["bash", "-c", "while pgrep -x Runner.Worker >/dev/null; do sleep 1; done"])
-            }
+            Self::RunShWithHook => run_sh().pre_stop(Self::waiting_hook("true")),
             Self::Arc(checkout) => arc(stage, checkout),
             Self::Command { command, .. } => Spec::shell("runner", &format!("exec {command}")),
         };
         let spec = match credential {
             Credential::Jit => spec.env("ACTIONS_RUNNER_INPUT_JITCONFIG", stage.github.jit_config("peer")),
-            Credential::Pat if *self == Self::Supervisor => spec.env("GITHUB_PAT", GitHub::PAT),
+            Credential::Pat if self.is_ours() => spec.env("GITHUB_PAT", GitHub::PAT),
             Credential::Token | Credential::Pat => spec.env("RUNNER_TOKEN", stage.github.registration_token()),
         };
         spec.cwd(stage.home.path())

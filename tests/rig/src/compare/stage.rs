@@ -23,6 +23,13 @@ impl Stage {
         Self { pod, github, home }
     }
 
+    /// With this much added to each call to GitHub.
+    pub fn at(distance: Duration) -> Self {
+        let stage = Self::new();
+        stage.github.set(|knobs| knobs.latency = distance);
+        stage
+    }
+
     pub fn idle(&self, spec: Spec) -> Container {
         let runner = self.pod.start(spec);
         self.github.wait_until_listening();
@@ -38,13 +45,18 @@ impl Stage {
         (runner, latch)
     }
 
+    /// The step dies of SIGINT, and its shell waits for it.
+    pub fn busy_for_ever(&self, spec: Spec) -> (Container, Latch) {
+        self.busy(spec, |wait| format!("{wait}\ntrue"))
+    }
+
     /// Tells the supervisor of the grace period that [`Stage::evict_with_time`] gives.
     pub fn with_time(&self, spec: Spec) -> Spec {
         spec.env("RUNNER_TERMINATION_GRACE_PERIOD", AMPLE_GRACE.as_secs().to_string())
     }
 
-    pub fn evict_with_time(&self) {
-        self.pod.evict_within(AMPLE_GRACE);
+    pub fn evict_with_time(&self) -> Instant {
+        self.pod.evict_within(AMPLE_GRACE)
     }
 
     pub fn reported_at(&self) -> Instant {

@@ -1,0 +1,97 @@
+//! How much of a grace period a job can use, and still be reported if it overruns.
+//!
+//! The job never ends. Its time is up once its step is gone or its Listener has begun to shut down.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::peer::{Credential, Peer};
+use super::side_by_side;
+use super::stage::{JOB, Stage};
+use super::targets::{Targets, Verdict};
+use crate::Spec;
+
+const GRACE: Duration = Duration::from_secs(30);
+const LEAST_PERCENT: f64 = 97.0;
+const POLL: Duration = Duration::from_millis(50);
+const SHUTTING_DOWN: &str = "Runner will be shutdown for";
+
+#[derive(Clone, Copy)]
+enum Setup {
+    Default,
+    /// With a copy of the grace period, from which the supervisor keeps time for the ordinary abort.
+    Told,
+    /// Its wait for the job is cut to the most that leaves time for the report.
+    Tuned,
+}
+
+struct Share {
+    name: String,
+    percent: f64,
+    reported: bool,
+}
+
+pub fn measure(peers: &[Peer], distance: Duration, targets: &mut Targets) {
+    let ours = [(&Peer::SupervisorWithHook, Setup::Default), (&Peer::SupervisorWithHook, Setup::Told)];
+    let tunable = peers.iter().filter(|peer| matches!(peer, Peer::RunShWithHook | Peer::Arc(_)));
+    let entries = (ours.into_iter())
+        .chain(peers.iter().map(|peer| (peer, Setup::Default)))
+        .chain(tunable.map(|peer| (peer, Setup::Tuned)));
+    let shares = side_by_side(entries, |(peer, setup)| share(peer, setup, distance));
+    let title = format!(
+        "Share of a {} s grace period that a job can use, GitHub {} ms away",
+        GRACE.as_secs(),
+        distance.as_millis()
+    );
+    println!("\n{title}\n\n| Entrypoint | The job is left alone for | If it overruns |\n|---|---|---|");
+    for Share { name, percent, reported } in &shares {
+        println!("| {name} | {percent:.1}% | {} |", if *reported { "Reported" } else { "Never reported" });
+    }
+    let Share { percent, reported, .. } = shares[0];
+    targets.add(
+        &title,
+        format!("{percent:.1}%, and {}", if reported { "reported" } else { "never reported" }),
+        &format!("{LEAST_PERCENT}% or more, and reported"),
+        Verdict::of(reported && percent >= LEAST_PERCENT),
+    );
+}
+
+fn share(peer: &Peer, setup: Setup, distance: Duration) -> Share {
+    let limit = matches!(setup, Setup::Tuned).then(|| longest_wait(peer, distance));
+    let stage = Stage::at(distance);
+    let spec = peer.spec(&stage, Credential::Token, true);
+    let (name, spec) = match (setup, limit) {
+        (_, Some(limit)) => (format!("{}, waiting {limit} s", peer.name()), waiting(peer, spec, limit)),
+        (Setup::Told, _) => (
+            format!("{}, told of the {} s", peer.name(), GRACE.as_secs()),
+            spec.env("RUNNER_TERMINATION_GRACE_PERIOD", GRACE.as_secs().to_string()),
+        ),
+        _ => (peer.name(), spec),
+    };
+    let (runner, _step) = stage.busy_for_ever(spec);
+    let step = format!("/proc/{}/exe", runner.process("rig").pid);
+    let (evicted, mut used) = (stage.pod.evict_within(GRACE), Duration::ZERO);
+    while Path::new(&step).exists() && !stage.home.diag("Runner").contains(SHUTTING_DOWN) {
+        used = evicted.elapsed();
+        runner.exits_by(Instant::now() + POLL);
+    }
+    runner.wait();
+    let reported = stage.github.verdict().outcome(JOB).is_reported();
+    Share { name, percent: 100.0 * used.min(GRACE).div_duration_f64(GRACE), reported }
+}
+
+/// In whole seconds: the grace period, less what the peer needs for the report when it does not wait at all, and less
+/// one second for the peer's own polling.
+fn longest_wait(peer: &Peer, distance: Duration) -> u64 {
+    let stage = Stage::at(distance);
+    let _runner = stage.busy_for_ever(waiting(peer, peer.spec(&stage, Credential::Token, true), 0));
+    let evicted = stage.pod.evict_within(2 * GRACE);
+    GRACE.saturating_sub(stage.reported_at() - evicted).as_secs().saturating_sub(1)
+}
+
+fn waiting(peer: &Peer, spec: Spec, seconds: u64) -> Spec {
+    match peer {
+        Peer::RunShWithHook => spec.pre_stop(Peer::waiting_hook(&format!("((SECONDS < {seconds}))"))),
+        _ => spec.env("RUNNER_GRACEFUL_STOP_TIMEOUT", seconds.to_string()),
+    }
+}
