@@ -25,6 +25,8 @@ const TICK: Duration = Duration::from_millis(10);
 
 /// `PF_FORKNOEXEC`, among the flags in `/proc/PID/stat`.
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
+/// Enough for the longest name in `/proc/PID/stat`, and for the numbers up to the start time.
+const STAT_BYTES: usize = 1024;
 /// Of a command line or an environment, which the kernel lets grow to a quarter of the stack limit.
 const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
 
@@ -46,7 +48,14 @@ struct Stat {
 
 impl Stat {
     fn read(path: impl AsRef<Path>) -> Option<Self> {
-        Self::parse(&fs::read(path).ok()?)
+        Self::try_read(path).ok()?
+    }
+
+    /// The kernel gives the whole line to one read. `fs::read` takes several, since the file claims to be empty.
+    fn try_read(path: impl AsRef<Path>) -> io::Result<Option<Self>> {
+        let mut line = [0; STAT_BYTES];
+        let length = fs::File::open(path)?.read(&mut line)?;
+        Ok(line.get(..length).and_then(Self::parse))
     }
 
     /// The name is in parentheses and may itself hold any byte, so the last `)` ends it.
@@ -197,8 +206,8 @@ impl Process {
 
     /// With no descriptor to be had for its `stat`, a process counts as alive for as long as its pid exists.
     pub fn alive(self) -> bool {
-        match fs::read(format!("/proc/{}/stat", self.pid)) {
-            Ok(line) => Stat::parse(&line).is_some_and(|stat| stat.started == self.started && !stat.dead()),
+        match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
+            Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
             Err(error) => super::is_shortage(&error) && kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH),
         }
     }
