@@ -21,6 +21,7 @@ const GUID: &str = "%-%-%-%-%";
 const GUID_LENGTH: usize = 36;
 
 pub fn scrub(text: &str, home: &Path) -> String {
+    let text = String::from_iter(text.split_inclusive('\n').flat_map(without_source_position));
     let mut text = text.replace(&*home.to_string_lossy(), "/runner");
     for (pattern, fixed) in FIXED {
         text = replace(&text, pattern, |_| Some(fixed.into()));
@@ -33,6 +34,17 @@ pub fn scrub(text: &str, home: &Path) -> String {
         let number = ids.iter().position(|seen| *seen == id)? + 1;
         Some(format!("00000000-0000-4000-8000-{number:012}"))
     })
+}
+
+/// Where .NET finds debug symbols, it ends a stack frame with ` in FILE:line N`.
+fn without_source_position(line: &str) -> [&str; 2] {
+    let position = line.rsplit_once(":line ").filter(|_| line.contains("   at "));
+    match position.and_then(|(start, number)| Some((start.rfind(") in ")?, number))) {
+        Some((bracket, number)) => {
+            [&line[..=bracket], number.trim_start_matches(|letter: char| letter.is_ascii_digit())]
+        }
+        None => [line, ""],
+    }
 }
 
 /// A match for which `with` has nothing stays as it is.
