@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use rig::footprint::{self, Cached, MEBIBYTES_AFTER_TLS, MEBIBYTES_WHILE_IDLE, Setup};
 use rig::{GitHub, Job, Outcome, Pod, RunnerHome, Spec};
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
@@ -38,6 +39,47 @@ fn the_release_binary_is_static_and_small() {
 #[ignore = "needs a release build"]
 fn the_release_binary_drains_a_job() {
     assert_drains_a_job(&[], &RELEASE);
+}
+
+#[test]
+#[ignore = "needs a release build, and user namespaces"]
+fn beside_an_idle_runner_the_release_binary_needs_little_memory_and_never_wakes() {
+    let binary = &*RELEASE;
+    // Each watches its runner for ten seconds, so they do it side by side.
+    thread::scope(|scope| {
+        for setup in [Setup::Jit, Setup::JitAskingTheApi, Setup::Pat] {
+            for cached in Cached::ALL {
+                scope.spawn(move || {
+                    let idle = footprint::while_idle(binary, cached, setup);
+                    let figures = format!("{setup:?}, {cached:?}: {idle:.2?}");
+                    println!("{figures}");
+                    assert!(idle.mebibytes <= MEBIBYTES_WHILE_IDLE && idle.wakeups == 0, "{figures}");
+                });
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a release build"]
+fn after_tls_the_release_binary_needs_little_memory() {
+    let figures = Cached::ALL.map(|cached| (cached, footprint::after_tls(&RELEASE, cached)));
+    println!("MiB after TLS: {figures:.2?}");
+    assert!(figures.iter().all(|(_, mebibytes)| *mebibytes <= MEBIBYTES_AFTER_TLS), "{figures:.2?}");
+}
+
+#[test]
+#[ignore = "needs a release build"]
+fn the_release_binary_takes_no_huge_page_and_leaves_them_to_its_children() {
+    let dir = tempdir().unwrap();
+    let seen = run(Command::new(&*RELEASE)
+        .args(["--", "sh", "-c", "grep -h AnonHugePages /proc/$PPID/smaps_rollup; grep THP_enabled /proc/self/status"])
+        // With this glibc asks for the huge pages that some kernels give unasked.
+        .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+        .env("GITHUB_URL", "http://127.0.0.1/org")
+        .envs([("RUNNER_HOME", dir.path()), ("RUNNER_STATE_DIR", &dir.path().join("state"))]));
+    let unwrapped = run(Command::new("grep").args(["THP_enabled", "/proc/self/status"]));
+    assert!(seen.contains(" 0 kB\n") && seen.contains(&unwrapped), "{seen}");
 }
 
 #[test]

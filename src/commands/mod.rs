@@ -124,13 +124,10 @@ fn print(text: &str) {
 }
 
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
+    process::map_only_what_is_used();
     process::claim_memory();
     let result = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
         LocalSet::new().block_on(&runtime, async {
-            tokio::task::spawn_local(async {
-                tokio::time::sleep(timeouts::START_UP).await;
-                process::shed_start_up_pages();
-            });
             command(Init { children: Children::adopt()?, signals: Signals::listen()? }).await
         })
     });

@@ -295,8 +295,6 @@ pub const HOLD_POLL: Duration = millis(100);
 pub const OVERDUE_SUPERVISOR: Duration = secs(60);
 /// Files are watched from this long after the start, which a short command never reaches.
 pub const WATCH_DELAY: Duration = millis(50);
-/// The pages that only the start has needed are given back after this long, which a short command never reaches.
-pub const START_UP: Duration = millis(50);
 /// Changes to files wake the loop at least this far apart, however much the runner logs.
 pub const WATCH_PAUSE: Duration = millis(50);
 /// Without inotify, files are looked at this often.

@@ -38,6 +38,7 @@ pub mod cloud;
 pub mod compare;
 pub mod docker;
 pub mod entrypoints;
+pub mod footprint;
 pub mod github;
 pub mod hazards;
 mod home;

@@ -1,109 +1,52 @@
 //! Memory, wakeups, and the costs of being an init.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
+use std::{fs, io};
 
-use super::gauges::{self, context_switches, status_field};
+use super::gauges::status_field;
 use super::peer::{Credential, Peer};
 use super::stage::Stage;
-use super::{judge, median, print_figures};
-use crate::kube::{Access, KubeApi};
-use crate::{Authority, Container, GitHub, Job, binaries};
+use super::{judge_targets, median, print_figures};
+use crate::footprint::{self, Cached, Idle, MEBIBYTES_AFTER_TLS, MEBIBYTES_WHILE_IDLE, Setup, resident_mebibytes};
+use crate::{GitHub, Job, binaries};
 
-const IDLE_WINDOW: Duration = Duration::from_secs(10);
-const MOST_MEBIBYTES: f64 = 5.0;
 const RELAYED_BYTES: u64 = 1 << 30;
-
-fn mebibytes(pid: i32) -> f64 {
-    gauges::mebibytes(pid, "VmRSS:")
-}
-
-fn beside(runner: &Container, measure: fn(i32) -> f64) -> f64 {
-    runner
-        .processes()
-        .iter()
-        .filter(|process| !process.name.starts_with("Runner."))
-        .map(|process| measure(process.pid))
-        .sum()
-}
-
-/// Its supervisor is a new file, written in small pieces as from an archive. At a fault the kernel maps a whole folio
-/// of the page cache, so one that the linker or a read-ahead has made large would add pages that are never used.
-fn stage_with_unpacked_binary() -> Stage {
-    let stage = Stage::new();
-    let path = stage.pod.path("bin/runner-supervisor");
-    let unpack = || {
-        let binary = fs::read(&path)?;
-        fs::remove_file(&path)?;
-        let mut file = File::options().write(true).create_new(true).mode(0o755).open(&path)?;
-        binary.chunks(32 * 1024).try_for_each(|piece| file.write_all(piece))
-    };
-    unpack().expect("the pod's directory is ours");
-    stage
-}
 
 /// Fails if the supervisor needs more memory than it promises, or wakes while its runner is idle.
 pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
-    let (mut memory, mut wakeups, mut breaches) = (Vec::new(), Vec::new(), Vec::new());
-    let mut watch = |name: String, is_ours: bool, stage: &Stage, spec| {
-        let runner = stage.idle(spec);
-        runner.exits_by(Instant::now() + Duration::from_secs(1));
-        let before = beside(&runner, context_switches);
-        runner.exits_by(Instant::now() + IDLE_WINDOW);
-        let (woken, resident) = (beside(&runner, context_switches) - before, beside(&runner, mebibytes));
-        if is_ours {
-            assert!(runner.is_running(), "{name} has exited");
-            breaches.extend(too_large(&name, resident));
-            breaches.extend((woken != 0.0).then(|| format!("{name}: {woken} wakeups while idle")));
-        }
-        wakeups.push((name.clone(), woken));
-        memory.push((name, resident));
-    };
-    for peer in peers.iter().filter(|peer| **peer != Peer::RunShWithHook) {
-        let stage = stage_with_unpacked_binary();
-        watch(peer.name(), *peer == Peer::Supervisor, &stage, peer.spec(&stage, Credential::Pat, true));
-    }
+    let binary = binaries::supervisor();
+    let mut setups = vec![(Peer::Supervisor.name(), Setup::Jit), ("ours, with a PAT".into(), Setup::Pat)];
     if crate::pod::namespaces_allowed() {
-        let (stage, api) = (stage_with_unpacked_binary(), KubeApi::start(Access::Patch, Duration::from_secs(3600)));
-        let spec = Peer::Supervisor.spec(&stage, Credential::Pat, true).env("RUNNER_TERMINATION_GRACE_PERIOD", "pod");
-        watch("ours, asking the API".into(), true, &stage, api.reachable_from(&stage.pod, spec));
+        setups.push(("ours, asking the API".into(), Setup::JitAskingTheApi));
     }
-    print_figures("Resident memory beside an idle runner", "MiB", &memory);
-    print_figures("Wakeups in 10 s beside an idle runner", "", &wakeups);
-
-    let stage = stage_with_unpacked_binary();
-    let authority = Authority::generate();
-    stage.github.set(|knobs| knobs.tls = Some(authority.server("ghes.test", false)));
-    fs::write(stage.pod.path("ca.pem"), authority.pem()).expect("the pod's directory is ours");
-    let end = stage.github.latch("end");
-    let spec = Peer::Supervisor
-        .spec(&stage, Credential::Pat, true)
-        .env("GITHUB_URL", "https://ghes.test")
-        .env("SSL_CERT_FILE", stage.pod.path("ca.pem"));
-    let runner =
-        stage.idle(spec.env("RUNNER_EVENT_HOOK", format!("[ $RUNNER_EVENT != stopped ] || {}", end.command())));
-    stage.pod.evict();
-    end.wait_until_held();
-    assert!(stage.github.verdict().left_registered().is_empty());
-    let resident = mebibytes(runner.pid());
+    let ours = |(name, setup)| (name, footprint::while_idle(&binary, Cached::WrittenAtOnce, setup));
+    let mut rows = Vec::from_iter(setups.into_iter().map(ours));
+    let after_tls = footprint::after_tls(&binary, Cached::WrittenAtOnce);
+    let targets = [
+        (rows.iter().any(|(_, idle)| idle.mebibytes > MEBIBYTES_WHILE_IDLE), "too much memory while idle"),
+        (rows.iter().any(|(_, idle)| idle.wakeups > 0), "wakeups while idle"),
+        (after_tls > MEBIBYTES_AFTER_TLS, "too much memory after TLS"),
+    ];
+    for peer in peers.iter().filter(|peer| !matches!(peer, Peer::Supervisor | Peer::RunShWithHook)) {
+        let stage = Stage::new();
+        let credential = if peer.is_run_sh() { Credential::Jit } else { Credential::Pat };
+        rows.push((peer.name(), Idle::beside(&stage.idle(peer.spec(&stage, credential, true)))));
+    }
+    let column =
+        |figure: fn(&Idle) -> f64| Vec::from_iter(rows.iter().map(|(name, idle)| (name.clone(), figure(idle))));
+    print_figures("Resident memory beside an idle runner", "MiB", &column(|idle| idle.mebibytes));
+    print_figures("Wakeups in 10 s beside an idle runner", "", &column(|idle| idle.wakeups as f64));
     print_figures(
         "Resident memory after registering and deregistering over TLS",
         "MiB",
-        &[(Peer::Supervisor.name(), resident)],
+        &[(Peer::Supervisor.name(), after_tls)],
     );
-    breaches.extend(too_large("after TLS", resident));
-    judge(&breaches)
-}
-
-fn too_large(name: &str, resident: f64) -> Option<String> {
-    (resident > MOST_MEBIBYTES).then(|| format!("{name}: {resident:.2} MiB is more than {MOST_MEBIBYTES} MiB"))
+    judge_targets(&targets)
 }
 
 pub fn over_many_jobs(jobs: usize) {
-    let stage = stage_with_unpacked_binary();
+    let stage = Stage::new();
     let runner = stage.idle(Peer::Supervisor.spec(&stage, Credential::Pat, false));
     let mut memory = Vec::new();
     for number in 1..=jobs {
@@ -111,7 +54,7 @@ pub fn over_many_jobs(jobs: usize) {
         stage.github.queue(Job::new(&name).run("true"));
         stage.github.wait_for_result(&name);
         if [10, jobs / 2, jobs].contains(&number) {
-            memory.push((format!("after {number} jobs"), mebibytes(runner.pid())));
+            memory.push((format!("after {number} jobs"), resident_mebibytes(runner.pid())));
         }
     }
     print_figures("The supervisor's resident memory", "MiB", &memory);

@@ -1,0 +1,161 @@
+//! Resident memory and wakeups beside a runner, as the kernel counts them.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+
+use crate::kube::{Access, KubeApi};
+use crate::{Authority, Container, GitHub, Pod, RunnerHome, Spec};
+
+/// The most that the release binary may need.
+pub const MEBIBYTES_WHILE_IDLE: f64 = 3.5;
+pub const MEBIBYTES_AFTER_TLS: f64 = 5.0;
+const IDLE_WINDOW: Duration = Duration::from_secs(10);
+
+/// How the binary got into the page cache. That sets the size of its folios, and a fault may map a whole one.
+#[derive(Clone, Copy, Debug)]
+pub enum Cached {
+    /// As from an image's archive.
+    WrittenInPieces,
+    /// This gives the largest folios.
+    WrittenAtOnce,
+    /// The supervisor's own faults read it, unless the pod's directory is in memory.
+    NotYet,
+}
+
+impl Cached {
+    pub const ALL: [Self; 3] = [Self::WrittenInPieces, Self::WrittenAtOnce, Self::NotYet];
+
+    fn copy(self, from: &Path, to: &Path) -> io::Result<()> {
+        let binary = fs::read(from)?;
+        fs::remove_file(to)?;
+        let mut file = File::options().write(true).create_new(true).mode(0o755).open(to)?;
+        match self {
+            Self::WrittenInPieces => binary.chunks(32 * 1024).try_for_each(|piece| file.write_all(piece)),
+            Self::WrittenAtOnce => file.write_all(&binary),
+            Self::NotYet => {
+                file.write_all(&binary)?;
+                file.sync_all()?;
+                Ok(posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Setup {
+    /// As a scale set runs it.
+    Jit,
+    /// It reads its grace period from the Kubernetes API, over TLS. Needs [`crate::pod::namespaces_allowed`].
+    JitAskingTheApi,
+    /// It registers the runner itself, over plain HTTP.
+    Pat,
+}
+
+/// What a container's processes need, other than those of the runner itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Idle {
+    pub mebibytes: f64,
+    /// In ten seconds.
+    pub wakeups: u64,
+}
+
+impl Idle {
+    /// The runner must be listening already.
+    pub fn beside(runner: &Container) -> Self {
+        let wakeups_in = |window| {
+            let before = context_switches(runner);
+            assert!(!runner.exits_by(Instant::now() + window), "{}", runner.log());
+            context_switches(runner).abs_diff(before)
+        };
+        // The start is over after the first quiet second. Whatever polls may never have one.
+        let _ = (0..5).find(|_| wakeups_in(Duration::from_secs(1)) == 0);
+        Self { wakeups: wakeups_in(IDLE_WINDOW), mebibytes: mebibytes(runner) }
+    }
+}
+
+pub fn while_idle(binary: &Path, cached: Cached, setup: Setup) -> Idle {
+    let github = GitHub::start();
+    let (pod, _home, spec) = pod_with(binary, cached, &github);
+    let with_jit = |spec: Spec| spec.env("ACTIONS_RUNNER_INPUT_JITCONFIG", github.jit_config("measured"));
+    let api = KubeApi::start(Access::Patch, Duration::from_secs(3600));
+    let runner = pod.start(match setup {
+        Setup::Jit => with_jit(spec),
+        Setup::JitAskingTheApi => {
+            api.reachable_from(&pod, with_jit(spec).env("RUNNER_TERMINATION_GRACE_PERIOD", "pod"))
+        }
+        Setup::Pat => with_pat(spec, GitHub::URL),
+    });
+    github.wait_until_listening();
+    let idle = Idle::beside(&runner);
+    assert_eq!(api.calls().is_empty(), !matches!(setup, Setup::JitAskingTheApi));
+    idle
+}
+
+/// In MiB, at the end of a life in which the supervisor has registered and deregistered its runner over TLS.
+pub fn after_tls(binary: &Path, cached: Cached) -> f64 {
+    let (github, authority) = (GitHub::start(), Authority::generate());
+    let (pod, _home, spec) = pod_with(binary, cached, &github);
+    github.set(|knobs| knobs.tls = Some(authority.server("ghes.test", false)));
+    fs::write(pod.path("ca.pem"), authority.pem()).expect("the pod's directory is ours");
+    let end = github.latch("end");
+    let runner = pod.start(
+        with_pat(spec, "https://ghes.test")
+            .env("SSL_CERT_FILE", pod.path("ca.pem"))
+            .env("RUNNER_EVENT_HOOK", format!("[ $RUNNER_EVENT != stopped ] || {}", end.command())),
+    );
+    github.wait_until_listening();
+    pod.evict();
+    end.wait_until_held();
+    assert!(github.verdict().left_registered().is_empty());
+    let resident = resident_mebibytes(runner.pid());
+    assert!(runner.is_running(), "{}", runner.log());
+    resident
+}
+
+fn pod_with(binary: &Path, cached: Cached, github: &GitHub) -> (Pod, RunnerHome, Spec) {
+    let pod = Pod::new(github);
+    cached.copy(binary, &pod.path("bin/runner-supervisor")).expect("the pod's directory is ours");
+    let home = RunnerHome::new(&pod);
+    let spec = Spec::new("runner", ["runner-supervisor"])
+        .env("RUNNER_HOME", home.path())
+        .env("RUNNER_STATE_DIR", pod.path("state"));
+    (pod, home, spec)
+}
+
+fn with_pat(spec: Spec, url: &str) -> Spec {
+    spec.env("GITHUB_URL", url)
+        .env("GITHUB_PAT", GitHub::PAT)
+        .env("RUNNER_REPO", GitHub::REPO)
+        .env("RUNNER_EPHEMERAL", "true")
+}
+
+fn pids_beside(runner: &Container) -> impl Iterator<Item = i32> {
+    runner.processes().into_iter().filter(|process| !process.name.starts_with("Runner.")).map(|process| process.pid)
+}
+
+fn mebibytes(runner: &Container) -> f64 {
+    pids_beside(runner).map(resident_mebibytes).sum()
+}
+
+pub(crate) fn resident_mebibytes(pid: i32) -> f64 {
+    sum_of("VmRSS", format!("/proc/{pid}/status").as_ref()) as f64 / 1024.0
+}
+
+fn context_switches(runner: &Container) -> u64 {
+    pids_beside(runner)
+        .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten())
+        .map(|thread| sum_of("voluntary_ctxt_switches", &thread.path().join("status")))
+        .sum()
+}
+
+/// Over the fields whose names end with `suffix`. A process that has gone counts for nothing.
+fn sum_of(suffix: &str, file: &Path) -> u64 {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    let values = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| name.ends_with(suffix));
+    values.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
+}
