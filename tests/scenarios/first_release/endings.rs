@@ -35,7 +35,7 @@ fn with_job(scene: &Scene, start: Start, script: &str) -> Container {
 /// Returns once the job is in a step that lasts until the latch opens.
 fn busy(scene: &Scene, start: Start) -> (Container, rig::Latch) {
     let step = scene.github.latch("step");
-    let runner = with_job(scene, start, &step.command());
+    let runner = with_job(scene, start, &format!("exec {}", step.command()));
     step.wait_until_held();
     scene.status_in(&runner, "busy");
     (runner, step)
