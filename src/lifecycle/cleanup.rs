@@ -1,5 +1,7 @@
 //! Failing a job that is out of time by ending only its ordinary steps, so that it runs its cleanup steps.
 
+use std::time::Duration;
+
 use super::turn::RunnerTurn;
 use super::{Annotation, RunnerAction, Signal, Time, timeouts};
 
@@ -39,6 +41,7 @@ pub struct Cleanup {
     ended: Vec<RunningStep>,
     forgiven_before: u32,
     kill_remains_at: Option<Time>,
+    job_failed: bool,
 }
 
 impl Cleanup {
@@ -46,8 +49,18 @@ impl Cleanup {
         !self.ended.is_empty()
     }
 
+    /// Just after a step was ended, the job may be about to pass over it. Once it has failed, no ordinary step begins.
+    pub fn look_interval(&self) -> Duration {
+        match self.kill_remains_at {
+            _ if self.job_failed => timeouts::LOOK_AT_FAILED_JOB,
+            Some(_) => timeouts::LOOK_OFTEN,
+            None => timeouts::LOOK_SELDOM,
+        }
+    }
+
     /// Returns false if the job goes on as if an ended step had passed.
     pub fn advance(&mut self, steps: &StepEvidence, turn: &mut RunnerTurn) -> bool {
+        self.job_failed = steps.job_failed;
         let is_new = |step: &&RunningStep| self.ended.iter().all(|ended| ended.process != step.process);
         let new = Vec::from_iter(steps.ordinary().filter(is_new).copied());
         let any_in_foreground = |steps: &[RunningStep]| steps.iter().any(|step| !step.background);

@@ -1,5 +1,7 @@
 //! How a job that is out of time is ended: by a cleanup if there is time set aside for one, then by an abort.
 
+use std::time::Duration;
+
 use super::cleanup::Cleanup;
 use super::job_tracker::Listener;
 use super::timeouts;
@@ -48,9 +50,13 @@ impl JobAbort {
         }
     }
 
-    /// Whether the next state depends on something that may wake nobody.
-    pub fn needs_looks(&self) -> bool {
-        matches!(self, Self::CleaningUp(_) | Self::AwaitingHandover | Self::Cancelling { .. })
+    /// How often to look, where the next state depends on something that may wake nobody.
+    pub fn look_interval(&self) -> Option<Duration> {
+        match self {
+            Self::CleaningUp(cleanup) => Some(cleanup.look_interval()),
+            Self::AwaitingHandover | Self::Cancelling { .. } => Some(timeouts::LOOK_OFTEN),
+            Self::Untouched | Self::StepsInterrupted { .. } | Self::StepsKilled | Self::WorkerKilled => None,
+        }
     }
 
     pub fn advance(&mut self, situation: Situation, deadlines: Deadlines, turn: &mut RunnerTurn) {

@@ -222,8 +222,7 @@ impl JobTracker {
 
     /// How often to look, while something is awaited that wakes nobody.
     pub fn look_interval(&self, now: Time) -> Option<Duration> {
-        match &self.job {
-            Some(job) if job.abort.needs_looks() => Some(timeouts::LOOK_OFTEN),
+        let for_the_worker = match &self.job {
             Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(timeouts::LOOK_OFTEN),
             Some(Job { worker: Worker::Alive(Cancellation::Unknown), since, .. })
                 if now < *since + timeouts::JOB_INTRODUCTION =>
@@ -232,7 +231,8 @@ impl JobTracker {
             }
             Some(_) => None,
             None => self.busy().then_some(timeouts::LOOK_SELDOM),
-        }
+        };
+        for_the_worker.into_iter().chain(self.abort().look_interval()).min()
     }
 
     fn end_job(&mut self, reported: bool, turn: &mut RunnerTurn) {

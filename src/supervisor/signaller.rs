@@ -33,6 +33,8 @@ impl Signaller {
                 self.steps.retain(|earlier| earlier.alive());
                 self.steps.extend(family);
             }
+            // Most steps are gone by now, and the table is dear where a job has left thousands of orphans.
+            Signal::KillEndedSteps if !self.steps.iter().any(|step| step.alive()) => self.steps.clear(),
             Signal::KillEndedSteps => send(&ProcessTable::read().families(&self.steps), SIGKILL),
             Signal::CancelWorker => {
                 // The Worker is about to interrupt the step's shell, which orphans its children.

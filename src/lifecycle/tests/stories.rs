@@ -204,6 +204,18 @@ fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
 }
 
 #[test]
+fn a_cleanup_is_not_looked_at_often_unless_the_job_may_be_passing_over_an_ended_step() {
+    let looks_in_4s = |temper| {
+        let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
+        (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
+        managed(plan).times(&Action::Look).iter().filter(|&&at| secs(30) < at && at <= secs(34)).count()
+    };
+    // The first job has failed, and the second has no step that can be ended.
+    assert!(looks_in_4s(Temper::StepDiesOfInterrupt) <= 5);
+    assert_eq!(looks_in_4s(Temper::WorkerHangs), 40);
+}
+
+#[test]
 fn a_fleet_retires_over_a_tenth_of_its_limit() {
     let ends = |change: fn(&mut Policy)| {
         let times = (0..200).map(|seed| {
