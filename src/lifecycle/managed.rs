@@ -299,9 +299,9 @@ impl ManagedMode {
     fn after_listener(&mut self, cause: ExitCause, pod: &mut PodState, turn: &mut Turn) {
         let spent = self.runner(pod).and_then(Runner::spent_at).is_some();
         // A persistent Listener deletes its files only when GitHub no longer has it. An ephemeral one also does
-        // after any job that it has given up.
+        // after any job that it has given up. If it had to be interrupted, it was a job that deleted them.
         let registration_gone = self.runner(pod).is_some_and(|runner @ Runner { evidence, .. }| {
-            let files_deleted = cause == ExitCause::Finished && !evidence.registered;
+            let files_deleted = cause == ExitCause::Finished && !runner.was_interrupted() && !evidence.registered;
             evidence.registration_gone || runner.is_unknown_to_github() || (files_deleted && !evidence.ephemeral)
         });
         let may_return = !spent

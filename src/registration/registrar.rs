@@ -19,6 +19,9 @@ pub struct Registrar {
     files: RegistrationFiles,
     /// Read early, since the Listener may delete `.runner`.
     identity: RefCell<Option<Identity>>,
+    /// The runner's own `remove` needs the files. A job can delete them, and an ephemeral Listener does so even
+    /// if GitHub has not had its job's result.
+    copy_of_the_files: RefCell<Option<JitConfig>>,
     /// An attempt got no clear answer, so GitHub may have a runner that no file shows.
     unconfirmed: Cell<bool>,
     /// The PAT or App made this registration, so its 404 means "gone" and not "hidden from you".
@@ -38,6 +41,7 @@ impl Registrar {
             credentials,
             files,
             identity: RefCell::default(),
+            copy_of_the_files: RefCell::default(),
             unconfirmed: Cell::new(false),
             api_proven: Cell::new(false),
         }
@@ -63,6 +67,10 @@ impl Registrar {
         let identity = self.files.off_loop(RegistrationFiles::identity).await.unwrap_or_default();
         let ephemeral = identity.ephemeral;
         self.identity.replace(Some(identity));
+        // A PAT or an App that has made the registration can remove it with no file.
+        if owner == Owner::Supervisor && self.credentials.token.is_some() && !self.api_proven.get() {
+            self.copy_of_the_files.replace(self.files.off_loop(RegistrationFiles::copy).await);
+        }
         self.credentials.api.iter().for_each(Api::rest);
         Ok(Registration { ephemeral, owner })
     }
@@ -153,6 +161,7 @@ impl Registrar {
 
     pub async fn deregister(&self) -> Result<Removal, Failure> {
         let known = self.identity().unwrap_or_default();
+        self.put_deleted_files_back().await;
         if let Some(id) = known.id {
             return self.credentials.remove_by_id(id, self.api_proven.get()).await;
         }
@@ -163,6 +172,12 @@ impl Registrar {
             }
             Some(_) | None => Ok(Removal::Absent),
         }
+    }
+
+    /// If this fails, the runner's `remove` says that they are gone.
+    async fn put_deleted_files_back(&self) {
+        let Some(copy) = self.copy_of_the_files.borrow().clone() else { return };
+        let _ = self.files.off_loop(move |files| if files.whole() { Ok(()) } else { files.install(&copy) }).await;
     }
 
     /// Once the Worker is gone. Legacy ARC's dind hook waits for `.runner` to go.

@@ -67,6 +67,12 @@ impl RegistrationFiles {
         config.files.iter().try_for_each(|(name, content)| files::replace(&self.0.join(name), 0o600, content))
     }
 
+    /// What `install` can put back. None unless they are whole.
+    pub fn copy(&self) -> Option<JitConfig> {
+        let read = |name: &str| Some((name.to_owned(), files::read_small(&self.0.join(name)).ok()?));
+        self.whole().then(|| JitConfig { files: NAMES.into_iter().filter_map(read).collect() })
+    }
+
     /// Tries all five, and returns the first failure.
     pub fn delete(&self) -> io::Result<()> {
         NAMES.map(|name| unless_absent(fs::remove_file(self.0.join(name)))).into_iter().collect()
