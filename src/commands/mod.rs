@@ -126,7 +126,10 @@ fn print(text: &str) {
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
     process::map_only_what_is_used();
     process::claim_memory();
-    let result = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
+    process::claim_descriptors();
+    let runtime =
+        Builder::new_current_thread().enable_all().on_thread_unpark(process::free_descriptors_if_short).build();
+    let result = runtime.and_then(|runtime| {
         LocalSet::new().block_on(&runtime, async {
             command(Init { children: Children::adopt()?, signals: Signals::listen()? }).await
         })
