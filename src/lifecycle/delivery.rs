@@ -1,12 +1,12 @@
 //! Waiting out a job that may have been delivered, and shows nowhere yet.
 //!
 //! On GHES the message is the job, and the Listener spends up to 55 ms on decrypting it before it writes any line. All
-//! that shows meanwhile is that it uses the CPU.
+//! that shows meanwhile is that it uses the CPU, or waits for it.
 
 use std::time::Duration;
 
 use super::turn::{RunnerTurn, sooner};
-use super::{Deadlines, Time, timeouts};
+use super::{Deadlines, Evidence, Time, timeouts};
 
 /// An idle Listener uses less than one part in this many of a core.
 const IDLE_SHARE: u32 = 10;
@@ -24,8 +24,8 @@ pub enum Stillness {
 }
 
 impl Stillness {
-    /// `sample` is from the last look.
-    pub fn advance(&mut self, sample: (Time, Duration), deadlines: Option<Deadlines>, turn: &mut RunnerTurn) {
+    pub fn advance(&mut self, seen_at: Time, evidence: &Evidence, deadlines: Option<Deadlines>, turn: &mut RunnerTurn) {
+        let sample = (seen_at, evidence.cpu_time);
         let (since, (earlier, used_earlier)) = match *self {
             Self::NotAwaited => (turn.now, sample),
             Self::Awaited { since, sample } => (since, sample),
@@ -34,7 +34,7 @@ impl Stillness {
         let (passed, used) = (sample.0 - earlier, sample.1.saturating_sub(used_earlier));
         let telling = passed >= timeouts::LOOK_OFTEN;
         let limit = sooner(since + timeouts::RESTLESS_LISTENER, deadlines.map(|deadlines| deadlines.worker));
-        if (telling && used * IDLE_SHARE < passed) || turn.due(limit) {
+        if (telling && used * IDLE_SHARE < passed && !evidence.wants_cpu) || turn.due(limit) {
             (*self, turn.changed) = (Self::Reached, true);
         } else {
             *self = Self::Awaited { since, sample: if telling { sample } else { (earlier, used_earlier) } };

@@ -37,8 +37,10 @@ pub struct Evidence {
     pub poll_failure: Option<PollFailure>,
     /// Its jobs may come as on GHES: in the message itself, which it dispatches even after a SIGINT.
     pub takes_whole_jobs: bool,
-    /// How much of it the Listener has used.
+    /// How much CPU time the Listener has used.
     pub cpu_time: Duration,
+    /// It runs or waits to run. Only told of one that takes whole jobs, and has no Worker.
+    pub wants_cpu: bool,
     /// It is registered for one job only.
     pub ephemeral: bool,
     /// Its home has the files of a registration.

@@ -70,7 +70,7 @@ impl Runner {
             // It polls as busy until its job is over, and any wait after that would let the next job in.
             self.stillness = Stillness::Reached;
         } else if self.needs_the_gate_to_the_end() {
-            self.stillness.advance((self.seen_at, self.evidence.cpu_time), deadlines, turn);
+            self.stillness.advance(self.seen_at, &self.evidence, deadlines, turn);
         } else if self.awaits_stillness() {
             self.stillness = Stillness::NotAwaited;
         }

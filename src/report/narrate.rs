@@ -129,6 +129,9 @@ fn narrate_job_end(end: JobEnd, record: &RunRecord) {
         ),
         "aborted" => warn!("{job} was aborted after {duration}, and reported to GitHub"),
         "abandoned" => warn!("{job} ended after {duration}; GitHub had ended it already, and takes no result for it"),
+        "unknown" if ended.two_results_sent => warn!(
+            "{job} ended after {duration}; its Worker was killed while it reported a success, so GitHub has either that or the Listener's failure"
+        ),
         "unknown" => {
             let exit = ended.worker_exit.map_or("it may have crashed".into(), |code| format!("it exited with {code}"));
             warn!("{job} ended after {duration}, and its Worker logged no result; {exit}")

@@ -50,6 +50,8 @@ pub struct Job {
     /// Processes that the kernel killed for lack of memory while it ran.
     pub memory_kills: u64,
     pub worker_exit: Option<u32>,
+    /// Nobody knows whether GitHub has kept the Worker's success or the Listener's failure.
+    pub two_results_sent: bool,
     worker: u32,
     logged_result: Option<String>,
     memory_kills_before: u64,
@@ -65,6 +67,7 @@ impl Job {
             (JobEnd { reported: false, .. }, _) => "unreported",
             // Even if an abort had begun: all its steps had passed before that.
             (_, Some("succeeded" | "succeededwithissues")) => "succeeded",
+            _ if self.two_results_sent => "unknown",
             (JobEnd { aborted: true, .. }, _) => "aborted",
             (_, Some("failed")) => "failed",
             (_, Some("canceled")) => "canceled",
@@ -74,7 +77,7 @@ impl Job {
 
     /// It failed by itself during a stop, which may have taken its docker or its pod.
     pub fn failed_in_drain(&self) -> bool {
-        self.under_request && matches!(self.result(), Some("failed" | "unknown"))
+        self.under_request && !self.two_results_sent && matches!(self.result(), Some("failed" | "unknown"))
     }
 }
 
@@ -109,6 +112,7 @@ impl RunRecord {
                 return false;
             };
             (job.logged_result, job.worker_exit) = (details.result.clone(), details.worker_exit);
+            job.two_results_sent = details.two_results_sent;
             std::mem::replace(&mut job.identity, details.job.clone()).repository.is_none()
                 && job.identity.repository.is_some()
         });

@@ -188,6 +188,9 @@ impl Observer {
             poll_failure: trace.polls.failure(),
             takes_whole_jobs: !trace.uses_broker,
             cpu_time: view.dispatcher.and_then(Process::cpu_time).unwrap_or_default(),
+            wants_cpu: !trace.uses_broker
+                && view.worker.is_none()
+                && view.dispatcher.is_some_and(Process::wants_a_core),
             ephemeral: view.identity.ephemeral,
             registered: files.exist(),
             registration_gone: trace.registration_gone,
@@ -205,6 +208,9 @@ impl Observer {
         view.details = Details {
             version: trace.version.map(dotted),
             job: JobIdentity { name: job.name.clone().or_else(|| name.clone()), ..job },
+            two_results_sent: proof == Some(Proof::ByListener)
+                && !trace.uses_broker
+                && worker_trace.was_reporting_a_success(),
             result: if let Some(Proof::ByWorker(result)) = proof { result } else { None },
             worker_exit: handover.worker_exit,
             announced: name.filter(|_| stdout.awaiting_worker),

@@ -37,6 +37,9 @@ pub struct Details {
     pub job: JobIdentity,
     /// As the Worker has reported it.
     pub result: Option<String>,
+    /// The Worker died with a success on its way, and the Listener has reported a failure. GHES keeps the first
+    /// that arrives, and accepts the Listener's calls either way.
+    pub two_results_sent: bool,
     pub worker_exit: Option<u32>,
     /// The name of a job that has no Worker yet.
     pub announced: Option<String>,

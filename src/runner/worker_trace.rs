@@ -74,6 +74,11 @@ impl WorkerTrace {
         }
     }
 
+    pub fn was_reporting_a_success(&self) -> bool {
+        let passed = self.result.as_deref().is_some_and(|result| result.starts_with("succeeded"));
+        passed && self.report.begun && !self.report.given_up
+    }
+
     pub fn cancellation(&self) -> Cancellation {
         if self.step_cancelled {
             Cancellation::Underway

@@ -132,7 +132,27 @@ fn a_job_that_passed_but_was_not_yet_reported_is_not_called_a_success() {
     scene.github.queue(Job::new(JOB).run("true"));
     report.wait_for_hits(1);
     scene.pod.evict_within(secs(1));
-    assert_reported_at_the_last_call(&scene, &runner);
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_says(&scene.stop_annotation(), &["Kubernetes stopped its pod"]);
+    // Only github.com refuses a second result, and so shows that the Worker's never arrived.
+    let is_known = rig::Queue::from_environment() == rig::Queue::Broker;
+    assert_says(&runner.log(), &["exit 0", if is_known { "was aborted" } else { "finished: unknown" }]);
+}
+
+#[test]
+fn a_job_whose_success_had_just_arrived_is_not_called_aborted() {
+    let scene = Scene::new();
+    let answer = scene.github.hold_answer("POST", "/completejob");
+    let runner = scene.pod.start(scene.jit().pre_stop(KUBELET_HOOK));
+    scene.github.queue(Job::new(JOB).run("true"));
+    answer.wait_until_held();
+    scene.pod.evict_within(secs(1));
+    runner.wait_for_log("killing it, so that the Listener does");
+    runner.wait_for_processes("the Worker's end", |all| all.iter().all(|process| process.name != "Runner.Worker"));
+    answer.open();
+    exits(&runner, 0);
+    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Succeeded);
+    assert!(!runner.log().contains("was aborted"), "{}", runner.log());
 }
 
 #[test]

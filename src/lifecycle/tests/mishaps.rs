@@ -96,3 +96,13 @@ fn a_whole_job_finishes_or_is_never_taken_wherever_the_stop_falls() {
     outcomes.dedup();
     assert_eq!(outcomes, [Outcome::Queued, Outcome::Succeeded]);
 }
+
+#[test]
+fn a_whole_job_finishes_whose_listener_is_waiting_for_a_core_at_the_stop() {
+    let jobs = [job(secs(10), secs(5), Temper::WorkerHangs)];
+    let requests = vec![(millis(10_100), Request::Terminate)];
+    let plan = Plan { whole_jobs: true, starved_for: millis(500), requests, ..with(&[], &jobs) };
+    for world in [managed(plan.clone()).world, wrapped(plan).world] {
+        assert_eq!(world.outcomes[0], Outcome::Succeeded);
+    }
+}

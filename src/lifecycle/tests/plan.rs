@@ -33,6 +33,8 @@ pub struct Plan {
     pub mishaps: Vec<(Time, Mishap)>,
     /// Jobs come as on GHES.
     pub whole_jobs: bool,
+    /// How long a Listener that has been sent a whole job waits for a core.
+    pub starved_for: Duration,
     pub listener_deaf: bool,
     /// Job messages wake nobody, as without inotify.
     pub unwatched: bool,
@@ -200,6 +202,7 @@ impl Default for Plan {
             worker_crashes: Vec::new(),
             mishaps: Vec::new(),
             whole_jobs: false,
+            starved_for: Duration::ZERO,
             listener_deaf: false,
             unwatched: false,
             freeze_takes: millis(2),

@@ -17,7 +17,7 @@ pub struct Runner {
     interrupted: bool,
     killed: bool,
     message_since: Option<Time>,
-    /// A whole job that it has been sent and not yet logged, and since when.
+    /// A whole job that it has been sent and not yet logged, and from when it has a core for it.
     in_hand: Option<(usize, Time)>,
     told: Vec<Annotation>,
 }
@@ -48,8 +48,12 @@ const DECRYPTING: Duration = Duration::from_millis(50);
 
 impl Runner {
     pub fn seen_at(&self, now: Time) -> Evidence {
-        let decrypting = self.in_hand.map(|(_, since)| (now - since).min(DECRYPTING)).unwrap_or_default();
-        Evidence { cpu_time: self.evidence.cpu_time + decrypting, ..self.evidence.clone() }
+        let decrypting = self.in_hand.map(|(_, since)| now.saturating_sub(since).min(DECRYPTING)).unwrap_or_default();
+        Evidence {
+            cpu_time: self.evidence.cpu_time + decrypting,
+            wants_cpu: self.in_hand.is_some(),
+            ..self.evidence.clone()
+        }
     }
 
     pub fn runs_code(&self) -> bool {
@@ -142,8 +146,8 @@ impl World {
         if !self.plan.whole_jobs {
             return self.take(index, job);
         }
-        self.runners[index].in_hand = Some((job, self.now));
-        self.listener_will(index, DECRYPTING, ListenerMove::Announce(job));
+        self.runners[index].in_hand = Some((job, self.now + self.plan.starved_for));
+        self.listener_will(index, self.plan.starved_for + DECRYPTING, ListenerMove::Announce(job));
     }
 
     fn take(&mut self, index: usize, job: usize) {

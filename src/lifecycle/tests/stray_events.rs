@@ -23,7 +23,7 @@ fn observation() -> impl Strategy<Value = Observation> {
     });
     let dismissal = select(vec![None, None, Some(Dismissal::Heeded), Some(Dismissal::Unheeded)]);
     let counts = (option::weighted(0.3, 1_u32..3), 0_u32..4, (0_u64..100).prop_map(millis));
-    let evidence = (any::<[bool; 8]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
+    let evidence = (any::<[bool; 9]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
         .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| Evidence {
             listener: flags[0],
             listening: flags[1],
@@ -33,6 +33,7 @@ fn observation() -> impl Strategy<Value = Observation> {
             takes_whole_jobs: flags[5],
             previous_job_reported: flags[6],
             unnamed_child: flags[7],
+            wants_cpu: flags[8],
             message,
             last_message: message,
             workers_started,
