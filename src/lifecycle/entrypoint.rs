@@ -34,7 +34,7 @@ impl Entrypoint {
         self.0.get(self.depth_of_script()?).copied()
     }
 
-    pub(super) fn depth_of_script(&self) -> Option<Depth> {
+    pub fn depth_of_script(&self) -> Option<Depth> {
         self.0.iter().position(|role| !role.passes_signals_on())
     }
 

@@ -34,6 +34,8 @@ pub enum Event {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandEvidence {
     pub entrypoint: Entrypoint,
+    /// The script's child on the way to a Listener.
+    pub below_script: Option<u32>,
     /// A `config.sh` is registering a runner.
     pub registering: bool,
     /// The perf file shows a session, even if its Listener came and went between two looks.
@@ -129,6 +131,9 @@ pub struct WrapMode {
     state: State,
     command: Command,
     drain: Drain,
+    /// What ran the last Listener for the script. If that starts one more, it is `run.sh` after a self-update, and no
+    /// loop of the script's.
+    may_relaunch: Option<u32>,
     manager_terminated: bool,
     /// No Listener has been seen since `Action::KillOrphanedScripts`.
     orphans_killed: bool,
@@ -167,10 +172,13 @@ impl Mode for WrapMode {
         }
     }
 
-    /// A plain init passes every request on. A script between two Listeners gets the first.
+    /// A plain init passes every request on. A script between two Listeners gets the first, unless that would kill
+    /// it in the middle of a self-update, or before the line on which it deregisters.
     fn stop_requested(&mut self, request: Request, pod: &PodState) {
-        let between_listeners =
-            !pod.runners.active() && self.drain == Drain::NoListenerEnded && self.command == Command::Running;
+        let between_listeners = !pod.runners.active()
+            && self.drain == Drain::NoListenerEnded
+            && self.command == Command::Running
+            && self.evidence.entrypoint.script() != Some(Role::Untrapped);
         match &mut self.state {
             State::HoldingBack { requests, .. } if !had_listener(pod) && !requests.contains(&request) => {
                 requests.push(request)
@@ -227,8 +235,9 @@ impl Mode for WrapMode {
                 }
             }
             State::Draining if !active => {
+                self.may_relaunch = None;
                 if !matches!(self.drain, Drain::Complete { .. }) {
-                    self.drain = Drain::Complete { at: turn.now };
+                    (self.drain, self.may_relaunch) = (Drain::Complete { at: turn.now }, self.evidence.below_script);
                 }
                 self.orphans_killed = false;
                 self.enter(State::AwaitingCommand, turn);
@@ -290,6 +299,7 @@ impl WrapMode {
             state: State::Running,
             command: Command::Running,
             drain: Drain::NoListenerEnded,
+            may_relaunch: None,
             manager_terminated: false,
             orphans_killed: false,
             evidence: CommandEvidence::default(),
@@ -325,10 +335,12 @@ impl WrapMode {
     /// The script is told before its last Listener goes. Afterwards its `wait` may have returned, and its trap
     /// would never run. Before every job is over, the trap would find the runner busy, or kill it.
     fn script_must_know(&self, drain: Drain, pod: &PodState, turn: &mut Turn) -> bool {
+        let has_a_trap = self.evidence.entrypoint.script() == Some(Role::Trapping);
+        let is_a_relaunch = self.may_relaunch.is_some() && self.may_relaunch == self.evidence.below_script;
         let wanted = match drain {
             Drain::NoListenerEnded => false,
-            Drain::TrapOwed => self.evidence.entrypoint.script() == Some(Role::Trapping),
-            Drain::Complete { .. } => true,
+            Drain::TrapOwed => has_a_trap,
+            Drain::Complete { .. } => has_a_trap || !is_a_relaunch,
         };
         wanted && self.command == Command::Running && !pod.runners.busy() && pod.idle_is_certain(turn)
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::texts::name::LISTENER;
+use super::texts::name::{CONFIG_SCRIPT, LISTENER};
 use super::{Home, HomeLock, Identity, RunnerView, entrypoint};
 use crate::lifecycle::entrypoint::Role;
 use crate::lifecycle::{RunnerId, WorkerState};
@@ -37,7 +37,16 @@ pub struct BelowCommand {
     pub above_listeners: Vec<Process>,
     /// Each `Runner.Listener configure`, with what it registers.
     pub registering: Vec<(Process, UsedHome)>,
+    /// Each `config.sh` that is to register one. It checks the machine's libraries before it starts that Listener.
+    pub config_scripts: Vec<Process>,
     pub homes: Vec<UsedHome>,
+}
+
+impl BelowCommand {
+    /// The processes that may yet register a runner.
+    pub fn registrars(&self) -> impl Iterator<Item = Process> {
+        self.config_scripts.iter().copied().chain(self.registering.iter().map(|&(process, _)| process))
+    }
 }
 
 /// A home that the command has used, and its runner as last seen. One that is still being registered has no id.
@@ -67,20 +76,23 @@ impl Discovery {
         let (us, began) = (Process::own(), Instant::now());
         let (mut candidates, complete) = listeners_below(us, known, NEAREST);
         let further = reach == Reach::All || (reach == Reach::AllAtTimes && began >= self.next_full_search);
-        if candidates.is_empty() && !complete && further {
+        if candidates.iter().all(|(_, verb)| *verb == Verb::ConfigScript) && !complete && further {
             candidates = listeners_below(us, known, usize::MAX).0;
             self.next_full_search = began + began.elapsed() * SEARCH_SHARE;
         }
         let mut new = Vec::new();
         self.found.registering.clear();
+        self.found.config_scripts.clear();
         for (process, verb) in candidates {
-            let home = self.use_home_of(process);
             match verb {
+                Verb::ConfigScript => self.found.config_scripts.push(process),
                 Verb::Run => {
+                    let home = self.use_home_of(process);
                     self.listeners_seen += 1;
                     new.push(RunnerView::new(RunnerId(self.listeners_seen), home, Identity::default(), Some(process)));
                 }
                 Verb::Configure => {
+                    let home = self.use_home_of(process);
                     self.found.registering.push((process, UsedHome { home, runner: Some(being_registered(process)) }))
                 }
             }
@@ -133,9 +145,11 @@ impl Discovery {
     }
 }
 
+#[derive(PartialEq, Eq)]
 enum Verb {
     Run,
     Configure,
+    ConfigScript,
 }
 
 /// Those that are not `known`, and whether all processes were searched. A runner that a job has started is that job's
@@ -147,17 +161,20 @@ fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<
     };
     let mut found = Vec::new();
     let visit = |process: Process| {
-        if known.contains(&process) || !process.is_named(LISTENER) {
-            return !known.contains(&process);
+        if known.contains(&process) {
+            return false;
         }
-        let verb = match process.arguments().get(1).and_then(|verb| verb.to_str()) {
-            Some("run") => Verb::Run,
-            Some("configure") => Verb::Configure,
-            // A script of that name has its own path there, and the Listener below it.
+        let argument = |index| process.arguments().into_iter().nth(index)?.into_string().ok();
+        let verb = match process.name().as_deref() {
+            Some(LISTENER) if argument(1).as_deref() == Some("run") => Verb::Run,
+            Some(LISTENER) if argument(1).as_deref() == Some("configure") => Verb::Configure,
+            // A script has its interpreter and its own path before its arguments.
+            Some(CONFIG_SCRIPT) if argument(2).as_deref() != Some("remove") => Verb::ConfigScript,
             Some(_) | None => return true,
         };
+        let look_below = verb == Verb::ConfigScript;
         found.extend((!of_a_job(process)).then_some((process, verb)));
-        false
+        look_below
     };
     let complete = us.is_none_or(|us| us.walk(most, visit));
     (found, complete)

@@ -23,6 +23,7 @@ texts! {
     mod name {
         LISTENER = "2.159.0" "Runner.Listener";
         WORKER = "2.159.0" "Runner.Worker";
+        CONFIG_SCRIPT = "2.159.0" "config.sh";
         LISTENER_LOG = "2.159.0" "Runner_";
         WORKER_LOG = "2.159.0" "Worker_";
         LOG_END = "2.159.0" "-utc.log";

@@ -118,13 +118,11 @@ impl WrappedCommand {
         self.child.as_ref().inspect(|child| child.signal(signal));
     }
 
-    /// Returns the processes that are registering a runner.
-    fn cut_registrations_short(&mut self) -> Vec<Process> {
-        let (processes, homes): (_, Vec<_>) = self.lookout.snapshot.below_command.registering.iter().cloned().unzip();
-        if !homes.is_empty() {
-            self.cut_short = homes;
+    fn cut_registrations_short(&mut self) {
+        let registering = &self.lookout.snapshot.below_command.registering;
+        if !registering.is_empty() {
+            self.cut_short = registering.iter().map(|(_, home)| home.clone()).collect();
         }
-        processes
     }
 }
 
@@ -159,7 +157,8 @@ impl Workload for WrappedCommand {
             }
             Action::KillRegistration => {
                 warn!("the command's registration has not ended; killing it");
-                self.cut_registrations_short().iter().for_each(|process| process.signal(SIGKILL));
+                self.cut_registrations_short();
+                self.lookout.snapshot.below_command.registrars().for_each(|process| process.signal(SIGKILL));
             }
         }
     }
@@ -196,9 +195,12 @@ impl Workload for WrappedCommand {
         }
         let snapshot = &self.lookout.snapshot;
         self.on_first_listener.take_if(|_| !snapshot.runners.is_empty()).into_iter().for_each(|announce| announce());
+        let entrypoint = Entrypoint(snapshot.below_command.entrypoint.iter().map(|&(_, role)| role).collect());
+        let below_script = entrypoint.depth_of_script().and_then(|depth| self.in_entrypoint(depth + 1));
         let evidence = CommandEvidence {
-            entrypoint: Entrypoint(snapshot.below_command.entrypoint.iter().map(|&(_, role)| role).collect()),
-            registering: snapshot.below_command.registering.iter().any(|(process, _)| process.alive()),
+            entrypoint,
+            below_script: below_script.map(|process| process.pid().cast_unsigned()),
+            registering: snapshot.below_command.registrars().any(Process::alive),
             had_session: snapshot.had_session,
         };
         Event::Observed(snapshot.observation(), evidence)

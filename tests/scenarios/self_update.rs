@@ -106,3 +106,30 @@ fn wrap_mode_drains_the_new_version_below_run_sh() {
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
 }
+
+#[test]
+fn a_stop_lets_a_script_with_no_trap_finish_the_update_and_deregister() {
+    let scene = Scene::new();
+    let update = scene.github.latch("update");
+    scene.github.order_update(scene.home.package(&update.command()));
+    let runner = scene.pod.start(crate::wrap::script_under(&scene, &[], "./run.sh; remove"));
+    runner.wait_for_log("Runner listener exit because of updating");
+    scene.pod.evict();
+    runner.wait_for_log("stop requested");
+    update.open();
+    scene.ends_clean(&runner, 0);
+}
+
+#[test]
+fn the_listener_after_an_update_in_a_drain_is_not_taken_for_a_loop_of_the_script() {
+    if rig::skip_on_real_runner("no test can choose the Listener's exit code") {
+        return;
+    }
+    let scene = Scene::new();
+    // The first Listener exits for an update, whatever has ended it.
+    let helper = std::fs::read_to_string(scene.home.join("run-helper.sh")).unwrap();
+    let once = "status=$?; [[ -e updated ]] || { touch updated update.finished; status=3; }";
+    scene.home.write("run-helper.sh", &helper.replace("status=$?", once));
+    crate::fixtures::comes_and_goes(&scene, crate::wrap::script_under(&scene, &[], "./run.sh; remove"));
+    assert_eq!(scene.home.launches(), 2);
+}

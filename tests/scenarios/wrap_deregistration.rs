@@ -89,6 +89,21 @@ fn a_stop_while_config_sh_waits_for_its_answer_leaves_no_runner() {
 }
 
 #[test]
+fn a_stop_before_config_sh_has_started_its_listener_waits_for_it_and_leaves_no_runner() {
+    let scene = Scene::new();
+    let checks = scene.github.latch("checks");
+    let original = std::fs::read_to_string(scene.home.join("config.sh")).unwrap();
+    scene.home.write("config.sh", &original.replacen('\n', &format!("\n{}\n", checks.command()), 1));
+    let runner = scene.pod.start(forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT));
+    checks.wait_until_held();
+    scene.pod.evict();
+    runner.wait_for_log("stop requested");
+    checks.open();
+    scene.ends_clean(&runner, runner.wait().code);
+    assert!(scene.github.verdict().runner(NAME).deleted);
+}
+
+#[test]
 fn a_runner_whose_registration_is_never_answered_is_removed_by_name() {
     let scene = Scene::with_grace(8);
     let (runner, _answer) = stop_in_mid_registration(&scene, RUN_SH);

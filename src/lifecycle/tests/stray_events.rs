@@ -61,8 +61,9 @@ fn managed_event() -> impl Strategy<Value = managed::Event> {
 
 fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
     use {Role::*, wrapped::Event::*};
-    let command = (vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3), any::<[bool; 2]>()).prop_map(
-        |(roles, [registering, had_session])| CommandEvidence {
+    let command = (vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3), any::<[bool; 3]>()).prop_map(
+        |(roles, [registering, had_session, has_child])| CommandEvidence {
+            below_script: has_child.then_some(2),
             entrypoint: Entrypoint(roles),
             registering,
             had_session,

@@ -30,8 +30,11 @@ impl Driver for Wrapped {
         let gone = listed.iter().filter(|(_, runner)| !runner.evidence.listener && runner.job.is_none());
         self.finished.extend(gone.map(|(id, _)| *id));
         let runners = listed.into_iter().map(|(id, runner)| (id, runner.seen_at(world.now))).collect();
-        let command =
-            CommandEvidence { entrypoint: world.entrypoint(), registering: world.registering, had_session: false };
+        let command = CommandEvidence {
+            entrypoint: world.entrypoint(),
+            registering: world.registering,
+            ..CommandEvidence::default()
+        };
         Event::Observed(Observation { sight: Sight::Full, runners }, command)
     }
 
