@@ -40,6 +40,7 @@ mod self_update;
 mod several_listeners;
 mod shortages;
 mod sidecars;
+mod soak_seeds;
 mod stalled_disks;
 mod startup;
 mod state_dir;

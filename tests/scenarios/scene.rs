@@ -195,9 +195,7 @@ pub fn assert_says(text: &str, parts: &[&str]) {
 
 /// A line of the command's `/proc/PID/status`, such as `VmHWM`, in bytes.
 pub fn memory_figure(container: &Container, name: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", container.pid())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(name)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
+    rig::Process::memory_figure(container.pid(), name)
 }
 
 pub fn secs(seconds: u64) -> Duration {

@@ -1,44 +1,15 @@
 //! The supervisor does its duty when it can get no more threads, descriptors or memory.
 
-use std::fs;
-use std::path::Path;
-
-use rig::{Container, GitHub, Isolation, Job, Outcome, Signal, Spec};
+use rig::hazards::Shortage;
+use rig::{GitHub, Job, Outcome, Signal, Spec};
 
 use crate::scene::*;
-
-#[derive(Clone, Copy)]
-enum Shortage {
-    Threads,
-    Descriptors,
-    Memory,
-}
-
-impl Shortage {
-    /// From now on the container's command gets no more than it has. Its present children are not limited.
-    fn begin(self, scene: &Scene, container: &Container) {
-        let proc = Path::new("/proc").join(container.pid().to_string());
-        let limit = match self {
-            Self::Threads => "--nproc=0".into(),
-            Self::Descriptors => {
-                let lowest_free = (0..).find(|fd| !proc.join(format!("fd/{fd}")).is_symlink());
-                format!("--nofile={}", lowest_free.unwrap())
-            }
-            Self::Memory => format!("--as={}", memory_figure(container, "VmSize")),
-        };
-        assert!(fs::read_dir(proc.join("fd")).is_ok(), "the test cannot see the supervisor's descriptors");
-        // Only the same user may set another's limits without CAP_SYS_RESOURCE, so this runs in the container.
-        let pid = if scene.pod.isolation() == Isolation::Pid1 { 1 } else { container.pid() };
-        let set = container.exec(["prlimit", &format!("--pid={pid}"), &limit]);
-        assert_eq!(set.code, 0, "{set:?}");
-    }
-}
 
 fn sidecar_holds(shortage: Shortage, options: &[&str]) {
     let scene = Scene::new();
     let docker = scene.start_docker(scene.dockerd(&[&[SUPERVISOR, "sidecar"], options, &["--"]].concat()));
     let (runner, step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
-    shortage.begin(&scene, &docker);
+    shortage.begin(&scene.pod, &docker);
     // The shortage may cost the sidecar its log. An exec follows the signal, so its end shows that this has come.
     docker.signal(Signal::SIGTERM);
     docker.exec(["true"]);
@@ -53,7 +24,7 @@ fn job_finishes(shortage: Shortage, mode: Mode) {
     let scene = Scene::new();
     let (runner, step) = scene.busy(mode(&scene));
     scene.status_in(&runner, "busy");
-    shortage.begin(&scene, &runner);
+    shortage.begin(&scene.pod, &runner);
     scene.drain(&runner);
     step.open();
     exits(&runner, 0);
@@ -64,7 +35,7 @@ fn late_job_is_reported(shortage: Shortage, mode: Mode) {
     let scene = Scene::with_grace(20);
     let (runner, _step) = scene.busy(mode(&scene).env(TIMEOUT, "0"));
     scene.status_in(&runner, "busy");
-    shortage.begin(&scene, &runner);
+    shortage.begin(&scene.pod, &runner);
     scene.pod.evict();
     exits(&runner, 0);
     assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
@@ -109,7 +80,7 @@ macro_rules! scenarios {
 }
 
 scenarios!(with_no_threads, Shortage::Threads);
-scenarios!(with_no_descriptors, Shortage::Descriptors);
+scenarios!(with_no_descriptors, Shortage::EveryDescriptor);
 scenarios!(with_no_memory, Shortage::Memory);
 
 /// The supervisor's calls go to `localhost`, which it has to look up.
@@ -126,7 +97,7 @@ fn with_no_threads_a_runner_is_deregistered_through_a_host_name() {
         // A JIT runner makes no earlier call, so there is no open connection to use again.
         let runner = scene.idle(by_pat_through_a_name(&scene, scene.jit()));
         if short {
-            Shortage::Threads.begin(&scene, &runner);
+            Shortage::Threads.begin(&scene.pod, &runner);
         }
         scene.pod.evict();
         scene.ends_clean(&runner, 0);

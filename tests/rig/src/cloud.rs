@@ -1,7 +1,7 @@
 //! A mock of the metadata services of AWS, Google and Azure, all at one address.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -43,8 +43,10 @@ pub struct Machine {
     /// Each call's time, path and status.
     pub calls: Vec<(Instant, String, u16)>,
     token_uses: u32,
+    closed: bool,
 }
 
+/// Stops serving when dropped.
 pub struct Cloud {
     pub url: String,
     machine: Arc<Watched<Machine>>,
@@ -62,7 +64,9 @@ impl Cloud {
         let listener = TcpListener::bind(address)?;
         let machine = Arc::new(Watched::new(Machine::default()));
         let cloud = Self { url: format!("http://{}", listener.local_addr()?), machine: machine.clone() };
-        serve(accepted(listener), None, move |request, gone| reply(&machine, &request, gone));
+        let accepting = machine.clone();
+        let sockets = accepted(listener).take_while(move |_| !accepting.lock().closed);
+        serve(sockets, None, move |request, gone| reply(&machine, &request, gone));
         Ok(cloud)
     }
 
@@ -94,10 +98,19 @@ impl Cloud {
     }
 }
 
+impl Drop for Cloud {
+    fn drop(&mut self) {
+        self.set(|machine| machine.closed = true);
+        // Wakes the thread that waits in accept.
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
+    }
+}
+
 /// For a real node. `POST /_control/reclaim` with `{"seconds": N}` gives the notice.
 pub fn serve_standalone(address: SocketAddr) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    println!("{}", Cloud::listen(address)?.url);
+    let cloud = Cloud::listen(address)?;
+    println!("{}", cloud.url);
     signals.forever().next();
     Ok(())
 }

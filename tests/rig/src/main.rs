@@ -53,6 +53,9 @@ enum Command {
     Latch { url: String },
     /// Start idle processes, and then become CMD or leave them as orphans
     Crowd {
+        /// Take a refused fork for the end, and let the processes end with CMD
+        #[arg(long)]
+        until_refused: bool,
         size: usize,
         #[arg(value_name = "CMD", trailing_var_arg = true)]
         command: Vec<String>,
@@ -97,7 +100,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::Init { group, command } => std::process::exit(rig::init::run(group, &command)?),
         Command::Signals { last } => rig::init::name_signals(last).map(|()| std::process::exit(3)),
         Command::Latch { url } => github::wait_at_latch(&url),
-        Command::Crowd { size, command } => rig::hazards::start_crowd(size, &command),
+        Command::Crowd { size, until_refused, command } => rig::hazards::start_crowd(size, until_refused, &command),
         Command::Shim { probe: true } => pod::shim::probe(),
         Command::Shim { probe: false } => pod::shim::run(),
     }

@@ -1,6 +1,7 @@
 //! The process table, from /proc.
 
 use std::fs;
+use std::path::Path;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -31,6 +32,14 @@ impl Process {
         self.strings("environ")
     }
 
+    /// A line of its `status`, such as `VmHWM`, in bytes.
+    pub fn memory_figure(pid: i32, name: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("the process is there");
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok());
+        kibibytes.map(|figure: u64| figure * 1024).expect("the kernel gives that figure")
+    }
+
     fn strings(&self, file: &str) -> Vec<String> {
         let bytes = fs::read(format!("/proc/{}/{file}", self.pid)).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -57,13 +66,16 @@ pub fn all() -> Vec<Process> {
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
-/// Parents come before their children.
+/// Parents come before their children. One that is born or orphaned meanwhile may be missed.
 pub fn descendants(ancestor: i32) -> Vec<Process> {
-    let mut others = all();
+    assert!(Path::new("/proc/thread-self/children").exists(), "the rig needs a kernel with CONFIG_PROC_CHILDREN");
     let mut found = Vec::new();
     let mut parents = vec![ancestor];
     while let Some(parent) = parents.pop() {
-        for child in others.extract_if(.., |process| process.parent == parent) {
+        // The kernel lists each child under the thread that started it.
+        let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+        let lists: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+        for child in lists.split_whitespace().filter_map(|pid| Process::read(pid.parse().ok()?)) {
             parents.push(child.pid);
             found.push(child);
         }

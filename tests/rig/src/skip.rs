@@ -18,8 +18,14 @@ enum Cause {
     Selection,
 }
 
+/// For what counts its own skips, where the machine lacks something.
 #[track_caller]
-fn skip(cause: Cause, why: &str) {
+pub(crate) fn refuse_if_strict(why: &str) {
+    assert_allowed(Cause::Machine, why);
+}
+
+#[track_caller]
+fn assert_allowed(cause: Cause, why: &str) {
     let is_allowed = match setting("RIG_STRICT").as_deref() {
         None | Some("0") => true,
         Some("machine") => cause == Cause::Selection,
@@ -27,6 +33,11 @@ fn skip(cause: Cause, why: &str) {
         Some(other) => panic!("RIG_STRICT is 0, 1 or machine, not {other}"),
     };
     assert!(is_allowed, "RIG_STRICT forbids this skip: {why}");
+}
+
+#[track_caller]
+fn skip(cause: Cause, why: &str) {
+    assert_allowed(cause, why);
     let thread = thread::current();
     match setting("RIG_SKIPS") {
         Some(path) => {

@@ -86,7 +86,8 @@ impl Kind {
         }
     }
 
-    fn above(self, shape: &'static str, inner: &str) -> Entrypoint {
+    /// With the words of `inner` as the command that it runs.
+    pub fn above(self, shape: &'static str, inner: &str) -> Entrypoint {
         let before_inner =
             |wrapper: &str| wrapper.split_whitespace().chain(inner.split(' ')).map(String::from).collect();
         let mut files = Vec::new();

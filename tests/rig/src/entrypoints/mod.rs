@@ -9,7 +9,8 @@ use std::{io, panic, thread};
 
 use clap::ValueEnum;
 
-use kinds::{Entrypoint, Kind};
+use kinds::Entrypoint;
+pub(crate) use kinds::Kind;
 use stop::{Failure, Moment};
 
 /// In microseconds: from a job that comes as the Listener is interrupted to one that it has just taken.

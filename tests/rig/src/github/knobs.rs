@@ -45,6 +45,8 @@ pub struct Knobs {
     pub poll_length: Duration,
     /// Added to every call before it takes effect, as GitHub's distance does.
     pub latency: Duration,
+    /// Added to every call after it has taken effect, so that a client can die with its answer on the way.
+    pub return_latency: Duration,
 }
 
 impl Default for Knobs {
@@ -71,6 +73,7 @@ impl Default for Knobs {
             assignment_timeout: Duration::from_secs(60),
             poll_length: Duration::from_secs(50),
             latency: Duration::ZERO,
+            return_latency: Duration::ZERO,
         }
     }
 }

@@ -92,6 +92,8 @@ fn handle(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
         let line = format!("{} {} {}", request.method, request.path, response.status);
         model.timeline.note("http", line);
     });
+    let return_latency = shared.0.lock().knobs.return_latency;
+    thread::sleep(return_latency);
     Some(response)
 }
 

@@ -215,7 +215,7 @@ impl RunnerRecord {
         self.session = Some(crate::jwt::guid());
     }
 
-    pub(super) fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.ephemeral && self.last_report.is_some()
     }
 }

@@ -4,21 +4,30 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::unistd::{ForkResult, fork};
+use nix::errno::Errno;
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::Signal;
+use nix::unistd::{ForkResult, close, fork, pause};
 
 /// Forks children that sleep until they are killed, and then becomes `command`, which is thus their parent.
 /// With no command it returns, and they are orphans once the caller exits. The caller must have only one thread.
-pub fn start_crowd(size: usize, command: &[String]) -> io::Result<()> {
+///
+/// With `until_refused` they take all the pids that there are, and give them back when their parent ends.
+pub fn start_crowd(size: usize, until_refused: bool, command: &[String]) -> io::Result<()> {
     for _ in 0..size {
         // SAFETY: the child makes only async-signal-safe calls, and never returns to code that uses the descriptors.
-        unsafe {
-            if let ForkResult::Child = fork()? {
+        match unsafe { fork() } {
+            Ok(ForkResult::Parent { .. }) => {}
+            Ok(ForkResult::Child) => {
+                let _ = set_pdeathsig(until_refused.then_some(Signal::SIGKILL));
                 // The runner waits for the end of a step's output.
-                (0..=2).for_each(|descriptor| _ = libc::close(descriptor));
+                (0..=2).for_each(|descriptor| _ = close(descriptor));
                 loop {
-                    libc::pause();
+                    pause();
                 }
             }
+            Err(Errno::EAGAIN) if until_refused => break,
+            Err(error) => return Err(error.into()),
         }
     }
     match command {

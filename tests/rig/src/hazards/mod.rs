@@ -1,14 +1,16 @@
-//! Ways for a pod's surroundings to hang or to slow it down. All but the lease and the crowd need
+//! Ways for a pod's surroundings to hang or to slow it down. All but the lease, the crowd and the shortages need
 //! [`crate::pod::root_allowed`].
 
 mod crowd;
 mod disk;
 mod hung_mount;
 mod lease;
+mod shortage;
 mod stuck_thread;
 
 pub use crowd::start_crowd;
 pub use disk::Disk;
 pub use hung_mount::HungMount;
 pub use lease::Lease;
+pub use shortage::Shortage;
 pub use stuck_thread::stop_main_thread;

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use super::output::{Captured, Stream};
 use super::shell_code;
 use super::spec::{Spec, words};
+use crate::http::{items, text};
 use crate::watched::{Watched, end_of_patience};
 use crate::{Process, Timeline, processes};
 
@@ -32,6 +33,8 @@ pub struct Exit {
     pub killed_by_kubelet: bool,
     /// The preStop hook's code, if it ran; 137 if the container's exit killed it.
     pub hook: Option<i32>,
+    /// The names of the processes that were stopped when it exited. Only a pod that shares its processes has any.
+    pub left_stopped: Vec<String>,
     pub started_at: Instant,
     /// When the kubelet sent SIGTERM, if it came to that.
     pub sigterm_at: Option<Instant>,
@@ -346,7 +349,7 @@ impl Container {
             match (report["started"].as_i64(), report["exec"].as_u64()) {
                 (Some(pid), _) => self.0.state.update(|state| state.pid = Some(pid as i32)),
                 (_, Some(id)) => self.record_exec(id as usize, shell_code(status)),
-                _ => self.record_exit(status),
+                _ => self.record_exit(status, items(&report["left_stopped"])),
             }
         }
         let _ = shim.wait();
@@ -363,7 +366,7 @@ impl Container {
         self.0.state.update(|state| state.execs[id] = Some(code));
     }
 
-    fn record_exit(&self, status: ExitStatus) {
+    fn record_exit(&self, status: ExitStatus, left_stopped: &[Value]) {
         let exited_at = Instant::now();
         self.note(format!("exits {}", shell_code(status)));
         self.0.state.update(|state| {
@@ -372,6 +375,7 @@ impl Container {
                 status,
                 killed_by_kubelet: state.killed_by_kubelet,
                 hook: state.hook.and_then(|id| state.execs[id]),
+                left_stopped: left_stopped.iter().map(|name| text(name).into()).collect(),
                 started_at: self.0.started_at,
                 sigterm_at: state.sigterm_at,
                 exited_at,

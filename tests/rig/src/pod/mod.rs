@@ -116,7 +116,7 @@ impl Pod {
             "https_proxy": self.proxy,
         });
         if !namespaces_allowed() {
-            assert!(spec.mounts.is_empty(), "mounts need namespaces");
+            assert!(spec.mounts.is_empty() && spec.small_disks.is_empty(), "mounts need namespaces");
             env["TMPDIR"] = json!(self.path("tmp"));
         }
         for (name, value) in &spec.env {
@@ -129,6 +129,7 @@ impl Pod {
             "cwd": spec.cwd.as_deref().unwrap_or(self.dir()),
             "volume": self.dir(),
             "mounts": spec.mounts,
+            "small_disks": spec.small_disks,
             "own_mounts": namespaces_allowed(),
             "own_pids": self.isolation == Isolation::Pid1,
             "switch_user": self.switches_user,

@@ -69,6 +69,9 @@ impl Sandbox {
         if let (Some(volume), Some(path)) = (volume, path) {
             bind(&format!("/proc/self/fd/{}", volume.as_raw_fd()), path)?;
         }
+        for dir in items(&self.0["small_disks"]) {
+            mount(Some("tmpfs"), text(dir), Some("tmpfs"), MsFlags::empty(), Some("mode=777,size=4m"))?;
+        }
         let mut mounts = items(&self.0["mounts"]).iter();
         mounts.try_for_each(|pair| bind(text(&pair[0]), text(&pair[1])))
     }

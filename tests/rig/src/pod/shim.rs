@@ -42,8 +42,9 @@ pub fn run() -> io::Result<()> {
     let mut shim = Shim { control, sandbox, main, main_status: None, execs: HashMap::new() };
     shim.report(json!({"started": main}));
     let served = shim.serve(&child_exits);
+    let left_stopped = shim.stopped_processes();
     shim.kill_everything();
-    shim.report(json!({"status": shim.main_status}));
+    shim.report(json!({"status": shim.main_status, "left_stopped": left_stopped}));
     served
 }
 
@@ -106,6 +107,12 @@ impl Shim {
             self.report(json!({"exec": id, "status": status}));
         }
         pid > 0
+    }
+
+    /// Their names. A PID 1 leaves no process behind.
+    fn stopped_processes(&self) -> Vec<String> {
+        let left = if self.sandbox.has_own_pids() { Vec::new() } else { processes::descendants(process::id() as i32) };
+        left.into_iter().filter(|process| process.state == 'T').map(|process| process.name).collect()
     }
 
     /// The death of a PID 1 takes its namespace along. Otherwise each death hands the subreaper

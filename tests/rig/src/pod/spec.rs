@@ -13,6 +13,7 @@ pub struct Spec {
     pub(super) env: BTreeMap<String, String>,
     pub(super) cwd: Option<PathBuf>,
     pub(super) mounts: Vec<(PathBuf, PathBuf)>,
+    pub(super) small_disks: Vec<PathBuf>,
     pub(super) pre_stop: Option<Vec<String>>,
     pub(super) native_sidecar: bool,
     pub(super) as_root: bool,
@@ -53,6 +54,13 @@ impl Spec {
     /// Needs [`super::namespaces_allowed`].
     pub fn mount(mut self, source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
         self.mounts.push((source.into(), target.into()));
+        self
+    }
+
+    /// Covers a directory of the pod with a file system of 4 MiB that only this container sees.
+    /// Needs [`super::namespaces_allowed`].
+    pub fn small_disk(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.small_disks.push(dir.into());
         self
     }
 

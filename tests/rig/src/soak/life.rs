@@ -1,147 +1,260 @@
-//! Plays one plan, and judges it.
+//! Plays one plan, and gathers what can be seen of it from the outside.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::plan::{Credential, GitHubFault, Moment, Plan, Work};
-use crate::{Container, Exit, Fault, GitHub, Job, Outcome, Pod, RsaKey, RunnerHome, Spec, Step, Verdict};
+use super::container::{self, RUNNERS, STATUSES, SUPERVISOR, TERMINATION_LOG};
+use super::jobs::{DOCKER_SOCKET, EARLIER, FIRST, Jobs};
+use super::plan::{Entry, Extra, GitHubFault, Limit, Moment, Plan, Script, Work};
+use super::stopper::Stopper;
+use crate::watched::end_of_patience;
+use crate::{Container, Exit, Fault, GitHub, Outcome, Pod, RunnerHome, Signal, Spec, Verdict};
 
-const SUPERVISOR: &str = "runner-supervisor";
-const JOBS: [&str; 2] = ["first", "second"];
-/// Longer than the rig waits, so a stop that sits it out counts as a hang.
-const GRACE: Duration = Duration::from_secs(600);
+const LOOK: Duration = Duration::from_secs(1);
+/// A process that this many looks in a row find stopped has been left so.
+const LOOKS_AT_A_STOPPED_PROCESS: u32 = 5;
+/// As a kubelet's probe with its default of three failures, but a second apart.
+const PROBES: u32 = 3;
 
-/// The first job's outcome and what went wrong. A hang panics, with the timeline.
-pub fn play(plan: &Plan) -> (Outcome, Vec<&'static str>) {
-    let github = GitHub::start();
-    let pod = Pod::new(&github).with_grace(GRACE);
+pub struct Life {
+    /// As it stood when the runner's container had ended.
+    pub github: Verdict,
+    /// None for one that had to be given up.
+    pub runner: Option<Exit>,
+    pub sidecar: Option<Exit>,
+    pub reached_its_moment: bool,
+    pub stopped_at: Instant,
+    pub probe_failed: bool,
+    pub left_stopped: Vec<String>,
+    pub closing_record: Option<String>,
+    pub script_statuses: String,
+    pub registration_files: Vec<&'static str>,
+    /// The runs that `rerun` started, if it was asked.
+    pub restarted_runs: Option<Vec<u64>>,
+}
+
+pub fn play(plan: &Plan, github: &GitHub) -> Life {
+    set_up(plan, github);
+    let pod = if plan.has(Extra::SharedProcesses) { Pod::new(github).sharing_processes() } else { Pod::new(github) };
     let home = RunnerHome::new(&pod);
-    let (state, socket) = (pod.path("state"), pod.path("docker.sock").display().to_string());
-    if plan.unwritable_status {
-        fs::create_dir_all(state.join("status.json.new")).expect("the pod's directory is ours");
-    }
+    home.hurry_retries();
+    let jobs =
+        Jobs { plan, github, pod: &pod, home: &home, work: github.latch("work"), others: github.latch("others") };
+    jobs.prepare();
+    let state = pod.path("state");
+    fs::create_dir_all(if plan.has(Extra::UnwritableStatus) { state.join("status.json.new") } else { state.clone() })
+        .expect("the pod's directory is ours");
     if plan.moment == Moment::SelfUpdate {
         github.order_update(home.package("sleep 0.2"));
     }
-    inject(plan.fault, &github);
-    let docker = pod.start(
-        Spec::new("docker", [SUPERVISOR, "sidecar", "--", "rig", "dockerd", &socket]).env("RUNNER_STATE_DIR", &state),
-    );
-    docker.wait_for_log("dockerd: listening");
-    let runner = pod.start(runner_spec(plan, &github).env("RUNNER_HOME", home.path()).env("RUNNER_STATE_DIR", &state));
-    // Before its first instructions no PID 1 can catch a signal.
-    runner.wait_for_processes("the hold", |_| state.join("hold").exists());
+    let stopper = Stopper::new(plan, github);
+    let sidecar = start_sidecar(plan, &pod);
+    let runner = pod.start(stopper.connect(&pod, container::spec(plan, github, &pod, &home)));
+    let mut stage = Stage { jobs, runner: &runner, sidecar: &sidecar, probe_failed: false };
 
-    let latch = github.latch("step");
-    let queue = || {
-        github.queue(job(JOBS[0], plan, &latch.command(), &socket));
-        if plan.second_job {
-            github.queue(job(JOBS[1], plan, &latch.command(), &socket));
-        }
-    };
-    if plan.moment == Moment::JobArrival {
-        github.wait_until_listening();
-    }
-    queue();
-    match plan.moment {
-        Moment::StartUp | Moment::JobArrival => {}
-        Moment::Registration => github.wait_for("a first call", |verdict| !verdict.calls.is_empty()),
-        Moment::SelfUpdate => {
-            github.wait_for("the download", |verdict| !verdict.calls_to("GET", GitHub::PACKAGE_PATH).is_empty())
-        }
-        Moment::MidJob => latch.wait_until_held(),
-        Moment::JobEnd => {
-            latch.wait_until_held();
-            latch.open();
-        }
-    }
-    let _hogs = plan.starved.then(|| {
-        pod.start(Spec::shell(
-            "hogs",
-            "trap '' TERM; for n in 1 2 3 4; do timeout -s KILL 8 sh -c 'while :; do :; done' & done; wait",
-        ))
-    });
+    let reached_its_moment = stage.reach_the_moment().is_some();
     runner.exits_by(Instant::now() + plan.delay);
-    pod.evict();
-    if plan.work == Work::Short {
-        runner.exits_by(Instant::now() + plan.delay);
-        latch.open();
+    let (stopped_at, end_of_the_machine) = (Instant::now(), stopper.stop(&pod, github));
+    let work_left = match plan.work {
+        Work::Short => Some(plan.delay),
+        Work::EndsNearDeadline(lead) => Some(plan.stop.time_for_the_job().saturating_sub(lead)),
+        Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint => None,
+    };
+    if let Some(work_left) = work_left {
+        // A pod looks for a notice about once a second, and a job that has ended by then would prove nothing.
+        let until_noticed =
+            if plan.stop.notice.is_some() && plan.work == Work::Short { 2 * LOOK } else { Duration::ZERO };
+        runner.exits_by(stopped_at + work_left + until_noticed);
+        stage.jobs.let_them_end();
     }
-
-    let breaches = breaches(plan, &runner.wait(), &docker, &github.verdict(), &home);
-    if !breaches.is_empty() {
-        eprintln!("{}", github.timeline());
+    let mut left_stopped = watch_the_stop(&runner, end_of_the_machine);
+    let seen = github.verdict();
+    runner.resume_output();
+    let exit = (!runner.is_running()).then(|| runner.wait());
+    left_stopped.extend(exit.iter().flat_map(|exit| exit.left_stopped.clone()));
+    if end_of_the_machine.is_some() {
+        pod.evict_within(plan.stop.time);
     }
-    (github.verdict().outcome(JOBS[0]), breaches)
+    let sidecar = (exit.is_some() && sidecar.exits_by(end_of_patience())).then(|| sidecar.wait());
+    Life {
+        restarted_runs: plan.has(Extra::Rerun).then(|| rerun(github, &pod)),
+        github: seen,
+        runner: exit,
+        sidecar,
+        reached_its_moment,
+        stopped_at,
+        probe_failed: stage.probe_failed,
+        left_stopped,
+        closing_record: closing_record(&pod, &runner),
+        script_statuses: fs::read_to_string(home.join(STATUSES)).unwrap_or_default(),
+        registration_files: home.registration_files(),
+    }
 }
 
-fn inject(fault: GitHubFault, github: &GitHub) {
+fn set_up(plan: &Plan, github: &GitHub) {
+    github.set(|knobs| {
+        (knobs.queue, knobs.latency, knobs.return_latency) = (plan.queue, plan.distance / 2, plan.distance / 2)
+    });
     let on_removal = |fault: Fault| ["/runners/", "/agents/"].map(|path| github.inject("DELETE", path, fault.clone()));
-    match fault {
-        GitHubFault::None => {}
-        GitHubFault::Latency => _ = github.inject("*", "/", Fault::delay(Duration::from_millis(40))),
-        GitHubFault::ServerErrors => {
+    // A script's own `remove` does not try again, so only the supervisor's removals are refused.
+    let supervisor_removes = plan.supervisor_deregisters();
+    match plan.fault {
+        Some(GitHubFault::ServerErrors) if supervisor_removes => {
             github.inject("POST", "/api/v3/repos/", Fault::status(502).times(1));
             on_removal(Fault::status(503).times(2));
         }
-        GitHubFault::RateLimit => _ = on_removal(Fault::status(429).header("retry-after", 1).times(1)),
-        GitHubFault::StaysBusy => github.set(|knobs| knobs.busy_linger = Duration::from_secs(2)),
-        GitHubFault::DeniesBusy => github.set(|knobs| knobs.denies_busy = true),
+        Some(GitHubFault::RateLimit) if supervisor_removes => {
+            on_removal(Fault::status(429).header("retry-after", 1).times(1));
+        }
+        Some(GitHubFault::StaysBusy) if supervisor_removes => github.set(|knobs| knobs.busy_linger = 2 * LOOK),
+        Some(GitHubFault::ServerErrors | GitHubFault::RateLimit | GitHubFault::StaysBusy) | None => {}
+        Some(GitHubFault::DeniesBusy) => github.set(|knobs| knobs.denies_busy = true),
+        Some(GitHubFault::NewTokenRefused) => github.set(|knobs| knobs.token_spread = LOOK / 2),
+        Some(GitHubFault::ReportRefusedOnce) => _ = github.inject("POST", "/completejob", Fault::status(503).times(1)),
+        Some(GitHubFault::ReportsRefused) => {
+            github.inject("POST", "/completejob", Fault::status(401));
+            // Otherwise the runner would stay busy, and nobody could remove it.
+            github.set(|knobs| knobs.denies_busy = true);
+        }
     }
 }
 
-fn runner_spec(plan: &Plan, github: &GitHub) -> Spec {
-    let spec = Spec::new("runner", [SUPERVISOR])
-        .env("GITHUB_URL", GitHub::URL)
-        .env("RUNNER_REPO", GitHub::REPO)
-        .env("RUNNER_NAME", "soak")
-        .env("RUNNER_ALLOW_RUNASROOT", "1")
-        .env("RUNNER_LOG_LEVEL", "debug")
-        .env("RUNNER_EPHEMERAL", plan.ephemeral.to_string())
-        .env("RUNNER_TERMINATION_GRACE_PERIOD", GRACE.as_secs().to_string())
-        .env("RUNNER_GRACEFUL_STOP_TIMEOUT", if plan.work == Work::Short { "" } else { "0" })
-        .env("RUNNER_CLEANUP_TIMEOUT", if plan.with_cleanup { "3" } else { "" });
-    let jit = |spec: Spec| spec.env("ACTIONS_RUNNER_INPUT_JITCONFIG", github.jit_config("soak"));
-    let spec = match plan.credential {
-        Credential::Jit => jit(spec),
-        Credential::JitAndPat => jit(spec).env("GITHUB_PAT", GitHub::PAT),
-        Credential::Token => spec.env("RUNNER_TOKEN", github.registration_token()),
-        Credential::Pat => spec.env("GITHUB_PAT", GitHub::PAT),
-        Credential::App => spec
-            .env("GITHUB_APP_ID", GitHub::APP_ID.to_string())
-            .env("GITHUB_APP_PRIVATE_KEY", RsaKey::shared().pkcs1_pem()),
+fn start_sidecar(plan: &Plan, pod: &Pod) -> Container {
+    let supervised = plan.entry != Entry::PlainRunSh;
+    let prefix: &[&str] = match plan.has(Extra::StayingSidecar) {
+        _ if !supervised => &[],
+        true => &[SUPERVISOR, "sidecar", "--stay", "--"],
+        false => &[SUPERVISOR, "sidecar", "--"],
     };
-    let spec = if plan.by_prestop { spec.pre_stop([SUPERVISOR, "prestop"]) } else { spec };
-    if plan.stalled_output { spec.stalled_stdout().stalled_stderr() } else { spec }
+    let socket = pod.path(DOCKER_SOCKET).display().to_string();
+    let spec = Spec::new("docker", [prefix, &["rig", "dockerd", &socket]].concat());
+    let spec = spec.env("RUNNER_STATE_DIR", pod.path("state"));
+    let spec = match plan.stop.hook {
+        _ if !supervised => spec.native_sidecar(),
+        Some(_) => spec.pre_stop([SUPERVISOR, "sidecar-prestop"]),
+        None => spec,
+    };
+    let sidecar = pod.start(spec);
+    sidecar.wait_for_log("dockerd: listening");
+    sidecar
 }
 
-fn job(name: &str, plan: &Plan, wait: &str, socket: &str) -> Job {
-    let storm = if plan.orphan_storm { "for n in $(seq 200); do (true &); done; " } else { "" };
-    let script = match plan.work {
-        Work::Short => format!("{wait}; {storm}rig docker-ping {socket}"),
-        Work::Endless => format!("{storm}{wait}"),
-        Work::IgnoresSignals => format!("trap '' INT TERM; {storm}{wait}"),
-        Work::Exits0OnSigint => format!("trap 'exit 0' INT; {storm}{wait} || true"),
-    };
-    Job::new(name).step(Step::new("work", script))
+struct Stage<'a> {
+    jobs: Jobs<'a>,
+    runner: &'a Container,
+    sidecar: &'a Container,
+    probe_failed: bool,
 }
 
-fn breaches(plan: &Plan, runner: &Exit, docker: &Container, verdict: &Verdict, home: &RunnerHome) -> Vec<&'static str> {
-    let docker = docker.wait();
-    let any_job = |outcomes: &[Outcome]| verdict.jobs.iter().any(|job| outcomes.contains(&job.outcome));
-    let short = plan.work == Work::Short;
-    let checks = [
-        (any_job(&[Outcome::Stranded]), "a job was stranded"),
-        (short && any_job(&[Outcome::Failed, Outcome::Cancelled]), "a job that had time failed"),
-        (!short && any_job(&[Outcome::Succeeded]), "a false green"),
-        (
-            plan.credential != Credential::Jit && !verdict.left_registered().is_empty(),
-            "a runner was left that could have been removed",
-        ),
-        (!home.registration_files().is_empty(), "registration files were left"),
-        (runner.code != 0 || runner.killed_by_kubelet, "the runner did not exit 0"),
-        (docker.code != 0 || docker.killed_by_kubelet, "the sidecar did not exit 0"),
-        (verdict.jobs.iter().any(|job| job.reported_at > Some(docker.exited_at)), "the sidecar stopped early"),
-    ];
-    checks.into_iter().filter(|(broken, _)| *broken).map(|(_, breach)| breach).collect()
+impl Stage<'_> {
+    /// None if the runner ended first, or never got there.
+    fn reach_the_moment(&mut self) -> Option<()> {
+        let Jobs { plan, github, pod, .. } = self.jobs;
+        // Before its first instructions no PID 1 can catch a signal.
+        self.until(|| plan.entry == Entry::PlainRunSh || pod.path("state/hold").exists())?;
+        if plan.moment >= Moment::Idle {
+            let runners = 1 + usize::from(plan.script() == Some(Script::TwoRunners));
+            let listen = || github.verdict().runners.iter().filter(|runner| runner.listening).count() == runners;
+            self.until(listen)?;
+        }
+        if plan.has(Extra::EarlierJob) {
+            self.jobs.queue_earlier();
+            let is_over = |seen: &Verdict| {
+                let polls_since =
+                    |report| seen.calls_to("GET", "/broker/message").last().is_some_and(|poll| poll.at > report);
+                seen.job(EARLIER).reported_at.is_some_and(polls_since)
+            };
+            self.until(|| is_over(&github.verdict()))?;
+        }
+        if matches!(plan.moment, Moment::Idle | Moment::JobArrival) {
+            self.probe_and_limit();
+        }
+        if plan.moment != Moment::Idle {
+            self.jobs.queue_first();
+        }
+        if plan.has(Extra::SecondJob) {
+            self.jobs.queue_second();
+        }
+        match plan.moment {
+            Moment::StartUp | Moment::Idle | Moment::JobArrival => {}
+            Moment::Registration => self.until(|| !github.verdict().calls.is_empty())?,
+            Moment::SelfUpdate => self.until(|| !github.verdict().calls_to("GET", GitHub::PACKAGE_PATH).is_empty())?,
+            Moment::MidJob | Moment::JobEnd => {
+                self.until(|| self.jobs.work.was_reached() || github.verdict().outcome(FIRST).is_reported())?;
+                self.probe_and_limit();
+            }
+        }
+        if plan.moment == Moment::JobEnd {
+            self.jobs.let_them_end();
+        }
+        Some(())
+    }
+
+    fn probe_and_limit(&mut self) {
+        let Jobs { plan, pod, .. } = self.jobs;
+        if plan.entry == Entry::PlainRunSh {
+            return;
+        }
+        let passes = |attempt| {
+            let has_ended = self.runner.exits_by(Instant::now() + LOOK * u32::from(attempt > 0));
+            has_ended || self.runner.exec([SUPERVISOR, "status", "--ready"]).code == 0
+        };
+        self.probe_failed = !(0..PROBES).any(passes);
+        if let Some(Limit::NoMore(shortage)) = plan.limit {
+            let running = [self.runner, self.sidecar].into_iter().filter(|container| container.is_running());
+            running.for_each(|container| shortage.begin(pod, container));
+        }
+    }
+
+    /// Looks repeatedly, since it waits on the mock, the pod's files and the container at once.
+    fn until(&self, holds: impl Fn() -> bool) -> Option<()> {
+        let (began, given_up) = (Instant::now(), end_of_patience());
+        while !holds() {
+            let pause = (began.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(25));
+            if self.runner.exits_by(Instant::now() + pause) || Instant::now() > given_up {
+                return None;
+            }
+        }
+        Some(())
+    }
+}
+
+/// Until the container ends or is given up. Returns the names of the processes that stayed stopped.
+fn watch_the_stop(runner: &Container, end_of_the_machine: Option<Instant>) -> Vec<String> {
+    let (given_up, mut looks) = (end_of_patience(), BTreeMap::new());
+    while !runner.exits_by(end_of_the_machine.unwrap_or(given_up).min(Instant::now() + LOOK)) {
+        if end_of_the_machine.is_some_and(|end| end <= Instant::now()) {
+            runner.signal(Signal::SIGKILL);
+            runner.exits_by(given_up);
+        }
+        let stopped = runner.processes().into_iter().filter(|process| process.state == 'T');
+        looks = stopped
+            .map(|process| (process.pid, process.name))
+            .map(|key| (key.clone(), looks.get(&key).unwrap_or(&0) + 1))
+            .collect();
+        let stayed = looks.iter().filter(|(_, looks)| **looks >= LOOKS_AT_A_STOPPED_PROCESS);
+        let stayed = Vec::from_iter(stayed.map(|((_, name), _)| name.clone()));
+        if !stayed.is_empty() || Instant::now() > given_up {
+            return stayed;
+        }
+    }
+    Vec::new()
+}
+
+/// From the termination log, or else from the container's log, whose last line repeats it.
+fn closing_record(pod: &Pod, runner: &Container) -> Option<String> {
+    let (written, log) = (fs::read_to_string(pod.path(TERMINATION_LOG)).unwrap_or_default(), runner.log());
+    let logged = log.lines().rev().find_map(|line| Some(line.split_once("sidecars released; ")?.1));
+    written.lines().last().or(logged).map(String::from)
+}
+
+fn rerun(github: &GitHub, pod: &Pod) -> Vec<u64> {
+    let seen = github.verdict();
+    let ours = |id| RUNNERS.contains(&seen.runners[id as usize - 1].name.as_str());
+    let stranded = seen.jobs.iter().filter(|job| job.outcome == Outcome::Stranded && job.runner_id.is_some_and(ours));
+    stranded.for_each(|job| github.end_job(&job.name));
+    let spec = Spec::new("rerun", [SUPERVISOR, "rerun", "--workflow", "ci.yml", "--apply"]);
+    pod.start(spec.env("GITHUB_URL", GitHub::REPO_URL).env("GITHUB_PAT", GitHub::PAT)).wait();
+    github.verdict().restarted_runs()
 }

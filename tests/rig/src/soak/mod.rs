@@ -1,61 +1,147 @@
-//! `cargo soak`: many pod lives, each with its stop at a random moment.
+//! `cargo soak`: many pod lives in a hostile world, each with its stop at a random moment.
 
+mod container;
+mod draw;
+mod jobs;
+mod judge;
 mod life;
+mod needs;
 mod plan;
+mod stopper;
+mod tally;
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::{io, panic, thread};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex};
+use std::{fs, io, thread};
 
-use plan::Plan;
+pub use judge::Breach;
+pub use plan::Plan;
+
+use crate::GitHub;
+use crate::recordings::Version;
+use judge::Judge;
+use life::Life;
+use plan::{Entry, Extra};
+use tally::Tally;
+
+/// A plan is too rare to look for if no seed among this many draws it.
+const LONGEST_SEARCH: usize = 1_000_000;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// How many lives
     #[arg(long, default_value_t = 100)]
-    pub lives: u64,
-    /// The first life's seed; each next has one more. `--seed N --lives 1` replays one
+    pub lives: usize,
+    /// The first life's seed; each next has one more. `--seed N --lives 1` replays one, and shows its timeline
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
     /// How many at once
     #[arg(long, default_value_t = 6)]
     pub parallel: usize,
+    /// Pass over the seeds that do not draw this, such as `Sudo` or `Ghes`; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub with: Vec<String>,
+    /// Use only what the first release has, for when RIG_SUPERVISOR names its binary
+    #[arg(long)]
+    pub first_release: bool,
+    /// Write the timeline of each life that fails to SEED.txt in this directory
+    #[arg(long, value_name = "DIR")]
+    pub timelines: Option<PathBuf>,
+}
+
+pub struct Judgement {
+    pub breaches: Vec<Breach>,
+    /// What became of the first job.
+    outcome: String,
+    pub timeline: String,
+}
+
+/// For the runner under test.
+pub fn plan_of(seed: u64) -> Plan {
+    static RUNNER: LazyLock<Version> = LazyLock::new(Version::under_test);
+    let mut plan = Plan::draw(seed);
+    plan.fit_to_runner(*RUNNER);
+    plan
+}
+
+pub fn play(plan: &Plan, expects_annotations: bool) -> Judgement {
+    let play_with = |entry| {
+        let (plan, github) = (Plan { entry, ..plan.clone() }, GitHub::start());
+        // The rig panics when it has waited too long.
+        let life = panic::catch_unwind(AssertUnwindSafe(|| life::play(&plan, &github))).ok();
+        (life, format!("{plan}\n{}\n", github.timeline()))
+    };
+    let (life, mut timeline) = play_with(plan.entry);
+    let (under_run_sh, its_timeline) = plan.has(Extra::BesideRunSh).then(|| play_with(Entry::PlainRunSh)).unzip();
+    timeline.extend(its_timeline);
+    let outcome_in = |life: Option<&Life>| {
+        let job = life.and_then(|life| life.github.jobs.iter().find(|job| job.name == jobs::FIRST));
+        job.map_or("never queued".into(), |job| job.outcome.to_string())
+    };
+    let beside = under_run_sh.as_ref().map(|life| format!(", and under run.sh {}", outcome_in(life.as_ref())));
+    let breaches = match (&life, &under_run_sh) {
+        (None, _) | (_, Some(None)) => vec![Breach::Hang],
+        (Some(life), _) => {
+            let under_run_sh = under_run_sh.as_ref().and_then(Option::as_ref);
+            Judge { plan, life, under_run_sh, expects_annotations }.breaches()
+        }
+    };
+    Judgement {
+        breaches,
+        outcome: format!("job {}{}", outcome_in(life.as_ref()), beside.unwrap_or_default()),
+        timeline,
+    }
 }
 
 /// Fails if any life broke a promise.
 pub fn run(options: &Options) -> io::Result<()> {
-    let seeds = Mutex::new(options.seed..options.seed + options.lives);
-    let (tally, broken) = (Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
-    let next_seed = || seeds.lock().expect("no thread panics with it").next();
-    thread::scope(|scope| {
-        for _ in 0..options.parallel {
-            scope.spawn(|| {
-                while let Some(seed) = next_seed() {
-                    let plan = Plan::draw(seed);
-                    let played = panic::catch_unwind(|| life::play(&plan));
-                    let (outcome, breaches) = played
-                        .map_or(("unknown".into(), vec!["a hang"]), |(outcome, breaches)| {
-                            (outcome.to_string(), breaches)
-                        });
-                    *tally
-                        .lock()
-                        .expect("no thread panics with it")
-                        .entry(format!("stop at {:?}, job {outcome}", plan.moment))
-                        .or_default() += 1;
-                    if !breaches.is_empty() {
-                        eprintln!("seed {seed}: {}\n  {plan:?}", breaches.join("; "));
-                        broken.lock().expect("no thread panics with it").push(seed);
-                    }
-                }
-            });
-        }
+    let plans = (options.seed..).take(LONGEST_SEARCH.max(options.lives)).map(|seed| {
+        let mut plan = plan_of(seed);
+        options.first_release.then(|| plan.fit_to_first_release());
+        (seed, plan)
     });
-    tally.into_inner().expect("the threads have ended").iter().for_each(|(kind, count)| println!("{count:>5}  {kind}"));
-    let broken = broken.into_inner().expect("the threads have ended");
-    println!("{} lives, {} with a broken promise", options.lives, broken.len());
-    if broken.is_empty() {
-        Ok(())
-    } else {
-        Err(io::Error::other(format!("replay each of these with --lives 1 --seed N: {broken:?}")))
+    let wanted = |(_, plan): &(u64, Plan)| options.with.iter().all(|name| plan.traits().contains(name));
+    let mut plans = plans.filter(wanted).take(options.lives).peekable();
+    if plans.peek().is_none() {
+        return Err(io::Error::other(format!("no life draws {:?}; a soak's summary lists the names", options.with)));
     }
+    options.timelines.iter().try_for_each(fs::create_dir_all)?;
+    let (plans, tally) = (Mutex::new(plans), Mutex::new(Tally::default()));
+    let next = || plans.lock().expect("no thread panics with it").next();
+    let play_all =
+        || std::iter::from_fn(next).try_for_each(|(seed, plan)| play_and_count(seed, &plan, options, &tally));
+    thread::scope(|scope| {
+        let players = Vec::from_iter((0..options.parallel.max(1)).map(|_| scope.spawn(play_all)));
+        players.into_iter().try_for_each(|player| player.join().expect("a life's panic is caught"))
+    })?;
+    let tally = tally.into_inner().expect("the threads have ended");
+    println!("{tally}");
+    match tally.failed[..] {
+        [] => Ok(()),
+        _ => Err(io::Error::other("replay a life with --lives 1 --seed N")),
+    }
+}
+
+fn play_and_count(seed: u64, plan: &Plan, options: &Options, tally: &Mutex<Tally>) -> io::Result<()> {
+    let tally = || tally.lock().expect("no thread panics with it");
+    if let Some(need) = plan.unmet_need() {
+        crate::skip::refuse_if_strict(&format!("seed {seed} needs {need}"));
+        *tally().not_played.entry(need).or_default() += 1;
+        return Ok(());
+    }
+    let Judgement { breaches, outcome, timeline } = play(plan, !options.first_release);
+    let mut tally = tally();
+    let is_first_failure = !breaches.is_empty() && tally.failed.is_empty();
+    tally.add(seed, plan, &breaches);
+    *tally.outcomes.entry(outcome).or_default() += 1;
+    if options.lives == 1 || (is_first_failure && options.timelines.is_none()) {
+        eprintln!("{timeline}");
+    }
+    if breaches.is_empty() {
+        return Ok(());
+    }
+    eprintln!("seed {seed}: {breaches:?}: {plan}");
+    let keep = |dir: &PathBuf| fs::write(dir.join(format!("{seed}.txt")), format!("{breaches:?}\n{timeline}"));
+    options.timelines.iter().try_for_each(keep)
 }

@@ -1,8 +1,37 @@
-//! One pod's life, drawn from a seed. The same seed gives the same plan; the timing within it is the machine's.
+//! What one pod's life is made of.
 
+use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
-use fastrand::Rng;
+use crate::Queue;
+use crate::entrypoints::Kind;
+use crate::hazards::Shortage;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub entry: Entry,
+    pub ephemeral: bool,
+    pub moment: Moment,
+    /// From the moment to the stop.
+    pub delay: Duration,
+    pub stop: Stop,
+    pub work: Work,
+    pub habits: Vec<Habit>,
+    pub queue: Queue,
+    /// Of one round trip to GitHub.
+    pub distance: Duration,
+    pub fault: Option<GitHubFault>,
+    pub limit: Option<Limit>,
+    pub extras: Vec<Extra>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Managed(Credential),
+    Wrapped(Script, Option<Layer>),
+    /// No supervisor: the official image's `run.sh` is PID 1.
+    PlainRunSh,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Credential {
@@ -13,85 +42,229 @@ pub enum Credential {
     App,
 }
 
-/// The stop comes a random delay after this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Script {
+    /// `run.sh` alone, with a JIT config.
+    OnlyRunSh,
+    TermTrap,
+    ExitTrap,
+    /// It deregisters on the line after `run.sh`.
+    NextLine,
+    /// The same under `set -e`, with `RUNNER_MANUALLY_TRAP_SIG`.
+    SetE,
+    JobControl,
+    Loop,
+    Runsvc,
+    /// It never deregisters, and the pod has `RUNNER_DEREGISTER`.
+    Forgetful,
+    TwoRunners,
+}
+
+/// A user switch, an init or a process manager.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    AboveScript(Kind),
+    /// The script, and so `config.sh`, runs as root if this is a user switch.
+    AboveRunner(Kind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Moment {
     StartUp,
     Registration,
+    SelfUpdate,
+    Idle,
     JobArrival,
     MidJob,
     JobEnd,
-    SelfUpdate,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stop {
+    /// With None the stop is an eviction.
+    pub notice: Option<Notice>,
+    /// The real grace period, or the notice's warning.
+    pub time: Duration,
+    pub belief: Belief,
+    pub hook: Option<Hook>,
+    /// `RUNNER_GRACEFUL_STOP_TIMEOUT`.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    File,
+    Aws,
+    Azure,
+    /// AWS's, through a relay.
+    Relayed,
+    /// As on GKE, where the pod is stopped at the same time.
+    Gcp,
+}
+
+/// What the pod is told of its grace period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Belief {
+    TrueCopy,
+    /// It says an hour.
+    WrongCopy,
+    NoCopy,
+    /// The pod's own is an hour, and the deletion has another.
+    AsksApi,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    PlainHook,
+    KubeletHook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     /// It has time, and must succeed.
     Short,
+    /// It ends this long before it is out of time, so that any result is right.
+    EndsNearDeadline(Duration),
     /// These never end, and must be reported, and never as a success.
     Endless,
     IgnoresSignals,
     Exits0OnSigint,
 }
 
-/// Each passes, so none excuses a runner that is left behind.
+/// What a careless job does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    DeletesLogs,
+    DeletesLogDir,
+    TruncatesLogs,
+    DeletesStateDir,
+    DeletesRegistration,
+    FillsWorkDisk,
+    FillsLogDisk,
+    LeavesOrphans,
+    ForksHundreds,
+    /// Until the pod's limit refuses it.
+    ForksToTheLimit,
+    BurnsCpu,
+    NestsRunner,
+    /// The job's wait is a job of the runner that it nests.
+    WaitsInNestedRunner,
+    MultiLineSecret,
+    StepsSideBySide,
+    ContinuesOnError,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GitHubFault {
-    None,
-    Latency,
     ServerErrors,
     RateLimit,
     StaysBusy,
     DeniesBusy,
+    NewTokenRefused,
+    ReportRefusedOnce,
+    /// The only one that does not pass.
+    ReportsRefused,
 }
 
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub credential: Credential,
-    pub ephemeral: bool,
-    pub moment: Moment,
-    pub delay: Duration,
-    pub work: Work,
-    pub fault: GitHubFault,
-    pub by_prestop: bool,
-    pub with_cleanup: bool,
-    pub second_job: bool,
-    pub stalled_output: bool,
-    pub unwritable_status: bool,
-    pub orphan_storm: bool,
-    pub starved: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// On the whole container, from its start.
+    PodPids,
+    NoInotify,
+    /// On the supervisor and its sidecar, from just before the job or the stop.
+    NoMore(Shortage),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extra {
+    Cleanup,
+    /// A job with the same deletions has come and gone.
+    EarlierJob,
+    SecondJob,
+    StalledOutput,
+    UnwritableStatus,
+    SharedProcesses,
+    StayingSidecar,
+    Rerun,
+    /// The life is also played with `run.sh`, and the two are compared.
+    BesideRunSh,
 }
 
 impl Plan {
-    pub fn draw(seed: u64) -> Self {
-        use {Credential::*, GitHubFault::*, Moment::*, Work::*};
-        let mut random = Rng::with_seed(seed);
-        fn one_of<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
-            choices[random.usize(..choices.len())]
+    pub fn has(&self, extra: Extra) -> bool {
+        self.extras.contains(&extra)
+    }
+
+    pub fn job_does(&self, habit: Habit) -> bool {
+        self.habits.contains(&habit)
+    }
+
+    pub fn script(&self) -> Option<Script> {
+        if let Entry::Wrapped(script, _) = self.entry { Some(script) } else { None }
+    }
+
+    pub fn layer(&self) -> Option<Kind> {
+        let Entry::Wrapped(_, layer) = self.entry else { return None };
+        layer.map(|(Layer::AboveScript(kind) | Layer::AboveRunner(kind))| kind)
+    }
+
+    /// As opposed to a script, or nobody.
+    pub fn supervisor_deregisters(&self) -> bool {
+        matches!(self.entry, Entry::Managed(_) | Entry::Wrapped(Script::Forgetful, _))
+    }
+
+    /// The job takes from the runner what it cannot live without, whoever its PID 1 is.
+    pub fn may_crash_the_runner(&self) -> bool {
+        self.job_does(Habit::FillsLogDisk) || self.job_does(Habit::ForksToTheLimit)
+    }
+
+    /// The names of all that it draws, without the durations.
+    pub fn traits(&self) -> Vec<String> {
+        let text = self.to_string();
+        let words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
+        words
+            .filter(|word| word.starts_with(char::is_uppercase) && !["Some", "None"].contains(word))
+            .map(String::from)
+            .collect()
+    }
+}
+
+impl Work {
+    pub fn never_ends(self) -> bool {
+        matches!(self, Self::Endless | Self::IgnoresSignals | Self::Exits0OnSigint)
+    }
+}
+
+impl Stop {
+    /// Little more than the job's report fits into it.
+    pub fn is_tight(&self) -> bool {
+        self.time <= Duration::from_secs(30)
+    }
+
+    pub fn ends_in_the_last_call(&self) -> bool {
+        self.is_tight() && self.notice.is_none() && matches!(self.belief, Belief::WrongCopy | Belief::NoCopy)
+    }
+
+    /// How long a job has by the manual, if no time is kept for its cleanup.
+    pub fn time_for_the_job(&self) -> Duration {
+        let reserve = (self.time / 2).clamp(Duration::from_secs(3), Duration::from_secs(15));
+        self.timeout.unwrap_or(if self.ends_in_the_last_call() { self.time } else { self.time.saturating_sub(reserve) })
+    }
+}
+
+impl Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        fn each(items: impl IntoIterator<Item: Debug>) -> String {
+            items.into_iter().map(|item| format!(", {item:?}")).collect()
         }
-        let credential = one_of(&mut random, &[Jit, JitAndPat, Token, Pat, App]);
-        let moment =
-            one_of(&mut random, &[StartUp, Registration, JobArrival, JobArrival, MidJob, JobEnd, JobEnd, SelfUpdate]);
-        let work = one_of(&mut random, &[Short, Short, Short, Endless, IgnoresSignals, Exits0OnSigint]);
-        let fault = one_of(&mut random, &[None, None, Latency, ServerErrors, RateLimit, StaysBusy, DeniesBusy]);
-        let longest = one_of(&mut random, &[3_000, 30_000, 300_000, 1_000_000]);
-        let delay = Duration::from_micros(random.u64(..longest));
-        let mut one_in = |n| random.u8(..n) == 0;
-        let jit = matches!(credential, Jit | JitAndPat);
-        Self {
-            credential,
-            ephemeral: one_in(2) || jit,
-            moment: if moment == Registration && jit { StartUp } else { moment },
-            delay,
-            work: if moment == JobEnd { Short } else { work },
-            fault,
-            by_prestop: one_in(4),
-            with_cleanup: one_in(4),
-            second_job: one_in(2),
-            stalled_output: one_in(6),
-            unwritable_status: one_in(6),
-            orphan_storm: one_in(6),
-            starved: one_in(10),
-        }
+        let Self { entry, moment, delay, stop, work, queue, distance, .. } = self;
+        let runner = if self.ephemeral { "Ephemeral" } else { "Persistent" };
+        let cause = stop.notice.map_or("Eviction".into(), |notice| format!("Notice({notice:?})"));
+        let timeout = stop.timeout.map_or(String::new(), |timeout| format!(", Timeout({timeout:?})"));
+        let last_call = if stop.ends_in_the_last_call() { ", LastCall" } else { "" };
+        write!(out, "{entry:?}, {runner}{}{}; ", each(self.limit), each(&self.extras))?;
+        write!(out, "{cause} of {:?}, {delay:?} after {moment:?}, {:?}", stop.time, stop.belief)?;
+        write!(out, "{}{timeout}{last_call}; job {work:?}{}; ", each(stop.hook), each(&self.habits))?;
+        write!(out, "{queue:?} {distance:?} away{}", each(self.fault))
     }
 }

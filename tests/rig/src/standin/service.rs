@@ -31,8 +31,10 @@ pub fn service_main() -> ! {
     let signalled = service.clone();
     thread::spawn(move || signals.forever().for_each(|_| shut_down(&signalled)));
     while let Some((mut listener, mut output)) = service.update(launch) {
-        let _ = io::copy(&mut output, &mut io::stdout());
+        // The update script keeps the pipe open until the Listener has been reaped.
+        let copying = thread::spawn(move || io::copy(&mut output, &mut io::stdout()));
         let status = listener.wait().expect("our child");
+        let _ = copying.join();
         service.update(|service| service.listener = None);
         write_line(io::stdout(), &format!("The service's Listener has ended: {status}"));
         if service.lock().stopping || status.code().is_some_and(|code| FINAL_CODES.contains(&code)) {

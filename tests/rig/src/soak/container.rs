@@ -1,0 +1,164 @@
+//! The runner's container of a plan: its command, its script and its settings.
+
+use std::fs;
+
+use super::plan::{Belief, Credential, Entry, Extra, Habit, Hook, Layer, Limit, Plan, Script};
+use crate::entrypoints::Kind;
+use crate::{GitHub, Pod, RsaKey, RunnerHome, Spec};
+
+pub const SUPERVISOR: &str = "runner-supervisor";
+/// The second is that of [`Script::TwoRunners`].
+pub const RUNNERS: [&str; 2] = ["soak", "twin"];
+pub const TERMINATION_LOG: &str = "termination-log";
+/// In the home. A script notes there the status with which its runner came back.
+pub const STATUSES: &str = "statuses";
+const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
+/// Processes and threads. Two real runners need about half of it.
+const POD_PIDS: u32 = 200;
+
+const FUNCTIONS: &str = r#"
+configure() { "${2:-.}/config.sh" --unattended --url "$URL" --token "$TOKEN" --name "$1" $FLAGS; }
+remove() { "${1:-.}/config.sh" remove --token "$TOKEN"; }
+# Root has registered a runner that another user is to run. The programs are hard links, and stay as they are.
+hand_over() { for home; do (cd "$home"; chown -R runner .runner .credentials* .env .path _diag 2>/dev/null) || true; done; }
+"#;
+
+pub fn spec(plan: &Plan, github: &GitHub, pod: &Pod, home: &RunnerHome) -> Spec {
+    let command = match plan.entry {
+        Entry::Managed(_) => vec![SUPERVISOR.into()],
+        Entry::Wrapped(script, layer) => {
+            [vec![SUPERVISOR.into(), "--".into()], wrapped(script, layer, pod, home)].concat()
+        }
+        Entry::PlainRunSh if plan.ephemeral => vec!["./run.sh".into()],
+        Entry::PlainRunSh => {
+            home.write("entry.sh", &format!("{FUNCTIONS}configure {}; exec ./run.sh", RUNNERS[0]));
+            vec!["bash".into(), "entry.sh".into()]
+        }
+    };
+    fs::write(pod.path(TERMINATION_LOG), "").expect("the pod's directory is ours");
+    let mut spec = Spec::new("runner", [under_limit(plan.limit), command].concat())
+        .cwd(home.path())
+        .env("RUNNER_STATE_DIR", pod.path("state"))
+        .env("RUNNER_TERMINATION_LOG", pod.path(TERMINATION_LOG))
+        .env("RUNNER_ALLOW_RUNASROOT", "1")
+        .env("RUNNER_LOG_LEVEL", "debug");
+    for (habit, dir) in [(Habit::FillsWorkDisk, "_work"), (Habit::FillsLogDisk, "_diag")] {
+        if plan.job_does(habit) {
+            fs::create_dir_all(home.join(dir)).expect("the home is writable");
+            spec = spec.small_disk(home.join(dir));
+        }
+    }
+    if plan.layer().is_some_and(Kind::starts_as_root) {
+        spec = spec.as_root();
+    }
+    if plan.has(Extra::StalledOutput) && plan.entry != Entry::PlainRunSh {
+        spec = spec.stalled_stdout().stalled_stderr();
+    }
+    with_the_stop(plan, with_a_registration(plan, github, home, spec))
+}
+
+/// The limits are those of a user namespace of the container's own, so that no other process is short.
+fn under_limit(limit: Option<Limit>) -> Vec<String> {
+    let setting = match limit {
+        Some(Limit::PodPids) => format!("ulimit -u {POD_PIDS}"),
+        Some(Limit::NoInotify) => "echo 0 >/proc/sys/user/max_inotify_instances".into(),
+        Some(Limit::NoMore(_)) | None => return Vec::new(),
+    };
+    ["unshare", "--map-root-user", "bash", "-ec", &format!("{setting}; exec \"$@\""), "limited"]
+        .map(String::from)
+        .into()
+}
+
+fn wrapped(script: Script, layer: Option<Layer>, pod: &Pod, home: &RunnerHome) -> Vec<String> {
+    let run = |runner: &str| match layer {
+        Some(Layer::AboveRunner(kind)) => format!("'{}'", kind.above("", runner).command.join("' '")),
+        Some(Layer::AboveScript(_)) | None => runner.into(),
+    };
+    let [run_sh, listener] = ["./run.sh", "bin/Runner.Listener run"].map(run);
+    let [name, twin] = RUNNERS;
+    let (configure, note) = (format!("configure {name}; hand_over ."), format!("echo $? >>{STATUSES}"));
+    let body = match script {
+        Script::OnlyRunSh => format!("exec {run_sh}"),
+        Script::TermTrap => format!("{configure}\ntrap 'remove; exit 143' TERM\n{run_sh} &\nwait $!\n{note}"),
+        Script::ExitTrap => format!("{configure}\ntrap remove EXIT\n{listener}\n{note}"),
+        Script::NextLine => format!("{configure}\n{run_sh}\n{note}\nremove"),
+        Script::SetE => format!("set -e\ntrap '{note}' ERR\n{configure}\n{run_sh}\nremove"),
+        Script::JobControl => format!("set -m\n{configure}\n{listener}\n{note}\nremove"),
+        Script::Loop => format!("{configure}\ntrap 'remove; exit' TERM\nwhile :; do {run_sh}; {note}; done"),
+        Script::Runsvc => {
+            home.provide_node();
+            format!("{configure}\n{}\n{note}\nremove", run("bash bin/runsvc.sh"))
+        }
+        Script::Forgetful => format!("{configure}\n{run_sh} &\nwait $!"),
+        Script::TwoRunners => {
+            RunnerHome::at(pod.path(twin));
+            let both = format!("{configure}; configure {twin} ../{twin}; hand_over ../{twin}");
+            let trap = format!("trap 'remove; remove ../{twin}; exit 143' TERM");
+            format!("{both}\n{trap}\n{run_sh} &\n{} &\nwait", run(&format!("../{twin}/run.sh")))
+        }
+    };
+    home.write("entry.sh", &format!("{FUNCTIONS}{body}\n"));
+    let Some(Layer::AboveScript(kind)) = layer else { return vec!["bash".into(), "entry.sh".into()] };
+    let entrypoint = kind.above("", "bash entry.sh");
+    entrypoint.files.iter().for_each(|(name, text)| home.write(name, text));
+    entrypoint.command
+}
+
+fn with_a_registration(plan: &Plan, github: &GitHub, home: &RunnerHome, spec: Spec) -> Spec {
+    let jit = |spec: Spec| spec.env(JIT, github.jit_config(RUNNERS[0]));
+    let pat = |spec: Spec| spec.env("GITHUB_PAT", GitHub::PAT);
+    // A script has variables of its own, from which the supervisor learns nothing.
+    let for_a_script = |spec: Spec| {
+        let spec = spec.env("URL", GitHub::REPO_URL).env("TOKEN", github.registration_token());
+        spec.env("FLAGS", if plan.ephemeral { "--ephemeral" } else { "" })
+    };
+    let trapping = |spec: Spec| spec.env("RUNNER_MANUALLY_TRAP_SIG", "1");
+    let credential = match plan.entry {
+        Entry::Managed(credential) => credential,
+        Entry::PlainRunSh if plan.ephemeral => return trapping(jit(spec)),
+        Entry::Wrapped(Script::OnlyRunSh, _) => return trapping(jit(spec)),
+        Entry::PlainRunSh | Entry::Wrapped(Script::SetE, _) => return trapping(for_a_script(spec)),
+        Entry::Wrapped(Script::Forgetful, _) => return pat(for_a_script(spec)).env("RUNNER_DEREGISTER", "true"),
+        Entry::Wrapped(..) => return for_a_script(spec),
+    };
+    let spec = spec
+        .env("RUNNER_HOME", home.path())
+        .env("GITHUB_URL", GitHub::URL)
+        .env("RUNNER_REPO", GitHub::REPO)
+        .env("RUNNER_NAME", RUNNERS[0])
+        .env("RUNNER_EPHEMERAL", plan.ephemeral.to_string());
+    match credential {
+        Credential::Jit => jit(spec),
+        Credential::JitAndPat => pat(jit(spec)),
+        Credential::Token => spec.env("RUNNER_TOKEN", github.registration_token()),
+        Credential::Pat => pat(spec),
+        Credential::App => spec
+            .env("GITHUB_APP_ID", GitHub::APP_ID.to_string())
+            .env("GITHUB_APP_PRIVATE_KEY", RsaKey::shared().pkcs1_pem()),
+    }
+}
+
+fn with_the_stop(plan: &Plan, spec: Spec) -> Spec {
+    let grace_period = match plan.stop.belief {
+        Belief::TrueCopy => plan.stop.time.as_secs().to_string(),
+        Belief::WrongCopy => "1h".into(),
+        Belief::NoCopy => String::new(),
+        Belief::AsksApi => "pod".into(),
+    };
+    let cleanup = match plan.stop.timeout {
+        _ if !plan.has(Extra::Cleanup) => "",
+        _ if plan.stop.notice.is_some() => "2m",
+        // Such a step is left alone, so all of this time is waited out.
+        Some(_) if plan.job_does(Habit::ContinuesOnError) => "2",
+        Some(_) | None => "20",
+    };
+    let spec = spec
+        .env("RUNNER_TERMINATION_GRACE_PERIOD", grace_period)
+        .env("RUNNER_GRACEFUL_STOP_TIMEOUT", plan.stop.timeout.map_or(String::new(), |time| time.as_secs().to_string()))
+        .env("RUNNER_CLEANUP_TIMEOUT", cleanup);
+    match plan.stop.hook.filter(|_| plan.entry != Entry::PlainRunSh) {
+        Some(Hook::PlainHook) => spec.pre_stop([SUPERVISOR, "prestop"]),
+        Some(Hook::KubeletHook) => spec.pre_stop([SUPERVISOR, "prestop", "--kubelet"]),
+        None => spec,
+    }
+}

@@ -1,0 +1,126 @@
+//! The jobs of a plan, as a careless author would write them.
+
+use super::container::RUNNERS;
+use super::plan::{Habit, Plan, Script, Work};
+use crate::{GitHub, Job, Latch, Pod, RunnerHome, Step};
+
+pub const EARLIER: &str = "earlier";
+pub const FIRST: &str = "first";
+pub const SECOND: &str = "second";
+pub const CLEANUP_STEP: &str = "always";
+pub const DOCKER_SOCKET: &str = "docker.sock";
+/// Both a job and its runner, which are the first job's own business.
+const NESTED: &str = "nested";
+/// The runner masks each line, and so every brace of the job that it logs.
+const PRETTY_JSON: &str = "{\n  \"key\": [\n    \"value\"\n  ]\n}";
+
+pub struct Jobs<'a> {
+    pub plan: &'a Plan,
+    pub github: &'a GitHub,
+    pub pod: &'a Pod,
+    pub home: &'a RunnerHome,
+    /// Where the first job waits.
+    pub work: Latch,
+    /// Where all else waits.
+    pub others: Latch,
+}
+
+impl Jobs<'_> {
+    /// Before the pod's containers start, which hands the new files to their user.
+    pub fn prepare(&self) {
+        if self.nests_a_runner() {
+            RunnerHome::at(self.pod.path(NESTED));
+        }
+    }
+
+    pub fn let_them_end(&self) {
+        self.work.open();
+        self.others.open();
+    }
+
+    pub fn queue_earlier(&self) {
+        self.github.queue(Job::new(EARLIER).on_runner(RUNNERS[0]).run(self.deletions()));
+    }
+
+    pub fn queue_first(&self) {
+        let plan = self.plan;
+        let mut job = Job::new(FIRST).on_runner(RUNNERS[0]).step(Step::new("litter", self.deletions()));
+        if plan.job_does(Habit::MultiLineSecret) {
+            job = job.secret(PRETTY_JSON);
+        }
+        if plan.job_does(Habit::StepsSideBySide) {
+            job = job.step(Step::new("server", self.others.command()).background());
+        }
+        let work = Step::new("work", self.work_script());
+        job = job.step(if plan.job_does(Habit::ContinuesOnError) { work.continue_on_error() } else { work });
+        let ping = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
+        // A step after one that was forgiven would fail the job in its place, and hide a false green.
+        if plan.work == Work::Short {
+            job = job.step(Step::new("docker", ping));
+        }
+        self.github.queue(job.step(Step::new(CLEANUP_STEP, "true").when("always()")));
+    }
+
+    pub fn queue_second(&self) {
+        let runner = RUNNERS[usize::from(self.plan.script() == Some(Script::TwoRunners))];
+        self.github.queue(Job::new(SECOND).on_runner(runner).run(self.others.command()));
+    }
+
+    fn nests_a_runner(&self) -> bool {
+        self.plan.job_does(Habit::NestsRunner) || self.plan.job_does(Habit::WaitsInNestedRunner)
+    }
+
+    fn deletions(&self) -> String {
+        let (logs, state) = (self.home.join("_diag"), self.pod.path("state"));
+        let (logs, state) = (logs.display(), state.display());
+        let lines = self.plan.habits.iter().filter_map(|habit| match habit {
+            Habit::DeletesLogs => Some(format!("rm -rf {logs}/*")),
+            Habit::DeletesLogDir => Some(format!("rm -rf {logs}")),
+            Habit::TruncatesLogs => Some(format!("find {logs} -type f -exec truncate -s0 {{}} +")),
+            Habit::DeletesStateDir => Some(format!("rm -rf {state}")),
+            Habit::DeletesRegistration => {
+                Some(format!("(cd {}; rm .runner* .credentials*)", self.home.path().display()))
+            }
+            _ => None,
+        });
+        lines.map(|line| format!("{line} || true\n")).chain(["true".into()]).collect()
+    }
+
+    fn work_script(&self) -> String {
+        let does = |habit| self.plan.job_does(habit);
+        let mut wait = self.work.command();
+        let mut before = vec![String::from(match self.plan.work {
+            Work::IgnoresSignals => "trap '' INT TERM",
+            Work::Exits0OnSigint => "trap 'exit 0' INT",
+            Work::Short | Work::EndsNearDeadline(_) | Work::Endless => "",
+        })];
+        if self.nests_a_runner() {
+            let (home, config) = (self.pod.path(NESTED), self.github.jit_config(NESTED));
+            let run = format!("env -C {} ACTIONS_RUNNER_INPUT_JITCONFIG={config} ./run.sh", home.display());
+            let its_step = if does(Habit::WaitsInNestedRunner) {
+                std::mem::replace(&mut wait, run)
+            } else {
+                before.push(run);
+                "true".into()
+            };
+            self.github.queue(Job::new(NESTED).on_runner(NESTED).run(its_step));
+        }
+        let disks = [(Habit::FillsWorkDisk, "_work/fill"), (Habit::FillsLogDisk, "_diag/fill")];
+        let fills = disks.iter().filter(|(habit, _)| does(*habit)).map(|(_, file)| self.home.join(file));
+        let fills = Vec::from_iter(fills.map(|file| file.display().to_string()));
+        before.extend(fills.iter().map(|file| format!("cat /dev/zero >{file} 2>/dev/null || true")));
+        if does(Habit::LeavesOrphans) {
+            before.push("for n in {1..100}; do (true &); done; rig crowd 20".into());
+        }
+        if does(Habit::BurnsCpu) {
+            before.push("for n in 1 2 3 4; do timeout -s KILL 1 sh -c 'while :; do :; done' >&- 2>&- & done".into());
+        }
+        if does(Habit::ForksHundreds) {
+            wait = format!("rig crowd 300 {wait}");
+        } else if does(Habit::ForksToTheLimit) {
+            wait = format!("rig crowd --until-refused 1000 {wait}");
+        }
+        let forgive = if self.plan.work == Work::Exits0OnSigint { " || true" } else { "" };
+        format!("{}\n{wait}{forgive}\nrm -f {}", before.join("\n"), fills.join(" "))
+    }
+}

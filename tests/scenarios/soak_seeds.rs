@@ -1,0 +1,63 @@
+//! Lives of the soak that once broke a promise. Where the fault needs a rare timing, another test forces that too.
+
+/// `essence` is what the life must draw to have a bearing on its fault.
+#[track_caller]
+fn keeps_every_promise(seed: u64, essence: &[&str]) {
+    let plan = rig::soak::plan_of(seed);
+    let drawn = plan.traits();
+    assert!(essence.iter().all(|name| drawn.iter().any(|each| each == name)), "seed {seed} now draws {plan}");
+    if let Some(need) = plan.unmet_need() {
+        return rig::say_skipped(&format!("it needs {need}"));
+    }
+    let judgement = rig::soak::play(&plan, true);
+    assert_eq!(judgement.breaches, [], "{}", judgement.timeline);
+}
+
+#[test]
+fn with_no_descriptor_left_a_short_deletion_is_learnt_from_the_api() {
+    keeps_every_promise(14, &["Descriptors", "AsksApi", "Endless"]);
+}
+
+#[test]
+fn with_no_descriptor_left_a_notice_is_read() {
+    keeps_every_promise(102, &["Descriptors", "Aws", "IgnoresSignals"]);
+}
+
+#[test]
+fn with_no_descriptor_left_the_kubelets_hook_is_heard() {
+    keeps_every_promise(22, &["Descriptors", "KubeletHook", "Wrapped"]);
+}
+
+#[test]
+fn a_token_removes_an_ephemeral_runner_whose_report_was_refused() {
+    if !rig::skip_before_version([2, 323, 0]) {
+        keeps_every_promise(8, &["Token", "Ephemeral", "ReportsRefused"]);
+    }
+}
+
+#[test]
+fn a_runner_whose_job_deleted_its_registration_files_is_removed() {
+    keeps_every_promise(1702, &["App", "Persistent", "DeletesRegistration"]);
+    keeps_every_promise(2162, &["Token", "Persistent", "DeletesRegistration"]);
+}
+
+#[test]
+fn a_script_that_is_stopped_as_ghes_delivers_its_jobs_deregisters() {
+    keeps_every_promise(172, &["Wrapped", "Ghes", "JobArrival"]);
+}
+
+#[test]
+fn a_script_with_no_trap_that_is_stopped_in_a_self_update_deregisters() {
+    keeps_every_promise(444, &["SetE", "SelfUpdate"]);
+    keeps_every_promise(1339, &["SetE", "SelfUpdate"]);
+}
+
+#[test]
+fn a_runner_is_removed_whose_script_is_stopped_as_it_starts() {
+    keeps_every_promise(1059, &["Forgetful", "StartUp"]);
+}
+
+#[test]
+fn the_record_agrees_with_ghes_on_a_job_that_ends_at_its_deadline() {
+    keeps_every_promise(452, &["Ghes", "EndsNearDeadline"]);
+}
