@@ -3,13 +3,14 @@
 //! The job never ends. Its time is up once its step is gone or its Listener has begun to shut down.
 
 use std::path::Path;
+use std::sync::RwLock;
 use std::time::{Duration, Instant};
 
 use super::peer::{Credential, Peer};
 use super::side_by_side;
 use super::stage::{JOB, Stage};
 use super::targets::{Targets, Verdict};
-use crate::Spec;
+use crate::{Container, Latch, Spec};
 
 const GRACE: Duration = Duration::from_secs(30);
 const LEAST_PERCENT: f64 = 97.0;
@@ -58,8 +59,8 @@ pub fn measure(peers: &[Peer], distance: Duration, targets: &mut Targets) {
 
 fn share(peer: &Peer, setup: Setup, distance: Duration) -> Share {
     let limit = matches!(setup, Setup::Tuned).then(|| longest_wait(peer, distance));
-    let stage = Stage::at(distance);
-    let spec = peer.spec(&stage, Credential::Token, true);
+    let stage = Stage::new();
+    let spec = spec(peer, &stage);
     let (name, spec) = match (setup, limit) {
         (_, Some(limit)) => (format!("{}, waiting {limit} s", peer.name()), waiting(peer, spec, limit)),
         (Setup::Told, _) => (
@@ -68,7 +69,7 @@ fn share(peer: &Peer, setup: Setup, distance: Duration) -> Share {
         ),
         _ => (peer.name(), spec),
     };
-    let (runner, _step) = stage.busy_for_ever(spec);
+    let (runner, _step) = begin_job(&stage, spec, distance);
     let step = format!("/proc/{}/exe", runner.process("rig").pid);
     let (evicted, mut used) = (stage.pod.evict_within(GRACE), Duration::ZERO);
     while Path::new(&step).exists() && !stage.home.diag("Runner").contains(SHUTTING_DOWN) {
@@ -83,10 +84,25 @@ fn share(peer: &Peer, setup: Setup, distance: Duration) -> Share {
 /// In whole seconds: the grace period, less what the peer needs for the report when it does not wait at all, and less
 /// one second for the peer's own polling.
 fn longest_wait(peer: &Peer, distance: Duration) -> u64 {
-    let stage = Stage::at(distance);
-    let _runner = stage.busy_for_ever(waiting(peer, peer.spec(&stage, Credential::Token, true), 0));
+    let stage = Stage::new();
+    let _runner = begin_job(&stage, waiting(peer, spec(peer, &stage), 0), distance);
     let evicted = stage.pod.evict_within(2 * GRACE);
     GRACE.saturating_sub(stage.reported_at() - evicted).as_secs().saturating_sub(1)
+}
+
+fn spec(peer: &Peer, stage: &Stage) -> Spec {
+    peer.spec(stage, if peer.is_ours() || peer.is_run_sh() { Credential::Jit } else { Credential::Token }, true)
+}
+
+/// Returns once no other runner is starting either, since that would take the cores from the stop that follows.
+fn begin_job(stage: &Stage, spec: Spec, distance: Duration) -> (Container, Latch) {
+    static STARTING: RwLock<()> = RwLock::new(());
+    let starting = STARTING.read();
+    let job = stage.busy_for_ever(spec);
+    drop(starting);
+    drop(STARTING.write());
+    stage.set_distance(distance);
+    job
 }
 
 fn waiting(peer: &Peer, spec: Spec, seconds: u64) -> Spec {

@@ -25,6 +25,8 @@ use peer::Peer;
 use targets::{Targets, Verdict};
 use timings::Timings;
 
+use crate::footprint::{MEBIBYTES_AFTER_TLS, MEBIBYTES_WHILE_IDLE};
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Part {
     /// Starts and stops; it includes jit
@@ -38,7 +40,7 @@ enum Part {
     /// The supervisor's CPU while a big job cleans up
     Cleanup,
     Assets,
-    /// Fails above 5 MiB, or with any wakeup while idle
+    /// Fails above 3.5 MiB while idle or 5 MiB after TLS, or with any wakeup
     Footprint,
     Init,
     Scoreboard,
@@ -125,14 +127,20 @@ pub fn run(options: &Options) -> io::Result<()> {
 fn quick(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result<()> {
     let distances = || options.distance.iter().copied();
     let [near, far] = [distances().min(), distances().max()].map(Option::unwrap_or_default);
-    Timings { runs: 15, distance: near, targets }.with_jit([&Peer::Supervisor, &Peer::RunSh]);
+    Timings { runs: 11, distance: near, targets }.with_jit([&Peer::Supervisor, &Peer::RunSh]);
     Timings { runs: 3, distance: far, targets }.last_call();
     let footprint = thread::scope(|scope| {
         scope.spawn(|| grace::measure(peers, far, targets));
         footprint::beside_the_runner(&[Peer::Supervisor])
     });
     cleanup::measure(targets);
-    targets.add("Memory and idle wakeups", "Above".into(), "Their bounds", Verdict::of(footprint.is_ok()));
+    let bounds = format!("At most {MEBIBYTES_WHILE_IDLE} MiB, and {MEBIBYTES_AFTER_TLS} after TLS; no wakeup");
+    targets.add(
+        "Memory beside the runner; idle wakeups",
+        "See the footprint".into(),
+        &bounds,
+        Verdict::of(footprint.is_ok()),
+    );
     footprint
 }
 

@@ -26,8 +26,12 @@ impl Stage {
     /// With this much added to each call to GitHub.
     pub fn at(distance: Duration) -> Self {
         let stage = Self::new();
-        stage.github.set(|knobs| knobs.latency = distance);
+        stage.set_distance(distance);
         stage
+    }
+
+    pub fn set_distance(&self, distance: Duration) {
+        self.github.set(|knobs| knobs.latency = distance);
     }
 
     pub fn idle(&self, spec: Spec) -> Container {

@@ -143,9 +143,9 @@ impl Timings<'_> {
         ];
         let series = self.measure(rows, [&Peer::SupervisorWithHook, &Peer::RunSh], |peer, stage| {
             // Registering over the distance would only take time.
-            stage.github.set(|knobs| knobs.latency = Duration::ZERO);
+            stage.set_distance(Duration::ZERO);
             let (runner, _step) = stage.busy_for_ever(peer.spec(&stage, Credential::Pat, false));
-            stage.github.set(|knobs| knobs.latency = distance);
+            stage.set_distance(distance);
             stage.pod.evict_within(Duration::from_secs(if peer.is_ours() { 1 } else { 30 }));
             let exit = runner.wait();
             assert!(!peer.is_ours() || (exit.code == 0 && stage.github.verdict().left_registered().is_empty()));
