@@ -44,7 +44,7 @@ enum Part {
     Footprint,
     Init,
     Scoreboard,
-    /// Up to its limit of 64 MiB, which needs a GiB of memory
+    /// Up to its limit of 64 MiB, which needs 2 GiB of memory
     Inject,
     /// Memory over many jobs; meant for the stand-in
     Growth,
