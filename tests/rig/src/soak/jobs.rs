@@ -44,7 +44,9 @@ impl Jobs<'_> {
 
     pub fn queue_first(&self) {
         let plan = self.plan;
-        let mut job = Job::new(FIRST).on_runner(RUNNERS[0]).step(Step::new("litter", self.deletions()));
+        // Without these directories the runner itself fails every further step.
+        let litter = format!("{}\nmkdir -p {}/{{pages,blocks}}", self.deletions(), self.home.join("_diag").display());
+        let mut job = Job::new(FIRST).on_runner(RUNNERS[0]).step(Step::new("litter", litter));
         if plan.job_does(Habit::MultiLineSecret) {
             job = job.secret(PRETTY_JSON);
         }

@@ -20,6 +20,8 @@ const ENTRIES_AT_CLEANUP: usize = 50;
 pub struct Workspace {
     pub dir: PathBuf,
     temp: PathBuf,
+    /// The real Worker keeps each step's output there, and fails a step that begins after a job has deleted it.
+    pages: PathBuf,
     tracking_id: String,
     environment: Vec<(String, String)>,
 }
@@ -32,6 +34,8 @@ impl Workspace {
         empty(&temp);
         fs::create_dir_all(temp.join(FILE_COMMANDS))?;
         fs::create_dir_all(&dir)?;
+        let pages = job.host.root.join("_diag/pages");
+        fs::create_dir_all(&pages)?;
         let tracking_id = format!("github_{}", jwt::guid());
         let mut environment = github_variables(job);
         environment.extend(
@@ -47,7 +51,7 @@ impl Workspace {
             ]
             .map(|(name, value)| (name.into(), value.into())),
         );
-        Ok(Self { dir, temp, tracking_id, environment })
+        Ok(Self { dir, temp, pages, tracking_id, environment })
     }
 
     pub fn command(&self, program: &str) -> Command {
@@ -57,6 +61,7 @@ impl Workspace {
     }
 
     pub fn write_script(&self, script: &str) -> io::Result<PathBuf> {
+        self.pages.metadata()?;
         let path = self.temp.join(format!("{}.sh", jwt::guid()));
         fs::write(&path, script).map(|()| path)
     }
