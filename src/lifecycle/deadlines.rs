@@ -158,9 +158,4 @@ impl Deadlines {
     pub(super) fn deregistration(self) -> Time {
         self.end.saturating_sub(timeouts::ONE_REMOVAL)
     }
-
-    /// Until when the Listener may take to report a killed Worker. Any rest is for stopping it.
-    pub(super) fn report(self) -> Time {
-        self.halfway_from(self.worker).max(self.end.min(self.worker + timeouts::FAST_REPORT))
-    }
 }

@@ -159,10 +159,11 @@ impl JobTracker {
                         );
                     }
                 }
-                // A Listener that is interrupted now takes the job for cancelled and reports nothing.
+                // A Listener that is interrupted now takes the job for cancelled and reports nothing. No time is kept
+                // for the deregistration, which GitHub refuses while the job is unreported.
                 Worker::DiedUnreported { at } => {
                     if (listener == Listener::Gone && files_settled)
-                        || turn.due(sooner(at + timeouts::REPORT_FOR_DEAD_WORKER, deadlines.map(Deadlines::report)))
+                        || turn.due(sooner(at + timeouts::REPORT_FOR_DEAD_WORKER, deadlines.map(|all| all.end)))
                     {
                         self.end_job(false, turn);
                     }

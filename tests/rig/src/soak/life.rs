@@ -55,6 +55,9 @@ pub fn play(plan: &Plan, github: &GitHub) -> Life {
 
     let reached_its_moment = stage.reach_the_moment().is_some();
     runner.exits_by(Instant::now() + plan.delay);
+    if plan.stop.is_tight() {
+        runner.reserve_cpu();
+    }
     let (stopped_at, end_of_the_machine) = (Instant::now(), stopper.stop(&pod, github));
     let work_left = match plan.work {
         Work::Short => Some(plan.delay),
