@@ -108,7 +108,8 @@ impl Claim {
         loop {
             tokio::select! {
                 () = files.changed() => {}
-                () = sleep(timeouts::UNWATCHED_FILES), if polling || lost => {}
+                () = sleep(timeouts::UNWATCHED_FILES), if lost => {}
+                () = sleep(timeouts::UNWATCHED_STATE_DIR), if polling && !lost => {}
             }
             let (claim, watched) = (self.clone(), files.clone());
             let check = off_loop(move || {

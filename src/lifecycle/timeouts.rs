@@ -301,6 +301,8 @@ pub const WATCH_DELAY: Duration = millis(50);
 pub const WATCH_PAUSE: Duration = millis(50);
 /// Without inotify, files are looked at this often.
 pub const UNWATCHED_FILES: Duration = secs(1);
+/// Without inotify, the state dir is looked at this often, so that its repair comes within `AWAITED_REPAIR`.
+pub const UNWATCHED_STATE_DIR: Duration = millis(150);
 /// A Listener or its log that nothing has announced is searched for after an eighth of the wait so far, within these bounds.
 pub const SEARCH: [Duration; 2] = [millis(100), secs(2)];
 /// What a job has deleted is put back this much later. Done at once, it would make the job's `rm -r` fail.
