@@ -65,6 +65,8 @@ const EXPECTED: &[(&str, &str)] = &[
 const UNRECORDED: &[&str] = &[
     // Read in the runner's source. The step exists only in a job with containers.
     worker::STOP_CONTAINERS,
+    // Read in the runner's source. A seed of the soak has a real Worker write it.
+    worker::UPLOAD_FAILED,
     // It begins every line of a whole log. Scenarios set the variable that turns it on.
     command::TRACE,
 ];

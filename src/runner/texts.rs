@@ -133,6 +133,8 @@ texts! {
         TOLD_TO_CANCEL = "2.159.0" "Cancellation/Shutdown message received.";
         STEP_CANCELLED = "2.159.0" "Cancel current running step";
         RESULT = "2.159.0" "Job result after all job steps finish: ";
+        /// After the result, which it overrules. The upload of logs or outputs has failed, as it does on a full disk.
+        UPLOAD_FAILED = "2.159.0" "This indicate a failure during publish output variables.";
         REPORTING = "2.159.0" "Raising job completed";
         /// On GHES, the only refusal of a report that the Worker's exit code does not show.
         PLAN_GONE = "2.159.0" " received, while attempting to raise JobCompletedEvent";

@@ -94,6 +94,12 @@ impl WorkerTrace {
         if let Some(result) = entry.text.strip_prefix(worker::RESULT) {
             self.result = Some(result.trim().to_lowercase()).filter(|result| !result.contains(MASK));
         }
+        if entry.begins(worker::UPLOAD_FAILED) {
+            self.result
+                .iter_mut()
+                .filter(|result| result.starts_with("succeeded"))
+                .for_each(|result| *result = "failed".into());
+        }
         report.may_have_begun |= may_begin(entry.text, worker::REPORTING);
         report.begun |= entry.begins(worker::REPORTING);
         report.an_attempt_failed |= report.may_have_begun && entry.is_error;
