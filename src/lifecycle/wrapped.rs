@@ -38,6 +38,8 @@ pub struct CommandEvidence {
     pub below_script: Option<u32>,
     /// A `config.sh` is registering a runner.
     pub registering: bool,
+    /// A `config.sh` is removing one. A signal would break into the trap that runs it.
+    pub deregistering: bool,
     /// The perf file shows a session, even if its Listener came and went between two looks.
     pub had_session: bool,
 }
@@ -76,7 +78,7 @@ pub enum Task {
 enum State {
     /// No stop has begun. Until a Listener appears, the supervisor is a plain init.
     Running,
-    /// Requests came with no Listener to drain. They are passed on once that is certain, and no registration is cut short.
+    /// Requests came with no Listener to drain. They are passed on once that is certain, and no `config.sh` is cut short.
     HoldingBack {
         requests: Vec<Request>,
         announced: bool,
@@ -228,7 +230,7 @@ impl Mode for WrapMode {
                     turn.report(Report::AwaitingRegistration);
                 }
                 let limit = pod.stop.registration_limit().unwrap_or(turn.now);
-                if pod.idle_is_certain(turn) && (!registering || turn.due(limit)) {
+                if pod.idle_is_certain(turn) && (!(registering || self.evidence.deregistering) || turn.due(limit)) {
                     requests.iter().for_each(|&request| turn.own(Action::Forward(request)));
                     self.mark_signalled();
                     self.enter(State::AwaitingCommand, turn);
@@ -342,7 +344,8 @@ impl WrapMode {
             Drain::TrapOwed => has_a_trap,
             Drain::Complete { .. } => has_a_trap || !is_a_relaunch,
         };
-        wanted && self.command == Command::Running && !pod.runners.busy() && pod.idle_is_certain(turn)
+        let may_have_a_job = pod.runners.busy() || pod.runners.any(Runner::awaits_stillness);
+        wanted && self.command == Command::Running && !may_have_a_job && pod.idle_is_certain(turn)
     }
 
     fn behind_the_gate(&mut self, pod: &mut PodState, turn: &mut Turn) {

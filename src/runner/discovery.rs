@@ -39,6 +39,8 @@ pub struct BelowCommand {
     pub registering: Vec<(Process, UsedHome)>,
     /// Each `config.sh` that is to register one. It checks the machine's libraries before it starts that Listener.
     pub config_scripts: Vec<Process>,
+    /// Each `config.sh remove` or `Runner.Listener remove`.
+    pub deregistering: Vec<Process>,
     pub homes: Vec<UsedHome>,
 }
 
@@ -76,16 +78,19 @@ impl Discovery {
         let (us, began) = (Process::own(), Instant::now());
         let (mut candidates, complete) = listeners_below(us, known, NEAREST);
         let further = reach == Reach::All || (reach == Reach::AllAtTimes && began >= self.next_full_search);
-        if candidates.iter().all(|(_, verb)| *verb == Verb::ConfigScript) && !complete && further {
+        if candidates.iter().all(|(_, verb)| matches!(verb, Verb::ConfigScript | Verb::Remove)) && !complete && further
+        {
             candidates = listeners_below(us, known, usize::MAX).0;
             self.next_full_search = began + began.elapsed() * SEARCH_SHARE;
         }
         let mut new = Vec::new();
         self.found.registering.clear();
         self.found.config_scripts.clear();
+        self.found.deregistering.clear();
         for (process, verb) in candidates {
             match verb {
                 Verb::ConfigScript => self.found.config_scripts.push(process),
+                Verb::Remove => self.found.deregistering.push(process),
                 Verb::Run => {
                     let home = self.use_home_of(process);
                     self.listeners_seen += 1;
@@ -150,6 +155,7 @@ enum Verb {
     Run,
     Configure,
     ConfigScript,
+    Remove,
 }
 
 /// Those that are not `known`, and whether all processes were searched. A runner that a job has started is that job's
@@ -168,8 +174,10 @@ fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<
         let verb = match process.name().as_deref() {
             Some(LISTENER) if argument(1).as_deref() == Some("run") => Verb::Run,
             Some(LISTENER) if argument(1).as_deref() == Some("configure") => Verb::Configure,
+            Some(LISTENER) if argument(1).as_deref() == Some("remove") => Verb::Remove,
             // A script has its interpreter and its own path before its arguments.
-            Some(CONFIG_SCRIPT) if argument(2).as_deref() != Some("remove") => Verb::ConfigScript,
+            Some(CONFIG_SCRIPT) if argument(2).as_deref() == Some("remove") => Verb::Remove,
+            Some(CONFIG_SCRIPT) => Verb::ConfigScript,
             Some(_) | None => return true,
         };
         let look_below = verb == Verb::ConfigScript;

@@ -201,6 +201,7 @@ impl Workload for WrappedCommand {
             entrypoint,
             below_script: below_script.map(|process| process.pid().cast_unsigned()),
             registering: snapshot.below_command.registrars().any(Process::alive),
+            deregistering: snapshot.below_command.deregistering.iter().any(|process| process.alive()),
             had_session: snapshot.had_session,
         };
         Event::Observed(snapshot.observation(), evidence)

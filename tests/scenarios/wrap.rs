@@ -63,6 +63,19 @@ fn a_script_with_an_exit_trap_below_an_init() {
 }
 
 #[test]
+fn a_stop_does_not_break_into_a_script_that_is_already_deregistering() {
+    let scene = Scene::new();
+    let runner = scene.idle(script_under(&scene, &[], EXIT_TRAP));
+    let removal = scene.github.hold_request("POST", "/runner-registration");
+    runner.process("Runner.Listener").signal(rig::Signal::SIGINT);
+    removal.wait_until_held();
+    scene.pod.evict();
+    runner.wait_for_log("stop requested");
+    removal.open();
+    scene.ends_clean(&runner, 0);
+}
+
+#[test]
 fn a_script_that_loops() {
     stops_cleanly(&[], LOOP);
 }

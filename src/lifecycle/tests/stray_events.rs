@@ -61,11 +61,12 @@ fn managed_event() -> impl Strategy<Value = managed::Event> {
 
 fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
     use {Role::*, wrapped::Event::*};
-    let command = (vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3), any::<[bool; 3]>()).prop_map(
-        |(roles, [registering, had_session, has_child])| CommandEvidence {
+    let command = (vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3), any::<[bool; 4]>()).prop_map(
+        |(roles, [registering, deregistering, had_session, has_child])| CommandEvidence {
             below_script: has_child.then_some(2),
             entrypoint: Entrypoint(roles),
             registering,
+            deregistering,
             had_session,
         },
     );
