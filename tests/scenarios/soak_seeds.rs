@@ -61,3 +61,26 @@ fn a_runner_is_removed_whose_script_is_stopped_as_it_starts() {
 fn the_record_agrees_with_ghes_on_a_job_that_ends_at_its_deadline() {
     keeps_every_promise(452, &["Ghes", "EndsNearDeadline"]);
 }
+
+#[test]
+fn an_exit_trap_that_is_under_way_at_the_stop_deregisters() {
+    keeps_every_promise(2269, &["ExitTrap", "SelfUpdate"]);
+}
+
+#[test]
+fn with_no_inotify_a_deleted_state_dir_is_back_in_time_for_the_hook() {
+    keeps_every_promise(1667, &["NoInotify", "DeletesStateDir", "LastCall"]);
+}
+
+#[test]
+fn a_trap_waits_for_a_job_that_ghes_has_sent_to_a_relaunched_listener() {
+    keeps_every_promise(2175, &["TermTrap", "SelfUpdate", "Ghes"]);
+}
+
+/// Only the real Worker does that, once a full disk has ended its uploads.
+#[test]
+fn a_job_that_its_worker_fails_after_logging_a_success_is_not_called_one() {
+    if !rig::skip_on_stand_in("the stand-in has no queue of uploads") {
+        keeps_every_promise(20191, &["Ghes", "FillsLogDisk", "EndsNearDeadline"]);
+    }
+}
