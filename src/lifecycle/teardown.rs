@@ -26,7 +26,8 @@ impl TeardownStep {
         match self {
             Self::LastEvents | Self::Surroundings => (timeouts::TEARDOWN_STEP, Duration::ZERO),
             Self::LastWrites => (timeouts::LAST_WRITES, timeouts::LAST_WRITES_OVERRUN),
-            Self::Release | Self::Output => (timeouts::CLOSING, timeouts::CLOSING_OVERRUN),
+            Self::Release => (timeouts::CLOSING, timeouts::CLOSING_OVERRUN),
+            Self::Output => (timeouts::LAST_OUTPUT, timeouts::CLOSING_OVERRUN),
         }
     }
 }

@@ -157,8 +157,10 @@ pub const REMOVAL_AFTER_COMMAND: Duration = secs(3);
 pub const TEARDOWN_STEP: Duration = secs(15);
 /// The status, the closing record and the registration files have this long to reach their disks.
 pub const LAST_WRITES: Duration = secs(5);
-/// PreStop hooks have this long to leave, and so has a slow reader to take the last output.
+/// PreStop hooks have this long to leave.
 pub const CLOSING: Duration = secs(2);
+/// A slow reader has this long to take the last output. Once a hook has left, SIGKILL may come after `KUBELET_FLOOR`.
+pub const LAST_OUTPUT: Duration = millis(1500);
 /// The last writes may run this far past the deadline.
 pub const LAST_WRITES_OVERRUN: Duration = millis(75);
 /// Hooks and output may run this far past the deadline.

@@ -84,3 +84,8 @@ fn a_job_that_its_worker_fails_after_logging_a_success_is_not_called_one() {
         keeps_every_promise(20191, &["Ghes", "FillsLogDisk", "EndsNearDeadline"]);
     }
 }
+
+#[test]
+fn output_that_nobody_reads_is_not_waited_for_until_the_sigkill_that_follows_the_hook() {
+    keeps_every_promise(3760, &["StalledOutput", "LastCall", "Idle"]);
+}
