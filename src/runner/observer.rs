@@ -181,6 +181,8 @@ impl Observer {
             None if listener_done || (stdout.completed && !trace.listening) => WorkerState::Unreported,
             Some(Proof::ByListener) | None => WorkerState::LeftToListener,
         };
+        // GitHub also refuses to renew a job that it has had the result of.
+        let dismissed = handover.dismissed && (view.worker.is_some() || !worker_trace.report.was_cut_short());
         let deaf = worker_trace.has_job && !worker_trace.told_to_cancel;
         view.evidence = Evidence {
             listener,
@@ -199,7 +201,7 @@ impl Observer {
             workers_started: self.workers,
             worker,
             previous_job_reported: self.previous_job_reported,
-            dismissal: handover.dismissed.then_some(if deaf { Dismissal::Unheeded } else { Dismissal::Heeded }),
+            dismissal: dismissed.then_some(if deaf { Dismissal::Unheeded } else { Dismissal::Heeded }),
             steps: step::evidence(&view.steps, worker_trace),
             unnamed_child: listening && view.unnamed_child.is_some(),
         };

@@ -25,7 +25,8 @@ pub fn of_report(worker: &WorkerTrace, handover: Handover) -> Option<Proof> {
     let by_exit_code = exit.and_then(|code| RESULTS.get(code.checked_sub(100)? as usize));
     let by_log = match handover.worker_exit {
         Some(THREW) => false,
-        Some(AFTER_SIGTERM) => begun && over,
+        // That exit can come before the Worker has logged that it gives up.
+        Some(AFTER_SIGTERM) => begun && over && !worker.report.may_have_run_out_of_attempts(),
         Some(_) | None => begun && over && !an_attempt_failed,
     };
     if !given_up && (by_log || by_exit_code.is_some()) {

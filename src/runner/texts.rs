@@ -136,6 +136,10 @@ texts! {
         /// After the result, which it overrules. The upload of logs or outputs has failed, as it does on a full disk.
         UPLOAD_FAILED = "2.159.0" "This indicate a failure during publish output variables.";
         REPORTING = "2.159.0" "Raising job completed";
+        ATTEMPT_FAILED = "2.159.0" "Catch exception while attempting to ";
+        /// After either of these a Worker on github.com makes no further attempt.
+        UNAUTHORIZED = "2.159.0" "VssUnauthorizedException";
+        JOB_NOT_FOUND = "2.159.0" "TaskOrchestrationJobNotFoundException";
         /// On GHES, the only refusal of a report that the Worker's exit code does not show.
         PLAN_GONE = "2.159.0" " received, while attempting to raise JobCompletedEvent";
         /// Written whether or not the report got through.

@@ -41,10 +41,24 @@ pub struct WorkerTrace {
 pub struct OwnReport {
     pub may_have_begun: bool,
     pub begun: bool,
-    /// It tries up to five times.
     pub an_attempt_failed: bool,
+    failed_attempts: u32,
+    refused: bool,
     pub given_up: bool,
     pub over: bool,
+}
+
+impl OwnReport {
+    const MOST_ATTEMPTS: u32 = 5;
+
+    pub fn may_have_run_out_of_attempts(&self) -> bool {
+        self.refused || self.failed_attempts >= Self::MOST_ATTEMPTS
+    }
+
+    /// For a Worker that is gone: its report may have arrived, and nothing says so.
+    pub fn was_cut_short(&self) -> bool {
+        self.begun && !self.over && !self.an_attempt_failed
+    }
 }
 
 impl WorkerTrace {
@@ -103,6 +117,9 @@ impl WorkerTrace {
         report.may_have_begun |= may_begin(entry.text, worker::REPORTING);
         report.begun |= entry.begins(worker::REPORTING);
         report.an_attempt_failed |= report.may_have_begun && entry.is_error;
+        report.failed_attempts = report.failed_attempts.saturating_add(entry.begins(worker::ATTEMPT_FAILED).into());
+        report.refused |=
+            report.an_attempt_failed && (entry.has(worker::UNAUTHORIZED) || entry.has(worker::JOB_NOT_FOUND));
         report.given_up |= entry.is_error && entry.has(worker::PLAN_GONE);
     }
 

@@ -89,3 +89,15 @@ fn a_job_that_its_worker_fails_after_logging_a_success_is_not_called_one() {
 fn output_that_nobody_reads_is_not_waited_for_until_the_sigkill_that_follows_the_hook() {
     keeps_every_promise(3760, &["StalledOutput", "LastCall", "Idle"]);
 }
+
+#[test]
+fn a_job_whose_own_report_has_ended_it_is_not_said_to_be_ended_by_github() {
+    keeps_every_promise(1583, &["Broker", "EndsNearDeadline"]);
+}
+
+#[test]
+fn an_aborted_job_whose_every_report_was_refused_is_not_called_reported() {
+    if !rig::skip_before_version([2, 323, 0]) {
+        keeps_every_promise(20096, &["Ghes", "ReportsRefused", "Timeout"]);
+    }
+}
