@@ -56,13 +56,14 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let outlets = Outlets::start(supervision.outlets, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, commands.clone());
+    let mode = ManagedMode::new(registrar.made_beforehand());
     let surroundings = Surroundings::new(startup, home, tools);
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), surroundings, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let mut blind_spots = blind_spots_at_start(unclaimed);
     blind_spots.extend(stop_signal::obstacle_at_start());
     let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, file_watch, blind_spots };
-    let code = supervisor.run(Lifecycle::new(ManagedMode::default(), supervision.policy)).await;
+    let code = supervisor.run(Lifecycle::new(mode, supervision.policy)).await;
     drop(home_lock);
     Ok(code)
 }

@@ -165,14 +165,14 @@ impl Mode for ManagedMode {
         let given_up = listener_gone && self.runner(pod).is_some_and(Runner::was_interrupted);
         match (&mut self.state, pod.reason.clone()) {
             (State::New, None) => self.start(Task::Prepare, State::Preparing, turn),
-            (State::New, Some(reason)) => self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn),
+            (State::New, Some(reason)) => self.stop_before_registering(reason, pod, turn),
             (State::Preparing, None) => {}
             (State::Preparing, Some(reason)) => {
                 turn.own(Action::CancelTask);
-                self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn);
+                self.stop_before_registering(reason, pod, turn);
             }
             (State::Registering(attempts), Some(reason)) if !attempts.any_made() => {
-                self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn)
+                self.stop_before_registering(reason, pod, turn)
             }
             (State::Registering(attempts), Some(reason)) if !attempts.in_flight() => {
                 self.wind_up(reason, false, pod, turn)
@@ -240,6 +240,18 @@ impl Mode for ManagedMode {
 }
 
 impl ManagedMode {
+    /// GitHub has the runner of a JIT config before the pod starts.
+    pub fn new(made_beforehand: Option<Registration>) -> Self {
+        Self { registration: made_beforehand, ..Self::default() }
+    }
+
+    fn stop_before_registering(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
+        match self.registration {
+            Some(_) => self.wind_up(reason, false, pod, turn),
+            None => self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn),
+        }
+    }
+
     fn enter(&mut self, state: State, turn: &mut Turn) {
         (self.state, turn.changed) = (state, true);
     }
@@ -359,7 +371,7 @@ impl ManagedMode {
         turn.own(Action::OpenGate);
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
         let fate = match self.state {
-            State::New | State::Preparing => Fate::NeverRegistered,
+            State::New | State::Preparing if self.registration.is_none() => Fate::NeverRegistered,
             _ => self.fate_without_a_call(false, pod).unwrap_or_else(|| deregistration::out_of_time(begun)),
         };
         self.state = State::Ended(pod.ending(reason, fate));

@@ -36,11 +36,15 @@ impl Registrar {
             files.warn_unless_cleared(files.move_aside());
         }
         let credentials = Credentials { api: access.api(), token: access.token, commands };
+        let identity = match &source {
+            RegistrationSource::Jit(config) if credentials.api.is_some() => Some(config.identity()),
+            RegistrationSource::Jit(_) | RegistrationSource::Register(_) | RegistrationSource::Existing => None,
+        };
         Self {
             source,
             credentials,
             files,
-            identity: RefCell::default(),
+            identity: RefCell::new(identity),
             copy_of_the_files: RefCell::default(),
             unconfirmed: Cell::new(false),
             api_proven: Cell::new(false),
@@ -51,13 +55,21 @@ impl Registrar {
         self.identity.borrow().clone()
     }
 
+    pub fn made_beforehand(&self) -> Option<Registration> {
+        let RegistrationSource::Jit(config) = &self.source else { return None };
+        Some(Registration { ephemeral: config.identity().ephemeral, owner: self.owner_of_a_jit_runner() })
+    }
+
+    fn owner_of_a_jit_runner(&self) -> Owner {
+        if self.credentials.api.is_some() { Owner::Supervisor } else { Owner::Controller }
+    }
+
     pub async fn register(&self) -> Result<Registration, Failure> {
         let owner = match &self.source {
             RegistrationSource::Existing => Owner::User,
             RegistrationSource::Jit(config) => {
-                self.identity.replace(Some(config.identity()).filter(|_| self.credentials.api.is_some()));
                 self.install(config).await?;
-                if self.credentials.api.is_some() { Owner::Supervisor } else { Owner::Controller }
+                self.owner_of_a_jit_runner()
             }
             RegistrationSource::Register(enrolment) => {
                 self.enrol(enrolment).await?;

@@ -100,3 +100,13 @@ fn an_idle_scale_set_runner_is_left_to_its_controller() {
     assert!(!scene.github.verdict().runner(NAME).is_online() && scene.home.registration_files().is_empty());
     assert_says(&runner.log(), &["its controller must remove it"]);
 }
+
+#[test]
+fn a_pat_removes_a_jit_runner_that_is_stopped_before_its_listener_has_started() {
+    let scene = Scene::new();
+    let spec = crate::fixtures::by_pat(&scene).env(JIT, scene.github.jit_config(NAME));
+    let runner = scene.pod.start(spec.env("STARTUP_DELAY_IN_SECONDS", "600"));
+    scene.status_in(&runner, "starting");
+    scene.pod.evict();
+    scene.ends_clean(&runner, 0);
+}

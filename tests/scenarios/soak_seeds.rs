@@ -101,3 +101,8 @@ fn an_aborted_job_whose_every_report_was_refused_is_not_called_reported() {
         keeps_every_promise(20096, &["Ghes", "ReportsRefused", "Timeout"]);
     }
 }
+
+#[test]
+fn a_jit_runner_that_is_stopped_as_it_starts_is_removed() {
+    keeps_every_promise(1966, &["JitAndPat", "StartUp"]);
+}
