@@ -1,4 +1,4 @@
-# A runner with its own docker daemon. Build the images as docs/deploy.md says, then:
+# A runner with its own docker daemon. Build the images as docs/install.md says, then:
 #   RUNNER_ORG=my-org GITHUB_PAT=... docker compose -f docker/compose.yaml up -d
 name: github-runner
 
