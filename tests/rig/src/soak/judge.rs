@@ -129,7 +129,8 @@ impl Judge<'_> {
     fn skipped_the_cleanup(&self) -> bool {
         let plan = self.plan;
         let has_time = plan.has(Extra::Cleanup) && plan.stop.timeout.is_some() && plan.moment == Moment::MidJob;
-        let step_can_be_ended = !plan.job_does(Habit::ContinuesOnError);
+        // A job that empties its log at once may do so before it has been read, and its step is then unknown.
+        let step_can_be_ended = !plan.job_does(Habit::ContinuesOnError) && !plan.job_does(Habit::TruncatesLogs);
         // The runner writes each step's script to that disk.
         let next_can_start = !plan.job_does(Habit::FillsWorkDisk);
         has_time
@@ -147,7 +148,8 @@ impl Judge<'_> {
     fn is_wrongly_annotated(&self, job: &JobRecord) -> bool {
         match job.stop_annotations().len() {
             0 => self.was_ended_in_a_step(job),
-            1 => job.outcome == Succeeded,
+            // The line is written first, and a step can exit 0 before the signal that follows it.
+            1 => job.outcome == Succeeded && !matches!(self.plan.work, Work::EndsNearDeadline(_)),
             // GHES may or may not have had the Worker's when a fast report brings the Listener's.
             2 => job.outcome == Succeeded || self.plan.queue != Queue::Ghes || !self.plan.stop.is_tight(),
             _ => true,
