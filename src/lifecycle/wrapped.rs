@@ -175,12 +175,13 @@ impl Mode for WrapMode {
     }
 
     /// A plain init passes every request on. A script between two Listeners gets the first, unless that would kill
-    /// it in the middle of a self-update, or before the line on which it deregisters.
+    /// it before the line on which it deregisters, or run its trap while a self-update has taken `bin` away.
     fn stop_requested(&mut self, request: Request, pod: &PodState) {
         let between_listeners = !pod.runners.active()
             && self.drain == Drain::NoListenerEnded
             && self.command == Command::Running
-            && self.evidence.entrypoint.script() != Some(Role::Untrapped);
+            && self.evidence.entrypoint.script() != Some(Role::Untrapped)
+            && self.evidence.below_script.is_none();
         match &mut self.state {
             State::HoldingBack { requests, .. } if !had_listener(pod) && !requests.contains(&request) => {
                 requests.push(request)

@@ -108,16 +108,19 @@ fn wrap_mode_drains_the_new_version_below_run_sh() {
 }
 
 #[test]
-fn a_stop_lets_a_script_with_no_trap_finish_the_update_and_deregister() {
-    let scene = Scene::new();
-    let update = scene.github.latch("update");
-    scene.github.order_update(scene.home.package(&update.command()));
-    let runner = scene.pod.start(crate::wrap::script_under(&scene, &[], "./run.sh; remove"));
-    runner.wait_for_log("Runner listener exit because of updating");
-    scene.pod.evict();
-    runner.wait_for_log("stop requested");
-    update.open();
-    scene.ends_clean(&runner, 0);
+fn a_stop_lets_the_update_finish_before_a_script_deregisters() {
+    for body in ["./run.sh; remove", "trap 'remove; exit 143' TERM; ./run.sh & wait $!"] {
+        let scene = Scene::new();
+        let update = scene.github.latch("update");
+        scene.github.order_update(scene.home.package(&update.command()));
+        let runner = scene.pod.start(crate::wrap::script_under(&scene, &[], body));
+        runner.wait_for_log("Runner listener exit because of updating");
+        scene.pod.evict();
+        runner.wait_for_log("stop requested");
+        update.open();
+        scene.ends_clean(&runner, 0);
+        assert_eq!(scene.home.launches(), 2);
+    }
 }
 
 #[test]

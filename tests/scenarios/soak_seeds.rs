@@ -68,6 +68,11 @@ fn an_exit_trap_that_is_under_way_at_the_stop_deregisters() {
 }
 
 #[test]
+fn a_trap_does_not_run_while_a_self_update_swaps_the_programs() {
+    keeps_every_promise(3571, &["TermTrap", "SelfUpdate"]);
+}
+
+#[test]
 fn with_no_inotify_a_deleted_state_dir_is_back_in_time_for_the_hook() {
     keeps_every_promise(1667, &["NoInotify", "DeletesStateDir", "LastCall"]);
 }
