@@ -1,0 +1,82 @@
+//! The way from a job message to its Worker, and a signal on that way.
+
+use rig::hazards::Lease;
+use rig::{Fault, Job, Outcome, Queue, Signal};
+
+use crate::bench::*;
+
+#[test]
+fn on_ghes_a_job_whose_message_has_arrived_is_dispatched_despite_sigint() {
+    let bench = Bench::on(Queue::Ghes);
+    let (dir, mut lease) = (bench.pod.path("perf"), None);
+    let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
+    bench.github.wait_until_listening();
+    runner.wait_for_processes("the lease", |_| {
+        lease = Lease::take(&dir.join("Runner.perf"));
+        lease.is_some()
+    });
+    let deletion = bench.github.hold_request("DELETE", "/messages/");
+    bench.github.queue(Job::new("build").run("exec sleep 600"));
+    runner.wait_for_processes("the Listener to wait", |_| lease.as_ref().unwrap().has_a_waiting_writer());
+    runner.process("Runner.Listener").signal(Signal::SIGINT);
+    runner.wait_for_processes("the Listener to take it up", |_| bench.home.diag("Runner").contains("will be shutdown"));
+    drop(lease);
+    runner.process("Runner.Worker");
+    deletion.open();
+    assert_eq!(listener_exit(&runner), 0);
+    assert!(matches!(bench.github.verdict().outcome("build"), Outcome::Failed | Outcome::Cancelled));
+}
+
+#[test]
+fn a_signal_before_the_worker_strands_an_acquired_job_and_frees_any_other() {
+    for (call, outcome) in [("/acknowledge", Outcome::Queued), ("/renewjob", Outcome::Stranded)] {
+        let bench = Bench::on(Queue::Broker);
+        let gate = bench.github.hold_request("POST", call);
+        let runner = bench.pod.start(bench.jit_listener());
+        bench.github.queue(Job::new("build").run("true"));
+        gate.wait_until_held();
+        runner.process("Runner.Listener").signal(Signal::SIGINT);
+        assert_eq!(listener_exit(&runner), 0);
+        let verdict = bench.github.verdict();
+        assert_eq!(verdict.outcome("build"), outcome);
+        assert_eq!(verdict.job("build").runner_id.is_none(), outcome == Outcome::Queued);
+        assert!(!runner.log().contains("completed with result"));
+    }
+}
+
+#[test]
+fn a_refused_job_is_skipped_in_silence() {
+    let bench = Bench::on(Queue::Broker);
+    bench.github.inject("POST", "/acquirejob", Fault::job_refused(409));
+    bench.github.queue(Job::new("build").run("true"));
+    let runner = bench.pod.start(bench.jit_listener());
+    let polls_again = |verdict: &rig::Verdict| verdict.calls_to("GET", "/message").len() > 1;
+    bench.github.wait_for("a second poll", polls_again);
+    assert!(bench.home.diag("Runner").contains("Z INFO Runner] Skipping message Job."));
+    assert!(!runner.log().contains("Running job"));
+}
+
+#[test]
+fn a_job_is_not_acquired_while_the_perf_file_is_leased_nor_after_a_sigint_meanwhile() {
+    for (interrupted, outcome) in [(false, Outcome::Succeeded), (true, Outcome::Queued)] {
+        let bench = Bench::on(Queue::Broker);
+        let (dir, mut lease) = (bench.pod.path("perf"), None);
+        let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
+        bench.github.wait_until_listening();
+        runner.wait_for_processes("the lease", |_| {
+            lease = Lease::take(&dir.join("Runner.perf"));
+            lease.is_some()
+        });
+        bench.github.queue(Job::new("build").run("true"));
+        runner.wait_for_processes("the Listener to wait", |_| lease.as_ref().unwrap().has_a_waiting_writer());
+        assert_eq!(bench.github.verdict().outcome("build"), Outcome::Queued);
+        if interrupted {
+            runner.process("Runner.Listener").signal(Signal::SIGINT);
+            runner.wait_for_processes("the Listener to take it up", |_| {
+                bench.home.diag("Runner").contains("will be shutdown")
+            });
+        }
+        drop(lease);
+        assert_eq!((listener_exit(&runner), bench.github.verdict().outcome("build")), (0, outcome));
+    }
+}
