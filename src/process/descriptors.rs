@@ -3,8 +3,8 @@
 //! Without one the supervisor could not accept the kubelet's hook, read a notice or reach GitHub.
 
 use std::fs::File;
-use std::iter;
 use std::sync::Mutex;
+use std::{io, iter};
 
 use tracing::warn;
 
@@ -18,13 +18,22 @@ const FEWEST_FREE: usize = 4;
 static HELD: Mutex<Vec<File>> = Mutex::new(Vec::new());
 
 /// Each is opened anew, since a duplicate has no entry of its own in the node's table of open files.
-fn open(wanted: usize) -> impl Iterator<Item = std::io::Result<File>> {
-    iter::repeat_with(|| File::open("/")).take(wanted)
+fn open(wanted: usize) -> io::Result<Vec<File>> {
+    iter::repeat_with(|| File::open("/")).take(wanted).collect()
+}
+
+fn shortage(wanted: usize) -> Option<io::Error> {
+    open(wanted).err().filter(is_shortage)
+}
+
+/// Whether `/proc` can be read at all just now. Listing it takes two descriptors at once.
+pub fn descriptors_available() -> bool {
+    shortage(2).is_none()
 }
 
 /// Under a limit so low that the start itself would run short, nothing is held.
 pub fn claim_descriptors() {
-    let mut held: Vec<_> = open(2 * RESERVE).collect::<Result<_, _>>().unwrap_or_default();
+    let mut held = open(2 * RESERVE).unwrap_or_default();
     held.truncate(RESERVE);
     *lock(&HELD) = held;
 }
@@ -33,8 +42,7 @@ pub fn claim_descriptors() {
 pub fn free_descriptors_if_short() {
     let mut held = lock(&HELD);
     if !held.is_empty()
-        && let Err(cause) = open(FEWEST_FREE).collect::<Result<Vec<_>, _>>()
-        && is_shortage(&cause)
+        && let Some(cause) = shortage(FEWEST_FREE)
     {
         held.clear();
         warn!(

@@ -17,6 +17,7 @@ mod pipes;
 mod relay;
 mod scheduling;
 mod signals;
+mod stat;
 mod table;
 mod threads;
 mod tools;
@@ -31,7 +32,7 @@ use tokio::io::unix::AsyncFd;
 pub use capture::Captured;
 pub use children::{Child, Children, exit_code, is_shortage};
 pub use command::Command;
-pub use descriptors::{claim_descriptors, free_descriptors_if_short};
+pub use descriptors::{claim_descriptors, descriptors_available, free_descriptors_if_short};
 pub use environ::{use_plain_name_lookup, wipe_variables};
 pub use file_watch::{FileWatch, WatchedFiles};
 pub use kind::{Kind, Launch};
@@ -44,7 +45,7 @@ pub use signals::{Signals, hold_signals, release_signals};
 pub use table::ProcessTable;
 pub use threads::{Pending, keep_threads, lock, off_loop, start_thread};
 pub use tools::Tools;
-pub use tree::{Process, descriptors_available, proc_is_ours};
+pub use tree::{Process, proc_is_ours};
 pub use user::User;
 
 /// Ends the process at once, whatever its other threads are doing or have locked.

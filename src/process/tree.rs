@@ -18,15 +18,12 @@ use nix::unistd::{Pid, getsid};
 use tokio::io::unix::AsyncFd;
 
 use super::ProcessTable;
+use super::stat::Stat;
 use crate::lifecycle::timeouts;
 
 /// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
 const TICK: Duration = Duration::from_millis(10);
 
-/// `PF_FORKNOEXEC`, among the flags in `/proc/PID/stat`.
-const FORKED_WITHOUT_EXEC: u64 = 0x40;
-/// Enough for the longest name in `/proc/PID/stat`, and for the numbers up to the start time.
-const STAT_BYTES: usize = 1024;
 /// Of a command line or an environment, which the kernel lets grow to a quarter of the stack limit.
 const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
 
@@ -35,45 +32,6 @@ const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
 pub struct Process {
     pid: i32,
     started: u64,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-struct Stat {
-    name: Vec<u8>,
-    state: u8,
-    parent: i32,
-    flags: u64,
-    started: u64,
-}
-
-impl Stat {
-    fn read(path: impl AsRef<Path>) -> Option<Self> {
-        Self::try_read(path).ok()?
-    }
-
-    /// The kernel gives the whole line to one read. `fs::read` takes several, since the file claims to be empty.
-    fn try_read(path: impl AsRef<Path>) -> io::Result<Option<Self>> {
-        let mut line = [0; STAT_BYTES];
-        let length = fs::File::open(path)?.read(&mut line)?;
-        Ok(line.get(..length).and_then(Self::parse))
-    }
-
-    /// The name is in parentheses and may itself hold any byte, so the last `)` ends it.
-    fn parse(line: &[u8]) -> Option<Self> {
-        let (open, close) = (memchr::memchr(b'(', line)?, memchr::memrchr(b')', line)?);
-        let mut fields = str::from_utf8(line.get(close + 1..)?).ok()?.split_ascii_whitespace();
-        Some(Self {
-            name: line.get(open + 1..close)?.to_vec(),
-            state: fields.next()?.bytes().next()?,
-            parent: fields.next()?.parse().ok()?,
-            flags: fields.nth(4)?.parse().ok()?,
-            started: fields.nth(12)?.parse().ok()?,
-        })
-    }
-
-    fn dead(&self) -> bool {
-        matches!(self.state, b'Z' | b'X')
-    }
 }
 
 impl Process {
@@ -95,7 +53,7 @@ impl Process {
         self.pid
     }
 
-    fn stat(self) -> Option<Stat> {
+    pub(super) fn stat(self) -> Option<Stat> {
         Stat::read(format!("/proc/{}/stat", self.pid)).filter(|stat| stat.started == self.started && !stat.dead())
     }
 
@@ -120,7 +78,7 @@ impl Process {
 
     /// Until its exec a new process is a copy of its parent.
     pub fn runs_own_program(self) -> bool {
-        self.stat().is_some_and(|stat| stat.flags & FORKED_WITHOUT_EXEC == 0)
+        self.stat().is_some_and(|stat| !stat.forked_without_exec())
     }
 
     pub fn parent(self) -> Option<Self> {
@@ -234,15 +192,6 @@ impl Process {
         blocks_all() || sleeps_in().contains("sigtimedwait") || blocks_all()
     }
 
-    /// Whether all its threads stand still. SIGSTOP reaches each only when it is next scheduled.
-    pub fn frozen(self) -> bool {
-        let Ok(threads) = fs::read_dir(format!("/proc/{}/task", self.pid)) else { return true };
-        threads
-            .flatten()
-            .filter_map(|thread| Stat::read(thread.path().join("stat")))
-            .all(|stat| stat.dead() || matches!(stat.state, b'T' | b't'))
-    }
-
     /// Whether the signal is in a mask of `/proc/PID/status`: `SigIgn`, `SigCgt`, `SigBlk` or `ShdPnd`.
     pub fn has_in_mask(self, mask: &str, signal: Signal) -> bool {
         self.number_in_status(mask, 16).is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
@@ -304,12 +253,6 @@ impl Process {
     }
 }
 
-/// Whether `/proc` can be read at all just now. Listing it takes two descriptors at once.
-pub fn descriptors_available() -> bool {
-    let open = || fs::File::open("/proc/self/stat");
-    ![open(), open()].iter().any(|opened| opened.as_ref().is_err_and(super::is_shortage))
-}
-
 /// False if `/proc` is missing, or shows another PID namespace than ours.
 pub fn proc_is_ours() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link.to_str() == Some(&std::process::id().to_string()))
@@ -319,19 +262,7 @@ pub fn proc_is_ours() -> bool {
 mod tests {
     use std::process::{Command, Stdio};
 
-    use proptest::prelude::*;
-
     use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded(256))]
-
-        #[test]
-        fn a_process_cannot_confuse_us_with_its_name(name in prop_oneof![Just(b") Z 1 (".to_vec()), any::<Vec<u8>>()]) {
-            let line = [b"42 (", &name[..], b") S 7 42 42 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 9001 5 6\n"].concat();
-            prop_assert_eq!(Stat::parse(&line), Some(Stat { name, state: b'S', parent: 7, flags: 4194560, started: 9001 }));
-        }
-    }
 
     #[test]
     fn a_trap_is_seen_in_a_script_whose_name_the_kernel_has_cut_within_a_letter() {

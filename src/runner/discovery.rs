@@ -170,15 +170,17 @@ fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<
         if known.contains(&process) {
             return false;
         }
-        let argument = |index| process.arguments().into_iter().nth(index)?.into_string().ok();
-        let verb = match process.name().as_deref() {
-            Some(LISTENER) if argument(1).as_deref() == Some("run") => Verb::Run,
-            Some(LISTENER) if argument(1).as_deref() == Some("configure") => Verb::Configure,
-            Some(LISTENER) if argument(1).as_deref() == Some("remove") => Verb::Remove,
-            // A script has its interpreter and its own path before its arguments.
-            Some(CONFIG_SCRIPT) if argument(2).as_deref() == Some("remove") => Verb::Remove,
-            Some(CONFIG_SCRIPT) => Verb::ConfigScript,
-            Some(_) | None => return true,
+        let name = process.name();
+        let Some(name @ (LISTENER | CONFIG_SCRIPT)) = name.as_deref() else { return true };
+        let arguments = process.arguments();
+        // A script has its interpreter and its own path before its arguments.
+        let first = arguments.get(if name == CONFIG_SCRIPT { 2 } else { 1 });
+        let verb = match (name, first.and_then(|argument| argument.to_str())) {
+            (_, Some("remove")) => Verb::Remove,
+            (CONFIG_SCRIPT, _) => Verb::ConfigScript,
+            (_, Some("run")) => Verb::Run,
+            (_, Some("configure")) => Verb::Configure,
+            (_, _) => return true,
         };
         let look_below = verb == Verb::ConfigScript;
         found.extend((!of_a_job(process)).then_some((process, verb)));
