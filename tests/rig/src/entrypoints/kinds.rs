@@ -1,7 +1,8 @@
 //! The entrypoints that wrap mode is put in front of. Each runs in the runner's home, and notes in
 //! the file `marks` there which of its lines have run.
 
-use crate::{real_runner, skip_without_programs, skip_without_root};
+use crate::skip::find_program;
+use crate::{pod, real_runner, say_skipped};
 
 pub const MARKS: &str = "marks";
 pub const TRAP_MARK: &str = "trap";
@@ -47,15 +48,23 @@ impl Kind {
         matches!(self, Self::Sudo | Self::Su | Self::Gosu)
     }
 
-    /// True, after saying so, if this machine cannot run it.
-    pub fn is_skipped(self) -> bool {
+    /// What it needs and this machine lacks.
+    pub fn unmet_need(self) -> Option<String> {
+        if self.starts_as_root() && !pod::root_allowed() {
+            return Some("root and namespaces".into());
+        }
         let program = match self {
             Self::Sudo | Self::Su | Self::Gosu | Self::Tini | Self::DumbInit => Some(self.name()),
             Self::Supervisord | Self::SupervisordJit => Some("supervisord".into()),
             Self::Runsvc => real_runner().then(|| "node".into()),
             Self::RunSh | Self::RunShTrapSig | Self::JobControl => None,
         };
-        (self.starts_as_root() && skip_without_root()) || skip_without_programs(program.as_deref().as_slice())
+        program.filter(|program| find_program(program).is_none())
+    }
+
+    /// True, after saying so, if this machine cannot run it.
+    pub fn is_skipped(self) -> bool {
+        self.unmet_need().inspect(|need| say_skipped(&format!("it needs {need}"))).is_some()
     }
 
     /// Its stops take turns through these.

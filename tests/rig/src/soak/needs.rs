@@ -2,8 +2,7 @@
 
 use super::plan::{Belief, Habit, Limit, Plan, Script};
 use crate::entrypoints::Kind;
-use crate::skip::find_program;
-use crate::{pod, real_runner};
+use crate::pod;
 
 impl Plan {
     /// What it needs and this machine lacks.
@@ -13,10 +12,7 @@ impl Plan {
         if (has_own_limit || fills || self.stop.belief == Belief::AsksApi) && !pod::namespaces_allowed() {
             return Some("namespaces".into());
         }
-        if self.layer().is_some_and(Kind::starts_as_root) && !pod::root_allowed() {
-            return Some("root".into());
-        }
-        let node = (real_runner() && self.script() == Some(Script::Runsvc)).then(|| "node".into());
-        self.layer().map(Kind::name).into_iter().chain(node).find(|program| find_program(program).is_none())
+        let script = (self.script() == Some(Script::Runsvc)).then_some(Kind::Runsvc);
+        self.layer().into_iter().chain(script).find_map(Kind::unmet_need)
     }
 }
