@@ -32,6 +32,8 @@ pub enum RunnerAction {
 pub enum Annotation {
     /// With the results of the steps, which the Worker sends.
     ByWorker,
+    /// The same, but only if `FreezeStep` has caught this step. One that has exited first may have let the job pass.
+    InFrozenStep { process: u32 },
     /// With the Listener's report for a killed Worker, which has no results of steps.
     ByListener,
 }
@@ -40,7 +42,11 @@ pub enum Annotation {
 pub enum Signal {
     InterruptListener,
     KillListener,
-    /// SIGKILL to this step's own process, so that it cannot exit 0, and SIGINT to the rest of it.
+    /// SIGSTOP to this step's own process, so that it cannot exit 0 once the job is told. `EndStep` always follows.
+    FreezeStep {
+        process: u32,
+    },
+    /// SIGKILL to this step's own process, and SIGINT to the rest of it.
     EndStep {
         process: u32,
     },

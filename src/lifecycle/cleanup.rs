@@ -72,8 +72,13 @@ impl Cleanup {
             return false;
         }
         if !new.is_empty() {
-            turn.act(RunnerAction::Annotate(Annotation::ByWorker));
-            new.iter().for_each(|step| turn.signal(Signal::EndStep { process: step.process }));
+            let processes = || new.iter().map(|step| step.process);
+            processes().for_each(|process| turn.signal(Signal::FreezeStep { process }));
+            // The first that can be reached carries the annotation, and the youngest is the one in the foreground.
+            processes()
+                .rev()
+                .for_each(|process| turn.act(RunnerAction::Annotate(Annotation::InFrozenStep { process })));
+            processes().for_each(|process| turn.signal(Signal::EndStep { process }));
             self.kill_remains_at = Some(turn.now + timeouts::STEP_EXIT);
             self.ended.extend(new);
         }

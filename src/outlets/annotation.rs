@@ -17,7 +17,8 @@ use super::step_summary;
 use crate::lifecycle::timeouts;
 use crate::lifecycle::{Annotation, Signal};
 use crate::process::{PipeEnd, Process, ProcessTable};
-use crate::runner::RunningJob;
+use crate::runner::{RunnerView, RunningJob};
+use crate::wait;
 
 const STDERR: u32 = 2;
 
@@ -25,8 +26,9 @@ const STDERR: u32 = 2;
 pub struct Annotator {
     /// The Worker of the job that is being ended, and how far its annotation has got.
     delivery: Option<(Process, Delivery)>,
-    /// A step is not over while its output has a writer. So until the job is sure to fail, this keeps
-    /// the annotated step from passing.
+    /// From an abort's beginning until its Worker has marked the job failed.
+    job_may_pass: bool,
+    /// A step is not over while its output has a writer. So while the job may pass, this keeps the annotated step open.
     held_pipe: Option<Rc<File>>,
 }
 
@@ -41,7 +43,8 @@ enum Delivery {
 
 impl Annotator {
     /// `text` is one line of our own words.
-    pub async fn annotate(&mut self, way: Annotation, job: &RunningJob, text: String) {
+    pub async fn annotate(&mut self, way: Annotation, runner: &RunnerView, text: String) {
+        let Some(job) = runner.running_job() else { return };
         match way {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
             Annotation::ByListener => {
@@ -52,21 +55,32 @@ impl Annotator {
                     );
                 }
             }
-            Annotation::ByWorker if matches!(self.delivery, Some((worker, Delivery::Written)) if worker == job.worker) =>
-                {}
             Annotation::ByWorker => {
-                let step = job.step();
-                if let Some(step) =
-                    step.filter(|_| self.delivery.as_ref().is_none_or(|(worker, _)| *worker != job.worker))
-                {
-                    step_summary::add(job, step, &text).await;
-                }
-                if !self.write_through_step(job, step, text) {
-                    warn!(
-                        "the job may get no annotation that says why it ended: no step is running whose output still goes to the runner"
-                    );
+                self.job_may_pass = true;
+                self.annotate_step(&job, job.step(), text).await;
+            }
+            Annotation::InFrozenStep { process } => {
+                self.job_may_pass = false;
+                let Some(step) = runner.step(process) else { return };
+                let _ = timeout(timeouts::STEP_FREEZE, wait::until_imminent(|| step.frozen())).await;
+                if !step.has_begun_to_exit() {
+                    self.annotate_step(&job, Some(step), text).await;
                 }
             }
+        }
+    }
+
+    /// Does nothing if the job has its annotation.
+    async fn annotate_step(&mut self, job: &RunningJob, step: Option<Process>, text: String) {
+        match (self.delivery.as_ref().filter(|(worker, _)| *worker == job.worker), step) {
+            (Some((_, Delivery::Written)), _) => return,
+            (None, Some(step)) => step_summary::add(job, step, &text).await,
+            (Some((_, Delivery::Owed { .. })), _) | (None, None) => {}
+        }
+        if !self.write_through_step(job, step, text) {
+            warn!(
+                "the job may get no annotation that says why it ended: no step is running whose output still goes to the runner"
+            );
         }
     }
 
@@ -77,14 +91,13 @@ impl Annotator {
         let step = job.step();
         if step.is_some() && step != *tried {
             self.write_through_step(&job, step, text.clone());
-            self.held_pipe = None;
         }
     }
 
     /// After each signal to the runner's processes.
     pub fn signalled(&mut self, signal: Signal) {
-        if matches!(signal, Signal::EndStep { .. } | Signal::InterruptSteps | Signal::KillWorker) {
-            self.held_pipe = None;
+        if matches!(signal, Signal::InterruptSteps | Signal::KillWorker) {
+            (self.job_may_pass, self.held_pipe) = (false, None);
         }
     }
 
@@ -98,9 +111,11 @@ impl Annotator {
         if let Some(pipe) = pipe.clone().filter(|_| unwritten) {
             spawn_local(write_when_there_is_room(pipe, command));
         }
-        let delivery = if pipe.is_some() { Delivery::Written } else { Delivery::Owed { text, tried: step } };
-        (self.delivery, self.held_pipe) = (Some((job.worker, delivery)), pipe);
-        self.held_pipe.is_some()
+        let reached = pipe.is_some();
+        self.delivery =
+            Some((job.worker, if reached { Delivery::Written } else { Delivery::Owed { text, tried: step } }));
+        self.held_pipe = pipe.filter(|_| self.job_may_pass);
+        reached
     }
 }
 

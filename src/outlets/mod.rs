@@ -46,9 +46,7 @@ impl Outlets {
     }
 
     pub async fn annotate(&mut self, runner: &RunnerView, way: Annotation, text: String) {
-        if let Some(job) = runner.running_job() {
-            self.jobs.entry(runner.id).or_default().0.annotate(way, &job, text).await;
-        }
+        self.jobs.entry(runner.id).or_default().0.annotate(way, runner, text).await;
     }
 
     /// After each signal to a runner's processes.

@@ -111,6 +111,7 @@ pub fn narrate_signal(signal: Signal) {
     match signal {
         Signal::InterruptListener => debug!("interrupting the Listener"),
         Signal::KillListener => warn!("the Listener has not exited; killing it"),
+        Signal::FreezeStep { .. } => debug!("freezing the running step"),
         Signal::EndStep { .. } => info!("ending the running step, so that the job fails and cleans up"),
         Signal::KillEndedSteps => debug!("killing what is left of that step"),
         Signal::CancelWorker => debug!("asking the Worker to cancel the job"),

@@ -70,6 +70,10 @@ impl RunnerView {
         Self { id, home, identity, evidence, listener, dispatcher, worker, unnamed_child, steps, details }
     }
 
+    pub fn step(&self, pid: u32) -> Option<Process> {
+        self.steps.iter().copied().find(|step| step.pid().cast_unsigned() == pid)
+    }
+
     pub fn running_job(&self) -> Option<RunningJob> {
         let worker = self.worker?;
         Some(RunningJob { worker, user: User::of(worker)?, temp: self.home.job_temp(&self.identity) })

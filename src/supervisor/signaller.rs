@@ -1,6 +1,6 @@
 //! Signals to one Listener, its Worker and its steps, whoever started them.
 
-use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
 use crate::lifecycle::Signal;
 use crate::process::{Process, ProcessTable};
@@ -16,7 +16,8 @@ pub struct Signaller {
 
 impl Signaller {
     /// Each goes to single pids, since the Listener, the Worker and the steps share one process group.
-    pub fn send(&mut self, signal: Signal, &RunnerView { listener, worker, ref steps, .. }: &RunnerView) {
+    pub fn send(&mut self, signal: Signal, runner: &RunnerView) {
+        let RunnerView { listener, worker, .. } = *runner;
         let send = |to: &[Process], signal| to.iter().for_each(|process| process.signal(signal));
         match signal {
             Signal::InterruptListener => {
@@ -25,8 +26,9 @@ impl Signaller {
                 send(listener.as_slice(), *self.interrupt.get_or_insert_with(|| if deaf() { SIGTERM } else { SIGINT }));
             }
             Signal::KillListener => send(listener.as_slice(), SIGKILL),
+            Signal::FreezeStep { process } => send(runner.step(process).as_slice(), SIGSTOP),
             Signal::EndStep { process } => {
-                let step = steps.iter().copied().find(|step| step.pid().cast_unsigned() == process);
+                let step = runner.step(process);
                 let family = ProcessTable::read().families(step.as_slice());
                 send(step.as_slice(), SIGKILL);
                 send(&family, SIGINT);

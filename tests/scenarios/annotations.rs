@@ -89,6 +89,17 @@ fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
 }
 
 #[test]
+fn a_step_that_exits_0_as_soon_as_it_is_annotated_does_not_turn_the_job_green() {
+    for cleanup in ["", "10m"] {
+        let scene = Scene::new();
+        // Listing the crowd keeps the supervisor busy between the annotation and its signal.
+        let watch = "until [ -s \"$GITHUB_STEP_SUMMARY\" ]; do :; done; exit 0";
+        ended(&scene, cleanup, |wait| Job::new(JOB).run(format!("rig crowd 300 {wait} >&- 2>&- & {watch}")));
+        scene.stop_annotation();
+    }
+}
+
+#[test]
 fn a_javascript_action_that_dies_at_once_is_annotated() {
     if rig::skip_without_programs(&["node"]) {
         return;

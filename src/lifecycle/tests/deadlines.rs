@@ -109,7 +109,10 @@ fn the_api_gives_the_ordinary_abort_its_time_whether_the_deletion_is_shorter_or_
         assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), FROM_POD)), (45, Signal::CancelWorker));
         assert_eq!(first_signal(endless(deletion(30, 600, has_hook), FROM_POD)), (585, Signal::CancelWorker));
         let cleanup = StopLimits { cleanup: secs(20), ..FROM_POD };
-        assert_eq!(first_signal(endless(deletion(3600, 60, has_hook), cleanup)), (25, Signal::EndStep { process: 1 }));
+        assert_eq!(
+            first_signal(endless(deletion(3600, 60, has_hook), cleanup)),
+            (25, Signal::FreezeStep { process: 1 })
+        );
     }
 }
 

@@ -77,7 +77,11 @@ fn a_cleanup_ends_every_ordinary_step_and_no_other() {
         managed(plan).signals()
     };
     let ended = |process| (secs(30), Signal::EndStep { process });
-    assert_eq!(signals(&STEPS)[..3], [ended(11), ended(14), (secs(33), Signal::KillEndedSteps)]);
+    let frozen = |process| (secs(30), Signal::FreezeStep { process });
+    assert_eq!(
+        signals(&STEPS)[..5],
+        [frozen(11), frozen(14), ended(11), ended(14), (secs(33), Signal::KillEndedSteps)]
+    );
     assert_eq!(signals(&STEPS[1..3])[0], (secs(90), Signal::CancelWorker));
 }
 

@@ -238,7 +238,8 @@ impl World {
             || runner.evidence.unnamed_child
             || runner.message_since.is_some_and(|since| self.now < since + patience);
         let untold = match signal {
-            Signal::EndStep { .. } | Signal::CancelWorker => !runner.told.contains(&Annotation::ByWorker),
+            Signal::EndStep { process } => !runner.told.contains(&Annotation::InFrozenStep { process }),
+            Signal::CancelWorker => !runner.told.contains(&Annotation::ByWorker),
             // At the very end nobody is left to send an annotation.
             Signal::KillWorker => !runner.told.contains(&Annotation::ByListener) && !out_of_time && !dismissed,
             _ => false,
@@ -275,7 +276,8 @@ impl World {
                     .cancel(|happening| matches!(happening, Happening::Worker { runner, .. } if *runner == index));
                 self.worker_will(index, secs(5), fails);
             }
-            (Signal::EndStep { .. } | Signal::KillEndedSteps | Signal::CancelWorker | Signal::KillWorker, _) => {}
+            (Signal::FreezeStep { .. } | Signal::EndStep { .. } | Signal::KillEndedSteps, _) => {}
+            (Signal::CancelWorker | Signal::KillWorker, _) => {}
         }
     }
 }

@@ -189,18 +189,22 @@ fn a_spot_notice_gives_the_job_all_that_is_left_whatever_the_timeout() {
 
 #[test]
 fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
-    let first_two = |temper| {
+    let first_three = |temper| {
         let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
         (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
-        managed(plan).signals()[..2].to_vec()
+        managed(plan).signals()[..3].to_vec()
     };
     assert_eq!(
-        first_two(Temper::StepDiesOfInterrupt),
-        [(secs(30), Signal::EndStep { process: 1 }), (secs(33), Signal::KillEndedSteps)]
+        first_three(Temper::StepDiesOfInterrupt),
+        [
+            (secs(30), Signal::FreezeStep { process: 1 }),
+            (secs(30), Signal::EndStep { process: 1 }),
+            (secs(33), Signal::KillEndedSteps)
+        ]
     );
-    let passed_over = first_two(Temper::StepNeedsKill);
-    assert!(passed_over[1].1 == Signal::CancelWorker && passed_over[1].0 < millis(30_050));
-    assert_eq!(first_two(Temper::WorkerHangs)[0], (secs(90), Signal::CancelWorker));
+    let passed_over = first_three(Temper::StepNeedsKill);
+    assert!(passed_over[2].1 == Signal::CancelWorker && passed_over[2].0 < millis(30_050));
+    assert_eq!(first_three(Temper::WorkerHangs)[0], (secs(90), Signal::CancelWorker));
 }
 
 #[test]

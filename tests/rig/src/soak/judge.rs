@@ -148,8 +148,7 @@ impl Judge<'_> {
     fn is_wrongly_annotated(&self, job: &JobRecord) -> bool {
         match job.stop_annotations().len() {
             0 => self.was_ended_in_a_step(job),
-            // The line is written first, and a step can exit 0 before the signal that follows it.
-            1 => job.outcome == Succeeded && !matches!(self.plan.work, Work::EndsNearDeadline(_)),
+            1 => job.outcome == Succeeded,
             // GHES may or may not have had the Worker's when a fast report brings the Listener's.
             2 => job.outcome == Succeeded || self.plan.queue != Queue::Ghes || !self.plan.stop.is_tight(),
             _ => true,
