@@ -164,16 +164,23 @@ impl Process {
 
     /// With no descriptor to be had for its `stat`, a process counts as alive for as long as its pid exists.
     pub fn alive(self) -> bool {
-        match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
-            Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
-            Err(error) => super::is_shortage(&error) && kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH),
-        }
+        // Asking for the pid costs far less than reading `stat`, which counts where thousands have ended.
+        kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH)
+            && match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
+                Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
+                Err(error) => super::is_shortage(&error),
+            }
     }
 
     pub fn signal(self, signal: Signal) {
-        if self.alive()
-            && let Err(cause) = kill(Pid::from_raw(self.pid), signal)
-        {
+        if self.alive() {
+            self.signal_just_seen(signal);
+        }
+    }
+
+    /// For one that was alive a moment ago. The kernel hands pids out in turn, so no other process has this one yet.
+    pub fn signal_just_seen(self, signal: Signal) {
+        if let Err(cause) = kill(Pid::from_raw(self.pid), signal) {
             super::signals::warn_of_refusal(self.pid, signal as c_int, cause);
         }
     }

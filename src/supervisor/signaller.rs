@@ -19,6 +19,7 @@ impl Signaller {
     pub fn send(&mut self, signal: Signal, runner: &RunnerView) {
         let RunnerView { listener, worker, .. } = *runner;
         let send = |to: &[Process], signal| to.iter().for_each(|process| process.signal(signal));
+        let send_to_listed = |to: &[Process], signal| to.iter().for_each(|process| process.signal_just_seen(signal));
         match signal {
             Signal::InterruptListener => {
                 // A shell starts a background command with SIGINT ignored, and .NET leaves it so.
@@ -31,21 +32,25 @@ impl Signaller {
                 let step = runner.step(process);
                 let family = ProcessTable::read().families(step.as_slice());
                 send(step.as_slice(), SIGKILL);
-                send(&family, SIGINT);
+                send_to_listed(&family, SIGINT);
                 self.steps.retain(|earlier| earlier.alive());
                 self.steps.extend(family);
             }
             // Most steps are gone by now, and the table is dear where a job has left thousands of orphans.
             Signal::KillEndedSteps if !self.steps.iter().any(|step| step.alive()) => self.steps.clear(),
-            Signal::KillEndedSteps => send(&ProcessTable::read().families(&self.steps), SIGKILL),
+            Signal::KillEndedSteps => send_to_listed(&ProcessTable::read().families(&self.steps), SIGKILL),
             Signal::CancelWorker => {
                 // The Worker is about to interrupt the step's shell, which orphans its children.
                 self.list_steps(worker);
                 send(worker.as_slice(), SIGTERM);
             }
-            Signal::InterruptSteps => send(self.list_steps(worker), SIGINT),
-            Signal::KillSteps => send(self.list_steps(worker), SIGKILL),
-            Signal::KillWorker => send(&[worker.as_slice(), self.list_steps(worker)].concat(), SIGKILL),
+            Signal::InterruptSteps => send_to_listed(self.list_steps(worker), SIGINT),
+            Signal::KillSteps => send_to_listed(self.list_steps(worker), SIGKILL),
+            Signal::KillWorker => {
+                let steps = self.list_steps(worker);
+                send(worker.as_slice(), SIGKILL);
+                send_to_listed(steps, SIGKILL);
+            }
         }
     }
 

@@ -51,8 +51,9 @@ fn cpu_in_a_cleanup(shape: Shape, ending: Ending) -> [f64; 2] {
     let work = Step::new("work", shape.script(step.command()));
     let job = Job::new(JOB).step(if ending == Ending::StepLeftAlone { work.continue_on_error() } else { work });
     stage.github.queue(job.step(Step::new("cleanup", cleanup.command()).when("always()")));
+    // The step gets here only if every fork has worked. Counting the processes would leave the kernel six cached
+    // entries of `/proc` for each, which whoever reaps it must drop.
     step.wait_until_held();
-    assert!(runner.processes().len() > PROCESSES, "the job is not as big as it should be");
     let before = cpu_seconds(runner.pid());
     let evicted = stage.evict_with_time();
     let cpu = [CLEANUP / 2, CLEANUP].map(|time| {
