@@ -1,4 +1,4 @@
-//! What acts on reports: the event hook, the eviction guard, and all that a running job is told.
+//! What acts on reports: the event hook, the eviction guard, all that a running job is told, and room for its report.
 //! A failure here is logged, and changes nothing about the stop.
 
 mod annotation;
@@ -17,9 +17,9 @@ use stop_file::StopFile;
 
 use crate::kube::OwnPod;
 use crate::lifecycle::{Annotation, Phase, RunnerId, Signal};
-use crate::process::Tools;
+use crate::process::{Tools, off_loop};
 use crate::report::HookEvent;
-use crate::runner::RunnerView;
+use crate::runner::{RunnerView, route_cache};
 use crate::wait;
 
 /// The outlets that settings turn on.
@@ -32,7 +32,14 @@ pub struct OutletPlan {
 pub struct Outlets {
     hook: Option<EventHook>,
     guard: Option<EvictionGuard>,
-    jobs: BTreeMap<RunnerId, (Annotator, StopFile)>,
+    jobs: BTreeMap<RunnerId, JobOutlets>,
+}
+
+#[derive(Default)]
+struct JobOutlets {
+    annotator: Annotator,
+    stop_file: StopFile,
+    has_room_for_routes: bool,
 }
 
 impl Outlets {
@@ -46,12 +53,12 @@ impl Outlets {
     }
 
     pub async fn annotate(&mut self, runner: &RunnerView, way: Annotation, text: String) {
-        self.jobs.entry(runner.id).or_default().0.annotate(way, runner, text).await;
+        self.jobs.entry(runner.id).or_default().annotator.annotate(way, runner, text).await;
     }
 
     /// After each signal to a runner's processes.
     pub fn signalled(&mut self, id: RunnerId, signal: Signal) {
-        self.jobs.entry(id).or_default().0.signalled(signal);
+        self.jobs.entry(id).or_default().annotator.signalled(signal);
     }
 
     /// After each step of the lifecycle. `stop_file` is the content that each running job should find.
@@ -59,9 +66,15 @@ impl Outlets {
         self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
         self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
         for runner in runners {
-            let (annotator, file) = self.jobs.entry(runner.id).or_default();
-            annotator.retry(runner.running_job());
-            file.set(runner.running_job().zip(stop_file.clone()));
+            let job = self.jobs.entry(runner.id).or_default();
+            job.annotator.retry(runner.running_job());
+            job.stop_file.set(runner.running_job().zip(stop_file.clone()));
+            // The Listener opens a new connection for a fast report, which any stop of a busy runner may end in.
+            let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.takes_whole_jobs;
+            if let Some(listener) = runner.dispatcher.filter(|_| may_report && !job.has_room_for_routes) {
+                job.has_room_for_routes = true;
+                drop(off_loop(move || route_cache::make_room(listener)));
+            }
         }
     }
 

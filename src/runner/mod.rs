@@ -22,6 +22,7 @@ mod proof;
 mod registration_files;
 #[cfg(test)]
 mod replay;
+pub mod route_cache;
 mod stdout;
 mod step;
 mod survey;

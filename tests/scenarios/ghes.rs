@@ -1,4 +1,4 @@
-//! On GHES the message is the job, and a Listener that has it goes on in spite of SIGINT.
+//! On GHES the message is the job, a Listener that has it goes on in spite of SIGINT, and a report needs a new connection.
 
 use std::time::Duration;
 
@@ -29,5 +29,22 @@ fn a_job_that_is_delivered_round_a_stop_finishes_or_is_never_taken() {
                 runner.log()
             );
         }
+    }
+}
+
+/// With nowhere to put that cache, a Listener sleeps through half of the last call.
+#[test]
+fn a_listener_can_cache_its_routes_for_the_report_at_the_last_call() {
+    for (mode, chosen) in BOTH_MODES.into_iter().zip([None, Some("home/settings")]) {
+        let scene = Scene::on_defaults();
+        scene.github.set(|knobs| knobs.queue = Queue::Ghes);
+        let dir = scene.pod.path(chosen.unwrap_or("home/.config"));
+        let spec = mode(&scene).pre_stop(KUBELET_HOOK);
+        let (runner, _step) = scene.busy(if chosen.is_some() { spec.env("XDG_CONFIG_HOME", &dir) } else { spec });
+        assert!(!dir.exists(), "it was made with no stop");
+        scene.pod.evict_within(secs(2));
+        exits(&runner, 0);
+        assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
+        assert!(dir.join("GitHub/ActionsService").is_dir());
     }
 }

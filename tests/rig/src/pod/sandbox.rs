@@ -18,6 +18,7 @@ use super::{USER, accounts};
 use crate::http::{items, text};
 
 const NONE: Option<&str> = None;
+const SHARED_DATA: &str = "/usr/share";
 
 /// Built from the configuration that [`super::Pod::start`] writes.
 pub struct Sandbox(Value);
@@ -44,6 +45,11 @@ impl Sandbox {
         sandbox.mount_volumes()?;
         if sandbox.is("with_sudo") {
             accounts::mount_over_etc()?;
+        }
+        // The real runner would leave a cache there, on which every other user's runner then spends 2 s in retries.
+        if sandbox.is("as_root") {
+            bind(SHARED_DATA, SHARED_DATA)?;
+            mount(NONE, SHARED_DATA, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY, NONE)?;
         }
         if sandbox.has_own_pids() {
             unshare(CloneFlags::CLONE_NEWPID)?;

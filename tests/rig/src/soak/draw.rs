@@ -19,11 +19,8 @@ use crate::recordings::Version;
 /// Longer than a stop may take, so that one that sits it out counts as a hang.
 const AMPLE_GRACE: Duration = Duration::from_secs(600);
 const AMPLE_NOTICE: Duration = Duration::from_secs(120);
-const TIME_FOR_AN_ABORT: Duration = Duration::from_secs(24);
 /// Before it a Worker repeats a refused report for minutes.
 const FIRST_TO_TAKE_A_REFUSAL: Version = Version([2, 323, 0]);
-/// Of the recorded versions. The mock gives an older one its jobs as GHES does, unless it has a JIT config.
-const FIRST_WITH_THE_BROKER: Version = Version([2, 328, 0]);
 const FIRST_WITH_BACKGROUND_STEPS: Version = Version([2, 335, 0]);
 
 /// Each question has a stream of its own, so that a new one changes no answer to the others, and kept seeds stay valid.
@@ -171,16 +168,6 @@ impl Plan {
     pub fn fit_to_runner(&mut self, version: Version) {
         self.fault.take_if(|fault| *fault == ReportsRefused && version < FIRST_TO_TAKE_A_REFUSAL);
         self.habits.retain(|habit| *habit != StepsSideBySide || version >= FIRST_WITH_BACKGROUND_STEPS);
-        let has_ghes_flow = self.queue == Queue::Ghes || version < FIRST_WITH_THE_BROKER;
-        // In that flow a real Listener needs several seconds to report, so the manual asks for a deadline that is known.
-        if crate::real_runner() && has_ghes_flow && self.stop.is_tight() {
-            let stop = &mut self.stop;
-            if stop.ends_in_the_last_call() {
-                stop.belief = AsksApi;
-            }
-            stop.notice = stop.notice.map(|notice| if notice == Notice::Gcp { Notice::Aws } else { notice });
-            stop.time = stop.time.max(TIME_FOR_AN_ABORT);
-        }
     }
 
     /// Each setting that the first release lacks becomes the one that its manual gave for the same end.

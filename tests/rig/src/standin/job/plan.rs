@@ -1,5 +1,9 @@
 //! What GitHub Enterprise Server has for a job: its plan's timeline, logs and events.
 
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs, thread};
+
 use serde_json::{Value, json};
 
 use super::{Assignment, Conclusion, StepResult};
@@ -62,6 +66,7 @@ pub fn report_crash(job: &Assignment, output: &str) {
         log.error("JobDispatcher", &format!("Fail to {what}"));
         log.exception("JobDispatcher", &exception);
     };
+    cache_routes();
     let marked = call(job, "GET", &timeline(job), "").and_then(|_| {
         log.info("JobDispatcher", "Mark the job as failed since the worker crashed");
         let issue = json!({"type": "error", "message": output, "data": {"_internal_telemetry": "WORKER_CRASH"}});
@@ -75,6 +80,15 @@ pub fn report_crash(job: &Assignment, output: &str) {
         if let Err(exception) = raise_completed(job, Conclusion::Failed) {
             give_up("raise JobCompletedEvent back to service.", exception);
         }
+    }
+}
+
+/// The real runner does this for every new connection. With no place for the cache it sleeps ten times, for 75 ms on average.
+fn cache_routes() {
+    let variable = |name| env::var_os(name).map(PathBuf::from);
+    match variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config"))).filter(|dir| dir.is_dir()) {
+        Some(dir) if fs::create_dir_all(dir.join("GitHub/ActionsService")).is_ok() => {}
+        Some(_) | None => thread::sleep(Duration::from_millis(750)),
     }
 }
 
