@@ -5,7 +5,7 @@ use super::jobs::{CLEANUP_STEP, EARLIER, FIRST, SECOND};
 use super::life::Life;
 use super::plan::{Credential, Entry, Extra, GitHubFault, Habit, Limit, Moment, Plan, Script, Work};
 use crate::Outcome::{self, *};
-use crate::{Event, JobRecord, Queue, RunnerRecord};
+use crate::{Event, JobRecord, RunnerRecord};
 
 /// A shell gives this status to a child that SIGSTOP has stopped.
 const STOPPED: &str = "147";
@@ -89,6 +89,11 @@ impl Judge<'_> {
         self.jobs().find(|job| job.name == name)
     }
 
+    /// An old runner has it whatever the plan says, unless it has a JIT config.
+    fn has_the_flow_of_ghes(&self) -> bool {
+        !self.life.github.calls_to("POST", "/pools/1/sessions").is_empty()
+    }
+
     /// Until then wrap mode is a plain init, and what the command does with a signal is its own affair.
     fn supervised_a_runner(&self) -> bool {
         let is_session = |event: &Event| matches!(event, Event::SessionCreated { .. });
@@ -110,8 +115,7 @@ impl Judge<'_> {
         let stays_busy = self.has_unreported() && self.plan.fault != Some(GitHubFault::ReportsRefused);
         // GHES also does so for a while after it has sent a job to a Listener that was already leaving.
         let is_still_assigned = |job: &JobRecord| job.outcome == Queued && job.runner_id.is_some();
-        let script_is_refused =
-            !by_the_supervisor && self.plan.queue == Queue::Ghes && self.jobs().any(is_still_assigned);
+        let script_is_refused = !by_the_supervisor && self.has_the_flow_of_ghes() && self.jobs().any(is_still_assigned);
         has_the_means && !stays_busy && !script_is_refused && !self.plan.stop.is_tight()
     }
 
@@ -150,7 +154,7 @@ impl Judge<'_> {
             0 => self.was_ended_in_a_step(job),
             1 => job.outcome == Succeeded,
             // GHES may or may not have had the Worker's when a fast report brings the Listener's.
-            2 => job.outcome == Succeeded || self.plan.queue != Queue::Ghes || !self.plan.stop.is_tight(),
+            2 => job.outcome == Succeeded || !self.has_the_flow_of_ghes() || !self.plan.stop.is_tight(),
             _ => true,
         }
     }
