@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::{LazyLock, OnceLock};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::{env, fs, io};
 
 use serde_json::Value;
@@ -66,4 +66,23 @@ pub(crate) fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
     // Copying onto an earlier link would truncate the original.
     let _ = fs::remove_file(to);
     fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop))
+}
+
+/// Until it execs, another thread's child holds any program that we had open for writing, which makes running that
+/// program fail with ETXTBSY. Taking turns outwaits it.
+pub(crate) trait InTurn {
+    fn spawn_in_turn(&mut self) -> io::Result<Child>;
+    fn output_in_turn(&mut self) -> io::Result<Output>;
+}
+
+impl InTurn for Command {
+    fn spawn_in_turn(&mut self) -> io::Result<Child> {
+        static SPAWNING: Mutex<()> = Mutex::new(());
+        let _turn = SPAWNING.lock();
+        self.spawn()
+    }
+
+    fn output_in_turn(&mut self) -> io::Result<Output> {
+        self.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn_in_turn()?.wait_with_output()
+    }
 }

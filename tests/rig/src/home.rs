@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use crate::binaries::InTurn;
 use crate::standin::{self, Launch, Script};
 use crate::{Pod, binaries};
 
@@ -74,7 +75,7 @@ impl RunnerHome {
             chmod -R a+rx safe_sleep.sh externals
             tar -cz -- *
         "#;
-        let packed = Command::new("bash").args(["-ec", PACK, "pack"]).arg(&self.root).arg(pause).output();
+        let packed = Command::new("bash").args(["-ec", PACK, "pack"]).arg(&self.root).arg(pause).output_in_turn();
         let packed = packed.expect("bash runs");
         assert!(packed.status.success(), "cannot pack: {}", String::from_utf8_lossy(&packed.stderr));
         packed.stdout

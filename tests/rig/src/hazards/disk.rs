@@ -5,6 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
+use crate::binaries::InTurn;
+
 /// Mounts a new file system at `$1`, and gives fsfreeze each option that it reads. It names the file system
 /// by an open descriptor, so it can freeze no other. It cleans up when its input ends, however the test did.
 const KEEPER: &str = r#"
@@ -41,7 +43,7 @@ impl Disk {
             .stdout(Stdio::piped())
             // Out of Ctrl-C's reach, it lives to clean up after the test.
             .process_group(0)
-            .spawn();
+            .spawn_in_turn();
         let mut disk = Self { keeper: keeper.expect("bash runs") };
         if !disk.is_done() {
             crate::say_skipped("this machine cannot mount a loop device");

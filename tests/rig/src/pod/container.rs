@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use super::output::{Captured, Stream};
 use super::shell_code;
 use super::spec::{Spec, words};
+use crate::binaries::InTurn;
 use crate::http::{items, text};
 use crate::watched::{Watched, end_of_patience};
 use crate::{Process, Timeline, processes};
@@ -267,13 +268,9 @@ impl Container {
         owner: Option<u32>,
         timeline: &Timeline,
     ) -> io::Result<Self> {
-        // Until it execs, another test's child holds any program that we had open for writing,
-        // which makes running it fail with ETXTBSY. Taking turns outwaits that.
-        static SPAWNING: Mutex<()> = Mutex::new(());
         let (control, far_end) = UnixStream::pair()?;
         let (stdout, stdout_writer) = Stream::open(owner, spec.stalled[0])?;
         let (stderr, stderr_writer) = Stream::open(owner, spec.stalled[1])?;
-        let turn = SPAWNING.lock();
         let shim = Command::new(crate::binaries::rig())
             .arg("shim")
             .env_clear()
@@ -282,8 +279,7 @@ impl Container {
             .stderr(stderr_writer)
             // Out of Ctrl-C's reach, it lives to clean up after the test.
             .process_group(0)
-            .spawn()?;
-        drop(turn);
+            .spawn_in_turn()?;
 
         let output = spec.stalled.map(|stalled| Captured { stalled, ..Captured::default() });
         let container = Self(Arc::new(Inner {

@@ -22,6 +22,7 @@ use tempfile::TempDir;
 pub use container::{Container, Exec, ExecResult, Exit};
 pub use spec::Spec;
 
+use crate::binaries::InTurn;
 use crate::{GitHub, Timeline, binaries};
 
 /// The uid and gid of containers, as in the official runner image.
@@ -183,7 +184,8 @@ pub fn namespaces_allowed() -> bool {
     static ALLOWED: LazyLock<bool> = LazyLock::new(|| {
         let mut probe = Command::new(binaries::rig());
         probe.args(["shim", "--probe"]);
-        crate::setting("RIG_NO_NAMESPACES").is_none() && probe.output().is_ok_and(|output| output.status.success())
+        crate::setting("RIG_NO_NAMESPACES").is_none()
+            && probe.output_in_turn().is_ok_and(|output| output.status.success())
     });
     *ALLOWED
 }

@@ -16,6 +16,7 @@ use std::{fs, io, thread};
 pub use recording::Recording;
 pub use situations::Situation;
 
+use crate::binaries::InTurn;
 use crate::{real_runner, setting, standin};
 
 #[derive(clap::Args)]
@@ -42,7 +43,7 @@ impl Version {
         // The Listener writes a log even for this, so it gets a home of its own.
         let dir = tempfile::tempdir().expect("a temporary directory");
         let home = crate::RunnerHome::at(dir.path().join("runner"));
-        let output = Command::new(home.join("bin/Runner.Listener")).arg("--version").output();
+        let output = Command::new(home.join("bin/Runner.Listener")).arg("--version").output_in_turn();
         let printed = String::from_utf8_lossy(&output.expect("the Listener runs").stdout).into_owned();
         Self::parse(&printed).unwrap_or_else(|| panic!("the runner gives its version as {printed:?}"))
     }
