@@ -17,6 +17,7 @@ pub struct Host {
     pub root: PathBuf,
     pub script: Script,
     pub log: Log,
+    pub started: Instant,
     /// One thread writes at a time, so a write that blocks holds up the others.
     perf_log: Option<Mutex<PathBuf>>,
 }
@@ -31,7 +32,7 @@ impl Host {
             created.inspect_err(|error| log.exception("HostContext", &Exception::of_file(error, dir))).is_ok()
         });
         let perf_log = perf_dir.map(|dir| Mutex::new(dir.join(format!("{kind}.perf"))));
-        Ok(Box::leak(Box::new(Self { script: Script::load(&root), root, log, perf_log })))
+        Ok(Box::leak(Box::new(Self { script: Script::load(&root), root, log, started: Instant::now(), perf_log })))
     }
 
     /// Blocks on a full stdout, and ignores a closed one.

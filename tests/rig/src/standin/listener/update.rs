@@ -3,13 +3,17 @@
 use std::path::Path;
 use std::process::{self, Command};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use std::{fs, io};
 
 use crate::binaries::link_or_copy;
 use crate::http::client::send;
 use crate::standin::VERSION;
-use crate::standin::host::Host;
+use crate::standin::host::{Host, pause};
 use crate::standin::signals::shutting_down;
+
+/// A real Listener is older than this when it asks for a package, so none starts, updates and exits in a few milliseconds.
+const AGE_AT_A_DOWNLOAD: Duration = Duration::from_millis(500);
 
 pub struct Update {
     version: String,
@@ -22,6 +26,7 @@ impl Update {
         host.say(&format!("Downloading {version} runner"));
         let bin = host.root.join(format!("bin.{version}"));
         let download = thread::spawn(move || {
+            pause(AGE_AT_A_DOWNLOAD.saturating_sub(host.started.elapsed()), &shutting_down);
             unpack(&send("GET", &find_url(), "none", "", &shutting_down)?.body, &host.root, &bin)?;
             host.say("Waiting for current job finish running.");
             Ok(())
