@@ -41,6 +41,7 @@ pub struct WrappedCommand {
     /// Registrations that were under way when the command was signalled, and so may have left no file.
     cut_short: Vec<UsedHome>,
     on_first_listener: Option<Box<dyn FnOnce()>>,
+    warned_of_unseen_listener: bool,
     /// The command has ended well, with nothing left running and no Listener seen.
     nothing_to_see: bool,
 }
@@ -69,6 +70,7 @@ impl WrappedCommand {
             remover: remover.map(Rc::new),
             cut_short: Vec::new(),
             on_first_listener,
+            warned_of_unseen_listener: false,
             nothing_to_see: false,
         }
     }
@@ -116,6 +118,17 @@ impl WrappedCommand {
 
     fn forward(&self, signal: i32) {
         self.child.as_ref().inspect(|child| child.signal(signal));
+    }
+
+    /// Each look reads the perf file before it searches, so a Listener that shows only there is gone or is hidden from us.
+    fn warn_of_unseen_listener(&mut self) {
+        let is_unseen = self.lookout.snapshot.had_session && self.on_first_listener.is_some() && self.child.is_some();
+        if is_unseen && !std::mem::replace(&mut self.warned_of_unseen_listener, true) {
+            warn!(
+                "a runner has come online, but no process `Runner.Listener run` was found below the command, \
+                 so a stop will not wait for its job; start it with run.sh, and check that /proc shows it to this user"
+            );
+        }
     }
 
     fn cut_registrations_short(&mut self) {
@@ -193,8 +206,10 @@ impl Workload for WrappedCommand {
         if !self.nothing_to_see || self.remover.is_some() {
             self.lookout.look(&mut Vec::new()).await;
         }
+        let has_runner = !self.lookout.runners().is_empty();
+        self.on_first_listener.take_if(|_| has_runner).into_iter().for_each(|announce| announce());
+        self.warn_of_unseen_listener();
         let snapshot = &self.lookout.snapshot;
-        self.on_first_listener.take_if(|_| !snapshot.runners.is_empty()).into_iter().for_each(|announce| announce());
         let entrypoint = Entrypoint(snapshot.below_command.entrypoint.iter().map(|&(_, role)| role).collect());
         let below_script = entrypoint.depth_of_script().and_then(|depth| self.in_entrypoint(depth + 1));
         let evidence = CommandEvidence {

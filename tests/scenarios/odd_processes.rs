@@ -45,6 +45,19 @@ fn a_worker_of_another_name_is_drained_and_never_taken_for_no_job() {
 }
 
 #[test]
+fn a_wrapped_listener_that_cannot_be_found_is_warned_of_once() {
+    let scene = Scene::new();
+    std::fs::rename(scene.home.join("bin/Runner.Listener"), scene.home.join("bin/Other")).unwrap();
+    scene.home.write("run.sh", "#!/bin/bash\nexec -a Runner.Listener \"${0%/*}/bin/Other\" run\n");
+    let runner = scene.pod.start(scene.wrapped_run_sh());
+    let warning = "a stop will not wait for its job";
+    runner.wait_for_log(warning);
+    scene.github.queue(Job::new(JOB).run("true"));
+    exits(&runner, 0);
+    assert_eq!(runner.log().matches(warning).count(), 1, "{}", runner.log());
+}
+
+#[test]
 fn a_second_job_stays_queued_behind_one_with_many_processes_and_logs() {
     let scene = Scene::new();
     let crowd = "for n in $(seq 500); do (sleep 600 >/dev/null 2>&1 &); done; cd \"$RUNNER_HOME/_diag\"; seq -f Worker_%g.log 5000 | xargs touch";
