@@ -104,17 +104,18 @@ impl StateDir {
 
 impl Claim {
     async fn keep_up(self: Arc<Self>, files: WatchedFiles, upkeep: mpsc::Sender<Upkeep>) {
-        let (mut polling, mut lost) = (false, false);
+        let (mut polling, mut lost, mut damaged_meanwhile) = (false, false, false);
         loop {
             tokio::select! {
                 () = files.changed() => {}
+                () = async {}, if std::mem::take(&mut damaged_meanwhile) && !lost => {}
                 () = sleep(timeouts::UNWATCHED_FILES), if lost => {}
                 () = sleep(timeouts::UNWATCHED_STATE_DIR), if polling && !lost => {}
             }
             let (claim, watched) = (self.clone(), files.clone());
             let check = off_loop(move || {
                 let polling = watched.set(std::slice::from_ref(&claim.path)).is_err();
-                (polling, claim.has_hold() && claim.has_socket(), claim.inode(STATUS).is_some())
+                (polling, claim.is_intact(), claim.inode(STATUS).is_some())
             });
             let (intact, has_status);
             (polling, intact, has_status) = check.await;
@@ -126,9 +127,11 @@ impl Claim {
             let repair = off_loop(move || {
                 let result = if intact { Ok(None) } else { claim.take() };
                 let _ = watched.set(std::slice::from_ref(&claim.path));
-                (result, claim.inode(STATUS).is_some())
+                // A directory that was deleted just before cannot be watched, so no event will tell of it.
+                (result, !claim.is_intact(), claim.inode(STATUS).is_some())
             });
-            let (result, has_status) = repair.await;
+            let (result, has_status);
+            (result, damaged_meanwhile, has_status) = repair.await;
             // A status that was only on its way, as the first one is, needs no second write.
             if intact && has_status && !lost {
                 continue;
@@ -144,6 +147,10 @@ impl Claim {
 
     fn inode(&self, name: &str) -> Option<u64> {
         fs::symlink_metadata(self.path.join(name)).ok().map(|metadata| metadata.ino())
+    }
+
+    fn is_intact(&self) -> bool {
+        self.has_hold() && self.has_socket()
     }
 
     fn has_hold(&self) -> bool {
