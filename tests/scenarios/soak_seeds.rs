@@ -78,6 +78,11 @@ fn with_no_inotify_a_deleted_state_dir_is_back_in_time_for_the_hook() {
 }
 
 #[test]
+fn a_deleted_state_dir_whose_status_could_not_be_written_comes_back() {
+    keeps_every_promise(8593, &["UnwritableStatus", "DeletesStateDir"]);
+}
+
+#[test]
 fn a_trap_waits_for_a_job_that_ghes_has_sent_to_a_relaunched_listener() {
     keeps_every_promise(2175, &["TermTrap", "SelfUpdate", "Ghes"]);
 }
@@ -110,4 +115,16 @@ fn an_aborted_job_whose_every_report_was_refused_is_not_called_reported() {
 #[test]
 fn a_jit_runner_that_is_stopped_as_it_starts_is_removed() {
     keeps_every_promise(1966, &["JitAndPat", "StartUp"]);
+}
+
+#[test]
+fn a_job_that_ends_as_its_cleanup_begins_is_not_both_green_and_annotated() {
+    keeps_every_promise(2781, &["Wrapped", "Cleanup", "EndsNearDeadline"]);
+    keeps_every_promise(3977, &["Jit", "Cleanup", "Ghes", "EndsNearDeadline"]);
+}
+
+#[test]
+fn a_listener_that_updates_as_soon_as_it_is_online_leaves_a_record() {
+    keeps_every_promise(2327, &["ExitTrap", "SelfUpdate"]);
+    keeps_every_promise(5646, &["Runsvc", "SelfUpdate", "NoInotify"]);
 }
