@@ -1,6 +1,7 @@
 //! The state dir survives a job that deletes it.
 
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use rig::{Job, Outcome};
 
@@ -51,24 +52,25 @@ fn no_way_of_losing_the_hold_releases_a_sidecar_under_a_job() {
     }
 }
 
-/// A missing status is put back 0.2 s after it is noticed, and events are taken in up to 50 ms late. The pauses spread
-/// the second deletion round that moment.
+/// A missing status is put back 0.2 s after it is noticed, and a change to any watched file holds the next events up
+/// for 50 ms. The pauses spread the second deletion round that moment.
 #[test]
 fn a_state_dir_that_is_deleted_while_its_status_is_being_put_back_comes_back() {
     let scene = Scene::new();
     let (runner, state) = (scene.idle(scene.jit()), scene.pod.path("state"));
-    for pause in (140..260).step_by(15).map(std::time::Duration::from_millis) {
+    let perf_dir = std::fs::File::open(scene.home.join("_diag/perf")).unwrap();
+    for pause in (155..200).step_by(10).map(Duration::from_millis) {
         runner.wait_for_processes("the state dir", |_| {
             ["hold", "status.json"].iter().all(|file| state.join(file).exists())
         });
+        // The last repair's own events are followed by one more check.
+        std::thread::sleep(Duration::from_millis(300));
         std::fs::remove_file(state.join("status.json")).unwrap();
         std::thread::sleep(pause);
-        std::fs::write(state.join("other"), "an event that holds the next ones up").unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(5));
-        // It fails if the status comes back just then.
-        while state.join("other").exists() || state.join("hold").exists() {
-            let _ = std::fs::remove_dir_all(&state);
-        }
+        perf_dir.set_permissions(perf_dir.metadata().unwrap().permissions()).unwrap();
+        std::thread::sleep(Duration::from_millis(5));
+        // This fails if the status comes back just then.
+        let _ = std::fs::remove_dir_all(&state);
     }
     runner.wait_for_processes("the probe", |_| runner.exec([SUPERVISOR, "status", "--ready"]).code == 0);
 }
