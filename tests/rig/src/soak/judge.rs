@@ -208,6 +208,7 @@ impl Judge<'_> {
             // `run.sh` can turn a step that exits 0 on SIGINT green.
             Succeeded if self.plan.work.never_ends() => Some(3),
             Succeeded if self.plan.work == Work::Short => Some(0),
+            // A job that ends at its deadline may go either way, and `run.sh` turns it green by killing a step that may fail.
             Succeeded | Failed | Cancelled => Some(1),
             Stranded => Some(2),
         };
