@@ -1,13 +1,11 @@
 //! The way from a job message to its Worker, and a signal on that way.
 
 use rig::hazards::Lease;
-use rig::{Fault, Job, Outcome, Queue, Signal};
+use rig::{Container, Fault, Job, Outcome, Queue, Signal};
 
 use crate::bench::*;
 
-#[test]
-fn on_ghes_a_job_whose_message_has_arrived_is_dispatched_despite_sigint() {
-    let bench = Bench::on(Queue::Ghes);
+fn listener_with_a_leased_perf_file(bench: &Bench) -> (Container, Lease) {
     let (dir, mut lease) = (bench.pod.path("perf"), None);
     let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
     bench.github.wait_until_listening();
@@ -15,9 +13,16 @@ fn on_ghes_a_job_whose_message_has_arrived_is_dispatched_despite_sigint() {
         lease = Lease::take(&dir.join("Runner.perf"));
         lease.is_some()
     });
+    (runner, lease.unwrap())
+}
+
+#[test]
+fn on_ghes_a_job_whose_message_has_arrived_is_dispatched_despite_sigint() {
+    let bench = Bench::on(Queue::Ghes);
+    let (runner, lease) = listener_with_a_leased_perf_file(&bench);
     let deletion = bench.github.hold_request("DELETE", "/messages/");
     bench.github.queue(Job::new("build").run("exec sleep 600"));
-    runner.wait_for_processes("the Listener to wait", |_| lease.as_ref().unwrap().has_a_waiting_writer());
+    runner.wait_for_processes("the Listener to wait", |_| lease.has_a_waiting_writer());
     runner.process("Runner.Listener").signal(Signal::SIGINT);
     runner.wait_for_processes("the Listener to take it up", |_| bench.home.diag("Runner").contains("will be shutdown"));
     drop(lease);
@@ -60,15 +65,9 @@ fn a_refused_job_is_skipped_in_silence() {
 fn a_job_is_not_acquired_while_the_perf_file_is_leased_nor_after_a_sigint_meanwhile() {
     for (interrupted, outcome) in [(false, Outcome::Succeeded), (true, Outcome::Queued)] {
         let bench = Bench::on(Queue::Broker);
-        let (dir, mut lease) = (bench.pod.path("perf"), None);
-        let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", &dir));
-        bench.github.wait_until_listening();
-        runner.wait_for_processes("the lease", |_| {
-            lease = Lease::take(&dir.join("Runner.perf"));
-            lease.is_some()
-        });
+        let (runner, lease) = listener_with_a_leased_perf_file(&bench);
         bench.github.queue(Job::new("build").run("true"));
-        runner.wait_for_processes("the Listener to wait", |_| lease.as_ref().unwrap().has_a_waiting_writer());
+        runner.wait_for_processes("the Listener to wait", |_| lease.has_a_waiting_writer());
         assert_eq!(bench.github.verdict().outcome("build"), Outcome::Queued);
         if interrupted {
             runner.process("Runner.Listener").signal(Signal::SIGINT);
