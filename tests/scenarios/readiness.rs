@@ -50,7 +50,7 @@ fn an_idle_runner_that_is_deleted_and_gets_401_is_unready_and_then_exits_0() {
 fn a_worker_that_hangs_after_github_has_ended_its_job_is_killed_and_the_pod_ends() {
     let scene = Scene::new();
     scene.github.set(|knobs| knobs.ephemeral_deletion = None);
-    scene.home.hurry_retries();
+    scene.home.hurry_renewals();
     let (runner, _step) = scene.busy(scene.jit());
     runner.wait_for_processes("the job's identity", |_| scene.status()["job"]["run_id"] == "1");
     runner.process("Runner.Worker").signal(Signal::SIGSTOP);

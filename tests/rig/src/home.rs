@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use crate::binaries::InTurn;
-use crate::standin::{self, Launch, Script};
+use crate::standin::{self, Before, Launch, Script};
 use crate::{Pod, binaries};
 
 /// Whether `RIG_RUNNER_DIR` puts the real actions/runner in place of the stand-in.
@@ -158,8 +158,18 @@ impl RunnerHome {
     /// Makes the stand-in's pauses between network retries a hundred times shorter, so that a
     /// session conflict, say, ends in two seconds. The real runner takes no notice.
     pub fn hurry_retries(&self) {
+        self.hurry(Before::Retry);
+    }
+
+    /// Makes the stand-in renew a job every 0.6 s instead of every minute. Even a short job's end can then meet a
+    /// renewal, which GitHub refuses once it has the result. The real runner takes no notice.
+    pub fn hurry_renewals(&self) {
+        self.hurry(Before::Renewal);
+    }
+
+    fn hurry(&self, pause: Before) {
         let mut script = Script::load(&self.root);
-        script.hurry();
+        script.hurry(pause);
         script.save(&self.root);
     }
 

@@ -1,7 +1,5 @@
 //! What two recordings of one situation must have in common.
 
-use std::collections::BTreeMap;
-
 use super::recording::Section;
 use super::trim::Entry;
 use super::{Recording, Version};
@@ -41,25 +39,23 @@ fn is_decoration(line: &str) -> bool {
     line.is_empty() || line.starts_with(['|', '-'])
 }
 
-/// A job's end cancels a poll unless it falls between two, and a renewal if it falls within one. So with a job, those
-/// cancelled calls are left out. Without one they stay, but for their inner exceptions, which depend on how the socket
-/// learns of it.
+/// A job's end cancels a poll, unless it falls between two. So with a job, cancelled polls are left out. Without one
+/// they stay, but for their inner exceptions, which depend on how the socket learns of it.
 fn without_races<'a>(lines: &[&'a str]) -> Vec<&'a str> {
     let has = |text| lines.iter().any(|line| line.contains(text));
     let (has_job, has_result) = (has("JobState: Busy"), has("finish job request"));
-    let (mut kept, mut in_cancelled_call) = (Vec::new(), BTreeMap::new());
+    let from_broker = |line: &&&str| Entry::parse(line).is_some_and(|entry| entry.source == "BrokerServer");
+    let (mut kept, mut in_cancelled_poll) = (Vec::new(), false);
     for (at, line) in lines.iter().enumerate() {
         let Some(entry) = Entry::parse(line) else { continue };
         let is_kept = match entry.source {
-            source if source == "BrokerServer" || (source == "RunServer" && has_result) => {
-                let has_same_source = |line: &&&str| Entry::parse(line).is_some_and(|entry| entry.source == source);
+            "BrokerServer" => {
                 let is_first = entry.text == "Catch exception during request";
                 if is_first {
-                    let exception = lines[at + 1..].iter().find(has_same_source);
-                    in_cancelled_call.insert(source, exception.is_some_and(|line| line.contains("CanceledException")));
+                    let exception = lines[at + 1..].iter().find(from_broker);
+                    in_cancelled_poll = exception.is_some_and(|line| line.contains("CanceledException"));
                 }
-                in_cancelled_call.get(source) != Some(&true)
-                    || (!has_job && (is_first || entry.text.starts_with("Back off")))
+                !in_cancelled_poll || (!has_job && (is_first || entry.text.starts_with("Back off")))
             }
             // Where the Listener does not wait for its Worker, the exit is logged at any time.
             "ProcessInvokerWrapper" => has_result,

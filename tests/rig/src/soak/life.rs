@@ -39,6 +39,7 @@ pub fn play(plan: &Plan, github: &GitHub) -> Life {
     let pod = if plan.has(Extra::SharedProcesses) { Pod::new(github).sharing_processes() } else { Pod::new(github) };
     let home = RunnerHome::new(&pod);
     home.hurry_retries();
+    home.hurry_renewals();
     let jobs =
         Jobs { plan, github, pod: &pod, home: &home, work: github.latch("work"), others: github.latch("others") };
     jobs.prepare();

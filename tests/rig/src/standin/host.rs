@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
-use super::Script;
 use super::exception::Exception;
 use super::log::Log;
+use super::{Before, Script};
 use crate::http::client::{CANCEL_CHECK, Cancel};
 use crate::setting;
 
@@ -60,9 +60,14 @@ impl Host {
         }
     }
 
-    /// The pause before a retry or a renewal, which a test can hurry.
+    /// The pause before a retry.
     pub fn delay(&self, seconds: f64, cancelled: Cancel) -> Result<(), Exception> {
-        let divisor = if self.script.is_hurried() { 100 } else { 1 };
+        self.wait(Before::Retry, seconds, cancelled)
+    }
+
+    /// A test can hurry it.
+    pub fn wait(&self, before: Before, seconds: f64, cancelled: Cancel) -> Result<(), Exception> {
+        let divisor = if self.script.is_hurried(before) { 100 } else { 1 };
         pause(Duration::from_secs_f64(seconds) / divisor, cancelled).then_some(()).ok_or_else(Exception::cancellation)
     }
 

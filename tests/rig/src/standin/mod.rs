@@ -21,7 +21,7 @@ use std::{fs, io, process};
 
 pub(crate) use log::log_name;
 pub use script::Launch;
-pub(crate) use script::{Script, launches};
+pub(crate) use script::{Before, Script, launches};
 pub use service::service_main;
 
 use crate::binaries::link_or_copy;

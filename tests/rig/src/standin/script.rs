@@ -24,6 +24,13 @@ pub enum Launch {
     FreezeAfterJobMessage,
 }
 
+/// A kind of pause that a test can shorten.
+#[derive(Clone, Copy, Debug)]
+pub enum Before {
+    Retry,
+    Renewal,
+}
+
 pub struct Script(Value);
 
 impl Script {
@@ -36,12 +43,12 @@ impl Script {
         fs::write(root.join(SCRIPT_FILE), self.0.to_string()).expect("the home is writable");
     }
 
-    pub fn hurry(&mut self) {
-        self.0["hurry"] = true.into();
+    pub fn hurry(&mut self, pause: Before) {
+        self.0["hurry"][format!("{pause:?}")] = true.into();
     }
 
-    pub fn is_hurried(&self) -> bool {
-        self.0["hurry"] == true
+    pub fn is_hurried(&self, pause: Before) -> bool {
+        self.0["hurry"][format!("{pause:?}")] == true
     }
 
     pub fn set_launch(&mut self, nth: Option<usize>, launch: &Launch) {

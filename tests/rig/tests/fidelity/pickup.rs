@@ -79,3 +79,13 @@ fn a_job_is_not_acquired_while_the_perf_file_is_leased_nor_after_a_sigint_meanwh
         assert_eq!((listener_exit(&runner), bench.github.verdict().outcome("build")), (0, outcome));
     }
 }
+
+#[test]
+fn a_job_of_a_second_is_renewed_only_at_its_start_even_where_retries_are_hurried() {
+    let bench = Bench::on(Queue::Broker);
+    bench.home.hurry_retries();
+    bench.github.queue(Job::new("build").run("sleep 1"));
+    assert_eq!(listener_exit(&bench.pod.start(bench.jit_listener())), 0);
+    let verdict = bench.github.verdict();
+    assert_eq!((verdict.outcome("build"), verdict.calls_to("POST", "/renewjob").len()), (Outcome::Succeeded, 1));
+}

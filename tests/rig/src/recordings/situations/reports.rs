@@ -71,6 +71,7 @@ pub fn cancelled(stage: &Stage) -> Recording {
 /// The Listener learns of it when it next renews the job's lease.
 pub fn job_ended_by_github(stage: &Stage) -> Recording {
     stage.github.set(|knobs| knobs.ephemeral_deletion = None);
+    stage.home.hurry_renewals();
     let (runner, _step) = stage.start_busy();
     stage.github.end_job(JOB);
     stage.record(&runner)

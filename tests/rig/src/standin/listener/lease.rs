@@ -8,6 +8,7 @@ use super::pool::Pool;
 use crate::http::client::Cancel;
 use crate::standin::host::random_seconds;
 use crate::standin::job::{Assignment, run_service};
+use crate::standin::script::Before;
 
 const SOURCE: &str = "JobDispatcher";
 const FIRST_TRIES: u32 = 6;
@@ -24,13 +25,13 @@ pub fn keep(job: &Assignment, pool: &Pool, renewed: &AtomicBool, cancelled: Canc
             let path = format!("jobrequests/{number}?lockToken=00000000-0000-0000-0000-000000000000");
             pool.call("PATCH", &path, &json!({"requestId": number}).to_string(), cancelled)
         };
-        let seconds = match answer {
+        let (before, seconds) = match answer {
             _ if cancelled() => return,
             Ok(lease) => {
                 let line = format!("Successfully renew {subject}, job is valid till {}", lease["lockedUntil"]);
                 host.log.info(SOURCE, &line);
                 renewed.store(true, SeqCst);
-                60.0
+                (Before::Renewal, 60.0)
             }
             Err(refusal) if refusal.is_any(&[run_service::JOB_NOT_FOUND, "TaskAgentJobNotFoundException"]) => {
                 let line = format!(
@@ -47,10 +48,10 @@ pub fn keep(job: &Assignment, pool: &Pool, renewed: &AtomicBool, cancelled: Canc
                 if gives_up {
                     return;
                 }
-                random_seconds(1, 10)
+                (Before::Retry, random_seconds(1, 10))
             }
         };
-        if host.delay(seconds, cancelled).is_err() {
+        if host.wait(before, seconds, cancelled).is_err() {
             return;
         }
     }
