@@ -64,7 +64,7 @@ pub const LOOK_OFTEN: Duration = millis(20);
 pub const LOOK_SELDOM: Duration = millis(100);
 /// The evidence is read this often while a failed job runs its cleanup steps, besides whenever its log grows.
 pub const LOOK_AT_FAILED_JOB: Duration = secs(1);
-/// A read of the runner's files that takes longer than this is no longer waited for.
+/// A read or a write of the runner's files that takes longer than this is no longer waited for.
 pub const STALLED_READ: Duration = millis(250);
 /// The log says that the runner's files cannot be read once that has lasted this long.
 pub const UNREADABLE_FILES_WARNING: Duration = secs(1);

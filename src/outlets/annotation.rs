@@ -72,15 +72,19 @@ impl Annotator {
 
     /// Does nothing if the job has its annotation.
     async fn annotate_step(&mut self, job: &RunningJob, step: Option<Process>, text: String) {
-        match (self.delivery.as_ref().filter(|(worker, _)| *worker == job.worker), step) {
-            (Some((_, Delivery::Written)), _) => return,
-            (None, Some(step)) => step_summary::add(job, step, &text).await,
-            (Some((_, Delivery::Owed { .. })), _) | (None, None) => {}
-        }
-        if !self.write_through_step(job, step, text) {
+        let needs_summary = match self.delivery.as_ref().filter(|(worker, _)| *worker == job.worker) {
+            Some((_, Delivery::Written)) => return,
+            Some((_, Delivery::Owed { .. })) => false,
+            None => true,
+        };
+        if !self.write_through_step(job, step, text.clone()) {
             warn!(
                 "the job may get no annotation that says why it ended: no step is running whose output still goes to the runner"
             );
+        }
+        // Until its pipe is held, a step could still end well, and leave a green job whose summary says otherwise.
+        if let Some(step) = step.filter(|_| needs_summary) {
+            step_summary::add(job, step, text).await;
         }
     }
 

@@ -15,12 +15,15 @@ use crate::runner::RunningJob;
 /// The runner drops a larger summary altogether, and adds an error of its own.
 const SIZE_LIMIT: u64 = 1024 * 1024;
 
-/// Returns once the file is known, which only the live step can tell. The write itself is not waited for.
-pub async fn add(job: &RunningJob, step: Process, text: &str) {
-    let (job, user, text) = (job.clone(), job.user, text.to_owned());
-    if let Ok(Some(path)) = timeout(timeouts::STALLED_READ, off_loop(move || path(&job, step))).await {
-        drop(off_loop(move || append(user, &path, &text)));
-    }
+/// Does nothing for a step that has ended, since only a live one can tell the file. A stalled disk is not waited for.
+pub async fn add(job: &RunningJob, step: Process, text: String) {
+    let job = job.clone();
+    let adding = off_loop(move || {
+        if let Some(path) = path(&job, step) {
+            append(job.user, &path, &text);
+        }
+    });
+    let _ = timeout(timeouts::STALLED_READ, adding).await;
 }
 
 /// Only the file's name is taken from the step. For a container step the variable has the path inside

@@ -92,9 +92,12 @@ fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
 fn a_step_that_exits_0_as_soon_as_it_is_annotated_does_not_turn_the_job_green() {
     for cleanup in ["", "10m"] {
         let scene = Scene::new();
-        // Listing the crowd keeps the supervisor busy between the annotation and its signal.
+        // Listing the descriptors holds the supervisor up before the annotation, and listing the crowd before its signal.
+        let descriptors = "exec 9< <(:); for _ in {1..900}; do exec {copy}<&9; done";
         let watch = "until [ -s \"$GITHUB_STEP_SUMMARY\" ]; do :; done; exit 0";
-        ended(&scene, cleanup, |wait| Job::new(JOB).run(format!("rig crowd 300 {wait} >&- 2>&- & {watch}")));
+        ended(&scene, cleanup, |wait| {
+            Job::new(JOB).run(format!("{descriptors}; rig crowd 300 {wait} >&- 2>&- & {watch}"))
+        });
         scene.stop_annotation();
     }
 }
