@@ -15,7 +15,8 @@ use crate::runner::RunningJob;
 /// The runner drops a larger summary altogether, and adds an error of its own.
 const SIZE_LIMIT: u64 = 1024 * 1024;
 
-/// Does nothing for a step that has ended, since only a live one can tell the file. A stalled disk is not waited for.
+/// Does nothing for a step that has ended, since only a live one can tell the file.
+/// Takes no longer than `timeouts::STALLED_READ`.
 pub async fn add(job: &RunningJob, step: Process, text: String) {
     let job = job.clone();
     let adding = off_loop(move || {
