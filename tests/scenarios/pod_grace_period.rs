@@ -108,7 +108,7 @@ fn check_shows_the_timeline_for_the_pods_own_grace_period() {
 fn outside_kubernetes_it_says_so_and_runs_the_job() {
     let scene = Scene::new();
     scene.github.queue(Job::new(JOB).run("true"));
-    let runner = scene.pod.start(scene.jit().env(GRACE_PERIOD, " Pod "));
+    let runner = scene.pod.start(scene.jit().outside_kubernetes().env(GRACE_PERIOD, " Pod "));
     scene.ends_with(&runner, Outcome::Succeeded);
     assert_says(&runner.log(), &["KUBERNETES_SERVICE_HOST is not set; outside Kubernetes, give a duration"]);
 }

@@ -319,7 +319,7 @@ impl Container {
     pub(super) fn terminate(&self) {
         if self.is_running() {
             self.0.state.lock().sigterm_at = Some(Instant::now());
-            self.signal(Signal::SIGTERM);
+            self.signal(self.spec().stop_signal.unwrap_or(Signal::SIGTERM));
         }
     }
 

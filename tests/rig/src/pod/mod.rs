@@ -102,7 +102,8 @@ impl Pod {
     }
 
     /// The environment is the spec's, over `HOME`, a `PATH` that finds `rig` and
-    /// `runner-supervisor`, and `http_proxy` and `https_proxy`, which lead only to the mock.
+    /// `runner-supervisor`, `http_proxy` and `https_proxy`, which lead only to the mock,
+    /// and the kubelet's address of an API server, where nothing listens.
     /// The working directory defaults to the pod's.
     #[track_caller]
     pub fn start(&self, spec: Spec) -> Container {
@@ -119,6 +120,10 @@ impl Pod {
         if !namespaces_allowed() {
             assert!(spec.mounts.is_empty() && spec.small_disks.is_empty(), "mounts need namespaces");
             env["TMPDIR"] = json!(self.path("tmp"));
+        }
+        if !spec.outside_kubernetes {
+            env["KUBERNETES_SERVICE_HOST"] = json!("127.0.0.1");
+            env["KUBERNETES_SERVICE_PORT"] = json!("1");
         }
         for (name, value) in &spec.env {
             env[name] = json!(value);

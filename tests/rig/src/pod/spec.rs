@@ -15,6 +15,8 @@ pub struct Spec {
     pub(super) mounts: Vec<(PathBuf, PathBuf)>,
     pub(super) small_disks: Vec<PathBuf>,
     pub(super) pre_stop: Option<Vec<String>>,
+    pub(super) stop_signal: Option<Signal>,
+    pub(super) outside_kubernetes: bool,
     pub(super) native_sidecar: bool,
     pub(super) as_root: bool,
     pub(super) with_sudo: bool,
@@ -80,6 +82,18 @@ impl Spec {
 
     pub fn pre_stop(mut self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.pre_stop = Some(words(command));
+        self
+    }
+
+    /// The image's `STOPSIGNAL`, which the container gets in place of SIGTERM.
+    pub fn stop_signal(mut self, signal: Signal) -> Self {
+        self.stop_signal = Some(signal);
+        self
+    }
+
+    /// As under Docker, the container lacks the variables that a kubelet gives to every container.
+    pub fn outside_kubernetes(mut self) -> Self {
+        self.outside_kubernetes = true;
         self
     }
 
