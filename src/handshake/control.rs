@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::{Rc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
@@ -21,14 +21,17 @@ use crate::process::Process;
 const LONGEST_LINE: u64 = 4096;
 const MOST_CLIENTS: usize = 64;
 
-/// The connections of the kubelet's hooks. A restarted kubelet runs its hook again.
-type Hooks = Rc<RefCell<Vec<Weak<UnixStream>>>>;
+/// The connection of the newest `prestop --kubelet`. A restarted kubelet runs its hook again, and no longer waits for
+/// the earlier one, which may well be alive.
+type Hook = Rc<RefCell<Weak<UnixStream>>>;
+/// With the time at which its line was read.
+type Stamped = (Request, Instant);
 
 pub struct Control {
     listener: Option<UnixListener>,
     clients: JoinSet<()>,
-    hooks: Hooks,
-    requests: (mpsc::Sender<Request>, mpsc::Receiver<Request>),
+    hook: Hook,
+    requests: (mpsc::Sender<Stamped>, mpsc::Receiver<Stamped>),
     stopped: watch::Sender<bool>,
     closing: bool,
     status: watch::Sender<String>,
@@ -40,7 +43,7 @@ impl Control {
         Self {
             listener: None,
             clients: JoinSet::new(),
-            hooks: Hooks::default(),
+            hook: Hook::default(),
             requests: mpsc::channel(MOST_CLIENTS),
             stopped: watch::Sender::new(false),
             closing: false,
@@ -63,7 +66,7 @@ impl Control {
         let silent = |hook: Rc<UnixStream>| {
             poll(&mut [PollFd::new(hook.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
         };
-        self.hooks.borrow().iter().filter_map(Weak::upgrade).any(silent)
+        self.hook.borrow().upgrade().is_some_and(silent)
     }
 
     /// Tells the clients that the stop is over.
@@ -73,7 +76,7 @@ impl Control {
     }
 
     /// Returns None once after `close`, when every client has left and every request has been passed on. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Request> {
+    pub async fn next(&mut self) -> Option<Stamped> {
         loop {
             tokio::select! {
                 biased;
@@ -91,8 +94,8 @@ impl Control {
 
     fn admit(&mut self, stream: UnixStream) {
         let (requests, stopped) = (self.requests.0.clone(), self.stopped.subscribe());
-        let (status, hooks) = (self.status.subscribe(), self.hooks.clone());
-        self.clients.spawn_local(async move { _ = serve(stream, requests, hooks, stopped, status).await });
+        let (status, hook) = (self.status.subscribe(), self.hook.clone());
+        self.clients.spawn_local(async move { _ = serve(stream, requests, hook, stopped, status).await });
     }
 }
 
@@ -108,8 +111,8 @@ async fn accept(listener: &Option<UnixListener>) -> UnixStream {
 
 async fn serve(
     mut stream: UnixStream,
-    requests: mpsc::Sender<Request>,
-    hooks: Hooks,
+    requests: mpsc::Sender<Stamped>,
+    newest_hook: Hook,
     mut stopped: watch::Receiver<bool>,
     status: watch::Receiver<String>,
 ) -> io::Result<()> {
@@ -133,10 +136,9 @@ async fn serve(
     let plain = (notice.is_none() && hook.is_none()).then_some(Request::PreStop);
     let stream = Rc::new(stream);
     if kubelet {
-        hooks.borrow_mut().retain(|hook| hook.strong_count() > 0);
-        hooks.borrow_mut().push(Rc::downgrade(&stream));
+        newest_hook.replace(Rc::downgrade(&stream));
     }
-    [hook, notice, plain].into_iter().flatten().for_each(|request| _ = requests.try_send(request));
+    [hook, notice, plain].into_iter().flatten().for_each(|request| _ = requests.try_send((request, Instant::now())));
     answer(&stream, Answer::Accepted).await?;
     tokio::select! {
         () = hung_up(&stream) => return Ok(()),

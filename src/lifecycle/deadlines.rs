@@ -11,6 +11,8 @@ pub struct StopLimits {
     pub timeout: Option<Duration>,
     pub cleanup: Duration,
     pub grace_period: GracePeriod,
+    /// Stands in for a grace period that is not known. With None, one is assumed that fits the timeout and the cleanup.
+    pub assumed_period: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,7 +33,7 @@ impl GracePeriod {
 impl StopLimits {
     /// From the settings alone, with neither the kubelet's hook nor an answer from the API.
     pub fn timing(self) -> Timing {
-        Timing::new(self.timeout, self.cleanup, self.grace_period.given())
+        Timing::new(self.timeout, self.cleanup, self.grace_period.given().or(self.assumed_period))
     }
 }
 

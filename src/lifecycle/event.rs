@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use super::TeardownStep;
+use super::{TeardownStep, Time};
 
 /// `Own` is the mode's own kind of event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event<Own> {
     /// The supervisor has started, or the time given by `Lifecycle::wake_at` has come.
     Tick,
-    /// `hook_waits` says whether a `prestop --kubelet` is alive and waiting at that moment.
-    StopRequested {
-        request: Request,
-        hook_waits: bool,
-    },
+    StopRequested(Arrival),
+    /// The source of notices no longer has the one that it gave.
+    NoticeWithdrawn,
     /// A signal that is no stop request, by its number.
     OtherSignal(i32),
     /// Answers `Action::ReadPod`.
@@ -21,6 +19,18 @@ pub enum Event<Own> {
     Own(Own),
     /// Answers `Action::TearDown`.
     TornDown(TeardownStep),
+}
+
+/// One stop request, as it came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    pub request: Request,
+    /// When it reached the process, which can be well before the loop takes it up.
+    pub at: Time,
+    /// The newest `prestop --kubelet` is alive and waiting. It will announce the end, so none need be assumed.
+    pub under_hook: bool,
+    /// It is what the source of notices says now, and so replaces whatever that source has said before.
+    pub from_source: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +44,7 @@ pub enum Request {
     KubeletHook {
         age: Duration,
     },
-    /// A SIGTERM while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
+    /// A stop signal while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
     /// The lifecycle concludes this itself.
     LastCall,
     /// A stop notice that asks for an ordinary stop.
@@ -46,6 +56,13 @@ pub enum Request {
     },
     /// SIGQUIT.
     Abort,
+}
+
+impl Request {
+    /// An image's `STOPSIGNAL` decides which of these the container runtime sends.
+    pub(super) fn is_signal(self) -> bool {
+        matches!(self, Self::Terminate | Self::Interrupt | Self::Abort)
+    }
 }
 
 /// What the Kubernetes API says of our own pod.

@@ -281,9 +281,12 @@ impl ManagedMode {
             (_, Some(reason)) => self.wind_up(reason, false, pod, turn),
             (Ok(_), None) => self.launch(turn),
             (Err(failure), None) => {
+                let may_pass = matches!(failure, Failure::Transient { .. });
                 match attempts.failed(failure, registration_limit(attempts, pod), &mut pod.random, turn.now) {
                     Verdict::Retry { cause, delay } => turn.report(Report::RegistrationRetry { cause, delay }),
-                    Verdict::GiveUp { cause } => self.wind_up(Reason::RegistrationFailed(cause), false, pod, turn),
+                    Verdict::GiveUp { cause } => {
+                        self.wind_up(Reason::RegistrationFailed { cause, may_pass }, false, pod, turn)
+                    }
                 }
             }
         }

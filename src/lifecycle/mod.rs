@@ -84,7 +84,7 @@ pub trait Mode {
 pub struct Backstop {
     /// For the stop that is under way.
     pub at: Option<Time>,
-    /// Counted from a SIGTERM that the loop never takes up.
+    /// Counted from a stop signal that the loop never takes up.
     pub after_sigterm: Option<Duration>,
     pub exit_code: u8,
 }
@@ -152,11 +152,12 @@ impl<M: Mode> Lifecycle<M> {
         let Self { mode, pod, .. } = self;
         match (event, &mut self.teardown) {
             (Event::Tick, _) => {}
-            (Event::StopRequested { request, hook_waits }, Some(_)) => pod.request_stop(request, hook_waits, turn),
-            (Event::StopRequested { request, hook_waits }, None) => {
-                pod.request_stop(request, hook_waits, turn);
-                mode.stop_requested(request, pod);
+            (Event::StopRequested(arrival), Some(_)) => pod.request_stop(arrival, turn),
+            (Event::StopRequested(arrival), None) => {
+                pod.request_stop(arrival, turn);
+                mode.stop_requested(arrival.request, pod);
             }
+            (Event::NoticeWithdrawn, _) => pod.withdraw_notice(turn),
             (Event::OtherSignal(signal), _) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
             (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),

@@ -4,7 +4,7 @@ use super::retirement::Retirement;
 use super::runners::{Runner, Runners};
 use super::stop::Stop;
 use super::turn::{Turn, sooner};
-use super::{Action, Ending, Fate, Observation, Policy, Reason, Report, Request, RunnerId, Sight, Time, timeouts};
+use super::{Action, Arrival, Ending, Fate, Observation, Policy, Reason, Report, RunnerId, Sight, Time, timeouts};
 
 pub struct PodState {
     pub random: fastrand::Rng,
@@ -36,10 +36,18 @@ impl PodState {
         }
     }
 
-    pub fn request_stop<Own>(&mut self, request: Request, hook_waits: bool, turn: &mut Turn<Own>) {
-        self.stop.request(request, hook_waits, self.runners.busy(), turn);
+    pub fn request_stop<Own>(&mut self, arrival: Arrival, turn: &mut Turn<Own>) {
+        self.stop.request(arrival, self.runners.busy(), turn);
         self.reason.take_if(|reason| reason.gives_way());
-        self.stop_for(Reason::Requested(request));
+        self.stop_for(Reason::Requested(arrival.request));
+    }
+
+    /// The Listener may already have been interrupted, so the runner still retires, but its job has no deadline.
+    pub fn withdraw_notice<Own>(&mut self, turn: &mut Turn<Own>) {
+        self.stop.withdraw_notice(self.runners.busy(), turn);
+        if self.stop.since.is_none() && matches!(self.reason, Some(Reason::Requested(_))) {
+            self.reason = Some(Reason::NoticeWithdrawn);
+        }
     }
 
     /// Returns the reason that stands, which may be an earlier one.

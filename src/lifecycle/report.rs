@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ExitCause, PodReading, Request, Schedule};
+use super::{ExitCause, PodReading, Request, Schedule, Time};
 
 /// Something that an operator may want to know. Nothing depends on its delivery.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,9 +29,15 @@ pub enum Report {
     /// `moved` is false for a later request that changes no deadline.
     StopRequested {
         request: Request,
+        at: Time,
         schedule: Schedule,
         busy: bool,
         moved: bool,
+    },
+    /// `schedule` is that of the other requests, if there are any.
+    NoticeWithdrawn {
+        schedule: Option<Schedule>,
+        busy: bool,
     },
     /// The Kubernetes API has given another answer than the last time.
     PodRead(Result<PodReading, String>),
@@ -94,7 +100,13 @@ pub enum Reason {
     RegistrationGone,
     ListenerExited(ExitCause),
     PreparationFailed(String),
-    RegistrationFailed(String),
+    /// `may_pass` is true after an outage, and false for a refusal that only another setting can cure.
+    RegistrationFailed {
+        cause: String,
+        may_pass: bool,
+    },
+    /// A notice began the stop, and has since been withdrawn.
+    NoticeWithdrawn,
     DockerLost,
     Idle,
     MaxAge,
@@ -182,17 +194,19 @@ pub const EXIT_OUTDATED: u8 = 7;
 impl Reason {
     /// Whether a later request takes this reason's place. A retirement never aborts a job, so it must not get the blame.
     pub fn gives_way(&self) -> bool {
-        matches!(self, Self::Idle | Self::MaxAge)
+        matches!(self, Self::Idle | Self::MaxAge | Self::NoticeWithdrawn)
     }
 
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::Requested(_) | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
+            Self::Requested(_) | Self::NoticeWithdrawn | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
             // After any other code a scale set would try the same registration again.
             Self::Idle | Self::MaxAge | Self::JobNeverStarted | Self::Lingering | Self::WorkerHung => EXIT_DONE,
-            Self::PreparationFailed(_) | Self::DockerLost => EXIT_FAILED,
+            Self::PreparationFailed(_) | Self::DockerLost | Self::RegistrationFailed { may_pass: true, .. } => {
+                EXIT_FAILED
+            }
             Self::CommandExited(status) => *status,
-            Self::RegistrationFailed(_) => EXIT_BAD_SETUP,
+            Self::RegistrationFailed { may_pass: false, .. } => EXIT_BAD_SETUP,
             Self::ListenerExited(cause) => match cause {
                 ExitCause::Finished | ExitCause::SessionConflict => EXIT_DONE,
                 ExitCause::Outdated => EXIT_OUTDATED,

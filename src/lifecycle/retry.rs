@@ -12,7 +12,8 @@ pub struct Backoff {
     delays: [Duration; 2],
 }
 
-pub const REGISTRATION: Backoff = Backoff { most_attempts: 10, delays: timeouts::REGISTRATION_RETRY };
+/// These attempts span about five minutes.
+pub const REGISTRATION: Backoff = Backoff { most_attempts: 15, delays: timeouts::REGISTRATION_RETRY };
 pub const DEREGISTRATION: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::DEREGISTRATION_RETRY };
 pub const LAUNCH: Backoff = Backoff { most_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
 pub const SWEEP: Backoff = Backoff { most_attempts: 6, delays: timeouts::SWEEP_RETRY };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::pod_grace::Known;
 use super::timeouts;
-use super::{Deadlines, Request, StopLimits, Time, Timing};
+use super::{Arrival, Deadlines, Request, StopLimits, Time, Timing};
 
 /// When a stop ends the job, and why then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Schedule {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeadlineSource {
-    /// Nothing is known, so the grace period is taken to be Kubernetes' default.
+    /// Nothing is known, so the grace period is taken to be the default of Kubernetes or of Docker.
     Assumed,
     /// The timeout that the user has set.
     Timeout,
@@ -33,15 +33,6 @@ pub enum DeadlineSource {
     Notice,
     /// SIGQUIT or a second SIGINT.
     Abort,
-}
-
-/// One stop request.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Arrival {
-    pub request: Request,
-    pub at: Time,
-    /// The kubelet's hook will announce the end, so nothing need be assumed about it.
-    pub under_hook: bool,
 }
 
 impl Schedule {
@@ -86,12 +77,12 @@ impl Schedule {
     }
 
     fn by_grace_period(arrival: Arrival, limits: StopLimits, pod: Option<Known>) -> Self {
-        let Arrival { request, at, under_hook } = arrival;
-        let StopLimits { timeout, cleanup, grace_period } = limits;
+        let Arrival { request, at, under_hook, .. } = arrival;
+        let StopLimits { timeout, cleanup, grace_period, assumed_period } = limits;
         let (period, source) = match (pod, grace_period.given(), timeout) {
             (Some(pod), ..) => by_the_api(arrival, pod),
             (None, Some(period), _) => (Some(period), DeadlineSource::Setting),
-            (None, None, _) if !under_hook => (None, DeadlineSource::Assumed),
+            (None, None, _) if !under_hook => (assumed_period, DeadlineSource::Assumed),
             (None, None, Some(timeout)) => {
                 (Some(timeout + cleanup + timeouts::RESERVE_UNDER_THE_HOOK), DeadlineSource::Timeout)
             }

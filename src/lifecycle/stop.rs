@@ -1,10 +1,9 @@
 //! The stop requests so far, folded into one schedule.
 
 use super::pod_grace::PodGrace;
-use super::schedule::Arrival;
 use super::timeouts;
 use super::turn::{Turn, sooner};
-use super::{Deadlines, GracePeriod, PodReading, Report, Request, Schedule, StopLimits, Time};
+use super::{Arrival, Deadlines, GracePeriod, PodReading, Report, Request, Schedule, StopLimits, Time};
 
 #[derive(Debug)]
 pub struct Stop {
@@ -16,10 +15,10 @@ pub struct Stop {
     schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
-    /// A hook has asked for the stop, and the SIGTERM that the kubelet sends after one has not come yet.
+    /// A hook has asked for the stop, and the signal that the kubelet sends after one has not come yet.
     pub expects_sigterm: bool,
     hook_waits: bool,
-    last_sigterm: Option<Time>,
+    last_signal: Option<Time>,
     interrupted: bool,
     last_reminder: Time,
 }
@@ -34,7 +33,7 @@ impl Stop {
             since: None,
             expects_sigterm: false,
             hook_waits: false,
-            last_sigterm: None,
+            last_signal: None,
             interrupted: false,
             last_reminder: Time::ZERO,
         }
@@ -47,7 +46,7 @@ impl Stop {
     /// The deadlines that a SIGTERM would bring, if it came now.
     pub fn deadlines_of_a_sigterm(&self, now: Time) -> Option<Deadlines> {
         let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
-        let arrival = Arrival { request, at: now, under_hook: self.hook_waits };
+        let arrival = Arrival { request, at: now, under_hook: self.hook_waits, from_source: false };
         Schedule::of(arrival, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
     }
 
@@ -57,29 +56,38 @@ impl Stop {
         Some(sooner(self.since? + timeouts::REGISTRATION_IN_A_STOP, deadline))
     }
 
-    pub fn request<Own>(&mut self, request: Request, hook_waits: bool, busy: bool, turn: &mut Turn<Own>) {
-        self.hook_waits = hook_waits;
-        let arrival = self.interpret(request, turn.now);
-        self.since.get_or_insert(turn.now);
-        if matches!(request, Request::KubeletHook { .. }) {
+    pub fn request<Own>(&mut self, came: Arrival, busy: bool, turn: &mut Turn<Own>) {
+        self.hook_waits = came.under_hook;
+        let arrival = self.interpret(came);
+        self.since.get_or_insert(came.at);
+        if matches!(came.request, Request::KubeletHook { .. }) {
             self.arrivals.iter_mut().for_each(|earlier| earlier.under_hook = true);
         }
-        match arrival.request {
-            Request::PreStop | Request::KubeletHook { .. } => self.expects_sigterm = true,
-            Request::Terminate | Request::LastCall => self.expects_sigterm = false,
-            Request::Interrupt
-            | Request::Abort
-            | Request::Notice
-            | Request::MachineLeaves
-            | Request::MachineEnds { .. } => {}
+        if arrival.request.is_signal() || arrival.request == Request::LastCall {
+            self.expects_sigterm = false;
+        } else if matches!(arrival.request, Request::PreStop | Request::KubeletHook { .. }) {
+            self.expects_sigterm = true;
         }
         self.keep(arrival);
         self.pod.iter_mut().for_each(PodGrace::stop_requested);
         let earlier = self.schedule;
         if let Some(schedule) = self.reschedule(turn.now) {
             let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
-            turn.report(Report::StopRequested { request: arrival.request, schedule, busy, moved });
+            turn.report(Report::StopRequested { request: arrival.request, at: came.at, schedule, busy, moved });
         }
+    }
+
+    /// A job that is already being ended cannot have its time back.
+    pub fn withdraw_notice<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
+        let is_too_late = self.deadlines().is_some_and(|deadlines| deadlines.job <= turn.now);
+        if is_too_late || self.arrivals.extract_if(.., |arrival| arrival.from_source).count() == 0 {
+            return;
+        }
+        if self.arrivals.is_empty() {
+            (self.schedule, self.since) = (None, None);
+        }
+        let schedule = self.reschedule(turn.now);
+        turn.report(Report::NoticeWithdrawn { schedule, busy });
     }
 
     pub fn pod_read<Own>(&mut self, answer: &Result<PodReading, String>, busy: bool, turn: &mut Turn<Own>) {
@@ -104,32 +112,36 @@ impl Stop {
     }
 
     /// What a request means, given those before it.
-    fn interpret(&mut self, request: Request, now: Time) -> Arrival {
-        let (request, at) = match (request, self.last_sigterm) {
-            (Request::Interrupt, _) if std::mem::replace(&mut self.interrupted, true) => (Request::Abort, now),
-            (Request::Terminate, _) if self.hook_waits => (Request::LastCall, now),
-            (Request::Terminate, _) => {
-                self.last_sigterm = Some(now);
-                (request, now)
+    fn interpret(&mut self, came: Arrival) -> Arrival {
+        let last_call = |at| Arrival { request: Request::LastCall, at, under_hook: true, ..came };
+        match came.request {
+            signal if signal.is_signal() && came.under_hook => last_call(came.at),
+            signal if signal.is_signal() => {
+                self.last_signal = Some(came.at);
+                let is_second = signal == Request::Interrupt && std::mem::replace(&mut self.interrupted, true);
+                Arrival { request: if is_second { Request::Abort } else { signal }, ..came }
             }
-            // With a grace period of a second and a starved container, the kubelet's SIGTERM can overtake its hook.
-            (Request::KubeletHook { age }, Some(sigterm))
-                if now - sigterm < timeouts::KUBELET_FLOOR && age > now - sigterm + timeouts::HOOK_AGE_TOLERANCE =>
-            {
-                (Request::LastCall, sigterm)
+            Request::KubeletHook { age } => {
+                // With a grace period of a second and a starved container, the kubelet's signal can overtake its hook.
+                let has_overtaken = |&signal: &Time| {
+                    let lead = came.at.saturating_sub(signal);
+                    lead < timeouts::KUBELET_FLOOR && age > lead + timeouts::HOOK_AGE_TOLERANCE
+                };
+                self.last_signal.filter(has_overtaken).map_or(Arrival { under_hook: true, ..came }, last_call)
             }
-            _ => (request, now),
-        };
-        Arrival { request, at, under_hook: self.hook_waits || matches!(request, Request::KubeletHook { .. }) }
+            _ => came,
+        }
     }
 
     /// A repeat has later deadlines than the first of its kind, unless it is a notice of an earlier end.
     fn keep(&mut self, new: Arrival) {
-        let kind = |arrival: &Arrival| (std::mem::discriminant(&arrival.request), arrival.under_hook);
+        let kind =
+            |arrival: &Arrival| (std::mem::discriminant(&arrival.request), arrival.under_hook, arrival.from_source);
         let end = |arrival: &Arrival| match arrival.request {
             Request::MachineEnds { within } => arrival.at + within,
             _ => arrival.at,
         };
+        self.arrivals.retain(|earlier| !(earlier.from_source && new.from_source));
         self.arrivals.push(new);
         self.arrivals.sort_by_key(end);
         let mut kinds = std::collections::HashSet::new();

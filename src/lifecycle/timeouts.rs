@@ -17,6 +17,8 @@ pub const LONGEST: Duration = secs(365 * 24 * 3600);
 
 /// A job has this long after a stop request if nothing says otherwise, as under ARC's scripts.
 pub const DEFAULT_JOB_TIME: Duration = secs(15);
+/// `docker stop` and Compose send SIGKILL this long after the stop signal, unless they are told otherwise.
+pub const DOCKER_GRACE_PERIOD: Duration = secs(10);
 /// The end of a grace period is kept for aborting, reporting and deregistering.
 pub const FULL_RESERVE: Duration = secs(15);
 /// Even a short grace period keeps this much for a fast report and the exit.
@@ -176,8 +178,8 @@ pub const SIDECAR_EXIT: Duration = secs(30);
 
 // Retries: the first delay, and the longest that doubling leads to.
 
-/// Registering is tried about once a second, as in ARC's `startup.sh`.
-pub const REGISTRATION_RETRY: [Duration; 2] = [secs(1), secs(1)];
+/// Registering backs off as far as a Listener does for its session, so that a fleet does not add to an outage.
+pub const REGISTRATION_RETRY: [Duration; 2] = [secs(1), secs(30)];
 /// Deregistering is tried again soon, since GitHub calls a runner busy for a moment after its job.
 pub const DEREGISTRATION_RETRY: [Duration; 2] = [millis(500), secs(8)];
 /// A Listener is relaunched no later than `run-helper.sh` would.

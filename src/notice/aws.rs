@@ -18,6 +18,8 @@ const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Au
 pub struct Aws {
     service: Service,
     session: Option<Session>,
+    /// What the paths for spot, Auto Scaling and maintenance said when each was last read.
+    known: [Option<Notice>; 3],
 }
 
 enum Session {
@@ -28,19 +30,22 @@ enum Session {
 
 impl Aws {
     pub fn new(service: Service) -> Self {
-        Self { service, session: None }
+        Self { service, session: None, known: [None; 3] }
     }
 
-    /// A notice counts even if another path cannot be read.
+    /// A notice counts even if another path cannot be read, and stands for as long as its own cannot.
     pub async fn look(&mut self) -> Look {
-        let spot = self.spot().await;
-        if self.session.is_none() || matches!(spot, Ok(Some(_)) | Err(Miss::Throttled(_))) {
-            return spot;
+        let mut looks = vec![self.spot().await];
+        if self.session.is_some() && matches!(looks[0], Ok(None) | Err(Miss::Failed(_))) {
+            looks.extend(<[Look; 2]>::from(tokio::join!(self.auto_scaling(), self.maintenance())));
         }
-        let looks: [Look; 2] = tokio::join!(self.auto_scaling(), self.maintenance()).into();
-        match looks.iter().flatten().flatten().min() {
-            Some(notice) => Ok(Some(*notice)),
-            None => looks.into_iter().fold(spot, Result::and),
+        for (known, look) in self.known.iter_mut().zip(&looks) {
+            *known = *look.as_ref().unwrap_or(known);
+        }
+        let shows_a_notice = looks.iter().any(|look| matches!(look, Ok(Some(_))));
+        match looks.into_iter().find_map(Result::err) {
+            Some(miss) if !shows_a_notice => Err(miss),
+            Some(_) | None => Ok(self.known.into_iter().flatten().min()),
         }
     }
 

@@ -12,11 +12,13 @@ use crate::{duration, files};
 pub struct NoticeFile {
     path: PathBuf,
     unreadable_looks: u32,
+    /// The time that the file held at the last look.
+    known: Option<Notice>,
 }
 
 impl NoticeFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, unreadable_looks: 0 }
+        Self { path, unreadable_looks: 0, known: None }
     }
 
     pub async fn look(&mut self) -> Look {
@@ -25,7 +27,7 @@ impl NoticeFile {
         let (text, written) = match read.await {
             Ok(read) => read,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.unreadable_looks = 0;
+                (self.unreadable_looks, self.known) = (0, None);
                 return Ok(None);
             }
             Err(error) => return Err(Miss::Failed(format!("{}: {error}", path.display()))),
@@ -34,9 +36,10 @@ impl NoticeFile {
         // `date -Iseconds` writes the offset.
         let time = humantime::parse_rfc3339_weak(text.trim_end_matches("+00:00")).ok();
         if let Some(end) = time.or_else(|| written.checked_add(duration::parse(text).ok()?)) {
-            return Ok(Some(Notice::ends_at(end)));
+            (self.unreadable_looks, self.known) = (0, Some(Notice::ends_at(end)));
+            return Ok(self.known);
         }
-        // The first look may have caught it between creation and the write.
+        // The first look may have caught it between its creation or truncation and the write.
         self.unreadable_looks = self.unreadable_looks.saturating_add(1);
         if self.unreadable_looks == 2 && !text.is_empty() {
             tracing::warn!(
@@ -44,6 +47,6 @@ impl NoticeFile {
                 path.display()
             );
         }
-        Ok((self.unreadable_looks >= 2).then_some(Notice::Stop))
+        Ok(if self.unreadable_looks >= 2 { Some(Notice::Stop) } else { self.known })
     }
 }

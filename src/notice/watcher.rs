@@ -105,11 +105,18 @@ impl Watcher {
     }
 
     async fn follow(mut self, mut relay: RelayClient) {
+        let mut was_working = false;
         loop {
             let soonest_repeat = Instant::now() + timeouts::NOTICE_POLL;
-            match relay.next().await {
+            let answer = relay.next().await;
+            let is_working = answer.as_ref().is_ok_and(|(state, _)| state.health == Health::Working);
+            let saw_it_change = std::mem::replace(&mut was_working, is_working) && is_working;
+            match answer {
                 Ok((SourceState { notice, health }, is_news)) => {
-                    self.publish(notice, health);
+                    // A relay that has restarted knows no notice at first, and then counts Google's from too late a time.
+                    let overrules = if notice.is_some() { saw_it_change && is_news } else { is_working };
+                    let known = self.sender.borrow().notice.filter(|_| !overrules);
+                    self.publish(notice.into_iter().chain(known).min(), health);
                     // Something that answers in a relay's place may not hold the request.
                     if !is_news {
                         tokio::time::sleep_until(soonest_repeat).await;
@@ -127,7 +134,7 @@ impl Watcher {
         }
     }
 
-    /// A notice that is withdrawn goes, so that a relay does not turn the machine's later pods away.
+    /// A notice that is withdrawn goes, so that it ends no job, and a relay does not turn later pods away.
     fn publish(&self, notice: Option<Notice>, health: Health) {
         let known = self.sender.borrow().notice;
         let is_same = notice.zip(known).is_some_and(|(notice, known)| notice.is_same_as(known));

@@ -68,7 +68,7 @@ impl Outlets {
         for runner in runners {
             let job = self.jobs.entry(runner.id).or_default();
             job.annotator.retry(runner.running_job());
-            job.stop_file.set(runner.running_job().zip(stop_file.clone()));
+            job.stop_file.set(runner.running_job(), stop_file.clone());
             // The Listener opens a new connection for a fast report, which any stop of a busy runner may end in.
             let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.takes_whole_jobs;
             if let Some(listener) = runner.dispatcher.filter(|_| may_report && !job.has_room_for_routes) {

@@ -15,32 +15,40 @@ const NAME: &str = "runner-stop.json";
 
 #[derive(Default)]
 pub struct StopFile {
-    kept: Option<(RunningJob, watch::Sender<String>)>,
+    kept: Option<(RunningJob, watch::Sender<Option<String>>)>,
 }
 
 impl StopFile {
-    /// Keeps the file there with this content. With None it is left to the Worker, which empties the directory.
-    pub fn set(&mut self, wanted: Option<(RunningJob, String)>) {
-        match (wanted, &mut self.kept) {
-            (None, kept) => *kept = None,
-            (Some((job, content)), Some((kept_for, latest))) if *kept_for == job => {
+    /// Keeps the file there with this content, or removes it once there is none. When the job is over, it is left to
+    /// the Worker, which empties the directory.
+    pub fn set(&mut self, job: Option<RunningJob>, content: Option<String>) {
+        match (job, &mut self.kept) {
+            (Some(job), Some((kept_for, latest))) if *kept_for == job => {
                 latest.send_if_modified(|latest| std::mem::replace(latest, content) != *latest);
             }
-            (Some((job, content)), kept) => {
+            (Some(job), kept) if content.is_some() => {
                 let (latest, updates) = watch::channel(content);
                 tokio::task::spawn_local(keep(job.clone(), updates));
                 *kept = Some((job, latest));
             }
+            (_, kept) => *kept = None,
         }
     }
 }
 
 /// The Worker empties the directory as it sets a job up, and so may a step.
-async fn keep(job: RunningJob, mut updates: watch::Receiver<String>) {
+async fn keep(job: RunningJob, mut updates: watch::Receiver<Option<String>>) {
     let (start, [soonest, latest]) = (Instant::now(), timeouts::STOP_FILE_CHECK);
     let (mut current, mut warned) = (false, false);
     loop {
         let (user, path, content) = (job.user, job.temp.join(NAME), updates.borrow_and_update().clone());
+        let Some(content) = content else {
+            let _ = off_loop(move || user.act(|| fs::remove_file(path))).await;
+            match updates.changed().await {
+                Ok(()) => continue,
+                Err(_no_longer_kept) => return,
+            }
+        };
         let written = off_loop(move || match current && fs::symlink_metadata(&path).is_ok() {
             true => Ok(()),
             false => user.act(|| files::replace(&path, 0o644, content.as_bytes())),

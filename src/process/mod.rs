@@ -41,7 +41,7 @@ pub use memory::claim_memory;
 pub use own_pages::map_only_what_is_used;
 pub use pipes::PipeEnd;
 pub use relay::{Relay, write_all, write_without_waiting};
-pub use signals::{Signals, hold_signals, release_signals};
+pub use signals::{Received, Signals, hold_signals, release_signals};
 pub use table::ProcessTable;
 pub use threads::{Pending, keep_threads, lock, off_loop, start_thread};
 pub use tools::Tools;

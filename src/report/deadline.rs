@@ -52,6 +52,11 @@ pub fn outlook(limits: StopLimits) -> String {
             "after a stop request a job gets up to {timeout}; without {HOOK}, \
              the pod needs terminationGracePeriodSeconds of at least {needed}"
         ),
+        (GracePeriod::Unset, None) if limits.assumed_period.is_some() => format!(
+            "outside Kubernetes a stop is taken to last {}, as Docker's does, of which a job gets {timeout}; \
+             for more, raise the container's stop timeout, and set RUNNER_TERMINATION_GRACE_PERIOD to the same",
+            human(timing.grace_period)
+        ),
         (GracePeriod::Unset, None) => format!(
             "with {HOOK}, a job gets the pod's whole grace period{}; without it a job gets {timeout}, \
              and the pod needs terminationGracePeriodSeconds of at least {needed}",

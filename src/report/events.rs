@@ -147,6 +147,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
         &Report::Relaunching { attempt, .. } => vec![with("relaunching", Fields::Relaunching { attempt })],
         Report::StopRequested { .. }
         | Report::Rescheduled { .. }
+        | Report::NoticeWithdrawn { .. }
         | Report::PodRead(_)
         | Report::RegistrationRetry { .. }
         | Report::MessageAbandoned { .. }
@@ -193,7 +194,8 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::Requested(Request::Abort) => "sigquit",
         Reason::Requested(Request::PreStop | Request::KubeletHook { .. }) => "prestop",
         Reason::Requested(Request::LastCall) => "last_call",
-        Reason::Requested(Request::Notice | Request::MachineLeaves | Request::MachineEnds { .. }) => "notice",
+        Reason::Requested(Request::Notice | Request::MachineLeaves | Request::MachineEnds { .. })
+        | Reason::NoticeWithdrawn => "notice",
         Reason::Idle => "idle_timeout",
         Reason::MaxAge => "max_age",
         Reason::JobNeverStarted => "pickup_timeout",
@@ -206,7 +208,7 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::ListenerExited(_) => "listener_exited",
         Reason::CommandExited(_) => "command_exited",
         Reason::PreparationFailed(_) => "startup_failed",
-        Reason::RegistrationFailed(_) => "registration_failed",
+        Reason::RegistrationFailed { .. } => "registration_failed",
     }
 }
 

@@ -103,6 +103,7 @@ impl Reporter {
     }
 
     pub fn report(&mut self, about: Option<RunnerId>, report: &Report, now: Time) -> Vec<HookEvent> {
+        let now = if let Report::StopRequested { at, .. } = report { *at } else { now };
         self.record.begin(about, report, now);
         let mut events = Vec::new();
         if !self.quiet() {

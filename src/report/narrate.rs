@@ -63,6 +63,11 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
         Report::StopRequested { request, schedule, .. } => {
             info!("stop requested by {request}; draining: {job} has {} to finish", time_left(schedule, now))
         }
+        Report::NoticeWithdrawn { busy: false, .. } => info!("the notice is withdrawn; the runner stops all the same"),
+        Report::NoticeWithdrawn { schedule, .. } => info!(
+            "the notice is withdrawn; {job} now has {} to finish, and the runner takes no other",
+            schedule.as_ref().map_or("all the time that it needs".into(), |schedule| time_left(schedule, now))
+        ),
         Report::PodRead(Ok(PodReading { deletion: Some(deletion), .. })) => {
             info!("the pod is being deleted with a grace period of {}", human(deletion.period))
         }
@@ -222,7 +227,8 @@ impl fmt::Display for Reason {
             Self::DockerLost => write!(out, "docker no longer answers; check the dind container's log"),
             Self::CommandExited(status) => write!(out, "the command exited with {status}"),
             Self::PreparationFailed(cause) => write!(out, "{cause}"),
-            Self::RegistrationFailed(cause) => write!(out, "registration failed: {cause}"),
+            Self::NoticeWithdrawn => write!(out, "retired by a notice that was later withdrawn"),
+            Self::RegistrationFailed { cause, .. } => write!(out, "registration failed: {cause}"),
         }
     }
 }

@@ -157,6 +157,12 @@ impl RunRecord {
                 self.stop.take_if(|(reason, _)| reason.gives_way());
                 self.stop.get_or_insert((Reason::Requested(*request), now));
             }
+            Report::NoticeWithdrawn { schedule, .. } => {
+                self.schedule = *schedule;
+                if let (None, Some((reason @ Reason::Requested(_), _))) = (schedule, &mut self.stop) {
+                    *reason = Reason::NoticeWithdrawn;
+                }
+            }
             Report::Rescheduled { schedule, .. } => self.schedule = Some(*schedule),
             Report::PodRead(answer) => self.grace.update(answer),
             Report::Retiring(reason) => _ = self.stop.get_or_insert((reason.clone(), now)),

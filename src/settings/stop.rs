@@ -17,7 +17,11 @@ pub fn policy(reader: &mut Reader) -> Policy {
         [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
     let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
     let grace_period = reader.get(RUNNER_TERMINATION_GRACE_PERIOD).unwrap_or_default();
-    let limits = StopLimits { timeout, cleanup, grace_period };
+    // The kubelet gives this variable to every container.
+    let outside_kubernetes = reader.raw("KUBERNETES_SERVICE_HOST").is_none();
+    let assumed_period =
+        (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(timeouts::DOCKER_GRACE_PERIOD);
+    let limits = StopLimits { timeout, cleanup, grace_period, assumed_period };
     if !cleanup.is_zero() && timeout.is_none() && grace_period == GracePeriod::Unset {
         reader.warnings.push(
             "RUNNER_CLEANUP_TIMEOUT has no deadline to count back from, so under `prestop --kubelet` no cleanup step runs; \

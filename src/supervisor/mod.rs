@@ -226,8 +226,9 @@ impl<W: Workload> Loop<W> {
         let watching = self.lifecycle.phase() != Phase::Stopped;
         let (look_first, event) = tokio::select! {
             biased;
-            incoming = requests.next() => match incoming {
-                Incoming::Stop { request, hook_waits } => (watching, Some(Event::StopRequested { request, hook_waits })),
+            incoming = requests.next(self.start.into_std()) => match incoming {
+                Incoming::Stop(arrival) => (watching, Some(Event::StopRequested(arrival))),
+                Incoming::NoticeWithdrawn => (false, Some(Event::NoticeWithdrawn)),
                 Incoming::OtherSignal(signal) => (false, Some(Event::OtherSignal(signal))),
                 Incoming::PodRead(answer) => (watching, Some(Event::PodRead(answer))),
                 Incoming::ClientsLeft => (false, Some(Event::TornDown(TeardownStep::Release))),

@@ -2,15 +2,16 @@
 
 use std::ffi::c_int;
 use std::rc::Rc;
+use std::time::Instant;
 
 use tokio::sync::watch;
 
 use crate::blind_spot::{BlindSpot, Source};
 use crate::handshake::Control;
 use crate::kube::GraceReader;
-use crate::lifecycle::{PodReading, Request};
+use crate::lifecycle::{Arrival, PodReading, Request};
 use crate::notice::{Notice, Notices, SourceState};
-use crate::process::Signals;
+use crate::process::{Received, Signals};
 use crate::wait;
 
 type PodQuestion = super::Task<Result<PodReading, String>>;
@@ -26,16 +27,14 @@ pub struct Requests {
 }
 
 pub(super) enum Incoming {
-    Stop {
-        request: Request,
-        hook_waits: bool,
-    },
+    Stop(Arrival),
     OtherSignal(c_int),
     PodRead(Result<PodReading, String>),
     /// The control socket has been closed, and its last client has left.
     ClientsLeft,
     /// The source of notices has been lost, or is back.
     NoticeHealth,
+    NoticeWithdrawn,
 }
 
 impl Requests {
@@ -61,26 +60,28 @@ impl Requests {
             self.grace_reader.clone().map(|reader| Box::pin(async move { reader.read().await }) as PodQuestion);
     }
 
-    /// Safe to cancel.
-    pub(super) async fn next(&mut self) -> Incoming {
-        let request = tokio::select! {
+    /// Times count from `start`. Safe to cancel.
+    pub(super) async fn next(&mut self, start: Instant) -> Incoming {
+        let (request, at, from_source) = tokio::select! {
             biased;
-            signal = self.signals.next() => match signal {
-                libc::SIGTERM => Request::Terminate,
-                libc::SIGINT => Request::Interrupt,
-                libc::SIGQUIT => Request::Abort,
+            Received { signal, at, from_outside } = self.signals.receive() => match signal {
+                libc::SIGTERM => (Request::Terminate, at, false),
+                libc::SIGINT => (Request::Interrupt, at, false),
+                libc::SIGQUIT => (Request::Abort, at, false),
+                // An image can name any signal as its STOPSIGNAL, and under the hook the runtime sends no other.
+                _ if from_outside && self.control.kubelet_hook_waits() => (Request::Terminate, at, false),
                 other => return Incoming::OtherSignal(other),
             },
             request = self.control.next() => match request {
-                Some(request) => request,
+                Some((request, at)) => (request, at, false),
                 None => return Incoming::ClientsLeft,
             },
             Some(SourceState { notice, health }) = wait::or_never(self.notices.as_mut().map(next_state)) => {
                 self.notices_lost = health.problem().map(|problem| Source::StopNotice.lost(problem));
-                let earlier = std::mem::replace(&mut self.last_notice, notice);
-                match notice.filter(|_| notice != earlier) {
-                    Some(notice) => notice.request(),
-                    None => return Incoming::NoticeHealth,
+                match notice {
+                    _ if std::mem::replace(&mut self.last_notice, notice) == notice => return Incoming::NoticeHealth,
+                    Some(notice) => (notice.request(), Instant::now(), true),
+                    None => return Incoming::NoticeWithdrawn,
                 }
             }
             answer = wait::or_never(self.pod_question.as_mut()) => {
@@ -88,7 +89,8 @@ impl Requests {
                 return Incoming::PodRead(answer);
             }
         };
-        Incoming::Stop { request, hook_waits: self.control.kubelet_hook_waits() }
+        let (at, under_hook) = (at.saturating_duration_since(start), self.control.kubelet_hook_waits());
+        Incoming::Stop(Arrival { request, at, under_hook, from_source })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the promise to exit in time even if the loop has stopped turning.
 //!
-//! It has a thread of its own, which also runs the handler for SIGTERM: the kernel would wait with that for a main
+//! It has a thread of its own, which also runs the handlers for the stop signals: the kernel would wait with those for a main
 //! thread that is stuck.
 
 use std::io::{self, Read, Write};
@@ -18,8 +18,9 @@ use crate::lifecycle::{Backstop, timeouts};
 use crate::process::{exit_now, keep_threads, lock, start_thread};
 use crate::report::log;
 
-/// Any other byte on the watchdog's socket is from the handler for SIGTERM.
+/// Any other byte on the watchdog's socket is from the handler for a stop signal.
 const DEADLINE_MOVED: u8 = 0;
+const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT];
 /// One for the runner's files, and one for whatever else may be stuck meanwhile.
 const SPARE_THREADS: usize = 2;
 
@@ -32,19 +33,19 @@ pub struct Watchdog {
 struct Shared {
     start: Instant,
     state: Mutex<State>,
-    sigterm_came: Notify,
+    signal_came: Notify,
 }
 
 #[derive(Default)]
 struct State {
     backstop: Option<Backstop>,
-    /// When a SIGTERM came that the loop has not turned since.
+    /// When a stop signal came that the loop has not turned since.
     unanswered_since: Option<Instant>,
 }
 
 impl Watchdog {
     pub fn new(start: Instant) -> Self {
-        Self { shared: Arc::new(Shared { start, state: Mutex::default(), sigterm_came: Notify::new() }), alarm: None }
+        Self { shared: Arc::new(Shared { start, state: Mutex::default(), signal_came: Notify::new() }), alarm: None }
     }
 
     /// With each step of the lifecycle, which also shows that the loop is turning.
@@ -60,7 +61,7 @@ impl Watchdog {
 
     /// Returns when the watchdog wants to see the loop turn.
     pub async fn asks(&self) {
-        self.shared.sigterm_came.notified().await;
+        self.shared.signal_came.notified().await;
     }
 }
 
@@ -68,9 +69,11 @@ fn start(shared: Arc<Shared>) -> io::Result<UnixStream> {
     keep_threads(SPARE_THREADS);
     let started = UnixStream::pair().and_then(|(alarm, socket)| {
         alarm.set_nonblocking(true)?;
-        signal_hook::low_level::pipe::register(libc::SIGTERM, alarm.try_clone()?)?;
+        for signal in STOP_SIGNALS {
+            signal_hook::low_level::pipe::register(signal as libc::c_int, alarm.try_clone()?)?;
+        }
         start_thread("watchdog", move || shared.watch(socket))?;
-        SigSet::from(Signal::SIGTERM).thread_block()?;
+        SigSet::from_iter(STOP_SIGNALS).thread_block()?;
         Ok(alarm)
     });
     started.inspect_err(|cause| {
@@ -80,7 +83,7 @@ fn start(shared: Arc<Shared>) -> io::Result<UnixStream> {
 
 impl Shared {
     fn watch(&self, mut socket: UnixStream) {
-        let _ = SigSet::from(Signal::SIGTERM).thread_unblock();
+        let _ = SigSet::from_iter(STOP_SIGNALS).thread_unblock();
         loop {
             let deadline = self.deadline().map(|(at, code)| (at.saturating_duration_since(Instant::now()), code));
             if let Some((_, code)) = deadline.filter(|(left, _)| left.is_zero()) {
@@ -94,7 +97,7 @@ impl Shared {
             let mut byte = [DEADLINE_MOVED];
             if readable && socket.read(&mut byte).is_ok() && byte != [DEADLINE_MOVED] {
                 lock(&self.state).unanswered_since.get_or_insert_with(Instant::now);
-                self.sigterm_came.notify_one();
+                self.signal_came.notify_one();
             }
         }
     }

@@ -9,7 +9,8 @@ use crate::lifecycle::*;
 type Event = crate::lifecycle::Event<mode::Event>;
 
 const HOOK: Request = Request::KubeletHook { age: Time::ZERO };
-const FROM_POD: StopLimits = StopLimits { timeout: None, cleanup: Time::ZERO, grace_period: GracePeriod::FromPod };
+const FROM_POD: StopLimits =
+    StopLimits { timeout: None, cleanup: Time::ZERO, grace_period: GracePeriod::FromPod, assumed_period: None };
 
 fn deletion(spec: u64, grace: u64, has_hook: bool) -> Kubelet {
     Kubelet { at: secs(10), spec: secs(spec), grace: secs(grace), has_hook, is_deletion: true }
@@ -60,6 +61,7 @@ fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, 
     let actions = events.iter().cloned().flat_map(|(at, event)| lifecycle.step(event, millis(at)));
     let schedule = actions.fold(None, |last, action| match action {
         Action::Report(Report::StopRequested { schedule, .. } | Report::Rescheduled { schedule, .. }) => Some(schedule),
+        Action::Report(Report::NoticeWithdrawn { schedule, .. }) => schedule,
         _ => last,
     });
     let Schedule { deadlines, source, .. } = schedule.unwrap();
@@ -67,7 +69,7 @@ fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, 
 }
 
 fn asks(at: u64, request: Request, hook_waits: bool) -> (u64, Event) {
-    (at, Event::StopRequested { request, hook_waits })
+    (at, Event::StopRequested(arrival(request, millis(at), hook_waits)))
 }
 
 fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> (u64, Event) {
@@ -180,7 +182,7 @@ fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
 #[test]
 fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
     let killed_after = |has_hook, grace_period| {
-        let limits = StopLimits { timeout: Some(secs(5)), cleanup: Time::ZERO, grace_period };
+        let limits = StopLimits { timeout: Some(secs(5)), grace_period, ..StopLimits::default() };
         let life = managed(stopped(deletion(3600, 3600, has_hook), limits, HOUR, Temper::WorkerHangs));
         (life.sent(Signal::KillWorker)[0] - secs(15)).as_secs()
     };
@@ -191,18 +193,61 @@ fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
 }
 
 #[test]
-fn only_a_sigterm_while_the_kubelets_hook_waits_is_the_last_call() {
+fn only_a_stop_signal_while_the_kubelets_hook_waits_is_the_last_call() {
     use DeadlineSource::*;
     let after = |events: &[(u64, Event)]| deadline_after(StopLimits::default(), events);
-    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, true)]), (Some(9), LastCall));
     assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, false)]), (Some(24), Assumed));
     assert_eq!(after(&[asks(0, Request::PreStop, false), asks(9000, Request::Terminate, false)]), (Some(15), Assumed));
-    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Interrupt, true)]), (None, LastCall));
     // A restarted kubelet runs the hook again.
     assert_eq!(after(&[asks(0, HOOK, true), asks(90_000, HOOK, true)]), (None, LastCall));
-    // A hook that began a second before the SIGTERM, and was slow to arrive.
+    for signal in [Request::Terminate, Request::Interrupt, Request::Abort] {
+        assert_eq!(after(&[asks(0, HOOK, true), asks(9000, signal, true)]), (Some(9), LastCall));
+    }
+    // A hook that began a second before the signal, and was slow to arrive.
     let slow_hook = Request::KubeletHook { age: millis(1300) };
-    assert_eq!(after(&[asks(5000, Request::Terminate, false), asks(5300, slow_hook, true)]), (Some(5), LastCall));
+    for signal in [Request::Terminate, Request::Interrupt] {
+        assert_eq!(after(&[asks(5000, signal, false), asks(5300, slow_hook, true)]), (Some(5), LastCall));
+    }
+}
+
+#[test]
+fn a_request_counts_from_its_arrival_however_late_the_loop_takes_it_up() {
+    let mut lifecycle = busy(StopLimits::default());
+    lifecycle.step(asks(0, HOOK, true).1, Time::ZERO);
+    lifecycle.step(asks(9000, Request::Terminate, true).1, millis(9500));
+    assert!(lifecycle.backstop(millis(9500)).unwrap().at.unwrap() < secs(11));
+}
+
+#[test]
+fn a_sources_notice_stands_only_until_the_source_says_otherwise() {
+    let ends = |at, seconds, from_source| {
+        let request = Request::MachineEnds { within: secs(seconds) };
+        (at, Event::StopRequested(Arrival { from_source, ..arrival(request, millis(at), false) }))
+    };
+    let job_is_ended = |events: &[(u64, Event)]| {
+        let mut lifecycle = busy(given(3600));
+        events.iter().for_each(|(at, event)| drop(lifecycle.step(event.clone(), millis(*at))));
+        let is_abort =
+            |action: &Action<_>| *action == Action::Runner(RunnerId(0), RunnerAction::Report(Report::Aborting));
+        lifecycle.backstop(Time::ZERO).unwrap().at.is_some() || lifecycle.step(in_a_step(), HOUR).iter().any(is_abort)
+    };
+    let withdrawn = |at| (at, Event::NoticeWithdrawn);
+    assert!(!job_is_ended(&[ends(0, 120, true), withdrawn(1000)]));
+    assert!(job_is_ended(&[ends(0, 120, true), withdrawn(106_000)]));
+
+    let after = |events: &[(u64, Event)]| deadline_after(given(3600), events).0;
+    assert_eq!(after(&[ends(0, 120, true), ends(1000, 600, true)]), Some(586));
+    assert_eq!(after(&[ends(0, 120, true), withdrawn(1000), ends(2000, 600, true)]), Some(587));
+    assert_eq!(after(&[ends(0, 120, true), asks(0, Request::Terminate, false), withdrawn(1000)]), Some(3585));
+    // `prestop --within` is no source, and nobody can take its word back.
+    assert_eq!(after(&[ends(0, 600, false), ends(0, 120, true), withdrawn(1000)]), Some(585));
+}
+
+#[test]
+fn dockers_grace_period_is_assumed_only_where_nothing_else_tells() {
+    let docker = StopLimits { assumed_period: Some(secs(10)), ..StopLimits::default() };
+    assert_eq!(first_signal(endless(deletion(10, 10, false), docker)), (5, Signal::KillWorker));
+    assert_eq!(first_signal(endless(deletion(60, 60, true), docker)), (60, Signal::KillWorker));
 }
 
 #[test]
@@ -214,7 +259,8 @@ fn the_exit_waits_for_the_sigterm_that_follows_a_hook() {
     assert_eq!(exit_after(&[(0, Request::MachineEnds { within: secs(120) })]), 1062);
     assert_eq!(exit_after(&[(0, Request::PreStop), (10, Request::Terminate)]), 1062);
     assert_eq!(exit_after(&[(0, Request::PreStop), (1500, Request::Terminate)]), 1500);
-    assert_eq!(exit_after(&[(0, Request::PreStop), (10, Request::Abort)]), 3062);
+    assert_eq!(exit_after(&[(0, Request::PreStop), (10, Request::Interrupt)]), 1062);
+    assert_eq!(exit_after(&[(0, Request::PreStop)]), 3062);
     let overtaken = Request::KubeletHook { age: millis(1300) };
     assert_eq!(exit_after(&[(0, Request::Terminate), (300, overtaken)]), 1062);
 }
@@ -249,7 +295,7 @@ fn a_deletion_counts_from_when_it_really_began() {
 fn a_cleanup_judges_the_step_that_runs_at_the_deadline_and_not_an_earlier_one() {
     let limits = StopLimits { timeout: Some(secs(20)), cleanup: secs(60), ..StopLimits::default() };
     let mut lifecycle = busy(limits);
-    lifecycle.step(Event::StopRequested { request: Request::Terminate, hook_waits: false }, secs(1));
+    lifecycle.step(Event::StopRequested(arrival(Request::Terminate, secs(1), false)), secs(1));
     let end_step = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::EndStep { process: 1 }));
     assert!(!lifecycle.step(Event::Tick, secs(21)).contains(&end_step));
     assert!(lifecycle.step(in_a_step(), secs(21)).contains(&end_step));

@@ -131,7 +131,7 @@ impl<D: Driver> Life<D> {
             Input::Request(request) => {
                 self.note_deadlines(request);
                 self.hook_waits |= matches!(request, Request::KubeletHook { .. });
-                self.look_and_send(Some(Event::StopRequested { request, hook_waits: self.hook_waits }));
+                self.look_and_send(Some(Event::StopRequested(arrival(request, self.world.now, self.hook_waits))));
             }
             Input::ApiAnswers(result) => self.look_and_send(Some(Event::PodRead(result.map(|()| self.pod())))),
             Input::TornDown(step) => self.send(Event::TornDown(step)),

@@ -219,3 +219,7 @@ impl Default for Plan {
         }
     }
 }
+
+pub fn arrival(request: Request, at: Time, under_hook: bool) -> Arrival {
+    Arrival { request, at, under_hook, from_source: false }
+}

@@ -166,13 +166,20 @@ fn a_rate_limit_is_obeyed_with_jitter_and_never_past_the_deadline() {
 }
 
 #[test]
-fn registration_is_tried_ten_times() {
-    let life = managed(Plan {
-        register: vec![Some((secs(1), Err(Failure::transient("502"))))],
-        deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))],
-        ..Plan::default()
-    });
-    assert_eq!((life.starts(Task::Register).len(), ending(&life)), (10, (2, Fate::NeverRegistered)));
+fn an_outage_at_the_start_is_outlasted_with_backoff_and_giving_up_is_no_bad_setup() {
+    let fails = |failure| Some((Time::ZERO, Err(failure)));
+    let played = |register| {
+        managed(Plan { register, deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))], ..Plan::default() })
+    };
+    let life = played(vec![fails(Failure::transient("502"))]);
+    let attempts = life.starts(Task::Register);
+    assert_eq!(ending(&life), (1, Fate::NeverRegistered));
+    assert!(attempts.iter().filter(|&&at| at < secs(60)).count() <= 7, "{attempts:?}");
+    assert!((secs(240)..secs(360)).contains(attempts.last().unwrap()), "{attempts:?}");
+
+    let life = played([vec![fails(Failure::transient("502")); 12], vec![Some((Time::ZERO, Ok(())))]].concat());
+    assert_eq!(life.launches().len(), 1);
+    assert_eq!(ending(&played(vec![fails(Failure::permanent("401"))])), (2, Fate::NeverRegistered));
 }
 
 #[test]

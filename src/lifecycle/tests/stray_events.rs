@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::{option, result};
 
-use super::plan::{millis, ordinary_step, secs};
+use super::plan::{arrival, millis, ordinary_step, secs};
 use super::random::*;
 use crate::lifecycle::entrypoint::{Entrypoint, Role};
 use crate::lifecycle::wrapped::{CommandEvidence, WrapMode, WrapPolicy};
@@ -80,8 +80,9 @@ fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
 
 /// Each with the time since the one before.
 fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own::Value>)>> {
-    let event = (0..12, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
-        0 => Event::StopRequested { request, hook_waits: false },
+    let event = (0..13, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
+        0 => Event::StopRequested(Arrival { from_source: !request.is_signal(), ..arrival(request, Time::ZERO, false) }),
+        2 => Event::NoticeWithdrawn,
         1 => Event::TornDown(step),
         _ => Event::Own(own),
     });
@@ -94,9 +95,12 @@ fn assert_exits_once_and_in_time<M: Mode>(mode: M, policy: Policy, events: Vec<(
     let mut step = |lifecycle: &mut Lifecycle<M>, event, now| {
         exits += lifecycle.step(event, now).iter().filter(|action| matches!(action, Action::Exit(_))).count();
     };
-    let sigterm = Event::StopRequested { request: Request::Terminate, hook_waits: false };
-    for (gap, event) in events.into_iter().chain([(0, sigterm)]) {
+    let sigterm = Event::StopRequested(arrival(Request::Terminate, Time::ZERO, false));
+    for (gap, mut event) in events.into_iter().chain([(0, sigterm)]) {
         now += millis(gap);
+        if let Event::StopRequested(arrival) = &mut event {
+            arrival.at = now;
+        }
         step(&mut lifecycle, event, now);
     }
     let sigkill = now + policy.limits.timing().grace_period.max(secs(2));
