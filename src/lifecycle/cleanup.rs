@@ -14,6 +14,8 @@ pub struct StepEvidence {
     pub job_failed: bool,
     /// How many steps have failed and been passed over.
     pub forgiven: u32,
+    /// A step has run, and none has a process now. The next is about to start, or the Worker is making its report.
+    pub between_steps: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +49,11 @@ pub struct Cleanup {
 impl Cleanup {
     pub fn has_ended_a_step(&self) -> bool {
         !self.ended.is_empty()
+    }
+
+    /// Whether a step has been ended, and the job has yet to fail for it.
+    pub fn may_be_passed_over(&self) -> bool {
+        self.has_ended_a_step() && !self.job_failed
     }
 
     /// Just after a step was ended, the job may be about to pass over it. Once it has failed, no ordinary step begins.

@@ -156,6 +156,13 @@ impl Deadlines {
         usual.max(self.halfway_from(since).min(since + timeouts::LATE_HANDOVER))
     }
 
+    /// Until when a Worker that has no step running is left to make its own report. What remains is for the Listener's.
+    pub(super) fn own_report(self, on_ghes: bool) -> Time {
+        let for_the_listener = self.end.saturating_sub(self.abort) / if on_ghes { 2 } else { 4 };
+        let latest = self.end - for_the_listener.min(timeouts::FAST_REPORT + timeouts::ONE_REMOVAL);
+        latest.min(self.abort + timeouts::LONGEST_ABORT).max(self.worker)
+    }
+
     /// From when the time that is left is needed to deregister.
     pub(super) fn deregistration(self) -> Time {
         self.end.saturating_sub(timeouts::ONE_REMOVAL)

@@ -13,6 +13,8 @@ pub enum JobAbort {
     #[default]
     Untouched,
     CleaningUp(Cleanup),
+    /// The job is out of time, and no step of it has been seen running since. It may have none left.
+    AwaitingStep,
     AwaitingHandover,
     Cancelling {
         since: Time,
@@ -35,6 +37,8 @@ pub struct Situation<'a> {
     /// None until a look has followed the job's deadline, since nothing need announce the job's next step.
     pub steps: Option<&'a StepEvidence>,
     pub listener: Listener,
+    /// The Listener needs three calls to report in the Worker's place, and not one.
+    pub on_ghes: bool,
 }
 
 impl JobAbort {
@@ -46,7 +50,7 @@ impl JobAbort {
     pub fn interfered(&self) -> bool {
         match self {
             Self::CleaningUp(cleanup) => cleanup.has_ended_a_step(),
-            other => *other != Self::Untouched,
+            other => !matches!(other, Self::Untouched | Self::AwaitingStep),
         }
     }
 
@@ -54,7 +58,7 @@ impl JobAbort {
     pub fn look_interval(&self) -> Option<Duration> {
         match self {
             Self::CleaningUp(cleanup) => Some(cleanup.look_interval()),
-            Self::AwaitingHandover | Self::Cancelling { .. } => Some(timeouts::LOOK_OFTEN),
+            Self::AwaitingStep | Self::AwaitingHandover | Self::Cancelling { .. } => Some(timeouts::LOOK_OFTEN),
             Self::Untouched | Self::StepsInterrupted { .. } | Self::StepsKilled | Self::WorkerKilled => None,
         }
     }
@@ -68,13 +72,28 @@ impl JobAbort {
             *self = Self::CleaningUp(Cleanup::default());
             turn.report(Report::CleaningUp { left: deadlines.abort - turn.now });
         }
-        if let Self::CleaningUp(cleanup) = self
-            && time_to_clean_up
-            && situation.steps.is_none_or(|steps| cleanup.advance(steps, turn))
+        let may_finish = match self {
+            Self::Untouched | Self::AwaitingStep => true,
+            Self::CleaningUp(cleanup) if time_to_clean_up => {
+                if situation.steps.is_none_or(|steps| cleanup.advance(steps, turn)) {
+                    return;
+                }
+                false
+            }
+            Self::CleaningUp(cleanup) => !cleanup.may_be_passed_over(),
+            _ => false,
+        };
+        // A job with no step left has its true result, which only the Worker's own report can give to GitHub.
+        if may_finish
+            && situation.steps.is_none_or(|steps| steps.between_steps)
+            && !turn.due(deadlines.own_report(situation.on_ghes))
         {
+            if *self == Self::Untouched {
+                (*self, turn.changed) = (Self::AwaitingStep, true);
+            }
             return;
         }
-        if matches!(self, Self::Untouched | Self::CleaningUp(_)) {
+        if matches!(self, Self::Untouched | Self::CleaningUp(_) | Self::AwaitingStep) {
             *self = Self::AwaitingHandover;
             turn.report(Report::Aborting);
         }
@@ -128,8 +147,12 @@ impl JobAbort {
                     turn.signal(Signal::KillSteps);
                 }
             }
-            Self::Untouched | Self::CleaningUp(_) | Self::AwaitingHandover | Self::StepsKilled | Self::WorkerKilled => {
-            }
+            Self::Untouched
+            | Self::CleaningUp(_)
+            | Self::AwaitingStep
+            | Self::AwaitingHandover
+            | Self::StepsKilled
+            | Self::WorkerKilled => {}
         }
     }
 }

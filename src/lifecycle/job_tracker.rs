@@ -15,6 +15,7 @@ pub struct JobTracker {
     /// The running steps, and when they were seen.
     steps: (StepEvidence, Time),
     unnamed_child: UnnamedChild,
+    on_ghes: bool,
     killed_a_hung_worker: bool,
     last_message: Option<(u32, Time)>,
     last_end: Option<(Time, JobEnd)>,
@@ -101,7 +102,7 @@ impl JobTracker {
     }
 
     pub fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
-        self.steps = (evidence.steps.clone(), turn.now);
+        (self.steps, self.on_ghes) = ((evidence.steps.clone(), turn.now), evidence.takes_whole_jobs);
         self.unnamed_child = match (evidence.unnamed_child, self.unnamed_child) {
             (false, _) => UnnamedChild::None,
             (true, UnnamedChild::None) => UnnamedChild::Awaited,
@@ -153,7 +154,14 @@ impl JobTracker {
                     if let Some(deadlines) = deadlines {
                         let steps = (self.steps.1 >= deadlines.job).then_some(&self.steps.0);
                         job.abort.advance(
-                            Situation { born: job.since, handing_over, cancellation, steps, listener },
+                            Situation {
+                                born: job.since,
+                                handing_over,
+                                cancellation,
+                                steps,
+                                listener,
+                                on_ghes: self.on_ghes,
+                            },
                             deadlines,
                             turn,
                         );

@@ -81,10 +81,10 @@ pub const SILENT_WORKER: Duration = secs(3);
 pub const CANCEL_REPEAT: Duration = secs(1);
 /// A step gets SIGKILL this long after SIGINT.
 pub const STEP_EXIT: Duration = secs(3);
-/// A step that has not stopped this long after SIGSTOP is in the kernel, and stops on its way out.
+/// A step or a Worker that has not stopped this long after SIGSTOP is in the kernel, and stops on its way out.
 pub const STEP_FREEZE: Duration = millis(100);
-/// An annotation waits this long for room in a step's pipe. The Worker stops reading 5 s after a step's exit.
-pub const FULL_PIPE: Duration = secs(3);
+/// A step's output is held for this long after the step's exit. The Worker stops reading it after 5 s.
+pub const HELD_OUTPUT: Duration = millis(4500);
 /// `runner-stop.json` is looked for after a tenth of the time that it has been kept, within these bounds.
 pub const STOP_FILE_CHECK: [Duration; 2] = [millis(20), secs(1)];
 

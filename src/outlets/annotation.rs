@@ -1,44 +1,63 @@
 //! The annotation that tells a job's author why a stop ended the job.
 //!
-//! It is only ever written to a pipe that the runner itself reads. A step may have pointed its own
-//! stdout and stderr at its data.
+//! The Worker takes annotations from a step's output. So the output of each step that is being ended is held open,
+//! and the annotation is written there once the step is gone and the job can no longer pass.
 
-use std::fs::File;
+use std::cell::RefCell;
 use std::io::{self, Write};
-use std::iter;
 use std::rc::Rc;
 
-use tokio::net::unix::pipe;
-use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::warn;
 
-use super::step_summary;
-use crate::lifecycle::timeouts;
-use crate::lifecycle::{Annotation, Signal};
-use crate::process::{PipeEnd, Process, ProcessTable};
+use super::step_output::StepOutput;
+use super::step_summary::Summary;
+use crate::lifecycle::{Annotation, Signal, timeouts};
+use crate::process::{PipeEnd, Process, off_loop};
 use crate::runner::{RunnerView, RunningJob};
 use crate::wait;
 
 const STDERR: u32 = 2;
+/// A step that we end may stop in the middle of a secret, and the runner masks only whole ones. It takes a line that
+/// has a command in this old syntax anywhere in it for that command alone, so the unfinished line is never logged.
+const DROP_THE_LINE: &str = "##[debug]\n";
 
 #[derive(Default)]
 pub struct Annotator {
-    /// The Worker of the job that is being ended, and how far its annotation has got.
-    delivery: Option<(Process, Delivery)>,
-    /// From an abort's beginning until its Worker has marked the job failed.
-    job_may_pass: bool,
-    /// A step is not over while its output has a writer. So while the job may pass, this keeps the annotated step open.
-    held_pipe: Option<Rc<File>>,
+    job: Option<EndedJob>,
 }
 
-enum Delivery {
-    /// No step could be reached so far. A later one, such as a cleanup step, may be.
-    Owed {
-        text: String,
-        tried: Option<Process>,
-    },
-    Written,
+struct EndedJob {
+    job: RunningJob,
+    /// The annotation, for as long as no step is to carry it.
+    owed: Rc<RefCell<Option<String>>>,
+    /// The same text, until a step's summary is to get it.
+    for_the_summary: Option<String>,
+    /// What becomes of a step that starts from now on.
+    new_steps: Fate,
+    steps: Vec<HeldStep>,
+    tasks: JoinSet<()>,
+}
+
+struct HeldStep {
+    process: Process,
+    fate: watch::Sender<Fate>,
+    /// Only of a step whose output cannot be held, which the Worker may be done with the moment that it is signalled.
+    summary: Option<Summary>,
+}
+
+/// How far the ending of one step has got, in that order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    /// It runs to its own end, as a cleanup step does.
+    LeftAlone,
+    /// An abort has begun, and its Worker has not yet marked the job failed. A step is not over while its output has
+    /// a writer, so holding that keeps the job from passing.
+    MayPass,
+    Interrupted,
+    Killed,
 }
 
 impl Annotator {
@@ -48,79 +67,146 @@ impl Annotator {
         match way {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
             Annotation::ByListener => {
-                self.delivery = Some((job.worker, Delivery::Written));
+                self.job.iter().for_each(|ended| _ = ended.owed.take());
                 if let Err(cause) = job.user.act(|| write_to_worker_stderr(job.worker, &text)) {
                     warn!(
                         "the job gets no annotation that says why it ended: cannot write to its Worker's stderr: {cause}"
                     );
                 }
             }
-            Annotation::ByWorker => {
-                self.job_may_pass = true;
-                self.annotate_step(&job, job.step(), text).await;
-            }
+            Annotation::ByWorker => self.ended(job, text).hold_all(Fate::MayPass).await,
             Annotation::InFrozenStep { process } => {
-                self.job_may_pass = false;
                 let Some(step) = runner.step(process) else { return };
                 let _ = timeout(timeouts::STEP_FREEZE, wait::until_imminent(|| step.frozen())).await;
                 if !step.has_begun_to_exit() {
-                    self.annotate_step(&job, Some(step), text).await;
+                    let ended = self.ended(job, text);
+                    let summary = ended.summary_of(step).await;
+                    ended.hold(step, Fate::MayPass, summary);
                 }
             }
         }
     }
 
-    /// Does nothing if the job has its annotation.
-    async fn annotate_step(&mut self, job: &RunningJob, step: Option<Process>, text: String) {
-        let needs_summary = match self.delivery.as_ref().filter(|(worker, _)| *worker == job.worker) {
-            Some((_, Delivery::Written)) => return,
-            Some((_, Delivery::Owed { .. })) => false,
-            None => true,
-        };
-        if !self.write_through_step(job, step, text.clone()) {
+    pub async fn before_signal(&mut self, signal: Signal, runner: &RunnerView) {
+        let Some(ended) = self.job.as_mut().filter(|ended| Some(ended.job.worker) == runner.worker) else { return };
+        match signal {
+            Signal::EndStep { process } => {
+                ended.advance(Fate::Interrupted, |step, _| step.pid().cast_unsigned() == process).await
+            }
+            Signal::InterruptSteps => ended.hold_all(Fate::Interrupted).await,
+            Signal::KillEndedSteps | Signal::KillSteps => {
+                ended.advance(Fate::Killed, |_, fate| fate == Fate::Interrupted).await
+            }
+            Signal::InterruptListener
+            | Signal::KillListener
+            | Signal::FreezeStep { .. }
+            | Signal::CancelWorker
+            | Signal::KillWorker => {}
+        }
+    }
+
+    /// After each step of the lifecycle. A later step, such as a cleanup step, carries an annotation that is still owed.
+    pub fn update(&mut self, job: Option<RunningJob>) {
+        self.job.take_if(|ended| Some(ended.job.worker) != job.map(|job| job.worker));
+        if let Some(ended) = self.job.as_mut().filter(|ended| ended.is_owed() || ended.new_steps != Fate::LeftAlone) {
+            ended.job.steps().into_iter().rev().for_each(|step| ended.hold(step, ended.new_steps, None));
+        }
+    }
+
+    fn ended(&mut self, job: RunningJob, text: String) -> &mut EndedJob {
+        self.job.take_if(|ended| ended.job.worker != job.worker);
+        self.job.get_or_insert_with(|| EndedJob {
+            job,
+            owed: Rc::new(RefCell::new(Some(text.clone()))),
+            for_the_summary: Some(text),
+            new_steps: Fate::LeftAlone,
+            steps: Vec::new(),
+            tasks: JoinSet::new(),
+        })
+    }
+}
+
+impl EndedJob {
+    fn is_owed(&self) -> bool {
+        self.owed.borrow().is_some()
+    }
+
+    /// The first step that can be held carries the annotation, and the youngest is the one in the foreground.
+    async fn hold_all(&mut self, fate: Fate) {
+        self.new_steps = fate;
+        for step in self.job.steps().into_iter().rev() {
+            let summary = self.summary_of(step).await;
+            self.hold(step, Fate::MayPass, summary);
+        }
+        self.advance(fate, |_, _| true).await;
+    }
+
+    async fn summary_of(&mut self, step: Process) -> Option<Summary> {
+        let is_new = self.steps.iter().all(|held| held.process != step);
+        Summary::find(&self.job, step, self.for_the_summary.take_if(|_| is_new)?).await
+    }
+
+    /// Does nothing for a step that is already held.
+    fn hold(&mut self, step: Process, fate: Fate, mut summary: Option<Summary>) {
+        if self.steps.iter().any(|held| held.process == step) {
+            return;
+        }
+        self.steps.retain(|held| held.process.alive() || !held.fate.is_closed());
+        let (output, (fate, fates)) = (StepOutput::hold(&self.job, step), watch::channel(fate));
+        if output.is_held() {
+            let (text, summary, owed) = (self.owed.take(), summary.take(), self.owed.clone());
+            self.tasks.spawn_local(async move {
+                if !end_output(step, output, fates, summary, text.as_deref()).await && text.is_some() {
+                    owed.replace(text);
+                }
+            });
+        }
+        self.steps.push(HeldStep { process: step, fate, summary });
+    }
+
+    async fn advance(&mut self, fate: Fate, applies: impl Fn(Process, Fate) -> bool) {
+        for held in self.steps.iter_mut().filter(|held| applies(held.process, *held.fate.borrow())) {
+            held.fate.send_modify(|present| *present = fate.max(*present));
+            wait::if_any(held.summary.take_if(|_| fate >= Fate::Interrupted).map(Summary::append)).await;
+        }
+    }
+}
+
+impl Drop for EndedJob {
+    fn drop(&mut self) {
+        if self.is_owed() {
             warn!(
-                "the job may get no annotation that says why it ended: no step is running whose output still goes to the runner"
+                "the job got no annotation that says why it ended: it had no step whose output went to the runner, \
+                 and whose every writer could be ended"
             );
         }
-        // Until its pipe is held, a step could still end well, and leave a green job whose summary says otherwise.
-        if let Some(step) = step.filter(|_| needs_summary) {
-            step_summary::add(job, step, text).await;
-        }
     }
+}
 
-    /// Tries the running step for an annotation that is still owed.
-    pub fn retry(&mut self, job: Option<RunningJob>) {
-        let Some((worker, Delivery::Owed { text, tried })) = &self.delivery else { return };
-        let Some(job) = job.filter(|job| job.worker == *worker) else { return self.delivery = None };
-        let step = job.step();
-        if step.is_some() && step != *tried {
-            self.write_through_step(&job, step, text.clone());
-        }
+/// Returns whether `text` was written.
+async fn end_output(
+    step: Process,
+    mut output: StepOutput,
+    mut fates: watch::Receiver<Fate>,
+    summary: Option<Summary>,
+    text: Option<&str>,
+) -> bool {
+    step.exited().await;
+    let limit = Instant::now() + timeouts::HELD_OUTPUT;
+    if !matches!(timeout_at(limit, fates.wait_for(|&fate| fate != Fate::MayPass)).await, Ok(Ok(_))) {
+        return false;
     }
-
-    /// After each signal to the runner's processes.
-    pub fn signalled(&mut self, signal: Signal) {
-        if matches!(signal, Signal::InterruptSteps | Signal::KillWorker) {
-            (self.job_may_pass, self.held_pipe) = (false, None);
-        }
-    }
-
-    /// Returns false if the step cannot be reached.
-    fn write_through_step(&mut self, job: &RunningJob, step: Option<Process>, text: String) -> bool {
-        let pipe = step.and_then(|step| job.user.act(|| open_step_output(job.worker, step))).map(Rc::new);
-        // The first line break ends whatever line the step has begun.
-        let command = format!("\n::error title=Runner taken away::{text}\n");
-        // The kernel takes a write of this size whole or not at all.
-        let unwritten = pipe.as_ref().is_some_and(|pipe| pipe.as_ref().write(command.as_bytes()).is_err());
-        if let Some(pipe) = pipe.clone().filter(|_| unwritten) {
-            spawn_local(write_when_there_is_room(pipe, command));
-        }
-        let reached = pipe.is_some();
-        self.delivery =
-            Some((job.worker, if reached { Delivery::Written } else { Delivery::Owed { text, tried: step } }));
-        self.held_pipe = pipe.filter(|_| self.job_may_pass);
-        reached
-    }
+    let mut killer = Some(output.writers_killer());
+    let alone = wait::until(async || {
+        let is_alone = output.check_writers().await;
+        drop(killer.take_if(|_| !is_alone && *fates.borrow() == Fate::Killed).map(off_loop));
+        is_alone
+    });
+    let _ = timeout_at(limit, alone).await;
+    wait::if_any(summary.map(Summary::append)).await;
+    let line_end = if *fates.borrow() == Fate::LeftAlone { "\n" } else { DROP_THE_LINE };
+    let command = text.map(|text| format!("::error title=Runner taken away::{text}\n"));
+    timeout_at(limit + timeouts::STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
 }
 
 /// When a Worker is killed, the Listener sends what it wrote to stderr as the job's annotation.
@@ -128,61 +214,4 @@ fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
     let stderr = PipeEnd::all_of(worker).into_iter().find(|end| end.fd == STDERR);
     let stderr = stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?;
     stderr.open_for_writing()?.write_all(format!("{text}\n").as_bytes())
-}
-
-/// A pipe that the Worker has made and reads, and that the step or a process below it can write to. The Worker
-/// also has pipes that it inherited and those of earlier steps, and stops reading one that loses its last writer.
-fn open_step_output(worker: Process, step: Process) -> Option<File> {
-    let mut read_by_worker = PipeEnd::all_of(worker);
-    read_by_worker.retain(|end| !end.writable && end.close_on_exec);
-    let family = iter::once_with(|| ProcessTable::read().families(&[step])).flatten();
-    iter::once(step).chain(family).find_map(|process| {
-        let mut ends = PipeEnd::all_of(process);
-        // stdout is written in blocks, so a line of ours could land in the middle of one of the step's.
-        ends.sort_by_key(|end| end.fd != STDERR);
-        ends.retain(|end| end.writable);
-        ends.iter().find_map(|end| read_by_worker.iter().find(|read| read.inode == end.inode)?.open_for_writing().ok())
-    })
-}
-
-async fn write_when_there_is_room(pipe: Rc<File>, command: String) {
-    let written = async {
-        let pipe = pipe::Sender::from_file(pipe.try_clone()?)?;
-        while pipe.writable().await.and_then(|()| pipe.try_write(command.as_bytes())).is_err_and(is_full) {}
-        io::Result::Ok(())
-    };
-    if !matches!(timeout(timeouts::FULL_PIPE, written).await, Ok(Ok(()))) {
-        warn!("the job gets no annotation that says why it ended: its Worker no longer reads the step's output");
-    }
-}
-
-fn is_full(error: io::Error) -> bool {
-    error.kind() == io::ErrorKind::WouldBlock
-}
-
-#[cfg(test)]
-mod tests {
-    use std::process::{Command, Stdio};
-
-    use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-
-    use super::*;
-
-    /// This process plays the Worker. It still has the writing end, as the real one does just after a step's start.
-    #[test]
-    fn a_newborn_steps_pipe_is_found_and_an_inherited_one_is_not() {
-        let (reader, writer) = io::pipe().unwrap();
-        let mut step = Command::new("sh");
-        step.args(["-c", "echo started; read line"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut step = step.stderr(writer.try_clone().unwrap()).spawn().unwrap();
-        let mut stdout = step.stdout.take().unwrap();
-        io::Read::read_exact(&mut stdout, &mut [0; 8]).unwrap();
-        drop(stdout);
-        let [worker, process] = [std::process::id(), step.id()].map(|pid| Process::find(pid.cast_signed()).unwrap());
-
-        assert!(open_step_output(worker, process).is_some());
-        fcntl(&reader, FcntlArg::F_SETFD(FdFlag::empty())).unwrap();
-        assert!(open_step_output(worker, process).is_none());
-        step.wait().unwrap();
-    }
 }

@@ -4,6 +4,7 @@
 mod annotation;
 mod event_hook;
 mod eviction_guard;
+mod step_output;
 mod step_summary;
 mod stop_file;
 
@@ -56,9 +57,9 @@ impl Outlets {
         self.jobs.entry(runner.id).or_default().annotator.annotate(way, runner, text).await;
     }
 
-    /// After each signal to a runner's processes.
-    pub fn signalled(&mut self, id: RunnerId, signal: Signal) {
-        self.jobs.entry(id).or_default().annotator.signalled(signal);
+    /// Before each signal to a runner's processes.
+    pub async fn before_signal(&mut self, runner: &RunnerView, signal: Signal) {
+        self.jobs.entry(runner.id).or_default().annotator.before_signal(signal, runner).await;
     }
 
     /// After each step of the lifecycle. `stop_file` is the content that each running job should find.
@@ -67,7 +68,7 @@ impl Outlets {
         self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
         for runner in runners {
             let job = self.jobs.entry(runner.id).or_default();
-            job.annotator.retry(runner.running_job());
+            job.annotator.update(runner.running_job());
             job.stop_file.set(runner.running_job(), stop_file.clone());
             // The Listener opens a new connection for a fast report, which any stop of a busy runner may end in.
             let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.takes_whole_jobs;

@@ -9,22 +9,35 @@ use tokio::time::timeout;
 use tracing::debug;
 
 use crate::lifecycle::timeouts;
-use crate::process::{Process, User, off_loop};
+use crate::process::{Lease, Process, User, off_loop};
 use crate::runner::RunningJob;
 
 /// The runner drops a larger summary altogether, and adds an error of its own.
 const SIZE_LIMIT: u64 = 1024 * 1024;
 
-/// Does nothing for a step that has ended, since only a live one can tell the file.
-/// Takes no longer than `timeouts::STALLED_READ`.
-pub async fn add(job: &RunningJob, step: Process, text: String) {
-    let job = job.clone();
-    let adding = off_loop(move || {
-        if let Some(path) = path(&job, step) {
-            append(job.user, &path, &text);
+/// A step's summary, and the line that it is to get.
+pub struct Summary {
+    user: User,
+    path: PathBuf,
+    text: String,
+}
+
+impl Summary {
+    /// None for a step that has ended, since only a live one can tell the file.
+    /// Takes no longer than `timeouts::STALLED_READ`.
+    pub async fn find(job: &RunningJob, step: Process, text: String) -> Option<Self> {
+        let job = job.clone();
+        let finding = off_loop(move || Some(Self { user: job.user, path: path(&job, step)?, text }));
+        timeout(timeouts::STALLED_READ, finding).await.ok()?
+    }
+
+    /// Takes no longer than `timeouts::STALLED_READ`.
+    pub async fn append(self) {
+        let appending = off_loop(move || self.user.act(|| append(&self.path, &self.text)));
+        if let Ok(Err(cause)) = timeout(timeouts::STALLED_READ, appending).await {
+            debug!("cannot add to the step summary: {cause}");
         }
-    });
-    let _ = timeout(timeouts::STALLED_READ, adding).await;
+    }
 }
 
 /// Only the file's name is taken from the step. For a container step the variable has the path inside
@@ -35,17 +48,14 @@ fn path(job: &RunningJob, step: Process) -> Option<PathBuf> {
     Some(job.temp.join("_runner_file_commands").join(name))
 }
 
-fn append(user: User, path: &Path, text: &str) {
-    let paragraph = format!("\n\n{text}\n");
-    let appended = user.act(|| {
-        let mut file = File::options().append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
-        match file.metadata()? {
-            found if !found.is_file() || found.nlink() != 1 => Err(io::Error::other("the step has replaced it")),
-            found if found.len() + paragraph.len() as u64 > SIZE_LIMIT => Err(io::Error::other("it is full")),
-            _ => file.write_all(paragraph.as_bytes()),
-        }
-    });
-    if let Err(cause) = appended {
-        debug!("cannot add to the step summary: {cause}");
+fn append(path: &Path, text: &str) -> io::Result<()> {
+    let (paragraph, flags) = (format!("\n\n{text}\n"), libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    // The runner masks a summary line by line too. The kernel refuses this lease while the file has a writer.
+    drop(Lease::take(File::options().read(true).custom_flags(flags).open(path)?)?);
+    let mut file = File::options().append(true).custom_flags(flags).open(path)?;
+    match file.metadata()? {
+        found if !found.is_file() || found.nlink() != 1 => Err(io::Error::other("the step has replaced it")),
+        found if found.len() + paragraph.len() as u64 > SIZE_LIMIT => Err(io::Error::other("it is full")),
+        _ => file.write_all(paragraph.as_bytes()),
     }
 }

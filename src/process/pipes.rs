@@ -1,9 +1,12 @@
 //! The pipes that another process has open, as `/proc/PID/fd` shows them.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Process;
 
@@ -37,7 +40,19 @@ impl PipeEnd {
 
     /// A new end to write to, whichever end this is. Writes to it never block.
     pub fn open_for_writing(&self) -> io::Result<File> {
-        let file = File::options().append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(&self.link)?;
+        self.open(File::options().append(true))
+    }
+
+    /// Whether any process can write to the pipe, whoever its user is. The kernel shows that only to a reader.
+    pub fn has_writer(&self) -> io::Result<bool> {
+        let reader = self.open(File::options().read(true))?;
+        let mut asked = [PollFd::new(reader.as_fd(), PollFlags::empty())];
+        poll(&mut asked, PollTimeout::ZERO)?;
+        Ok(asked[0].revents() != Some(PollFlags::POLLHUP))
+    }
+
+    fn open(&self, options: &mut OpenOptions) -> io::Result<File> {
+        let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(&self.link)?;
         if file.metadata()?.ino() == self.inode { Ok(file) } else { Err(io::Error::other("the descriptor was reused")) }
     }
 }

@@ -1,5 +1,7 @@
 //! One entry of a runner's log: `[2026-12-25 04:53:45Z INFO Worker] Job completed.`
 
+use std::time::SystemTime;
+
 use super::texts::MASK;
 
 #[derive(Clone, Copy)]
@@ -7,6 +9,7 @@ pub struct Entry<'a> {
     pub is_error: bool,
     pub source: &'a str,
     pub text: &'a str,
+    header: &'a str,
 }
 
 impl<'a> Entry<'a> {
@@ -14,7 +17,12 @@ impl<'a> Entry<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let (header, text) = line.strip_prefix('[')?.split_once("] ")?;
         let mut words = header.split_ascii_whitespace().skip(2);
-        Some(Self { is_error: words.next()? == "ERR", source: words.next()?, text })
+        Some(Self { is_error: words.next()? == "ERR", source: words.next()?, text, header })
+    }
+
+    /// To the second.
+    pub fn time(self) -> Option<SystemTime> {
+        humantime::parse_rfc3339_weak(self.header.split_once('Z')?.0).ok()
     }
 
     pub fn begins(self, words: &str) -> bool {

@@ -1,5 +1,7 @@
 //! What the Listener's log says. A missing line must only ever make the supervisor wait, within its bounds.
 
+use std::time::SystemTime;
+
 use super::entry::Entry;
 use super::poll_trace::PollTrace;
 use super::stdout::{self, StatusLine};
@@ -36,6 +38,8 @@ pub struct Handover {
     /// GitHub has refused to renew the job, since it has ended it.
     pub dismissed: bool,
     pub worker_exit: Option<u32>,
+    /// When the last child of the Listener exited.
+    pub exit_at: Option<SystemTime>,
     pub report_for_worker: ReportForWorker,
     /// The Listener has had its chance to report.
     pub finished: bool,
@@ -131,8 +135,10 @@ impl Handover {
             _ if self.finished => {}
             // A self-update's helpers exit 0 beside a job, which a Worker does only when .NET ends it.
             source::PROCESSES => {
-                self.worker_exit =
-                    entry.number_after(listener::CHILD_EXITED).filter(|&code| code != 0).or(self.worker_exit)
+                if let Some(code) = entry.number_after(listener::CHILD_EXITED) {
+                    (self.worker_exit, self.exit_at) =
+                        (Some(code).filter(|&code| code != 0).or(self.worker_exit), entry.time());
+                }
             }
             source::DISPATCHER if entry.has(listener::JOB_INVALID) => self.dismissed = true,
             source::DISPATCHER if entry.has(listener::REPORTING_FOR_WORKER) => {

@@ -12,7 +12,8 @@ pub fn evidence(processes: &[Process], trace: &WorkerTrace) -> StepEvidence {
     // A post step has the name of its main step, and none begins before every background step has ended.
     let candidates = processes.iter().filter(|_| trace.in_main_step);
     let running = candidates.filter_map(|&process| User::of(process)?.act(|| identify(process, trace))).collect();
-    StepEvidence { running, job_failed: trace.failed, forgiven: trace.forgiven }
+    let between_steps = processes.is_empty() && (trace.any_step_begun || trace.result.is_some());
+    StepEvidence { running, job_failed: trace.failed, forgiven: trace.forgiven, between_steps }
 }
 
 /// None for a process that does not say which step it runs, or that has ended meanwhile.

@@ -56,9 +56,9 @@ pub struct RunningJob {
 }
 
 impl RunningJob {
-    /// The own process of the step that began last.
-    pub fn step(&self) -> Option<Process> {
-        self.worker.children(MOST_CHILDREN).pop()
+    /// Each running step's own process, oldest first.
+    pub fn steps(&self) -> Vec<Process> {
+        self.worker.children(MOST_CHILDREN)
     }
 }
 
@@ -93,6 +93,7 @@ impl RunnerView {
                     &mut self.evidence;
                 (*previous_job_reported, *dismissal) = (*worker == WorkerState::Reported, None);
                 (*workers_started, *message) = (*workers_started + 1, None);
+                self.evidence.steps = StepEvidence::default();
                 self.details = Details { version: self.details.version.take(), ..Details::default() };
             }
         }
@@ -101,7 +102,17 @@ impl RunnerView {
             evidence.worker = WorkerState::Alive(Cancellation::Unknown);
         }
         evidence.unnamed_child = evidence.listening && self.unnamed_child.is_some();
-        (evidence.listener, evidence.steps) = (self.listener.is_some(), StepEvidence::default());
+        evidence.listener = self.listener.is_some();
+        self.update_steps_by_processes();
+    }
+
+    /// What a look has found out about a step holds for as long as that step's process lives.
+    fn update_steps_by_processes(&mut self) {
+        let live = self.worker.map(|worker| worker.children(MOST_CHILDREN)).unwrap_or_default();
+        let Self { steps: seen, evidence: Evidence { steps, .. }, .. } = self;
+        steps.between_steps = live.is_empty() && (steps.between_steps || !seen.is_empty());
+        seen.retain(|step| step.alive());
+        steps.running.retain(|step| seen.iter().any(|process| process.pid().cast_unsigned() == step.process));
     }
 
     /// It is whichever process has the Listener's log open, or else the nearest that has its name.

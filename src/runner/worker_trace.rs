@@ -2,6 +2,7 @@
 //! lets a step be ended must be there in full, and what forbids that need only be possible.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use super::entry::{Entry, may_begin};
 use super::job_message::JobMessage;
@@ -28,10 +29,14 @@ pub struct WorkerTrace {
     pub forgiven: u32,
     /// It has had the Listener's word to cancel the job.
     pub told_to_cancel: bool,
+    /// When a SIGTERM began its shutdown. None if the Listener's word did, after which a SIGTERM ends it on the spot.
+    pub sigterm_at: Option<SystemTime>,
     pub result: Option<String>,
     pub report: OwnReport,
+    pub any_step_begun: bool,
     in_message: bool,
-    any_step_begun: bool,
+    /// The last entry was the one about the Listener's word.
+    just_told: bool,
     shutting_down: bool,
     step_cancelled: bool,
 }
@@ -70,15 +75,19 @@ impl WorkerTrace {
             return;
         };
         self.has_job |= std::mem::take(&mut self.in_message);
-        let may_be = |words| may_begin(entry.text, words);
+        let (may_be, just_told) = (|words| may_begin(entry.text, words), std::mem::take(&mut self.just_told));
         match entry.source {
             // A Worker appends to the log of one that began in the same second.
             source::WORKER if entry.begins(worker::VERSION) => *self = Self::default(),
             source::WORKER if entry.is_error => self.report.given_up = true,
             source::WORKER if entry.begins(worker::JOB_MESSAGE) => self.in_message = !self.has_job,
             source::WORKER if entry.begins(worker::COMPLETED) => self.report.over = true,
-            source::WORKER if self.has_job && may_be(worker::TOLD_TO_CANCEL) => self.told_to_cancel = true,
-            source::HOST if entry.begins(worker::SHUTTING_DOWN) => self.shutting_down = true,
+            source::WORKER if self.has_job && may_be(worker::TOLD_TO_CANCEL) => {
+                (self.told_to_cancel, self.just_told) = (true, true)
+            }
+            source::HOST if entry.begins(worker::SHUTTING_DOWN) && !self.shutting_down => {
+                (self.shutting_down, self.sigterm_at) = (true, entry.time().filter(|_| !just_told))
+            }
             source::JOB => self.job_entry(entry),
             source::STEPS => self.steps_entry(entry),
             source::ACTIONS if self.any_step_begun && may_be(worker::ACTION_LOADED) => self.action_loaded(entry),

@@ -160,8 +160,8 @@ impl<W: Workload> Loop<W> {
             }
             RunnerAction::Signal(signal) => {
                 narrate_signal(signal);
+                wait::if_any(workload.lookout().runner(id).map(|runner| outlets.before_signal(runner, signal))).await;
                 workload.signal(id, signal);
-                outlets.signalled(id, signal);
             }
             RunnerAction::Report(report) => outlets.emit(reporter.report(Some(id), &report, now)),
         }

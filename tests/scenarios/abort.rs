@@ -23,6 +23,32 @@ fn on_default_settings_a_step_that_ignores_signals_is_reported_before_sigkill() 
 }
 
 #[test]
+fn on_default_settings_docker_stop_ends_in_a_report() {
+    for mode in BOTH_MODES {
+        let scene = Scene::on_defaults();
+        let (runner, _step) = scene.busy_with(mode(&scene).outside_kubernetes(), |wait| {
+            Job::new(JOB).run(format!("trap '' INT TERM; {wait}"))
+        });
+        scene.pod.evict_within(secs(10));
+        scene.ends_with(&runner, Outcome::Failed);
+        assert_says(&scene.stop_annotation(), &["The job had 5s"]);
+    }
+}
+
+#[test]
+fn a_job_whose_last_step_has_passed_by_the_deadline_is_left_to_report() {
+    let scene = Scene::with_grace(12);
+    let report = scene.github.hold_request("POST", "/completejob");
+    let runner = scene.pod.start(scene.jit().env(TIMEOUT, "0").env(GRACE_PERIOD, "7"));
+    scene.github.queue(Job::new(JOB).run("true"));
+    report.wait_until_held();
+    scene.drain(&runner);
+    report.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+    assert!(!runner.log().contains("is out of time"), "{}", runner.log());
+}
+
+#[test]
 fn a_step_that_exits_0_on_sigint_does_not_turn_the_job_green() {
     let scene = Scene::new();
     let forgiving =

@@ -74,7 +74,7 @@ fn a_full_pipe_delays_the_annotation_and_not_the_stop() {
 fn a_step_that_has_closed_its_output_is_aborted_as_ever_and_the_log_says_so() {
     let scene = Scene::new();
     let runner = ended(&scene, "", |wait| Job::new(JOB).run(format!("exec >\"$HOME/data\" 2>&1; {wait}")));
-    assert_says(&runner.log(), &["may get no annotation"]);
+    assert_says(&runner.log(), &["got no annotation"]);
     assert_eq!(contents(&scene, "home/data"), "");
     assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
 }
@@ -89,16 +89,16 @@ fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
 }
 
 #[test]
-fn a_step_that_exits_0_as_soon_as_it_is_annotated_does_not_turn_the_job_green() {
-    for cleanup in ["", "10m"] {
+fn a_step_that_exits_0_just_as_it_is_ended_leaves_no_green_job_that_says_it_was_ended() {
+    for (cleanup, redirection) in [("", ""), ("10m", ""), ("", "exec >/dev/null 2>&1")] {
         let scene = Scene::new();
         // Listing the descriptors holds the supervisor up before the annotation, and listing the crowd before its signal.
         let descriptors = "exec 9< <(:); for _ in {1..900}; do exec {copy}<&9; done";
         let watch = "until [ -s \"$GITHUB_STEP_SUMMARY\" ]; do :; done; exit 0";
         ended(&scene, cleanup, |wait| {
-            Job::new(JOB).run(format!("{descriptors}; rig crowd 300 {wait} >&- 2>&- & {watch}"))
+            Job::new(JOB).run(format!("{redirection}\n{descriptors}; rig crowd 300 {wait} >&- 2>&- & {watch}"))
         });
-        scene.stop_annotation();
+        assert_eq!(scene.github.verdict().job(JOB).stop_annotations().len(), usize::from(redirection.is_empty()));
     }
 }
 

@@ -6,7 +6,7 @@ use rig::{GitHub, Job, Outcome, Signal, Spec, Step};
 use crate::scene::*;
 
 /// The official image's entrypoint.
-fn run_sh(scene: &Scene) -> Spec {
+pub fn run_sh(scene: &Scene) -> Spec {
     let script = format!(
         "bin/Runner.Listener configure --unattended --url {} --name {NAME} --token $RUNNER_TOKEN && exec ./run.sh",
         GitHub::REPO_URL

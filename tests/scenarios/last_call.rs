@@ -125,6 +125,73 @@ fn a_hook_that_the_sigterm_overtakes_still_makes_the_last_call() {
 }
 
 #[test]
+fn whatever_stop_signal_the_image_names_is_the_last_call() {
+    let mut signals = vec![Signal::SIGINT, Signal::SIGQUIT];
+    // Any other counts only if it comes from outside the container's PID namespace.
+    signals.extend([Signal::SIGHUP, Signal::SIGWINCH].into_iter().filter(|_| !skip_without_namespaces()));
+    for (signal, mode) in signals.into_iter().zip(BOTH_MODES.into_iter().cycle()) {
+        let scene = Scene::new();
+        let (runner, _step) = scene.busy(mode(&scene).pre_stop(KUBELET_HOOK).stop_signal(signal));
+        scene.pod.evict_within(secs(2));
+        assert_reported_at_the_last_call(&scene, &runner);
+    }
+}
+
+#[test]
+fn a_sighup_from_inside_the_pod_is_no_last_call() {
+    if skip_without_namespaces() {
+        return;
+    }
+    let scene = Scene::new();
+    let spec =
+        scene.runner([SUPERVISOR, "--", "bash", "-c", "trap 'echo reloading' HUP; $RUNNER_HOME/run.sh & wait; wait"]);
+    let (runner, step) = scene.busy(spec.env(JIT, scene.github.jit_config(NAME)).pre_stop(KUBELET_HOOK));
+    scene.drain(&runner);
+    runner.exec(["sh", "-c", "kill -HUP 1"]);
+    runner.wait_for_log("reloading");
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+}
+
+/// A restarted kubelet runs the hook again, and sends SIGTERM as soon as that one is over.
+#[test]
+fn only_the_newest_hook_makes_a_last_call() {
+    let scene = Scene::new();
+    let (runner, step) = scene.busy(scene.jit());
+    let hooks = || runner.processes().into_iter().filter(|process| process.arguments().contains(&"--kubelet".into()));
+    runner.start_exec(KUBELET_HOOK);
+    runner.wait_for_log("draining");
+    let first = hooks().next().unwrap();
+    let second = runner.start_exec(KUBELET_HOOK);
+    runner.wait_for_log("stop requested again by prestop --kubelet");
+    hooks().find(|hook| hook.pid != first.pid).unwrap().signal(Signal::SIGKILL);
+    second.wait();
+    runner.signal(Signal::SIGTERM);
+    runner.wait_for_log("stop requested again by SIGTERM");
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+}
+
+#[test]
+fn a_job_with_no_step_left_makes_its_own_report() {
+    for (mode, status, outcome) in [(BOTH_MODES[0], 0, Outcome::Succeeded), (BOTH_MODES[1], 1, Outcome::Failed)] {
+        let scene = Scene::new();
+        let report = scene.github.hold_request("POST", "/completejob");
+        let (runner, step) = scene.busy_with(mode(&scene), |wait| Job::new(JOB).run(format!("{wait}; exit {status}")));
+        runner.start_exec(KUBELET_HOOK);
+        runner.wait_for_log("draining");
+        step.open();
+        report.wait_until_held();
+        runner.signal(Signal::SIGTERM);
+        runner.wait_for_log("the kubelet's last call");
+        report.open();
+        scene.ends_with(&runner, outcome);
+        assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
+        assert!(!runner.log().contains("is out of time"), "{}", runner.log());
+    }
+}
+
+#[test]
 fn a_job_that_passed_but_was_not_yet_reported_is_not_called_a_success() {
     let scene = Scene::new();
     let report = scene.github.inject("POST", "/completejob", rig::Fault::silence().times(1));

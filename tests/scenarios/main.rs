@@ -44,6 +44,7 @@ mod soak_seeds;
 mod stalled_disks;
 mod startup;
 mod state_dir;
+mod step_output;
 mod stop_file;
 mod stop_signal;
 mod stuck_loop;

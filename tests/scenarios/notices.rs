@@ -56,6 +56,67 @@ fn lets_a_short_job_finish(
     runner
 }
 
+/// `notice` gives the machine that much time, or takes that back.
+fn a_withdrawn_notice_ends_no_job(scene: &Scene, spec: Spec, notice: impl Fn(Option<Duration>)) {
+    let stop_file = scene.home.join("_work/_temp/runner-stop.json");
+    let (runner, step) = scene.busy(spec);
+    scene.queue_next_job();
+    notice(Some(secs(600)));
+    runner.wait_for_processes("the stop file", |_| stop_file.exists());
+    notice(None);
+    runner.wait_for_log("the notice is withdrawn");
+    runner.wait_for_processes("no deadline", |_| !stop_file.exists() && scene.status()["deadlines"].is_null());
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+    assert_eq!(scene.github.verdict().outcome("next"), Outcome::Queued);
+}
+
+#[test]
+fn a_notice_file_that_is_removed_takes_its_deadline_with_it() {
+    let scene = Scene::new();
+    let file = scene.pod.path("notice");
+    a_withdrawn_notice_ends_no_job(&scene, scene.token().env(NOTICE, format!("file:{}", file.display())), |time| {
+        match time {
+            Some(time) => std::fs::write(&file, time.as_secs().to_string()).unwrap(),
+            None => std::fs::remove_file(&file).unwrap(),
+        }
+    });
+}
+
+#[test]
+fn an_event_that_the_cloud_cancels_takes_its_deadline_with_it() {
+    for (source, is_relayed) in [("azure", false), ("aws", true)] {
+        let (scene, cloud) = (Scene::new(), Cloud::start());
+        let mut spec = watching(scene.token(), source, &cloud);
+        if is_relayed {
+            let relay = Spec::new("relay", [SUPERVISOR, "relay", "--listen", "127.0.0.1:0"]);
+            let address = scene.pod.start(watching(relay, source, &cloud)).word_after(" at ");
+            spec = scene.token().env(NOTICE, format!("http://{address}"));
+        }
+        let notice = |time: Option<_>| cloud.set(|machine| machine.end = time.map(|time| SystemTime::now() + time));
+        a_withdrawn_notice_ends_no_job(&scene, spec, notice);
+    }
+}
+
+#[test]
+fn a_relay_that_restarts_and_cannot_read_its_source_withdraws_nothing() {
+    let (scene, cloud) = (Scene::new(), Cloud::start());
+    let relay_at = |address: &str| {
+        scene.pod.start(watching(Spec::new("relay", [SUPERVISOR, "relay", "--listen", address]), "azure", &cloud))
+    };
+    let relay = relay_at("127.0.0.1:0");
+    let address = relay.word_after(" at ");
+    let (runner, _step) = scene.busy(scene.jit().env(NOTICE, format!("http://{address}")));
+    cloud.set(reclaim_in_ten_minutes);
+    let deadlines = scene.status_in(&runner, "draining")["deadlines"].clone();
+    cloud.set(|machine| machine.outage = Some(500));
+    relay.signal(rig::Signal::SIGKILL);
+    relay.wait();
+    relay_at(&address);
+    runner.wait_for_processes("the new relay's word", |_| scene.status().to_string().contains("the relay says"));
+    assert_eq!(scene.status()["deadlines"], deadlines);
+}
+
 fn reclaim_in_ten_minutes(machine: &mut Machine) {
     machine.end = Some(SystemTime::now() + secs(600));
 }

@@ -102,3 +102,19 @@ fn a_removal_that_a_full_disk_breaks_names_that_as_the_cause() {
     assert_says(&runner.log(), &["is left behind on GitHub", "No space left on device"]);
     assert!(!runner.log().contains("at System."), "{}", runner.log());
 }
+
+#[test]
+fn after_a_step_has_signalled_every_process_the_record_agrees_with_github() {
+    // Anywhere but in a PID namespace of the container's own, the signal would reach other processes.
+    if skip_without_namespaces() {
+        return;
+    }
+    for (mode, signal) in [(BOTH_MODES[0], "TERM"), (BOTH_MODES[1], "TERM"), (BOTH_MODES[0], "INT")] {
+        let scene = Scene::new();
+        scene.github.queue(Job::new(JOB).run(format!("kill -{signal} -1; exec sleep 600")));
+        let runner = scene.pod.start(mode(&scene));
+        runner.wait();
+        let is_reported = scene.github.verdict().outcome(JOB).is_reported();
+        assert_eq!(runner.log().contains("cut off unreported"), !is_reported, "{}", runner.log());
+    }
+}

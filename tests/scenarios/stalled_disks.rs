@@ -1,9 +1,10 @@
 //! A read or a write that never returns does not keep the supervisor from its work.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use rig::hazards::{Disk, HungMount};
-use rig::{Container, GitHub, Outcome, skip_without_root};
+use rig::{Container, GitHub, Job, Outcome, Step, skip_without_root};
 
 use crate::fixtures::*;
 use crate::scene::*;
@@ -90,4 +91,44 @@ fn runner_logs_that_hang_stop_neither_the_status_nor_the_exit() {
         assert_status_answers(&runner);
         exits(&runner, 0);
     }
+}
+
+#[test]
+fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_look() {
+    if skip_without_root() {
+        return;
+    }
+    let scene = Scene::new();
+    let (runner, _step) = scene.busy(scene.jit().env(TIMEOUT, "10m"));
+    scene.status_in(&runner, "busy");
+    let Some(_mount) = HungMount::over(&scene.home.join("_diag/perf"), &runner) else { return };
+    let (sent, before) = (SystemTime::now(), runner.log().len());
+    scene.drain(&runner);
+    let status = scene.status_in(&runner, "draining");
+    let counted_from = humantime::parse_rfc3339(status["deadlines"]["job"].as_str().unwrap()).unwrap() - secs(600);
+    let log = runner.log();
+    let line = log[before..].lines().find(|line| line.contains("stop requested")).unwrap();
+    let taken_up = humantime::parse_rfc3339(line.split(' ').next().unwrap()).unwrap();
+    // A look that hung before the signal holds the loop up for less, or not at all.
+    let waited = taken_up.duration_since(sent).unwrap_or_default() >= Duration::from_millis(250);
+    assert!(!waited || counted_from + Duration::from_millis(5) < taken_up, "{status} {line}");
+}
+
+#[test]
+fn a_cleanup_ends_its_step_although_every_look_is_slow() {
+    if skip_without_root() {
+        return;
+    }
+    let scene = Scene::new();
+    let second = scene.github.latch("second");
+    let (runner, first) = scene.busy_with(scene.jit().env(TIMEOUT, "0").env(CLEANUP, "60"), |wait| {
+        Job::new(JOB).run(wait).run(second.command()).step(Step::new("tidy", "true").when("always()"))
+    });
+    let Some(mount) = HungMount::over(&scene.home.join("_diag/perf"), &runner) else { return };
+    mount.answer_each_after(Duration::from_millis(300));
+    first.open();
+    second.wait_until_held();
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_eq!(scene.github.verdict().job(JOB).step("tidy"), Some("succeeded"));
 }

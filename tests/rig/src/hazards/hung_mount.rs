@@ -1,8 +1,10 @@
-//! A FUSE mount that nobody serves, like a network volume whose server has gone.
+//! A FUSE mount that nobody serves, like a network volume whose server has gone, or that is served slowly.
 
 use std::fs::File;
+use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::time::Duration;
 use std::{io, thread};
 
 use nix::mount::{MsFlags, mount};
@@ -12,7 +14,7 @@ use crate::Container;
 
 /// Every look-up below it hangs until this is dropped. SIGKILL still ends a process that waits there.
 pub struct HungMount {
-    _connection: File,
+    connection: File,
 }
 
 impl HungMount {
@@ -31,6 +33,27 @@ impl HungMount {
         };
         let mounted = thread::scope(|scope| scope.spawn(mount_inside).join().expect("it does not panic"));
         mounted.unwrap_or_else(|error| panic!("cannot mount over {}: {error}", dir.display()));
-        Some(Self { _connection: connection })
+        Some(Self { connection })
+    }
+
+    /// From now on each look-up takes this long, and finds nothing. The mount then lasts as long as the container.
+    pub fn answer_each_after(self, delay: Duration) {
+        const INIT: u32 = 26;
+        let Self { mut connection } = self;
+        thread::spawn(move || {
+            let mut request = vec![0; 1 << 20];
+            while connection.read(&mut request).is_ok() {
+                // A request begins with its length, its operation and its id. An answer has an error in the middle.
+                let (error, body) = if request[4..8] == INIT.to_ne_bytes() {
+                    (0, [7_u32, 22, 0, 0, 0, 4096].map(u32::to_ne_bytes).concat())
+                } else {
+                    thread::sleep(delay);
+                    (-libc::ENOENT, Vec::new())
+                };
+                let length = 16 + body.len() as u32;
+                let _ = connection
+                    .write(&[&length.to_ne_bytes()[..], &error.to_ne_bytes(), &request[8..16], &body].concat());
+            }
+        });
     }
 }
