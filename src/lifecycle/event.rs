@@ -35,7 +35,7 @@ pub struct Arrival {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
-    /// SIGTERM.
+    /// SIGTERM, or any other signal that the container runtime sends while the kubelet's hook waits.
     Terminate,
     /// SIGINT. A second one counts as `Abort`.
     Interrupt,
@@ -44,7 +44,7 @@ pub enum Request {
     KubeletHook {
         age: Duration,
     },
-    /// A stop signal while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
+    /// `Terminate` while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
     /// The lifecycle concludes this itself.
     LastCall,
     /// A stop notice that asks for an ordinary stop.

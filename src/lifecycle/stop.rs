@@ -115,7 +115,7 @@ impl Stop {
     fn interpret(&mut self, came: Arrival) -> Arrival {
         let last_call = |at| Arrival { request: Request::LastCall, at, under_hook: true, ..came };
         match came.request {
-            signal if signal.is_signal() && came.under_hook => last_call(came.at),
+            Request::Terminate if came.under_hook => last_call(came.at),
             signal if signal.is_signal() => {
                 self.last_signal = Some(came.at);
                 let is_second = signal == Request::Interrupt && std::mem::replace(&mut self.interrupted, true);

@@ -64,12 +64,11 @@ impl Requests {
     pub(super) async fn next(&mut self, start: Instant) -> Incoming {
         let (request, at, from_source) = tokio::select! {
             biased;
-            Received { signal, at, from_outside } = self.signals.receive() => match signal {
-                libc::SIGTERM => (Request::Terminate, at, false),
-                libc::SIGINT => (Request::Interrupt, at, false),
-                libc::SIGQUIT => (Request::Abort, at, false),
-                // An image can name any signal as its STOPSIGNAL, and under the hook the runtime sends no other.
-                _ if from_outside && self.control.kubelet_hook_waits() => (Request::Terminate, at, false),
+            received = self.signals.receive() => match received.signal {
+                libc::SIGTERM => (Request::Terminate, received.at, false),
+                _ if may_be_the_stop_signal(received) && self.control.kubelet_hook_waits() => (Request::Terminate, received.at, false),
+                libc::SIGINT => (Request::Interrupt, received.at, false),
+                libc::SIGQUIT => (Request::Abort, received.at, false),
                 other => return Incoming::OtherSignal(other),
             },
             request = self.control.next() => match request {
@@ -92,6 +91,12 @@ impl Requests {
         let (at, under_hook) = (at.saturating_duration_since(start), self.control.kubelet_hook_waits());
         Incoming::Stop(Arrival { request, at, under_hook, from_source })
     }
+}
+
+/// An image's `STOPSIGNAL` can name any signal in place of SIGTERM. Unless we are PID 1, an init may have passed the
+/// runtime's signal on, so its sender tells nothing.
+fn may_be_the_stop_signal(Received { signal, from_outside, .. }: Received) -> bool {
+    from_outside || (std::process::id() != 1 && matches!(signal, libc::SIGINT | libc::SIGQUIT))
 }
 
 async fn next_state(states: &mut watch::Receiver<SourceState>) -> Option<SourceState> {

@@ -138,19 +138,20 @@ fn whatever_stop_signal_the_image_names_is_the_last_call() {
 }
 
 #[test]
-fn a_sighup_from_inside_the_pod_is_no_last_call() {
+fn a_persons_sighup_or_sigquit_from_inside_the_pod_is_no_last_call() {
     if skip_without_namespaces() {
         return;
     }
     let scene = Scene::new();
     let spec =
         scene.runner([SUPERVISOR, "--", "bash", "-c", "trap 'echo reloading' HUP; $RUNNER_HOME/run.sh & wait; wait"]);
-    let (runner, step) = scene.busy(spec.env(JIT, scene.github.jit_config(NAME)).pre_stop(KUBELET_HOOK));
+    let (runner, _step) = scene.busy(spec.env(JIT, scene.github.jit_config(NAME)).pre_stop(KUBELET_HOOK));
     scene.drain(&runner);
     runner.exec(["sh", "-c", "kill -HUP 1"]);
     runner.wait_for_log("reloading");
-    step.open();
-    scene.ends_with(&runner, Outcome::Succeeded);
+    runner.exec(["sh", "-c", "kill -QUIT 1"]);
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_eq!(scene.github.verdict().job(JOB).step("step1"), Some("canceled"));
 }
 
 /// A restarted kubelet runs the hook again, and sends SIGTERM as soon as that one is over.

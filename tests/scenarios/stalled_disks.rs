@@ -1,7 +1,7 @@
 //! A read or a write that never returns does not keep the supervisor from its work.
 
 use std::fs;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rig::hazards::{Disk, HungMount};
 use rig::{Container, GitHub, Job, Outcome, Step, skip_without_root};
@@ -100,18 +100,19 @@ fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_look() {
     }
     let scene = Scene::new();
     let (runner, _step) = scene.busy(scene.jit().env(TIMEOUT, "10m"));
-    scene.status_in(&runner, "busy");
+    // The look that is to hang is the one for the request, and not one that the step's start has caused.
+    assert!(!runner.exits_by(Instant::now() + secs(1)));
     let Some(_mount) = HungMount::over(&scene.home.join("_diag/perf"), &runner) else { return };
-    let (sent, before) = (SystemTime::now(), runner.log().len());
+    let sent = SystemTime::now();
     scene.drain(&runner);
     let status = scene.status_in(&runner, "draining");
     let counted_from = humantime::parse_rfc3339(status["deadlines"]["job"].as_str().unwrap()).unwrap() - secs(600);
     let log = runner.log();
-    let line = log[before..].lines().find(|line| line.contains("stop requested")).unwrap();
+    let line = log.lines().find(|line| line.contains("stop requested")).unwrap();
     let taken_up = humantime::parse_rfc3339(line.split(' ').next().unwrap()).unwrap();
     // A look that hung before the signal holds the loop up for less, or not at all.
     let waited = taken_up.duration_since(sent).unwrap_or_default() >= Duration::from_millis(250);
-    assert!(!waited || counted_from + Duration::from_millis(5) < taken_up, "{status} {line}");
+    assert!(!waited || counted_from + Duration::from_millis(200) < taken_up, "{status} {line}");
 }
 
 #[test]

@@ -200,9 +200,8 @@ fn only_a_stop_signal_while_the_kubelets_hook_waits_is_the_last_call() {
     assert_eq!(after(&[asks(0, Request::PreStop, false), asks(9000, Request::Terminate, false)]), (Some(15), Assumed));
     // A restarted kubelet runs the hook again.
     assert_eq!(after(&[asks(0, HOOK, true), asks(90_000, HOOK, true)]), (None, LastCall));
-    for signal in [Request::Terminate, Request::Interrupt, Request::Abort] {
-        assert_eq!(after(&[asks(0, HOOK, true), asks(9000, signal, true)]), (Some(9), LastCall));
-    }
+    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, true)]), (Some(9), LastCall));
+    assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Interrupt, true)]), (None, LastCall));
     // A hook that began a second before the signal, and was slow to arrive.
     let slow_hook = Request::KubeletHook { age: millis(1300) };
     for signal in [Request::Terminate, Request::Interrupt] {
