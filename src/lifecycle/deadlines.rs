@@ -157,9 +157,9 @@ impl Deadlines {
     }
 
     /// Until when a Worker that has no step running is left to make its own report. What remains is for the Listener's.
-    pub(super) fn own_report(self, on_ghes: bool) -> Time {
-        let for_the_listener = self.end.saturating_sub(self.abort) / if on_ghes { 2 } else { 4 };
-        let latest = self.end - for_the_listener.min(timeouts::FAST_REPORT + timeouts::ONE_REMOVAL);
+    pub(super) fn own_report(self, fast_report_takes: Duration) -> Time {
+        let usual = (self.end.saturating_sub(self.abort) / 4).min(timeouts::FAST_REPORT + timeouts::ONE_REMOVAL);
+        let latest = self.end.saturating_sub(usual.max(fast_report_takes));
         latest.min(self.abort + timeouts::LONGEST_ABORT).max(self.worker)
     }
 

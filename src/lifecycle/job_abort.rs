@@ -37,8 +37,8 @@ pub struct Situation<'a> {
     /// None until a look has followed the job's deadline, since nothing need announce the job's next step.
     pub steps: Option<&'a StepEvidence>,
     pub listener: Listener,
-    /// The Listener needs three calls to report in the Worker's place, and not one.
-    pub on_ghes: bool,
+    /// The least that the Listener is expected to need for a report in the Worker's place.
+    pub fast_report_takes: Duration,
 }
 
 impl JobAbort {
@@ -86,7 +86,7 @@ impl JobAbort {
         // A job with no step left has its true result, which only the Worker's own report can give to GitHub.
         if may_finish
             && situation.steps.is_none_or(|steps| steps.between_steps)
-            && !turn.due(deadlines.own_report(situation.on_ghes))
+            && !turn.due(deadlines.own_report(situation.fast_report_takes))
         {
             if *self == Self::Untouched {
                 (*self, turn.changed) = (Self::AwaitingStep, true);

@@ -15,7 +15,6 @@ pub struct JobTracker {
     /// The running steps, and when they were seen.
     steps: (StepEvidence, Time),
     unnamed_child: UnnamedChild,
-    on_ghes: bool,
     killed_a_hung_worker: bool,
     last_message: Option<(u32, Time)>,
     last_end: Option<(Time, JobEnd)>,
@@ -33,6 +32,7 @@ struct Job {
     since: Time,
     worker: Worker,
     abort: JobAbort,
+    fast_report_takes: Duration,
     /// GitHub has ended the job, as was first seen then.
     dismissal: Option<(Dismissal, Time)>,
 }
@@ -102,7 +102,7 @@ impl JobTracker {
     }
 
     pub fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
-        (self.steps, self.on_ghes) = ((evidence.steps.clone(), turn.now), evidence.takes_whole_jobs);
+        self.steps = (evidence.steps.clone(), turn.now);
         self.unnamed_child = match (evidence.unnamed_child, self.unnamed_child) {
             (false, _) => UnnamedChild::None,
             (true, UnnamedChild::None) => UnnamedChild::Awaited,
@@ -119,7 +119,11 @@ impl JobTracker {
             // The Listener starts no Worker before it has dealt with the last.
             self.end_job(evidence.previous_job_reported, turn);
             let worker = Worker::Alive(Cancellation::NotYet);
-            self.job = Some(Job { since: turn.now, worker, abort: JobAbort::Untouched, dismissal: None });
+            // On github.com a fast report is one call. On GHES it is a new connection and three calls, which take
+            // about two and a half times as long as the pickup of the job, so that shows how far the server is.
+            let pickup = self.last_message().filter(|_| evidence.takes_whole_jobs).map(|at| turn.now - at);
+            let (abort, fast_report_takes) = (JobAbort::Untouched, pickup.unwrap_or_default() * 5 / 2);
+            self.job = Some(Job { since: turn.now, worker, abort, fast_report_takes, dismissal: None });
             turn.report(Report::JobStarted);
         }
         let Some(job) = &mut self.job else { return };
@@ -160,7 +164,7 @@ impl JobTracker {
                                 cancellation,
                                 steps,
                                 listener,
-                                on_ghes: self.on_ghes,
+                                fast_report_takes: job.fast_report_takes,
                             },
                             deadlines,
                             turn,

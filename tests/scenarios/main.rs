@@ -24,6 +24,7 @@ mod lost_sources;
 mod network;
 mod notices;
 mod odd_processes;
+mod outage;
 mod plain_init;
 mod pod_grace_period;
 mod probes;

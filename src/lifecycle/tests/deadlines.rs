@@ -45,13 +45,19 @@ fn in_a_step() -> Event {
     Event::Own(mode::Event::Observed(Observation { sight: Sight::Full, runners: vec![(RunnerId(0), evidence)] }))
 }
 
-fn busy(limits: StopLimits) -> Lifecycle<ManagedMode> {
+fn launched(limits: StopLimits) -> Lifecycle<ManagedMode> {
     use mode::Event::*;
     let mut lifecycle = Lifecycle::new(ManagedMode::default(), Policy { limits, ..Plan::default().policy });
     let start = [Prepared(Ok(())), Registered(Ok(Plan::default().registration)), Launched(Ok(()))].map(Event::Own);
-    for event in [Event::Tick].into_iter().chain(start).chain([in_a_step()]) {
+    for event in [Event::Tick].into_iter().chain(start) {
         lifecycle.step(event, Time::ZERO);
     }
+    lifecycle
+}
+
+fn busy(limits: StopLimits) -> Lifecycle<ManagedMode> {
+    let mut lifecycle = launched(limits);
+    lifecycle.step(in_a_step(), Time::ZERO);
     lifecycle
 }
 
@@ -207,6 +213,48 @@ fn only_a_stop_signal_while_the_kubelets_hook_waits_is_the_last_call() {
     for signal in [Request::Terminate, Request::Interrupt] {
         assert_eq!(after(&[asks(5000, signal, false), asks(5300, slow_hook, true)]), (Some(5), LastCall));
     }
+}
+
+#[test]
+fn at_the_last_call_a_worker_with_no_step_running_has_all_that_its_listener_can_spare() {
+    let killed_after = |takes_whole_jobs, pickup, next_step: Option<u64>| {
+        let seen = |workers_started, between_steps| {
+            let (worker, steps) =
+                (WorkerState::Alive(Cancellation::NotYet), StepEvidence { between_steps, ..ordinary_step(1) });
+            let evidence = Evidence {
+                listener: true,
+                takes_whole_jobs,
+                last_message: Some(1),
+                workers_started,
+                worker,
+                steps,
+                ..Evidence::default()
+            };
+            Event::Own(mode::Event::Observed(Observation {
+                sight: Sight::Full,
+                runners: vec![(RunnerId(0), evidence)],
+            }))
+        };
+        let mut lifecycle = launched(StopLimits::default());
+        let start = [
+            (0, seen(0, false)),
+            (pickup, seen(1, false)),
+            asks(1000, HOOK, true),
+            asks(9000, Request::Terminate, true),
+        ];
+        let looks = (9000..10_600).step_by(20).map(|at| (at, seen(1, next_step.is_none_or(|next| at < next))));
+        let kill = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::KillWorker));
+        start
+            .into_iter()
+            .chain(looks)
+            .find(|(at, event)| lifecycle.step(event.clone(), millis(*at)).contains(&kill))
+            .unwrap()
+            .0
+            - 9000
+    };
+    assert_eq!(killed_after(false, 600, None), 1200);
+    assert_eq!(killed_after(false, 600, Some(9100)), 100);
+    assert_eq!([100, 320, 700].map(|pickup| killed_after(true, pickup, None)), [1200, 800, 0]);
 }
 
 #[test]
