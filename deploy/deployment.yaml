@@ -31,12 +31,12 @@ spec:
             - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
             - {name: RUNNER_ORG, value: my-org}
             - {name: DOCKER_ENABLED, value: "true"}
-            - {name: RUNNER_HTTP_ADDR, value: ":8080"}
+            - {name: RUNNER_HTTP_ADDR, value: ":9478"}
             - name: GITHUB_PAT
               valueFrom:
                 secretKeyRef: {name: github, key: github_token}
           ports:
-            - {name: metrics, containerPort: 8080}
+            - {name: metrics, containerPort: 9478}
           readinessProbe: # A rolling update then waits until the new runner listens.
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5

@@ -26,7 +26,7 @@ spec:
         app: runner-rerun
         {{- include "runner-supervisor.labels" $ | nindent 8 }}
     spec:
-      {{- include "runner-supervisor.githubPod" (dict "root" $ "command" "rerun" "args" $args "port" 8080) | nindent 6 }}
+      {{- include "runner-supervisor.githubPod" (dict "root" $ "command" "rerun" "args" $args "port" 9478) | nindent 6 }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016 # Variables in single quotes are the job's.
 # Probes, metrics and the closing record, as the kubelet and Prometheus read them.
 
-scrape() { api "/api/v1/namespaces/$NAMESPACE/pods/$POD:8080/proxy/metrics"; }
+scrape() { api "/api/v1/namespaces/$NAMESPACE/pods/$POD:9478/proxy/metrics"; }
 
 expect_alerts_to_name_only() { # METRICS_FILE GROUP
     local names name

@@ -40,7 +40,7 @@ start_rerun_service() {
     RERUN_POD=$(pods '.[].metadata.name | select(startswith("runner-rerun"))')
 }
 
-rerun_metrics() { api "/api/v1/namespaces/$NAMESPACE/pods/$RERUN_POD:8080/proxy/metrics"; }
+rerun_metrics() { api "/api/v1/namespaces/$NAMESPACE/pods/$RERUN_POD:9478/proxy/metrics"; }
 
 # The pod of job.yaml, for one job. With a short job it can end before the API has shown it as running.
 start_runner() { # NAME [EDIT] [JQ_OPTION...]
