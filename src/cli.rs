@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use clap::error::{ContextKind, ContextValue};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
-use crate::duration;
 use crate::fleet::WorkflowGlob;
 use crate::http::server::parse_address;
+use crate::{duration, secret};
 
 const HELP: &str = "\
 {about}
@@ -32,6 +33,25 @@ pub struct Cli {
     /// With no runner below it, the supervisor is a plain init.
     #[arg(value_name = "CMD", last = true)]
     pub wrapped: Vec<OsString>,
+}
+
+impl Cli {
+    /// Exits as clap does. Its errors quote the argument at fault, which may be a secret.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+                let Some(ContextValue::String(given)) = error.get(kind) else { continue };
+                let is_option =
+                    kind == ContextKind::InvalidArg && given.starts_with("--") && secret::redact(given) == *given;
+                if !is_option && secret::quote(given) == secret::HIDDEN {
+                    error.insert(kind, ContextValue::String(secret::HIDDEN.into()));
+                    // A tip repeats it.
+                    error.remove(ContextKind::Suggested);
+                }
+            }
+            error.exit()
+        })
+    }
 }
 
 #[derive(Subcommand)]
@@ -61,11 +81,13 @@ pub enum Command {
     /// A sidecar's preStop hook: wait for the runner to finish
     SidecarPrestop,
     /// Show the phase, the runner, its job and the time left
-    #[command(after_help = "Exits 1 if no supervisor is running.")]
+    #[command(
+        after_help = "Exits 1 if no supervisor is running. For a probe, use RUNNER_HTTP_ADDR: a job can read an exec probe's environment."
+    )]
     Status {
         #[arg(long)]
         json: bool,
-        /// Also exit 1 unless the runner is idle or busy: a readiness probe
+        /// Also exit 1 unless the runner is idle or busy
         #[arg(long)]
         ready: bool,
     },

@@ -5,7 +5,7 @@ use futures_util::future::OptionFuture;
 use super::print;
 use crate::blind_spot::Source;
 use crate::duration::human;
-use crate::github::{Api, Credential};
+use crate::github::Credential;
 use crate::handshake::{HoldState, Places, read_status};
 use crate::kube::GraceReader;
 use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
@@ -32,6 +32,7 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
     });
     problems.iter().for_each(|problem| print(&format!("Problem: {problem}")));
     warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
+    exec_note(environment).inspect(|note| print(&format!("Note: {note}")));
 
     if let Some(settings) = &settings {
         let limits = settings.supervision.policy.limits;
@@ -86,6 +87,15 @@ fn stop_signal_warning(places: &Places) -> Option<String> {
     let status = held.as_ref().and_then(|(dir, _)| Status::parse(&read_status(dir).ok()?));
     let its_own = status.and_then(|(status, _)| status.blind_spot(Source::StopSignal));
     its_own.or_else(|| stop_signal::warning_for_this_container(held.is_some()))
+}
+
+/// A container cannot see its own probes, so this is said of every credential that one would expose.
+fn exec_note(environment: &Environment) -> Option<String> {
+    let names = Some(environment.credentials_by_value().join(" and ")).filter(|names| !names.is_empty())?;
+    Some(format!(
+        "an exec probe, such as `runner-supervisor status`, is started with {names} in its environment, where a job can \
+         read it; set RUNNER_HTTP_ADDR=:9478 and use httpGet probes of /readyz and /healthz. `inject --check` finds exec probes"
+    ))
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -161,10 +171,10 @@ fn print_deadlines(timing: Timing) {
 
 /// Minting a registration token takes the same permission as removing a runner.
 async fn try_credentials(access: &Access) -> Result<&'static str, String> {
-    match (access.api(), &access.target, &access.token) {
-        (Some(api), ..) => api.registration_token().await.map(drop).map_err(|error| error.to_string()),
-        (None, Some(target), Some(token)) => {
-            let tried = Api::try_registration_token(target.clone(), access.route.clone(), token).await;
+    match (access.api(), access.token_api()) {
+        (Some(api), _) => api.registration_token().await.map(drop).map_err(|error| error.to_string()),
+        (None, Some(token)) => {
+            let tried = token.actions_service("register").await.map(drop);
             tried.map_err(|error| format!("RUNNER_TOKEN does not work, and it lasts only an hour: {error}"))
         }
         _ => return Ok("There is no credential to try"),

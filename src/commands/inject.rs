@@ -48,7 +48,7 @@ fn read(container_names: &[String]) -> Result<Fleet, String> {
 
 fn inject(mut fleet: Fleet, injection: &Injection) -> Result<(String, u8), String> {
     let notes = fleet.inject(injection).map_err(|error| error.to_string())?;
-    let reviews = fleet.review(settings::misspelt);
+    let reviews = review(&fleet);
     notes.into_iter().chain(reviews.iter().flat_map(lines)).for_each(|line| warn!("{line}"));
     if reviews.is_empty() {
         warn!("{NO_RUNNER}");
@@ -61,7 +61,7 @@ fn check(fleet: &Fleet) -> Result<(String, u8), String> {
     if !fleet.has_objects() {
         return Err("the input is empty; give it manifests, or `kubectl get pods -o yaml`".into());
     }
-    let reviews = fleet.review(settings::misspelt);
+    let reviews = review(fleet);
     let count = |test: fn(&Review) -> bool| reviews.iter().filter(|review| test(review)).count();
     let (faulty, exempt) = (count(|review| !review.faults.is_empty()), count(|review| review.exempt.is_some()));
     let in_doubt = count(|review| review.faults.is_empty() && !review.doubts.is_empty());
@@ -74,6 +74,10 @@ fn check(fleet: &Fleet) -> Result<(String, u8), String> {
     };
     let report = reviews.iter().flat_map(lines).chain([summary]).map(|line| line + "\n").collect();
     Ok((report, if faulty == 0 { EXIT_DONE } else { EXIT_FAILED }))
+}
+
+fn review(fleet: &Fleet) -> Vec<Review> {
+    fleet.review(settings::misspelt, &Vec::from_iter(settings::variables::credentials()))
 }
 
 fn lines(review: &Review) -> impl Iterator<Item = String> {

@@ -15,7 +15,6 @@ mod wrap;
 use std::io;
 use std::os::fd::AsFd;
 
-use clap::Parser;
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 use tracing::{error, warn};
@@ -31,7 +30,7 @@ use crate::settings::{self, Environment, Reading};
 
 pub fn dispatch() -> u8 {
     let environment = &Environment::take();
-    let cli = Cli::parse();
+    let cli = Cli::read();
     log::start(settings::log_style(environment));
     let places = settings::state_places(environment);
     // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.

@@ -33,8 +33,15 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
         }
         (Err(cause), Places::Usual { .. }) => (None, Control::none(), Some(cause)),
     };
-    let Some(ManagedSettings { supervision, startup, source, access, runner_environment, run_arguments }) =
-        accept(settings::managed(environment), environment)
+    let Some(ManagedSettings {
+        supervision,
+        startup,
+        source,
+        access,
+        runner_environment,
+        configure_environment,
+        run_arguments,
+    }) = accept(settings::managed(environment), environment)
     else {
         state_dir.inspect(|dir| _ = write_status(dir.path(), &Status::bare(Phase::Stopped).json().to_string()));
         settings::mesh(environment).quit().await;
@@ -55,7 +62,7 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path, false);
     let outlets = Outlets::start(supervision.outlets, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
-    let registrar = Registrar::new(source, access, commands.clone());
+    let registrar = Registrar::new(source, access, Commands { environment: configure_environment, ..commands.clone() });
     let mode = ManagedMode::new(registrar.made_beforehand());
     let surroundings = Surroundings::new(startup, home, tools);
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), surroundings, registrar);

@@ -9,6 +9,7 @@ use super::Init;
 use crate::handshake::Places;
 use crate::lifecycle::EXIT_DONE;
 use crate::process::{Command, exit_code};
+use crate::secret;
 use crate::settings::Environment;
 use crate::sidecar::Sidecar;
 
@@ -30,7 +31,7 @@ pub(super) async fn run(
     Ok(match init.children.spawn_first(Command::new(program, environment.whole()).args(args).foreground()) {
         Ok(child) => sidecar.run(child).await,
         Err(cause) => {
-            error!("cannot run {}: {cause}", program.display());
+            error!("cannot run {}: {cause}", secret::redact(&program.to_string_lossy()));
             exit_code(&Err(cause))
         }
     })

@@ -30,7 +30,7 @@ impl Address {
         }
         let url = url::Url::parse(&if text.contains("://") { text.to_owned() } else { format!("tcp://{text}") })
             .ok()
-            .filter(|url| url.scheme() == "tcp")?;
+            .filter(|url| url.scheme() == "tcp" && !url[url::Position::BeforePath..].contains('@'))?;
         Some(Self::Tcp { host: url.host_str()?.to_owned(), port: url.port() })
     }
 }

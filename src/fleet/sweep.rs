@@ -39,7 +39,7 @@ impl Sweep {
                 tell("would-remove", runner);
                 continue;
             }
-            let result = with_retries(|| self.remove_if_dead(runner.id, *seen)).await;
+            let result = with_retries(|| self.remove_if_dead(runner, *seen)).await;
             failures = if matches!(result, Err(ApiError::Transient { .. })) { failures + 1 } else { 0 };
             match result {
                 Ok(true) => {
@@ -85,20 +85,24 @@ impl Sweep {
         Ok(found)
     }
 
-    async fn remove_if_dead(&self, id: u64, seen: Instant) -> Result<bool, ApiError> {
+    async fn remove_if_dead(
+        &self,
+        ListedRunner { id, name, .. }: &ListedRunner,
+        seen: Instant,
+    ) -> Result<bool, ApiError> {
         if seen.elapsed() > timeouts::SWEEP_FRESHNESS.min(self.interval)
-            && self.api.runner(id).await?.is_some_and(|runner| !self.is_dead(&runner))
+            && self.api.runner(*id).await?.is_some_and(|runner| !self.is_dead(&runner))
         {
             return Ok(false);
         }
-        self.api.remove(id).await.map(|_| true)
+        self.api.remove(*id, name).await.map(|_| true)
     }
 
     fn is_dead(&self, runner: &ListedRunner) -> bool {
         let named = self.prefixes.is_empty() || self.prefixes.iter().any(|prefix| runner.name.starts_with(prefix));
         let labelled =
             self.labels.iter().all(|wanted| runner.labels.iter().any(|label| label.name.eq_ignore_ascii_case(wanted)));
-        named && labelled && runner.status == "offline" && !runner.busy
+        named && labelled && runner.is_offline() && !runner.busy
     }
 }
 

@@ -3,10 +3,11 @@
 use std::time::SystemTime;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use ring::signature::RsaKeyPair;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::jwt;
 use crate::secret::Secret;
 
 #[derive(Clone, Debug)]
@@ -24,16 +25,7 @@ impl App {
         let issued = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(60);
         let issuer = self.id.parse::<u64>().map_or_else(|_| self.id.as_str().into(), serde_json::Value::from);
         let claims = serde_json::json!({"iat": issued, "exp": issued + 540, "iss": issuer});
-        let text = format!(
-            "{}.{}",
-            URL_SAFE_NO_PAD.encode(r#"{"alg":"RS256","typ":"JWT"}"#),
-            URL_SAFE_NO_PAD.encode(claims.to_string())
-        );
-        let mut signature = vec![0; key.0.public().modulus_len()];
-        key.0
-            .sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), text.as_bytes(), &mut signature)
-            .map_err(|_| "cannot sign with the App's key")?;
-        Ok(format!("{text}.{}", URL_SAFE_NO_PAD.encode(signature)).into())
+        jwt::sign(&key.0, jwt::Algorithm::RS256, &claims)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Sending a call: the route, the headers and the credential.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
-use reqwest::{Method, Proxy, StatusCode};
+use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep};
 
 use super::reply::Reply;
 use super::throttle::Throttle;
-use super::{ApiError, App, Scope, Target};
-use crate::http::{self, Proxies, Tls};
+use super::{ApiError, App, Route, Scope, Target};
+use crate::http;
 use crate::lifecycle::timeouts;
 use crate::secret::Secret;
 
@@ -21,13 +21,10 @@ use crate::secret::Secret;
 pub enum Credential {
     Pat(Secret),
     App(App),
-}
-
-/// How GitHub is reached.
-#[derive(Clone, Debug)]
-pub struct Route {
-    pub proxies: Proxies,
-    pub tls: Tls,
+    /// A registration token, which is good only for the calls of the runner's own `configure` and `remove`.
+    Registration(Secret),
+    /// What GitHub gives for a registration token: a token for the Actions service, which has an API of its own.
+    Service(SecretString),
 }
 
 pub struct Api {
@@ -36,8 +33,6 @@ pub struct Api {
     credential: Credential,
     installation: Cell<Option<u64>>,
     installation_token: Mutex<Option<InstallationToken>>,
-    /// Building one reads the whole certificate store.
-    client: RefCell<Option<reqwest::Client>>,
     reached: Cell<bool>,
     /// Only for a command that makes many calls.
     throttle: Option<Throttle>,
@@ -81,7 +76,6 @@ impl Api {
             credential,
             installation: Cell::new(None),
             installation_token: Mutex::default(),
-            client: RefCell::default(),
             reached: Cell::new(false),
             throttle: None,
         }
@@ -89,7 +83,8 @@ impl Api {
 
     /// Paces the calls, and keeps connections open between them.
     pub fn for_many_calls(self) -> Self {
-        Self { throttle: Some(Throttle::new(!self.target.is_self_hosted())), ..self }
+        let throttle = Some(Throttle::new(!self.target.is_self_hosted()));
+        Self { throttle, route: self.route.keeping_connections(), ..self }
     }
 
     /// With `for_many_calls`, no call is sent for this long.
@@ -101,9 +96,18 @@ impl Api {
         matches!(self.credential, Credential::App(_))
     }
 
-    /// Frees the certificates, for the hours between registering and deregistering.
-    pub fn rest(&self) {
-        self.client.take();
+    pub(super) fn is_service(&self) -> bool {
+        matches!(self.credential, Credential::Service(_))
+    }
+
+    /// The PAT, key or token as it is now.
+    pub async fn secret(&self) -> Result<SecretString, ApiError> {
+        match &self.credential {
+            Credential::Pat(secret) | Credential::Registration(secret) | Credential::App(App { key: secret, .. }) => {
+                secret.read().await.map_err(ApiError::transient)
+            }
+            Credential::Service(token) => Ok(token.clone()),
+        }
     }
 
     /// Whether any finished call got as far as a connection, and so may have had an effect.
@@ -125,9 +129,10 @@ impl Api {
     pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
         self.await_turn(call).await?;
         let app = match &self.credential {
-            Credential::Pat(pat) => {
-                return self.send(call, "Bearer", &pat.read().await.map_err(ApiError::transient)?).await;
+            Credential::Pat(_) | Credential::Service(_) => {
+                return self.send(call, "Bearer", &self.secret().await?).await;
             }
+            Credential::Registration(_) => return self.send(call, "RemoteAuth", &self.secret().await?).await,
             Credential::App(app) => app,
         };
         let (token, is_new) = self.token_of(app, None).await?;
@@ -190,13 +195,21 @@ impl Api {
         }
     }
 
-    /// The first call of the runner's own `configure`. It registers nothing.
-    pub async fn try_registration_token(target: Target, route: Route, token: &Secret) -> Result<(), ApiError> {
-        let api = Self::new(target, route, Credential::Pat(token.clone()));
-        let body = serde_json::json!({"url": api.target.web_url(), "runner_event": "register"});
-        let needs = api.target.needed_permission();
-        let call = Call { method: Method::POST, body: Some(body), ..Call::get("/actions/runner-registration", needs) };
-        api.send(&call, "RemoteAuth", &token.read().await.map_err(ApiError::Permanent)?).await?.judged(needs).map(drop)
+    /// For a registration token: the first call of the runner's own `configure` or `remove`, which changes nothing.
+    /// `event` is `register` or `remove`.
+    pub async fn actions_service(&self, event: &str) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct Service {
+            url: String,
+            token: String,
+        }
+        let body = serde_json::json!({"url": self.target.web_url(), "runner_event": event});
+        let call = Call::get("/actions/runner-registration", self.target.needed_permission());
+        let Service { url, token } =
+            self.request(&Call { method: Method::POST, body: Some(body), ..call }).await?.json()?;
+        let mut target = self.target.clone();
+        target.api = url.trim_end_matches('/').into();
+        Ok(Self::new(target, self.route.clone(), Credential::Service(token.into())))
     }
 
     async fn as_app(&self, method: Method, path: &str, jwt: &SecretString) -> Result<Reply, ApiError> {
@@ -262,13 +275,14 @@ impl Api {
     async fn send(&self, call: &Call<'_>, scheme: &str, token: &SecretString) -> Result<Reply, ApiError> {
         let Call { method, path, body, etag, .. } = call;
         let call = format!("{method} {}", path.split('?').next().unwrap_or(path));
-        let request = self
-            .client()
-            .await?
-            .request(method.clone(), format!("{}{path}", self.target.api))
-            .header("Authorization", format!("{scheme} {}", token.expose_secret()))
-            .header("Accept", "application/vnd.github+json")
-            .header("X-GitHub-Api-Version", "2022-11-28");
+        let request = self.route.client().await?.request(method.clone(), format!("{}{path}", self.target.api));
+        let request = request.header("Authorization", format!("{scheme} {}", token.expose_secret()));
+        let request = match self.is_service() {
+            true => request.header("Accept", "application/json"),
+            false => {
+                request.header("Accept", "application/vnd.github+json").header("X-GitHub-Api-Version", "2022-11-28")
+            }
+        };
         let request = match body {
             Some(body) => request.header("Content-Type", "application/json").body(body.to_string()),
             None if method == Method::POST => request.header("Content-Length", "0"),
@@ -279,47 +293,11 @@ impl Api {
         let response = request.send().await;
         super::tally::count(&response);
         self.reached.set(self.reached() || !response.as_ref().is_err_and(reqwest::Error::is_connect));
-        let response = response.map_err(|error| self.unreachable(error))?;
+        let response = response.map_err(|error| self.route.unreachable(&self.target.api, error))?;
         self.throttle.iter().for_each(|throttle| throttle.answered_in(sent.elapsed()));
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{call}: {status}");
         let body = http::body(response).await.map_err(|cause| ApiError::transient(format!("{call}: {cause}")))?;
         Ok(Reply { call, status, headers, body })
-    }
-
-    async fn client(&self) -> Result<reqwest::Client, ApiError> {
-        if let Some(client) = &*self.client.borrow() {
-            return Ok(client.clone());
-        }
-        let proxies = self.route.proxies.clone();
-        let builder = http::client(&self.route.tls)
-            .await
-            .map_err(ApiError::Permanent)?
-            .proxy(Proxy::custom(move |url| proxies.route(url)));
-        let client = builder
-            .pool_max_idle_per_host(if self.throttle.is_some() { usize::MAX } else { 0 })
-            .pool_idle_timeout(timeouts::GITHUB_IDLE)
-            .connect_timeout(timeouts::GITHUB_CONNECT)
-            .timeout(timeouts::GITHUB_CALL)
-            .build()
-            .map_err(|error| ApiError::Permanent(http::describe(error)))?;
-        Ok(self.client.borrow_mut().insert(client).clone())
-    }
-
-    fn unreachable(&self, error: reqwest::Error) -> ApiError {
-        let proxy = error.url().and_then(|url| self.route.proxies.route(url));
-        let through =
-            proxy.map_or(String::new(), |proxy| format!(" through the proxy {}", proxy.origin().ascii_serialization()));
-        let cause = format!("cannot reach {}{through}: {}", self.target.api, http::describe(error));
-        if cause.contains("invalid peer certificate") {
-            ApiError::Permanent(format!(
-                "{cause}; add a private CA or a self-signed certificate to the system store (RUNNER_UPDATE_CA_CERTS), \
-                 or name its PEM file in SSL_CERT_FILE, which the runner takes from its environment and not from .env"
-            ))
-        } else if cause.contains("proxy authorization required") {
-            ApiError::Permanent(format!("{cause}; put the proxy's user and password in its URL"))
-        } else {
-            ApiError::transient(cause)
-        }
     }
 }

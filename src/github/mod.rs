@@ -4,8 +4,11 @@
 mod answer;
 mod app;
 mod client;
+mod jwt;
 mod reply;
 mod repositories;
+mod route;
+mod runner_key;
 mod runners;
 mod runs;
 pub mod tally;
@@ -14,9 +17,11 @@ mod throttle;
 
 pub use answer::ApiError;
 pub use app::{App, AppKey};
-pub use client::{Api, Credential, Route};
+pub use client::{Api, Credential};
 pub use reply::Tagged;
 pub use repositories::{Repository, RepositoryPage};
-pub use runners::{ListedRunner, Namesake};
+pub use route::Route;
+pub use runner_key::{KeyStatus, RunnerKey};
+pub use runners::ListedRunner;
 pub use runs::{Annotation, Conclusion, Job, Restart, Run, RunQuery, Timestamp};
 pub use target::{ApiAddress, Scope, Target, segments};

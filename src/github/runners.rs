@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 use url::form_urlencoded::byte_serialize;
 
-use super::client::Token;
+use super::client::{Call, Token};
+use super::reply::Reply;
 use super::{Api, ApiError};
 use crate::lifecycle::Removal;
 
@@ -14,6 +15,9 @@ use crate::lifecycle::Removal;
 pub const MOST_PAGES: u32 = 1000;
 /// Repositories have no groups, and take this id too.
 const DEFAULT_GROUP: u64 = 1;
+/// The runners in the Actions service, as the runner's own `remove` calls them. Pool 0 stands for every pool.
+const AGENTS: &str = "/_apis/distributedtask/pools/0/agents";
+const AGENTS_VERSION: &str = "api-version=6.0-preview.2";
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct ListedRunner {
@@ -30,13 +34,10 @@ pub struct Label {
     pub name: String,
 }
 
-/// Which runner of a given name may be removed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Namesake {
-    /// The name is ours, and registering would have replaced its bearer too.
-    Any,
-    /// One that is online cannot come from a registration that was cut short, so it is somebody else's.
-    OnlyOffline,
+impl ListedRunner {
+    pub fn is_offline(&self) -> bool {
+        self.status == "offline"
+    }
 }
 
 impl Api {
@@ -101,8 +102,7 @@ impl Api {
         struct Page {
             runners: Vec<ListedRunner>,
         }
-        let filter =
-            name.map_or(String::new(), |name| format!("name={}&", byte_serialize(name.as_bytes()).collect::<String>()));
+        let filter = name.map_or(String::new(), |name| format!("name={}&", escaped(name)));
         let reply = self.call(Method::GET, &format!("runners?{filter}per_page=100&page={page}"), None).await?;
         Ok((reply.json::<Page>()?.runners, reply.has_next_page() && page < MOST_PAGES))
     }
@@ -114,26 +114,62 @@ impl Api {
         }
     }
 
-    pub async fn remove(&self, id: u64) -> Result<Removal, ApiError> {
-        match self.call(Method::DELETE, &format!("runners/{id}"), None).await {
-            Err(ApiError::NotFound(_)) => Ok(Removal::Absent),
+    /// GitHub also answers 404 to a credential that may not see the runner, so only a list without it shows it gone.
+    pub async fn remove(&self, id: u64, name: &str) -> Result<Removal, ApiError> {
+        let reply = match self.is_service() {
+            true => self.call_service(Method::DELETE, &format!("/{id}?")).await,
+            false => self.call(Method::DELETE, &format!("runners/{id}"), None).await,
+        };
+        match reply {
+            Err(ApiError::NotFound(cause)) => match self.named(name).await? {
+                Some(runner) if runner.id == id => Err(ApiError::Rejected(cause)),
+                Some(_) | None => Ok(Removal::Absent),
+            },
+            // The Actions service answers 400 for a runner that is busy.
+            Err(ApiError::Permanent(cause)) if self.is_service() => Err(ApiError::Unprocessable(cause)),
             reply => reply.map(|_| Removal::Removed),
         }
     }
 
     /// Names are compared here too: the filter's exactness is not documented, and an old GHES ignores it.
-    pub async fn remove_by_name(&self, name: &str, which: Namesake) -> Result<Removal, ApiError> {
+    pub async fn named(&self, name: &str) -> Result<Option<ListedRunner>, ApiError> {
         let mut page = 1;
         loop {
-            let (runners, more) = self.runners(Some(name), page).await?;
-            match runners.iter().find(|runner| runner.name.eq_ignore_ascii_case(name)) {
-                Some(runner) if which == Namesake::OnlyOffline && runner.status != "offline" => {
-                    return Ok(Removal::Absent);
-                }
-                Some(runner) => return self.remove(runner.id).await,
+            let (runners, more) = match self.is_service() {
+                true => (self.agents(name).await?, false),
+                false => self.runners(Some(name), page).await?,
+            };
+            match runners.into_iter().find(|runner| runner.name.eq_ignore_ascii_case(name)) {
                 None if more => page += 1,
-                None => return Ok(Removal::Absent),
+                found => return Ok(found),
             }
         }
     }
+
+    async fn agents(&self, name: &str) -> Result<Vec<ListedRunner>, ApiError> {
+        #[derive(Deserialize)]
+        struct List {
+            value: Vec<Agent>,
+        }
+        #[derive(Deserialize)]
+        struct Agent {
+            id: u64,
+            name: String,
+            #[serde(default)]
+            status: String,
+        }
+        let list: List = self.call_service(Method::GET, &format!("?agentName={}&", escaped(name))).await?.json()?;
+        let listed = |Agent { id, name, status }| ListedRunner { id, name, status, busy: false, labels: Vec::new() };
+        Ok(list.value.into_iter().map(listed).collect())
+    }
+
+    /// `rest` follows the path of the agents, and ends in `?` or `&`.
+    async fn call_service(&self, method: Method, rest: &str) -> Result<Reply, ApiError> {
+        let path = format!("{AGENTS}{rest}{AGENTS_VERSION}");
+        self.request(&Call { method, ..Call::get(&path, "to be a token for this scope") }).await
+    }
+}
+
+fn escaped(text: &str) -> String {
+    byte_serialize(text.as_bytes()).collect()
 }

@@ -1,10 +1,8 @@
 //! HTTP clients, each built when it is needed and by default with no idle connection, and one small server.
 
-mod certificate;
 mod proxy;
 pub mod server;
 mod tls;
-mod verifier;
 
 use std::error::Error;
 use std::net::ToSocketAddrs;
@@ -12,7 +10,7 @@ use std::net::ToSocketAddrs;
 pub use proxy::Proxies;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{ClientBuilder, Response};
-pub use tls::{Tls, Trust};
+pub use tls::{Tls, Trust, remedy_for_certificate};
 
 use crate::process::off_loop;
 

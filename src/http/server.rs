@@ -72,7 +72,7 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
         _ => host.parse().ok(),
     };
     let address = text.parse().ok().or_else(|| Some(SocketAddr::new(host?, port.parse().ok()?)));
-    address.ok_or_else(|| "expected :PORT or ADDRESS:PORT, such as :8080 or 127.0.0.1:8080".into())
+    address.ok_or_else(|| "expected :PORT or ADDRESS:PORT, such as :9478 or 127.0.0.1:9478".into())
 }
 
 pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {

@@ -1,24 +1,21 @@
-//! Whom a client trusts, and who it says it is. Files are read at each use, since they may appear late.
+//! Whom a client trusts, and who it says it is. The files are read when a client is built.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls_native_certs::load_certs_from_paths;
 
-use super::verifier::{Store, Verifier};
 use crate::files;
 
-/// Where distributions keep their bundle: Debian and Alpine, Red Hat, SUSE, and OpenSSL's own default.
-const SYSTEM_BUNDLES: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
-const SYSTEM_DIR: &str = "/etc/ssl/certs";
+/// How webpki refuses a server's certificate that is marked as a CA's. rustls has no variant for it.
+const MARKED_AS_A_CA: &str = "CaUsedAsEndEntity";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
@@ -30,9 +27,10 @@ pub struct Tls {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trust {
     Nobody,
-    /// The system's store, and the files and directories that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+    /// The system's store, and what `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
     System {
-        extra: Vec<PathBuf>,
+        file: Option<PathBuf>,
+        dirs: Vec<PathBuf>,
     },
     File(PathBuf),
     Anybody,
@@ -44,11 +42,10 @@ impl Tls {
         // adds 0.8 MB to the binary and as much to its memory.
         #[allow(deprecated)]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(provider)
+        let schemes = provider.signature_verification_algorithms.supported_schemes();
+        let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?;
-        let verifier = |store| Arc::new(Verifier { store, algorithms });
         let mut roots = RootCertStore::empty();
         let builder = match &self.trust {
             Trust::Nobody => builder.with_root_certificates(roots),
@@ -56,10 +53,18 @@ impl Tls {
                 roots.add_parsable_certificates(certificates(path)?);
                 builder.with_root_certificates(roots)
             }
-            Trust::System { extra } => {
-                builder.dangerous().with_custom_certificate_verifier(verifier(Some(system_store(extra))))
+            Trust::System { file, dirs } => {
+                let pins = file.as_deref().and_then(|file| certificates(file).ok()).unwrap_or_default();
+                roots = system_roots(file.as_deref());
+                roots.add_parsable_certificates(pins.iter().cloned());
+                for dir in dirs {
+                    roots.add_parsable_certificates(load_certs_from_paths(None, Some(dir)).certs);
+                }
+                let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
+                let verifier = verifier.map_err(|error| error.to_string())?;
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(WithPins { verifier, pins }))
             }
-            Trust::Anybody => builder.dangerous().with_custom_certificate_verifier(verifier(None)),
+            Trust::Anybody => builder.dangerous().with_custom_certificate_verifier(Arc::new(Unverified(schemes))),
         };
         let Some((certificate, key)) = self.identity.as_ref().filter(|(certificate, _)| certificate.exists()) else {
             return Ok(builder.with_no_client_auth());
@@ -70,39 +75,120 @@ impl Tls {
     }
 }
 
-fn system_store(extra: &[PathBuf]) -> Store {
-    let mut store = Store::empty();
-    let bundle = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|path| path.is_file());
-    // OpenSSL, which the runner uses, also finds a certificate that was only mounted into this
-    // directory. The links in it lead to what the bundle has already.
-    let mounted = entries(Path::new(SYSTEM_DIR)).filter(|path| !path.is_symlink() && Some(path) != bundle.as_ref());
-    let named = extra.iter().flat_map(|path| entries(path).chain([path.clone()]));
-    for path in bundle.iter().cloned().chain(mounted).chain(named) {
-        each_certificate(&path).into_iter().flatten().for_each(|certificate| store.add(certificate));
+/// `load_native_certs` would leave the system's store out once `SSL_CERT_FILE` is set. OpenSSL, and so the runner, does not.
+fn system_roots(own_file: Option<&Path>) -> RootCertStore {
+    let mut bundle = openssl_probe::probe().cert_file.filter(|file| Some(file.as_path()) != own_file && file.is_file());
+    let mut certificates = Vec::new();
+    for dir in openssl_probe::candidate_cert_dirs() {
+        certificates.extend(load_certs_from_paths(bundle.take().as_deref(), Some(dir)).certs);
     }
+    certificates.extend(load_certs_from_paths(bundle.as_deref(), None).certs);
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
     // An image with nothing but the binary, as for `sweep`, has no store.
-    if bundle.is_none() {
-        store.roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+    if roots.is_empty() {
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
     }
-    store
+    roots
 }
 
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+/// rustls's verifier, which also accepts a self-signed certificate that is byte for byte one of `pins`.
+#[derive(Debug)]
+struct WithPins {
+    verifier: Arc<WebPkiServerVerifier>,
+    pins: Vec<CertificateDer<'static>>,
 }
 
-/// One at a time, since the heap that a whole bundle has taken stays resident.
-fn each_certificate(path: &Path) -> Result<impl Iterator<Item = CertificateDer<'static>>, String> {
+impl ServerCertVerifier for WithPins {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        host: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.verifier.verify_server_cert(certificate, intermediates, host, ocsp, now) {
+            // `openssl req -x509` sets that mark by default. webpki checks the dates before it, and the name after it.
+            Err(error) if error.to_string().contains(MARKED_AS_A_CA) && self.pins.contains(certificate) => {
+                verify_server_name(&ParsedCertificate::try_from(certificate)?, host)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(&self, message: &[u8], by: &CertificateDer, signed: &DigitallySignedStruct) -> Signed {
+        self.verifier.verify_tls12_signature(message, by, signed)
+    }
+
+    fn verify_tls13_signature(&self, message: &[u8], by: &CertificateDer, signed: &DigitallySignedStruct) -> Signed {
+        self.verifier.verify_tls13_signature(message, by, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.verifier.supported_verify_schemes()
+    }
+}
+
+type Signed = Result<HandshakeSignatureValid, Error>;
+
+/// For those who have told the runner or docker to accept any certificate.
+#[derive(Debug)]
+struct Unverified(Vec<SignatureScheme>);
+
+impl ServerCertVerifier for Unverified {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.clone()
+    }
+}
+
+/// None unless `cause` is rustls's refusal of a server's certificate.
+pub fn remedy_for_certificate(cause: &str) -> Option<&'static str> {
+    let refusal = cause.split_once("invalid peer certificate")?.1.to_lowercase();
+    let says = |words: &[&str]| words.iter().any(|word| refusal.contains(&word.to_lowercase()));
+    Some(if says(&["not valid for name", "NotValidForName", "UnsupportedCertVersion"]) {
+        "give the server a certificate of version 3 that has this host in its subjectAltName, since a common name does not count"
+    } else if says(&["expired", "not valid yet", "NotValidYet"]) {
+        "renew the server's certificate, or correct this machine's clock"
+    } else if says(&[MARKED_AS_A_CA]) {
+        "the server's certificate is marked as a CA's: name its own PEM file in SSL_CERT_FILE, in the container's \
+         environment, or issue one with CA:FALSE"
+    } else if says(&["UnknownIssuer", "BadSignature"]) {
+        "name the PEM file of the private CA and its intermediates, or of the self-signed certificate, in SSL_CERT_FILE, \
+         in the container's environment; a CA may also go in the system store (RUNNER_UPDATE_CA_CERTS)"
+    } else {
+        "give the server a certificate for serverAuth, from a CA that is in SSL_CERT_FILE or the system store and may \
+         issue it for this host"
+    })
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let file = files::open_regular(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let mut text = BufReader::new(file.take(4 * files::SMALL_FILE_LIMIT));
     if text.fill_buf().is_ok_and(|start| start.starts_with(files::UTF8_BOM)) {
         text.consume(files::UTF8_BOM.len());
     }
-    Ok(CertificateDer::pem_reader_iter(text).map_while(Result::ok))
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found: Vec<_> = each_certificate(path)?.collect();
+    let found: Vec<_> = CertificateDer::pem_reader_iter(text).map_while(Result::ok).collect();
     if found.is_empty() { Err(format!("{} holds no PEM certificate", path.display())) } else { Ok(found) }
 }
 

@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::duration::human;
 use crate::lifecycle::timeouts;
+use crate::secret::bare_url;
 use crate::{http, wait};
 
 #[derive(Clone, Debug)]
@@ -20,10 +21,11 @@ pub struct Mesh {
 impl Mesh {
     pub(super) async fn await_ready(&self) -> Result<(), String> {
         let Some(url) = &self.ready else { return Ok(()) };
-        info!("waiting for {url}");
+        let shown = bare_url(url.as_str());
+        info!("waiting for {shown}");
         wait::until_ok(self.ready_limit, || call(Method::GET, url)).await.map_err(|cause| {
             format!(
-                "{url} was not ready in {} ({cause}); check that sidecar's log and RUNNER_READY_URL",
+                "{shown} was not ready in {} ({cause}); check that sidecar's log and RUNNER_READY_URL",
                 human(self.ready_limit.unwrap_or_default())
             )
         })
@@ -33,7 +35,7 @@ impl Mesh {
         if let Some(url) = &self.quit
             && let Err(cause) = call(Method::POST, url).await
         {
-            warn!("cannot ask {url} to quit: {cause}; that sidecar may keep the pod running");
+            warn!("cannot ask {} to quit: {cause}; that sidecar may keep the pod running", bare_url(url.as_str()));
         }
     }
 }

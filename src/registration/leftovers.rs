@@ -1,74 +1,100 @@
 //! `RUNNER_DEREGISTER`: removing the runners that a wrapped command has left registered.
 
-use std::sync::Arc;
-
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Access;
-use super::removal::Credentials;
-use crate::github::{ApiAddress, Namesake, Route, Target};
+use super::removal::{Credentials, IdSource};
+use crate::github::{ApiAddress, KeyStatus, Route, Target};
 use crate::lifecycle::{Failure, Removal};
-use crate::process::{Tools, off_loop};
-use crate::runner::{Commands, Home, HomeLock, Identity, RegistrationFiles, UsedHome};
-
-/// How the runner of a home reaches GitHub. It reads that home's `.env`, which the command may have written, so it may block.
-type WayFrom = dyn Fn(&Home) -> (Route, ApiAddress) + Send + Sync;
+use crate::process::off_loop;
+use crate::runner::{Home, HomeLock, Provenance, Registered, RegistrationFiles, UsedHome};
 
 pub struct Remover {
-    /// Its target is for a runner whose own files name none.
-    pub access: Access,
-    pub way_from: Arc<WayFrom>,
+    credentials: Credentials,
+    target: Option<Target>,
+    /// The names that the pod's owner has given its runner.
+    names: Vec<String>,
 }
 
 impl Remover {
+    pub fn new(access: Access, names: Vec<String>) -> Self {
+        Self { credentials: Credentials::new(&access), target: access.target, names }
+    }
+
+    pub fn route(&self) -> Route {
+        self.credentials.route.clone()
+    }
+
     /// Tries every home, so that one runner's failure leaves no other behind. `usual_home` may have been
     /// used unseen, but is left alone if it is another supervisor's, as it is when a job runs this one.
     pub async fn remove_all(
         &self,
         mut used: Vec<UsedHome>,
         usual_home: Home,
-        tools: Tools,
+        provenance: Provenance,
     ) -> Result<Removal, Failure> {
         let home = usual_home.clone();
         if off_loop(move || HomeLock::take_vacant(&home).is_ok()).await {
-            used.push(UsedHome { home: usual_home, runner: None });
+            used.push(UsedHome::new(usual_home, None));
         }
         let mut outcome = Ok(Removal::Absent);
-        for UsedHome { home, runner } in used {
-            let commands = Commands { home, environment: tools.environment.clone(), children: tools.children.clone() };
-            outcome = match (outcome, self.remove(runner, commands).await) {
-                (Err(failure @ Failure::Transient { .. }), _) | (_, Err(failure)) | (Err(failure), _) => Err(failure),
-                (Ok(Removal::Absent), Ok(removal)) | (Ok(removal), Ok(_)) => Ok(removal),
-            };
+        for home in used {
+            outcome = worse(outcome, self.clear(home, provenance.clone()).await);
         }
         outcome
     }
 
-    /// `seen` is the runner that the home had earlier. The files go with the runner, since they would make the next start's `config.sh` refuse.
-    async fn remove(&self, seen: Option<Identity>, commands: Commands) -> Result<Removal, Failure> {
-        let files = RegistrationFiles::of(&commands.home);
-        let on_disk = files.off_loop(RegistrationFiles::identity).await;
-        let Some(runner) = on_disk.clone().or(seen) else { return Ok(Removal::Absent) };
-        let (way_from, home) = (self.way_from.clone(), commands.home.clone());
-        let (route, api_address) = off_loop(move || way_from(&home)).await;
-        let target = runner.url.as_ref().and_then(|url| Target::of_url(url, &api_address));
-        let access = Access { target: target.or_else(|| self.access.target.clone()), route, ..self.access.clone() };
-        // The runner's own `remove` needs the files. Without them a token can tell nothing.
-        let token = access.token.clone().filter(|_| on_disk.is_some());
-        let credentials = Credentials { api: access.api(), token, commands };
-        let removal = match runner.id {
-            _ if access.credential.is_some() && access.target.is_none() && credentials.token.is_none() => {
-                let remedy = "nothing says where it is registered; set RUNNER_ORG, RUNNER_REPO or RUNNER_ENTERPRISE";
-                return Err(Failure::permanent(remedy));
+    /// Removes the runner that the home was seen to have, and any other that it has now. The files go with the runner,
+    /// since they would make the next start's `config.sh` refuse.
+    async fn clear(&self, used: UsedHome, mut provenance: Provenance) -> Result<Removal, Failure> {
+        let files = RegistrationFiles::of(&used.home);
+        let (on_disk, names) = files.off_loop(move |files| (provenance.read(files), provenance.names)).await;
+        let seen = used.runner.filter(|seen| on_disk.is_none() || seen.identity.id.is_some());
+        let mut outcome = None;
+        for runner in seen.iter().chain(on_disk.iter().filter(|_| on_disk != seen)) {
+            let (identity, key) = (&runner.identity, runner.key.status(&self.credentials.route).await);
+            let result = match self.objection(runner, &names).filter(|_| key != KeyStatus::Refused) {
+                None => self.credentials.remove(identity, IdSource::Unverified, &key).await,
+                Some(objection) if outcome.is_none() => Err(Failure::permanent(objection)),
+                Some(objection) => {
+                    warn!("{objection}");
+                    continue;
+                }
+            };
+            if result == Ok(Removal::Removed) {
+                info!("the command had left {identity} registered");
             }
-            Some(_) if credentials.api.is_none() && credentials.token.is_none() => Removal::Absent,
-            Some(id) => credentials.remove_by_id(id, false).await?,
-            None => credentials.remove_by_name(runner.name.as_deref(), Namesake::OnlyOffline).await?,
-        };
-        if removal == Removal::Removed {
-            info!("the command had left {runner} registered");
+            outcome = Some(worse(outcome.unwrap_or(Ok(Removal::Absent)), result));
         }
+        let Some(removal) = outcome.transpose()? else { return Ok(Removal::Absent) };
         files.off_loop(|files| files.warn_unless_cleared(files.delete())).await;
         Ok(removal)
+    }
+
+    /// Why the credential must not be used on this runner.
+    fn objection(&self, Registered { identity, .. }: &Registered, seen_names: &[String]) -> Option<String> {
+        let is_named = |name: &String| identity.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        if !self.names.iter().chain(seen_names).any(is_named) {
+            return Some(format!(
+                "only a file that a job can write shows {identity} to be this pod's, so it is not removed; \
+                 if it is, put its name in RUNNER_NAME"
+            ));
+        }
+        let (given, its_own) = (self.target.as_ref()?.web_url(), identity.url.as_ref()?);
+        let its_own = Target::of_url(its_own, &ApiAddress::Usual).map(|target| target.web_url());
+        (!its_own.is_some_and(|url| url.eq_ignore_ascii_case(&given))).then(|| {
+            format!(
+                "the files of {identity} name another place than {given}, where alone the credential is used; \
+                 set GITHUB_URL to the URL that config.sh is given"
+            )
+        })
+    }
+}
+
+/// A failure that another attempt may cure comes first, then any other, then a removal.
+fn worse(one: Result<Removal, Failure>, other: Result<Removal, Failure>) -> Result<Removal, Failure> {
+    match (one, other) {
+        (Err(failure @ Failure::Transient { .. }), _) | (_, Err(failure)) | (Err(failure), _) => Err(failure),
+        (Ok(Removal::Absent), Ok(removal)) | (Ok(removal), Ok(_)) => Ok(removal),
     }
 }

@@ -33,6 +33,10 @@ impl Access {
     pub fn api(&self) -> Option<Api> {
         Some(Api::new(self.target.clone()?, self.route.clone(), self.credential.clone()?))
     }
+
+    pub fn token_api(&self) -> Option<Api> {
+        Some(Api::new(self.target.clone()?, self.route.clone(), Credential::Registration(self.token.clone()?)))
+    }
 }
 
 /// A failed attempt. After a rejection another credential may be tried.

@@ -1,4 +1,4 @@
-//! The Listener's three commands, and what their endings mean.
+//! The Listener's commands, and what their endings mean.
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -7,9 +7,10 @@ use std::process::ExitStatus;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::texts::command;
-use super::{Home, RegistrationFiles};
-use crate::lifecycle::{ExitCause, Removal};
+use super::{Home, RegistrationFiles, dot_env};
+use crate::lifecycle::ExitCause;
 use crate::process::{Captured, Children, Command, off_loop};
+use crate::secret;
 
 /// What a runner is registered as.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl Enrolment {
     }
 }
 
-/// Why `configure` or `remove` failed, in the runner's own words. It exits 1 for every cause.
+/// Why `configure` failed, in the runner's own words. It exits 1 for every cause.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {
     TokenRejected(String),
@@ -83,15 +84,14 @@ impl Commands {
             .args(["--unattended", "--replace"])
             .args(values.into_iter().filter_map(|(option, value)| Some([option, value?])).flatten())
             .args(flags.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag));
-        let captured = self.with_token(command, token).await?;
+        let home = RegistrationFiles::of(&self.home);
+        home.off_loop(|home| dot_env::set_aside(home.path())).await.map_err(Refusal::Invalid)?;
+        let captured = self.with_token(command, token).await;
+        home.off_loop(|home| dot_env::put_back(home.path())).await;
+        let captured = captured?;
         // `.runner` is written after the server has accepted, whatever goes wrong later.
-        let identity = RegistrationFiles::of(&self.home).off_loop(RegistrationFiles::identity).await;
+        let identity = home.off_loop(RegistrationFiles::identity).await;
         identity.map(drop).ok_or_else(|| refusal(&captured))
-    }
-
-    pub async fn remove(&self, token: &SecretString) -> Result<Removal, Refusal> {
-        let command = self.listener("remove").await.env("ACTIONS_RUNNER_INPUT_UNATTENDED", "true");
-        removal(&self.with_token(command, token).await?)
     }
 
     async fn listener(&self, verb: &str) -> Command {
@@ -101,8 +101,7 @@ impl Commands {
         let command = match verb {
             _ if !scripted => Command::new(self.home.listener(), &self.environment).args([verb]),
             "run" => script("run.sh"),
-            "configure" => script("config.sh"),
-            _ => script("config.sh").args([verb]),
+            _ => script("config.sh"),
         };
         command.dir(self.home.path())
     }
@@ -113,27 +112,12 @@ impl Commands {
         let mut captured = self.children.capture(command).await.map_err(|error| {
             Refusal::Other(format!("cannot start the runner in {}: {error}", self.home.path().display()))
         })?;
-        captured.output = captured.output.replace(token.expose_secret(), "***");
+        // .NET's errors quote a proxy's URL with its password.
+        captured.output = secret::redact(&captured.output.replace(token.expose_secret(), "***"));
         for line in own_lines(&captured.output) {
             tracing::debug!("runner: {line}");
         }
         Ok(captured)
-    }
-}
-
-/// `remove` also exits 0 when it had no files and asked nobody, so only its words count.
-pub(super) fn removal(captured: &Captured) -> Result<Removal, Refusal> {
-    let says = |text| own_lines(&captured.output).any(|line| line.contains(text));
-    if says(command::REMOVED) {
-        Ok(Removal::Removed)
-    } else if says(command::ABSENT) {
-        Ok(Removal::Absent)
-    } else if says(command::NO_FILES) {
-        Err(Refusal::Invalid(
-            "the runner's registration files are gone, and it cannot remove itself without them".into(),
-        ))
-    } else {
-        Err(refusal(captured))
     }
 }
 
@@ -147,12 +131,12 @@ pub(super) fn refusal(captured: &Captured) -> Refusal {
         cause => cause,
     };
     let says = |texts: &[&str]| texts.iter().any(|text| cause.contains(text));
-    // An unknown token gets 404, and so does a DELETE of a runner that is gone: the two read alike.
+    // An unknown token gets 404.
     if says(&[command::UNAUTHORIZED, command::NOT_FOUND])
         || (says(&[command::FORBIDDEN]) && !says(&[command::RATE_LIMIT]))
     {
         Refusal::TokenRejected(cause)
-    } else if says(&[command::NO_SUCH_GROUP, command::INVALID, command::SERVICE_INSTALLED]) {
+    } else if says(&[command::NO_SUCH_GROUP, command::INVALID]) {
         Refusal::Invalid(cause)
     } else {
         Refusal::Other(cause)

@@ -1,10 +1,10 @@
 //! Finds the runners that a wrapped command starts, wherever their homes are.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::texts::name::{CONFIG_SCRIPT, LISTENER};
-use super::{Home, HomeLock, Identity, RunnerView, entrypoint};
+use super::{Home, HomeLock, Identity, Registered, RegistrationFiles, RunnerView, entrypoint};
 use crate::lifecycle::entrypoint::Role;
 use crate::lifecycle::{RunnerId, WorkerState};
 use crate::process::{Process, User};
@@ -42,6 +42,33 @@ pub struct BelowCommand {
     /// Each `config.sh remove` or `Runner.Listener remove`.
     pub deregistering: Vec<Process>,
     pub homes: Vec<UsedHome>,
+    pub provenance: Provenance,
+}
+
+/// Which runners are the command's own. A job can write any `.runner` and start any process, so neither proves it.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// The names that the command was seen to register.
+    pub names: Vec<String>,
+    /// When the command began, for as long as no job has run.
+    jobless_since: Option<SystemTime>,
+}
+
+impl Provenance {
+    /// Reads a home's registration, and notes its name if no job, of this start or an earlier one, can have written it.
+    /// May block.
+    pub fn read(&mut self, files: &RegistrationFiles) -> Option<Registered> {
+        let runner = files.read()?;
+        if self.jobless_since.is_some_and(|start| files.written_since(start)) {
+            self.note(&runner.identity);
+        }
+        Some(runner)
+    }
+
+    fn note(&mut self, runner: &Identity) {
+        self.names.extend(runner.name.clone().filter(|name| !self.names.contains(name)));
+        self.names.drain(..self.names.len().saturating_sub(MOST_HOMES));
+    }
 }
 
 impl BelowCommand {
@@ -55,7 +82,15 @@ impl BelowCommand {
 #[derive(Clone, Debug)]
 pub struct UsedHome {
     pub home: Home,
-    pub runner: Option<Identity>,
+    pub runner: Option<Registered>,
+    /// The Listener at whose start `runner` was read.
+    read_for: Option<RunnerId>,
+}
+
+impl UsedHome {
+    pub fn new(home: Home, runner: Option<Registered>) -> Self {
+        Self { home, runner, read_for: None }
+    }
 }
 
 pub struct Discovery {
@@ -69,8 +104,10 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub fn new(command: Option<Process>, usual_home: Home) -> Self {
-        let (locks, found) = Default::default();
+    /// `began` is a time before the command's start.
+    pub fn new(command: Option<Process>, began: SystemTime, usual_home: Home) -> Self {
+        let provenance = Provenance { names: Vec::new(), jobless_since: Some(began) };
+        let (locks, found) = (Vec::new(), BelowCommand { provenance, ..BelowCommand::default() });
         Self { command, usual_home, listeners_seen: 0, locks, next_full_search: Instant::now(), found }
     }
 
@@ -98,7 +135,12 @@ impl Discovery {
                 }
                 Verb::Configure => {
                     let home = self.use_home_of(process);
-                    self.found.registering.push((process, UsedHome { home, runner: Some(being_registered(process)) }))
+                    let identity = being_registered(process);
+                    if self.is_the_commands(process) {
+                        self.found.provenance.note(&identity);
+                    }
+                    let runner = Registered { identity, ..Registered::default() };
+                    self.found.registering.push((process, UsedHome::new(home, Some(runner))))
                 }
             }
         }
@@ -118,17 +160,35 @@ impl Discovery {
         new
     }
 
+    /// Reads each Listener's registration once, before its first job.
     pub(super) fn remember(&mut self, view: &RunnerView) {
         let used = self.found.homes.iter_mut().find(|used| used.home == view.home);
-        if let Some(used) = used.filter(|_| view.identity.id.is_some()) {
-            used.runner = Some(view.identity.clone());
+        if let Some(used) = used.filter(|used| view.identity.id.is_some() && used.read_for != Some(view.id)) {
+            let files = RegistrationFiles::of(&view.home);
+            // A Listener writes a JIT config's files one by one.
+            used.read_for = files.whole().then_some(view.id);
+            let read = self.found.provenance.read(&files).filter(|read| read.identity == view.identity);
+            used.runner =
+                read.or_else(|| Some(Registered { identity: view.identity.clone(), ..Registered::default() }));
         }
+    }
+
+    pub(super) fn job_has_begun(&mut self) {
+        self.found.provenance.jobless_since = None;
+    }
+
+    /// What a job leaves behind becomes a child of ours or of an init, and never of a script.
+    fn is_the_commands(&self, process: Process) -> bool {
+        let role =
+            |ancestor| self.found.entrypoint.iter().find(|&&(known, _)| known == ancestor).map(|&(_, role)| role);
+        self.found.provenance.jobless_since.is_some()
+            || process.ancestors().find_map(role).is_some_and(|role| role != Role::Init)
     }
 
     /// GitHub removes an ephemeral runner once its job is reported.
     pub(super) fn forget_if_spent(&mut self, RunnerView { evidence, identity, .. }: &RunnerView) {
         if evidence.ephemeral && evidence.workers_started > 0 && evidence.worker == WorkerState::Reported {
-            self.found.homes.iter_mut().for_each(|used| _ = used.runner.take_if(|runner| runner == identity));
+            self.found.homes.iter_mut().for_each(|used| _ = used.runner.take_if(|runner| runner.identity == *identity));
         }
     }
 
@@ -140,7 +200,7 @@ impl Discovery {
         let root = program.as_deref().and_then(Path::parent).and_then(Path::parent);
         let home = root.map_or_else(|| self.usual_home.clone(), Home::new);
         if self.found.homes.iter().all(|used| used.home != home) {
-            self.found.homes.push(UsedHome { home: home.clone(), runner: None });
+            self.found.homes.push(UsedHome::new(home.clone(), None));
             // The command may itself be a supervisor, which then has the lock.
             self.locks.extend(HomeLock::take(&home).ok().flatten());
             self.found.homes.drain(..self.found.homes.len().saturating_sub(MOST_HOMES));
@@ -219,7 +279,8 @@ mod tests {
         let mut shell = shell.spawn().unwrap();
         let (mut input, mut output) =
             (shell.stdin.take().unwrap(), BufReader::new(shell.stdout.take().unwrap()).lines());
-        let mut discovery = Discovery::new(Process::find(shell.id().cast_signed()), Home::new(home.path()));
+        let mut discovery =
+            Discovery::new(Process::find(shell.id().cast_signed()), SystemTime::now(), Home::new(home.path()));
 
         output.next();
         let known = Vec::from_iter(discovery.new_listeners(&[], Reach::All).iter().filter_map(|view| view.listener));

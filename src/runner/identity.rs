@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::github::RunnerKey;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     pub id: Option<u64>,
@@ -9,8 +11,27 @@ pub struct Identity {
     /// Of its repository, organisation or enterprise. A JIT config may have none.
     pub url: Option<String>,
     pub ephemeral: bool,
+    /// It was registered through the REST API, and not through the Actions service.
+    pub admin_flow: bool,
     /// Where its jobs work: absolute, or below the home.
     pub work_folder: Option<String>,
+}
+
+/// A registration as it was read at one moment. Its files can change afterwards, and a job can change them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Registered {
+    pub identity: Identity,
+    pub key: RunnerKey,
+}
+
+impl Registered {
+    /// `file` gives the contents of a registration file. None if there is no registration.
+    pub(super) fn read(file: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Self> {
+        let either = |name: &str| file(name).or_else(|| file(&format!("{name}_migrated")));
+        let identity = Identity::parse(&either(".runner")?);
+        let (credentials, parameters) = (either(".credentials"), file(".credentials_rsaparams"));
+        Some(Self { identity, key: RunnerKey::new(credentials.unwrap_or_default(), parameters.unwrap_or_default()) })
+    }
 }
 
 impl Identity {
@@ -27,11 +48,13 @@ impl Identity {
             value @ (Value::Number(_) | Value::Bool(_)) => Some(value.to_string()),
             Value::Null | Value::Array(_) | Value::Object(_) => None,
         };
+        let flag = |name| field(name).is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true"));
         Self {
             id: field("agentId").and_then(|id| id.trim().trim_end_matches(".0").parse().ok()).filter(|&id| id != 0),
             name: field("agentName"),
             url: field("gitHubUrl"),
-            ephemeral: field("ephemeral").is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true")),
+            ephemeral: flag("ephemeral"),
+            admin_flow: flag("useRunnerAdminFlow"),
             work_folder: field("workFolder"),
         }
     }
@@ -79,7 +102,7 @@ mod tests {
                 configured["ephemeral"] = true.into();
             }
             let jit = json!({"AgentId": id.to_string(), "AgentName": name, "GitHubUrl": "https://github.test/o", "Ephemeral": if ephemeral { "True" } else { "False" }});
-            let expected = Identity { id: Some(id), name: Some(name), url: Some("https://github.test/o".into()), ephemeral, work_folder: None };
+            let expected = Identity { id: Some(id), name: Some(name), url: Some("https://github.test/o".into()), ephemeral, ..Identity::default() };
             prop_assert_eq!(&Identity::parse(format!("\u{feff}{configured:#}").as_bytes()), &expected);
             prop_assert_eq!(&Identity::parse(jit.to_string().as_bytes()), &expected);
         }

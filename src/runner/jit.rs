@@ -27,7 +27,11 @@ pub enum JitError {
 
 impl JitConfig {
     pub fn identity(&self) -> super::Identity {
-        super::Identity::parse(self.files.get(".runner").map_or(&[], Vec::as_slice))
+        self.registered().identity
+    }
+
+    pub fn registered(&self) -> super::Registered {
+        super::Registered::read(|name| self.files.get(name).cloned()).unwrap_or_default()
     }
 
     pub fn parse(encoded: &str) -> Result<Self, JitError> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod discovery;
+pub mod dot_env;
 mod entry;
 mod entrypoint;
 pub mod gate;
@@ -32,10 +33,10 @@ mod view;
 mod worker_trace;
 
 pub use commands::{Commands, Enrolment, Refusal, exit_cause};
-pub use discovery::{Discovery, UsedHome};
+pub use discovery::{Discovery, Provenance, UsedHome};
 pub use home::Home;
 pub use home_lock::HomeLock;
-pub use identity::Identity;
+pub use identity::{Identity, Registered};
 pub use jit::JitConfig;
 pub use job_message::JobIdentity;
 pub use perf_dir::PerfPlace;

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::{Home, Identity, JitConfig};
+use super::{Home, Identity, JitConfig, Registered};
 use crate::files;
 use crate::process::{Pending, off_loop};
 
@@ -16,6 +17,8 @@ const NAMES: [&str; 5] =
 const SETTINGS: [&str; 2] = [".runner", ".runner_migrated"];
 /// Holds the files unchanged. Later releases must go on reading it; a new layout needs a new name.
 const SAVED: &str = ".saved-registration";
+/// Shows a later start that the supervisor made a registration, and no job did.
+const SEAL: &str = ".registration-seal";
 
 #[derive(Clone)]
 pub struct RegistrationFiles(PathBuf);
@@ -67,10 +70,25 @@ impl RegistrationFiles {
         config.files.iter().try_for_each(|(name, content)| files::replace(&self.0.join(name), 0o600, content))
     }
 
-    /// What `install` can put back. None unless they are whole.
-    pub fn copy(&self) -> Option<JitConfig> {
-        let read = |name: &str| Some((name.to_owned(), files::read_small(&self.0.join(name)).ok()?));
-        self.whole().then(|| JitConfig { files: NAMES.into_iter().filter_map(read).collect() })
+    pub fn read(&self) -> Option<Registered> {
+        Registered::read(|name| files::read_small(&self.0.join(name)).ok())
+    }
+
+    /// A process can set a file's modification time ahead, but not its change time.
+    pub fn written_since(&self, start: SystemTime) -> bool {
+        let start = start.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let start = (start.as_secs().cast_signed(), i64::from(start.subsec_nanos()));
+        fs::symlink_metadata(self.0.join(".runner")).is_ok_and(|file| {
+            file.is_file() && (file.mtime(), file.mtime_nsec()).min((file.ctime(), file.ctime_nsec())) >= start
+        })
+    }
+
+    pub fn seal(&self) -> Vec<u8> {
+        files::read_small(&self.0.join(SEAL)).unwrap_or_default()
+    }
+
+    pub fn set_seal(&self, seal: &[u8]) -> io::Result<()> {
+        files::replace(&self.0.join(SEAL), 0o600, seal)
     }
 
     /// Tries all five, and returns the first failure.

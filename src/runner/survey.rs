@@ -151,6 +151,10 @@ impl Survey {
             observer.conclude(if observer.is_amid_a_job() { 0 } else { self.unsettled.0 });
             self.discovery.iter_mut().for_each(|discovery| discovery.remember(&observer.view));
         }
+        if self.observers.iter().any(|Observer { view, .. }| view.worker.is_some() || view.evidence.workers_started > 0)
+        {
+            self.discovery.iter_mut().for_each(Discovery::job_has_begun);
+        }
     }
 
     fn discover(&mut self, lines: &[PerfLine], asked: bool) {

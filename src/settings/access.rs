@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use url::Url;
 
 use super::reader::Reader;
+use super::target;
+use super::values::Value;
 use super::variables::*;
 use crate::github::{App, AppKey, Credential, Route};
 use crate::http::{Proxies, Tls, Trust};
-use crate::secret::Secret;
+use crate::secret::{self, API_TOKEN_PREFIXES, Secret};
 
-/// Those of personal, OAuth and App tokens. A registration token has none.
-const API_TOKEN_PREFIXES: [&str; 5] = ["ghp_", "github_pat_", "gho_", "ghu_", "ghs_"];
 /// What the runner takes for yes in the variables that change its connections.
 pub const RUNNERS_YES: &[&str] = &["1", "true", "$true"];
 
@@ -36,8 +36,8 @@ pub fn credential(reader: &mut Reader) -> Option<Credential> {
         .secret(GITHUB_PAT, one_word)
         .or_else(|| reader.secret(ACTIONS_RUNNER_INPUT_PAT, one_word))
         .or_else(|| reader.is_set(GH_ORG).then(|| reader.secret(GH_TOKEN, one_word))?);
-    match (reader.get::<String>(GITHUB_APP_ID), reader.secret(GITHUB_APP_PRIVATE_KEY, AppKey::parse)) {
-        (Some(id), Some((key, _))) => {
+    match (reader.get::<AppId>(GITHUB_APP_ID), reader.secret(GITHUB_APP_PRIVATE_KEY, AppKey::parse)) {
+        (Some(AppId(id)), Some((key, _))) => {
             return Some(Credential::App(App { id, key, installation: reader.get(GITHUB_APP_INSTALLATION_ID) }));
         }
         _ if reader.problems.len() > problems => {}
@@ -51,6 +51,22 @@ pub fn credential(reader: &mut Reader) -> Option<Credential> {
         (None, None) => {}
     }
     pat.map(|(pat, ())| Credential::Pat(pat))
+}
+
+struct AppId(String);
+
+impl Value for AppId {
+    /// A client id has 20 characters, and the client secret that GitHub shows beside it has 40.
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.len() < 32 {
+            true => String::parse(text).map(Self),
+            false => Err("expected the App's id or its client id, and not its client secret".into()),
+        }
+    }
+
+    fn show(&self) -> String {
+        self.0.clone()
+    }
 }
 
 pub fn workflow_token(reader: &mut Reader) -> Option<Credential> {
@@ -71,22 +87,17 @@ pub fn route(reader: &mut Reader) -> Route {
         exceptions: reader.either_case(NO_PROXY).unwrap_or_default().to_owned(),
     };
     let dirs = reader.get::<String>(SSL_CERT_DIR).unwrap_or_default();
-    let extra: Vec<PathBuf> = reader
-        .get(SSL_CERT_FILE)
-        .into_iter()
-        .chain(dirs.split(':').filter(|dir| !dir.is_empty()).map(PathBuf::from))
-        .collect();
-    for missing in extra.iter().filter(|path| !path.exists()) {
+    let dirs = Vec::from_iter(dirs.split(':').filter(|dir| !dir.is_empty()).map(PathBuf::from));
+    let file = reader.get::<PathBuf>(SSL_CERT_FILE);
+    for missing in file.iter().chain(&dirs).filter(|path| !path.exists()) {
         reader.warnings.push(format!(
             "{} does not exist, so no certificate from it is trusted; check SSL_CERT_FILE and SSL_CERT_DIR",
             missing.display()
         ));
     }
     let unverified = reader.runner_flag(GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, RUNNERS_YES);
-    Route {
-        proxies,
-        tls: Tls { trust: if unverified { Trust::Anybody } else { Trust::System { extra } }, identity: None },
-    }
+    let trust = if unverified { Trust::Anybody } else { Trust::System { file, dirs } };
+    Route::new(proxies, Tls { trust, identity: None })
 }
 
 /// The runner passes over one that it cannot read, so that is no reason to refuse the start.
@@ -94,7 +105,8 @@ fn proxy(reader: &mut Reader, variable: &Variable) -> Option<Url> {
     let text = reader.either_case(variable)?;
     let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") })
         .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
+        .filter(|url| matches!(url.scheme(), "http" | "https") && !target::has_a_broken_login(url))
+        .filter(|_| !secret::looks_like_one(&secret::bare_url(text)));
     if url.is_none() {
         reader.warnings.push(format!(
             "{} is not used, since it is not like http://host:port; in a password, write special characters as %XX",

@@ -1,16 +1,14 @@
 //! A private copy of the environment, and the secrets that are kept out of every other.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
 
-use super::variable_files::{VariableFile, concerns_us};
+use super::variable_files::VariableFile;
 use super::variables::{self, same_name};
+use crate::files::unquote;
 use crate::process;
 
 pub struct Environment {
     variables: Vec<(OsString, OsString)>,
-    /// The variables that a file has set, each with that file.
-    files: Vec<(OsString, PathBuf)>,
 }
 
 impl Environment {
@@ -18,12 +16,12 @@ impl Environment {
     /// `/proc/PID/environ`. Call it before the first thread starts.
     pub fn take() -> Self {
         let copy = Self::new(std::env::vars_os().collect());
-        process::wipe_variables(|name| copy.is_secret(name));
+        process::wipe_variables(|name| copy.names_a_secret(name));
         copy
     }
 
     pub(super) fn new(variables: Vec<(OsString, OsString)>) -> Self {
-        Self { variables, files: Vec::new() }
+        Self { variables }
     }
 
     #[cfg(test)]
@@ -31,25 +29,24 @@ impl Environment {
         Self::new(pairs.iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 
-    /// With what these files change of the variables that both the runner and we read. The last line wins.
-    pub(super) fn overridden_by<'a>(&self, files: impl IntoIterator<Item = &'a VariableFile>) -> Self {
-        let mut seen = Self::new(self.variables.clone());
-        for file in files {
-            for (name, value) in file.assignments.iter().filter(|(name, _)| concerns_us(name.as_encoded_bytes())) {
-                seen.variables.retain(|(key, _)| !same_name(key.as_encoded_bytes(), name.as_encoded_bytes()));
-                seen.variables.push((name.clone(), value.clone()));
-                seen.files.insert(0, (name.clone(), file.path.clone()));
-            }
-        }
-        seen
+    /// The runner's own view, for a warning about it. No setting may come from this, since a job can write the files.
+    pub(super) fn overridden_by(&self, files: &[VariableFile]) -> Self {
+        let assignments = files.iter().flat_map(|file| &file.assignments).rev();
+        Self::new(assignments.chain(&self.variables).cloned().collect())
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
-        find(&self.variables, name).map(OsString::as_os_str)
+        let found = self.variables.iter().find(|(key, _)| same_name(name.as_bytes(), key.as_encoded_bytes()));
+        found.map(|(_, value)| value.as_os_str())
     }
 
-    pub(super) fn file_of(&self, name: &str) -> Option<&Path> {
-        find(&self.files, name).map(PathBuf::as_path)
+    /// Whether the text has the value of one of the secrets in it. One of a few letters is no credential.
+    pub(super) fn holds_a_secret(&self, text: &str) -> bool {
+        let secrets = self.variables.iter().filter(|(name, _)| self.is_secret(name.as_encoded_bytes()));
+        secrets
+            .filter_map(|(_, value)| value.to_str())
+            .map(unquote)
+            .any(|value| value.len() > 16 && text.contains(value))
     }
 
     /// For a command that the user gave us, which may need the secrets itself.
@@ -59,8 +56,7 @@ impl Environment {
 
     /// For the runner, and so for every job.
     pub fn without_secrets(&self) -> Vec<(OsString, OsString)> {
-        let secret = |name: &[u8]| self.is_secret(name.strip_suffix(b"_FILE").unwrap_or(name));
-        self.variables.iter().filter(|(name, _)| !secret(name.as_encoded_bytes())).cloned().collect()
+        self.variables.iter().filter(|(name, _)| !self.names_a_secret(name.as_encoded_bytes())).cloned().collect()
     }
 
     /// Whether it has a secret that can do more than register one runner.
@@ -69,6 +65,12 @@ impl Environment {
         [GITHUB_PAT, ACTIONS_RUNNER_INPUT_PAT, GITHUB_APP_PRIVATE_KEY, GH_TOKEN]
             .into_iter()
             .any(|variable| self.secret_given_as(variable).is_some())
+    }
+
+    /// The credentials that every command which the kubelet runs in the container is started with.
+    pub fn credentials_by_value(&self) -> Vec<&'static str> {
+        let is_given = |name: &&str| self.has(name) && self.is_secret(name.as_bytes());
+        variables::credentials().filter(is_given).collect()
     }
 
     /// The name by which this secret is set, if it is set and is kept from jobs.
@@ -81,6 +83,10 @@ impl Environment {
         self.get(name).is_some_and(|value| !value.is_empty())
     }
 
+    fn names_a_secret(&self, name: &[u8]) -> bool {
+        self.is_secret(name.strip_suffix(b"_FILE").unwrap_or(name))
+    }
+
     fn is_secret(&self, name: &[u8]) -> bool {
         // Outside the evryfs operator's pods, this one is for the `gh` command in jobs.
         if name == variables::GH_TOKEN.name.as_bytes() {
@@ -88,8 +94,4 @@ impl Environment {
         }
         variables::all().any(|variable| variable.secret && same_name(variable.name.as_bytes(), name))
     }
-}
-
-fn find<'a, T>(entries: &'a [(OsString, T)], name: &str) -> Option<&'a T> {
-    entries.iter().find(|(key, _)| same_name(name.as_bytes(), key.as_encoded_bytes())).map(|(_, value)| value)
 }

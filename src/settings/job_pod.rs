@@ -1,7 +1,7 @@
 //! In ARC's kubernetes mode a job runs in a pod of its own, which a drain evicts together with the runner's.
 
 use super::reader::Reader;
-use crate::files;
+use crate::{files, secret};
 
 pub const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
 pub const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
@@ -12,7 +12,7 @@ const FIELD: &str = "terminationGracePeriodSeconds";
 pub fn warning(reader: &Reader) -> Option<String> {
     reader.raw(HOOKS).and(reader.raw(POD_NAME))?;
     let has_field = |line: &str| line.split_once(FIELD).is_some_and(|(before, _)| !starts_a_comment(before));
-    let cause = match reader.raw(TEMPLATE).map(|path| (path, files::read_small(path.as_ref()))) {
+    let cause = match reader.raw(TEMPLATE).map(|path| (secret::redact(path), files::read_small(path.as_ref()))) {
         None => format!("{TEMPLATE} is not set"),
         Some((path, Err(error))) => format!("cannot read {path:?}, the {TEMPLATE}: {error}"),
         Some((_, Ok(bytes))) if String::from_utf8_lossy(&bytes).split(['\r', '\n']).any(has_field) => return None,

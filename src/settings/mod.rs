@@ -1,4 +1,4 @@
-//! From the environment to typed, checked settings. Nothing else reads the environment, or the runner's `.env`.
+//! From the environment to typed, checked settings. Nothing else reads the environment.
 
 mod access;
 mod environment;
@@ -81,6 +81,8 @@ pub struct ManagedSettings {
     pub source: RegistrationSource,
     pub access: Access,
     pub runner_environment: Vec<(OsString, OsString)>,
+    /// The same without what a file adds, for the command that is given a token.
+    pub configure_environment: Vec<(OsString, OsString)>,
     pub run_arguments: Vec<String>,
 }
 
@@ -95,20 +97,26 @@ pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
     let home = home(environment);
     let assets = startup::assets(&mut Reader::new(environment), &home);
     // In any other image the file is the distribution's, and would replace the image's PATH.
-    let arc_file = assets.as_deref().is_some_and(startup::is_arc_image).then(VariableFile::etc_environment);
-    let dot_env = VariableFile::dot_env(&home, assets.as_deref());
-    let files = || arc_file.iter().chain([&dot_env]);
-    Reading::of(&environment.overridden_by(files()), |reader| {
+    let is_arc_image = assets.as_deref().is_some_and(startup::is_arc_image);
+    let dot_envs = [home.path()].into_iter().chain(assets.as_deref()).map(VariableFile::dot_env);
+    let files = Vec::from_iter(is_arc_image.then(VariableFile::etc_environment).into_iter().chain(dot_envs));
+    let arc_file = files.first().filter(|_| is_arc_image);
+    Reading::of(environment, |reader| {
         // Whichever way this runner registers, no script is there to which one of our names could belong.
         reader.asked.extend(variables::all().map(|variable| variable.name));
-        reader.warnings.extend(files().flat_map(|file| file.warnings.clone()));
+        reader.warnings.extend(arc_file.iter().flat_map(|file| file.warnings.clone()));
         runner_environment::name_kept_secrets(reader);
-        let supervision = supervision(reader);
+        let supervision = supervision(reader, &files);
         let startup = startup::read(reader, &supervision.home);
-        let (source, access) = registration::read(reader, &supervision.home)?;
+        let registration = registration::read(reader, &supervision.home);
+        if registration.as_ref().is_none_or(|(_, access)| access.credential.is_some() || access.token.is_some()) {
+            reader.warnings.extend(files.iter().filter_map(|file| file.unused_settings(environment)));
+        }
+        let (source, access) = registration?;
         let arguments: Option<String> = reader.is_set(GH_ORG).then(|| reader.get(RUNNER_ARGS)).flatten();
         Some(ManagedSettings {
-            runner_environment: runner_environment::build(environment, arc_file.as_ref()),
+            runner_environment: runner_environment::build(environment, arc_file),
+            configure_environment: runner_environment::build(environment, None),
             run_arguments: arguments.unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
             supervision,
             startup,
@@ -120,12 +128,14 @@ pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
 
 /// Every other variable is the command's own business.
 pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
-    let dot_env = VariableFile::dot_env(&home(environment), None);
-    Reading::of(&environment.overridden_by([&dot_env]), |reader| {
-        let (supervision, deregister) = (supervision(reader), reader.flag(RUNNER_DEREGISTER));
+    let files = [VariableFile::dot_env(home(environment).path())];
+    Reading::of(environment, |reader| {
+        let (supervision, deregister) = (supervision(reader, &files), reader.flag(RUNNER_DEREGISTER));
         let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
-        reader.warnings.extend(dot_env.warnings.iter().filter(|_| deregister).cloned());
-        let remover = deregister.then(|| registration::remover(reader, environment));
+        reader
+            .warnings
+            .extend(files.iter().filter(|_| deregister).filter_map(|file| file.unused_settings(environment)));
+        let remover = deregister.then(|| registration::remover(reader));
         Some(WrapSettings { supervision, policy: WrapPolicy { in_scale_set, deregister }, remover })
     })
 }
@@ -136,7 +146,7 @@ pub fn misspelt(names: &[&str], wraps: bool) -> Vec<String> {
     let mut reader = Reader::new(&empty);
     if wraps {
         reporting::log_style(&mut reader);
-        supervision(&mut reader);
+        supervision(&mut reader, &[]);
         reader.flag(RUNNER_DEREGISTER);
     } else {
         reader.asked.extend(variables::all().map(|variable| variable.name));
@@ -185,9 +195,9 @@ pub fn mesh(environment: &Environment) -> Mesh {
     startup::mesh(&mut Reader::new(environment))
 }
 
-fn supervision(reader: &mut Reader) -> Supervision {
+fn supervision(reader: &mut Reader, files: &[VariableFile]) -> Supervision {
     reader.get::<PathBuf>(RUNNER_STATE_DIR);
-    reader.warnings.extend(job_pod::warning(reader));
+    reader.warnings.extend(job_pod::warning(&Reader::new(&reader.environment.overridden_by(files))));
     let policy = stop::policy(reader);
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {

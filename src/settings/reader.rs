@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::PathBuf;
 
 use secrecy::ExposeSecret;
 
@@ -10,10 +9,8 @@ use super::Environment;
 use super::values::Value;
 use super::variables::Variable;
 use crate::files::unquote;
-use crate::secret::Secret;
+use crate::secret::{self, Secret};
 
-/// A value is shown up to this many characters.
-const SHOWN: usize = 120;
 const ENVIRONMENT: &str = "environment";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -44,9 +41,11 @@ impl<'a> Reader<'a> {
     /// For a variable of which any value means yes.
     pub fn is_set(&mut self, variable: &Variable) -> bool {
         self.asked.insert(variable.name);
-        let (text, origin) = (self.raw(variable.name), self.origin(variable.name));
+        let text = self.raw(variable.name);
         if let Some(text) = text {
-            self.understood.entry(variable.name).or_insert_with(|| (without_password(text), origin));
+            self.understood
+                .entry(variable.name)
+                .or_insert_with(|| (secret::quote(text).trim_matches('"').into(), ENVIRONMENT.into()));
         }
         text.is_some()
     }
@@ -66,10 +65,7 @@ impl<'a> Reader<'a> {
 
     /// Unchecked, and not noted: for variables that are not ours.
     pub fn raw(&self, name: &str) -> Option<&'a str> {
-        let text = self.environment.get(name)?.to_str()?;
-        // The runner keeps the quotes of a line in a file.
-        Some(if self.environment.file_of(name).is_some() { text.trim() } else { unquote(text) })
-            .filter(|text| !text.is_empty())
+        Some(unquote(self.environment.get(name)?.to_str()?)).filter(|text| !text.is_empty())
     }
 
     /// Lower case wins, as in the runner.
@@ -78,15 +74,26 @@ impl<'a> Reader<'a> {
         let (name, text) = [variable.name.to_lowercase(), variable.name.to_owned()]
             .into_iter()
             .find_map(|name| self.raw(&name).map(|text| (name, text)))?;
-        self.understood.insert(variable.name, (without_password(text), format!("{}, {name}", self.origin(&name))));
+        let shown = secret::redact(&secret::bare_url(text));
+        self.understood.insert(variable.name, (shown, format!("{ENVIRONMENT}, {name}")));
         Some(text)
     }
 
     pub fn get<T: Value>(&mut self, variable: &Variable) -> Option<T> {
         self.asked.insert(variable.name);
         let text = self.text(variable.name)?;
+        // An accepted value goes on into messages, the status and calls to other servers.
+        let without_login = if text.contains("://") { secret::bare_url(text) } else { text.to_owned() };
+        if secret::looks_like_one(&without_login) || self.environment.holds_a_secret(&without_login) {
+            self.refuse(
+                variable,
+                secret::HIDDEN.into(),
+                "this looks like a secret, which does not belong in this variable",
+            );
+            return None;
+        }
         let value = T::parse(text).map_err(|accepted| self.reject(variable, accepted)).ok()?;
-        self.understood.insert(variable.name, (without_password(&value.show()), self.origin(variable.name)));
+        self.understood.insert(variable.name, (secret::redact(&value.show()), ENVIRONMENT.into()));
         Some(value)
     }
 
@@ -103,7 +110,7 @@ impl<'a> Reader<'a> {
             let name = variable.name;
             self.warnings.push(format!("{name} counts as false, as it does for the runner; write true or false"));
         }
-        self.understood.insert(variable.name, (on.show(), self.origin(variable.name)));
+        self.understood.insert(variable.name, (on.show(), ENVIRONMENT.into()));
         on
     }
 
@@ -118,31 +125,32 @@ impl<'a> Reader<'a> {
         let (name, secret) = match (self.text(variable.name), self.text(&file_name)) {
             (None, None) => return None,
             (Some(value), None) => (variable.name, Secret::Value(value.into())),
-            (None, Some(path)) => (file_name.as_str(), Secret::File(PathBuf::from(path))),
+            (None, Some(path)) => (file_name.as_str(), Secret::File { variable: file_name.clone(), path: path.into() }),
             (Some(_), Some(_)) => {
                 self.problem(format!("{} and {file_name} are both set; keep one", variable.name));
                 return None;
             }
         };
+        let value = secret.read_now();
         let origin = match &secret {
-            Secret::Value(_) => self.origin(name),
-            Secret::File(path) => format!("file {}", path.display()),
+            Secret::Value(_) => ENVIRONMENT.into(),
+            Secret::File { path, .. } if value.is_ok() => format!("file {}", path.display()),
+            Secret::File { .. } => format!("{file_name}, refused"),
         };
-        self.understood.insert(variable.name, ("***".into(), origin));
-        let parsed = secret.read_now().and_then(|value| parse(value.expose_secret()));
-        parsed.map_err(|cause| self.problem(format!("{name}: {cause}"))).ok().map(|parsed| (secret, parsed))
+        self.understood.insert(variable.name, (secret::HIDDEN.into(), origin));
+        let parsed = value.and_then(|value| parse(value.expose_secret()).map_err(|cause| format!("{name}: {cause}")));
+        parsed.map_err(|problem| self.problem(problem)).ok().map(|parsed| (secret, parsed))
     }
 
-    /// Names the variable and its value, then `why`.
+    /// Names the variable, and its value if that cannot be a secret, then `why`.
     pub fn reject(&mut self, variable: &Variable, why: impl fmt::Display) {
         let value = self.environment.get(variable.name).unwrap_or_default().to_string_lossy();
-        let mut shown: String = without_password(&value).chars().take(SHOWN).collect();
-        if value.chars().count() > SHOWN {
-            shown.push('…');
-        }
-        self.problem(format!("{}={shown:?}: {why}", variable.name));
-        self.understood
-            .insert(variable.name, (format!("{shown:?}"), format!("{}, refused", self.origin(variable.name))));
+        self.refuse(variable, secret::quote(&value), why);
+    }
+
+    fn refuse(&mut self, variable: &Variable, shown: String, why: impl fmt::Display) {
+        self.problem(format!("{}={shown}: {why}", variable.name));
+        self.understood.insert(variable.name, (shown, format!("{ENVIRONMENT}, refused")));
     }
 
     pub fn problem(&mut self, text: impl Into<String>) {
@@ -157,18 +165,5 @@ impl<'a> Reader<'a> {
             self.problem(format!("{name}: expected UTF-8 text"));
         }
         self.raw(name)
-    }
-
-    fn origin(&self, name: &str) -> String {
-        self.environment.file_of(name).map_or(ENVIRONMENT.into(), |file| format!("file {}", file.display()))
-    }
-}
-
-/// A URL may carry `user:password@`.
-pub fn without_password(text: &str) -> String {
-    let start = text.find("://").map_or(0, |scheme| scheme + 3);
-    match text.rfind('@') {
-        Some(at) if at >= start && text.contains(':') => format!("{}***{}", &text[..start], &text[at..]),
-        _ => text.to_owned(),
     }
 }

@@ -1,12 +1,9 @@
 //! Where the runner's registration comes from.
 
-use std::sync::Arc;
-
 use super::reader::Reader;
 use super::values::{Labels, Value};
-use super::variable_files::VariableFile;
 use super::variables::*;
-use super::{Environment, access, target};
+use super::{access, target};
 use crate::github::{Credential, Scope, Target};
 use crate::registration::{Access, RegistrationSource, Remover};
 use crate::runner::{Enrolment, Home, JitConfig, RegistrationFiles};
@@ -57,8 +54,8 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
     Some((RegistrationSource::Register(enrolment(reader, access.target.as_ref())?), access))
 }
 
-/// For `RUNNER_DEREGISTER`. `environment` is the process's own, with nothing from a file.
-pub fn remover(reader: &mut Reader, environment: &Environment) -> Remover {
+/// For `RUNNER_DEREGISTER`.
+pub fn remover(reader: &mut Reader) -> Remover {
     let problems = reader.problems.len();
     let (credential, token) = (access::credential(reader), access::registration_token(reader));
     if credential.is_none() && token.is_none() && reader.problems.len() == problems {
@@ -67,20 +64,27 @@ pub fn remover(reader: &mut Reader, environment: &Environment) -> Remover {
              GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY, or RUNNER_TOKEN",
         );
     }
-    let access = Access { token, credential, target: target::read(reader), route: access::route(reader) };
-    // For its problems and warnings, which a reading at the end would not show.
-    target::api_address(reader);
-    let environment = Environment::new(environment.without_secrets());
-    let way_from = move |home: &Home| {
-        let seen = environment.overridden_by([&VariableFile::dot_env(home, None)]);
-        let mut reader = Reader::new(&seen);
-        (access::route(&mut reader), target::api_address(&mut reader))
-    };
-    Remover { access, way_from: Arc::new(way_from) }
+    let jit = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).and_then(|text| JitConfig::parse(text).ok());
+    let jit = jit.map(|config| config.identity()).unwrap_or_default();
+    let problems = reader.problems.len();
+    let own = jit.url.and_then(|url| Target::of_url(&url, &target::api_address(reader)));
+    let target = own.or_else(|| target::read(reader));
+    if target.is_none() && reader.problems.len() == problems {
+        reader.problem(
+            "RUNNER_DEREGISTER is set, but only .runner would say where to send the credential, and a job can write that \
+             file; set GITHUB_URL to the URL that config.sh is given",
+        );
+    }
+    let given = [RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME].map(|variable| reader.raw(variable.name).map(str::to_owned));
+    let names = given.into_iter().chain([jit.name, Some(host_name())]).flatten().collect();
+    Remover::new(Access { token, credential, target, route: access::route(reader) }, names)
+}
+
+fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn enrolment(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {
-    let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let input_flag = |reader: &mut Reader, variable| reader.runner_flag(variable, &["true"]);
     let has_groups = !matches!(target, Some(Target { scope: Scope::Repository { .. }, .. }));
     let enrolment = Enrolment {

@@ -131,7 +131,7 @@ fn user_home(reader: &Reader) -> PathBuf {
 pub fn mesh(reader: &mut Reader) -> Mesh {
     let mut neighbour = |variable| {
         let url = reader.get::<Url>(variable)?;
-        if url.scheme() != "http" || !url.username().is_empty() {
+        if url.scheme() != "http" || !url.username().is_empty() || url.password().is_some() {
             reader.reject(variable, "expected a plain http URL, such as http://localhost:15021/healthz/ready");
         }
         Some(url)

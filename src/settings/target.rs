@@ -12,13 +12,18 @@ impl Value for Url {
     fn parse(text: &str) -> Result<Self, String> {
         let url = if text.contains("://") { Self::parse(text) } else { Self::parse(&format!("https://{text}")) };
         url.ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host() && !has_a_broken_login(url))
             .ok_or_else(|| "expected an http or https URL".into())
     }
 
     fn show(&self) -> String {
         self.to_string()
     }
+}
+
+/// An unescaped `/`, `?` or `#` ends the host, so that the start of a password would be taken for a port, and shown.
+pub fn has_a_broken_login(url: &Url) -> bool {
+    url[url::Position::BeforePath..].contains('@')
 }
 
 /// None only after a problem was noted.
@@ -46,11 +51,11 @@ pub fn api_address(reader: &mut Reader) -> ApiAddress {
     }
 }
 
-/// In the environment it is also a flag like our own, since `sweep` and `rerun` have no runner to agree with.
+/// It is also a flag like our own, since `sweep` and `rerun` have no runner to agree with.
 fn forces_ghes(reader: &mut Reader) -> bool {
     let variable = GITHUB_ACTIONS_RUNNER_FORCE_GHES;
-    match (reader.environment.file_of(variable.name), reader.raw(variable.name).map(bool::parse)) {
-        (None, Some(Ok(_))) => reader.flag(variable),
+    match reader.raw(variable.name).map(bool::parse) {
+        Some(Ok(_)) => reader.flag(variable),
         _ => reader.runner_flag(variable, RUNNERS_YES),
     }
 }

@@ -16,7 +16,13 @@ pub trait Value: Sized {
 
 impl Value for String {
     fn parse(text: &str) -> Result<Self, String> {
-        if text.contains(char::is_control) { Err("expected one line of text".into()) } else { Ok(text.to_owned()) }
+        match text {
+            _ if text.contains(char::is_control) => Err("expected one line of text".into()),
+            _ if text.split_once("://").is_some_and(|(_, rest)| rest.contains('@')) => {
+                Err("expected no URL with a user or password here".into())
+            }
+            _ => Ok(text.to_owned()),
+        }
     }
 
     fn show(&self) -> String {

@@ -1,15 +1,14 @@
 //! The two files that change the runner's environment, each read as its own reader does: with no quoting, and no
-//! `$NAME`, which could reach a secret.
+//! `$NAME`, which could reach a secret. A job can write them, so no setting of the supervisor's comes from them.
 
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::job_pod;
+use super::Environment;
 use super::variables::*;
 use crate::files;
-use crate::runner::Home;
 
 pub struct VariableFile {
     pub path: PathBuf,
@@ -28,28 +27,31 @@ impl VariableFile {
     }
 
     /// The Listener loads it over its environment before anything else, and takes an empty value for unset.
-    /// With `assets`, it is the file that the home will have once it is filled.
-    pub fn dot_env(home: &Home, assets: Option<&Path>) -> Self {
-        let own = home.path().join(".env");
-        let copied = assets.map(|assets| assets.join(".env"));
-        let copied =
-            copied.filter(|copied| copied.exists() && !home.has_updated_itself() && !has_mounted_dot_env(home));
-        let (mut file, bytes) = Self::read(copied.unwrap_or(own));
+    pub fn dot_env(dir: &Path) -> Self {
+        let (mut file, bytes) = Self::read(dir.join(".env"));
         // As .NET's ReadAllLines: a byte order mark picks the encoding, bad bytes are replaced, and CR ends a line too.
         let text = encoding_rs::UTF_8.decode(&bytes).0;
-        for (name, value) in text.split(['\r', '\n']).filter_map(|line| line.split_once('=')) {
-            let meant = name.trim().trim_start_matches("export ").trim_start();
-            if concerns_us(meant.as_bytes()) && (meant != name || value.trim_start().starts_with(['"', '\''])) {
-                file.warnings.push(format!(
-                    "the line for {} in {} does not work as in a shell, since the runner takes it literally; \
-                     write NAME=value, with no export, quotes or spaces",
-                    meant.escape_debug(),
-                    file.path.display()
-                ));
-            }
-            file.assignments.push((name.into(), value.into()));
-        }
+        let lines = text.split(['\r', '\n']).filter_map(|line| line.split_once('='));
+        file.assignments.extend(lines.map(|(name, value)| (name.into(), value.into())));
         file
+    }
+
+    /// For a supervisor that registers or deregisters, and so might be expected to follow the file as the runner does.
+    pub fn unused_settings(&self, environment: &Environment) -> Option<String> {
+        let mut names = Vec::from_iter(self.assignments.iter().filter_map(|(name, value)| {
+            let name = name.to_str()?;
+            (steers_a_credential(name) && environment.get(name).unwrap_or_default() != value).then_some(name)
+        }));
+        names.sort_unstable();
+        names.dedup();
+        (!names.is_empty()).then(|| {
+            format!(
+                "{} sets {}, but a job can write that file, so it is not used to register or deregister the runner; \
+                 set what is yours in the container's environment",
+                self.path.display(),
+                names.join(", ")
+            )
+        })
     }
 
     fn read(path: PathBuf) -> (Self, Vec<u8>) {
@@ -84,24 +86,11 @@ impl VariableFile {
     }
 }
 
-/// Whether the runner reads this variable for something that we do too. `SSL_CERT_FILE` and `SSL_CERT_DIR` are not
-/// among them: OpenSSL reads the process's real environment, which .NET does not change when it loads `.env`.
-pub fn concerns_us(name: &[u8]) -> bool {
-    let switches = [GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY.name, GITHUB_ACTIONS_RUNNER_FORCE_GHES.name];
-    is_input(name)
-        || [HTTP_PROXY, HTTPS_PROXY, NO_PROXY].iter().any(|proxy| proxy.name.as_bytes().eq_ignore_ascii_case(name))
-        || switches
-            .iter()
-            .chain(&[job_pod::HOOKS, job_pod::POD_NAME, job_pod::TEMPLATE])
-            .any(|known| known.as_bytes() == name)
-}
-
-/// A bind mount may be on the device of its directory, so only this list shows it.
-fn has_mounted_dot_env(home: &Home) -> bool {
-    let Ok(path) = home.path().canonicalize().map(|home| home.join(".env")) else { return false };
-    let escaped = path.to_string_lossy().replace('\\', "\\134").replace(' ', "\\040");
-    let mounts = files::read_small("/proc/self/mountinfo".as_ref()).unwrap_or_default();
-    String::from_utf8_lossy(&mounts).lines().any(|mount| mount.split(' ').nth(4) == Some(&escaped))
+fn steers_a_credential(name: &str) -> bool {
+    let way =
+        [HTTP_PROXY, HTTPS_PROXY, NO_PROXY, GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, GITHUB_ACTIONS_RUNNER_FORCE_GHES];
+    let inputs = all().filter(|variable| is_input(variable.name.as_bytes()));
+    inputs.chain(way).any(|variable| variable.name.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]

@@ -73,11 +73,11 @@ variables! {
         RUNNER_WORKDIR = "_work", "Where jobs run";
         RUNNER_EPHEMERAL = "false", "Take one job, then exit";
         RUNNER_FEATURE_FLAG_ONCE = "false", "Cancels `RUNNER_EPHEMERAL`, as in ARC";
-        RUNNER_DEREGISTER = "false", "In wrap mode: once the command has ended, remove what it left registered, with the PAT, App or token given";
+        RUNNER_DEREGISTER = "false", "In wrap mode: once the command has ended, remove what it left registered, with the PAT, App or token given. It needs the scope too";
         DISABLE_RUNNER_UPDATE = "false", "Turn the runner's self-update off";
     }
     "The runner's own inputs" {
-        ACTIONS_RUNNER_INPUT_URL = "", "Used if `GITHUB_URL` is unset. Each name in this section may be in any case, or in the runner's `.env`";
+        ACTIONS_RUNNER_INPUT_URL = "", "Used if `GITHUB_URL` is unset. Each name in this section may be in any case";
         ACTIONS_RUNNER_INPUT_TOKEN("secret") = "", "Likewise for `RUNNER_TOKEN`, but a home that is already registered stays so";
         ACTIONS_RUNNER_INPUT_PAT("secret") = "", "Likewise for `GITHUB_PAT`, with the same exception";
         ACTIONS_RUNNER_INPUT_NAME = "", "Likewise for `RUNNER_NAME`";
@@ -97,14 +97,14 @@ variables! {
     }
     "Reaching GitHub" {
         GITHUB_API_URL = "derived from `GITHUB_URL`", "The base of the REST API";
-        GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name. Also read from `.env`";
-        HTTPS_PROXY = "", "The proxy for https. For this and the next two, the lower-case name wins, and the runner's `.env` overrides the environment";
+        GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name";
+        HTTPS_PROXY = "", "The proxy for https. For this and the next two, the lower-case name wins";
         HTTP_PROXY = "", "The proxy for http";
         NO_PROXY = "", "Hosts to reach directly, with their subdomains. Addresses and ranges are ignored, as by the runner";
         SSL_CERT_FILE = "", "Certificates to trust besides the system's, in PEM: a CA's, or the server's own if it is self-signed";
-        SSL_CERT_DIR = "", "Directories of such certificates";
+        SSL_CERT_DIR = "", "Directories of CAs' certificates";
         RUNNER_UPDATE_CA_CERTS = "", "Any value runs `update-ca-certificates` or `update-ca-trust` at start, with `sudo`";
-        GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does. Also read from `.env`";
+        GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does";
     }
     "Start-up" {
         RUNNER_HOME = "the first of `/runner`, `/home/runner`, `/actions-runner` and the working directory that holds a runner; else `/runner`", "The runner's root directory";
@@ -143,7 +143,7 @@ variables! {
         LOG_SUCCESS_DISABLED = "", "Likewise, for the closing line of a clean exit";
         LOG_WARNING_DISABLED = "", "Likewise";
         LOG_ERROR_DISABLED = "", "Likewise";
-        RUNNER_HTTP_ADDR = "off", "Serve `/healthz`, `/readyz`, `/status` and `/metrics` here, as `:8080` or `127.0.0.1:8080`";
+        RUNNER_HTTP_ADDR = "off", "Serve `/healthz`, `/readyz`, `/status` and `/metrics` here, as `:9478` or `127.0.0.1:9478`. Jobs share the pod's ports, so choose one that they do not use";
         RUNNER_EVENT_HOOK = "off", "A shell command that gets each event as JSON on stdin";
         RUNNER_EVENT_HOOK_TIMEOUT = "10s", "How long it may take for one event";
         RUNNER_TERMINATION_LOG = "/dev/termination-log", "Where the closing record goes, if that file exists";
@@ -152,6 +152,11 @@ variables! {
 
 pub fn all() -> impl Iterator<Item = &'static Variable> {
     SECTIONS.iter().flat_map(|section| section.variables.iter().copied())
+}
+
+/// The secrets that reach beyond one runner. A JIT config holds only what jobs can read in the runner's home.
+pub fn credentials() -> impl Iterator<Item = &'static str> {
+    all().filter(|variable| variable.secret).map(|variable| variable.name).filter(|name| !name.ends_with("JITCONFIG"))
 }
 
 pub fn help() -> String {

@@ -162,6 +162,7 @@ impl Workload for ManagedRunner {
 
     fn signal(&mut self, id: RunnerId, signal: Signal) {
         self.lookout.signal(id, signal);
+        self.registrar.expect_removal();
     }
 
     async fn next(&mut self) -> Option<Event> {

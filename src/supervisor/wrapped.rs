@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
+use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
@@ -15,7 +17,7 @@ use crate::lifecycle::{Request, RunnerId, Signal};
 use crate::process::{Child, Command, Lease, Process, ProcessTable, Tools, WatchedFiles, exit_code};
 use crate::registration::Remover;
 use crate::runner::{Discovery, Home, PerfPlace, Survey, UsedHome, gate};
-use crate::wait;
+use crate::{secret, wait};
 
 pub struct WrapPlan {
     pub program: OsString,
@@ -50,15 +52,17 @@ impl WrappedCommand {
     pub fn start(plan: WrapPlan, tools: Tools) -> Self {
         let WrapPlan { program, command, perf, files, usual_home, remover, on_first_listener } = plan;
         let (perf_dir, survey) = (perf.path.clone(), Survey::before_command(perf, files));
+        let began = SystemTime::now();
         let (child, task) = match tools.children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
             Ok(child) => (Some(child), None),
             Err(cause) => {
-                error!("cannot run {}: {cause}", program.display());
+                error!("cannot run {}: {cause}", secret::redact(&program.to_string_lossy()));
                 let exited = Event::CommandExited(exit_code(&Err(cause)));
                 (None, Some(Box::pin(async { (exited, None) }) as Task<_>))
             }
         };
-        let discovery = Discovery::new(child.as_ref().and_then(|child| Process::find(child.pid())), usual_home.clone());
+        let discovery =
+            Discovery::new(child.as_ref().and_then(|child| Process::find(child.pid())), began, usual_home.clone());
         Self {
             tools,
             child,
@@ -101,11 +105,13 @@ impl WrappedCommand {
                 })
             }
             wrapped::Task::Deregister => {
-                let (remover, usual_home, tools) = (self.remover.clone(), self.usual_home.clone(), self.tools.clone());
+                let (remover, usual_home) = (self.remover.clone(), self.usual_home.clone());
+                let provenance = self.lookout.snapshot.below_command.provenance.clone();
                 let used = [&self.cut_short[..], &self.lookout.snapshot.below_command.homes].concat();
                 Box::pin(async move {
-                    let removed =
-                        wait::or_never(remover.as_ref().map(|remover| remover.remove_all(used, usual_home, tools)));
+                    let removed = wait::or_never(
+                        remover.as_ref().map(|remover| remover.remove_all(used, usual_home, provenance)),
+                    );
                     (Event::Deregistered(removed.await), None)
                 })
             }
@@ -207,7 +213,13 @@ impl Workload for WrappedCommand {
             self.lookout.look(&mut Vec::new()).await;
         }
         let has_runner = !self.lookout.runners().is_empty();
-        self.on_first_listener.take_if(|_| has_runner).into_iter().for_each(|announce| announce());
+        if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
+            announce();
+            // By now the script has installed any CA of its own, and no job has run.
+            if let Some(route) = self.remover.as_ref().map(|remover| remover.route()) {
+                spawn_local(async move { route.fix_trust().await });
+            }
+        }
         self.warn_of_unseen_listener();
         let snapshot = &self.lookout.snapshot;
         let entrypoint = Entrypoint(snapshot.below_command.entrypoint.iter().map(|&(_, role)| role).collect());

@@ -89,3 +89,32 @@ fn the_examples_are_protected_and_need_no_change() {
         assert_eq!(inject_text(&[], &example).stdout, example, "{name}");
     }
 }
+
+#[test]
+fn an_exec_probe_or_a_hook_of_ones_own_beside_a_credential_is_named() {
+    let pat = json!({"name": "GITHUB_PAT", "valueFrom": {"secretKeyRef": {"name": "github", "key": "token"}}});
+    let exec = json!({"exec": {"command": [BINARY, "status", "--ready"]}});
+    let report = |fields| run(&["--check"], supervised(fields, json!({})).to_string()).stdout;
+    for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
+        let manifest = supervised(json!({"env": [pat], probe: exec}), json!({}));
+        assert_one_fault(&manifest, &[probe, "GITHUB_PAT", "RUNNER_HTTP_ADDR", "httpGet"]);
+    }
+    let whole_secret = json!({"envFrom": [{"secretRef": {"name": "github"}}], "livenessProbe": exec});
+    assert_says(&report(whole_secret), &["envFrom", "httpGet", "1 in doubt"]);
+    let own_hook =
+        pre_stop(json!({"exec": {"command": ["sh", "-c", "flush; exec runner-supervisor prestop --kubelet"]}}));
+    assert_says(&report(with(own_hook, json!({"env": [pat]}))), &["own preStop hook has GITHUB_PAT", "1 in doubt"]);
+    for harmless in
+        [json!({"livenessProbe": exec}), json!({"env": [pat], "livenessProbe": {"httpGet": {"port": 9478}}})]
+    {
+        assert_says(&report(harmless), &["1 protected"]);
+    }
+}
+
+#[test]
+fn a_secret_in_place_of_the_grace_period_is_not_shown() {
+    let manifest = supervised(json!({"env": env(&[(COPY, "ghp_canary")])}), json!({})).to_string();
+    for outcome in [run(&["--check"], &manifest), inject_text(&[], &manifest)] {
+        assert!(!format!("{outcome:?}").contains("canary"), "{outcome:?}");
+    }
+}

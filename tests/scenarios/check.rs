@@ -82,3 +82,11 @@ fn online_tries_each_kind_of_credential() {
         assert_says(&output(&scene, bad, 2), &["not usable: 1 problem.", "Problem:", cause, "After SIGTERM"]);
     }
 }
+
+#[test]
+fn a_credential_that_an_exec_probe_would_expose_is_named_with_the_remedy() {
+    let scene = Scene::new();
+    let text = output(&scene, check(&scene, &[]).env("GITHUB_PAT", GitHub::PAT), 0);
+    assert_says(&text, &["an exec probe", "GITHUB_PAT", "RUNNER_HTTP_ADDR=:9478", "httpGet"]);
+    assert!(!printed(&scene, check(&scene, &[]).env(JIT, scene.github.jit_config(NAME)), 0).contains("exec probe"));
+}

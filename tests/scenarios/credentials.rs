@@ -211,7 +211,8 @@ fn a_given_jit_config_is_removed_if_there_is_a_pat_too() {
         scene.github.set(|knobs| knobs.jit_has_github_url = has_url);
         let spec = by_pat(&scene).env(JIT, scene.github.jit_config(NAME));
         comes_and_goes(&scene, if has_url { spec.env("RUNNER_REPO", "not/this") } else { spec });
-        assert_eq!(api_calls(&scene), [DELETE_CALL]);
+        let look_up = (!has_url).then_some("GET /repos/org/repo/actions/runners");
+        assert_eq!(api_calls(&scene), Vec::from_iter(look_up.into_iter().chain([DELETE_CALL])));
     }
 }
 

@@ -1,5 +1,8 @@
 //! A runner that we registered does not outlive its pod, or is named.
 
+mod evidence;
+mod forgery;
+
 use rig::{Fault, Flow, GitHub, Job, Outcome, Spec};
 
 use crate::scene::*;

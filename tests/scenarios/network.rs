@@ -102,6 +102,19 @@ fn a_private_ca_is_trusted_by_file_or_directory_through_a_proxy_with_a_password(
 }
 
 #[test]
+fn a_ca_that_is_added_once_jobs_can_run_is_not_trusted() {
+    let scene = Scene::new();
+    let (spec, ca) = behind_a_proxy(&scene, "https://ghes.test/", "ghes.test");
+    let runner = scene.idle(spec.env("SSL_CERT_FILE", ca));
+    // The same file, with another CA, and a server that this one vouches for.
+    behind_a_proxy(&scene, "https://ghes.test/", "ghes.test");
+    scene.pod.evict();
+    exits(&runner, 0);
+    assert_says(&runner.log(), &["is left behind", "invalid peer certificate"]);
+    assert!(scene.github.verdict().removal_calls().is_empty());
+}
+
+#[test]
 fn a_tls_or_proxy_failure_says_what_to_do() {
     let scene = Scene::new();
     let (spec, ca) = behind_a_proxy(&scene, "https://ghes.test/", "ghes.test");

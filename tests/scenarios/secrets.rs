@@ -1,5 +1,7 @@
 //! What a job, as our own user, can find.
 
+mod messages;
+
 use rig::Outcome;
 
 use crate::scene::*;

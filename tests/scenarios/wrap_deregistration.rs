@@ -10,20 +10,24 @@ const CONFIGURE: &str = r#"./config.sh --unattended --url "$URL" --token "$TOKEN
 const RUN_SH: &str = "./run.sh & wait $!";
 
 /// The script has variables of its own, so the supervisor learns neither a URL nor a credential from them.
-fn script(scene: &Scene, after_configuring: &str) -> Spec {
+pub fn script(scene: &Scene, after_configuring: &str) -> Spec {
     let spec = scene.runner([SUPERVISOR, "--", "bash", "-c", &format!("{CONFIGURE}\n{after_configuring}")]);
     spec.cwd(scene.home.path()).env("URL", GitHub::REPO_URL).env("TOKEN", scene.github.registration_token())
 }
 
-fn forgetful_script(scene: &Scene) -> Spec {
-    script(scene, RUN_SH).env(DEREGISTER, "true")
+pub fn forgetful_script(scene: &Scene) -> Spec {
+    deregistering(script(scene, RUN_SH))
+}
+
+fn deregistering(spec: Spec) -> Spec {
+    spec.env(DEREGISTER, "true").env("GITHUB_URL", GitHub::REPO_URL)
 }
 
 #[test]
 fn a_pat_removes_what_the_script_left() {
     let scene = Scene::new();
     comes_and_goes(&scene, forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT));
-    assert_eq!(api_calls(&scene), ["DELETE /repos/org/repo/actions/runners/1"]);
+    assert_eq!(api_calls(&scene), ["GET /repos/org/repo/actions/runners", "DELETE /repos/org/repo/actions/runners/1"]);
 }
 
 #[test]
@@ -54,7 +58,7 @@ fn a_script_that_deregisters_by_itself_gives_no_error() {
     for credential in ["GITHUB_PAT", "RUNNER_TOKEN"] {
         let scene = Scene::new();
         let secret = if credential == "GITHUB_PAT" { GitHub::PAT.into() } else { scene.github.registration_token() };
-        let spec = script(&scene, r#"./run.sh; ./config.sh remove --token "$TOKEN""#).env(DEREGISTER, "true");
+        let spec = deregistering(script(&scene, r#"./run.sh; ./config.sh remove --token "$TOKEN""#));
         let log = comes_and_goes(&scene, spec.env(credential, secret));
         for complaint in ["ERROR", "cannot deregister", "left behind"] {
             assert!(!log.contains(complaint), "{log}");
@@ -65,7 +69,7 @@ fn a_script_that_deregisters_by_itself_gives_no_error() {
 /// GitHub has registered the runner, and `config.sh` has yet to hear of it.
 fn stop_in_mid_registration(scene: &Scene, after_configuring: &str) -> (Container, Gate) {
     let answer = scene.github.hold_answer("POST", "/agents");
-    let spec = script(scene, after_configuring).env(DEREGISTER, "true");
+    let spec = deregistering(script(scene, after_configuring));
     let runner = scene.pod.start(spec.env("GITHUB_PAT", GitHub::PAT));
     answer.wait_until_held();
     assert_eq!(scene.github.verdict().left_registered(), [NAME]);
@@ -117,4 +121,24 @@ fn with_no_credential_it_exits_2_before_the_script_runs() {
     let scene = Scene::new();
     let log = never_registers(&scene, script(&scene, "").env(DEREGISTER, "true"), 2);
     assert_says(&log, &[DEREGISTER]);
+}
+
+#[test]
+fn the_place_comes_from_the_settings_alone() {
+    let scene = Scene::new();
+    let spec = forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT);
+    let log = never_registers(&scene, spec.clone().without_env("GITHUB_URL"), 2);
+    assert_says(&log, &[DEREGISTER, ".runner", "set GITHUB_URL"]);
+
+    let runner = scene.idle(spec.env("GITHUB_URL", format!("{}org", GitHub::URL)));
+    scene.pod.evict();
+    runner.wait();
+    assert_says(&runner.log(), &["is left behind", "another place", "set GITHUB_URL"]);
+    assert!(api_calls(&scene).is_empty());
+}
+
+#[test]
+fn a_jit_config_names_its_own_place() {
+    let scene = Scene::new();
+    comes_and_goes(&scene, scene.wrapped_run_sh().env(DEREGISTER, "true").env("GITHUB_PAT", GitHub::PAT));
 }

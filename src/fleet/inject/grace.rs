@@ -8,6 +8,7 @@ use super::container;
 use super::pod::RunnerPod;
 use crate::duration::{self, human};
 use crate::lifecycle::Timing;
+use crate::secret::quote;
 
 pub const FIELD: &str = "terminationGracePeriodSeconds";
 pub const KUBERNETES_DEFAULT: u64 = 30;
@@ -24,7 +25,7 @@ pub fn add(pod: &mut RunnerPod, usual: Duration) -> u64 {
     }
     if copy != Some(seconds) && !asks_the_api(pod) && !container::variable_is_hidden(pod.runner(), COPY) {
         if let Some(old) = container::variable(pod.runner(), COPY) {
-            pod.notes.push(format!("{COPY} was {old:?}, and is now the pod's {seconds}"));
+            pod.notes.push(format!("{COPY} was {}, and is now the pod's {seconds}", quote(old)));
         }
         container::set_variable(pod.runner_mut(), COPY, &seconds.to_string());
     }
@@ -39,7 +40,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
             if copy > seconds { "is killed before its steps' results are saved" } else { "is ended too early" }
         )),
         (Some(text), None) if !asks_the_api(pod) && !container::variable_is_hidden(pod.runner(), COPY) => {
-            faults.push(format!("{COPY} is {text:?}, so the supervisor will not start; set it to {seconds}"));
+            faults.push(format!("{COPY} is {}, so the supervisor will not start; set it to {seconds}", quote(text)));
         }
         (_, None) if chosen(pod).is_none() => faults.push(format!(
             "the pod has Kubernetes' grace period of {KUBERNETES_DEFAULT} s, so a longer job is lost; \

@@ -4,6 +4,7 @@
 mod binary;
 mod container;
 mod dind;
+mod exposure;
 mod grace;
 mod hook;
 mod job_pod;
@@ -40,7 +41,7 @@ pub struct Review {
     pub subject: String,
     /// Why it is passed over, if it is.
     pub exempt: Option<&'static str>,
-    /// Each can cost a job, and ends with the remedy.
+    /// Each can cost a job or a credential, and ends with the remedy.
     pub faults: Vec<String>,
     /// What the manifests do not show.
     pub doubts: Vec<String>,
@@ -81,7 +82,8 @@ impl Fleet {
     }
 
     /// `misspelt` gets the names of a supervised runner's variables, and whether it is in wrap mode.
-    pub fn review(&self, misspelt: fn(&[&str], bool) -> Vec<String>) -> Vec<Review> {
+    /// `credentials` are the names of the variables that hold one.
+    pub fn review(&self, misspelt: fn(&[&str], bool) -> Vec<String>, credentials: &[&str]) -> Vec<Review> {
         let review = |pod: &RunnerPod| {
             let mut review =
                 Review { subject: pod.object.to_string(), exempt: pod.exemption(), faults: vec![], doubts: vec![] };
@@ -97,6 +99,7 @@ impl Fleet {
                 review.faults.extend(dind::faults(pod));
                 review.faults.extend(legacy::faults(pod));
                 review.faults.extend(misspelt(&container::variable_names(pod.runner()), launch::wraps(pod)));
+                exposure::review(pod, credentials, &mut review);
                 job_pod::review(pod, &self.objects, &self.manifests, &mut review);
             }
             review

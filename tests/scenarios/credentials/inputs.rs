@@ -25,11 +25,10 @@ fn only_the_given_labels_are_registered_on_every_way() {
 /// The runner that these inputs give: its labels and group. Its one job shows that it is ephemeral, and where it works.
 fn runner_of(scene: &Scene, spec: Spec) -> (Vec<String>, u64) {
     scene.github.set(|knobs| knobs.runner_groups.push("Big".into()));
-    scene.home.write(".env", "ACTIONS_RUNNER_INPUT_LABELS=gpu,big\n");
     let spec = spec
         .env("ACTIONS_RUNNER_INPUT_URL", format!("{}/org", GitHub::URL))
         .env("ACTIONS_RUNNER_INPUT_NAME", NAME)
-        .env("ACTIONS_RUNNER_INPUT_LABELS", "overridden")
+        .env("ACTIONS_RUNNER_INPUT_LABELS", "gpu,big")
         .env("ACTIONS_RUNNER_INPUT_RUNNERGROUP", "big")
         .env("actions_runner_input_work", "elsewhere")
         .env("ACTIONS_RUNNER_INPUT_EPHEMERAL", " True");

@@ -42,10 +42,6 @@ pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String 
     }))
 }
 
-pub fn placeholder_key() -> Value {
-    json!({"exponent": "AQAB"})
-}
-
 /// As .NET's `RSAParameters`.
 pub fn throwaway_key() -> Value {
     let key = &RsaKey::shared().0;

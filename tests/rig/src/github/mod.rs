@@ -65,9 +65,7 @@ impl GitHub {
     pub fn start() -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
         let address = listener.local_addr().expect("a bound socket");
-        // Only the real runner signs with the key, and finding primes is slow.
-        let key = if crate::real_runner() { jit::throwaway_key() } else { jit::placeholder_key() };
-        let model = Model::new(&format!("http://{address}"), Self::URL, key);
+        let model = Model::new(&format!("http://{address}"), Self::URL, jit::throwaway_key());
         Self::serve(listener, model).expect("a bound socket")
     }
 

@@ -59,6 +59,8 @@ pub struct Model {
     /// Where repositories are, with no final slash.
     pub site_url: String,
     pub jit_key: Value,
+    /// The stand-in cannot decrypt with its key.
+    pub encrypts_for_jit: bool,
     pub timeline: Timeline,
     pub closed: bool,
     messages_sent: u64,
@@ -79,6 +81,7 @@ impl Model {
             base_url: base_url.trim_end_matches('/').into(),
             site_url: site_url.trim_end_matches('/').into(),
             jit_key,
+            encrypts_for_jit: crate::real_runner(),
             timeline: Timeline::new(),
             closed: false,
             messages_sent: 0,
@@ -146,7 +149,10 @@ impl Model {
             labels: new.labels,
             group_id: new.group_id,
             client_id: jwt::guid(),
-            public_key: new.public_key.unwrap_or_else(|| self.jit_key.clone()),
+            public_key: new
+                .public_key
+                .or_else(|| self.encrypts_for_jit.then(|| self.jit_key.clone()))
+                .unwrap_or_default(),
             ..RunnerRecord::default()
         };
         id

@@ -23,6 +23,8 @@ pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer 
             "token_schema": "OAuthAccessToken",
             "token": jwt::for_subject(TENANT),
             "use_v2_flow": model.knobs.flow == Flow::Admin,
+            // Not GitHub's: a key for the stand-in, since finding primes at each `configure` would be slow.
+            "rig_key": model.jit_key,
         }),
         ("POST", ["runners", "register"]) => {
             let replaces = body["runner_id"].as_u64().map(|id| id.to_string());
@@ -65,7 +67,9 @@ fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&st
     match (request.method.as_str(), id) {
         ("GET", None) => {
             let found = request.parameter("agentName").and_then(|n| model.named(n));
-            Ok(list(found.map(|r| json!({"id": r.id, "name": r.name}))))
+            Ok(list(found.map(
+                |r| json!({"id": r.id, "name": r.name, "status": if r.is_online() { "online" } else { "offline" }}),
+            )))
         }
         ("POST", None) | ("PUT", Some(_)) => {
             let mut agent = request.json();

@@ -29,8 +29,10 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
     let save = |name: &str, mode, fields: &[(&str, Value)]| {
         registration::save(&host.root.join(name), mode, fields).map_err(|error| error.to_string())
     };
+    let key =
+        Vec::from_iter(tenant.key.as_object().into_iter().flatten().map(|(name, part)| (name.as_str(), part.clone())));
     // The key is on disk before the server hears of the runner, and `.runner` comes last.
-    save(".credentials_rsaparams", 0o600, &[("exponent", "AQAB".into())])?;
+    save(".credentials_rsaparams", 0o600, &key)?;
     let group = api.find_group(&tenant, arguments.value("runnergroup"))?;
     let hostname = nix::unistd::gethostname().unwrap_or_default();
     let hostname = hostname.to_string_lossy();
@@ -160,6 +162,7 @@ struct Tenant {
     url: String,
     token: String,
     admin_flow: bool,
+    key: Value,
 }
 
 struct Added {
@@ -202,6 +205,7 @@ impl<'a> Api<'a> {
             url: text(&answer["url"]).into(),
             token: text(&answer["token"]).into(),
             admin_flow: answer["use_v2_flow"] == true,
+            key: answer["rig_key"].clone(),
         })
     }
 

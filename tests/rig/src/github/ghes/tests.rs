@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::decrypt_message;
-use crate::github::{Event, Fault, GitHub, Job, Outcome, Queue, jit};
+use crate::github::{Event, Fault, GitHub, Job, Outcome, Queue};
 use crate::http::{Response, client, text};
 use crate::jwt;
 
@@ -20,7 +20,7 @@ impl Client {
     fn connect() -> Self {
         let github = GitHub::start();
         github.set(|knobs| knobs.queue = Queue::Ghes);
-        github.shared.0.update(|model| model.jit_key = jit::placeholder_key());
+        github.shared.0.update(|model| model.encrypts_for_jit = false);
         github.jit_config("r1");
         github.queue(Job::new("build").run("true"));
         let token = jwt::for_subject(&github.verdict().runners[0].client_id);
