@@ -313,12 +313,14 @@ impl ManagedMode {
 
     fn after_listener(&mut self, cause: ExitCause, pod: &mut PodState, turn: &mut Turn) {
         let spent = self.runner(pod).and_then(Runner::spent_at).is_some();
-        // A persistent Listener deletes its files only when GitHub no longer has it. An ephemeral one also does
-        // after any job that it has given up. If it had to be interrupted, it was a job that deleted them.
-        let registration_gone = self.runner(pod).is_some_and(|runner @ Runner { evidence, .. }| {
-            let files_deleted = cause == ExitCause::Finished && !runner.was_interrupted() && !evidence.registered;
-            evidence.registration_gone || runner.is_unknown_to_github() || (files_deleted && !evidence.ephemeral)
+        let said_to_be_gone =
+            self.runner(pod).is_some_and(|runner| runner.evidence.registration_gone || runner.is_unknown_to_github());
+        // A persistent Listener deletes its files only when GitHub no longer has it, and an ephemeral one also after
+        // any job that it has given up. A job can delete them too, so their absence proves no removal.
+        let files_deleted = self.runner(pod).is_some_and(|runner @ Runner { evidence, .. }| {
+            cause == ExitCause::Finished && !runner.was_interrupted() && !evidence.registered && !evidence.ephemeral
         });
+        let registration_gone = said_to_be_gone || files_deleted;
         let may_return = !spent
             && !registration_gone
             && matches!(cause, ExitCause::Retryable | ExitCause::Updating | ExitCause::NoResources);
@@ -342,7 +344,7 @@ impl ManagedMode {
                 self.start(Task::AwaitUpdate, State::Updating { since: turn.now }, turn)
             }
             Some(delay) => self.state = State::Relaunching { at: turn.now + delay },
-            None => self.wind_up(reason, registration_gone, pod, turn),
+            None => self.wind_up(reason, said_to_be_gone, pod, turn),
         }
     }
 
@@ -361,7 +363,7 @@ impl ManagedMode {
         let reported = pod.runners.last_job_end().is_some_and(|(_, end)| end.reported);
         match registration.owner {
             _ if registration.ephemeral && reported => Some(Fate::Spent),
-            _ if registration_gone => Some(Fate::AlreadyGone),
+            Owner::User | Owner::Controller if registration_gone => Some(Fate::AlreadyGone),
             Owner::User => Some(Fate::Kept),
             Owner::Controller => Some(Fate::LeftToController),
             Owner::Supervisor => None,

@@ -35,8 +35,13 @@ impl NoticeFile {
         let text = text.trim();
         // `date -Iseconds` writes the offset.
         let time = humantime::parse_rfc3339_weak(text.trim_end_matches("+00:00")).ok();
-        if let Some(end) = time.or_else(|| written.checked_add(duration::parse(text).ok()?)) {
-            (self.unreadable_looks, self.known) = (0, Some(Notice::ends_at(end)));
+        let after_writing = || {
+            let notice = Notice::ends_at(written.checked_add(duration::parse(text).ok()?)?);
+            // A handler may write the same duration again at each of its polls, which gives the machine no more time.
+            Some(self.known.map_or(notice, |known| known.min(notice)))
+        };
+        if let Some(notice) = time.map(Notice::ends_at).or_else(after_writing) {
+            (self.unreadable_looks, self.known) = (0, Some(notice));
             return Ok(self.known);
         }
         // The first look may have caught it between its creation or truncation and the write.

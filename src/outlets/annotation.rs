@@ -211,7 +211,7 @@ async fn end_output(
 
 /// When a Worker is killed, the Listener sends what it wrote to stderr as the job's annotation.
 fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
-    let stderr = PipeEnd::all_of(worker).into_iter().find(|end| end.fd == STDERR);
+    let stderr = PipeEnd::outputs_of(worker).into_iter().find(|end| end.fd == STDERR);
     let stderr = stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?;
     stderr.open_for_writing()?.write_all(format!("{text}\n").as_bytes())
 }

@@ -18,7 +18,7 @@ use crate::runner::RunningJob;
 use crate::wait;
 
 /// A step's pipes are looked for in no more of its processes than this, nearest first.
-const MOST_PROCESSES: usize = 256;
+const MOST_PROCESSES: usize = 64;
 /// stdout and stderr.
 const PIPES_OF_A_STEP: usize = 2;
 
@@ -43,7 +43,7 @@ impl StepOutput {
             let (mut read_by_worker, mut pipes) = (PipeEnd::all_of(job.worker), Vec::new());
             read_by_worker.retain(|end| !end.writable && end.close_on_exec);
             step.walk(MOST_PROCESSES, |process| {
-                let ends = if pipes.len() < PIPES_OF_A_STEP { PipeEnd::all_of(process) } else { Vec::new() };
+                let ends = if pipes.len() < PIPES_OF_A_STEP { PipeEnd::outputs_of(process) } else { Vec::new() };
                 pipes.extend(read_by_worker.extract_if(.., |read| writes_to(&ends, read.inode)).filter_map(|end| {
                     let our_end = Some(end.open_for_writing().ok()?);
                     Some(HeldPipe { workers_end: end, our_end, has_other_writers: true })
@@ -88,7 +88,7 @@ impl StepOutput {
         move || {
             let below_us = ProcessTable::read().families(Process::own().as_slice()).into_iter().skip(1);
             for process in below_us.filter(|&process| process != worker) {
-                let ends = User::of(process).map(|user| user.act(|| PipeEnd::all_of(process))).unwrap_or_default();
+                let ends = User::of(process).map(|user| user.act(|| PipeEnd::outputs_of(process))).unwrap_or_default();
                 if inodes.iter().any(|&inode| writes_to(&ends, inode)) {
                     process.signal(SIGKILL);
                 }
@@ -110,7 +110,7 @@ impl StepOutput {
 }
 
 fn writes_to(ends: &[PipeEnd], inode: u64) -> bool {
-    ends.iter().any(|end| end.writable && end.inode == inode)
+    ends.iter().any(|end| end.inode == inode)
 }
 
 async fn write(pipe: File, text: &str) -> io::Result<()> {

@@ -10,6 +10,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Process;
 
+/// Shells keep the stdout and stderr that they have redirected at 10 and upwards, and scripts at 3 and upwards.
+const OUTPUT_DESCRIPTORS: std::ops::Range<u32> = 1..16;
+
 /// One descriptor for one end of a pipe.
 #[derive(Clone, Debug)]
 pub struct PipeEnd {
@@ -27,6 +30,12 @@ impl PipeEnd {
     pub fn all_of(process: Process) -> Vec<Self> {
         let entries = fs::read_dir(format!("/proc/{}/fd", process.pid())).into_iter().flatten().flatten();
         entries.filter_map(|entry| Self::at(process, entry.path())).collect()
+    }
+
+    /// The writing ends among the descriptors where output is kept. The cost does not depend on how many it has.
+    pub fn outputs_of(process: Process) -> Vec<Self> {
+        let links = OUTPUT_DESCRIPTORS.map(|fd| format!("/proc/{}/fd/{fd}", process.pid()).into());
+        links.filter_map(|link| Self::at(process, link)).filter(|end| end.writable).collect()
     }
 
     fn at(process: Process, link: PathBuf) -> Option<Self> {

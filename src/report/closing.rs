@@ -26,7 +26,8 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
     parts.push(match &ending.fate {
         Fate::NeverRegistered => "nothing was registered".into(),
         Fate::Removed => format!("{runner} was deregistered"),
-        Fate::Spent | Fate::AlreadyGone => format!("{runner} is removed by GitHub"),
+        Fate::Spent => format!("{runner} is removed by GitHub"),
+        Fate::AlreadyGone => format!("{runner} is no longer registered"),
         Fate::LeftToController => format!("{runner} is left to its controller"),
         Fate::LeftToScript => format!("{runner} is left to the command"),
         Fate::Kept => format!("{runner} stays registered"),

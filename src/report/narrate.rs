@@ -157,7 +157,7 @@ fn narrate_fate(fate: &Fate, runner: &Identity) {
         Fate::NeverRegistered => debug!("nothing was registered"),
         Fate::Removed => info!("deregistered {runner}"),
         Fate::Spent => info!("{runner} has had its one job, so GitHub removes it"),
-        Fate::AlreadyGone => info!("GitHub has already removed {runner}"),
+        Fate::AlreadyGone => info!("GitHub no longer has {runner}"),
         Fate::LeftToController => info!("{runner} came with no credential, so its controller must remove it"),
         Fate::LeftToScript => debug!("deregistering {runner} is up to the command"),
         Fate::Kept => info!("{runner} was registered before the start, and stays registered"),

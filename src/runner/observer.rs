@@ -7,6 +7,7 @@ use super::listener_trace::{Handover, ListenerTrace};
 use super::process_log::ProcessLog;
 use super::proof::{self, Proof};
 use super::texts::{OLDEST_SUPPORTED, name};
+use super::unsettled::Unsettled;
 use super::view::{Details, MOST_CHILDREN};
 use super::worker_trace::WorkerTrace;
 use super::{JobIdentity, RegistrationFiles, RunnerView, StatusLine, step};
@@ -116,8 +117,10 @@ impl Observer {
     }
 
     /// The log is read after the process is checked, so a Worker that is gone has already written its last line.
-    pub fn check_worker(&mut self) {
-        self.view.worker = self.view.worker.filter(|worker| worker.alive());
+    pub fn check_worker(&mut self, unsettled: &mut Unsettled) {
+        if self.view.worker.take_if(|worker| !worker.alive()).is_some() {
+            unsettled.worker_ended();
+        }
         self.read_worker_log();
         if self.view.worker.is_some() {
             return;
@@ -128,7 +131,14 @@ impl Observer {
         let running = awaited && self.handover(self.handovers()).worker_exit.is_none();
         let worker = named.or_else(|| self.view.unnamed_child.take_if(|child| running && child.runs_own_program()));
         match worker {
-            Some(worker) => self.found_worker(worker, running),
+            Some(worker) => {
+                self.found_worker(worker, running);
+                // GitHub sends no further message before it has this job's result, so any that is pending is this job's.
+                if !self.worker_trace.report.may_have_begun {
+                    self.trace.message_pending = false;
+                    unsettled.worker_started();
+                }
+            }
             None if self.handovers() > self.workers => self.count_worker(self.handovers()),
             None => {}
         }
@@ -150,7 +160,9 @@ impl Observer {
 
     /// Whether no job message can be its own: GitHub sends none before it has the last job's result.
     pub fn is_amid_a_job(&self) -> bool {
-        self.view.worker.is_some() && self.worker_trace.has_job && !self.worker_trace.report.may_have_begun
+        self.view.worker.is_some()
+            && (self.worker_trace.has_job || !self.view.steps.is_empty())
+            && !self.worker_trace.report.may_have_begun
     }
 
     /// Brings `view` up to date with all that has been read. `unsettled` messages may be its own.

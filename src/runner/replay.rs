@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use super::commands::{Refusal, refusal, removal};
+use super::commands::{Refusal, refusal};
 use super::entry::Entry;
 use super::listener_trace::ListenerTrace;
 use super::perf_dir::PerfLine;
@@ -13,7 +13,7 @@ use super::proof::{self, Proof};
 use super::texts::{self, OLDEST_SUPPORTED, command, worker};
 use super::unsettled::Unsettled;
 use super::worker_trace::WorkerTrace;
-use crate::lifecycle::{Cancellation, Removal};
+use crate::lifecycle::Cancellation;
 use crate::process::Captured;
 
 /// What each situation must come to, in every version. One of GHES is as its namesake, unless it is listed.
@@ -130,7 +130,7 @@ impl Recording {
             (disconnected, "disconnected"),
             (disconnected && failure.is_none(), "reconnected"),
             (listener.registration_gone || failure.is_some_and(|failure| failure.registration_unknown), "deleted"),
-            (listener.message_pending || unsettled.0 > 0, "pending"),
+            (listener.message_pending || unsettled.count > 0, "pending"),
             (listener.dropped > 0, "dropped"),
             (handover.is_some_and(|handover| !handover.finished), "unfinished"),
             (handover.is_some_and(|handover| handover.dismissed), "dismissed"),
@@ -274,29 +274,17 @@ fn a_nested_composite_action_is_known_with_the_one_round_it() {
 }
 
 #[test]
-fn each_ending_of_configure_and_remove_is_told_apart() {
-    for recording in recordings().iter().filter(|each| each.is_of_a_command() && each.situation != "configure") {
+fn each_ending_of_configure_is_told_apart() {
+    for recording in recordings().iter().filter(|each| each.situation.starts_with("configure-")) {
         let output = Vec::from_iter(recording.section("stdout").chain(recording.section("stderr"))).join("\n");
-        let captured = Captured { status: ExitStatus::default(), output };
-        let found =
-            if recording.situation.starts_with("remove") { removal(&captured) } else { Err(refusal(&captured)) };
+        let found = refusal(&Captured { status: ExitStatus::default(), output });
         let right = match (recording.situation.as_str(), &found) {
-            ("remove" | "remove-absent", Ok(Removal::Removed)) => true,
-            ("remove-absent", Ok(Removal::Absent)) => true,
-            // Some versions take GitHub's 404 for a failure, in the same words as for an unknown token.
-            ("remove-absent", Err(Refusal::TokenRejected(_))) => !captured.output.contains(command::ABSENT),
-            ("configure-full-disk" | "remove-full-disk", Err(Refusal::Other(cause))) => {
+            ("configure-full-disk", Refusal::Other(cause)) => {
                 cause.contains("No space left on device") && !cause.contains(" at ")
             }
-            (
-                "configure-bad-token" | "configure-expired-token" | "configure-forbidden",
-                Err(Refusal::TokenRejected(_)),
-            ) => true,
-            (
-                "configure-bad-group" | "configure-invalid" | "remove-service" | "remove-unconfigured",
-                Err(Refusal::Invalid(_)),
-            ) => true,
-            ("configure-rate-limited", Err(Refusal::Other(cause))) => cause.contains(command::RATE_LIMIT),
+            ("configure-bad-token" | "configure-expired-token" | "configure-forbidden", Refusal::TokenRejected(_))
+            | ("configure-bad-group" | "configure-invalid", Refusal::Invalid(_)) => true,
+            ("configure-rate-limited", Refusal::Other(cause)) => cause.contains(command::RATE_LIMIT),
             _ => false,
         };
         assert!(right, "{recording}: {found:?}");

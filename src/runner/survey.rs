@@ -135,11 +135,11 @@ impl Survey {
             self.discover(&lines, search);
             self.take_in(&lines, dropped, exited.contains(&true));
         }
-        self.observers.iter_mut().for_each(Observer::check_worker);
+        self.observers.iter_mut().for_each(|observer| observer.check_worker(&mut self.unsettled));
         for index in (0..exited.len()).filter(|&index| exited[index]) {
             let known = self.observers.iter().flat_map(|Observer { view, .. }| [view.listener, view.worker]);
             let known = Vec::from_iter(known.flatten());
-            self.observers[index].find_orphan(&known, self.unsettled.0);
+            self.observers[index].find_orphan(&known, self.unsettled.count);
         }
         let live = || self.observers.iter().filter(|observer| observer.view.listener.is_some());
         // A Listener that was interrupted may have logged a message that it never took up.
@@ -148,7 +148,7 @@ impl Survey {
             self.unsettled = Unsettled::default();
         }
         for observer in &mut self.observers {
-            observer.conclude(if observer.is_amid_a_job() { 0 } else { self.unsettled.0 });
+            observer.conclude(if observer.is_amid_a_job() { 0 } else { self.unsettled.count });
             self.discovery.iter_mut().for_each(|discovery| discovery.remember(&observer.view));
         }
         if self.observers.iter().any(|Observer { view, .. }| view.worker.is_some() || view.evidence.workers_started > 0)

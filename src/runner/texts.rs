@@ -165,11 +165,8 @@ texts! {
         WAIT = "2.335.0" "wait";
     }
 
-    /// In the output of `configure` and `remove`.
+    /// In the output of `configure`.
     mod command {
-        REMOVED = "2.159.0" "Runner removed successfully";
-        ABSENT = "2.159.0" "Does not exist. Skipping Removing runner from the server";
-        NO_FILES = "2.159.0" "config files are missing";
         UNAUTHORIZED = "2.159.0" "401 (Unauthorized)";
         FORBIDDEN = "2.159.0" "403 (Forbidden)";
         NOT_FOUND = "2.159.0" "404 (Not Found)";
@@ -177,7 +174,6 @@ texts! {
         RATE_LIMIT = "2.159.0" "rate limit";
         NO_SUCH_GROUP = "2.272.0" "Could not find any self-hosted runner group";
         INVALID = "2.159.0" "Invalid configuration provided";
-        SERVICE_INSTALLED = "2.281.1" "Uninstall service first";
         /// What `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
         TRACE = "2.300.0" "[RUNNER ";
         /// Begins a line of the banner, or one that divides a stack trace.

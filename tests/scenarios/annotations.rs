@@ -92,7 +92,7 @@ fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
 fn a_step_that_exits_0_just_as_it_is_ended_leaves_no_green_job_that_says_it_was_ended() {
     for (cleanup, redirection) in [("", ""), ("10m", ""), ("", "exec >/dev/null 2>&1")] {
         let scene = Scene::new();
-        // Listing the descriptors holds the supervisor up before the annotation, and listing the crowd before its signal.
+        // Listing the crowd holds the supervisor up before its signal. Listing all their descriptors would take a minute.
         let descriptors = "exec 9< <(:); for _ in {1..900}; do exec {copy}<&9; done";
         let watch = "until [ -s \"$GITHUB_STEP_SUMMARY\" ]; do :; done; exit 0";
         ended(&scene, cleanup, |wait| {

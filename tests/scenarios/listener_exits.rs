@@ -62,7 +62,7 @@ fn a_deleted_registration_exits_0() {
     let runner = listening.idle(listening.token());
     listening.github.delete_runner(NAME);
     listening.ends_clean(&runner, 0);
-    assert!(listening.github.verdict().removal_calls().is_empty());
+    assert_says(&runner.log(), &["the registration was deleted on GitHub", "is no longer registered"]);
 }
 
 #[test]

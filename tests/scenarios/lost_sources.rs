@@ -45,6 +45,24 @@ fn after_a_job_has_emptied_diag_the_next_is_seen_as_it_arrives() {
     }
 }
 
+/// The supervisor stands still while the job runs, as it may between two looks where there is no inotify.
+#[test]
+fn a_job_that_empties_the_logs_before_they_are_read_does_not_keep_the_runner_busy() {
+    let scene = Scene::new();
+    let runner = scene.idle(scene.token());
+    let renewal = scene.github.hold_answer("POST", "/renewjob");
+    scene.github.queue(Job::new(JOB).run("find \"$RUNNER_HOME\"/_diag/{perf,*.log} -type f -exec truncate -s0 {} +"));
+    renewal.wait_until_held();
+    scene.drain(&runner);
+    renewal.open();
+    runner.wait_for_log("started");
+    runner.signal(rig::Signal::SIGSTOP);
+    scene.github.wait_for_result(JOB);
+    runner.wait_for_processes("the Worker's end", |all| all.iter().all(|process| process.name != "Runner.Worker"));
+    runner.signal(rig::Signal::SIGCONT);
+    scene.ends_with(&runner, Outcome::Succeeded);
+}
+
 #[test]
 fn a_listener_that_writes_no_perf_file_is_found_and_the_loss_is_named() {
     let scene = Scene::new();

@@ -133,8 +133,12 @@ fn a_tls_or_proxy_failure_says_what_to_do() {
 fn a_github_that_was_never_reached_has_no_runner_to_remove() {
     let scene = Scene::new();
     // Without a certificate the mock refuses to tunnel.
-    let log = never_registers(&scene, one_job(by_pat(&scene)).env("GITHUB_URL", "https://ghes.test"), 2);
-    assert_says(&log, &["cannot reach https://ghes.test/api/v3 through the proxy"]);
+    let runner = scene.pod.start(one_job(by_pat(&scene)).env("GITHUB_URL", "https://ghes.test"));
+    runner.wait_for_log("trying again");
+    scene.pod.evict();
+    exits(&runner, 0);
+    let log = runner.log();
+    assert_says(&log, &["cannot reach https://ghes.test/api/v3 through the proxy", "nothing was registered"]);
     assert!(!log.contains("cannot deregister"), "{log}");
 }
 

@@ -93,14 +93,12 @@ fn a_killed_worker_whose_listener_cannot_report_either_is_called_unreported() {
 }
 
 #[test]
-fn a_removal_that_a_full_disk_breaks_names_that_as_the_cause() {
+fn a_full_disk_does_not_break_a_removal() {
     let scene = Scene::with_grace(10);
     let runner = scene.idle(scene.token());
     scene.home.leave_no_space_for_logs("Runner");
     scene.pod.evict();
-    exits(&runner, 0);
-    assert_says(&runner.log(), &["is left behind on GitHub", "No space left on device"]);
-    assert!(!runner.log().contains("at System."), "{}", runner.log());
+    scene.ends_clean(&runner, 0);
 }
 
 #[test]

@@ -40,14 +40,13 @@ fn a_stop_during_registration_removes_what_went_through() {
 }
 
 #[test]
-fn a_registration_that_hangs_is_cut_short_and_named() {
+fn a_registration_that_hangs_is_cut_short_and_removed_by_name() {
     let scene = Scene::with_grace(8);
     let gate = scene.github.hold_answer("POST", "/agents");
     let runner = scene.pod.start(scene.token());
     gate.wait_until_held();
     scene.pod.evict();
-    exits(&runner, 0);
-    assert_says(&runner.log(), &["runner \"r1\" is left behind on GitHub", "may have gone through"]);
+    scene.ends_clean(&runner, 0);
 }
 
 #[test]

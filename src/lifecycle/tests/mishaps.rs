@@ -30,7 +30,9 @@ fn an_outage_of_hours_makes_the_runner_unready_once_and_ends_nothing() {
 #[test]
 fn a_runner_that_github_does_not_know_leaves_once_its_job_is_over() {
     let deleted = [(10, Mishap::PollFails { registration_unknown: true })];
-    let idle = managed(with(&deleted, &[]));
+    // A job can forge the Listener's log, so a runner that is ours to remove is asked about all the same.
+    let idle = managed(Plan { deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))], ..with(&deleted, &[]) });
+    assert_eq!(idle.starts(managed::Task::Deregister).len(), 1);
     assert_eq!(idle.ending, Some(Ending { reason: Reason::RegistrationGone, fate: Fate::AlreadyGone }));
     assert_eq!((idle.world.now.as_secs(), idle.exit_code), (10, Some(0)));
     let busy = wrapped(with(&deleted, &[job(secs(5), HOUR, Temper::WorkerHangs)]));

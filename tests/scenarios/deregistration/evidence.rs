@@ -125,7 +125,7 @@ fn a_runner_that_somebody_else_has_just_removed_is_no_failure() {
         scene.github.delete_runner(NAME);
         gates.iter().for_each(|gate| gate.open());
         scene.ends_clean(&runner, 0);
-        assert_says(&runner.log(), &["GitHub has already removed"]);
+        assert_says(&runner.log(), &["GitHub no longer has"]);
     }
 }
 
@@ -151,5 +151,17 @@ fn the_key_is_asked_about_while_the_listener_closes_its_session() {
     scene.pod.evict();
     scene.github.wait_for("the question", |verdict| verdict.calls_to("POST", "/oauth/token").len() > before);
     closing.open();
+    scene.ends_clean(&runner, 0);
+}
+
+#[test]
+fn a_listener_that_leaves_with_its_files_deleted_by_a_job_is_still_removed() {
+    let scene = Scene::new();
+    let (runner, step) = scene.busy_with(by_pat(&scene), |wait| {
+        rig::Job::new(JOB).run(format!("cd \"$RUNNER_HOME\"; rm .runner* .credentials*; {wait}"))
+    });
+    step.open();
+    runner.wait_for_log(": succeeded");
+    runner.process("Runner.Listener").signal(rig::Signal::SIGINT);
     scene.ends_clean(&runner, 0);
 }

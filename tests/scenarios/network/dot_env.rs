@@ -33,6 +33,8 @@ fn a_proxy_that_a_job_puts_there_gets_no_credential_at_the_stop_or_at_the_next_s
         exits(&first, 0);
         assert_got_no_credential(&stranger);
 
+        // Logs are named by the second, and only the stand-in can run a job and start again within one.
+        std::fs::remove_dir_all(scene.home.join("_diag")).unwrap();
         let second = scene.pod.start(way(&scene).env("RUNNER_NAME", "r2"));
         second.wait_for_log("is registered");
         second.signal(Signal::SIGTERM);
