@@ -183,8 +183,9 @@ impl Execution {
                 format!("Caught cancellation exception from step: System.OperationCanceledException: {CANCELLED}");
             host.log.error(source, &line);
         }
-        self.errors.extend(self.shared.commands.lock().expect("no panic under the lock").errors(&output, error));
-        self.output += &output;
+        let (log, errors) = self.shared.commands.lock().expect("no panic under the lock").process(&output, error);
+        self.errors.extend(errors);
+        self.output += &log;
         self.summary += &fs::read_to_string(summary).unwrap_or_default();
         conclusion
     }

@@ -1,7 +1,8 @@
-//! The workflow commands in a step's output that bear on annotations.
+//! The workflow commands in a step's output that bear on its log and its annotations.
 
 /// The runner drops any further errors of a step.
 const MOST_ERRORS: usize = 10;
+const KNOWN: [&str; 4] = ["error", "warning", "debug", "stop-commands"];
 
 /// Lasts for one job.
 #[derive(Default)]
@@ -11,20 +12,33 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// The messages of the step's `::error` lines, and then the runner's own for the step.
-    pub fn errors(&mut self, output: &str, own: Option<String>) -> Vec<String> {
-        let mut errors = Vec::new();
-        for line in output.lines().map(str::trim_start) {
-            if self.resume_line.is_some() {
-                self.resume_line.take_if(|resume_line| resume_line == line);
-            } else if let Some((command, data)) = line.strip_prefix("::").and_then(|rest| rest.split_once("::")) {
-                match command.split(' ').next() {
-                    Some("error") => errors.push(data.to_owned()),
-                    Some("stop-commands") => self.resume_line = Some(format!("::{data}::")),
-                    _ => {}
+    /// Returns the step's log, and the messages of its `::error` lines followed by the runner's own for the step.
+    pub fn process(&mut self, output: &str, own_error: Option<String>) -> (String, Vec<String>) {
+        let (mut log, mut errors) = (String::new(), Vec::new());
+        for line in output.lines() {
+            let command = parse(line).filter(|_| self.resume_line.is_none());
+            self.resume_line.take_if(|resume_line| resume_line == line.trim_start());
+            match command {
+                None => log += &format!("{line}\n"),
+                Some(("stop-commands", token)) => {
+                    self.resume_line = Some(format!("::{token}::"));
+                    log += &format!("{line}\n");
+                }
+                Some(("debug", _)) => {}
+                Some((level, message)) => {
+                    errors.extend((level == "error").then(|| message.to_owned()));
+                    log += &format!("##[{level}]{message}\n");
                 }
             }
         }
-        errors.into_iter().chain(own).take(MOST_ERRORS).collect()
+        (log, errors.into_iter().chain(own_error).take(MOST_ERRORS).collect())
     }
+}
+
+/// The name and the data. `::name::` must begin the line. `##[name]` may stand anywhere, and what precedes it is lost.
+fn parse(line: &str) -> Option<(&str, &str)> {
+    let new = line.trim_start().strip_prefix("::").and_then(|rest| rest.split_once("::"));
+    let old = line.split_once("##[").and_then(|(_, rest)| rest.split_once(']'));
+    let mut commands = new.into_iter().chain(old).filter_map(|(head, data)| Some((head.split(' ').next()?, data)));
+    commands.find(|(name, _)| KNOWN.contains(name))
 }

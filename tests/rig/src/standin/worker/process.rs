@@ -86,10 +86,12 @@ fn has_exited(shell: &mut Child) -> bool {
     !matches!(shell.try_wait(), Ok(None))
 }
 
+/// As for .NET, a carriage return ends a line too, and so does the end of the stream.
 fn collect(stream: impl Read + Send + 'static, output: Arc<Watched<Output>>) {
     thread::spawn(move || {
         for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {
-            output.lock().text += &format!("{}\n", String::from_utf8_lossy(&line));
+            let line = String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line));
+            output.lock().text += &format!("{}\n", line.replace('\r', "\n"));
         }
         output.update(|output| output.closed_streams += 1);
     });

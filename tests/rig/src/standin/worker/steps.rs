@@ -87,9 +87,15 @@ pub struct Shared {
 impl Shared {
     fn record(&self, name: &str, conclusion: Conclusion, done: Option<Execution>) {
         let (output, errors, summary) = done.map(Execution::into_products).unwrap_or_default();
-        let stamped = |line| format!("{} {}\n", precise_timestamp(), self.job.host.log.mask(line));
-        let step =
-            StepResult { name: name.into(), conclusion, errors, log: output.lines().map(stamped).collect(), summary };
+        // Each line is masked by itself, so a secret that a line break cuts in two is not.
+        let mask = |line: &str| self.job.host.log.mask(line);
+        let step = StepResult {
+            name: name.into(),
+            conclusion,
+            errors: errors.iter().map(|error| mask(error)).collect(),
+            log: output.lines().map(|line| format!("{} {}\n", precise_timestamp(), mask(line))).collect(),
+            summary: summary.lines().map(|line| mask(line) + "\n").collect(),
+        };
         let mut results = self.results.lock().expect("no panic under the lock");
         self.job.publish(&step, results.len());
         results.push(step);
