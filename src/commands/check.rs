@@ -138,7 +138,9 @@ fn timeline(limits: StopLimits, pod: Option<PodReading>) {
         (None, GracePeriod::Given(_) | GracePeriod::Unset) => "\nAfter SIGTERM".into(),
     });
     print_deadlines(timing);
-    print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
+    if limits.assumed_period.is_none() || limits.grace_period != GracePeriod::Unset {
+        print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
+    }
     print(&format!("In short, {}.", outlook(limits)));
 }
 

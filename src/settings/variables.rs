@@ -41,8 +41,8 @@ macro_rules! variables {
 
 variables! {
     "The stop" {
-        RUNNER_GRACEFUL_STOP_TIMEOUT = "what the grace period leaves, or 15 s", "How long a job may go on after a stop request. 0 aborts it at once";
-        RUNNER_TERMINATION_GRACE_PERIOD = "the hook's, or timeout + cleanup + 15 s", "A copy of the pod's `terminationGracePeriodSeconds`, or `pod` to ask the Kubernetes API. Optional with the preStop hook `prestop --kubelet`";
+        RUNNER_GRACEFUL_STOP_TIMEOUT = "what the grace period leaves; without one 15 s, or 5 s outside Kubernetes", "How long a job may go on after a stop request. 0 aborts it at once";
+        RUNNER_TERMINATION_GRACE_PERIOD = "the hook's, or timeout + cleanup + 15 s; with neither set, 10 s outside Kubernetes", "A copy of the pod's `terminationGracePeriodSeconds`, or `pod` to ask the Kubernetes API. Optional with the preStop hook `prestop --kubelet`";
         RUNNER_CLEANUP_TIMEOUT = "off", "Time for `always()`, `failure()` and post steps once the timeout has passed. Under the hook it needs one of the two above. It takes at most half of what a notice leaves";
         RUNNER_STOP_NOTICE = "off", "Where to look for a warning that the machine goes away: a relay's `http://HOST:PORT`, `aws`, `gcp`, `azure` or `file:PATH`. `gcp` counts on GKE's 15 s, and `gcp:DURATION` on another window";
         RUNNER_STOP_NOTICE_ENDPOINT = "http://169.254.169.254", "The cloud's metadata service. Only asked if `RUNNER_STOP_NOTICE` names a cloud";
