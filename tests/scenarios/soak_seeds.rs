@@ -1,16 +1,41 @@
-//! Lives of the soak that once broke a promise. Where the fault needs a rare timing, another test forces that too.
+//! Lives of the soak of each kind that once broke a promise. Where the fault needs a rare timing, another test forces
+//! that too.
+
+use rig::soak::{Breach, Plan};
 
 /// `essence` is what the life must draw to have a bearing on its fault.
 #[track_caller]
-fn keeps_every_promise(seed: u64, essence: &[&str]) {
-    let plan = rig::soak::plan_of(seed);
+fn breaks(seed: u64, essence: &[&str], sabotage: Option<(&'static str, &'static str)>, expected: &[Breach]) {
+    let plan = Plan { sabotage, ..rig::soak::plan_of(seed) };
     let drawn = plan.traits();
     assert!(essence.iter().all(|name| drawn.iter().any(|each| each == name)), "seed {seed} now draws {plan}");
     if let Some(need) = plan.unmet_need() {
         return rig::say_skipped(&format!("it needs {need}"));
     }
-    let judgement = rig::soak::play(&plan, true);
-    assert_eq!(judgement.breaches, [], "{}", judgement.timeline);
+    let judgement = rig::soak::play(&plan);
+    assert_eq!(judgement.breaches, expected, "{}", judgement.timeline);
+}
+
+#[track_caller]
+fn keeps_every_promise(seed: u64, essence: &[&str]) {
+    breaks(seed, essence, None, &[]);
+}
+
+#[test]
+fn control_the_judge_sees_a_job_aborted_after_five_seconds() {
+    let sabotage = ("RUNNER_GRACEFUL_STOP_TIMEOUT", "5");
+    breaks(17069, &["UsesItsTime", "NoCopy"], Some(sabotage), &[Breach::JobWithTimeFailed]);
+}
+
+#[test]
+fn control_the_judge_sees_a_runner_left_in_a_stop_of_five_seconds() {
+    let sabotage = ("RUNNER_DEREGISTER", "false");
+    breaks(21732, &["Forgetful", "Idle", "Unwarned"], Some(sabotage), &[Breach::RunnerLeftRegistered]);
+}
+
+#[test]
+fn control_the_judge_sees_a_token_in_the_containers_log() {
+    breaks(22302, &["TermTrap", "Idle"], Some(("SHELLOPTS", "xtrace")), &[Breach::CredentialShown]);
 }
 
 #[test]
@@ -37,7 +62,7 @@ fn a_token_removes_an_ephemeral_runner_whose_report_was_refused() {
 
 #[test]
 fn a_runner_whose_job_deleted_its_registration_files_is_removed() {
-    keeps_every_promise(1702, &["App", "Persistent", "DeletesRegistration"]);
+    keeps_every_promise(4639, &["App", "Persistent", "DeletesRegistration"]);
     keeps_every_promise(2162, &["Token", "Persistent", "DeletesRegistration"]);
 }
 
@@ -91,7 +116,7 @@ fn a_trap_waits_for_a_job_that_ghes_has_sent_to_a_relaunched_listener() {
 #[test]
 fn a_job_that_its_worker_fails_after_logging_a_success_is_not_called_one() {
     if !rig::skip_on_stand_in("the stand-in has no queue of uploads") {
-        keeps_every_promise(20191, &["Ghes", "FillsLogDisk", "EndsNearDeadline"]);
+        keeps_every_promise(12080, &["Ghes", "FillsLogDisk", "EndsNearDeadline"]);
     }
 }
 
@@ -108,7 +133,7 @@ fn a_job_whose_own_report_has_ended_it_is_not_said_to_be_ended_by_github() {
 #[test]
 fn an_aborted_job_whose_every_report_was_refused_is_not_called_reported() {
     if !rig::skip_before_version([2, 323, 0]) {
-        keeps_every_promise(20096, &["Ghes", "ReportsRefused", "Timeout"]);
+        keeps_every_promise(2505, &["Ghes", "ReportsRefused", "Timeout"]);
     }
 }
 
@@ -119,7 +144,7 @@ fn a_jit_runner_that_is_stopped_as_it_starts_is_removed() {
 
 #[test]
 fn a_job_that_ends_as_its_cleanup_begins_is_not_both_green_and_annotated() {
-    keeps_every_promise(2781, &["Wrapped", "Cleanup", "EndsNearDeadline"]);
+    keeps_every_promise(1392, &["Wrapped", "Cleanup", "EndsNearDeadline"]);
     keeps_every_promise(3977, &["Jit", "Cleanup", "Ghes", "EndsNearDeadline"]);
 }
 
@@ -127,4 +152,32 @@ fn a_job_that_ends_as_its_cleanup_begins_is_not_both_green_and_annotated() {
 fn a_listener_that_updates_as_soon_as_it_is_online_leaves_a_record() {
     keeps_every_promise(2327, &["ExitTrap", "SelfUpdate"]);
     keeps_every_promise(5646, &["Runsvc", "SelfUpdate", "NoInotify"]);
+}
+
+#[test]
+fn an_abort_shows_no_more_of_a_secret_than_run_sh_does() {
+    keeps_every_promise(59, &["PrintsSecrets", "FlushesAtTheEnd", "Timeout", "Endless"]);
+    keeps_every_promise(86, &["PrintsSecrets", "Timeout", "IgnoresSignals"]);
+}
+
+#[test]
+fn a_job_whose_last_step_ends_just_before_the_last_call_is_green() {
+    keeps_every_promise(129, &["EndsJustInTime", "LastCall"]);
+}
+
+#[test]
+fn a_job_is_reported_under_docker_stop() {
+    keeps_every_promise(15030, &["DockerStop", "MidJob", "Endless"]);
+}
+
+#[test]
+fn an_images_own_stop_signal_is_the_last_call() {
+    keeps_every_promise(3356, &["SIGINT", "LastCall", "MidJob", "Endless"]);
+    keeps_every_promise(54, &["SIGHUP", "LastCall", "UsesItsTime"]);
+}
+
+#[test]
+fn a_job_outlasts_a_false_alarm() {
+    keeps_every_promise(263, &["HookRunsTwice"]);
+    keeps_every_promise(291, &["NoticeWithdrawn"]);
 }

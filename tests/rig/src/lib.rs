@@ -31,6 +31,7 @@
 //! | `RIG_BINARY`, `RIG_SUPERVISOR` | Binaries to use in place of those that cargo builds |
 //! | `RIG_NO_NAMESPACES` | Behave as on a machine that allows no namespaces |
 //! | `RIG_STRICT` | `1` fails a test that would be skipped; `machine` does only if the machine lacks something |
+//! | `RIG_LAST_UPLOADS` | In a container: how long the stand-in's Worker takes from its last step to its report |
 //! | `RIG_PATIENCE` | The bound on every wait, such as `5m`; two minutes by default |
 
 pub mod binaries;

@@ -165,13 +165,6 @@ impl Container {
         }
     }
 
-    /// As a CPU request does: its present processes, and their children, come before those of other containers.
-    /// Does nothing unless the caller is root and the kernel has `sched_autogroup_enabled`.
-    pub fn reserve_cpu(&self) {
-        // The scheduler shares the cores between sessions, and only then between the processes of each.
-        self.processes().iter().for_each(|process| _ = fs::write(format!("/proc/{}/autogroup", process.pid), "-15"));
-    }
-
     pub fn resume_output(&self) {
         self.note("has its output read again");
         self.0.state.update(|state| state.output.iter_mut().for_each(|s| s.stalled = false));

@@ -42,6 +42,10 @@ impl Spec {
         self
     }
 
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.get(name).map(String::as_str)
+    }
+
     pub fn without_env(mut self, name: &str) -> Self {
         self.env.remove(name);
         self

@@ -1,8 +1,9 @@
 //! The runner's container of a plan: its command, its script and its settings.
 
 use std::fs;
+use std::time::Duration;
 
-use super::plan::{Belief, Credential, Entry, Extra, Habit, Hook, Layer, Limit, Plan, Script};
+use super::plan::{Belief, Credential, Entry, Extra, Habit, Hook, Layer, Limit, Plan, Script, Work};
 use crate::entrypoints::Kind;
 use crate::{GitHub, Pod, RsaKey, RunnerHome, Spec};
 
@@ -12,7 +13,7 @@ pub const RUNNERS: [&str; 2] = ["soak", "twin"];
 pub const TERMINATION_LOG: &str = "termination-log";
 /// In the home. A script notes there the status with which its runner came back.
 pub const STATUSES: &str = "statuses";
-const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
+pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 /// Processes and threads. Two real runners need about half of it.
 const POD_PIDS: u32 = 200;
 
@@ -48,13 +49,18 @@ pub fn spec(plan: &Plan, github: &GitHub, pod: &Pod, home: &RunnerHome) -> Spec 
             spec = spec.small_disk(home.join(dir));
         }
     }
+    if matches!(plan.work, Work::EndsJustInTime(_)) {
+        // The stand-in would otherwise have reported before its deadline came.
+        spec = spec.env("RIG_LAST_UPLOADS", "600ms");
+    }
     if plan.layer().is_some_and(Kind::starts_as_root) {
         spec = spec.as_root();
     }
     if plan.has(Extra::StalledOutput) && plan.entry != Entry::PlainRunSh {
         spec = spec.stalled_stdout().stalled_stderr();
     }
-    with_the_stop(plan, with_a_registration(plan, github, home, spec))
+    let spec = with_the_stop(plan, with_a_registration(plan, github, home, spec));
+    plan.sabotage.into_iter().fold(spec, |spec, (name, value)| spec.env(name, value))
 }
 
 /// The limits are those of a user namespace of the container's own, so that no other process is short.
@@ -118,7 +124,9 @@ fn with_a_registration(plan: &Plan, github: &GitHub, home: &RunnerHome, spec: Sp
         Entry::PlainRunSh if plan.ephemeral => return trapping(jit(spec)),
         Entry::Wrapped(Script::OnlyRunSh, _) => return trapping(jit(spec)),
         Entry::PlainRunSh | Entry::Wrapped(Script::SetE, _) => return trapping(for_a_script(spec)),
-        Entry::Wrapped(Script::Forgetful, _) => return pat(for_a_script(spec)).env("RUNNER_DEREGISTER", "true"),
+        Entry::Wrapped(Script::Forgetful, _) => {
+            return pat(for_a_script(spec)).env("RUNNER_DEREGISTER", "true").env("GITHUB_URL", GitHub::REPO_URL);
+        }
         Entry::Wrapped(..) => return for_a_script(spec),
     };
     let spec = spec
@@ -139,23 +147,18 @@ fn with_a_registration(plan: &Plan, github: &GitHub, home: &RunnerHome, spec: Sp
 }
 
 fn with_the_stop(plan: &Plan, spec: Spec) -> Spec {
-    let grace_period = match plan.stop.belief {
-        Belief::TrueCopy => plan.stop.time.as_secs().to_string(),
-        Belief::WrongCopy => "1h".into(),
-        Belief::NoCopy => String::new(),
-        Belief::AsksApi => "pod".into(),
-    };
-    let cleanup = match plan.stop.timeout {
-        _ if !plan.has(Extra::Cleanup) => "",
-        _ if plan.stop.notice.is_some() => "2m",
-        // Such a step is left alone, so all of this time is waited out.
-        Some(_) if plan.job_does(Habit::ContinuesOnError) => "2",
-        Some(_) | None => "20",
-    };
-    let spec = spec
+    let seconds = |time: Option<Duration>| time.map_or(String::new(), |time| time.as_secs().to_string());
+    let grace_period = if plan.stop.belief == Belief::AsksApi { "pod".into() } else { seconds(plan.stop.copy()) };
+    let mut spec = spec
         .env("RUNNER_TERMINATION_GRACE_PERIOD", grace_period)
-        .env("RUNNER_GRACEFUL_STOP_TIMEOUT", plan.stop.timeout.map_or(String::new(), |time| time.as_secs().to_string()))
-        .env("RUNNER_CLEANUP_TIMEOUT", cleanup);
+        .env("RUNNER_GRACEFUL_STOP_TIMEOUT", seconds(plan.stop.timeout))
+        .env("RUNNER_CLEANUP_TIMEOUT", seconds(plan.cleanup()));
+    if plan.stop.belief == Belief::DockerStop {
+        spec = spec.outside_kubernetes();
+    }
+    if let Some(signal) = plan.stop.signal {
+        spec = spec.stop_signal(signal);
+    }
     match plan.stop.hook.filter(|_| plan.entry != Entry::PlainRunSh) {
         Some(Hook::PlainHook) => spec.pre_stop([SUPERVISOR, "prestop"]),
         Some(Hook::KubeletHook) => spec.pre_stop([SUPERVISOR, "prestop", "--kubelet"]),

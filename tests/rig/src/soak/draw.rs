@@ -1,60 +1,21 @@
 //! From a seed to a plan. The same seed gives the same plan; the timing within it is the machine's.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use fastrand::Rng;
-
-use super::plan::Belief::*;
+use super::dice::Dice;
 use super::plan::Extra::*;
 use super::plan::GitHubFault::*;
 use super::plan::Habit::*;
 use super::plan::Moment::*;
-use super::plan::{Credential, Entry, Hook, Layer, Limit, Notice, Plan, Script, Stop, Work};
+use super::plan::{Belief, Credential, Entry, Layer, Limit, Plan, Script, Stop, Work};
 use crate::Queue;
 use crate::entrypoints::Kind;
 use crate::hazards::Shortage;
 use crate::recordings::Version;
 
-/// Longer than a stop may take, so that one that sits it out counts as a hang.
-const AMPLE_GRACE: Duration = Duration::from_secs(600);
-const AMPLE_NOTICE: Duration = Duration::from_secs(120);
 /// Before it a Worker repeats a refused report for minutes.
 const FIRST_TO_TAKE_A_REFUSAL: Version = Version([2, 323, 0]);
 const FIRST_WITH_BACKGROUND_STEPS: Version = Version([2, 335, 0]);
-
-/// Each question has a stream of its own, so that a new one changes no answer to the others, and kept seeds stay valid.
-struct Dice {
-    seed: u64,
-}
-
-impl Dice {
-    fn stream(&self, question: &str) -> Rng {
-        let mix = |state: u64, byte: u8| Rng::with_seed(state ^ u64::from(byte)).u64(..);
-        Rng::with_seed(question.bytes().fold(Rng::with_seed(self.seed).u64(..), mix))
-    }
-
-    fn one_in(&self, chances: u32, question: &str) -> bool {
-        self.stream(question).u32(..chances) == 0
-    }
-
-    fn pick<T: Copy>(&self, question: &str, choices: &[T]) -> T {
-        choices[self.stream(question).u32(..choices.len() as u32) as usize]
-    }
-
-    fn seconds(&self, question: &str, range: RangeInclusive<u64>) -> Duration {
-        Duration::from_secs(self.stream(question).u64(range))
-    }
-
-    fn up_to(&self, question: &str, longest: Duration) -> Duration {
-        Duration::from_micros(self.stream(question).u64(..=longest.as_micros() as u64))
-    }
-
-    fn some_of<T: Copy + std::fmt::Debug>(&self, chances: &[(T, u32)]) -> Vec<T> {
-        let drawn = chances.iter().filter(|(choice, chances)| self.one_in(*chances, &format!("{choice:?}")));
-        drawn.map(|&(choice, _)| choice).collect()
-    }
-}
 
 impl Plan {
     pub fn draw(seed: u64) -> Self {
@@ -75,7 +36,7 @@ impl Plan {
             ephemeral: dice.one_in(2, "ephemeral"),
             moment,
             delay: dice.up_to("delay", longest_delay),
-            stop: draw_stop(&dice, work),
+            stop: Stop::draw(&dice, work),
             work,
             habits: dice.some_of(&[
                 (DeletesLogs, 16),
@@ -92,6 +53,8 @@ impl Plan {
                 (NestsRunner, 24),
                 (WaitsInNestedRunner, 24),
                 (MultiLineSecret, 4),
+                (PrintsSecrets, 2),
+                (FlushesAtTheEnd, 2),
                 (StepsSideBySide, 6),
                 (ContinuesOnError, 5),
             ]),
@@ -108,9 +71,14 @@ impl Plan {
                 (SharedProcesses, 8),
                 (StayingSidecar, 4),
                 (Rerun, 4),
-                (BesideRunSh, 10),
+                (OutageAtTheStart, 20),
             ]),
+            sabotage: None,
         };
+        if moment == MidJob {
+            plan.draw_the_jobs_end(&dice);
+        }
+        plan.stop.draw_signal(&dice);
         plan.drop_contradictions();
         plan
     }
@@ -129,15 +97,13 @@ impl Plan {
         // A limit on the whole container is that of a user namespace, where no user can be switched to.
         let switches_user = self.layer().is_some_and(Kind::starts_as_root);
         self.limit.take_if(|limit| if let Limit::NoMore(_) = limit { self.moment < Idle } else { switches_user });
-        if self.fault == Some(ReportRefusedOnce) && self.stop.is_tight() {
-            // The runner's own pause before its second try is 10 s.
-            self.fault = None;
-        }
-        let Self { moment, limit, ephemeral, .. } = *self;
-        let has_two_runners = self.script() == Some(Script::TwoRunners);
+        let Self { entry, moment, limit, ephemeral, stop, work, .. } = *self;
         let supervisor_deregisters = self.supervisor_deregisters();
         let fills_logs = self.job_does(FillsLogDisk) && moment >= MidJob;
+        let prints_secrets = self.job_does(PrintsSecrets) && moment == MidJob;
         self.habits.retain(|habit| match habit {
+            // Only where both find the job in that step can its log be compared with the one under `run.sh`.
+            PrintsSecrets | FlushesAtTheEnd => prints_secrets,
             // Only from the same state can a runner's crash be compared with its crash under `run.sh`.
             ForksToTheLimit => moment >= MidJob && limit == Some(Limit::PodPids),
             FillsLogDisk => fills_logs,
@@ -158,32 +124,21 @@ impl Plan {
             EarlierJob => !ephemeral && moment >= Idle && reports_pass,
             SecondJob => moment != Idle && !may_crash,
             // A script blocks at its first line of output, whoever started it.
-            StalledOutput => !is_wrapped,
-            BesideRunSh => !may_crash && !has_two_runners,
+            StalledOutput if is_wrapped => false,
+            // The rig learns from the log when an alarm has been heard.
+            StalledOutput => stop.false_alarm.is_none(),
+            OutageAtTheStart => matches!(entry, Entry::Managed(_)) && !is_jit && moment >= Idle,
+            // With a duration set, the pod no longer assumes a period.
+            Cleanup => stop.hook.is_some() || !matches!(stop.belief, Belief::NoCopy | Belief::DockerStop),
+            // Every process of the machine would get that signal.
+            SharedProcesses => work != Work::SignalsEverything,
             _ => true,
         });
-        self.extras.extend(may_crash.then_some(BesideRunSh));
     }
 
     pub fn fit_to_runner(&mut self, version: Version) {
         self.fault.take_if(|fault| *fault == ReportsRefused && version < FIRST_TO_TAKE_A_REFUSAL);
         self.habits.retain(|habit| *habit != StepsSideBySide || version >= FIRST_WITH_BACKGROUND_STEPS);
-    }
-
-    /// Each setting that the first release lacks becomes the one that its manual gave for the same end.
-    pub fn fit_to_first_release(&mut self) {
-        let stop = &mut self.stop;
-        stop.hook = stop.hook.map(|_| Hook::PlainHook);
-        if matches!(stop.belief, NoCopy | AsksApi) {
-            stop.belief = WrongCopy;
-        }
-        if stop.notice == Some(Notice::Relayed) || (stop.notice == Some(Notice::Gcp) && !stop.is_tight()) {
-            stop.notice = Some(Notice::Aws);
-        }
-        if let Entry::Wrapped(script @ Script::Forgetful, _) = &mut self.entry {
-            *script = Script::TermTrap;
-        }
-        self.extras.retain(|extra| *extra != Rerun);
     }
 }
 
@@ -208,30 +163,4 @@ fn draw_entry(dice: &Dice) -> Entry {
     let above_script = kind == Supervisord || dice.one_in(2, "above the script");
     let layer = if above_script { Layer::AboveScript(kind) } else { Layer::AboveRunner(kind) };
     Entry::Wrapped(dice.pick("script", &scripts), dice.one_in(2, "layered").then_some(layer))
-}
-
-/// A grace period that differs from the believed one always comes with the kubelet's hook, the API or a notice.
-fn draw_stop(dice: &Dice, work: Work) -> Stop {
-    let belief = dice.pick("belief", &[TrueCopy, WrongCopy, NoCopy, AsksApi]);
-    let needs_the_hook = matches!(belief, WrongCopy | NoCopy);
-    let hook = dice.pick("hook", &[None, None, Some(Hook::PlainHook), Some(Hook::KubeletHook)]);
-    let hook = if needs_the_hook { Some(Hook::KubeletHook) } else { hook };
-    let ample = Stop { notice: None, time: AMPLE_GRACE, belief, hook, timeout: None };
-    // From about 17 s there is time for the ordinary abort.
-    let short = |range| dice.seconds("time", if dice.one_in(6, "roomy") { 17..=20 } else { range });
-    if dice.one_in(6, "notice") {
-        let notice = dice.pick("source", &[Notice::File, Notice::Aws, Notice::Azure, Notice::Relayed, Notice::Gcp]);
-        let time = match notice {
-            _ if work == Work::Short => AMPLE_NOTICE,
-            Notice::Gcp => Duration::from_secs(15),
-            Notice::File | Notice::Aws | Notice::Azure | Notice::Relayed => short(7..=10),
-        };
-        return Stop { notice: Some(notice), time, belief: WrongCopy, hook: None, timeout: None };
-    }
-    match work {
-        Work::Short => ample,
-        _ if dice.one_in(2, "timeout") => Stop { timeout: Some(dice.seconds("timeout's length", 0..=1)), ..ample },
-        _ if needs_the_hook => Stop { time: dice.seconds("time", 1..=4), ..ample },
-        _ => Stop { time: short(5..=8), ..ample },
-    }
 }

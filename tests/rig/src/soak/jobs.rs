@@ -1,14 +1,23 @@
 //! The jobs of a plan, as a careless author would write them.
 
+use std::fs;
+
 use super::container::RUNNERS;
 use super::plan::{Habit, Plan, Script, Work};
-use crate::{GitHub, Job, Latch, Pod, RunnerHome, Step};
+use super::secrets;
+use crate::{GitHub, Isolation, Job, Latch, Pod, RunnerHome, Step};
 
 pub const EARLIER: &str = "earlier";
 pub const FIRST: &str = "first";
 pub const SECOND: &str = "second";
+pub const WORK_STEP: &str = "work";
 pub const CLEANUP_STEP: &str = "always";
 pub const DOCKER_SOCKET: &str = "docker.sock";
+/// In the pod's directory. The first job makes one when its work is done, and the other as its last step ends.
+pub const WORK_DONE: &str = "work-done";
+pub const STEPS_DONE: &str = "steps-done";
+/// In the pod's directory too.
+const PRINTOUT: &str = "printout";
 /// Both a job and its runner, which are the first job's own business.
 const NESTED: &str = "nested";
 /// The runner masks each line, and so every brace of the job that it logs.
@@ -28,6 +37,8 @@ pub struct Jobs<'a> {
 impl Jobs<'_> {
     /// Before the pod's containers start, which hands the new files to their user.
     pub fn prepare(&self) {
+        let printout = secrets::printout(self.plan.job_does(Habit::MultiLineSecret));
+        fs::write(self.pod.path(PRINTOUT), printout).expect("the pod's directory is ours");
         if self.nests_a_runner() {
             RunnerHome::at(self.pod.path(NESTED));
         }
@@ -46,26 +57,43 @@ impl Jobs<'_> {
         let plan = self.plan;
         // Without these directories the runner itself fails every further step.
         let litter = format!("{}\nmkdir -p {}/{{pages,blocks}}", self.deletions(), self.home.join("_diag").display());
-        let mut job = Job::new(FIRST).on_runner(RUNNERS[0]).step(Step::new("litter", litter));
+        let mut job = Job::new(FIRST).on_runner(RUNNERS[0]).secret(secrets::TOKEN).step(Step::new("litter", litter));
         if plan.job_does(Habit::MultiLineSecret) {
-            job = job.secret(PRETTY_JSON);
+            job = job.secret(PRETTY_JSON).secret(secrets::KEY);
         }
         if plan.job_does(Habit::StepsSideBySide) {
             job = job.step(Step::new("server", self.others.command()).background());
         }
-        let work = Step::new("work", self.work_script());
+        let is_last = matches!(plan.work, Work::EndsJustInTime(_));
+        let work =
+            Step::new(WORK_STEP, self.work_script() + &if is_last { self.mark(STEPS_DONE) } else { String::new() });
         job = job.step(if plan.job_does(Habit::ContinuesOnError) { work.continue_on_error() } else { work });
         let ping = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
         // A step after one that was forgiven would fail the job in its place, and hide a false green.
-        if plan.work == Work::Short {
+        if matches!(plan.work, Work::Short | Work::UsesItsTime(_)) {
             job = job.step(Step::new("docker", ping));
         }
-        self.github.queue(job.step(Step::new(CLEANUP_STEP, "true").when("always()")));
+        if !is_last {
+            job = job.step(Step::new(CLEANUP_STEP, self.mark(STEPS_DONE)).when("always()"));
+        }
+        self.github.queue(job);
     }
 
     pub fn queue_second(&self) {
         let runner = RUNNERS[usize::from(self.plan.script() == Some(Script::TwoRunners))];
         self.github.queue(Job::new(SECOND).on_runner(runner).run(self.others.command()));
+    }
+
+    fn mark(&self, file: &str) -> String {
+        format!(": >{}\n", self.pod.path(file).display())
+    }
+
+    /// The signal reaches every process of the PID namespace, so the rig and the step each check whose that is.
+    fn signal_everything(&self) -> String {
+        assert_eq!(self.pod.isolation(), Isolation::Pid1, "only a container with its own pids may signal them all");
+        let ours = fs::read_link("/proc/self/ns/pid").expect("/proc is mounted");
+        let check = format!("its=$(readlink /proc/self/ns/pid)\n[ \"$its\" != '{}' ] || exit 1", ours.display());
+        format!("{check}\nkill -TERM -1\nexec {}\n", self.others.command())
     }
 
     fn nests_a_runner(&self) -> bool {
@@ -94,7 +122,7 @@ impl Jobs<'_> {
         let mut before = vec![String::from(match self.plan.work {
             Work::IgnoresSignals => "trap '' INT TERM",
             Work::Exits0OnSigint => "trap 'exit 0' INT",
-            Work::Short | Work::EndsNearDeadline(_) | Work::Endless => "",
+            _ => "",
         })];
         if self.nests_a_runner() {
             let (home, config) = (self.pod.path(NESTED), self.github.jit_config(NESTED));
@@ -122,7 +150,14 @@ impl Jobs<'_> {
         } else if does(Habit::ForksToTheLimit) {
             wait = format!("rig crowd --until-refused 1000 {wait}");
         }
+        if does(Habit::PrintsSecrets) {
+            before.push("exec 2>&1; set -o pipefail".into());
+            let writer = if does(Habit::FlushesAtTheEnd) { "(trap '' INT; exec sed '')" } else { "sed ''" };
+            wait = format!("{{ cat {}; {wait}; }} | {writer}", self.pod.path(PRINTOUT).display());
+        }
         let forgive = if self.plan.work == Work::Exits0OnSigint { " || true" } else { "" };
-        format!("{}\n{wait}{forgive}\nrm -f {}", before.join("\n"), fills.join(" "))
+        let end =
+            if self.plan.work == Work::SignalsEverything { self.signal_everything() } else { self.mark(WORK_DONE) };
+        format!("{}\n{wait}{forgive}\nrm -f {}\n{end}", before.join("\n"), fills.join(" "))
     }
 }

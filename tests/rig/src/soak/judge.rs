@@ -1,22 +1,32 @@
 //! The promises, and whether a life kept them.
 
-use super::container::RUNNERS;
-use super::jobs::{CLEANUP_STEP, EARLIER, FIRST, SECOND};
+use std::time::Duration;
+
+use super::excuse::Excuse::{self, *};
+use super::jobs::{FIRST, SECOND};
 use super::life::Life;
-use super::plan::{Credential, Entry, Extra, GitHubFault, Habit, Limit, Moment, Plan, Script, Work};
-use crate::Outcome::{self, *};
-use crate::{Event, JobRecord, RunnerRecord};
+use super::plan::{Extra, GitHubFault, Habit, Moment, Plan, Script, Work};
+use super::{record, removal};
+use crate::JobRecord;
+use crate::Outcome::*;
 
 /// A shell gives this status to a child that SIGSTOP has stopped.
 const STOPPED: &str = "147";
-/// With GitHub this far away, a Listener's next poll cannot overtake the supervisor.
-const TIME_TO_HOLD_A_POLL: std::time::Duration = std::time::Duration::from_millis(100);
+/// A step that has written its last file is still running for this long.
+const STEPS_EXIT: Duration = Duration::from_millis(30);
+/// On a busy machine its Worker may not know of that for this long.
+const WORKERS_LAG: Duration = Duration::from_millis(150);
+/// A supervisor may keep this much of its time for a fast report, and so many calls to GitHub.
+const FAST_REPORT: Duration = Duration::from_secs(1);
+const CALLS_OF_A_FAST_REPORT: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Breach {
     JobStranded,
     JobWithTimeFailed,
     FalseGreen,
+    SecretShown,
+    CredentialShown,
     SecondJobTaken,
     CleanupSkipped,
     WrongAnnotation,
@@ -31,191 +41,167 @@ pub enum Breach {
     SidecarStayed,
     RecordDisagrees,
     LeftStopped,
-    WorseThanRunSh,
 }
 
 pub struct Judge<'a> {
     pub plan: &'a Plan,
     pub life: &'a Life,
-    /// The same plan, with no supervisor.
-    pub under_run_sh: Option<&'a Life>,
-    /// The first release wrote none.
-    pub expects_annotations: bool,
 }
 
 impl Judge<'_> {
-    pub fn breaches(&self) -> Vec<Breach> {
+    /// Each promise that was not kept, and what may excuse that.
+    pub fn findings(&self) -> Vec<(Breach, Option<Excuse>)> {
         use Breach::*;
         let (plan, life) = (self.plan, self.life);
-        let any_job = |outcomes: &[Outcome]| self.jobs().any(|job| outcomes.contains(&job.outcome));
-        let can_report = plan.fault != Some(GitHubFault::ReportsRefused) && !plan.may_crash_the_runner();
+        let crash = plan.may_crash_the_runner().then_some(JobCrashedTheRunner);
+        let signalled = (plan.work == Work::SignalsEverything).then_some(JobCrashedTheRunner);
+        let refused = self.ends_on_a_refused_report().then_some(GitHubRefusedTheReport);
+        let killed_writer = plan.job_does(Habit::PrintsSecrets).then_some(WriterWasKilled);
+        // After a SIGKILL that nothing announced, nobody is there to report the job or to tidy up.
+        let had_warning = !self.was_killed_unwarned();
+        let has_exited = life.runner.is_some();
         let sidecars_end = life.sidecar.as_ref().map(|exit| exit.exited_at);
+        let sidecar_left = life.sidecar.as_ref().is_some_and(|exit| exit.code == 0 || !had_warning);
         let checks = [
-            (JobStranded, can_report && any_job(&[Stranded])),
-            (JobWithTimeFailed, can_report && plan.work == Work::Short && any_job(&[Failed, Cancelled])),
+            (JobStranded, life.has_unreported() && had_warning, refused.or(crash).or(signalled)),
+            (JobWithTimeFailed, self.failed_in_its_time(), crash.or(self.excuse_for_a_close_end())),
             (
                 FalseGreen,
-                plan.work.never_ends() && self.jobs().any(|job| job.name != EARLIER && job.outcome == Succeeded),
+                life.is_falsely_green(plan) || (plan.work.never_ends() && life.outcome(SECOND) == Succeeded),
+                None,
             ),
-            (SecondJobTaken, self.took_a_second_job()),
-            (CleanupSkipped, can_report && self.skipped_the_cleanup()),
-            (WrongAnnotation, self.expects_annotations && self.jobs().any(|job| self.is_wrongly_annotated(job))),
-            (WrongRerun, self.reran_wrongly()),
-            (RunnerLeftRegistered, self.runners().any(is_left) && self.can_deregister()),
-            (RegistrationFilesLeft, plan.script().is_none() && !life.registration_files.is_empty()),
-            (EndedBeforeItsStop, !life.reached_its_moment && !plan.may_crash_the_runner()),
-            (ProbeFailed, life.probe_failed && !plan.may_crash_the_runner()),
-            (Hang, life.runner.is_none()),
-            (WrongExit, self.exited_wrongly()),
-            (SidecarLeftEarly, sidecars_end.is_some() && self.jobs().any(|job| job.reported_at > sidecars_end)),
-            (SidecarStayed, life.runner.is_some() && life.sidecar.as_ref().is_none_or(|exit| exit.code != 0)),
-            (RecordDisagrees, life.runner.as_ref().is_some_and(|exit| exit.code != 137) && !self.record_agrees()),
-            (LeftStopped, !life.left_stopped.is_empty() || life.script_statuses.lines().any(|line| line == STOPPED)),
-            (WorseThanRunSh, self.is_worse_than_run_sh()),
+            (SecretShown, life.letters_of_secrets_shown() > 0, killed_writer),
+            (CredentialShown, life.shows_a_credential(), None),
+            (SecondJobTaken, self.took_a_second_job(), None),
+            (CleanupSkipped, self.skipped_the_cleanup(), refused.or(crash).or(self.excuse_for_no_cleanup())),
+            (WrongAnnotation, life.jobs().any(|job| self.is_wrongly_annotated(job)), self.excuse_for_annotations()),
+            (WrongRerun, self.reran_wrongly(), None),
+            (RunnerLeftRegistered, life.left_a_runner() && had_warning, removal::excuse_for_a_left_runner(plan, life)),
+            (
+                RegistrationFilesLeft,
+                plan.script().is_none() && !life.registration_files.is_empty() && had_warning,
+                None,
+            ),
+            (EndedBeforeItsStop, !life.reached_its_moment, crash),
+            (ProbeFailed, life.probe_failed, crash),
+            (Hang, !has_exited, None),
+            (WrongExit, self.exited_wrongly() && had_warning, crash.filter(|_| !life.was_killed)),
+            (SidecarLeftEarly, sidecars_end.is_some() && life.jobs().any(|job| job.reported_at > sidecars_end), None),
+            (SidecarStayed, has_exited && !sidecar_left, None),
+            (
+                RecordDisagrees,
+                has_exited && !life.was_killed && !record::agrees(plan, life),
+                record::excuse(plan, life),
+            ),
+            (
+                LeftStopped,
+                !life.left_stopped.is_empty() || life.script_statuses.lines().any(|line| line == STOPPED),
+                None,
+            ),
         ];
-        checks.into_iter().filter_map(|(breach, found)| found.then_some(breach)).collect()
+        checks.into_iter().filter_map(|(breach, found, excuse)| found.then_some((breach, excuse))).collect()
     }
 
-    /// A nested runner and its job are not the supervisor's.
-    fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
-        self.life.github.jobs.iter().filter(|job| [EARLIER, FIRST, SECOND].contains(&job.name.as_str()))
+    /// The job needed longer than the pod really had, and less than the pod had reason to give it.
+    pub fn was_killed_unwarned(&self) -> bool {
+        let (plan, life) = (self.plan, self.life);
+        plan.stop.kills_unwarned() && plan.work.never_ends() && life.was_killed && life.has_unreported()
     }
 
-    fn runners(&self) -> impl Iterator<Item = &RunnerRecord> {
-        self.life.github.runners.iter().filter(|runner| RUNNERS.contains(&runner.name.as_str()))
+    /// The runner's own pause before its second try is up to 15 s.
+    fn ends_on_a_refused_report(&self) -> bool {
+        self.plan.fault == Some(GitHubFault::ReportsRefused)
+            || (self.plan.fault == Some(GitHubFault::ReportRefusedOnce) && self.plan.stop.is_tight())
     }
 
-    fn job(&self, name: &str) -> Option<&JobRecord> {
-        self.jobs().find(|job| job.name == name)
+    fn failed_in_its_time(&self) -> bool {
+        let (plan, life) = (self.plan, self.life);
+        let failed = |job: &JobRecord| matches!(job.outcome, Failed | Cancelled);
+        match plan.work {
+            Work::Short => life.jobs().any(failed),
+            Work::UsesItsTime(_) => life.job(FIRST).is_some_and(failed),
+            Work::EndsJustInTime(_) | Work::EndsNearDeadline(_) => {
+                life.job(FIRST).is_some_and(failed) && self.time_to_spare() >= Some(STEPS_EXIT)
+            }
+            Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint | Work::SignalsEverything => false,
+        }
     }
 
-    /// An old runner has it whatever the plan says, unless it has a JIT config.
-    fn has_the_flow_of_ghes(&self) -> bool {
-        !self.life.github.calls_to("POST", "/pools/1/sessions").is_empty()
+    /// From the end of the first job's last step to its deadline, if it did all of its work by then.
+    fn time_to_spare(&self) -> Option<Duration> {
+        let ended = self.life.work_done_at.and(self.life.steps_done_at)?;
+        self.life.jobs_deadline(self.plan).checked_duration_since(ended)
     }
 
-    /// Until then wrap mode is a plain init, and what the command does with a signal is its own affair.
-    fn supervised_a_runner(&self) -> bool {
-        let is_session = |event: &Event| matches!(event, Event::SessionCreated { .. });
-        self.plan.script().is_none() || self.life.github.time_of(is_session).is_some_and(|at| at < self.life.stopped_at)
-    }
-
-    fn can_deregister(&self) -> bool {
-        let by_the_supervisor = self.plan.supervisor_deregisters();
-        // The runner's own `remove` is a process, which needs threads, descriptors and a log of its own.
-        let remove_can_run = !self.plan.may_crash_the_runner();
-        let has_the_means = match self.plan.entry {
-            Entry::Managed(Credential::Jit) | Entry::Wrapped(Script::OnlyRunSh, _) => false,
-            Entry::Managed(Credential::Token) => remove_can_run && !matches!(self.plan.limit, Some(Limit::NoMore(_))),
-            _ if by_the_supervisor => true,
-            // An ephemeral Listener deletes the files that a script's `remove` needs, whether or not its report arrived.
-            _ => remove_can_run && self.supervised_a_runner() && !(self.plan.ephemeral && self.has_unreported()),
-        };
-        // GitHub refuses to remove a runner that it takes for busy.
-        let stays_busy = self.has_unreported() && self.plan.fault != Some(GitHubFault::ReportsRefused);
-        // GHES also does so for a while after it has sent a job to a Listener that was already leaving.
-        let is_still_assigned = |job: &JobRecord| job.outcome == Queued && job.runner_id.is_some();
-        let script_is_refused = !by_the_supervisor && self.has_the_flow_of_ghes() && self.jobs().any(is_still_assigned);
-        has_the_means && !stays_busy && !script_is_refused && !self.plan.stop.is_tight()
-    }
-
-    fn has_unreported(&self) -> bool {
-        self.jobs().any(|job| job.outcome == Stranded)
+    /// For a job that failed after its last step had ended.
+    fn excuse_for_a_close_end(&self) -> Option<Excuse> {
+        let (plan, life) = (self.plan, self.life);
+        let waited_until = life.job(FIRST)?.reported_at? + FAST_REPORT + CALLS_OF_A_FAST_REPORT * plan.distance;
+        if self.time_to_spare()? < WORKERS_LAG {
+            return Some(EndedAtItsDeadline);
+        }
+        (waited_until >= life.end_of_its_time(plan)).then_some(OwnReportDidNotFit)
     }
 
     fn took_a_second_job(&self) -> bool {
-        let plan = self.plan;
-        let stop_came_first = plan.moment == Moment::MidJob && plan.distance >= TIME_TO_HOLD_A_POLL;
-        let behind_the_first = plan.script() != Some(Script::TwoRunners);
-        stop_came_first && behind_the_first && self.job(SECOND).is_some_and(|job| job.outcome != Queued)
+        let behind_the_first = self.plan.script() != Some(Script::TwoRunners);
+        self.plan.moment == Moment::MidJob && behind_the_first && self.life.outcome(SECOND) != Queued
     }
 
     fn skipped_the_cleanup(&self) -> bool {
         let plan = self.plan;
         let has_time = plan.has(Extra::Cleanup) && plan.stop.timeout.is_some() && plan.moment == Moment::MidJob;
-        // A job that empties its log at once may do so before it has been read, and its step is then unknown.
-        let step_can_be_ended = !plan.job_does(Habit::ContinuesOnError) && !plan.job_does(Habit::TruncatesLogs);
-        // The runner writes each step's script to that disk.
-        let next_can_start = !plan.job_does(Habit::FillsWorkDisk);
-        has_time
-            && step_can_be_ended
-            && next_can_start
-            && self.job(FIRST).is_some_and(|job| job.step(CLEANUP_STEP) != Some("succeeded"))
+        let has_a_cleanup_step = !matches!(plan.work, Work::EndsJustInTime(_));
+        has_time && has_a_cleanup_step && self.life.job(FIRST).is_some() && !self.life.ran_its_cleanup()
+    }
+
+    fn excuse_for_no_cleanup(&self) -> Option<Excuse> {
+        let habits = [Habit::ContinuesOnError, Habit::TruncatesLogs, Habit::FillsWorkDisk];
+        habits.into_iter().any(|habit| self.plan.job_does(habit)).then_some(StepCannotBeEnded)
     }
 
     /// The stop found the job in a step, where the annotation can always reach it, and ended it there.
     fn was_ended_in_a_step(&self, job: &JobRecord) -> bool {
-        let in_a_step = job.name == FIRST && self.plan.moment == Moment::MidJob && self.plan.work.never_ends();
-        in_a_step && matches!(job.outcome, Failed | Cancelled) && !self.plan.may_crash_the_runner()
+        let Plan { moment, work, .. } = *self.plan;
+        let in_a_step = job.name == FIRST && moment == Moment::MidJob && work.never_ends();
+        in_a_step && work != Work::SignalsEverything && matches!(job.outcome, Failed | Cancelled)
     }
 
     fn is_wrongly_annotated(&self, job: &JobRecord) -> bool {
         match job.stop_annotations().len() {
             0 => self.was_ended_in_a_step(job),
             1 => job.outcome == Succeeded,
-            // GHES may or may not have had the Worker's when a fast report brings the Listener's.
-            2 => job.outcome == Succeeded || !self.has_the_flow_of_ghes() || !self.plan.stop.is_tight(),
             _ => true,
         }
     }
 
+    fn excuse_for_annotations(&self) -> Option<Excuse> {
+        let excuse_for = |job: &JobRecord| match job.stop_annotations().len() {
+            0 if self.plan.may_crash_the_runner() => Some(JobCrashedTheRunner),
+            2 if job.outcome != Succeeded && self.life.has_the_flow_of_ghes() && self.plan.stop.is_tight() => {
+                Some(TwoReportsOnGhes)
+            }
+            _ => None,
+        };
+        let wrong = self.life.jobs().filter(|job| self.is_wrongly_annotated(job));
+        wrong.map(excuse_for).collect::<Option<Vec<_>>>()?.pop()
+    }
+
+    /// A missing annotation is a finding of its own.
     fn reran_wrongly(&self) -> bool {
         let Some(restarted) = &self.life.restarted_runs else { return false };
-        self.jobs().any(|job| match restarted.contains(&job.run_id) {
+        let is_marked = |job: &JobRecord| self.was_ended_in_a_step(job) && !job.stop_annotations().is_empty();
+        self.life.jobs().any(|job| match restarted.contains(&job.run_id) {
             true => matches!(job.outcome, Succeeded | Queued),
-            false => job.outcome == Stranded || self.was_ended_in_a_step(job),
+            false => job.outcome == Stranded || (is_marked(job) && !self.plan.may_crash_the_runner()),
         })
     }
 
+    /// The status is the script's unless the supervisor drained its runner, and the runner's if a job has ended that.
     fn exited_wrongly(&self) -> bool {
-        let Some(exit) = self.life.runner.as_ref().filter(|_| self.supervised_a_runner()) else { return false };
-        let status_is_ours = self.plan.script().is_none() || matches!(self.plan.moment, Moment::Idle | Moment::MidJob);
-        exit.code == 137 || (exit.code != 0 && status_is_ours && !self.plan.may_crash_the_runner())
+        let (plan, life) = (self.plan, self.life);
+        let Some(exit) = life.runner.as_ref().filter(|_| life.supervised_a_runner(plan)) else { return false };
+        let status_is_ours = plan.script().is_none() || matches!(plan.moment, Moment::Idle | Moment::MidJob);
+        life.was_killed || (exit.code != 0 && status_is_ours && plan.work != Work::SignalsEverything)
     }
-
-    fn record_agrees(&self) -> bool {
-        let Some(record) = &self.life.closing_record else { return !self.supervised_a_runner() };
-        // Where the end cuts a call short, nobody can know whether it arrived, and the record must not claim so.
-        let may_understate = self.plan.stop.is_tight() || self.plan.may_crash_the_runner();
-        let says = |words| record.contains(words);
-        let (left, deleted) = (self.runners().any(is_left), self.runners().all(|runner| runner.deleted));
-        let of_the_runner = [
-            (" was deregistered", deleted),
-            (" is removed by GitHub", !left),
-            ("nothing was registered", !left || self.plan.script().is_some()),
-            (" could not be deregistered", left || may_understate),
-        ];
-        let taken = || self.jobs().filter(|job| job.outcome != Queued);
-        let named = taken().find(|job| record.contains(&format!("job {:?}", job.name)));
-        let outcome = named.or(taken().last()).map_or(Queued, |job| job.outcome);
-        let of_the_job = [
-            ("it had no job", outcome == Queued),
-            (" finished: succeeded", outcome == Succeeded),
-            (" finished: failed", outcome == Failed),
-            (" finished: canceled", outcome == Cancelled),
-            (" finished: unknown", outcome.is_reported()),
-            (" was aborted", matches!(outcome, Failed | Cancelled)),
-            (" was cut off unreported", outcome == Stranded || may_understate),
-        ];
-        of_the_job.iter().any(|(words, _)| says(words))
-            && of_the_runner.iter().chain(&of_the_job).all(|(words, is_so)| *is_so || !says(words))
-    }
-
-    /// A job that one of the two never took says nothing about the other.
-    fn is_worse_than_run_sh(&self) -> bool {
-        let loss = |life: &Life| match life.github.jobs.iter().find(|job| job.name == FIRST)?.outcome {
-            Queued => None,
-            // `run.sh` can turn a step that exits 0 on SIGINT green.
-            Succeeded if self.plan.work.never_ends() => Some(3),
-            Succeeded if self.plan.work == Work::Short => Some(0),
-            // A job that ends at its deadline may go either way, and `run.sh` turns it green by killing a step that may fail.
-            Succeeded | Failed | Cancelled => Some(1),
-            Stranded => Some(2),
-        };
-        self.under_run_sh.and_then(loss).is_some_and(|theirs| loss(self.life) > Some(theirs))
-    }
-}
-
-fn is_left(runner: &RunnerRecord) -> bool {
-    !runner.deleted && !runner.is_spent()
 }

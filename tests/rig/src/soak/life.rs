@@ -2,20 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::container::{self, RUNNERS, STATUSES, SUPERVISOR, TERMINATION_LOG};
-use super::jobs::{DOCKER_SOCKET, EARLIER, FIRST, Jobs};
-use super::plan::{Entry, Extra, GitHubFault, Limit, Moment, Plan, Script, Work};
+use super::jobs::{CLEANUP_STEP, DOCKER_SOCKET, EARLIER, FIRST, Jobs, SECOND, STEPS_DONE, WORK_DONE, WORK_STEP};
+use super::plan::{Entry, Extra, FalseAlarm, GitHubFault, Limit, Moment, Plan, Script, Work};
+use super::secrets;
 use super::stopper::Stopper;
 use crate::watched::end_of_patience;
-use crate::{Container, Exit, Fault, GitHub, Outcome, Pod, RunnerHome, Signal, Spec, Verdict};
+use crate::{
+    Container, Event, Exit, Fault, GitHub, JobRecord, Outcome, Pod, RunnerHome, RunnerRecord, Signal, Spec, Verdict,
+};
 
 const LOOK: Duration = Duration::from_secs(1);
 /// A process that this many looks in a row find stopped has been left so.
 const LOOKS_AT_A_STOPPED_PROCESS: u32 = 5;
 /// As a kubelet's probe with its default of three failures, but a second apart.
 const PROBES: u32 = 3;
+/// Longer than ten tries a second apart.
+const OUTAGE: Duration = Duration::from_secs(11);
 
 pub struct Life {
     /// As it stood when the runner's container had ended.
@@ -25,6 +30,14 @@ pub struct Life {
     pub sidecar: Option<Exit>,
     pub reached_its_moment: bool,
     pub stopped_at: Instant,
+    /// When the first job's work ended, and when its last step did.
+    pub work_done_at: Option<Instant>,
+    pub steps_done_at: Option<Instant>,
+    /// SIGKILL ended the container, from the kubelet or with its machine.
+    pub was_killed: bool,
+    /// The container's log and its termination log.
+    pub output: String,
+    pub credentials: Vec<String>,
     pub probe_failed: bool,
     pub left_stopped: Vec<String>,
     pub closing_record: Option<String>,
@@ -32,6 +45,66 @@ pub struct Life {
     pub registration_files: Vec<&'static str>,
     /// The runs that `rerun` started, if it was asked.
     pub restarted_runs: Option<Vec<u64>>,
+}
+
+impl Life {
+    /// A nested runner and its job are not the supervisor's.
+    pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.github.jobs.iter().filter(|job| [EARLIER, FIRST, SECOND].contains(&job.name.as_str()))
+    }
+
+    pub fn runners(&self) -> impl Iterator<Item = &RunnerRecord> {
+        self.github.runners.iter().filter(|runner| RUNNERS.contains(&runner.name.as_str()))
+    }
+
+    pub fn job(&self, name: &str) -> Option<&JobRecord> {
+        self.jobs().find(|job| job.name == name)
+    }
+
+    pub fn outcome(&self, name: &str) -> Outcome {
+        self.job(name).map_or(Outcome::Queued, |job| job.outcome)
+    }
+
+    pub fn has_unreported(&self) -> bool {
+        self.jobs().any(|job| job.outcome == Outcome::Stranded)
+    }
+
+    pub fn left_a_runner(&self) -> bool {
+        self.runners().any(|runner| !runner.deleted && !runner.is_spent())
+    }
+
+    /// The first job is green, though its work was cut short.
+    pub fn is_falsely_green(&self, plan: &Plan) -> bool {
+        self.outcome(FIRST) == Outcome::Succeeded && self.was_cut_short(plan)
+    }
+
+    /// The first job went on as if its work had passed, though that was cut short.
+    pub fn passed_over_its_work(&self, plan: &Plan) -> bool {
+        self.job(FIRST).is_some_and(|job| job.step(WORK_STEP) == Some("succeeded")) && self.was_cut_short(plan)
+    }
+
+    fn was_cut_short(&self, plan: &Plan) -> bool {
+        plan.work.never_ends() || self.work_done_at.is_none()
+    }
+
+    pub fn is_truly_green(&self, plan: &Plan) -> bool {
+        self.outcome(FIRST) == Outcome::Succeeded && !self.is_falsely_green(plan)
+    }
+
+    pub fn ran_its_cleanup(&self) -> bool {
+        self.job(FIRST).is_some_and(|job| job.step(CLEANUP_STEP) == Some("succeeded"))
+    }
+
+    /// An old runner has it whatever the plan says, unless it has a JIT config.
+    pub fn has_the_flow_of_ghes(&self) -> bool {
+        !self.github.calls_to("POST", "/pools/1/sessions").is_empty()
+    }
+
+    /// Until then wrap mode is a plain init, and what the command does with a signal is its own affair.
+    pub fn supervised_a_runner(&self, plan: &Plan) -> bool {
+        let is_session = |event: &Event| matches!(event, Event::SessionCreated { .. });
+        plan.script().is_none() || self.github.time_of(is_session).is_some_and(|at| at < self.stopped_at)
+    }
 }
 
 pub fn play(plan: &Plan, github: &GitHub) -> Life {
@@ -51,38 +124,41 @@ pub fn play(plan: &Plan, github: &GitHub) -> Life {
     }
     let stopper = Stopper::new(plan, github);
     let sidecar = start_sidecar(plan, &pod);
+    let has_outage = plan.has(Extra::OutageAtTheStart) && plan.entry != Entry::PlainRunSh;
+    let outage = has_outage.then(|| github.inject("*", "/api/v3/", Fault::status(502)));
     let runner = pod.start(stopper.connect(&pod, container::spec(plan, github, &pod, &home)));
     let mut stage = Stage { jobs, runner: &runner, sidecar: &sidecar, probe_failed: false };
+    if let Some(outage) = outage {
+        runner.exits_by(Instant::now() + OUTAGE);
+        outage.clear();
+    }
 
     let reached_its_moment = stage.reach_the_moment().is_some();
     runner.exits_by(Instant::now() + plan.delay);
-    if plan.stop.is_tight() {
-        runner.reserve_cpu();
-    }
-    let (stopped_at, end_of_the_machine) = (Instant::now(), stopper.stop(&pod, github));
-    let work_left = match plan.work {
-        Work::Short => Some(plan.delay),
-        Work::EndsNearDeadline(lead) => Some(plan.stop.time_for_the_job().saturating_sub(lead)),
-        Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint => None,
-    };
-    if let Some(work_left) = work_left {
-        // A pod looks for a notice about once a second, and a job that has ended by then would prove nothing.
-        let until_noticed =
-            if plan.stop.notice.is_some() && plan.work == Work::Short { 2 * LOOK } else { Duration::ZERO };
-        runner.exits_by(stopped_at + work_left + until_noticed);
-        stage.jobs.let_them_end();
+    let stopped_at = Instant::now();
+    let is_stopped = runner.is_running();
+    let end_of_the_machine = if is_stopped { stopper.stop(&pod, &runner, github) } else { None };
+    stage.end_the_work(stopped_at);
+    if plan.stop.false_alarm == Some(FalseAlarm::NoticeWithdrawn) && is_stopped {
+        stage.until(|| github.verdict().outcome(FIRST).is_reported());
+        stopper.evict(&pod);
     }
     let mut left_stopped = watch_the_stop(&runner, end_of_the_machine);
     let seen = github.verdict();
     runner.resume_output();
     let exit = (!runner.is_running()).then(|| runner.wait());
     left_stopped.extend(exit.iter().flat_map(|exit| exit.left_stopped.clone()));
-    if end_of_the_machine.is_some() {
-        pod.evict_within(plan.stop.time);
+    if end_of_the_machine.is_some() || !is_stopped {
+        stopper.evict(&pod);
     }
     let sidecar = (exit.is_some() && sidecar.exits_by(end_of_patience())).then(|| sidecar.wait());
     Life {
         restarted_runs: plan.has(Extra::Rerun).then(|| rerun(github, &pod)),
+        credentials: secrets::credentials(runner.spec(), &seen),
+        output: runner.log() + &fs::read_to_string(pod.path(TERMINATION_LOG)).unwrap_or_default(),
+        was_killed: exit.as_ref().is_some_and(|exit| exit.code == 137),
+        work_done_at: made_at(&pod, WORK_DONE),
+        steps_done_at: made_at(&pod, STEPS_DONE),
         github: seen,
         runner: exit,
         sidecar,
@@ -94,6 +170,11 @@ pub fn play(plan: &Plan, github: &GitHub) -> Life {
         script_statuses: fs::read_to_string(home.join(STATUSES)).unwrap_or_default(),
         registration_files: home.registration_files(),
     }
+}
+
+fn made_at(pod: &Pod, file: &str) -> Option<Instant> {
+    let made = fs::metadata(pod.path(file)).and_then(|file| file.modified()).ok()?;
+    Some(Instant::now() - SystemTime::now().duration_since(made).unwrap_or_default())
 }
 
 fn set_up(plan: &Plan, github: &GitHub) {
@@ -192,7 +273,29 @@ impl Stage<'_> {
         if plan.moment == Moment::JobEnd {
             self.jobs.let_them_end();
         }
+        if plan.work == Work::SignalsEverything {
+            self.jobs.work.open();
+            // The signal may well end the container.
+            self.until(|| github.verdict().outcome(FIRST).is_reported());
+        }
         Some(())
+    }
+
+    /// Lets the jobs end when the plan says.
+    fn end_the_work(&self, stopped_at: Instant) {
+        let plan = self.jobs.plan;
+        let end = match plan.work {
+            // A pod looks for a notice about once a second, and a job that has ended by then would prove nothing.
+            Work::Short if plan.stop.notice.is_some() => stopped_at + plan.delay + 2 * LOOK,
+            Work::Short => stopped_at + plan.delay,
+            Work::UsesItsTime(length) => stopped_at + length,
+            Work::EndsJustInTime(lead) | Work::EndsNearDeadline(lead) => {
+                stopped_at + plan.time_for_the_job().saturating_sub(lead)
+            }
+            Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint | Work::SignalsEverything => return,
+        };
+        self.runner.exits_by(end);
+        self.jobs.let_them_end();
     }
 
     fn probe_and_limit(&mut self) {

@@ -1,28 +1,33 @@
 //! `cargo soak`: many pod lives in a hostile world, each with its stop at a random moment.
 
+mod allowance;
 mod container;
+mod dice;
 mod draw;
+mod draw_end;
+mod draw_stop;
+mod excuse;
 mod jobs;
 mod judge;
 mod life;
 mod needs;
 mod plan;
+mod record;
+mod removal;
+mod secrets;
 mod stopper;
 mod tally;
+mod trial;
 
-use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex};
 use std::{fs, io, thread};
 
 pub use judge::Breach;
 pub use plan::Plan;
+pub use trial::{Judgement, play};
 
-use crate::GitHub;
 use crate::recordings::Version;
-use judge::Judge;
-use life::Life;
-use plan::{Entry, Extra};
 use tally::Tally;
 
 /// A plan is too rare to look for if no seed among this many draws it.
@@ -42,19 +47,9 @@ pub struct Options {
     /// Pass over the seeds that do not draw this, such as `Sudo` or `Ghes`; may be repeated
     #[arg(long, value_name = "NAME")]
     pub with: Vec<String>,
-    /// Use only what the first release has, for when RIG_SUPERVISOR names its binary
-    #[arg(long)]
-    pub first_release: bool,
     /// Write the timeline of each life that fails to SEED.txt in this directory
     #[arg(long, value_name = "DIR")]
     pub timelines: Option<PathBuf>,
-}
-
-pub struct Judgement {
-    pub breaches: Vec<Breach>,
-    /// What became of the first job.
-    outcome: String,
-    pub timeline: String,
 }
 
 /// For the runner under test.
@@ -65,42 +60,9 @@ pub fn plan_of(seed: u64) -> Plan {
     plan
 }
 
-pub fn play(plan: &Plan, expects_annotations: bool) -> Judgement {
-    let play_with = |entry| {
-        let (plan, github) = (Plan { entry, ..plan.clone() }, GitHub::start());
-        // The rig panics when it has waited too long.
-        let life = panic::catch_unwind(AssertUnwindSafe(|| life::play(&plan, &github))).ok();
-        (life, format!("{plan}\n{}\n", github.timeline()))
-    };
-    let (life, mut timeline) = play_with(plan.entry);
-    let (under_run_sh, its_timeline) = plan.has(Extra::BesideRunSh).then(|| play_with(Entry::PlainRunSh)).unzip();
-    timeline.extend(its_timeline);
-    let outcome_in = |life: Option<&Life>| {
-        let job = life.and_then(|life| life.github.jobs.iter().find(|job| job.name == jobs::FIRST));
-        job.map_or("never queued".into(), |job| job.outcome.to_string())
-    };
-    let beside = under_run_sh.as_ref().map(|life| format!(", and under run.sh {}", outcome_in(life.as_ref())));
-    let breaches = match (&life, &under_run_sh) {
-        (None, _) | (_, Some(None)) => vec![Breach::Hang],
-        (Some(life), _) => {
-            let under_run_sh = under_run_sh.as_ref().and_then(Option::as_ref);
-            Judge { plan, life, under_run_sh, expects_annotations }.breaches()
-        }
-    };
-    Judgement {
-        breaches,
-        outcome: format!("job {}{}", outcome_in(life.as_ref()), beside.unwrap_or_default()),
-        timeline,
-    }
-}
-
 /// Fails if any life broke a promise.
 pub fn run(options: &Options) -> io::Result<()> {
-    let plans = (options.seed..).take(LONGEST_SEARCH.max(options.lives)).map(|seed| {
-        let mut plan = plan_of(seed);
-        options.first_release.then(|| plan.fit_to_first_release());
-        (seed, plan)
-    });
+    let plans = (options.seed..).take(LONGEST_SEARCH.max(options.lives)).map(|seed| (seed, plan_of(seed)));
     let wanted = |(_, plan): &(u64, Plan)| options.with.iter().all(|name| plan.traits().contains(name));
     let mut plans = plans.filter(wanted).take(options.lives).peekable();
     if plans.peek().is_none() {
@@ -130,11 +92,11 @@ fn play_and_count(seed: u64, plan: &Plan, options: &Options, tally: &Mutex<Tally
         *tally().not_played.entry(need).or_default() += 1;
         return Ok(());
     }
-    let Judgement { breaches, outcome, timeline } = play(plan, !options.first_release);
+    let judgement = play(plan);
+    let Judgement { breaches, timeline, .. } = &judgement;
     let mut tally = tally();
     let is_first_failure = !breaches.is_empty() && tally.failed.is_empty();
-    tally.add(seed, plan, &breaches);
-    *tally.outcomes.entry(outcome).or_default() += 1;
+    tally.add(seed, plan, &judgement);
     if options.lives == 1 || (is_first_failure && options.timelines.is_none()) {
         eprintln!("{timeline}");
     }

@@ -3,9 +3,9 @@
 use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
-use crate::Queue;
 use crate::entrypoints::Kind;
 use crate::hazards::Shortage;
+use crate::{Queue, Signal};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -23,6 +23,8 @@ pub struct Plan {
     pub fault: Option<GitHubFault>,
     pub limit: Option<Limit>,
     pub extras: Vec<Extra>,
+    /// A setting that the pod has and the judge does not know of, for a test of the judge.
+    pub sabotage: Option<(&'static str, &'static str)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,17 @@ pub struct Stop {
     pub hook: Option<Hook>,
     /// `RUNNER_GRACEFUL_STOP_TIMEOUT`.
     pub timeout: Option<Duration>,
+    /// The image's `STOPSIGNAL`.
+    pub signal: Option<Signal>,
+    pub false_alarm: Option<FalseAlarm>,
+}
+
+/// It looks like the end of the job's time, and is not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FalseAlarm {
+    /// The second dies, and so the kubelet signals while the first still waits.
+    HookRunsTwice,
+    NoticeWithdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +121,11 @@ pub enum Belief {
     TrueCopy,
     /// It says an hour.
     WrongCopy,
+    /// It says this, and the real period is ample.
+    ShortCopy(Duration),
     NoCopy,
+    /// Nothing either, and it is no pod: `docker stop` ends it.
+    DockerStop,
     /// The pod's own is an hour, and the deletion has another.
     AsksApi,
 }
@@ -123,12 +140,18 @@ pub enum Hook {
 pub enum Work {
     /// It has time, and must succeed.
     Short,
-    /// It ends this long before it is out of time, so that any result is right.
+    /// It ends this long after the stop, a safe margin before it is out of time, and must succeed.
+    UsesItsTime(Duration),
+    /// Its last step ends this long before it is out of time. Only its report is left, so it must succeed.
+    EndsJustInTime(Duration),
+    /// With a step still to come, it ends this long before it is out of time, so that any result is right.
     EndsNearDeadline(Duration),
     /// These never end, and must be reported, and never as a success.
     Endless,
     IgnoresSignals,
     Exits0OnSigint,
+    /// Before the stop it runs `kill -TERM -1`.
+    SignalsEverything,
 }
 
 /// What a careless job does.
@@ -150,6 +173,10 @@ pub enum Habit {
     /// The job's wait is a job of the runner that it nests.
     WaitsInNestedRunner,
     MultiLineSecret,
+    /// Through a writer that has sent half of a secret, and buffers the rest.
+    PrintsSecrets,
+    /// That writer outlives SIGINT, and sends the rest when its input ends.
+    FlushesAtTheEnd,
     StepsSideBySide,
     ContinuesOnError,
 }
@@ -186,8 +213,8 @@ pub enum Extra {
     SharedProcesses,
     StayingSidecar,
     Rerun,
-    /// The life is also played with `run.sh`, and the two are compared.
-    BesideRunSh,
+    /// GitHub's API answers 502 for the pod's first seconds.
+    OutageAtTheStart,
 }
 
 impl Plan {
@@ -231,24 +258,7 @@ impl Plan {
 
 impl Work {
     pub fn never_ends(self) -> bool {
-        matches!(self, Self::Endless | Self::IgnoresSignals | Self::Exits0OnSigint)
-    }
-}
-
-impl Stop {
-    /// Little more than the job's report fits into it.
-    pub fn is_tight(&self) -> bool {
-        self.time <= Duration::from_secs(30)
-    }
-
-    pub fn ends_in_the_last_call(&self) -> bool {
-        self.is_tight() && self.notice.is_none() && matches!(self.belief, Belief::WrongCopy | Belief::NoCopy)
-    }
-
-    /// How long a job has by the manual, if no time is kept for its cleanup.
-    pub fn time_for_the_job(&self) -> Duration {
-        let reserve = (self.time / 2).clamp(Duration::from_secs(3), Duration::from_secs(15));
-        self.timeout.unwrap_or(if self.ends_in_the_last_call() { self.time } else { self.time.saturating_sub(reserve) })
+        matches!(self, Self::Endless | Self::IgnoresSignals | Self::Exits0OnSigint | Self::SignalsEverything)
     }
 }
 
@@ -261,10 +271,12 @@ impl Display for Plan {
         let runner = if self.ephemeral { "Ephemeral" } else { "Persistent" };
         let cause = stop.notice.map_or("Eviction".into(), |notice| format!("Notice({notice:?})"));
         let timeout = stop.timeout.map_or(String::new(), |timeout| format!(", Timeout({timeout:?})"));
-        let last_call = if stop.ends_in_the_last_call() { ", LastCall" } else { "" };
+        let marks = [(stop.ends_in_the_last_call(), ", LastCall"), (stop.kills_unwarned(), ", Unwarned")];
+        let marks = String::from_iter(marks.into_iter().filter_map(|(is_so, mark)| is_so.then_some(mark)));
         write!(out, "{entry:?}, {runner}{}{}; ", each(self.limit), each(&self.extras))?;
         write!(out, "{cause} of {:?}, {delay:?} after {moment:?}, {:?}", stop.time, stop.belief)?;
-        write!(out, "{}{timeout}{last_call}; job {work:?}{}; ", each(stop.hook), each(&self.habits))?;
+        write!(out, "{}{}{}{timeout}{marks}; ", each(stop.hook), each(stop.signal), each(stop.false_alarm))?;
+        write!(out, "job {work:?}{}; ", each(&self.habits))?;
         write!(out, "{queue:?} {distance:?} away{}", each(self.fault))
     }
 }

@@ -3,19 +3,22 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use super::allowance::{AMPLE_GRACE, PODS_OWN_GRACE};
 use super::container::SUPERVISOR;
-use super::plan::{Belief, Entry, Notice, Plan, Stop};
+use super::plan::{Belief, Entry, FalseAlarm, Notice, Plan, Stop};
 use crate::cloud::Cloud;
 use crate::kube::{Access, KubeApi};
-use crate::{GitHub, Pod, Spec};
+use crate::{Container, GitHub, Pod, Process, Signal, Spec};
 
-const PODS_OWN_GRACE: Duration = Duration::from_secs(3600);
 /// `run.sh` would sit out any longer grace period if it missed the signal.
-const MOST_FOR_RUN_SH: Duration = Duration::from_secs(30);
+const MOST_FOR_RUN_SH: Duration = Duration::from_secs(20);
+/// The supervisor logs this for each stop request.
+const HEARD: &str = "stop requested";
 const NOTICE_FILE: &str = "notice";
 
 pub struct Stopper {
     stop: Stop,
+    is_supervised: bool,
     api: Option<KubeApi>,
     cloud: Option<Cloud>,
     /// Where the relay runs.
@@ -26,7 +29,8 @@ impl Stopper {
     /// `run.sh` reads no notice, so it is evicted, as by a node's termination handler.
     pub fn new(plan: &Plan, github: &GitHub) -> Self {
         let mut stop = plan.stop;
-        if plan.entry == Entry::PlainRunSh {
+        let is_supervised = plan.entry != Entry::PlainRunSh;
+        if !is_supervised {
             stop = Stop { notice: None, belief: Belief::NoCopy, time: stop.time.min(MOST_FOR_RUN_SH), ..stop };
         }
         Self {
@@ -34,6 +38,7 @@ impl Stopper {
             cloud: stop.notice.filter(|&notice| notice != Notice::File).map(|_| Cloud::start()),
             node: (stop.notice == Some(Notice::Relayed)).then(|| Pod::new(github)),
             stop,
+            is_supervised,
         }
     }
 
@@ -60,7 +65,28 @@ impl Stopper {
     }
 
     /// Returns when the machine ends, unless the kubelet sees to the pod's end.
-    pub fn stop(&self, pod: &Pod, github: &GitHub) -> Option<Instant> {
+    pub fn stop(&self, pod: &Pod, runner: &Container, github: &GitHub) -> Option<Instant> {
+        match (self.stop.false_alarm, self.is_supervised) {
+            (Some(FalseAlarm::HookRunsTwice), true) => self.run_the_hook_twice(pod, runner),
+            (Some(FalseAlarm::NoticeWithdrawn), true) => self.give_notice_and_withdraw_it(pod, runner, github),
+            (Some(FalseAlarm::NoticeWithdrawn), false) => {}
+            (None | Some(FalseAlarm::HookRunsTwice), _) => {
+                self.announce(pod, github);
+                if !matches!(self.stop.notice, None | Some(Notice::Gcp)) {
+                    return Some(Instant::now() + self.stop.time);
+                }
+                pod.evict_within(self.stop.time);
+            }
+        }
+        None
+    }
+
+    /// For a pod that a notice has left to itself.
+    pub fn evict(&self, pod: &Pod) {
+        pod.evict_within(if self.is_supervised { AMPLE_GRACE } else { MOST_FOR_RUN_SH });
+    }
+
+    fn announce(&self, pod: &Pod, github: &GitHub) {
         let Stop { notice, time, .. } = self.stop;
         if let Some(notice) = notice {
             github.timeline().note("cloud", format!("the machine will be reclaimed in {time:?} ({notice:?})"));
@@ -70,10 +96,26 @@ impl Stopper {
         if notice == Some(Notice::File) {
             fs::write(pod.path(NOTICE_FILE), format!("{}s\n", time.as_secs())).expect("the pod's directory is ours");
         }
-        if matches!(notice, None | Some(Notice::Gcp)) {
-            pod.evict_within(time);
-            return None;
-        }
-        Some(Instant::now() + time)
+    }
+
+    fn give_notice_and_withdraw_it(&self, pod: &Pod, runner: &Container, github: &GitHub) {
+        self.announce(pod, github);
+        runner.wait_for_log(HEARD);
+        github.timeline().note("cloud", "the notice is withdrawn");
+        self.cloud.iter().for_each(|cloud| cloud.set(|machine| machine.end = None));
+        let _ = fs::remove_file(pod.path(NOTICE_FILE));
+    }
+
+    /// The first is that of a kubelet which has since restarted.
+    fn run_the_hook_twice(&self, pod: &Pod, runner: &Container) {
+        let is_hook = |process: &Process| process.arguments().ends_with(&["prestop".into(), "--kubelet".into()]);
+        let hooks = || runner.processes().into_iter().filter(is_hook);
+        self.api.iter().for_each(|api| api.delete(self.stop.time));
+        runner.start_exec([SUPERVISOR, "prestop", "--kubelet"]);
+        runner.wait_for_log(HEARD);
+        let first = hooks().next().map(|hook| hook.pid);
+        pod.evict_within(self.stop.time);
+        runner.wait_for_log_times(HEARD, 2);
+        hooks().filter(|hook| Some(hook.pid) != first).for_each(|hook| hook.signal(Signal::SIGKILL));
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
+use super::excuse::Excuse;
 use super::judge::Breach;
 use super::plan::Plan;
+use super::trial::{Judgement, Loss};
 
 const SEEDS_SHOWN: usize = 8;
 
@@ -15,13 +17,19 @@ pub struct Tally {
     by_breach: BTreeMap<Breach, Vec<u64>>,
     /// The lives that had each, and those of them that failed.
     by_trait: BTreeMap<String, [u64; 2]>,
-    pub outcomes: BTreeMap<String, u64>,
+    outcomes: BTreeMap<String, u64>,
+    by_excuse: BTreeMap<(Breach, Excuse), Vec<u64>>,
+    by_loss: BTreeMap<Loss, Vec<u64>>,
     /// By what the machine lacks.
     pub not_played: BTreeMap<String, u64>,
 }
 
 impl Tally {
-    pub fn add(&mut self, seed: u64, plan: &Plan, breaches: &[Breach]) {
+    pub fn add(&mut self, seed: u64, plan: &Plan, judgement: &Judgement) {
+        let Judgement { breaches, excused, losses, outcome, .. } = judgement;
+        *self.outcomes.entry(outcome.clone()).or_default() += 1;
+        excused.iter().for_each(|&excused| self.by_excuse.entry(excused).or_default().push(seed));
+        losses.iter().for_each(|&loss| self.by_loss.entry(loss).or_default().push(seed));
         self.lives += 1;
         self.failed.extend((!breaches.is_empty()).then_some(seed));
         breaches.iter().for_each(|&breach| self.by_breach.entry(breach).or_default().push(seed));
@@ -38,17 +46,26 @@ impl Display for Tally {
         writeln!(out, "Lives that failed, of those that drew:")?;
         Vec::from_iter(cells).chunks(3).try_for_each(|row| writeln!(out, "  {}", row.concat().trim_end()))?;
         self.outcomes.iter().try_for_each(|(outcome, lives)| writeln!(out, "{lives:>6}  {outcome}"))?;
-        for (breach, seeds) in &self.by_breach {
-            writeln!(
-                out,
-                "{:>6}  {breach:?}, as with seeds {:?}",
-                seeds.len(),
-                &seeds[..seeds.len().min(SEEDS_SHOWN)]
-            )?;
+        for ((breach, excuse), seeds) in &self.by_excuse {
+            line(out, format!("excused, and no better under run.sh: {breach:?}, for {excuse:?}"), seeds)?;
         }
+        let seeds = |loss| self.by_loss.get(&loss).map_or(&[][..], Vec::as_slice);
+        let reported = seeds(Loss::ReportedUnderRunSh).len();
+        let unwarned = format!("killed in mid-job with no warning, of which run.sh reported {reported}");
+        line(out, unwarned, seeds(Loss::KilledUnwarned))?;
+        line(out, "green under run.sh, and not under the supervisor".into(), seeds(Loss::GreenUnderRunSh))?;
+        line(out, "green under run.sh though its work was cut short".into(), seeds(Loss::FalselyGreenUnderRunSh))?;
+        self.by_breach.iter().try_for_each(|(breach, seeds)| line(out, format!("BROKEN: {breach:?}"), seeds))?;
         for (need, lives) in &self.not_played {
             writeln!(out, "{lives:>6}  NOT PLAYED, for want of {need}")?;
         }
         write!(out, "{} lives, {} with a broken promise", self.lives, self.failed.len())
+    }
+}
+
+fn line(out: &mut fmt::Formatter, what: String, seeds: &[u64]) -> fmt::Result {
+    match &seeds[..seeds.len().min(SEEDS_SHOWN)] {
+        [] => writeln!(out, "{:>6}  {what}", 0),
+        shown => writeln!(out, "{:>6}  {what}, as with seeds {shown:?}", seeds.len()),
     }
 }

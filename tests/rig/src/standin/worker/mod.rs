@@ -18,6 +18,7 @@ use super::host::{Host, write_line};
 use super::job::{Assignment, Conclusion};
 use super::{VERSION, signals};
 use crate::http::client::CANCEL_CHECK;
+use crate::setting;
 use workspace::Workspace;
 
 /// Lines from the Listener, after the job message.
@@ -68,6 +69,10 @@ pub fn run() -> i32 {
             (Conclusion::Failed, Vec::new())
         }
     };
+    // The real one takes up to a second here, to empty its queue of uploads.
+    thread::sleep(
+        setting("RIG_LAST_UPLOADS").and_then(|time| humantime::parse_duration(&time).ok()).unwrap_or_default(),
+    );
     let reported = job.report(result, &steps);
     if !HEARD_FROM_LISTENER.load(SeqCst) {
         host.log.info("Worker", "Job completed.");

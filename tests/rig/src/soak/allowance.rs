@@ -1,0 +1,117 @@
+//! How much time the manual gives a job and its pod. It shares no code with the supervisor's arithmetic.
+
+use std::time::{Duration, Instant};
+
+use super::life::Life;
+use super::plan::{Belief, Extra, FalseAlarm, Habit, Hook, Plan, Stop};
+
+/// Longer than a stop may take, so that one that sits it out counts as a hang.
+pub const AMPLE_GRACE: Duration = Duration::from_secs(600);
+/// What a wrong copy says, and what the pod's spec says to the API.
+pub const PODS_OWN_GRACE: Duration = Duration::from_secs(3600);
+pub const DOCKERS_GRACE: Duration = Duration::from_secs(10);
+const KUBERNETES_GRACE: Duration = Duration::from_secs(30);
+const RESERVE: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(15)];
+/// The supervisor has this long from the last call, and otherwise until this long before SIGKILL.
+const AFTER_THE_LAST_CALL: Duration = Duration::from_millis(1600);
+const EXIT_MARGIN: Duration = Duration::from_millis(1250);
+
+/// The shortest grace period that leaves a job this long.
+pub fn period_that_allows(allowance: Duration) -> Duration {
+    allowance + allowance.clamp(RESERVE[0], RESERVE[1])
+}
+
+impl Stop {
+    /// `RUNNER_TERMINATION_GRACE_PERIOD`, where that is a duration.
+    pub fn copy(&self) -> Option<Duration> {
+        match self.belief {
+            Belief::TrueCopy => Some(self.time),
+            Belief::WrongCopy => Some(PODS_OWN_GRACE),
+            Belief::ShortCopy(copy) => Some(copy),
+            Belief::NoCopy | Belief::DockerStop | Belief::AsksApi => None,
+        }
+    }
+
+    /// The period that the pod is told, or must assume.
+    fn believed(&self) -> Duration {
+        match self.belief {
+            _ if self.is_withdrawn() => AMPLE_GRACE,
+            _ if self.is_told_from_outside() => self.time,
+            Belief::NoCopy if self.hook == Some(Hook::KubeletHook) => PODS_OWN_GRACE,
+            Belief::DockerStop => DOCKERS_GRACE,
+            _ => self.copy().unwrap_or(KUBERNETES_GRACE),
+        }
+    }
+
+    fn real(&self) -> Duration {
+        if self.is_withdrawn() { AMPLE_GRACE } else { self.time }
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        self.false_alarm == Some(FalseAlarm::NoticeWithdrawn)
+    }
+
+    /// The API and the clouds give a time only to the second.
+    pub fn is_told_from_outside(&self) -> bool {
+        self.notice.is_some() || self.belief == Belief::AsksApi
+    }
+
+    /// Little more than the job's report fits into it.
+    pub fn is_tight(&self) -> bool {
+        self.real().min(self.believed()) <= KUBERNETES_GRACE
+    }
+
+    pub fn ends_in_the_last_call(&self) -> bool {
+        self.is_tight() && self.real() < self.believed() && self.hook == Some(Hook::KubeletHook)
+    }
+
+    /// SIGKILL comes before the deadline that the pod goes by, and nothing announces it.
+    pub fn kills_unwarned(&self) -> bool {
+        self.is_tight() && self.real() < self.believed() && self.hook.is_none()
+    }
+}
+
+impl Plan {
+    /// `RUNNER_CLEANUP_TIMEOUT`.
+    pub fn cleanup(&self) -> Option<Duration> {
+        let seconds = match self.stop.timeout {
+            _ if self.stop.notice.is_some() => 120,
+            // Such a step is left alone, so all of this time is waited out.
+            Some(_) if self.job_does(Habit::ContinuesOnError) => 2,
+            Some(_) | None => 20,
+        };
+        self.has(Extra::Cleanup).then_some(Duration::from_secs(seconds))
+    }
+
+    /// From the stop until the job may be ended, or is killed.
+    pub fn time_for_the_job(&self) -> Duration {
+        let (stop, period) = (self.stop, self.stop.believed());
+        let available = period.saturating_sub((period / 2).clamp(RESERVE[0], RESERVE[1]));
+        let most_for_cleanup = if stop.is_told_from_outside() { available / 2 } else { available };
+        let allowance = available - self.cleanup().unwrap_or_default().min(most_for_cleanup);
+        allowance.min(stop.timeout.unwrap_or(allowance)).min(stop.real())
+    }
+}
+
+impl Life {
+    pub fn jobs_deadline(&self, plan: &Plan) -> Instant {
+        self.last_call(plan).unwrap_or(self.stopped_at + plan.time_for_the_job())
+    }
+
+    /// When the supervisor must have done all that it does.
+    pub fn end_of_its_time(&self, plan: &Plan) -> Instant {
+        let stop = plan.stop;
+        let rounding = Duration::from_secs(stop.is_told_from_outside().into());
+        match self.last_call(plan) {
+            Some(last_call) => last_call + AFTER_THE_LAST_CALL,
+            None if stop.ends_in_the_last_call() => self.stopped_at + stop.time + AFTER_THE_LAST_CALL,
+            None => self.stopped_at + stop.real().min(stop.believed().saturating_sub(EXIT_MARGIN + rounding)),
+        }
+    }
+
+    /// A signal that follows the hook's own end is none.
+    fn last_call(&self, plan: &Plan) -> Option<Instant> {
+        let signal = self.runner.as_ref()?.sigterm_at.filter(|_| plan.stop.ends_in_the_last_call())?;
+        (signal >= self.stopped_at + plan.stop.time).then_some(signal)
+    }
+}
