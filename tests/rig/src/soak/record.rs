@@ -48,6 +48,7 @@ fn untruths(plan: &Plan, life: &Life) -> Vec<&'static str> {
     let of_the_runner = [
         (" was deregistered", deleted),
         (" is removed by GitHub", !left),
+        (" is no longer registered", !left),
         ("nothing was registered", !left || plan.script().is_some()),
         (NOT_REMOVED, left),
     ];
