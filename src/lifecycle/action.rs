@@ -9,6 +9,8 @@ pub enum Action<Own> {
     Look,
     /// Ask the Kubernetes API for the pod's grace period. It replaces a question that is still open.
     ReadPod,
+    /// Begin or cease to make any Listener that gets a job message wait before it acquires the job.
+    HoldMessages(bool),
     Report(Report),
     Runner(RunnerId, RunnerAction),
     Own(Own),

@@ -63,7 +63,7 @@ pub enum Listener {
 
 impl JobTracker {
     pub fn busy(&self) -> bool {
-        self.job.is_some() || self.message_pending_since().is_some() || self.unnamed_child == UnnamedChild::Awaited
+        self.job.is_some() || self.awaits_pickup() || self.unnamed_child == UnnamedChild::Awaited
     }
 
     /// Whether killing the Listener could leave a job unreported.
@@ -77,6 +77,10 @@ impl JobTracker {
 
     fn message_pending_since(&self) -> Option<Time> {
         self.message.as_ref().filter(|message| !message.abandoned).map(|message| message.since)
+    }
+
+    pub fn awaits_pickup(&self) -> bool {
+        self.message_pending_since().is_some()
     }
 
     pub fn has_job(&self) -> bool {

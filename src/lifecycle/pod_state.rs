@@ -4,7 +4,9 @@ use super::retirement::Retirement;
 use super::runners::{Runner, Runners};
 use super::stop::Stop;
 use super::turn::{Turn, sooner};
-use super::{Action, Arrival, Ending, Fate, Observation, Policy, Reason, Report, RunnerId, Sight, Time, timeouts};
+use super::{
+    Action, Arrival, Deadlines, Ending, Fate, Observation, Policy, Reason, Report, RunnerId, Sight, Time, timeouts,
+};
 
 pub struct PodState {
     pub random: fastrand::Rng,
@@ -18,6 +20,7 @@ pub struct PodState {
     /// Since when no look has been able to read the runner's files.
     unreadable_since: Option<Time>,
     last_look: Time,
+    holds_messages: bool,
 }
 
 impl PodState {
@@ -33,6 +36,7 @@ impl PodState {
             sight: Sight::Full,
             unreadable_since: None,
             last_look: Time::ZERO,
+            holds_messages: false,
         }
     }
 
@@ -108,6 +112,8 @@ impl PodState {
                 runner.advance_stop(deadlines, gone_by, turn);
             }
         });
+        let wanted = deadlines.is_some_and(|deadlines| self.must_hold_messages(deadlines, turn));
+        self.hold_messages(wanted, turn);
         let for_jobs = self.runners.iter().filter_map(|(_, runner)| {
             runner.awaits_stillness().then_some(timeouts::LOOK_OFTEN).or(runner.jobs.look_interval(turn.now))
         });
@@ -134,5 +140,24 @@ impl PodState {
     pub fn cut_off<Own>(&mut self, turn: &mut Turn<Own>) {
         turn.report(Report::OutOfTime);
         self.runners.each(turn, Runner::cut_off);
+        self.hold_messages(false, turn);
+    }
+
+    /// A persistent Listener polls for its next job within milliseconds of the report of its last, which can be before
+    /// we know of that report. Past the deadline such a job would be lost. Until then no message is held back, since
+    /// GitHub's word to cancel a job would wait too.
+    fn must_hold_messages<Own>(&self, deadlines: Deadlines, turn: &mut Turn<Own>) -> bool {
+        let has_a_last_job = self.runners.any(|runner| runner.jobs.has_job() && !runner.evidence.ephemeral);
+        (has_a_last_job || self.holds_messages)
+            && turn.due(deadlines.abort)
+            // A Listener that is handing a job to its Worker writes to the perf file too.
+            && !self.runners.any(|runner| runner.jobs.awaits_pickup())
+            && self.runners.any(|runner| runner.may_take_a_job(turn))
+    }
+
+    fn hold_messages<Own>(&mut self, wanted: bool, turn: &mut Turn<Own>) {
+        if std::mem::replace(&mut self.holds_messages, wanted) != wanted {
+            turn.act(Action::HoldMessages(wanted));
+        }
     }
 }

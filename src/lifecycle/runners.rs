@@ -43,6 +43,16 @@ impl Runner {
         self.listening() && self.evidence.takes_whole_jobs && self.spent_at().is_none()
     }
 
+    /// A SIGINT takes a moment to reach the Listener's poll.
+    pub fn may_take_a_job<Own>(&self, turn: &mut Turn<Own>) -> bool {
+        self.evidence.listener
+            && match self.stop {
+                ListenerStop::NotBegun => true,
+                ListenerStop::Interrupted { idle_since, .. } => !turn.due(idle_since + timeouts::GATE_AFTER_INTERRUPT),
+                ListenerStop::Killed { .. } | ListenerStop::GivenUp => false,
+            }
+    }
+
     pub fn awaits_stillness(&self) -> bool {
         matches!(self.stillness, Stillness::Awaited { .. })
     }

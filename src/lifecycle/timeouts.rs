@@ -94,7 +94,7 @@ pub const STOP_FILE_CHECK: [Duration; 2] = [millis(20), secs(1)];
 pub const SIGNAL_DELIVERY: Duration = secs(1);
 /// The Listener's SIGINT is repeated this often, since it swallows one that arrives about 200 ms into its start.
 pub const INTERRUPT_REPEAT: Duration = millis(250);
-/// In wrap mode, job messages stay held back this long after SIGINT, which takes in its first repeat.
+/// Job messages that are held back stay so for this long after SIGINT, which takes in its first repeat.
 pub const GATE_AFTER_INTERRUPT: Duration = millis(300);
 /// A Listener that takes whole jobs is interrupted after this long even if it keeps using the CPU.
 pub const RESTLESS_LISTENER: Duration = secs(1);

@@ -3,8 +3,10 @@
 //! A Listener appends a line to the perf file for each job message, and acquires the job only after that. While
 //! the file is leased, its `open` waits.
 
+use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
 
 use tokio::time::timeout;
 use tracing::warn;
@@ -14,8 +16,34 @@ use crate::lifecycle::timeouts;
 use crate::process::{Lease, User, off_loop};
 use crate::{files, wait};
 
-/// Closed for as long as the lease is kept. None if it cannot be closed.
-pub async fn close(perf_dir: PathBuf) -> Option<Lease> {
+/// Its clones share one lease, since the kernel grants no second one while a Listener waits for the first.
+#[derive(Clone)]
+pub struct Gate {
+    perf_dir: PathBuf,
+    lease: Rc<RefCell<Weak<Lease>>>,
+}
+
+/// The gate is closed for as long as any of these is kept.
+pub type Closed = Rc<Lease>;
+
+impl Gate {
+    pub fn new(perf_dir: PathBuf) -> Self {
+        Self { perf_dir, lease: Rc::default() }
+    }
+
+    /// None if it cannot be closed.
+    pub async fn close(self) -> Option<Closed> {
+        let kept = self.lease.borrow().upgrade();
+        let closed = match kept {
+            Some(closed) => closed,
+            None => Rc::new(take_lease(&self.perf_dir).await?),
+        };
+        self.lease.replace(Rc::downgrade(&closed));
+        Some(closed)
+    }
+}
+
+async fn take_lease(perf_dir: &Path) -> Option<Lease> {
     let mut result = Err(io::ErrorKind::TimedOut.into());
     // A Listener has the file open for a moment with each line.
     let tried = wait::until(async || {
@@ -54,9 +82,13 @@ mod tests {
         let path = dir.path().join(LISTENER_PERF);
         std::fs::write(&path, "").unwrap();
         let append = || File::options().append(true).custom_flags(libc::O_NONBLOCK).open(&path);
-        let gate = close(dir.path().to_owned()).await.unwrap();
+        let gate = Gate::new(dir.path().to_owned());
+        let first = gate.clone().close().await.unwrap();
         assert_eq!(append().unwrap_err().kind(), io::ErrorKind::WouldBlock);
-        drop(gate);
+        let second = gate.close().await.unwrap();
+        drop(first);
+        assert_eq!(append().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        drop(second);
         append().unwrap();
     }
 }

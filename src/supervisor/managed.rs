@@ -12,9 +12,10 @@ use super::{Lookout, Task, Workload};
 use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
 use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal, timeouts};
 use crate::prepare::Surroundings;
-use crate::process::{Child, Lease, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop};
+use crate::process::{Child, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop};
 use crate::registration::Registrar;
-use crate::runner::{Commands, Identity, PerfPlace, RunnerView, StatusLine, Survey, exit_cause, gate, watch_stdout};
+use crate::runner::gate::{Closed, Gate};
+use crate::runner::{Commands, Identity, PerfPlace, RunnerView, StatusLine, Survey, exit_cause, watch_stdout};
 use crate::wait;
 
 /// More status lines than this at once are forged, and can be dropped.
@@ -31,7 +32,8 @@ pub struct ManagedRunner {
     /// None once it has exited.
     listener: Option<Child>,
     lookout: Lookout,
-    gate: Option<Lease>,
+    gate: Gate,
+    closed: Option<Closed>,
 }
 
 struct Launcher {
@@ -46,7 +48,7 @@ struct Launcher {
 enum TaskEnd {
     Event(Event),
     Launched(Child, Box<Survey>),
-    Frozen(Option<Lease>),
+    Frozen(Option<Closed>),
 }
 
 impl ManagedRunner {
@@ -62,6 +64,7 @@ impl ManagedRunner {
         let relay = Relay::start(watch_stdout(move |line| _ = sender.try_send(line)))
             .inspect_err(|cause| warn!("cannot follow the runner's stdout: {cause}; going by its files and processes"));
         Self {
+            gate: Gate::new(perf.path.clone()),
             launcher: Rc::new(Launcher { commands, run_arguments, perf, files, relay: relay.ok().map(Rc::new) }),
             surroundings: Rc::new(surroundings),
             registrar: Rc::new(registrar),
@@ -70,7 +73,7 @@ impl ManagedRunner {
             task: None,
             listener: None,
             lookout: Lookout::default(),
-            gate: None,
+            closed: None,
         }
     }
 
@@ -81,7 +84,7 @@ impl ManagedRunner {
     fn start(&self, task: managed::Task) -> Task<TaskEnd> {
         let (launcher, surroundings, registrar) =
             (self.launcher.clone(), self.surroundings.clone(), self.registrar.clone());
-        let listener = self.listener_process();
+        let (listener, gate) = (self.listener_process(), self.gate());
         if matches!(task, managed::Task::Freeze { .. }) {
             listener.inspect(|listener| listener.signal(SIGSTOP));
         }
@@ -112,8 +115,7 @@ impl ManagedRunner {
                     // A thread that takes longer is in the kernel, and stops on its way out.
                     let frozen = wait::until_imminent(|| listener.is_none_or(Process::frozen));
                     let _ = timeout(timeouts::SIGNAL_DELIVERY, frozen).await;
-                    let gate = if gated { gate::close(launcher.perf.path.clone()).await } else { None };
-                    return TaskEnd::Frozen(gate);
+                    return TaskEnd::Frozen(if gated { gate.close().await } else { None });
                 }
                 managed::Task::AwaitUpdate => {
                     let flag = || launcher.commands.home.update_flag();
@@ -156,7 +158,7 @@ impl Workload for ManagedRunner {
             Action::Start(task) => self.task = Some(self.start(task)),
             Action::CancelTask => self.task = None,
             Action::Thaw => self.listener_process().into_iter().for_each(|listener| listener.signal(SIGCONT)),
-            Action::OpenGate => self.gate = None,
+            Action::OpenGate => self.closed = None,
         }
     }
 
@@ -176,14 +178,14 @@ impl Workload for ManagedRunner {
                         (self.listener, self.lookout) = (Some(listener), Lookout::new(*survey));
                         Event::Launched(Ok(()))
                     }
-                    TaskEnd::Frozen(gate) => {
-                        self.gate = gate;
+                    TaskEnd::Frozen(closed) => {
+                        self.closed = closed;
                         Event::Frozen
                     }
                 });
             }
             status = wait::or_never(self.listener.as_ref().map(Child::exited)) => {
-                (self.listener, self.gate) = (None, None);
+                (self.listener, self.closed) = (None, None);
                 return Some(Event::ListenerExited(exit_cause(status)));
             }
             () = self.lookout.exit() => {}
@@ -203,6 +205,10 @@ impl Workload for ManagedRunner {
 
     fn lookout(&self) -> &Lookout {
         &self.lookout
+    }
+
+    fn gate(&self) -> Gate {
+        self.gate.clone()
     }
 
     fn is_spent(&self) -> bool {

@@ -30,6 +30,7 @@ use crate::outlets::Outlets;
 use crate::process::{FileWatch, Pending, Relay, off_loop};
 use crate::report::{Reporter, log, narrate_signal};
 use crate::runner::Identity;
+use crate::runner::gate::{Closed, Gate};
 use crate::wait;
 
 /// Dropping it cancels it.
@@ -48,6 +49,7 @@ pub trait Workload {
     /// Takes no longer than `timeouts::STALLED_READ`.
     async fn look(&mut self) -> OwnEvent<Self>;
     fn lookout(&self) -> &Lookout;
+    fn gate(&self) -> Gate;
 
     /// Whether it has been given the only job that it will get.
     fn is_spent(&self) -> bool {
@@ -88,6 +90,8 @@ struct Loop<W: Workload> {
     events: VecDeque<Event<OwnEvent<W>>>,
     watchdog: Watchdog,
     teardown_steps: JoinSet<TeardownStep>,
+    /// Keeps the lease as its task's result.
+    message_hold: JoinSet<Option<Closed>>,
     registration_files: Option<Pending<()>>,
     state_dir_lost: Option<BlindSpot>,
     /// The way of the stop signal is examined once, when a runner is in service: whatever started us has settled by then.
@@ -105,6 +109,7 @@ impl<W: Workload> Supervisor<W> {
             events: VecDeque::from([Event::Tick]),
             watchdog: Watchdog::new(start.into_std()),
             teardown_steps: JoinSet::new(),
+            message_hold: JoinSet::new(),
             registration_files: None,
             state_dir_lost: None,
             stop_signal_examined: std::process::id() == 1,
@@ -139,6 +144,12 @@ impl<W: Workload> Loop<W> {
             let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
             match action {
                 Action::Look => self.events.push_back(Event::Own(workload.look().await)),
+                Action::HoldMessages(wanted) => {
+                    self.message_hold = JoinSet::new();
+                    if wanted {
+                        self.message_hold.spawn_local(workload.gate().close());
+                    }
+                }
                 Action::ReadPod => requests.read_pod(),
                 Action::Report(report) => outlets.emit(reporter.report(None, &report, now)),
                 Action::Runner(id, action) => self.act_on_runner(id, action, now).await,

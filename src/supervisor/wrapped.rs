@@ -1,7 +1,6 @@
 //! The user's own command, and whatever Listeners turn up below it.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::SystemTime;
 
@@ -14,9 +13,10 @@ use super::{Lookout, Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};
-use crate::process::{Child, Command, Lease, Process, ProcessTable, Tools, WatchedFiles, exit_code};
+use crate::process::{Child, Command, Process, ProcessTable, Tools, WatchedFiles, exit_code};
 use crate::registration::Remover;
-use crate::runner::{Discovery, Home, PerfPlace, Survey, UsedHome, gate};
+use crate::runner::gate::{Closed, Gate};
+use crate::runner::{Discovery, Home, PerfPlace, Survey, UsedHome};
 use crate::{secret, wait};
 
 pub struct WrapPlan {
@@ -34,11 +34,11 @@ pub struct WrappedCommand {
     tools: Tools,
     /// None once it has exited.
     child: Option<Child>,
-    perf_dir: PathBuf,
     usual_home: Home,
     lookout: Lookout,
-    task: Option<Task<(Event, Option<Lease>)>>,
-    gate: Option<Lease>,
+    task: Option<Task<(Event, Option<Closed>)>>,
+    gate: Gate,
+    closed: Option<Closed>,
     remover: Option<Rc<Remover>>,
     /// Registrations that were under way when the command was signalled, and so may have left no file.
     cut_short: Vec<UsedHome>,
@@ -66,11 +66,11 @@ impl WrappedCommand {
         Self {
             tools,
             child,
-            perf_dir,
             usual_home,
             lookout: Lookout::new(survey.discovering(discovery)),
             task,
-            gate: None,
+            gate: Gate::new(perf_dir),
+            closed: None,
             remover: remover.map(Rc::new),
             cut_short: Vec::new(),
             on_first_listener,
@@ -79,10 +79,10 @@ impl WrappedCommand {
         }
     }
 
-    fn begin(&self, task: wrapped::Task) -> Task<(Event, Option<Lease>)> {
+    fn begin(&self, task: wrapped::Task) -> Task<(Event, Option<Closed>)> {
         match task {
             wrapped::Task::CloseGate => {
-                let closed = gate::close(self.perf_dir.clone());
+                let closed = self.gate().close();
                 Box::pin(async { (Event::GateHolds, closed.await) })
             }
             wrapped::Task::TerminateScript { addressee, script, within } => {
@@ -152,7 +152,7 @@ impl Workload for WrappedCommand {
         match action {
             Action::Start(task) => self.task = Some(self.begin(task)),
             Action::CancelTask => self.task = None,
-            Action::OpenGate => self.gate = None,
+            Action::OpenGate => self.closed = None,
             Action::Forward(request) => {
                 debug!("passing {request} on to the command");
                 self.cut_registrations_short();
@@ -190,7 +190,7 @@ impl Workload for WrappedCommand {
         tokio::select! {
             biased;
             (event, lease) = wait::or_never(self.task.as_mut()) => {
-                (self.task, self.gate) = (None, lease.or(self.gate.take()));
+                (self.task, self.closed) = (None, lease.or(self.closed.take()));
                 self.lookout.search = true;
                 return Some(event);
             }
@@ -236,6 +236,10 @@ impl Workload for WrappedCommand {
 
     fn lookout(&self) -> &Lookout {
         &self.lookout
+    }
+
+    fn gate(&self) -> Gate {
+        self.gate.clone()
     }
 }
 

@@ -180,3 +180,23 @@ fn a_signal_that_a_step_under_sudo_refuses_is_logged() {
     scene.ends_with(&runner, Outcome::Failed);
     assert_says(&runner.log(), &["was refused"]);
 }
+
+/// The supervisor stands still while the Listener reports and polls again, as it may on a busy node.
+#[test]
+fn a_job_that_is_queued_behind_an_aborted_one_is_not_taken() {
+    // GHES calls the runner busy for a minute after it has sent that job, and the removal is tried until the deadline.
+    let scene = Scene::with_grace(25);
+    let report = scene.github.hold_request("POST", "/completejob");
+    let (runner, _step) = scene.busy(scene.token().env(TIMEOUT, "0"));
+    scene.github.queue(Job::new("next").run("true"));
+    scene.drain(&runner);
+    report.wait_until_held();
+    runner.signal(Signal::SIGSTOP);
+    report.open();
+    runner.wait_for_processes("the next job's message", |_| scene.github.verdict().job("next").runner_id.is_some());
+    assert!(!runner.exits_by(Instant::now() + secs(1)));
+    runner.signal(Signal::SIGCONT);
+    exits(&runner, 0);
+    let verdict = scene.github.verdict();
+    assert_eq!((verdict.outcome(JOB), verdict.outcome("next")), (Outcome::Failed, Outcome::Queued));
+}

@@ -258,6 +258,16 @@ fn at_the_last_call_a_worker_with_no_step_running_has_all_that_its_listener_can_
 }
 
 #[test]
+fn a_job_that_is_queued_behind_an_aborted_one_stays_queued_however_slow_the_supervisor() {
+    for (grace, whole_jobs) in [(5, false), (5, true), (60, false), (60, true)] {
+        let mut plan = endless(deletion(grace, grace, false), given(grace));
+        plan.jobs.push(job(secs(6), HOUR, Temper::StepDiesOfInterrupt));
+        let life = managed(Plan { freeze_takes: millis(200), whole_jobs, ..plan });
+        assert_eq!(life.world.outcomes, [Outcome::Failed, Outcome::Queued], "{}", life.history());
+    }
+}
+
+#[test]
 fn a_request_counts_from_its_arrival_however_late_the_loop_takes_it_up() {
     let mut lifecycle = busy(StopLimits::default());
     lifecycle.step(asks(0, HOOK, true).1, Time::ZERO);

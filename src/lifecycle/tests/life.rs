@@ -163,6 +163,7 @@ impl<D: Driver> Life<D> {
         let world = &mut self.world;
         match action {
             Action::Look | Action::Report(_) | Action::Runner(_, RunnerAction::Report(_)) => {}
+            Action::HoldMessages(wanted) => world.hold_messages(wanted),
             Action::ReadPod => {
                 self.inputs.cancel(|input| matches!(input, Input::ApiAnswers(_)));
                 if let Some((delay, result)) = world.plan.api.clone() {

@@ -83,7 +83,7 @@ impl World {
     pub fn listener_tries(&mut self, index: usize, does: ListenerMove) {
         let runner = &mut self.runners[index];
         // Each of these begins with a line in the perf file.
-        let gated = self.perf_file_leased
+        let gated = (self.perf_file_leased || self.messages_held)
             && match does {
                 ListenerMove::Poll => !self.plan.whole_jobs,
                 other => matches!(other, ListenerMove::Connect | ListenerMove::Announce(_)),

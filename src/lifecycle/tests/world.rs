@@ -102,6 +102,8 @@ pub struct World {
     /// How many runners GitHub has.
     pub registered: usize,
     pub perf_file_leased: bool,
+    /// A second lease, for `Action::HoldMessages`.
+    pub messages_held: bool,
     pub outcomes: Vec<Outcome>,
     /// When each job was taken.
     pub taken: Vec<Time>,
@@ -128,6 +130,7 @@ impl World {
             registering: false,
             registered: 0,
             perf_file_leased: false,
+            messages_held: false,
             taken: Vec::new(),
             job_deadline: HORIZON,
             sidecars_released: false,
@@ -138,7 +141,10 @@ impl World {
     /// As of now, which is the supervisor's exit once a life has been played.
     pub fn harms(&self) -> Vec<Harm> {
         let stopped = self.processes.iter().any(|process| process.alive && process.stopped)
-            || self.runners.iter().any(|runner| runner.runs_code() && (runner.stopped || self.perf_file_leased));
+            || self
+                .runners
+                .iter()
+                .any(|runner| runner.runs_code() && (runner.stopped || self.perf_file_leased || self.messages_held));
         self.harms.iter().copied().chain(stopped.then_some(Harm::LeftStopped)).collect()
     }
 
@@ -178,6 +184,12 @@ impl World {
     pub fn open_gate(&mut self) {
         self.perf_file_leased = false;
         self.listeners().into_iter().for_each(|runner| self.resume_listener(runner));
+    }
+
+    pub fn hold_messages(&mut self, wanted: bool) {
+        self.messages_held = wanted;
+        let running = Vec::from_iter(self.listeners().into_iter().filter(|&runner| !self.runners[runner].stopped));
+        running.into_iter().for_each(|runner| self.resume_listener(runner));
     }
 
     pub fn job_runs(&self) -> bool {
