@@ -158,7 +158,9 @@ impl<M: Mode> Lifecycle<M> {
                 mode.stop_requested(arrival.request, pod);
             }
             (Event::NoticeWithdrawn, _) => pod.withdraw_notice(turn),
-            (Event::OtherSignal(signal), _) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
+            // The signal that follows a hook is the image's STOPSIGNAL, which may be any.
+            (Event::OtherSignal(_), Some(_)) => pod.stop.expects_sigterm = false,
+            (Event::OtherSignal(signal), None) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
             (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),
             (Event::TornDown(step), Some(teardown)) => teardown.step_done(step, turn),

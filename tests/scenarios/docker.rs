@@ -108,7 +108,7 @@ fn fake_dockerd(scene: &Scene, path: &str, pid_file: &str) {
         [[ -e {pid_file} ]] && {{ echo 'pid file found, ensure docker is not running'; exit 1; }}
         [[ $1 == --config-file ]] && cp \"$2\" \"$HOME/daemon.json\"
         echo \"$DOCKERD_ROOTLESS_ROOTLESSKIT_MTU|$RUNNER_TOKEN\" >\"$HOME/environment\"
-        trap '[[ -e $RUNNER_HOME/.runner ]] || echo last >\"$HOME/stopped\"; kill $!; exit' TERM
+        trap 'echo stopped >\"$HOME/stopped\"; kill $!; exit' TERM
         rig dockerd {} & wait\n",
         scene.docker_socket().display()
     );
@@ -133,7 +133,8 @@ fn life_with_dockerd(scene: &Scene, pid_file: &str, image: impl FnOnce(Spec) -> 
     scene.drain(&runner);
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
-    assert_eq!(contents(scene, "home/stopped"), "last\n");
+    assert_eq!(contents(scene, "home/stopped"), "stopped\n");
+    assert_says(&runner.log(), &["deregistered runner", "stopping dockerd"]);
     serde_json::from_str(&contents(scene, "home/daemon.json")).unwrap()
 }
 

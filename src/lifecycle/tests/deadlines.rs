@@ -323,6 +323,16 @@ fn the_exit_waits_for_the_sigterm_that_follows_a_hook() {
 }
 
 #[test]
+fn any_signal_ends_that_wait() {
+    let mut lifecycle = Lifecycle::new(ManagedMode::default(), Plan::default().policy);
+    let steps = ManagedMode::TEARDOWN.iter().map(|&step| Event::TornDown(step));
+    for event in [asks(0, HOOK, true).1].into_iter().chain(steps) {
+        assert!(!lifecycle.step(event, Time::ZERO).contains(&Action::Exit(0)));
+    }
+    assert_eq!(lifecycle.step(Event::OtherSignal(1), Time::ZERO), [Action::Exit(0)]);
+}
+
+#[test]
 fn an_assumed_deadline_gives_way_to_one_that_is_learnt_until_it_has_passed() {
     use DeadlineSource::*;
     let after = |events: &[(u64, Event)]| deadline_after(FROM_POD, events);
