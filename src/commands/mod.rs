@@ -123,7 +123,6 @@ fn print(text: &str) {
 }
 
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
-    process::map_only_what_is_used();
     process::claim_memory();
     process::claim_descriptors();
     let runtime =

@@ -44,7 +44,7 @@ fn without_huge_pages(work: impl FnOnce()) {
     }
 }
 
-pub(super) fn page_size() -> usize {
+fn page_size() -> usize {
     // SAFETY: it takes no pointer, and this name cannot fail.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
