@@ -123,7 +123,6 @@ fn print(text: &str) {
 }
 
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
-    process::claim_memory();
     process::claim_descriptors();
     let runtime =
         Builder::new_current_thread().enable_all().on_thread_unpark(process::free_descriptors_if_short).build();

@@ -1,4 +1,4 @@
-//! The supervisor does its duty when it can get no more threads, descriptors or memory.
+//! The supervisor does its duty when it can get no more threads or descriptors.
 
 use rig::hazards::Shortage;
 use rig::{GitHub, Job, Outcome, Signal, Spec};
@@ -81,7 +81,6 @@ macro_rules! scenarios {
 
 scenarios!(with_no_threads, Shortage::Threads);
 scenarios!(with_no_descriptors, Shortage::EveryDescriptor);
-scenarios!(with_no_memory, Shortage::Memory);
 
 /// The supervisor's calls go to `localhost`, which it has to look up.
 fn by_pat_through_a_name(scene: &Scene, spec: Spec) -> Spec {

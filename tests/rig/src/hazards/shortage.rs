@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::{Container, Isolation, Pod, Process};
+use crate::{Container, Isolation, Pod};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
@@ -11,7 +11,6 @@ pub enum Shortage {
     Descriptors,
     /// Not even one that it closes comes back.
     EveryDescriptor,
-    Memory,
 }
 
 impl Shortage {
@@ -26,7 +25,6 @@ impl Shortage {
                 format!("--nofile={}", lowest_free.expect("a free descriptor"))
             }
             Self::EveryDescriptor => "--nofile=3".into(),
-            Self::Memory => format!("--as={}", Process::memory_figure(container.pid(), "VmSize")),
         };
         assert!(fs::read_dir(proc.join("fd")).is_ok(), "the rig cannot see the command's descriptors");
         // Only the same user may set another's limits without CAP_SYS_RESOURCE, so this runs in the container.
