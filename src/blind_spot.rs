@@ -73,7 +73,7 @@ impl Source {
             }
             Self::RunnerFiles => {
                 "only its processes are watched, which cannot tell that a job was reported; \
-                 check the home's volume and the limit on open files"
+                 check the home's volume"
             }
             Self::RunnerVersion => "its logs may be misread; update the runner in the image",
             Self::Inotify => {

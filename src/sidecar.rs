@@ -10,7 +10,7 @@ use tracing::{info, warn};
 use crate::duration::human;
 use crate::handshake::{HoldState, Places, await_release};
 use crate::lifecycle::{EXIT_DONE, timeouts};
-use crate::process::{Child, Signals, descriptors_available, exit_code, keep_threads, off_loop};
+use crate::process::{Child, Signals, exit_code, keep_threads, off_loop};
 
 /// The state dir and its hold. None while no supervisor has been there.
 type Found = Option<(PathBuf, HoldState)>;
@@ -28,7 +28,7 @@ impl Sidecar {
         !self.stay && matches!(self.places.find(), Some((_, HoldState::Released)))
     }
 
-    /// The hold is watched from the start, while a thread and a descriptor can still be had for that.
+    /// The hold is watched from the start, while a thread can still be had for that.
     pub async fn run(mut self, command: Child) -> u8 {
         let absence = Absence::default();
         let look = |last| look(self.places.clone(), last, &absence);
@@ -111,11 +111,8 @@ async fn look(places: Places, last: Option<Found>, absence: &Absence) -> Found {
         }
         // A `flock` can only be waited for by blocking, which takes a thread.
         Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
-            let held = dir.clone();
-            match off_loop(move || await_release(&held)).await {
-                Ok(()) if !descriptors_available() => return Some((dir, HoldState::Released)),
-                Ok(()) => {}
-                Err(_) => sleep(timeouts::HOLD_POLL).await,
+            if off_loop(move || await_release(&dir)).await.is_err() {
+                sleep(timeouts::HOLD_POLL).await;
             }
         }
         Some(Some(_)) => sleep(timeouts::HOLD_POLL).await,

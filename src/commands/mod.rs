@@ -123,9 +123,7 @@ fn print(text: &str) {
 }
 
 fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
-    process::claim_descriptors();
-    let runtime =
-        Builder::new_current_thread().enable_all().on_thread_unpark(process::free_descriptors_if_short).build();
+    let runtime = Builder::new_current_thread().enable_all().build();
     let result = runtime.and_then(|runtime| {
         LocalSet::new().block_on(&runtime, async {
             command(Init { children: Children::adopt()?, signals: Signals::listen()? }).await

@@ -23,8 +23,6 @@ pub enum Sight {
     Full,
     /// The runner's files could not be read, but a new Worker would have been noticed.
     ProcessesOnly,
-    /// A job may have begun unseen.
-    Lost,
 }
 
 /// One Listener, and the Worker that may outlive it.

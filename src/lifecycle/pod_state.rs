@@ -16,7 +16,6 @@ pub struct PodState {
     /// Why the runner's life is ending. The first reason stands, unless it gives way.
     pub reason: Option<Reason>,
     policy: Policy,
-    sight: Sight,
     /// Since when no look has been able to read the runner's files.
     unreadable_since: Option<Time>,
     last_look: Time,
@@ -33,7 +32,6 @@ impl PodState {
             runners: Runners::default(),
             reason: None,
             policy,
-            sight: Sight::Full,
             unreadable_since: None,
             last_look: Time::ZERO,
             holds_messages: false,
@@ -64,8 +62,8 @@ impl PodState {
     }
 
     pub fn observe<Own>(&mut self, observation: Observation, turn: &mut Turn<Own>) {
-        (self.sight, self.last_look) = (observation.sight, turn.now);
-        self.unreadable_since = (self.sight != Sight::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
+        self.last_look = turn.now;
+        self.unreadable_since = (observation.sight != Sight::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
         let had_job = self.runners.has_job();
         self.runners.observe(&observation.runners, turn);
         if self.runners.has_job() && !had_job {
@@ -86,19 +84,11 @@ impl PodState {
         })
     }
 
-    /// Whether a runner that shows no work can be taken to have none.
-    pub fn idle_is_certain<Own>(&self, turn: &mut Turn<Own>) -> bool {
-        match self.sight {
-            Sight::Full | Sight::ProcessesOnly => self.evidence_settled(turn),
-            Sight::Lost => self.stop.deadlines().is_some_and(|deadlines| turn.due(deadlines.job)),
-        }
-    }
-
     /// The runners whose Listener can be interrupted without costing a job, as of the last look.
     pub fn stoppable<Own>(&self, gone_by: Option<Time>, turn: &mut Turn<Own>) -> Vec<RunnerId> {
-        let (certain, deadlines) = (self.idle_is_certain(turn), self.stop.deadlines());
+        let (settled, deadlines) = (self.evidence_settled(turn), self.stop.deadlines());
         let mut ready =
-            |id, runner: &Runner| certain && turn.for_runner(id, |turn| runner.stoppable(deadlines, gone_by, turn));
+            |id, runner: &Runner| settled && turn.for_runner(id, |turn| runner.stoppable(deadlines, gone_by, turn));
         self.runners.iter().filter(|&(id, runner)| ready(id, runner)).map(|(id, _)| id).collect()
     }
 

@@ -231,7 +231,7 @@ impl Mode for WrapMode {
                     turn.report(Report::AwaitingRegistration);
                 }
                 let limit = pod.stop.registration_limit().unwrap_or(turn.now);
-                if pod.idle_is_certain(turn) && (!(registering || self.evidence.deregistering) || turn.due(limit)) {
+                if pod.evidence_settled(turn) && (!(registering || self.evidence.deregistering) || turn.due(limit)) {
                     requests.iter().for_each(|&request| turn.own(Action::Forward(request)));
                     self.mark_signalled();
                     self.enter(State::AwaitingCommand, turn);
@@ -346,7 +346,7 @@ impl WrapMode {
             Drain::Complete { .. } => has_a_trap || !is_a_relaunch,
         };
         let may_have_a_job = pod.runners.busy() || pod.runners.any(Runner::awaits_stillness);
-        wanted && self.command == Command::Running && !may_have_a_job && pod.idle_is_certain(turn)
+        wanted && self.command == Command::Running && !may_have_a_job && pod.evidence_settled(turn)
     }
 
     fn behind_the_gate(&mut self, pod: &mut PodState, turn: &mut Turn) {
@@ -390,14 +390,14 @@ impl WrapMode {
             }
             (Some(_), _) => return,
         };
-        if turn.due(limit) && pod.idle_is_certain(turn) {
+        if turn.due(limit) && pod.evidence_settled(turn) {
             self.command = Command::Killed { at: turn.now };
             turn.own(Action::KillCommand);
         }
     }
 
     fn await_command(&mut self, reason: Reason, stopping_since: Time, pod: &mut PodState, turn: &mut Turn) {
-        if !pod.idle_is_certain(turn) {
+        if !pod.evidence_settled(turn) {
             return;
         }
         if matches!(self.command, Command::Killed { .. } | Command::Exited(_))

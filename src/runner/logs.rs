@@ -93,10 +93,6 @@ impl Log {
         self.file.metadata()?.modified().ok()
     }
 
-    pub fn has_unread(&self) -> bool {
-        self.file.length() != self.offset
-    }
-
     pub fn read_new(&mut self, mut each: impl FnMut(&str)) {
         let (length, Some(file)) = (self.file.length(), &self.file.file) else { return };
         if length < self.offset {

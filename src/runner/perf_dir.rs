@@ -76,12 +76,6 @@ impl PerfDir {
         lines
     }
 
-    /// Needs no descriptor.
-    pub fn has_unread(&self) -> bool {
-        self.log.as_ref().is_some_and(Log::has_unread)
-            || (!self.is_held() && fs::metadata(&self.file).is_ok_and(|metadata| metadata.len() > 0))
-    }
-
     /// Puts back what has been gone for a while, if `may_repair`. Returns when to come again.
     pub fn keep_up(&mut self, may_repair: bool) -> Option<Duration> {
         let damaged = self.repaired.is_none() || self.fingerprint() != self.repaired;

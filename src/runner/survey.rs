@@ -11,7 +11,7 @@ use super::unsettled::Unsettled;
 use super::{Discovery, Home, Identity, PerfPlace, RunnerView, StatusLine};
 use crate::blind_spot::{BlindSpot, Source};
 use crate::lifecycle::{Observation, RunnerId, Sight, timeouts};
-use crate::process::{Process, WatchedFiles, descriptors_available, off_loop};
+use crate::process::{Process, WatchedFiles, off_loop};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -82,9 +82,9 @@ impl Survey {
     }
 
     /// As of the last look.
-    pub fn snapshot(&self, sight: Sight) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         Snapshot {
-            sight,
+            sight: Sight::Full,
             runners: self.observers.iter().map(|observer| observer.view.clone()).collect(),
             had_session: self.had_session,
             below_command: self.discovery.as_ref().map(|discovery| discovery.found.clone()).unwrap_or_default(),
@@ -105,36 +105,24 @@ impl Survey {
         if let Some(observer) = self.observers.first_mut() {
             heard.into_iter().for_each(|line| observer.heard(line));
         }
-        let (could_read, perf_lengths) = (descriptors_available(), self.perf_space.as_ref().map(PerfSpace::lengths));
-        self.read(could_read, search);
-        let sight = match could_read && descriptors_available() {
-            true => Sight::Full,
-            // No job begins without a line in the perf file, and its length can be had without a descriptor.
-            false if self.perf.has_unread() => Sight::Lost,
-            false => Sight::ProcessesOnly,
-        };
-        if sight != Sight::Full {
-            return self.snapshot(sight);
-        }
+        let perf_lengths = self.perf_space.as_ref().map(PerfSpace::lengths);
+        self.read(search);
         if let Some((space, lengths)) = self.perf_space.as_mut().zip(perf_lengths) {
             // A frozen disk takes reads and blocks writes, which must not hold the next look up.
             space.release(lengths).into_iter().for_each(|hole| drop(off_loop(|| hole.punch())));
         }
         let (blind_spots, look_again) = self.keep_up();
-        Snapshot { blind_spots, look_again, ..self.snapshot(sight) }
+        Snapshot { blind_spots, look_again, ..self.snapshot() }
     }
 
     /// The order of the reads closes the gaps between them: a message that a log shows as dropped is already in
     /// the perf file, and a Listener or a Worker that the perf file shows already exists.
-    fn read(&mut self, has_descriptors: bool, search: bool) {
+    fn read(&mut self, search: bool) {
         let exited = Vec::from_iter(self.observers.iter_mut().map(Observer::check_listener));
-        // The perf file stays unread while the processes that its lines stand for cannot be found.
-        if has_descriptors {
-            let dropped = self.observers.iter_mut().map(Observer::take_drops).sum();
-            let lines = self.perf.read_new();
-            self.discover(&lines, search);
-            self.take_in(&lines, dropped, exited.contains(&true));
-        }
+        let dropped = self.observers.iter_mut().map(Observer::take_drops).sum();
+        let lines = self.perf.read_new();
+        self.discover(&lines, search);
+        self.take_in(&lines, dropped, exited.contains(&true));
         self.observers.iter_mut().for_each(|observer| observer.check_worker(&mut self.unsettled));
         for index in (0..exited.len()).filter(|&index| exited[index]) {
             let known = self.observers.iter().flat_map(|Observer { view, .. }| [view.listener, view.worker]);

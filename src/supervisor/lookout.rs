@@ -31,12 +31,7 @@ pub struct Lookout {
 
 impl Lookout {
     pub fn new(survey: Survey) -> Self {
-        Self {
-            snapshot: survey.snapshot(Sight::Full),
-            files: Some(survey.files.clone()),
-            survey: Some(survey),
-            ..Self::default()
-        }
+        Self { snapshot: survey.snapshot(), files: Some(survey.files.clone()), survey: Some(survey), ..Self::default() }
     }
 
     pub fn runners(&self) -> &[RunnerView] {
@@ -106,8 +101,8 @@ impl Lookout {
         let lasting =
             self.impaired_since.get_or_insert_with(Instant::now).elapsed() >= timeouts::UNREADABLE_FILES_WARNING;
         if lasting && self.blind_spots.iter().all(|spot| spot.source != Source::RunnerFiles) {
-            let cause = if self.late.is_some() { "their disk does not answer" } else { "no descriptor is left" };
-            self.blind_spots.push(Source::RunnerFiles.lost(format!("cannot read the runner's files: {cause}")));
+            self.blind_spots
+                .push(Source::RunnerFiles.lost("cannot read the runner's files: their disk does not answer"));
         }
     }
 }

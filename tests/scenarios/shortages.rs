@@ -1,15 +1,15 @@
-//! The supervisor does its duty when it can get no more threads or descriptors.
+//! The supervisor does its duty when it can get no more threads, as when a job has used up the pod's pids.
 
 use rig::hazards::Shortage;
 use rig::{GitHub, Job, Outcome, Signal, Spec};
 
 use crate::scene::*;
 
-fn sidecar_holds(shortage: Shortage, options: &[&str]) {
+fn sidecar_holds(options: &[&str]) {
     let scene = Scene::new();
     let docker = scene.start_docker(scene.dockerd(&[&[SUPERVISOR, "sidecar"], options, &["--"]].concat()));
     let (runner, step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
-    shortage.begin(&scene.pod, &docker);
+    Shortage::Threads.begin(&scene.pod, &docker);
     // The shortage may cost the sidecar its log. An exec follows the signal, so its end shows that this has come.
     docker.signal(Signal::SIGTERM);
     docker.exec(["true"]);
@@ -20,67 +20,46 @@ fn sidecar_holds(shortage: Shortage, options: &[&str]) {
     assert_says(&docker.log(), &["dockerd: stopping"]);
 }
 
-fn job_finishes(shortage: Shortage, mode: Mode) {
+fn job_finishes(mode: Mode) {
     let scene = Scene::new();
     let (runner, step) = scene.busy(mode(&scene));
     scene.status_in(&runner, "busy");
-    shortage.begin(&scene.pod, &runner);
+    Shortage::Threads.begin(&scene.pod, &runner);
     scene.drain(&runner);
     step.open();
     exits(&runner, 0);
     assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Succeeded);
 }
 
-fn late_job_is_reported(shortage: Shortage, mode: Mode) {
+fn late_job_is_reported(mode: Mode) {
     let scene = Scene::with_grace(20);
     let (runner, _step) = scene.busy(mode(&scene).env(TIMEOUT, "0"));
     scene.status_in(&runner, "busy");
-    shortage.begin(&scene.pod, &runner);
+    Shortage::Threads.begin(&scene.pod, &runner);
     scene.pod.evict();
     exits(&runner, 0);
     assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
 }
 
-macro_rules! scenarios {
-    ($module:ident, $shortage:expr) => {
-        mod $module {
-            use super::*;
-
-            #[test]
-            fn a_sidecar_holds_docker_until_the_runner_is_done() {
-                sidecar_holds($shortage, &[]);
-            }
-
-            #[test]
-            fn a_staying_sidecar_holds_docker_until_the_runner_is_done() {
-                sidecar_holds($shortage, &["--stay"]);
-            }
-
-            #[test]
-            fn a_managed_job_finishes() {
-                job_finishes($shortage, Scene::jit);
-            }
-
-            #[test]
-            fn a_wrapped_job_finishes() {
-                job_finishes($shortage, Scene::wrapped_run_sh);
-            }
-
-            #[test]
-            fn a_managed_job_that_is_out_of_time_is_reported() {
-                late_job_is_reported($shortage, Scene::jit);
-            }
-
-            #[test]
-            fn a_wrapped_job_that_is_out_of_time_is_reported() {
-                late_job_is_reported($shortage, Scene::wrapped_run_sh);
-            }
-        }
-    };
+#[test]
+fn with_no_threads_a_sidecar_holds_docker_until_the_runner_is_done() {
+    sidecar_holds(&[]);
 }
 
-scenarios!(with_no_threads, Shortage::Threads);
-scenarios!(with_no_descriptors, Shortage::EveryDescriptor);
+#[test]
+fn with_no_threads_a_staying_sidecar_holds_docker_until_the_runner_is_done() {
+    sidecar_holds(&["--stay"]);
+}
+
+#[test]
+fn with_no_threads_a_job_finishes() {
+    BOTH_MODES.into_iter().for_each(job_finishes);
+}
+
+#[test]
+fn with_no_threads_a_job_that_is_out_of_time_is_reported() {
+    BOTH_MODES.into_iter().for_each(late_job_is_reported);
+}
 
 /// The supervisor's calls go to `localhost`, which it has to look up.
 fn by_pat_through_a_name(scene: &Scene, spec: Spec) -> Spec {

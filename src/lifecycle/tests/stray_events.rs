@@ -43,7 +43,7 @@ fn observation() -> impl Strategy<Value = Observation> {
             poll_failure,
             dismissal,
         });
-    (select(vec![Sight::Full, Sight::Full, Sight::ProcessesOnly, Sight::Lost]), vec(evidence, 0..3))
+    (select(vec![Sight::Full, Sight::Full, Sight::ProcessesOnly]), vec(evidence, 0..3))
         .prop_map(|(sight, runners)| Observation { sight, runners: (0..).map(RunnerId).zip(runners).collect() })
 }
 

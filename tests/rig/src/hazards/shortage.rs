@@ -9,8 +9,6 @@ use crate::{Container, Isolation, Pod};
 pub enum Shortage {
     Threads,
     Descriptors,
-    /// Not even one that it closes comes back.
-    EveryDescriptor,
 }
 
 impl Shortage {
@@ -24,7 +22,6 @@ impl Shortage {
                 let lowest_free = (0..u16::MAX).find(|fd| !proc.join(format!("fd/{fd}")).is_symlink());
                 format!("--nofile={}", lowest_free.expect("a free descriptor"))
             }
-            Self::EveryDescriptor => "--nofile=3".into(),
         };
         assert!(fs::read_dir(proc.join("fd")).is_ok(), "the rig cannot see the command's descriptors");
         // Only the same user may set another's limits without CAP_SYS_RESOURCE, so this runs in the container.
