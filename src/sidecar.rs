@@ -1,6 +1,5 @@
 //! PID 1 of a sidecar: keeps SIGTERM from its command until the runner's supervisor lets go.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 use std::pin::pin;
 
@@ -30,8 +29,9 @@ impl Sidecar {
 
     /// The hold is watched from the start, while a thread can still be had for that.
     pub async fn run(mut self, command: Child) -> u8 {
-        let absence = Absence::default();
-        let look = |last| look(self.places.clone(), last, &absence);
+        let look = |last| look(self.places.clone(), last);
+        let mut overdue = pin!(sleep(timeouts::OVERDUE_SUPERVISOR));
+        let mut presence = Presence::NotYet;
         let mut next_look = pin!(look(None));
         let (mut held, mut asked, mut interrupted) = (false, false, false);
         loop {
@@ -40,9 +40,12 @@ impl Sidecar {
                 status = command.exited() => return exit_code(&Ok(status)),
                 found = &mut next_look => {
                     if found.is_some() {
-                        absence.end();
-                    } else if asked {
-                        absence.tell(&self.places, "at the stop");
+                        if presence == Presence::WarnedOfAbsence {
+                            info!("a supervisor has come after all, so the sidecar waits for it");
+                        }
+                        presence = Presence::Seen;
+                    } else if asked && presence == Presence::NotYet {
+                        warn!("at the stop, {}", self.places.no_supervisor());
                     }
                     match (&found, held) {
                         (Some((_, HoldState::Held)), _) => held = true,
@@ -53,6 +56,10 @@ impl Sidecar {
                         _ => held = false,
                     }
                     next_look.set(look(Some(found)));
+                }
+                () = &mut overdue, if presence == Presence::NotYet => {
+                    warn!("after {}, {}", human(timeouts::OVERDUE_SUPERVISOR), self.places.no_supervisor());
+                    presence = Presence::WarnedOfAbsence;
                 }
                 signal = self.signals.next() => match signal {
                     libc::SIGINT if std::mem::replace(&mut interrupted, true) => break,
@@ -80,42 +87,25 @@ impl Sidecar {
     }
 }
 
-/// That no supervisor has been there, which is told once.
-#[derive(Default)]
-struct Absence {
-    told: Cell<bool>,
-    over: Cell<bool>,
-}
-
-impl Absence {
-    fn tell(&self, places: &Places, when: &str) {
-        if !self.over.get() && !self.told.replace(true) {
-            warn!("{when}, {}", places.no_supervisor());
-        }
-    }
-
-    fn end(&self) {
-        if !self.over.replace(true) && self.told.get() {
-            info!("a supervisor has come after all, so the sidecar waits for it");
-        }
-    }
+/// Whether a supervisor has ever been in the state dir.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    NotYet,
+    WarnedOfAbsence,
+    Seen,
 }
 
 /// Looks at once, or with `last` when there may be something new.
-async fn look(places: Places, last: Option<Found>, absence: &Absence) -> Found {
+async fn look(places: Places, last: Option<Found>) -> Found {
     match last {
         None => {}
-        Some(None) => {
-            let overdue = || absence.tell(&places, &format!("after {}", human(timeouts::OVERDUE_SUPERVISOR)));
-            return Some(places.await_supervisor(timeouts::OVERDUE_SUPERVISOR, overdue).await);
-        }
         // A `flock` can only be waited for by blocking, which takes a thread.
         Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
             if off_loop(move || await_release(&dir)).await.is_err() {
                 sleep(timeouts::HOLD_POLL).await;
             }
         }
-        Some(Some(_)) => sleep(timeouts::HOLD_POLL).await,
+        Some(_) => sleep(timeouts::HOLD_POLL).await,
     }
     off_loop(move || places.find_patiently()).await
 }

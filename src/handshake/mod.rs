@@ -1,6 +1,5 @@
 //! The state dir, from both sides. `docs/stop.md` gives its format, which other versions read.
 
-mod absence;
 mod client;
 mod control;
 mod hold;
@@ -51,6 +50,20 @@ impl Places {
     /// As `find`, but a job may just have deleted the state dir. May block.
     pub fn find_patiently(&self) -> Option<(PathBuf, HoldState)> {
         patiently(|| self.find(), Option::is_none)
+    }
+
+    /// The warning for a sidecar that finds none. It cannot tell a volume that is not shared from a runner that has no
+    /// supervisor, so the text gives the remedy for both.
+    pub fn no_supervisor(&self) -> String {
+        let (dir, sharing) = match self {
+            Self::Given(dir) => (dir.as_path(), "mount one volume there, with the same RUNNER_STATE_DIR,"),
+            Self::Usual { .. } => (Path::new(SHARED_PLACE), "mount one volume on /run"),
+        };
+        format!(
+            "no supervisor has been seen in {}, so this sidecar does not wait for a job; \
+             {sharing} in this container and in the runner's, and make the supervisor the runner's command",
+            dir.display()
+        )
     }
 }
 

@@ -299,7 +299,7 @@ pub const BIND_AGAIN: Duration = secs(5);
 pub const ACCEPT_AGAIN: Duration = millis(100);
 /// A sidecar looks for the supervisor's `hold` this often when it cannot block on it.
 pub const HOLD_POLL: Duration = millis(100);
-/// A sidecar warns once it has seen no supervisor for this long, and stops polling. A slow pull of an image can take longer.
+/// A sidecar warns once it has seen no supervisor for this long. A slow pull of an image can take longer.
 pub const OVERDUE_SUPERVISOR: Duration = secs(60);
 /// Files are watched from this long after the start, which a short command never reaches.
 pub const WATCH_DELAY: Duration = millis(50);

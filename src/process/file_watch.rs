@@ -107,21 +107,12 @@ impl WatchedFiles {
     /// Watches these in place of the last ones. A new one counts as changed, for what came before. May block.
     /// After an error the caller must poll. A path that is missing or not ours to read is none.
     pub fn set(&self, paths: &[PathBuf]) -> io::Result<()> {
-        self.set_for(CHANGES, paths)
-    }
-
-    /// As `set`, for directories in which something is to appear.
-    pub fn set_for_new_entries(&self, dirs: &[PathBuf]) -> io::Result<()> {
-        self.set_for(AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO, dirs)
-    }
-
-    fn set_for(&self, changes: AddWatchFlags, paths: &[PathBuf]) -> io::Result<()> {
         let instance =
             Some(lock(&self.watch.0)).filter(|state| !state.resting).and_then(|state| state.instance.clone());
         let Some(inotify) = instance.transpose()? else { return Ok(()) };
         let (mut watches, mut result) = (Vec::new(), Ok(()));
         for path in paths {
-            match inotify.add_watch(path, changes) {
+            match inotify.add_watch(path, CHANGES) {
                 Ok(watch) => watches.push(watch),
                 Err(cause @ (Errno::ENOSPC | Errno::ENOMEM)) => result = Err(cause.into()),
                 Err(_) => {}
