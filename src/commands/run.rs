@@ -69,7 +69,7 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let mut blind_spots = blind_spots_at_start(unclaimed);
     blind_spots.extend(stop_signal::obstacle_at_start());
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, file_watch, blind_spots };
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, blind_spots };
     let code = supervisor.run(Lifecycle::new(mode, supervision.policy)).await;
     drop(home_lock);
     Ok(code)

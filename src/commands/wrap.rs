@@ -64,6 +64,6 @@ pub(super) async fn run(
     let (workload, outlets) = (WrappedCommand::start(plan, tools.clone()), Outlets::start(supervision.outlets, tools));
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let blind_spots = blind_spots_at_start(unclaimed);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, file_watch, blind_spots };
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, blind_spots };
     Ok(supervisor.run(Lifecycle::new(WrapMode::new(policy), supervision.policy)).await)
 }

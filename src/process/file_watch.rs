@@ -1,7 +1,4 @@
 //! Wakes whoever has asked when a file changes. One inotify instance serves all, since a node has only 128 for each user.
-//!
-//! Closing an instance waits for the kernel to free its watches, which takes 5 to 25 ms and would delay our exit. So
-//! watching starts late, and rests once no more job is expected.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -31,7 +28,6 @@ pub struct FileWatch(Arc<Mutex<State>>);
 struct State {
     /// None before the start.
     instance: Option<Result<Arc<Inotify>, Errno>>,
-    resting: bool,
     /// Whom to wake, and for which watches.
     readers: Vec<(Arc<Notify>, Vec<WatchDescriptor>)>,
 }
@@ -55,22 +51,6 @@ impl FileWatch {
         let changed = Arc::<Notify>::default();
         lock(&self.0).readers.push((changed.clone(), Vec::new()));
         WatchedFiles { watch: self.clone(), changed }
-    }
-
-    /// While it rests nothing is watched. Afterwards everything counts as changed.
-    pub fn rest(&self, resting: bool) {
-        let mut state = lock(&self.0);
-        if std::mem::replace(&mut state.resting, resting) == resting {
-            return;
-        }
-        let State { instance, readers, .. } = &mut *state;
-        for (reader, watches) in readers {
-            match instance {
-                Some(Ok(inotify)) if resting => watches.drain(..).for_each(|watch| _ = inotify.rm_watch(watch)),
-                Some(_) if !resting => reader.notify_one(),
-                Some(_) | None => {}
-            }
-        }
     }
 
     async fn run(self) {
@@ -107,8 +87,7 @@ impl WatchedFiles {
     /// Watches these in place of the last ones. A new one counts as changed, for what came before. May block.
     /// After an error the caller must poll. A path that is missing or not ours to read is none.
     pub fn set(&self, paths: &[PathBuf]) -> io::Result<()> {
-        let instance =
-            Some(lock(&self.watch.0)).filter(|state| !state.resting).and_then(|state| state.instance.clone());
+        let instance = lock(&self.watch.0).instance.clone();
         let Some(inotify) = instance.transpose()? else { return Ok(()) };
         let (mut watches, mut result) = (Vec::new(), Ok(()));
         for path in paths {
@@ -119,9 +98,6 @@ impl WatchedFiles {
             }
         }
         let mut state = lock(&self.watch.0);
-        if state.resting {
-            watches.drain(..).for_each(|watch| _ = inotify.rm_watch(watch));
-        }
         let Some((_, own)) = state.readers.iter_mut().find(|(reader, _)| Arc::ptr_eq(reader, &self.changed)) else {
             return Ok(());
         };

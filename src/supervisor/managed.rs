@@ -15,7 +15,7 @@ use crate::prepare::Surroundings;
 use crate::process::{Child, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop};
 use crate::registration::Registrar;
 use crate::runner::gate::{Closed, Gate};
-use crate::runner::{Commands, Identity, PerfPlace, RunnerView, StatusLine, Survey, exit_cause, watch_stdout};
+use crate::runner::{Commands, Identity, PerfPlace, StatusLine, Survey, exit_cause, watch_stdout};
 use crate::wait;
 
 /// More status lines than this at once are forged, and can be dropped.
@@ -209,11 +209,6 @@ impl Workload for ManagedRunner {
 
     fn gate(&self) -> Gate {
         self.gate.clone()
-    }
-
-    fn is_spent(&self) -> bool {
-        let had_its_job = |view: &RunnerView| view.evidence.ephemeral && view.evidence.workers_started > 0;
-        self.lookout.runners().iter().any(had_its_job)
     }
 
     fn registered(&self) -> Option<Identity> {

@@ -27,7 +27,7 @@ use crate::lifecycle::{
     Action, Ending, Event, Lifecycle, Mode, Phase, RunnerAction, RunnerId, Signal, TeardownStep, Time,
 };
 use crate::outlets::Outlets;
-use crate::process::{FileWatch, Pending, Relay, off_loop};
+use crate::process::{Pending, Relay, off_loop};
 use crate::report::{Reporter, log, narrate_signal};
 use crate::runner::Identity;
 use crate::runner::gate::{Closed, Gate};
@@ -51,11 +51,6 @@ pub trait Workload {
     fn lookout(&self) -> &Lookout;
     fn gate(&self) -> Gate;
 
-    /// Whether it has been given the only job that it will get.
-    fn is_spent(&self) -> bool {
-        false
-    }
-
     /// The runner that the supervisor has registered itself.
     fn registered(&self) -> Option<Identity> {
         None
@@ -78,7 +73,6 @@ pub struct Supervisor<W> {
     pub workload: W,
     pub reporter: Reporter,
     pub outlets: Outlets,
-    pub file_watch: FileWatch,
     /// Those that will stay.
     pub blind_spots: Vec<BlindSpot>,
 }
@@ -213,10 +207,8 @@ impl<W: Workload> Loop<W> {
     }
 
     fn publish(&mut self) {
-        let Supervisor { requests, workload, reporter, outlets, file_watch, .. } = &mut self.parts;
+        let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
         let phase = self.lifecycle.phase();
-        let leaving = matches!(phase, Phase::Stopping | Phase::Deregistering | Phase::Stopped);
-        file_watch.rest(leaving || (workload.is_spent() && !phase.has_job()));
         outlets.update(phase, workload.lookout().runners(), reporter.stop_file());
         if let Some(json) = reporter.publish(phase) {
             requests.control.set_status(json);
