@@ -61,7 +61,8 @@ pub(super) async fn run(
         on_first_listener: Some(announce),
     };
     let tools = Tools { children: init.children, environment: environment.without_secrets() };
-    let (workload, outlets) = (WrappedCommand::start(plan, tools.clone()), Outlets::start(supervision.outlets, tools));
+    let workload = WrappedCommand::start(plan, &tools.children);
+    let outlets = Outlets::start(supervision.outlets, tools);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let blind_spots = blind_spots_at_start(unclaimed);
     let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, blind_spots };

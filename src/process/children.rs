@@ -73,12 +73,6 @@ impl Children {
         })
     }
 
-    pub fn any_left(&self) -> bool {
-        use nix::sys::wait::{Id, WaitPidFlag, waitid};
-        waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)
-            != Err(nix::errno::Errno::ECHILD)
-    }
-
     /// For the one command that a plain init or a sidecar is there for, which must not lose its pid to a thread of ours.
     pub fn spawn_first(&self, command: Command) -> io::Result<Child> {
         command.start().map(|pid| self.enlist(pid))

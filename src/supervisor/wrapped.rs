@@ -13,7 +13,7 @@ use super::{Lookout, Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};
-use crate::process::{Child, Command, Process, ProcessTable, Tools, WatchedFiles, exit_code};
+use crate::process::{Child, Children, Command, Process, ProcessTable, WatchedFiles, exit_code};
 use crate::registration::Remover;
 use crate::runner::gate::{Closed, Gate};
 use crate::runner::{Discovery, Home, PerfPlace, Survey, UsedHome};
@@ -31,7 +31,6 @@ pub struct WrapPlan {
 }
 
 pub struct WrappedCommand {
-    tools: Tools,
     /// None once it has exited.
     child: Option<Child>,
     usual_home: Home,
@@ -44,16 +43,14 @@ pub struct WrappedCommand {
     cut_short: Vec<UsedHome>,
     on_first_listener: Option<Box<dyn FnOnce()>>,
     warned_of_unseen_listener: bool,
-    /// The command has ended well, with nothing left running and no Listener seen.
-    nothing_to_see: bool,
 }
 
 impl WrappedCommand {
-    pub fn start(plan: WrapPlan, tools: Tools) -> Self {
+    pub fn start(plan: WrapPlan, children: &Children) -> Self {
         let WrapPlan { program, command, perf, files, usual_home, remover, on_first_listener } = plan;
         let (perf_dir, survey) = (perf.path.clone(), Survey::before_command(perf, files));
         let began = SystemTime::now();
-        let (child, task) = match tools.children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
+        let (child, task) = match children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
             Ok(child) => (Some(child), None),
             Err(cause) => {
                 error!("cannot run {}: {cause}", secret::redact(&program.to_string_lossy()));
@@ -64,7 +61,6 @@ impl WrappedCommand {
         let discovery =
             Discovery::new(child.as_ref().and_then(|child| Process::find(child.pid())), began, usual_home.clone());
         Self {
-            tools,
             child,
             usual_home,
             lookout: Lookout::new(survey.discovering(discovery)),
@@ -75,7 +71,6 @@ impl WrappedCommand {
             cut_short: Vec::new(),
             on_first_listener,
             warned_of_unseen_listener: false,
-            nothing_to_see: false,
         }
     }
 
@@ -197,9 +192,6 @@ impl Workload for WrappedCommand {
             () = self.lookout.exit() => {}
             status = wait::or_never(self.child.as_ref().map(Child::exited)) => {
                 self.child = None;
-                // A failure may be that of a Listener which only the perf file shows.
-                self.nothing_to_see =
-                    status.success() && self.lookout.runners().is_empty() && !self.tools.children.any_left();
                 return Some(Event::CommandExited(exit_code(&Ok(status))));
             }
             () = self.lookout.change() => {}
@@ -208,10 +200,7 @@ impl Workload for WrappedCommand {
     }
 
     async fn look(&mut self) -> Event {
-        // A plain init should be quick to exit.
-        if !self.nothing_to_see || self.remover.is_some() {
-            self.lookout.look(&mut Vec::new()).await;
-        }
+        self.lookout.look(&mut Vec::new()).await;
         let has_runner = !self.lookout.runners().is_empty();
         if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
             announce();
