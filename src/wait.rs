@@ -1,6 +1,6 @@
 //! Small ways to wait.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::lifecycle::timeouts;
 
@@ -26,16 +26,6 @@ pub async fn until(mut done: impl AsyncFnMut() -> bool) {
         tokio::time::sleep(pause).await;
         pause = (pause + Duration::from_millis(1)).min(timeouts::LONGEST_POLL);
     }
-}
-
-/// As `until`, for what another thread is about to do. It gives that thread the core before it sets any timer.
-pub async fn until_imminent(done: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !done() && start.elapsed() < timeouts::SHORTEST_POLL {
-        std::thread::yield_now();
-        tokio::task::yield_now().await;
-    }
-    until(async || done()).await;
 }
 
 /// Asks a neighbour until it says yes or `limit` has passed, and then returns its last error.

@@ -315,7 +315,5 @@ pub const SEARCH: [Duration; 2] = [millis(100), secs(2)];
 pub const REPAIR_DELAY: Duration = millis(200);
 /// A client that finds no supervisor looks for this long, since a deleted state dir may be about to come back.
 pub const AWAITED_REPAIR: Duration = millis(600);
-/// What is about to happen is polled for with no pause for this long, since a timer cannot fire any sooner.
-pub const SHORTEST_POLL: Duration = millis(1);
 /// What no event announces is polled for at most this far apart: without pidfd, a process's exit too.
 pub const LONGEST_POLL: Duration = millis(50);

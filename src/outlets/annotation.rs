@@ -77,7 +77,7 @@ impl Annotator {
             Annotation::ByWorker => self.ended(job, text).hold_all(Fate::MayPass).await,
             Annotation::InFrozenStep { process } => {
                 let Some(step) = runner.step(process) else { return };
-                let _ = timeout(timeouts::STEP_FREEZE, wait::until_imminent(|| step.frozen())).await;
+                let _ = timeout(timeouts::STEP_FREEZE, wait::until(async || step.frozen())).await;
                 if !step.has_begun_to_exit() {
                     let ended = self.ended(job, text);
                     let summary = ended.summary_of(step).await;

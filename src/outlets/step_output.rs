@@ -65,7 +65,7 @@ impl StepOutput {
     /// stands still meanwhile, or it would see the end of the file.
     pub async fn check_writers(&mut self) -> bool {
         let frozen = Frozen(self.worker);
-        let stands_still = wait::until_imminent(|| {
+        let stands_still = wait::until(async || {
             frozen.0.signal(SIGSTOP);
             frozen.0.frozen()
         });

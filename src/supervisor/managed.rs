@@ -113,7 +113,7 @@ impl ManagedRunner {
                 }
                 managed::Task::Freeze { gated } => {
                     // A thread that takes longer is in the kernel, and stops on its way out.
-                    let frozen = wait::until_imminent(|| listener.is_none_or(Process::frozen));
+                    let frozen = wait::until(async || listener.is_none_or(Process::frozen));
                     let _ = timeout(timeouts::SIGNAL_DELIVERY, frozen).await;
                     return TaskEnd::Frozen(if gated { gate.close().await } else { None });
                 }

@@ -197,7 +197,7 @@ impl<W: Workload> Loop<W> {
             }
             TeardownStep::Output => {
                 let relay = workload.relay();
-                Box::pin(wait::until_imminent(move || log::drained() && relay.as_deref().is_none_or(Relay::drained)))
+                Box::pin(wait::until(async move || log::drained() && relay.as_deref().is_none_or(Relay::drained)))
             }
         };
         self.teardown_steps.spawn_local(async move {
