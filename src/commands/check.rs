@@ -81,12 +81,12 @@ impl Answers {
     }
 }
 
-/// A supervisor that is running is asked first, since only it knows how it was started.
+/// A supervisor that is running has examined the programs in front of it, and its status says what it found.
 fn stop_signal_warning(places: &Places) -> Option<String> {
-    let held = places.find().filter(|(_, hold)| *hold == HoldState::Held);
-    let status = held.as_ref().and_then(|(dir, _)| Status::parse(&read_status(dir).ok()?));
-    let its_own = status.and_then(|(status, _)| status.blind_spot(Source::StopSignal));
-    its_own.or_else(|| stop_signal::warning_for_this_container(held.is_some()))
+    match places.find() {
+        Some((dir, HoldState::Held)) => Status::parse(&read_status(&dir).ok()?)?.0.blind_spot(Source::StopSignal),
+        Some((_, HoldState::Released)) | None => stop_signal::warning_without_a_supervisor(),
+    }
 }
 
 /// A container cannot see its own probes, so this is said of every credential that one would expose.

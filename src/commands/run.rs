@@ -16,7 +16,7 @@ use crate::report::status::Status;
 use crate::report::{Reporter, narrate_start};
 use crate::runner::{Commands, Home, HomeLock, PerfPlace};
 use crate::settings::{self, Environment, ManagedSettings};
-use crate::supervisor::{ManagedRunner, Requests, Supervisor, stop_signal};
+use crate::supervisor::{ManagedRunner, Requests, Supervisor};
 
 pub(super) async fn run(init: Init, places: &Places, environment: &Environment) -> io::Result<u8> {
     let Ok(mut home_lock) = lock_home(&settings::home(environment)) else { return Ok(EXIT_BAD_SETUP) };
@@ -67,8 +67,7 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     let surroundings = Surroundings::new(startup, home, tools);
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), surroundings, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    let mut blind_spots = blind_spots_at_start(unclaimed);
-    blind_spots.extend(stop_signal::obstacle_at_start());
+    let blind_spots = blind_spots_at_start(unclaimed);
     let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, blind_spots };
     let code = supervisor.run(Lifecycle::new(mode, supervision.policy)).await;
     drop(home_lock);

@@ -17,7 +17,6 @@ use signal_hook_tokio::SignalsInfo;
 /// handler, but keeps a blocked one.
 pub fn hold_signals() {
     let _ = SigSet::all().thread_block();
-    super::Launch::note_own();
 }
 
 /// For a command that is no init, and that signals should end as usual.

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getsid};
+use nix::unistd::Pid;
 use tokio::io::unix::AsyncFd;
 
 use super::ProcessTable;
@@ -66,14 +66,14 @@ impl Process {
         self.stat().map(|stat| String::from_utf8_lossy(&stat.name).into())
     }
 
-    /// Sorts the older of two first.
-    pub fn birth(&self) -> (u64, i32) {
-        (self.started, self.pid)
+    /// Whether it has the name of this very process, as another supervisor does.
+    pub fn is_this_program(self) -> bool {
+        self.name().is_some_and(|name| Self::own().and_then(Self::name) == Some(name))
     }
 
-    pub fn leads_a_session(self) -> bool {
-        let pid = Pid::from_raw(self.pid);
-        getsid(Some(pid)) == Ok(pid)
+    /// Sorts the older of two first.
+    fn birth(&self) -> (u64, i32) {
+        (self.started, self.pid)
     }
 
     /// Until its exec a new process is a copy of its parent.

@@ -28,7 +28,7 @@ pub fn trace(command: Process, above_a_listener: &[Process]) -> Vec<(Process, Ro
 }
 
 /// None for a Listener.
-fn role_of(process: Process) -> Option<Role> {
+pub fn role_of(process: Process) -> Option<Role> {
     // For a script that was started through its `#!` line, the first argument is the interpreter.
     let arguments = process.arguments();
     let program = arguments.first().and_then(|first| Path::new(first).file_name()?.to_str());

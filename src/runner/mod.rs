@@ -34,6 +34,7 @@ mod worker_trace;
 
 pub use commands::{Commands, Enrolment, Refusal, exit_cause};
 pub use discovery::{Discovery, Provenance, UsedHome};
+pub use entrypoint::role_of;
 pub use home::Home;
 pub use home_lock::HomeLock;
 pub use identity::{Identity, Registered};

@@ -219,7 +219,7 @@ impl<W: Workload> Loop<W> {
         let in_service = matches!(self.lifecycle.phase(), Phase::Idle | Phase::Busy | Phase::Disconnected)
             && !self.parts.workload.lookout().runners().is_empty();
         if in_service && !std::mem::replace(&mut self.stop_signal_examined, true) {
-            self.stop_signal_obstacle = Some(off_loop(stop_signal::own_obstacle));
+            self.stop_signal_obstacle = Some(off_loop(stop_signal::obstacle));
         }
     }
 

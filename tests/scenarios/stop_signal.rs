@@ -1,4 +1,4 @@
-//! Whatever keeps the stop signal from the supervisor is named, at start and by `check`, and nothing else is.
+//! A program in front of the supervisor that does not pass SIGTERM on is named, in the log and by `check`. No other is.
 
 use rig::{Container, Outcome, Spec};
 use serde_json::json;
@@ -8,7 +8,6 @@ use crate::scene::*;
 
 const REMEDY: &str = "`exec runner-supervisor`";
 const DEAF: &str = "is in front of it, and does not pass SIGTERM on";
-const BESIDE: &str = "it runs in the background, and SIGTERM goes to";
 const FIELD_CASE: [&str; 3] = ["bash", "-c", "true; runner-supervisor; true"];
 const FORWARD: &str = "trap 'kill $!; wait $!; exit' TERM";
 
@@ -48,46 +47,34 @@ fn a_shell_or_a_script_in_front_is_named() {
         return;
     }
     let nested = format!("{FORWARD}; entry.sh & wait");
-    for (command, name, cause) in [
-        (&FIELD_CASE[..], "\"bash\" (pid 1)", DEAF),
-        (&["entry.sh"], "\"entry.sh\" (pid 1)", DEAF),
-        (&["sh", "-c", "runner-supervisor | cat"], "\"sh\" (pid 1)", DEAF),
-        (&["tini", "--", "entry.sh"], "\"entry.sh\"", DEAF),
-        (&["dumb-init", "entry.sh"], "\"entry.sh\"", DEAF),
-        (&["bash", "-c", &nested], "\"entry.sh\"", DEAF),
-        (&["flock", "lock", SUPERVISOR], "\"flock\" (pid 1)", DEAF),
-        (&["bash", "-c", "runner-supervisor -- \"$RUNNER_HOME/run.sh\"; true"], "\"bash\" (pid 1)", DEAF),
-        (&["bash", "-c", "trap 'echo bye' EXIT; runner-supervisor"], "\"bash\" (pid 1)", "runs no trap"),
-        (&["tini", "--", "sh", "-c", "trap 'echo bye' TERM; runner-supervisor; true"], "\"sh\"", "runs no trap"),
+    for (command, name) in [
+        (&FIELD_CASE[..], "\"bash\" (pid 1)"),
+        (&["entry.sh"], "\"entry.sh\" (pid 1)"),
+        (&["sh", "-c", "runner-supervisor | cat"], "\"sh\" (pid 1)"),
+        (&["tini", "--", "entry.sh"], "\"entry.sh\""),
+        (&["dumb-init", "entry.sh"], "\"entry.sh\""),
+        (&["bash", "-c", &nested], "\"entry.sh\""),
+        (&["flock", "lock", SUPERVISOR], "\"flock\" (pid 1)"),
+        (&["bash", "-c", "runner-supervisor -- \"$RUNNER_HOME/run.sh\"; true"], "\"bash\" (pid 1)"),
+        (&["bash", "-c", "runner-supervisor & wait"], "\"bash\" (pid 1)"),
+        (&["sh", "-c", "runner-supervisor & exec sleep 3600"], "\"sleep\" (pid 1)"),
     ] {
         let scene = Scene::new();
         let runner = scene.idle(jit(&scene, command));
-        assert_named(&scene, &runner, cause);
-        assert_says(&runner.log(), &["no stop signal can reach the supervisor", name, cause]);
+        assert_named(&scene, &runner, DEAF);
+        assert_says(&runner.log(), &["no stop signal can reach the supervisor", name, DEAF]);
     }
 }
 
 #[test]
-fn a_supervisor_in_the_background_is_named() {
+fn check_says_that_a_container_has_no_supervisor() {
     if skip_without_namespaces() {
         return;
-    }
-    for (command, cause) in [
-        (&["bash", "-c", "runner-supervisor & wait"][..], DEAF),
-        (&["sh", "-c", "runner-supervisor & exec sleep 3600"], DEAF),
-        (&["sh", "-c", "runner-supervisor & exec rig dockerd docker.sock"], BESIDE),
-        (&["rig", "init", "--", "sh", "-c", "(runner-supervisor &); exec sleep 3600"], BESIDE),
-    ] {
-        let scene = Scene::new();
-        assert_named(&scene, &scene.idle(jit(&scene, command)), cause);
     }
     let scene = Scene::new();
     let container = scene.pod.start(jit(&scene, &["sleep", "3600"]));
     let check = container.exec([SUPERVISOR, "check"]).stdout;
     assert_says(&check, &["Warning: no supervisor is running in this container", "\"sleep\" (pid 1)"]);
-    container.start_exec([SUPERVISOR]);
-    container.wait_for_processes("the blind spot", |_| scene.status()["blind_spots"][0]["source"] == "stop_signal");
-    assert_says(&container.exec([SUPERVISOR, "check"]).stdout, &[BESIDE, "\"sleep\" (pid 1)"]);
 }
 
 #[test]
@@ -106,16 +93,6 @@ fn su_is_named_and_so_is_a_script_below_sudo_but_not_sudo_itself() {
         let scene = Scene::new();
         assert_quiet_and_drained(&scene, jit(&scene, command).as_root());
     }
-}
-
-#[test]
-fn it_is_named_before_a_runner_has_registered() {
-    if skip_without_namespaces() {
-        return;
-    }
-    let scene = Scene::new();
-    let spec = scene.runner(FIELD_CASE).env("GITHUB_URL", rig::GitHub::REPO_URL).env("GITHUB_PAT", "revoked");
-    assert_says(&never_registers(&scene, spec, 0), &[DEAF, "registration failed"]);
 }
 
 #[test]
