@@ -1,8 +1,8 @@
 //! One supervisor for each home. The lock is on the directory itself, so it leaves no file and a job cannot delete it.
 
 use std::fmt;
-use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::Home;
@@ -27,8 +27,7 @@ pub struct HomeInUse {
 
 #[derive(Clone, Copy, Debug)]
 enum Occupant {
-    /// None if it is in another PID namespace.
-    Supervisor(Option<Process>),
+    Supervisor,
     Listener(Process),
 }
 
@@ -41,7 +40,7 @@ impl HomeLock {
         match dir.try_lock() {
             Ok(()) => Ok(Some(Self { _dir: dir })),
             Err(TryLockError::Error(_)) => Ok(None),
-            Err(TryLockError::WouldBlock) => Err(HomeInUse::of(home, Occupant::Supervisor(holder(&dir)))),
+            Err(TryLockError::WouldBlock) => Err(HomeInUse::of(home, Occupant::Supervisor)),
         }
     }
 
@@ -64,28 +63,19 @@ impl HomeInUse {
 
     /// Whether this process is part of one of the occupant's jobs.
     pub fn by_an_ancestor(&self) -> bool {
-        let (Occupant::Supervisor(Some(occupant)) | Occupant::Listener(occupant)) = self.occupant else { return false };
-        Process::own().is_some_and(|us| us.ancestors().any(|ancestor| ancestor == occupant))
+        let is_occupant = |ancestor: Process| match self.occupant {
+            Occupant::Supervisor => ancestor.is_this_program(),
+            Occupant::Listener(listener) => ancestor == listener,
+        };
+        Process::own().is_some_and(|us| us.ancestors().any(is_occupant))
     }
 }
 
 impl fmt::Display for Occupant {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Supervisor(Some(process)) => write!(out, "another supervisor (pid {})", process.pid()),
-            Self::Supervisor(None) => write!(out, "a supervisor in another container"),
+            Self::Supervisor => write!(out, "another supervisor"),
             Self::Listener(process) => write!(out, "a {LISTENER} (pid {})", process.pid()),
         }
     }
-}
-
-/// From a line such as `1: FLOCK  ADVISORY  WRITE 7 00:2d:1234 0 EOF`. On overlayfs its device is not that of `stat`.
-fn holder(dir: &File) -> Option<Process> {
-    let inode = format!(":{}", dir.metadata().ok()?.ino());
-    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, "FLOCK", _, "WRITE", pid, file, ..] if file.ends_with(&inode) => Process::find(pid.parse().ok()?),
-            _ => None,
-        }
-    })
 }

@@ -11,7 +11,7 @@ use rig::{Container, Job, Outcome, Process, Signal, Spec};
 use crate::fixtures::*;
 use crate::scene::*;
 
-const HOME_IN_USE: &str = "is already in use by another supervisor (pid PID)";
+const HOME_IN_USE: &str = "is already in use by another supervisor";
 
 /// Each file's inode, mode, size and mtime. Its ctime would not do: every test links the same programs into its home.
 type Files = BTreeMap<PathBuf, (u64, u32, u64, SystemTime)>;
@@ -40,9 +40,8 @@ fn guarded_files(scene: &Scene, runner: &Container) -> Files {
     files
 }
 
-/// The first is started by a shell, so that its pid is no 1 that any message could hold by chance.
 fn first(scene: &Scene, arguments: &str) -> Spec {
-    let script = format!("for _ in {{1..300}}; do (:); done; {SUPERVISOR} {arguments} & echo $! >../pid; wait $!");
+    let script = format!("{SUPERVISOR} {arguments} & wait $!");
     let spec = scene.runner(["bash", "-c", &script]).cwd(scene.home.path()).without_env("RUNNER_STATE_DIR");
     spec.env(JIT, scene.github.jit_config(NAME))
 }
@@ -79,7 +78,7 @@ fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     });
     let second = second.wait();
     assert_eq!(second.code, 2, "{second:?}");
-    assert_says(&second.stderr, &[&says.replace("PID", contents(&scene, "pid").trim())]);
+    assert_says(&second.stderr, &[says]);
     let after = guarded_files(&scene, &runner);
     let changed = before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path));
     assert_eq!(Vec::from_iter(changed), Vec::<&PathBuf>::new());
