@@ -3,6 +3,7 @@
 mod inject;
 mod relay;
 mod rerun;
+mod retry;
 mod sweep;
 
 pub use inject::{Fleet, Injection, Review};

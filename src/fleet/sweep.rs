@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
+use super::retry::with_retry;
 use crate::duration::human;
 use crate::github::{Api, ApiError, ListedRunner};
 use crate::lifecycle::{retry, timeouts};
@@ -39,7 +40,7 @@ impl Sweep {
                 tell("would-remove", runner);
                 continue;
             }
-            let result = with_retries(|| self.remove_if_dead(runner, *seen)).await;
+            let result = with_retry(&self.api, retry::SWEEP, async || self.remove_if_dead(runner, *seen).await).await;
             failures = if matches!(result, Err(ApiError::Transient { .. })) { failures + 1 } else { 0 };
             match result {
                 Ok(true) => {
@@ -71,7 +72,8 @@ impl Sweep {
     async fn look(&self) -> Result<BTreeMap<u64, (ListedRunner, Instant)>, ApiError> {
         let mut found = BTreeMap::new();
         for page in 1.. {
-            let (runners, more) = with_retries(|| self.api.runners(None, page)).await?;
+            let (runners, more) =
+                with_retry(&self.api, retry::SWEEP, async || self.api.runners(None, page).await).await?;
             found.extend(
                 runners
                     .into_iter()
@@ -103,18 +105,5 @@ impl Sweep {
         let labelled =
             self.labels.iter().all(|wanted| runner.labels.iter().any(|label| label.name.eq_ignore_ascii_case(wanted)));
         named && labelled && runner.is_offline() && !runner.busy
-    }
-}
-
-async fn with_retries<T, F: Future<Output = Result<T, ApiError>>>(call: impl Fn() -> F) -> Result<T, ApiError> {
-    let mut failed = 0;
-    loop {
-        let result = call().await;
-        let Err(ApiError::Transient { cause, wait }) = &result else { return result };
-        failed += 1;
-        let named = wait.map(|wait| wait + timeouts::RATE_LIMIT_ROUNDING);
-        let Some(delay) = retry::SWEEP.delay(failed, named, None, &mut fastrand::Rng::new()) else { return result };
-        warn!("{cause}; trying again in {}", human(delay));
-        sleep(delay).await;
     }
 }

@@ -5,8 +5,9 @@ use tokio::time::Instant;
 use super::decision::{Decision, Evidence, FailedJob, Missing, RerunPolicy, decide, supersedes};
 use super::marks::Marks;
 use super::outcome::{Outcome, Verdict};
-use super::patience::{Failures, patiently};
+use crate::fleet::retry::{Failures, with_retry};
 use crate::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
+use crate::lifecycle::retry::RERUN;
 use crate::lifecycle::timeouts;
 
 pub struct Case<'a> {
@@ -17,7 +18,7 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub async fn settle(&self, policy: &RerunPolicy, apply: bool) -> Result<Outcome, ApiError> {
-        let (mut evidence, mut failures) = (Evidence::default(), Failures::default());
+        let (mut evidence, mut failures) = (Evidence::default(), Failures::new(RERUN));
         let mut fresh_until = Instant::now();
         let verdict = loop {
             match decide(policy, self.run, &evidence) {
@@ -32,7 +33,7 @@ impl Case<'_> {
                     fresh_until = Instant::now() + timeouts::RERUN_FRESHNESS;
                 }
                 Decision::Needs(Missing::Latest) => {
-                    let latest = patiently(self.api, async || self.api.run(self.repository, self.run.id).await);
+                    let latest = with_retry(self.api, RERUN, async || self.api.run(self.repository, self.run.id).await);
                     evidence.latest = Some(latest.await?);
                 }
                 Decision::Skip(reason) => break Verdict::Skipped(reason),
@@ -59,7 +60,7 @@ impl Case<'_> {
         let mut failed = Vec::new();
         for page in 1.. {
             let (jobs, more) =
-                patiently(self.api, async || self.api.jobs(self.repository, self.run, page).await).await?;
+                with_retry(self.api, RERUN, async || self.api.jobs(self.repository, self.run, page).await).await?;
             let jobs = jobs.into_iter().filter(|job| !job.conclusion.is_none_or(Conclusion::passed));
             failed.extend(jobs.map(|job| FailedJob { job, marks: None }));
             if !more {
@@ -73,7 +74,7 @@ impl Case<'_> {
         let mut marks = Marks::default();
         for page in 1.. {
             let (annotations, more) =
-                patiently(self.api, async || self.api.annotations(self.repository, job, page).await).await?;
+                with_retry(self.api, RERUN, async || self.api.annotations(self.repository, job, page).await).await?;
             annotations.iter().for_each(|annotation| marks.note(annotation));
             if !more {
                 break;
@@ -85,7 +86,7 @@ impl Case<'_> {
     async fn successor(&self) -> Result<Option<u64>, ApiError> {
         let mut next = Some(RunQuery::since(self.run));
         while let Some(query) = next.take() {
-            let page = patiently(self.api, async || self.api.runs(self.repository, &query, None).await).await?;
+            let page = with_retry(self.api, RERUN, async || self.api.runs(self.repository, &query, None).await).await?;
             let page = page.ok_or_else(super::unasked_304)?.content;
             if let Some(newer) = page.runs.iter().find(|other| supersedes(other, self.run)) {
                 return Ok(Some(newer.id));

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::patience::patiently;
+use crate::fleet::retry::with_retry;
 use crate::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
+use crate::lifecycle::retry::RERUN;
 use crate::lifecycle::timeouts;
 
 pub struct Listing {
@@ -77,7 +78,8 @@ impl Listing {
     ) -> Result<Tagged<Option<RunQuery>>, ApiError> {
         let known = self.pages.iter().find(|(read, _)| read == query).map(|(_, page)| page);
         let etag = known.and_then(|known| known.etag.as_deref());
-        let Some(Tagged { content, etag }) = patiently(api, async || api.runs(repository, query, etag).await).await?
+        let Some(Tagged { content, etag }) =
+            with_retry(api, RERUN, async || api.runs(repository, query, etag).await).await?
         else {
             return known.cloned().ok_or_else(super::unasked_304);
         };
