@@ -9,7 +9,6 @@ use url::form_urlencoded::byte_serialize;
 use super::client::{Call, Token};
 use super::reply::Reply;
 use super::{Api, ApiError};
-use crate::lifecycle::Removal;
 
 /// Of 100 entries each. A server that never stops saying "next" is not followed further.
 pub const MOST_PAGES: u32 = 1000;
@@ -115,7 +114,8 @@ impl Api {
     }
 
     /// GitHub also answers 404 to a credential that may not see the runner, so only a list without it shows it gone.
-    pub async fn remove(&self, id: u64, name: &str) -> Result<Removal, ApiError> {
+    /// Returns false if GitHub does not have the runner.
+    pub async fn remove(&self, id: u64, name: &str) -> Result<bool, ApiError> {
         let reply = match self.is_service() {
             true => self.call_service(Method::DELETE, &format!("/{id}?")).await,
             false => self.call(Method::DELETE, &format!("runners/{id}"), None).await,
@@ -123,11 +123,11 @@ impl Api {
         match reply {
             Err(ApiError::NotFound(cause)) => match self.named(name).await? {
                 Some(runner) if runner.id == id => Err(ApiError::Rejected(cause)),
-                Some(_) | None => Ok(Removal::Absent),
+                Some(_) | None => Ok(false),
             },
             // The Actions service answers 400 for a runner that is busy.
             Err(ApiError::Permanent(cause)) if self.is_service() => Err(ApiError::Unprocessable(cause)),
-            reply => reply.map(|_| Removal::Removed),
+            reply => reply.map(|_| true),
         }
     }
 

@@ -14,7 +14,6 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
 use super::protocol::{Answer, Asked, Question};
-use crate::lifecycle::Request;
 use crate::lifecycle::timeouts;
 use crate::process::Process;
 
@@ -25,7 +24,20 @@ const MOST_CLIENTS: usize = 64;
 /// the earlier one, which may well be alive.
 type Hook = Rc<RefCell<Weak<UnixStream>>>;
 /// With the time at which its line was read.
-type Stamped = (Request, Instant);
+type Stamped = (StopCall, Instant);
+
+/// What a `prestop` command has said. One with both `--kubelet` and `--within` says two things.
+#[derive(Clone, Copy, Debug)]
+pub enum StopCall {
+    Plain,
+    /// It is the kubelet's preStop hook, and its process started this long ago.
+    KubeletHook {
+        age: Duration,
+    },
+    MachineEnds {
+        within: Duration,
+    },
+}
 
 pub struct Control {
     listener: Option<UnixListener>,
@@ -131,9 +143,9 @@ async fn serve(
         Err(_) => return answer(&stream, Answer::Refused).await,
     };
     let notice =
-        within_ms.map(|millis| Request::MachineEnds { within: Duration::from_millis(millis).min(timeouts::LONGEST) });
-    let hook = kubelet.then(|| Request::KubeletHook { age: client_age(&stream).unwrap_or_default() });
-    let plain = (notice.is_none() && hook.is_none()).then_some(Request::PreStop);
+        within_ms.map(|millis| StopCall::MachineEnds { within: Duration::from_millis(millis).min(timeouts::LONGEST) });
+    let hook = kubelet.then(|| StopCall::KubeletHook { age: client_age(&stream).unwrap_or_default() });
+    let plain = (notice.is_none() && hook.is_none()).then_some(StopCall::Plain);
     let stream = Rc::new(stream);
     if kubelet {
         newest_hook.replace(Rc::downgrade(&stream));

@@ -12,7 +12,7 @@ use std::thread::sleep;
 use std::time::Instant;
 
 pub use client::{StopRequest, request_stop};
-pub use control::Control;
+pub use control::{Control, StopCall};
 pub use hold::{HoldState, await_release, wait_while_held};
 use nix::unistd::geteuid;
 pub use state_dir::{ClaimError, StateDir, Upkeep};

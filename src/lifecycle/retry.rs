@@ -31,7 +31,7 @@ impl Backoff {
         room: Option<Duration>,
         random: &mut fastrand::Rng,
     ) -> Option<Duration> {
-        let ([first, longest], room) = (self.delays, room.unwrap_or(timeouts::LONGEST));
+        let ([first, longest], room) = (self.delays, room.unwrap_or(Duration::MAX));
         let (least, spread) = match named {
             Some(wait) => (wait, (wait / 4).max(timeouts::LEAST_SPREAD)),
             None => {

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use crate::duration::human;
-use crate::lifecycle::{Request, timeouts};
+use crate::lifecycle::timeouts;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoticeSource {
@@ -92,14 +92,6 @@ impl Notice {
             _ => self == earlier,
         }
     }
-
-    pub fn request(self) -> Request {
-        match self {
-            Self::MachineEnds(end) => Request::MachineEnds { within: time_left(end) },
-            Self::Stop => Request::Notice,
-            Self::MachineLeaves => Request::MachineLeaves,
-        }
-    }
 }
 
 impl fmt::Display for Notice {
@@ -136,7 +128,7 @@ impl Health {
     }
 }
 
-fn time_left(end: Instant) -> Duration {
+pub fn time_left(end: Instant) -> Duration {
     end.saturating_duration_since(Instant::now())
 }
 

@@ -65,11 +65,14 @@ mod tests {
         (last - notice, refused / calls)
     }
 
+    /// What a supervisor needs to abort a job and report it.
+    const TIME_TO_REPORT: Duration = Duration::from_secs(6);
+
     #[test]
     fn ten_pods_on_an_azure_machine_all_learn_of_a_notice_in_time_to_report_their_jobs() {
         for seed in 0..300 {
             let (slowest, refused) = on_one_machine(10, seed, Duration::from_secs(60));
-            assert!(slowest < timeouts::AZURE_WARNING - timeouts::LAST_CHANCE, "seed {seed}: {slowest:?}");
+            assert!(slowest < timeouts::AZURE_WARNING - TIME_TO_REPORT, "seed {seed}: {slowest:?}");
             assert!(refused < 0.25, "seed {seed}: {refused}");
         }
     }

@@ -67,8 +67,9 @@ impl Credentials {
 
 async fn remove_with(api: &Api, runner: &Identity, source: IdSource, key: &KeyStatus) -> Result<Removal, ApiError> {
     let name = runner.name.as_deref().ok_or_else(|| ApiError::Permanent("its files do not give its name".into()))?;
+    let delete = async |id| Ok(if api.remove(id, name).await? { Removal::Removed } else { Removal::Absent });
     if let (Some(id), IdSource::GitHub, KeyStatus::Accepted) = (runner.id, source, key) {
-        return api.remove(id, name).await;
+        return delete(id).await;
     }
     let listed = api.named(name).await?.filter(|listed| runner.id.is_none_or(|id| id == listed.id));
     match (listed, runner.id, key) {
@@ -83,6 +84,6 @@ async fn remove_with(api: &Api, runner: &Identity, source: IdSource, key: &KeySt
         (Some(listed), _, KeyStatus::Unknown(cause)) if !listed.is_offline() => Err(ApiError::transient(format!(
             "it is online, so it may be a successor of the same name, and its key does not tell: {cause}"
         ))),
-        (Some(listed), ..) => api.remove(listed.id, name).await,
+        (Some(listed), ..) => delete(listed.id).await,
     }
 }

@@ -7,10 +7,10 @@ use std::time::Instant;
 use tokio::sync::watch;
 
 use crate::blind_spot::{BlindSpot, Source};
-use crate::handshake::Control;
+use crate::handshake::{Control, StopCall};
 use crate::kube::GraceReader;
 use crate::lifecycle::{Arrival, PodReading, Request};
-use crate::notice::{Notice, Notices, SourceState};
+use crate::notice::{Notice, Notices, SourceState, time_left};
 use crate::process::{Received, Signals};
 use crate::wait;
 
@@ -71,15 +71,15 @@ impl Requests {
                 libc::SIGQUIT => (Request::Abort, received.at, false),
                 other => return Incoming::OtherSignal(other),
             },
-            request = self.control.next() => match request {
-                Some((request, at)) => (request, at, false),
+            call = self.control.next() => match call {
+                Some((call, at)) => (request_of_call(call), at, false),
                 None => return Incoming::ClientsLeft,
             },
             Some(SourceState { notice, health }) = wait::or_never(self.notices.as_mut().map(next_state)) => {
                 self.notices_lost = health.problem().map(|problem| Source::StopNotice.lost(problem));
                 match notice {
                     _ if std::mem::replace(&mut self.last_notice, notice) == notice => return Incoming::NoticeHealth,
-                    Some(notice) => (notice.request(), Instant::now(), true),
+                    Some(notice) => (request_of_notice(notice), Instant::now(), true),
                     None => return Incoming::NoticeWithdrawn,
                 }
             }
@@ -90,6 +90,22 @@ impl Requests {
         };
         let (at, under_hook) = (at.saturating_duration_since(start), self.control.kubelet_hook_waits());
         Incoming::Stop(Arrival { request, at, under_hook, from_source })
+    }
+}
+
+fn request_of_call(call: StopCall) -> Request {
+    match call {
+        StopCall::Plain => Request::PreStop,
+        StopCall::KubeletHook { age } => Request::KubeletHook { age },
+        StopCall::MachineEnds { within } => Request::MachineEnds { within },
+    }
+}
+
+fn request_of_notice(notice: Notice) -> Request {
+    match notice {
+        Notice::MachineEnds(end) => Request::MachineEnds { within: time_left(end) },
+        Notice::Stop => Request::Notice,
+        Notice::MachineLeaves => Request::MachineLeaves,
     }
 }
 
