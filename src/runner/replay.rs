@@ -1,4 +1,4 @@
-//! Plays what real runners have written, in `tests/recordings`, through the parsers.
+//! Plays what real runners have written, in `tests/data/recordings`, through the parsers.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -153,7 +153,8 @@ impl std::fmt::Display for Recording {
 fn recordings() -> Vec<Recording> {
     let list = |dir: &Path| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     let name = |name: Option<&std::ffi::OsStr>| name.unwrap().to_str().unwrap().to_owned();
-    let versions = list(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings")).filter(|path| path.is_dir());
+    let versions =
+        list(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/recordings")).filter(|path| path.is_dir());
     let read = |path: std::path::PathBuf| Recording {
         version: name(path.parent().unwrap().file_name()),
         situation: name(path.file_stem()),

@@ -1,6 +1,6 @@
 //! Every undocumented text of the runner's that the supervisor matches, each with the first version that has it.
 //!
-//! "2.159.0" is the first release whose source is public. The tests hold this list to `tests/recordings`.
+//! "2.159.0" is the first release whose source is public. The tests hold this list to `tests/data/recordings`.
 
 /// The oldest version that is tested.
 pub const OLDEST_SUPPORTED: [u32; 3] = [2, 319, 1];

@@ -19,7 +19,7 @@ enum Command {
     Entrypoints(entrypoints::Options),
     /// Measure the release binary beside other entrypoints
     Compare(compare::Options),
-    /// Record what the runner in RIG_RUNNER_DIR writes, in tests/recordings
+    /// Record what the runner in RIG_RUNNER_DIR writes, in tests/data/recordings
     Record(recordings::Options),
     /// Serve the mock GitHub, with a JSON control API under /_control
     Github {

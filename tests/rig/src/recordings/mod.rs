@@ -1,5 +1,5 @@
 //! What real runners write in the situations that the supervisor relies on. The recordings are in
-//! `tests/recordings/VERSION/SITUATION.txt`, and `rig record` makes them anew.
+//! `tests/data/recordings/VERSION/SITUATION.txt`, and `rig record` makes them anew.
 
 mod comparison;
 mod recording;
@@ -69,7 +69,7 @@ impl std::fmt::Display for Version {
 }
 
 fn recordings_dir() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("recordings")
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("data/recordings")
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
