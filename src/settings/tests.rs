@@ -214,21 +214,41 @@ fn the_runners_flags_are_on_only_for_true_and_ours_come_before_its_values() {
     assert!(problems(&[("ACTIONS_RUNNER_INPUT_WORK", "-w")]).contains("ACTIONS_RUNNER_INPUT_WORK=\"-w\""));
 }
 
-/// `UPDATE_DOCS=1 cargo test` rewrites the page.
-#[test]
-fn the_reference_is_in_step_with_the_code() {
-    const MARK: &str = "<!-- The rest is generated from src/settings/variables.rs. -->\n";
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
-    let page = std::fs::read_to_string(path).unwrap();
-    let mut expected = page.split_once(MARK).unwrap().0.to_owned() + MARK;
-    for section in SECTIONS {
-        expected += &format!("\n## {}\n\n| Variable | Default | Meaning |\n|---|---|---|\n", section.title);
+const GENERATED: &str = "<!-- The rest is generated from the tables of variables in the source. -->\n";
+const PAGES: [(&str, &[&[Section]]); 2] = [
+    (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md"), &[OURS]),
+    (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/other-settings.md"), &[OTHER_PROGRAMS, LEGACY_ARC]),
+];
+
+/// The generated part of a page.
+fn reference(tables: &[&[Section]]) -> String {
+    let mut text = String::new();
+    for section in tables.iter().copied().flatten() {
+        text += &format!("\n## {}\n\n| Variable | Default | Meaning |\n|---|---|---|\n", section.title);
         for Variable { name, default, meaning, secret } in section.variables {
-            expected += &format!("| `{name}`{} | {default} | {meaning} |\n", if *secret { " (secret)" } else { "" });
+            text += &format!("| `{name}`{} | {default} | {meaning} |\n", if *secret { " (secret)" } else { "" });
         }
     }
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, &expected).unwrap();
+    text
+}
+
+/// `UPDATE_DOCS=1 cargo test --bin runner-supervisor the_reference` rewrites the pages.
+#[test]
+fn the_reference_is_in_step_with_the_code() {
+    for (path, tables) in PAGES {
+        let page = std::fs::read_to_string(path).unwrap();
+        let expected = page.split_once(GENERATED).unwrap().0.to_owned() + GENERATED + &reference(tables);
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &expected).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), expected, "run with UPDATE_DOCS=1");
     }
-    assert_eq!(std::fs::read_to_string(path).unwrap(), expected, "run with UPDATE_DOCS=1");
+}
+
+#[test]
+fn every_variable_is_on_exactly_one_page() {
+    let pages = PAGES.map(|(path, _)| std::fs::read_to_string(path).unwrap()).concat();
+    for Variable { name, .. } in all() {
+        assert_eq!(pages.matches(&format!("\n| `{name}`")).count(), 1, "{name}");
+    }
 }
