@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 
-use super::variable_files::VariableFile;
 use super::variables::{self, same_name};
 use crate::files::unquote;
 use crate::process;
@@ -27,12 +26,6 @@ impl Environment {
     #[cfg(test)]
     pub fn of(pairs: &[(&str, &str)]) -> Self {
         Self::new(pairs.iter().map(|(name, value)| (name.into(), value.into())).collect())
-    }
-
-    /// The runner's own view, for a warning about it. No setting may come from this, since a job can write the files.
-    pub(super) fn overridden_by(&self, files: &[VariableFile]) -> Self {
-        let assignments = files.iter().flat_map(|file| &file.assignments).rev();
-        Self::new(assignments.chain(&self.variables).cloned().collect())
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&OsStr> {

@@ -5,13 +5,15 @@ use std::fmt;
 
 use secrecy::ExposeSecret;
 
-use super::Environment;
+use super::environment::Environment;
 use super::values::Value;
 use super::variables::Variable;
 use crate::files::unquote;
 use crate::secret::{self, Secret};
 
 const ENVIRONMENT: &str = "environment";
+/// What the runner takes for yes in the variables that change its connections.
+pub const RUNNERS_YES: &[&str] = &["1", "true", "$true"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Problem(String);

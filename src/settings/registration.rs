@@ -1,9 +1,11 @@
 //! Where the runner's registration comes from.
 
+use super::legacy_arc::target;
+use super::other_programs::connections;
+use super::ours::credentials;
 use super::reader::Reader;
 use super::values::{Labels, Value};
 use super::variables::*;
-use super::{access, target};
 use crate::github::{Credential, Scope, Target};
 use crate::registration::{Access, RegistrationSource, Remover};
 use crate::runner::{Enrolment, Home, JitConfig, RegistrationFiles};
@@ -15,8 +17,12 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
         JitConfig::parse(text)
             .map_err(|error| format!("{error}; expected the encoded_jit_config that GitHub returned, unchanged"))
     });
-    let mut access =
-        Access { token: None, credential: access::credential(reader), target: None, route: access::route(reader) };
+    let mut access = Access {
+        token: None,
+        credential: credentials::credential(reader),
+        target: None,
+        route: connections::route(reader),
+    };
     if let Some((_, config)) = jit {
         if access.credential.is_some() {
             let own = config.identity().url.and_then(|url| Target::of_url(&url, &target::api_address(reader)));
@@ -30,7 +36,7 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
         }
         return Some((RegistrationSource::Jit(config), access));
     }
-    access.token = access::registration_token(reader);
+    access.token = credentials::registration_token(reader);
     if reader.problems.len() > problems {
         // For their own problems, so that one start names them all.
         let target = target::read(reader);
@@ -57,7 +63,7 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
 /// For `RUNNER_DEREGISTER`.
 pub fn remover(reader: &mut Reader) -> Remover {
     let problems = reader.problems.len();
-    let (credential, token) = (access::credential(reader), access::registration_token(reader));
+    let (credential, token) = (credentials::credential(reader), credentials::registration_token(reader));
     if credential.is_none() && token.is_none() && reader.problems.len() == problems {
         reader.problem(
             "RUNNER_DEREGISTER is set, but no credential to remove the runner with; set GITHUB_PAT, \
@@ -77,7 +83,7 @@ pub fn remover(reader: &mut Reader) -> Remover {
     }
     let given = [RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME].map(|variable| reader.raw(variable.name).map(str::to_owned));
     let names = given.into_iter().chain([jit.name, Some(host_name())]).flatten().collect();
-    Remover::new(Access { token, credential, target, route: access::route(reader) }, names)
+    Remover::new(Access { token, credential, target, route: connections::route(reader) }, names)
 }
 
 fn host_name() -> String {

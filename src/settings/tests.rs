@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use super::*;
+use super::commands::*;
+use super::environment::Environment;
+use super::variables::*;
 use crate::registration::RegistrationSource;
 
 /// A home that holds a runner, and settings read with it.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::Level;
+use url::Url;
 
 use crate::docker::Address;
 
@@ -128,6 +129,24 @@ impl Value for u64 {
     fn show(&self) -> String {
         self.to_string()
     }
+}
+
+impl Value for Url {
+    fn parse(text: &str) -> Result<Self, String> {
+        let url = if text.contains("://") { Self::parse(text) } else { Self::parse(&format!("https://{text}")) };
+        url.ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host() && !has_a_broken_login(url))
+            .ok_or_else(|| "expected an http or https URL".into())
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+/// An unescaped `/`, `?` or `#` ends the host, so that the start of a password would be taken for a port, and shown.
+pub fn has_a_broken_login(url: &Url) -> bool {
+    url[url::Position::BeforePath..].contains('@')
 }
 
 impl Value for Address {

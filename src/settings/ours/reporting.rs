@@ -6,15 +6,16 @@ use std::path::PathBuf;
 
 use tracing::Level;
 
-use super::reader::Reader;
-use super::values::Value;
-use super::variables::*;
 use crate::http::server::parse_address;
 use crate::kube::OwnPod;
 use crate::lifecycle::timeouts;
 use crate::outlets::{HookPlan, OutletPlan};
 use crate::report::ReportPlan;
 use crate::report::log::{Format, Style};
+use crate::settings::other_programs::connections::own_pod;
+use crate::settings::reader::Reader;
+use crate::settings::values::Value;
+use crate::settings::variables::*;
 
 impl Value for Format {
     fn parse(text: &str) -> Result<Self, String> {
@@ -82,12 +83,4 @@ fn guard(reader: &mut Reader) -> Option<OwnPod> {
         return None;
     }
     Some(pod)
-}
-
-pub fn own_pod(reader: &Reader) -> OwnPod {
-    let port = reader.raw("KUBERNETES_SERVICE_PORT").unwrap_or("443");
-    let server = reader.raw("KUBERNETES_SERVICE_HOST").map(|host| {
-        if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") }
-    });
-    OwnPod { server }
 }

@@ -1,6 +1,6 @@
 //! In ARC's kubernetes mode a job runs in a pod of its own, which a drain evicts together with the runner's.
 
-use super::reader::Reader;
+use crate::settings::reader::Reader;
 use crate::{files, secret};
 
 pub const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";

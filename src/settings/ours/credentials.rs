@@ -1,19 +1,10 @@
-//! Credentials, and the way to GitHub.
+//! Credentials.
 
-use std::path::PathBuf;
-
-use url::Url;
-
-use super::reader::Reader;
-use super::target;
-use super::values::Value;
-use super::variables::*;
-use crate::github::{App, AppKey, Credential, Route};
-use crate::http::{Proxies, Tls, Trust};
-use crate::secret::{self, API_TOKEN_PREFIXES, Secret};
-
-/// What the runner takes for yes in the variables that change its connections.
-pub const RUNNERS_YES: &[&str] = &["1", "true", "$true"];
+use crate::github::{App, AppKey, Credential};
+use crate::secret::{API_TOKEN_PREFIXES, Secret};
+use crate::settings::reader::Reader;
+use crate::settings::values::Value;
+use crate::settings::variables::*;
 
 pub fn registration_token(reader: &mut Reader) -> Option<Secret> {
     let check = |token: &str| match API_TOKEN_PREFIXES.iter().any(|prefix| token.starts_with(prefix)) {
@@ -78,40 +69,4 @@ fn one_word(token: &str) -> Result<(), String> {
         true => Ok(()),
         false => Err("expected the token alone, on one line, with no spaces or punctuation around it".into()),
     }
-}
-
-pub fn route(reader: &mut Reader) -> Route {
-    let proxies = Proxies {
-        http: proxy(reader, HTTP_PROXY),
-        https: proxy(reader, HTTPS_PROXY),
-        exceptions: reader.either_case(NO_PROXY).unwrap_or_default().to_owned(),
-    };
-    let dirs = reader.get::<String>(SSL_CERT_DIR).unwrap_or_default();
-    let dirs = Vec::from_iter(dirs.split(':').filter(|dir| !dir.is_empty()).map(PathBuf::from));
-    let file = reader.get::<PathBuf>(SSL_CERT_FILE);
-    for missing in file.iter().chain(&dirs).filter(|path| !path.exists()) {
-        reader.warnings.push(format!(
-            "{} does not exist, so no certificate from it is trusted; check SSL_CERT_FILE and SSL_CERT_DIR",
-            missing.display()
-        ));
-    }
-    let unverified = reader.runner_flag(GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, RUNNERS_YES);
-    let trust = if unverified { Trust::Anybody } else { Trust::System { file, dirs } };
-    Route::new(proxies, Tls { trust, identity: None })
-}
-
-/// The runner passes over one that it cannot read, so that is no reason to refuse the start.
-fn proxy(reader: &mut Reader, variable: &Variable) -> Option<Url> {
-    let text = reader.either_case(variable)?;
-    let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") })
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && !target::has_a_broken_login(url))
-        .filter(|_| !secret::looks_like_one(&secret::bare_url(text)));
-    if url.is_none() {
-        reader.warnings.push(format!(
-            "{} is not used, since it is not like http://host:port; in a password, write special characters as %XX",
-            variable.name
-        ));
-    }
-    url
 }

@@ -2,29 +2,10 @@
 
 use url::Url;
 
-use super::access::RUNNERS_YES;
-use super::reader::Reader;
-use super::values::Value;
-use super::variables::*;
 use crate::github::{ApiAddress, Scope, Target, segments};
-
-impl Value for Url {
-    fn parse(text: &str) -> Result<Self, String> {
-        let url = if text.contains("://") { Self::parse(text) } else { Self::parse(&format!("https://{text}")) };
-        url.ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host() && !has_a_broken_login(url))
-            .ok_or_else(|| "expected an http or https URL".into())
-    }
-
-    fn show(&self) -> String {
-        self.to_string()
-    }
-}
-
-/// An unescaped `/`, `?` or `#` ends the host, so that the start of a password would be taken for a port, and shown.
-pub fn has_a_broken_login(url: &Url) -> bool {
-    url[url::Position::BeforePath..].contains('@')
-}
+use crate::settings::reader::{RUNNERS_YES, Reader};
+use crate::settings::values::Value;
+use crate::settings::variables::*;
 
 /// None only after a problem was noted.
 pub fn required(reader: &mut Reader) -> Option<Target> {

@@ -1,16 +1,74 @@
-//! Where the machine's stop notices come from.
+//! When and how the runner stops.
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use url::Url;
 
-use super::reader::Reader;
-use super::values::Value;
-use super::variables::*;
+use crate::duration::human;
 use crate::http::server::parse_address;
 use crate::lifecycle::timeouts;
+use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
 use crate::notice::{NoticeSource, Notices};
+use crate::settings::reader::Reader;
+use crate::settings::values::{Limit, Value};
+use crate::settings::variables::*;
+
+pub fn policy(reader: &mut Reader) -> Policy {
+    let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
+    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(timeouts::DEFAULT_PICKUP));
+    let [idle_timeout, max_age, cleanup] =
+        [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
+    let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
+    let grace_period = reader.get(RUNNER_TERMINATION_GRACE_PERIOD).unwrap_or_default();
+    // The kubelet gives this variable to every container.
+    let outside_kubernetes = reader.raw("KUBERNETES_SERVICE_HOST").is_none();
+    let assumed_period =
+        (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(timeouts::DOCKER_GRACE_PERIOD);
+    let limits = StopLimits { timeout, cleanup, grace_period, assumed_period };
+    if !cleanup.is_zero() && timeout.is_none() && grace_period == GracePeriod::Unset {
+        reader.warnings.push(
+            "RUNNER_CLEANUP_TIMEOUT has no deadline to count back from, so under `prestop --kubelet` no cleanup step runs; \
+             set RUNNER_TERMINATION_GRACE_PERIOD"
+                .into(),
+        );
+    }
+    let timing = limits.timing();
+    let cut = match timeout {
+        Some(wanted) if wanted > timing.timeout => Some(("RUNNER_GRACEFUL_STOP_TIMEOUT", wanted)),
+        _ => Some(("RUNNER_CLEANUP_TIMEOUT", cleanup)).filter(|_| {
+            timing.timeout.is_zero() && !cleanup.is_zero() && (timeout.is_none() || cleanup > timing.cleanup)
+        }),
+    };
+    if let Some((name, wanted)) = cut {
+        reader.warnings.push(format!(
+            "{name} is {}, but a grace period of {} leaves a job only {}, and the earlier wins; \
+             set terminationGracePeriodSeconds and RUNNER_TERMINATION_GRACE_PERIOD to {}",
+            human(wanted),
+            human(timing.grace_period),
+            human(timing.timeout),
+            Timing::new(timeout, cleanup, None).grace_seconds(),
+        ));
+    }
+    // The seed comes from the kernel. Pods that start together share their pid and nearly their time.
+    Policy { limits, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
+}
+
+impl Value for GracePeriod {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("pod") {
+            return Ok(Self::FromPod);
+        }
+        Duration::parse(text)
+            .map(Self::Given)
+            .map_err(|accepted| format!("{accepted}; or pod, to ask the Kubernetes API"))
+    }
+
+    fn show(&self) -> String {
+        self.given().map_or("pod".into(), |period| period.show())
+    }
+}
 
 impl Value for Option<NoticeSource> {
     fn parse(text: &str) -> Result<Self, String> {
@@ -56,7 +114,7 @@ fn relay_url(rest: &str) -> Result<Url, String> {
         .ok_or_else(|| "expected the relay's address as http://HOST:PORT, with nothing after it".into())
 }
 
-pub fn read(reader: &mut Reader) -> Option<Notices> {
+pub fn notices(reader: &mut Reader) -> Option<Notices> {
     let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
     let endpoint =
         reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
@@ -68,7 +126,7 @@ pub fn read(reader: &mut Reader) -> Option<Notices> {
 
 /// A relay that followed a relay could be following itself, and would then look healthy for ever.
 pub fn for_a_relay(reader: &mut Reader) -> Option<Notices> {
-    let notices = read(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
+    let notices = notices(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
     if notices.is_none() && reader.problems.is_empty() {
         reader.problem("relay needs RUNNER_STOP_NOTICE to be aws, gcp, gcp:DURATION, azure or file:PATH");
     }
