@@ -1,4 +1,4 @@
-//! The settings of each command.
+//! One function for each command, which reads and validates the settings that the command needs.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,7 +10,7 @@ use super::legacy_arc::{image, target};
 use super::other_programs::{connections, job_pod};
 use super::ours::{credentials, reporting, stop};
 use super::reader::{Problem, Reader};
-use super::runner_environment::{self, VariableFile};
+use super::runner_environment::{self, EnvFile};
 use super::variables::{self, *};
 use super::{registration, spelling, startup};
 use crate::github::{Api, Credential, Scope};
@@ -27,11 +27,11 @@ use crate::runner::Home;
 
 /// The outcome of reading one command's settings.
 pub struct Reading<T> {
-    /// None if there are problems.
+    /// `None` if `problems` is not empty.
     pub settings: Option<T>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
-    /// By variable: its value as understood, and where it came from.
+    /// For each variable that is set: its parsed value and its origin, as `check` prints them.
     pub understood: BTreeMap<&'static str, (String, String)>,
 }
 
@@ -40,16 +40,16 @@ impl<T> Reading<T> {
         let mut reader = Reader::new(environment);
         reporting::log_style(&mut reader);
         let settings = read(&mut reader).filter(|_| reader.problems.is_empty());
-        // First, since a misspelt name may be the cause of the rest.
+        // Spelling warnings go first, since a misspelt name may be the cause of the other warnings.
         reader.warnings.splice(..0, spelling::warnings(&reader));
         Self { settings, problems: reader.problems, warnings: reader.warnings, understood: reader.understood }
     }
 }
 
-/// What both modes need.
+/// The settings that managed mode and wrap mode share.
 pub struct Supervision {
     pub policy: Policy,
-    /// Where the grace period is to be read, if it is.
+    /// Reads the grace period from the Kubernetes API. Only with `RUNNER_TERMINATION_GRACE_PERIOD=pod`.
     pub grace_reader: Option<GraceReader>,
     pub notices: Option<Notices>,
     pub reports: ReportPlan,
@@ -64,7 +64,8 @@ pub struct ManagedSettings {
     pub source: RegistrationSource,
     pub access: Access,
     pub runner_environment: Vec<(OsString, OsString)>,
-    /// The same without what a file adds, for the command that is given a token.
+    /// The environment for `Runner.Listener configure`. That command is given a token, so it gets nothing from
+    /// `/etc/environment`, which a job may have written.
     pub configure_environment: Vec<(OsString, OsString)>,
     pub run_arguments: Vec<String>,
 }
@@ -72,7 +73,7 @@ pub struct ManagedSettings {
 pub struct WrapSettings {
     pub supervision: Supervision,
     pub policy: WrapPolicy,
-    /// Set by `RUNNER_DEREGISTER`.
+    /// Removes the runner's registration after the command has ended. Only with `RUNNER_DEREGISTER`.
     pub remover: Option<Remover>,
 }
 
@@ -81,24 +82,27 @@ pub struct RerunSettings {
     pub http: Option<SocketAddr>,
 }
 
+/// The settings of managed mode, in which the supervisor registers and starts the runner itself.
 pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
     let home = home(environment);
     let assets = image::assets(&mut Reader::new(environment), &home);
-    // In any other image the file is the distribution's, and would replace the image's PATH.
+    // `/etc/environment` is applied only in legacy ARC's images. In any other image it is the distribution's default
+    // file, and would replace the image's PATH.
     let is_arc_image = assets.as_deref().is_some_and(image::is_arc_image);
-    let dot_envs = [home.path()].into_iter().chain(assets.as_deref()).map(VariableFile::dot_env);
-    let files = Vec::from_iter(is_arc_image.then(VariableFile::etc_environment).into_iter().chain(dot_envs));
+    let dot_envs = [home.path()].into_iter().chain(assets.as_deref()).map(EnvFile::dot_env);
+    let files = Vec::from_iter(is_arc_image.then(EnvFile::etc_environment).into_iter().chain(dot_envs));
     let arc_file = files.first().filter(|_| is_arc_image);
     Reading::of(environment, |reader| {
-        // Whichever way this runner registers, no script is there to which one of our names could belong.
-        reader.asked.extend(variables::all().map(|variable| variable.name));
+        // Managed mode has no wrapped script that could own a similar name, so the spelling check covers every setting,
+        // including those that this kind of registration does not read.
+        reader.looked_up.extend(variables::all().map(|variable| variable.name));
         reader.warnings.extend(arc_file.iter().flat_map(|file| file.warnings.clone()));
-        runner_environment::name_kept_secrets(reader);
+        runner_environment::warn_of_withheld_secrets(reader);
         let supervision = supervision(reader, &files);
         let startup = startup::read(reader, &supervision.home);
         let registration = registration::read(reader, &supervision.home);
         if registration.as_ref().is_none_or(|(_, access)| access.credential.is_some() || access.token.is_some()) {
-            reader.warnings.extend(files.iter().filter_map(|file| file.unused_settings(environment)));
+            reader.warnings.extend(files.iter().filter_map(|file| file.ignored_settings_warning(environment)));
         }
         let (source, access) = registration?;
         let arguments: Option<String> = reader.is_set(GH_ORG).then(|| reader.get(RUNNER_ARGS)).flatten();
@@ -114,21 +118,22 @@ pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
     })
 }
 
-/// Every other variable is the command's own business.
+/// The settings of wrap mode. Variables for registration and start-up are left to the wrapped command.
 pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
-    let files = [VariableFile::dot_env(home(environment).path())];
+    let files = [EnvFile::dot_env(home(environment).path())];
     Reading::of(environment, |reader| {
         let (supervision, deregister) = (supervision(reader, &files), reader.flag(RUNNER_DEREGISTER));
         let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
         reader
             .warnings
-            .extend(files.iter().filter(|_| deregister).filter_map(|file| file.unused_settings(environment)));
+            .extend(files.iter().filter(|_| deregister).filter_map(|file| file.ignored_settings_warning(environment)));
         let remover = deregister.then(|| registration::remover(reader));
         Some(WrapSettings { supervision, policy: WrapPolicy { in_scale_set, deregister }, remover })
     })
 }
 
-/// What a supervisor in that mode would say about variables with these names, whatever their values.
+/// The spelling warnings that a supervisor would give for variables with these names, in wrap mode if `wraps` and
+/// otherwise in managed mode. `inject --check` calls it with the names in a manifest.
 pub fn misspelt(names: &[&str], wraps: bool) -> Vec<String> {
     let empty = Environment::new(Vec::new());
     let mut reader = Reader::new(&empty);
@@ -137,9 +142,9 @@ pub fn misspelt(names: &[&str], wraps: bool) -> Vec<String> {
         supervision(&mut reader, &[]);
         reader.flag(RUNNER_DEREGISTER);
     } else {
-        reader.asked.extend(variables::all().map(|variable| variable.name));
+        reader.looked_up.extend(variables::all().map(|variable| variable.name));
     }
-    spelling::among(names.iter().copied(), &reader)
+    spelling::warnings_for_names(names.iter().copied(), &reader)
 }
 
 pub fn sweep(environment: &Environment) -> Reading<Api> {
@@ -152,20 +157,22 @@ pub fn rerun(environment: &Environment, one_run: bool) -> Reading<RerunSettings>
 }
 
 pub fn relay(environment: &Environment) -> Reading<Notices> {
-    Reading::of(environment, stop::for_a_relay)
+    Reading::of(environment, stop::notices_for_relay)
 }
 
-/// Needed before the other settings are checked, so a bad value gives the default here.
+/// The log is set up before the other settings are validated, so a bad value gives the default here. It is reported
+/// later, with the command's other problems.
 pub fn log_style(environment: &Environment) -> log::Style {
     reporting::log_style(&mut Reader::new(environment))
 }
 
-/// For the record of a start that fails on its settings.
+/// The path of the termination log, read on its own so that invalid settings can be reported there.
 pub fn termination_log(environment: &Environment) -> PathBuf {
     reporting::termination_log(&mut Reader::new(environment))
 }
 
-/// Read apart, since sidecars must be released even when the other settings are bad.
+/// Where to look for the state directory. Read on its own, since sidecars must be told to exit even when other settings
+/// are invalid.
 pub fn state_places(environment: &Environment) -> Places {
     let mut reader = Reader::new(environment);
     reader
@@ -173,21 +180,23 @@ pub fn state_places(environment: &Environment) -> Places {
         .map_or_else(|| Places::Usual { home: image::home(&mut reader).path().to_owned() }, Places::Given)
 }
 
-/// Read apart, since a second supervisor must find the first before it touches anything.
+/// The runner's root directory. Read on its own, since a second supervisor must detect that the directory is in use
+/// before it changes anything.
 pub fn home(environment: &Environment) -> Home {
     image::home(&mut Reader::new(environment))
 }
 
-/// Read apart, since the proxy must be told to quit even when the other settings are bad.
+/// The service mesh's URLs. Read on their own, since the mesh proxy must be told to quit even when other settings are
+/// invalid.
 pub fn mesh(environment: &Environment) -> Mesh {
     startup::mesh(&mut Reader::new(environment))
 }
 
-fn supervision(reader: &mut Reader, files: &[VariableFile]) -> Supervision {
+fn supervision(reader: &mut Reader, files: &[EnvFile]) -> Supervision {
     reader.get::<PathBuf>(RUNNER_STATE_DIR);
     reader
         .warnings
-        .extend(job_pod::warning(&Reader::new(&runner_environment::overridden_by(reader.environment, files))));
+        .extend(job_pod::warning(&Reader::new(&runner_environment::with_files_applied(reader.environment, files))));
     let policy = stop::policy(reader);
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {
@@ -225,10 +234,10 @@ fn read_rerun(reader: &mut Reader, one_run: bool) -> Option<RerunSettings> {
     Some(RerunSettings { api, http: reader.get(RUNNER_HTTP_ADDR).flatten() })
 }
 
-fn api(reader: &mut Reader, credential: Option<Credential>, without_one: &str) -> Option<Api> {
+fn api(reader: &mut Reader, credential: Option<Credential>, if_missing: &str) -> Option<Api> {
     let target = target::required(reader);
     if credential.is_none() && reader.problems.is_empty() {
-        reader.problem(without_one);
+        reader.problem(if_missing);
     }
     let route = connections::route(reader);
     Some(Api::new(target?, route, credential?))

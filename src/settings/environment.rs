@@ -1,4 +1,5 @@
-//! A private copy of the environment, and the secrets that are kept out of every other.
+//! The supervisor's private copy of its environment, and the rules for which variables are secrets that child processes
+//! must not inherit.
 
 use std::ffi::{OsStr, OsString};
 
@@ -15,7 +16,7 @@ impl Environment {
     /// `/proc/PID/environ`. Call it before the first thread starts.
     pub fn take() -> Self {
         let copy = Self::new(std::env::vars_os().collect());
-        process::wipe_variables(|name| copy.names_a_secret(name));
+        process::wipe_variables(|name| copy.is_secret_or_secret_file(name));
         copy
     }
 
@@ -33,8 +34,9 @@ impl Environment {
         found.map(|(_, value)| value.as_os_str())
     }
 
-    /// Whether the text has the value of one of the secrets in it. One of a few letters is no credential.
-    pub(super) fn holds_a_secret(&self, text: &str) -> bool {
+    /// Whether `text` contains the value of a secret variable. Values of 16 bytes or fewer are ignored: they are too
+    /// short to be credentials, and would match by chance.
+    pub(super) fn contains_secret_value(&self, text: &str) -> bool {
         let secrets = self.variables.iter().filter(|(name, _)| self.is_secret(name.as_encoded_bytes()));
         secrets
             .filter_map(|(_, value)| value.to_str())
@@ -42,32 +44,38 @@ impl Environment {
             .any(|value| value.len() > 16 && text.contains(value))
     }
 
-    /// For a command that the user gave us, which may need the secrets itself.
+    /// Every variable, secrets included. For a wrapped or sidecar command, which may need the secrets itself.
     pub fn whole(&self) -> &[(OsString, OsString)] {
         &self.variables
     }
 
-    /// For the runner, and so for every job.
+    /// Every variable except secrets and their `NAME_FILE` forms. For the runner, whose environment every job inherits.
     pub fn without_secrets(&self) -> Vec<(OsString, OsString)> {
-        self.variables.iter().filter(|(name, _)| !self.names_a_secret(name.as_encoded_bytes())).cloned().collect()
+        self.variables
+            .iter()
+            .filter(|(name, _)| !self.is_secret_or_secret_file(name.as_encoded_bytes()))
+            .cloned()
+            .collect()
     }
 
-    /// Whether it has a secret that can do more than register one runner.
+    /// Whether a PAT or an App's key is set. Unlike a registration token or a JIT config, these give access to GitHub's
+    /// REST API.
     pub fn has_api_credential(&self) -> bool {
         use variables::*;
         [GITHUB_PAT, ACTIONS_RUNNER_INPUT_PAT, GITHUB_APP_PRIVATE_KEY, GH_TOKEN]
             .into_iter()
-            .any(|variable| self.secret_given_as(variable).is_some())
+            .any(|variable| self.secret_name_in_use(variable).is_some())
     }
 
-    /// The credentials that every command which the kubelet runs in the container is started with.
+    /// The names of the credentials that are set directly, not as `NAME_FILE`. The kubelet passes these to every exec
+    /// probe and hook in the container, where a job can read them from `/proc`.
     pub fn credentials_by_value(&self) -> Vec<&'static str> {
         let is_given = |name: &&str| self.has(name) && self.is_secret(name.as_bytes());
         variables::credentials().filter(is_given).collect()
     }
 
-    /// The name by which this secret is set, if it is set and is kept from jobs.
-    pub(super) fn secret_given_as(&self, variable: &variables::Variable) -> Option<String> {
+    /// `NAME` or `NAME_FILE`, whichever is set, if this variable is withheld from jobs as a secret.
+    pub(super) fn secret_name_in_use(&self, variable: &variables::Variable) -> Option<String> {
         let names = [variable.name.to_owned(), format!("{}_FILE", variable.name)];
         names.into_iter().find(|name| self.has(name) && self.is_secret(variable.name.as_bytes()))
     }
@@ -76,12 +84,13 @@ impl Environment {
         self.get(name).is_some_and(|value| !value.is_empty())
     }
 
-    fn names_a_secret(&self, name: &[u8]) -> bool {
+    fn is_secret_or_secret_file(&self, name: &[u8]) -> bool {
         self.is_secret(name.strip_suffix(b"_FILE").unwrap_or(name))
     }
 
     fn is_secret(&self, name: &[u8]) -> bool {
-        // Outside the evryfs operator's pods, this one is for the `gh` command in jobs.
+        // `GH_TOKEN` is our credential only in the evryfs operator's pods, which set `GH_ORG`. Elsewhere it is meant
+        // for the `gh` command in jobs.
         if name == variables::GH_TOKEN.name.as_bytes() {
             return self.has(variables::GH_ORG.name);
         }

@@ -1,4 +1,8 @@
-//! From the environment to typed, checked settings. Nothing else reads the environment.
+//! Turns environment variables into typed, validated settings. No other module reads the environment.
+//!
+//! `variables/` declares every variable, and `commands.rs` has the entry point for each command. The code that reads
+//! the variables is sorted by who defines them: `ours/`, `other_programs/` and `legacy_arc/`. `registration.rs` and
+//! `startup.rs` combine variables of all three kinds.
 
 mod commands;
 mod environment;

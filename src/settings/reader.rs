@@ -1,4 +1,4 @@
-//! Reads variables and collects every problem, so that one start names them all.
+//! `Reader` parses variables and collects every error and warning, so that one failed start reports all of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,9 +12,10 @@ use crate::files::unquote;
 use crate::secret::{self, Secret};
 
 const ENVIRONMENT: &str = "environment";
-/// What the runner takes for yes in the variables that change its connections.
-pub const RUNNERS_YES: &[&str] = &["1", "true", "$true"];
+/// The values that actions/runner accepts as true in its `GITHUB_ACTIONS_RUNNER_*` flags.
+pub const RUNNER_TRUE_VALUES: &[&str] = &["1", "true", "$true"];
 
+/// An error in the settings, which prevents the start. It is a message for the user, and holds no secret.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Problem(String);
 
@@ -26,23 +27,23 @@ impl fmt::Display for Problem {
 
 pub struct Reader<'a> {
     pub environment: &'a Environment,
-    /// The variables that the command has looked for, set or not.
-    pub asked: BTreeSet<&'static str>,
+    /// The variables that the command has looked up, set or not. The spelling check suggests only these.
+    pub looked_up: BTreeSet<&'static str>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
-    /// Each variable that was read and is set: its value as understood, and where it came from.
+    /// For each variable that was read and is set: its parsed value and its origin, as `check` prints them.
     pub understood: BTreeMap<&'static str, (String, String)>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(environment: &'a Environment) -> Self {
-        let (asked, understood) = Default::default();
-        Self { environment, asked, problems: Vec::new(), warnings: Vec::new(), understood }
+        let (looked_up, understood) = Default::default();
+        Self { environment, looked_up, problems: Vec::new(), warnings: Vec::new(), understood }
     }
 
-    /// For a variable of which any value means yes.
+    /// Whether the variable has a non-empty value. For flags that any value turns on.
     pub fn is_set(&mut self, variable: &Variable) -> bool {
-        self.asked.insert(variable.name);
+        self.looked_up.insert(variable.name);
         let text = self.raw(variable.name);
         if let Some(text) = text {
             self.understood
@@ -52,27 +53,28 @@ impl<'a> Reader<'a> {
         text.is_some()
     }
 
-    /// Set at all, even if empty.
+    /// Whether the variable exists, even with an empty value.
     pub fn is_present(&mut self, variable: &Variable) -> bool {
         self.is_set(variable) || self.environment.get(variable.name).is_some()
     }
 
-    /// Shell text, whose quotes and line ends are its own. It is not shown, since it may hold a token.
+    /// Reads a shell command, keeping its quotes and line ends. `check` does not print it, since it may hold a token.
     pub fn script(&mut self, variable: &Variable) -> Option<&'a str> {
-        self.asked.insert(variable.name);
+        self.looked_up.insert(variable.name);
         let text = self.environment.get(variable.name)?.to_str().map(str::trim).filter(|text| !text.is_empty())?;
         self.understood.insert(variable.name, ("a command".into(), ENVIRONMENT.into()));
         Some(text)
     }
 
-    /// Unchecked, and not noted: for variables that are not ours.
+    /// The value without surrounding space and quotes, or `None` if it is empty. It is not validated, and not recorded
+    /// for `check` or the spelling check.
     pub fn raw(&self, name: &str) -> Option<&'a str> {
         Some(unquote(self.environment.get(name)?.to_str()?)).filter(|text| !text.is_empty())
     }
 
-    /// Lower case wins, as in the runner.
-    pub fn either_case(&mut self, variable: &Variable) -> Option<&'a str> {
-        self.asked.insert(variable.name);
+    /// Reads a proxy variable. If both spellings are set, the lower-case one wins, as in actions/runner.
+    pub fn lower_or_upper_case(&mut self, variable: &Variable) -> Option<&'a str> {
+        self.looked_up.insert(variable.name);
         let (name, text) = [variable.name.to_lowercase(), variable.name.to_owned()]
             .into_iter()
             .find_map(|name| self.raw(&name).map(|text| (name, text)))?;
@@ -81,12 +83,14 @@ impl<'a> Reader<'a> {
         Some(text)
     }
 
+    /// Parses the variable. `None` if it is unset, or if it is invalid, in which case a problem is recorded.
     pub fn get<T: Value>(&mut self, variable: &Variable) -> Option<T> {
-        self.asked.insert(variable.name);
+        self.looked_up.insert(variable.name);
         let text = self.text(variable.name)?;
-        // An accepted value goes on into messages, the status and calls to other servers.
+        // A secret in an ordinary variable is refused, because accepted values appear in logs, in the status and in
+        // requests to other servers.
         let without_login = if text.contains("://") { secret::bare_url(text) } else { text.to_owned() };
-        if secret::looks_like_one(&without_login) || self.environment.holds_a_secret(&without_login) {
+        if secret::looks_like_one(&without_login) || self.environment.contains_secret_value(&without_login) {
             self.refuse(
                 variable,
                 secret::HIDDEN.into(),
@@ -103,9 +107,10 @@ impl<'a> Reader<'a> {
         self.get(variable).unwrap_or(false)
     }
 
-    /// A flag of the runner's, which is on for these words alone, in any case.
+    /// Reads a flag as actions/runner does: it is on only if its value is one of `words`, ignoring case. A value that
+    /// is not clearly false either gets a warning.
     pub fn runner_flag(&mut self, variable: &Variable, words: &[&str]) -> bool {
-        self.asked.insert(variable.name);
+        self.looked_up.insert(variable.name);
         let Some(text) = self.raw(variable.name) else { return false };
         let on = words.iter().any(|word| word.eq_ignore_ascii_case(text));
         if !on && bool::parse(text.trim_start_matches('$')) != Ok(false) {
@@ -116,13 +121,14 @@ impl<'a> Reader<'a> {
         on
     }
 
-    /// The secret, and what `parse` makes of its present value. No problem shows that value.
+    /// Reads a secret from `NAME` or `NAME_FILE`. Returns a handle for reading it again, and the result of `parse` on
+    /// its current value. Error messages never include the value.
     pub fn secret<T>(
         &mut self,
         variable: &Variable,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<(Secret, T)> {
-        self.asked.insert(variable.name);
+        self.looked_up.insert(variable.name);
         let file_name = format!("{}_FILE", variable.name);
         let (name, secret) = match (self.text(variable.name), self.text(&file_name)) {
             (None, None) => return None,
@@ -144,7 +150,7 @@ impl<'a> Reader<'a> {
         parsed.map_err(|problem| self.problem(problem)).ok().map(|parsed| (secret, parsed))
     }
 
-    /// Names the variable, and its value if that cannot be a secret, then `why`.
+    /// Records the problem `NAME="value": why`. The value is hidden if it could be a secret.
     pub fn reject(&mut self, variable: &Variable, why: impl fmt::Display) {
         let value = self.environment.get(variable.name).unwrap_or_default().to_string_lossy();
         self.refuse(variable, secret::quote(&value), why);

@@ -1,4 +1,5 @@
-//! Where the runner's registration comes from.
+//! Decides how the runner gets its registration: from a JIT config, from the files already in its home, or by
+//! registering with a token, a PAT or an App.
 
 use super::legacy_arc::target;
 use super::other_programs::connections;
@@ -10,7 +11,8 @@ use crate::github::{Credential, Scope, Target};
 use crate::registration::{Access, RegistrationSource, Remover};
 use crate::runner::{Enrolment, Home, JitConfig, RegistrationFiles};
 
-/// None only after a problem was noted.
+/// The source of the registration, and the access to GitHub that goes with it. Returns `None` only after recording a
+/// problem.
 pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Access)> {
     let problems = reader.problems.len();
     let jit = reader.secret(ACTIONS_RUNNER_INPUT_JITCONFIG, |text| {
@@ -38,15 +40,16 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
     }
     access.token = credentials::registration_token(reader);
     if reader.problems.len() > problems {
-        // For their own problems, so that one start names them all.
+        // The start will fail. Read the remaining variables anyway, so that their problems are reported too.
         let target = target::read(reader);
-        enrolment(reader, target.as_ref());
+        runner_config(reader, target.as_ref());
         return None;
     }
-    // The runner's own inputs may be left over from a `config.sh` that ran before us, with options that we cannot know.
-    let told_to_register = matches!(access.credential, Some(Credential::App(_)))
+    // `ACTIONS_RUNNER_INPUT_TOKEN` and `_PAT` do not force a new registration. They may be left over from a `config.sh`
+    // that ran before us, with options that we could not repeat.
+    let must_register = matches!(access.credential, Some(Credential::App(_)))
         || [RUNNER_TOKEN, GITHUB_PAT, GH_TOKEN].iter().any(|secret| reader.understood.contains_key(secret.name));
-    if !told_to_register && RegistrationFiles::of(home).identity().is_some() {
+    if !must_register && RegistrationFiles::of(home).identity().is_some() {
         return Some((RegistrationSource::Existing, Access { token: None, credential: None, ..access }));
     }
     if access.token.is_none() && access.credential.is_none() {
@@ -57,10 +60,10 @@ pub fn read(reader: &mut Reader, home: &Home) -> Option<(RegistrationSource, Acc
         return None;
     }
     access.target = target::required(reader);
-    Some((RegistrationSource::Register(enrolment(reader, access.target.as_ref())?), access))
+    Some((RegistrationSource::Register(runner_config(reader, access.target.as_ref())?), access))
 }
 
-/// For `RUNNER_DEREGISTER`.
+/// What wrap mode needs for `RUNNER_DEREGISTER`: a credential, the scope, and the names that the runner may have.
 pub fn remover(reader: &mut Reader) -> Remover {
     let problems = reader.problems.len();
     let (credential, token) = (credentials::credential(reader), credentials::registration_token(reader));
@@ -90,34 +93,36 @@ fn host_name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn enrolment(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {
+/// The options for `Runner.Listener configure`. Without a target they are only validated, and the result is `None`.
+fn runner_config(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {
     let input_flag = |reader: &mut Reader, variable| reader.runner_flag(variable, &["true"]);
     let has_groups = !matches!(target, Some(Target { scope: Scope::Repository { .. }, .. }));
-    let enrolment = Enrolment {
+    let runner_config = Enrolment {
         url: target.map(Target::web_url).unwrap_or_default(),
-        name: option(reader, &[RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME]).unwrap_or_else(host_name),
-        labels: option::<Labels>(reader, &[RUNNER_LABELS, ACTIONS_RUNNER_INPUT_LABELS]).unwrap_or_default().0,
+        name: first_option(reader, &[RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME]).unwrap_or_else(host_name),
+        labels: first_option::<Labels>(reader, &[RUNNER_LABELS, ACTIONS_RUNNER_INPUT_LABELS]).unwrap_or_default().0,
         no_default_labels: reader.flag(RUNNER_NO_DEFAULT_LABELS)
             | input_flag(reader, ACTIONS_RUNNER_INPUT_NO_DEFAULT_LABELS),
         group: has_groups
-            .then(|| option(reader, &[RUNNER_GROUP, RUNNER_GROUPS, ACTIONS_RUNNER_INPUT_RUNNERGROUP]))
+            .then(|| first_option(reader, &[RUNNER_GROUP, RUNNER_GROUPS, ACTIONS_RUNNER_INPUT_RUNNERGROUP]))
             .flatten(),
-        work_dir: option(reader, &[RUNNER_WORKDIR, ACTIONS_RUNNER_INPUT_WORK]),
+        work_dir: first_option(reader, &[RUNNER_WORKDIR, ACTIONS_RUNNER_INPUT_WORK]),
         ephemeral: (reader.flag(RUNNER_EPHEMERAL) & !reader.flag(RUNNER_FEATURE_FLAG_ONCE))
             | input_flag(reader, ACTIONS_RUNNER_INPUT_EPHEMERAL),
         disable_update: reader.flag(DISABLE_RUNNER_UPDATE) | input_flag(reader, ACTIONS_RUNNER_INPUT_DISABLEUPDATE),
     };
-    if enrolment.labels_with_defaults().is_empty() {
+    if runner_config.labels_with_defaults().is_empty() {
         reader.problem(
             "without the default labels the runner has none, which GitHub refuses; \
              set RUNNER_LABELS, or unset RUNNER_NO_DEFAULT_LABELS and ACTIONS_RUNNER_INPUT_NO-DEFAULT-LABELS",
         );
     }
-    target.map(|_| enrolment)
+    target.map(|_| runner_config)
 }
 
-/// The first of these that is set, for the command line of `configure`.
-fn option<T: Value>(reader: &mut Reader, variables: &[&Variable]) -> Option<T> {
+/// The value of the first of `variables` that is set. It becomes an argument of `Runner.Listener configure`, so it must
+/// not start with `-`.
+fn first_option<T: Value>(reader: &mut Reader, variables: &[&Variable]) -> Option<T> {
     let (variable, value) = variables.iter().find_map(|variable| Some((variable, reader.get::<T>(variable)?)))?;
     if value.show().starts_with('-') {
         reader.reject(variable, "expected a value that does not start with '-', which the runner would silently drop");

@@ -1,4 +1,5 @@
-//! The environment that the runner gets, and so every job.
+//! Builds the environment of the runner, which every job inherits. Also parses the two files that add to it:
+//! `/etc/environment` and the runner's `.env`.
 
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
@@ -14,21 +15,24 @@ const ARC_HOOKS: [(&str, &str); 2] = [
     ("ACTIONS_RUNNER_HOOK_JOB_STARTED", "/etc/arc/hooks/job-started.sh"),
     ("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", "/etc/arc/hooks/job-completed.sh"),
 ];
+/// Variables that legacy ARC's `startup.sh` unsets before it starts the runner.
 const UNSET_BY_ARC: [&str; 4] = ["RUNNER_NAME", "RUNNER_REPO", "STARTUP_DELAY_IN_SECONDS", "DISABLE_WAIT_FOR_DOCKER"];
 
-/// `arc_file` is the `/etc/environment` of one of ARC's images.
-pub fn build(environment: &Environment, arc_file: Option<&VariableFile>) -> Vec<(OsString, OsString)> {
+/// The supervisor's environment without its secrets, with the changes that legacy ARC's scripts would make. `arc_file`
+/// is `/etc/environment`, and is given only in legacy ARC's images.
+pub fn build(environment: &Environment, arc_file: Option<&EnvFile>) -> Vec<(OsString, OsString)> {
     let mut variables = environment.without_secrets();
-    // `configure` is given these as options, or is not to have them: a repository has no groups.
+    // Drop the `ACTIONS_RUNNER_INPUT_*` variables that we have read. `configure` gets them as arguments instead, or
+    // must not get them at all, such as a runner group for a repository.
     variables.retain(|(name, _)| {
         let name = name.as_encoded_bytes();
-        !(is_input(name) && variables::all().any(|variable| same_name(name, variable.name.as_bytes())))
+        !(is_runner_input(name) && variables::all().any(|variable| same_name(name, variable.name.as_bytes())))
     });
     let mut set = |name: &OsStr, value: Option<&OsStr>| {
         variables.retain(|(key, _)| key != name);
         variables.extend(value.map(|value| (name.into(), value.into())));
     };
-    // A hook that names a missing file fails every job.
+    // Set ARC's job hooks only if their scripts exist: a hook that names a missing file fails every job.
     for (name, script) in ARC_HOOKS {
         if environment.get(name).is_none_or(|own| own.is_empty()) && Path::new(script).is_file() {
             set(name.as_ref(), Some(script.as_ref()));
@@ -41,10 +45,11 @@ pub fn build(environment: &Environment, arc_file: Option<&VariableFile>) -> Vec<
     variables
 }
 
-/// `run.sh` would pass every one of them on to jobs. The one that the runner cannot register without is plainly ours.
-pub fn name_kept_secrets(reader: &mut Reader) {
+/// Warns about each secret that jobs would inherit under `run.sh` and that the supervisor withholds. The credential
+/// that the runner registers with gets no warning, since it is clearly meant for the supervisor.
+pub fn warn_of_withheld_secrets(reader: &mut Reader) {
     let environment = reader.environment;
-    let given = |variable| environment.secret_given_as(variable);
+    let given = |variable| environment.secret_name_in_use(variable);
     let needed = [
         ACTIONS_RUNNER_INPUT_JITCONFIG,
         RUNNER_TOKEN,
@@ -57,8 +62,8 @@ pub fn name_kept_secrets(reader: &mut Reader) {
     .into_iter()
     .filter(|secret| secret.name != GITHUB_APP_PRIVATE_KEY.name || environment.has(GITHUB_APP_ID.name))
     .find_map(given);
-    // The runner keeps its own inputs from jobs too.
-    let secrets = variables::all().filter(|variable| variable.secret && !is_input(variable.name.as_bytes()));
+    // `ACTIONS_RUNNER_INPUT_*` needs no warning: the runner hides those from jobs too.
+    let secrets = variables::all().filter(|variable| variable.secret && !is_runner_input(variable.name.as_bytes()));
     for name in secrets.filter_map(given).filter(|name| Some(name) != needed.as_ref()) {
         let because = if name.starts_with(GH_TOKEN.name) { " where GH_ORG is set" } else { "" };
         reader.warnings.push(format!(
@@ -68,31 +73,34 @@ pub fn name_kept_secrets(reader: &mut Reader) {
     }
 }
 
-/// The runner's own view, for a warning about it. No setting may come from this, since a job can write the files.
-pub fn overridden_by(environment: &Environment, files: &[VariableFile]) -> Environment {
+/// The environment as the runner will see it once `files` are applied. Use it only for warnings: a job can write these
+/// files, so no setting may come from them.
+pub fn with_files_applied(environment: &Environment, files: &[EnvFile]) -> Environment {
     let assignments = files.iter().flat_map(|file| &file.assignments).rev();
     Environment::new(assignments.chain(environment.whole()).cloned().collect())
 }
 
-/// The two files that change the runner's environment, each read as its own reader does: with no quoting, and no
-/// `$NAME`, which could reach a secret. A job can write them, so no setting of the supervisor's comes from them.
-pub struct VariableFile {
+/// `/etc/environment` or the runner's `.env`, parsed as the program that normally loads it does. Values are literal:
+/// quotes stay, and `$NAME`, which could expose a secret, is not expanded. A job can write both files, so none of the
+/// supervisor's settings comes from them.
+pub struct EnvFile {
     pub path: PathBuf,
     pub assignments: Vec<(OsString, OsString)>,
     pub warnings: Vec<String>,
 }
 
-impl VariableFile {
-    /// ARC's `startup.sh` passes its lines to `env`.
+impl EnvFile {
+    /// Reads `/etc/environment` as legacy ARC's `startup.sh` does, which passes each line to `env` as an argument.
     pub fn etc_environment() -> Self {
         let (mut file, bytes) = Self::read("/etc/environment".into());
         // Variables are bytes, so a file in a legacy encoding passes as it is.
         let bytes = files::decode(&bytes).map_or(bytes, String::into_bytes);
-        file.take_env_arguments(bytes.strip_prefix(files::UTF8_BOM).unwrap_or(&bytes));
+        file.parse_env_arguments(bytes.strip_prefix(files::UTF8_BOM).unwrap_or(&bytes));
         file
     }
 
-    /// The Listener loads it over its environment before anything else, and takes an empty value for unset.
+    /// Reads `.env` in `dir`. `Runner.Listener` applies it over its environment at start, and treats an empty value as
+    /// unset.
     pub fn dot_env(dir: &Path) -> Self {
         let (mut file, bytes) = Self::read(dir.join(".env"));
         // As .NET's ReadAllLines: a byte order mark picks the encoding, bad bytes are replaced, and CR ends a line too.
@@ -102,11 +110,12 @@ impl VariableFile {
         file
     }
 
-    /// For a supervisor that registers or deregisters, and so might be expected to follow the file as the runner does.
-    pub fn unused_settings(&self, environment: &Environment) -> Option<String> {
+    /// A warning if the file sets variables for registration or for the connection to GitHub. The runner follows them,
+    /// so a user may expect the supervisor to, but it does not.
+    pub fn ignored_settings_warning(&self, environment: &Environment) -> Option<String> {
         let mut names = Vec::from_iter(self.assignments.iter().filter_map(|(name, value)| {
             let name = name.to_str()?;
-            (steers_a_credential(name) && environment.get(name).unwrap_or_default() != value).then_some(name)
+            (affects_registration_requests(name) && environment.get(name).unwrap_or_default() != value).then_some(name)
         }));
         names.sort_unstable();
         names.dedup();
@@ -132,7 +141,7 @@ impl VariableFile {
         (Self { path, assignments: Vec::new(), warnings: Vec::from_iter(warning) }, bytes.unwrap_or_default())
     }
 
-    fn take_env_arguments(&mut self, bytes: &[u8]) {
+    fn parse_env_arguments(&mut self, bytes: &[u8]) {
         let mut with_nul = None;
         for (line, number) in bytes.split(|&byte| byte == b'\n').zip(1..) {
             let line = line.strip_suffix(b"\r").unwrap_or(line).trim_ascii_start();
@@ -152,11 +161,12 @@ impl VariableFile {
     }
 }
 
-fn steers_a_credential(name: &str) -> bool {
-    let way =
+/// Whether the variable is one of the runner's options, or changes where or how a credential is sent.
+fn affects_registration_requests(name: &str) -> bool {
+    let connection =
         [HTTP_PROXY, HTTPS_PROXY, NO_PROXY, GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, GITHUB_ACTIONS_RUNNER_FORCE_GHES];
-    let inputs = all().filter(|variable| is_input(variable.name.as_bytes()));
-    inputs.chain(way).any(|variable| variable.name.eq_ignore_ascii_case(name))
+    let inputs = all().filter(|variable| is_runner_input(variable.name.as_bytes()));
+    inputs.chain(connection).any(|variable| variable.name.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]
@@ -177,8 +187,8 @@ mod tests {
             line_end in select(vec!["\n", "\r\n"]),
         ) {
             let line = |(name, value): &(String, Vec<u8>)| [format!("{noise}{line_end}{name}=").as_bytes(), value, line_end.as_bytes()].concat();
-            let mut file = VariableFile { path: PathBuf::new(), assignments: Vec::new(), warnings: Vec::new() };
-            file.take_env_arguments(&Vec::from_iter(pairs.iter().flat_map(line)));
+            let mut file = EnvFile { path: PathBuf::new(), assignments: Vec::new(), warnings: Vec::new() };
+            file.parse_env_arguments(&Vec::from_iter(pairs.iter().flat_map(line)));
             let read = file.assignments.into_iter().map(|(name, value)| (name.display().to_string(), value.into_encoded_bytes()));
             prop_assert_eq!(Vec::from_iter(read), pairs);
         }

@@ -18,14 +18,14 @@ const LONG_NAME: usize = 16;
 /// One warning for each variable in the reader's environment that looks like a misspelling.
 pub fn warnings(reader: &Reader) -> Vec<String> {
     let set = reader.environment.whole().iter().filter(|(_, value)| !value.is_empty());
-    among(set.filter_map(|(name, _)| name.to_str()), reader)
+    warnings_for_names(set.filter_map(|(name, _)| name.to_str()), reader)
 }
 
 /// One warning for each of `names` that looks like a misspelling. Only settings that the command has looked up are
 /// suggested, because in wrap mode a name close to any other setting may belong to the wrapped script.
-pub fn among<'a>(names: impl Iterator<Item = &'a str>, reader: &Reader) -> Vec<String> {
+pub fn warnings_for_names<'a>(names: impl Iterator<Item = &'a str>, reader: &Reader) -> Vec<String> {
     let candidates = variables::all()
-        .filter(|variable| reader.asked.contains(variable.name))
+        .filter(|variable| reader.looked_up.contains(variable.name))
         .filter(|variable| NEVER_SUGGESTED.iter().all(|other| other.name != variable.name));
     let candidates = Vec::from_iter(candidates.flat_map(accepted_names));
     let warning = |name: &str| {

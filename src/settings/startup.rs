@@ -1,4 +1,5 @@
-//! What happens before the runner registers.
+//! The settings for the steps before registration: the delay, copying the runner into its home, starting dockerd, and
+//! waiting for docker and the service mesh.
 
 use nix::unistd::geteuid;
 use url::Url;
@@ -17,7 +18,7 @@ const DEFAULT_WAIT: Limit = Limit(Some(timeouts::DEFAULT_NEIGHBOUR_WAIT));
 pub fn read(reader: &mut Reader, home: &Home) -> Startup {
     let assets = assets(reader, home);
     check_home(reader, home, assets.is_some());
-    // The scripts make this check themselves.
+    // A home that has only scripts is exempt: `config.sh` and `run.sh` make this check themselves.
     if geteuid().is_root() && !reader.is_set(RUNNER_ALLOW_RUNASROOT) && !home.is_scripted() {
         reader.problem("the runner must not run as root; run as another user, or set RUNNER_ALLOW_RUNASROOT=1");
     }
@@ -34,6 +35,8 @@ pub fn read(reader: &mut Reader, home: &Home) -> Startup {
     }
 }
 
+/// Legacy ARC's `DOCKER_ENABLED` fails the start if docker does not answer. The runner's
+/// `RUNNER_WAIT_FOR_DOCKER_IN_SECONDS` waits, and then goes on without it.
 fn docker_wait(reader: &mut Reader) -> Option<DockerWait> {
     let required =
         (reader.flag(DOCKER_ENABLED) | reader.flag(DOCKERD_IN_RUNNER)) & !reader.flag(DISABLE_WAIT_FOR_DOCKER);
@@ -45,13 +48,13 @@ fn docker_wait(reader: &mut Reader) -> Option<DockerWait> {
 }
 
 pub fn mesh(reader: &mut Reader) -> Mesh {
-    let mut neighbour = |variable| {
+    let mut mesh_url = |variable| {
         let url = reader.get::<Url>(variable)?;
         if url.scheme() != "http" || !url.username().is_empty() || url.password().is_some() {
             reader.reject(variable, "expected a plain http URL, such as http://localhost:15021/healthz/ready");
         }
         Some(url)
     };
-    let (ready, quit) = (neighbour(RUNNER_READY_URL), neighbour(RUNNER_QUIT_URL));
+    let (ready, quit) = (mesh_url(RUNNER_READY_URL), mesh_url(RUNNER_QUIT_URL));
     Mesh { ready, quit, ready_limit: reader.get(RUNNER_READY_TIMEOUT).unwrap_or(DEFAULT_WAIT).0 }
 }

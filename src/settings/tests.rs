@@ -5,7 +5,7 @@ use super::environment::Environment;
 use super::variables::*;
 use crate::registration::RegistrationSource;
 
-/// A home that holds a runner, and settings read with it.
+/// Reads managed mode's settings from `pairs`, with a token and a temporary home that holds a runner.
 fn read(pairs: &[(&str, &str)]) -> Reading<ManagedSettings> {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("bin")).unwrap();
@@ -15,9 +15,9 @@ fn read(pairs: &[(&str, &str)]) -> Reading<ManagedSettings> {
     managed(&Environment::of(&[pairs, &base].concat()))
 }
 
-fn enrolment(pairs: &[(&str, &str)]) -> crate::runner::Enrolment {
+fn runner_config(pairs: &[(&str, &str)]) -> crate::runner::Enrolment {
     match read(pairs).settings.unwrap().source {
-        RegistrationSource::Register(enrolment) => enrolment,
+        RegistrationSource::Register(runner_config) => runner_config,
         RegistrationSource::Jit(_) | RegistrationSource::Existing => panic!("nothing to register"),
     }
 }
@@ -46,7 +46,7 @@ fn the_scope_may_be_in_the_url_the_variables_or_both() {
     ] {
         let pairs =
             [("GITHUB_URL", url), ("RUNNER_ORG", org), ("RUNNER_REPO", repo), ("RUNNER_ENTERPRISE", enterprise)];
-        assert_eq!(enrolment(&pairs).url, expected, "{pairs:?}");
+        assert_eq!(runner_config(&pairs).url, expected, "{pairs:?}");
     }
 }
 
@@ -65,7 +65,7 @@ fn a_scope_that_cannot_be_meant_is_named() {
 
 #[test]
 fn values_as_people_type_them() {
-    let typed = enrolment(&[
+    let typed = runner_config(&[
         ("RUNNER_ORG", "\"o\""),
         ("RUNNER_EPHEMERAL", " True\r"),
         ("RUNNER_LABELS", "a, b,A,"),
@@ -75,7 +75,7 @@ fn values_as_people_type_them() {
         (typed.ephemeral, typed.labels, typed.group),
         (true, vec!["a".into(), "b".into()], Some("Big ones".into()))
     );
-    assert_eq!(enrolment(&[("RUNNER_REPO", "o/r"), ("RUNNER_GROUP", "g")]).group, None);
+    assert_eq!(runner_config(&[("RUNNER_REPO", "o/r"), ("RUNNER_GROUP", "g")]).group, None);
 }
 
 #[test]
@@ -121,11 +121,11 @@ fn the_api_is_where_each_kind_of_github_has_it() {
 #[test]
 fn the_evryfs_variables_count_only_with_gh_org() {
     assert_eq!(
-        enrolment(&[("GH_ORG", "o"), ("GH_API_ENDPOINT", "https://api.github.com")]).url,
+        runner_config(&[("GH_ORG", "o"), ("GH_API_ENDPOINT", "https://api.github.com")]).url,
         "https://github.com/o"
     );
     assert_eq!(
-        enrolment(&[("GH_ORG", "o"), ("GH_REPO", "r"), ("GH_API_ENDPOINT", "https://ghe.test/api/v3")]).url,
+        runner_config(&[("GH_ORG", "o"), ("GH_REPO", "r"), ("GH_API_ENDPOINT", "https://ghe.test/api/v3")]).url,
         "https://ghe.test/o/r"
     );
     for (org, ours) in [("GH_ORG", true), ("RUNNER_ORG", false)] {
@@ -211,7 +211,7 @@ fn the_runners_flags_are_on_only_for_true_and_ours_come_before_its_values() {
         ("RUNNER_WORKDIR", "ours"),
         ("ACTIONS_RUNNER_INPUT_WORK", "its"),
     ];
-    assert_eq!((enrolment(&pairs).ephemeral, enrolment(&pairs).work_dir), (false, Some("ours".into())));
+    assert_eq!((runner_config(&pairs).ephemeral, runner_config(&pairs).work_dir), (false, Some("ours".into())));
     assert!(read(&pairs).warnings[0].starts_with("ACTIONS_RUNNER_INPUT_EPHEMERAL counts as false"));
     assert!(problems(&[("ACTIONS_RUNNER_INPUT_WORK", "-w")]).contains("ACTIONS_RUNNER_INPUT_WORK=\"-w\""));
 }

@@ -1,4 +1,4 @@
-//! From the text of a variable to its value. An error says what is accepted.
+//! Parsers for the common types of value. Each error message says what is accepted.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::docker::Address;
 pub trait Value: Sized {
     /// `text` is trimmed and not empty.
     fn parse(text: &str) -> Result<Self, String>;
-    /// As understood, for `check`.
+    /// The parsed value as `check` prints it.
     fn show(&self) -> String;
 }
 
@@ -135,7 +135,7 @@ impl Value for Url {
     fn parse(text: &str) -> Result<Self, String> {
         let url = if text.contains("://") { Self::parse(text) } else { Self::parse(&format!("https://{text}")) };
         url.ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host() && !has_a_broken_login(url))
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host() && !has_unescaped_userinfo(url))
             .ok_or_else(|| "expected an http or https URL".into())
     }
 
@@ -144,8 +144,9 @@ impl Value for Url {
     }
 }
 
-/// An unescaped `/`, `?` or `#` ends the host, so that the start of a password would be taken for a port, and shown.
-pub fn has_a_broken_login(url: &Url) -> bool {
+/// Whether the URL seems to have a password with an unescaped `/`, `?` or `#`. Such a character ends the host part, so
+/// the start of the password would be parsed as a port, and would appear in messages.
+pub fn has_unescaped_userinfo(url: &Url) -> bool {
     url[url::Position::BeforePath..].contains('@')
 }
 

@@ -1,4 +1,5 @@
-//! What legacy ARC's images hold: the runner's home, the assets that fill it, and dockerd.
+//! The layout of legacy ARC's images. They ship the runner in an assets directory, which is copied into the runner's
+//! home at start, and some run dockerd in the runner's container.
 
 use std::path::{Path, PathBuf};
 
@@ -13,19 +14,22 @@ use crate::settings::variables::*;
 const ARC_HOME: &str = "/runner";
 const ARC_ASSETS: &str = "/runnertmp";
 
+/// The runner's root directory: `RUNNER_HOME`, else the first usual place that holds a runner, else `/runner`.
 pub fn home(reader: &mut Reader) -> Home {
     let given = reader.get::<PathBuf>(RUNNER_HOME).map(|path| Home::new(&path));
     given.or_else(Home::find).unwrap_or_else(|| Home::new(Path::new(ARC_HOME)))
 }
 
-/// Also for a home that seems to hold a runner: an earlier copy may have been cut short.
+/// The directory to copy the runner from, if a copy is needed. With `RUNNER_ASSETS_DIR` or ARC's home, the copy is made
+/// even if the home seems to hold a runner, since an earlier copy may have been interrupted.
 pub fn assets(reader: &mut Reader, home: &Home) -> Option<PathBuf> {
     let assets = Home::new(&reader.get(RUNNER_ASSETS_DIR).unwrap_or(PathBuf::from(ARC_ASSETS)));
     let wanted = reader.is_set(RUNNER_ASSETS_DIR) || home.path() == Path::new(ARC_HOME) || !home.holds_runner();
     (wanted && assets.holds_runner() && assets != *home).then(|| assets.path().to_owned())
 }
 
-/// Each of these marks ARC's images, and the last two also one whose runner has been moved.
+/// Whether this is one of legacy ARC's images. The last two checks also recognise a derived image that keeps its assets
+/// in another directory.
 pub fn is_arc_image(assets: &Path) -> bool {
     assets.ends_with(ARC_ASSETS.trim_start_matches('/'))
         || assets.join("externalstmp").is_dir()

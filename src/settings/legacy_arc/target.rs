@@ -1,13 +1,15 @@
-//! Which repository, organisation or enterprise the runner belongs to, from ARC's four variables.
+//! Which repository, organisation or enterprise the runner registers with, and where that server's API is. It comes
+//! from legacy ARC's `GITHUB_URL`, `RUNNER_ORG`, `RUNNER_REPO` and `RUNNER_ENTERPRISE`, or else from the runner's or
+//! the evryfs operator's equivalents.
 
 use url::Url;
 
 use crate::github::{ApiAddress, Scope, Target, segments};
-use crate::settings::reader::{RUNNERS_YES, Reader};
+use crate::settings::reader::{RUNNER_TRUE_VALUES, Reader};
 use crate::settings::values::Value;
 use crate::settings::variables::*;
 
-/// None only after a problem was noted.
+/// Like `read`, but a missing scope is a problem. Returns `None` only after recording a problem.
 pub fn required(reader: &mut Reader) -> Option<Target> {
     let problems = reader.problems.len();
     let target = read(reader);
@@ -19,7 +21,7 @@ pub fn required(reader: &mut Reader) -> Option<Target> {
     target
 }
 
-/// None, with no problem noted, if no scope is given at all.
+/// Returns `None` without recording a problem if no variable gives a scope.
 pub fn read(reader: &mut Reader) -> Option<Target> {
     Some(from_variables(reader)?.with_api_at(&api_address(reader)))
 }
@@ -32,16 +34,18 @@ pub fn api_address(reader: &mut Reader) -> ApiAddress {
     }
 }
 
-/// It is also a flag like our own, since `sweep` and `rerun` have no runner to agree with.
+/// Accepts our spellings of true, such as `yes`, as well as the runner's, because `sweep` and `rerun` read this
+/// variable too and run without a runner.
 fn forces_ghes(reader: &mut Reader) -> bool {
     let variable = GITHUB_ACTIONS_RUNNER_FORCE_GHES;
     match reader.raw(variable.name).map(bool::parse) {
         Some(Ok(_)) => reader.flag(variable),
-        _ => reader.runner_flag(variable, RUNNERS_YES),
+        _ => reader.runner_flag(variable, RUNNER_TRUE_VALUES),
     }
 }
 
-/// The evryfs image has used this variable for the site's address and, earlier, for the API's.
+/// The server from `GH_API_ENDPOINT`. Versions of the evryfs image have used that variable for the web address and for
+/// the API's, so both are accepted.
 fn evryfs_server(reader: &mut Reader) -> Option<Url> {
     let url: Url = reader.is_set(GH_ORG).then(|| reader.get(GH_API_ENDPOINT))??;
     Url::parse(&url.origin().ascii_serialization().replacen("://api.", "://", 1)).ok()
@@ -63,12 +67,13 @@ fn from_variables(reader: &mut Reader) -> Option<Target> {
         reader.reject(url_variable, "expected the address that a browser shows, not that of the API");
         return None;
     }
-    let (culprit, path) = match scope_variables(reader) {
+    let (source, path) = match scope_variables(reader) {
         None if in_url.is_empty() => return None,
         None => (url_variable, in_url),
         Some((_, given)) if starts_with(&in_url, &given) => (url_variable, in_url),
         Some((variable, given)) if starts_with(&given, &in_url) => (variable, given),
-        // ARC's script joins the two, so an owner in the URL and a bare name work with it.
+        // ARC's `startup.sh` appends `RUNNER_REPO` to the URL, so an owner in the URL and a bare repository name are
+        // valid.
         Some((variable, given)) if variable.name == RUNNER_REPO.name && in_url.len() + given.len() == 2 => {
             (variable, [in_url, given].concat())
         }
@@ -81,16 +86,17 @@ fn from_variables(reader: &mut Reader) -> Option<Target> {
         }
     };
     let Some(scope) = Scope::from_path(&path) else {
-        reader.reject(culprit, "expected a scope such as my-org, my-org/my-repo or enterprises/my-enterprise, in letters, digits, '-', '_' and '.'");
+        reader.reject(source, "expected a scope such as my-org, my-org/my-repo or enterprises/my-enterprise, in letters, digits, '-', '_' and '.'");
         return None;
     };
-    if culprit.name == RUNNER_REPO.name && matches!(scope, Scope::Organisation(_)) {
+    if source.name == RUNNER_REPO.name && matches!(scope, Scope::Organisation(_)) {
         reader.warnings.push(format!("RUNNER_REPO has no owner, so {scope} is taken for an organisation, as ARC's scripts do; for a repository write owner/name"));
     }
     Some(Target::new(&url, scope))
 }
 
-/// In the order of ARC's `startup.sh`.
+/// The variable that gives the scope, and the scope's path segments. If several are set, the precedence is that of
+/// ARC's `startup.sh`.
 fn scope_variables(reader: &mut Reader) -> Option<(&'static Variable, Vec<String>)> {
     let [org, repo, enterprise] = [RUNNER_ORG, RUNNER_REPO, RUNNER_ENTERPRISE]
         .map(|variable| reader.get::<String>(variable).map(|text| segments(&text)));

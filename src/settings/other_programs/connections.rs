@@ -9,15 +9,15 @@ use crate::github::Route;
 use crate::http::{Proxies, Tls, Trust};
 use crate::kube::OwnPod;
 use crate::secret;
-use crate::settings::reader::{RUNNERS_YES, Reader};
-use crate::settings::values::has_a_broken_login;
+use crate::settings::reader::{RUNNER_TRUE_VALUES, Reader};
+use crate::settings::values::has_unescaped_userinfo;
 use crate::settings::variables::*;
 
 pub fn route(reader: &mut Reader) -> Route {
     let proxies = Proxies {
         http: proxy(reader, HTTP_PROXY),
         https: proxy(reader, HTTPS_PROXY),
-        exceptions: reader.either_case(NO_PROXY).unwrap_or_default().to_owned(),
+        exceptions: reader.lower_or_upper_case(NO_PROXY).unwrap_or_default().to_owned(),
     };
     let dirs = reader.get::<String>(SSL_CERT_DIR).unwrap_or_default();
     let dirs = Vec::from_iter(dirs.split(':').filter(|dir| !dir.is_empty()).map(PathBuf::from));
@@ -28,17 +28,17 @@ pub fn route(reader: &mut Reader) -> Route {
             missing.display()
         ));
     }
-    let unverified = reader.runner_flag(GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, RUNNERS_YES);
+    let unverified = reader.runner_flag(GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY, RUNNER_TRUE_VALUES);
     let trust = if unverified { Trust::Anybody } else { Trust::System { file, dirs } };
     Route::new(proxies, Tls { trust, identity: None })
 }
 
-/// The runner passes over one that it cannot read, so that is no reason to refuse the start.
+/// An invalid proxy URL is only a warning, since actions/runner also ignores it and starts.
 fn proxy(reader: &mut Reader, variable: &Variable) -> Option<Url> {
-    let text = reader.either_case(variable)?;
+    let text = reader.lower_or_upper_case(variable)?;
     let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") })
         .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && !has_a_broken_login(url))
+        .filter(|url| matches!(url.scheme(), "http" | "https") && !has_unescaped_userinfo(url))
         .filter(|_| !secret::looks_like_one(&secret::bare_url(text)));
     if url.is_none() {
         reader.warnings.push(format!(
@@ -58,7 +58,7 @@ pub fn docker_endpoint(reader: &mut Reader) -> Option<Endpoint> {
     }
     let address: Address = reader.get(DOCKER_HOST).unwrap_or_default();
     let dir = reader.get(DOCKER_CERT_PATH).unwrap_or_else(|| user_home(reader).join(".docker"));
-    // As for the docker command, any value turns these on.
+    // Any non-empty value turns these on, as it does for the docker command.
     let trust = match (reader.is_set(DOCKER_TLS_VERIFY), reader.is_set(DOCKER_TLS)) {
         (true, _) => Some(Trust::File(dir.join("ca.pem"))),
         (false, true) => Some(Trust::Anybody),

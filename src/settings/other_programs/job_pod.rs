@@ -1,4 +1,5 @@
-//! In ARC's kubernetes mode a job runs in a pod of its own, which a drain evicts together with the runner's.
+//! Checks the variables of the runner's container hooks. In ARC's kubernetes mode a job runs in a pod of its own, which
+//! a node drain evicts together with the runner's pod, so that pod needs a long grace period too.
 
 use crate::settings::reader::Reader;
 use crate::{files, secret};
@@ -8,7 +9,8 @@ pub const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
 pub const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";
 const FIELD: &str = "terminationGracePeriodSeconds";
 
-/// The template is searched and not parsed, which keeps a YAML reader out of PID 1's memory.
+/// A warning if kubernetes mode is on and the template for job pods sets no grace period. The template is searched as
+/// text and not parsed, which keeps a YAML parser out of PID 1's memory.
 pub fn warning(reader: &Reader) -> Option<String> {
     reader.raw(HOOKS).and(reader.raw(POD_NAME))?;
     let has_field = |line: &str| line.split_once(FIELD).is_some_and(|(before, _)| !starts_a_comment(before));

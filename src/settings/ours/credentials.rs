@@ -1,4 +1,4 @@
-//! Credentials.
+//! The credentials for GitHub: a PAT or an App for the REST API, a registration token, or a workflow's token.
 
 use crate::github::{App, AppKey, Credential};
 use crate::secret::{API_TOKEN_PREFIXES, Secret};
@@ -12,7 +12,7 @@ pub fn registration_token(reader: &mut Reader) -> Option<Secret> {
             "this is a personal access token or an App's token, not a registration token; put it in GITHUB_PAT instead"
                 .into(),
         ),
-        false => one_word(token),
+        false => check_token_format(token),
     };
     reader
         .secret(RUNNER_TOKEN, check)
@@ -20,19 +20,19 @@ pub fn registration_token(reader: &mut Reader) -> Option<Secret> {
         .map(|(secret, ())| secret)
 }
 
-/// An App comes before a PAT, as in ARC.
+/// The credential for the REST API. If both an App and a PAT are set, the App is used, as in ARC.
 pub fn credential(reader: &mut Reader) -> Option<Credential> {
     let problems = reader.problems.len();
     let pat = reader
-        .secret(GITHUB_PAT, one_word)
-        .or_else(|| reader.secret(ACTIONS_RUNNER_INPUT_PAT, one_word))
-        .or_else(|| reader.is_set(GH_ORG).then(|| reader.secret(GH_TOKEN, one_word))?);
+        .secret(GITHUB_PAT, check_token_format)
+        .or_else(|| reader.secret(ACTIONS_RUNNER_INPUT_PAT, check_token_format))
+        .or_else(|| reader.is_set(GH_ORG).then(|| reader.secret(GH_TOKEN, check_token_format))?);
     match (reader.get::<AppId>(GITHUB_APP_ID), reader.secret(GITHUB_APP_PRIVATE_KEY, AppKey::parse)) {
         (Some(AppId(id)), Some((key, _))) => {
             return Some(Credential::App(App { id, key, installation: reader.get(GITHUB_APP_INSTALLATION_ID) }));
         }
         _ if reader.problems.len() > problems => {}
-        // Only a warning, since a pod may have one of them for its jobs' own use.
+        // An App's id without its key, or the reverse, is only a warning: the pod may set one of them for its jobs.
         (Some(_), None) => {
             reader.warnings.push("GITHUB_APP_ID is not used, since GITHUB_APP_PRIVATE_KEY is not set".into())
         }
@@ -61,10 +61,10 @@ impl Value for AppId {
 }
 
 pub fn workflow_token(reader: &mut Reader) -> Option<Credential> {
-    reader.secret(GITHUB_TOKEN, one_word).map(|(token, ())| Credential::Pat(token))
+    reader.secret(GITHUB_TOKEN, check_token_format).map(|(token, ())| Credential::Pat(token))
 }
 
-fn one_word(token: &str) -> Result<(), String> {
+fn check_token_format(token: &str) -> Result<(), String> {
     match token.bytes().all(|byte| byte.is_ascii_graphic()) && !token.contains(['"', '\'', ',', ';']) {
         true => Ok(()),
         false => Err("expected the token alone, on one line, with no spaces or punctuation around it".into()),

@@ -1,4 +1,5 @@
-//! Where the supervisor tells what it is doing.
+//! The settings for the supervisor's output: its log, the HTTP endpoints, the termination log, the event hook, and the
+//! pod annotations of the eviction guard.
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;
@@ -68,10 +69,13 @@ pub fn reports(reader: &mut Reader) -> ReportPlan {
 pub fn outlets(reader: &mut Reader) -> OutletPlan {
     let script = reader.script(RUNNER_EVENT_HOOK).filter(|&script| script != "off");
     let timeout = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(timeouts::DEFAULT_EVENT_HOOK);
-    OutletPlan { hook: script.map(|script| HookPlan { script: script.to_owned(), timeout }), guard: guard(reader) }
+    OutletPlan {
+        hook: script.map(|script| HookPlan { script: script.to_owned(), timeout }),
+        guard: eviction_guard(reader),
+    }
 }
 
-fn guard(reader: &mut Reader) -> Option<OwnPod> {
+fn eviction_guard(reader: &mut Reader) -> Option<OwnPod> {
     if !reader.flag(RUNNER_EVICTION_GUARD) {
         return None;
     }

@@ -1,4 +1,5 @@
-//! When and how the runner stops.
+//! The settings for stopping: the timeouts, the grace period, and the source of stop notices, which warn that the
+//! machine is about to be taken away.
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
@@ -22,7 +23,7 @@ pub fn policy(reader: &mut Reader) -> Policy {
         [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
     let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
     let grace_period = reader.get(RUNNER_TERMINATION_GRACE_PERIOD).unwrap_or_default();
-    // The kubelet gives this variable to every container.
+    // The kubelet sets this variable in every container, so without it we are not in a pod.
     let outside_kubernetes = reader.raw("KUBERNETES_SERVICE_HOST").is_none();
     let assumed_period =
         (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(timeouts::DOCKER_GRACE_PERIOD);
@@ -51,7 +52,8 @@ pub fn policy(reader: &mut Reader) -> Policy {
             Timing::new(timeout, cleanup, None).grace_seconds(),
         ));
     }
-    // The seed comes from the kernel. Pods that start together share their pid and nearly their time.
+    // The seed for jitter comes from the kernel, through `RandomState`. The pid or the time would not do: pods that
+    // start together have the same pid and nearly the same time.
     Policy { limits, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
 }
 
@@ -99,7 +101,8 @@ fn gcp_window(text: &str) -> Result<Duration, String> {
     window.ok_or_else(|| "expected the time from a preemption to this container's end, such as gcp:30s".into())
 }
 
-/// `rest` follows `http:`.
+/// Parses a relay's address. `rest` is the text after `http:`. An IPv6 address may lack its brackets, since
+/// `$(NODE_IP)` expands without them.
 fn relay_url(rest: &str) -> Result<Url, String> {
     if rest.contains('$') {
         return Err("a variable was not filled in; Kubernetes does that only for $(NAME), \
@@ -124,8 +127,9 @@ pub fn notices(reader: &mut Reader) -> Option<Notices> {
     Some(Notices { source, endpoint })
 }
 
-/// A relay that followed a relay could be following itself, and would then look healthy for ever.
-pub fn for_a_relay(reader: &mut Reader) -> Option<Notices> {
+/// The source of notices for the `relay` command. Another relay is refused: the address could be this relay's own, and
+/// it would then look healthy for ever without seeing a notice.
+pub fn notices_for_relay(reader: &mut Reader) -> Option<Notices> {
     let notices = notices(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
     if notices.is_none() && reader.problems.is_empty() {
         reader.problem("relay needs RUNNER_STOP_NOTICE to be aws, gcp, gcp:DURATION, azure or file:PATH");

@@ -5,7 +5,7 @@ pub struct Variable {
     pub name: &'static str,
     pub default: &'static str,
     pub meaning: &'static str,
-    /// Never shown, never passed to the runner, and may be given as `NAME_FILE`.
+    /// A secret is never printed or passed to the runner, and may be given as `NAME_FILE`.
     pub secret: bool,
 }
 
@@ -14,6 +14,9 @@ pub struct Section {
     pub variables: &'static [&'static Variable],
 }
 
+/// Declares a constant for each variable, and a table of sections that lists them. An entry is `NAME = "default",
+/// "meaning";`. After the name, `as "SPELLING"` gives a name that is no Rust identifier, and `("secret")` marks a
+/// secret.
 macro_rules! variables {
     ($table:ident: $($title:literal {
         $($name:ident $(as $spelling:literal)? $(($secret:literal))? = $default:literal, $meaning:literal;)*
