@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::timeouts::LONGEST;
+/// Any duration from outside is cut to this: far beyond any job, and far below where adding times overflows.
+pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The error says what is accepted.
 pub fn parse(text: &str) -> Result<Duration, String> {

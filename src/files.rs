@@ -5,10 +5,16 @@ use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 /// No file of settings or secrets is larger.
 pub const SMALL_FILE_LIMIT: u64 = 1024 * 1024;
 pub const UTF8_BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// A read or a write of the runner's files that takes longer than this is no longer waited for.
+pub const STALLED_READ: Duration = Duration::from_millis(250);
+/// What a job has deleted is put back this much later. Done at once, it would make the job's `rm -r` fail.
+pub const REPAIR_DELAY: Duration = Duration::from_millis(200);
 
 /// Opens a regular file. A plain `open` of a FIFO would block.
 pub fn open_regular(path: &Path) -> io::Result<File> {

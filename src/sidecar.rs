@@ -2,14 +2,20 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
+use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::duration::human;
-use crate::handshake::{HoldState, Places, await_release};
-use crate::lifecycle::{EXIT_DONE, timeouts};
+use crate::handshake::{HOLD_POLL, HoldState, Places, await_release};
+use crate::lifecycle::EXIT_DONE;
 use crate::process::{Child, Signals, exit_code, keep_threads, off_loop};
+
+/// A sidecar's command is killed this long after SIGTERM. dockerd gives its containers 10 s, and needs some itself.
+const COMMAND_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A sidecar warns once it has seen no supervisor for this long. A slow pull of an image can take longer.
+const OVERDUE_SUPERVISOR: Duration = Duration::from_secs(60);
 
 /// The state dir and its hold. None while no supervisor has been there.
 type Found = Option<(PathBuf, HoldState)>;
@@ -30,7 +36,7 @@ impl Sidecar {
     /// The hold is watched from the start, while a thread can still be had for that.
     pub async fn run(mut self, command: Child) -> u8 {
         let look = |last| look(self.places.clone(), last);
-        let mut overdue = pin!(sleep(timeouts::OVERDUE_SUPERVISOR));
+        let mut overdue = pin!(sleep(OVERDUE_SUPERVISOR));
         let mut presence = Presence::NotYet;
         let mut next_look = pin!(look(None));
         let (mut held, mut asked, mut interrupted) = (false, false, false);
@@ -58,7 +64,7 @@ impl Sidecar {
                     next_look.set(look(Some(found)));
                 }
                 () = &mut overdue, if presence == Presence::NotYet => {
-                    warn!("after {}, {}", human(timeouts::OVERDUE_SUPERVISOR), self.places.no_supervisor());
+                    warn!("after {}, {}", human(OVERDUE_SUPERVISOR), self.places.no_supervisor());
                     presence = Presence::WarnedOfAbsence;
                 }
                 signal = self.signals.next() => match signal {
@@ -77,8 +83,8 @@ impl Sidecar {
             }
         }
         command.signal(libc::SIGTERM);
-        if timeout(timeouts::SIDECAR_EXIT, command.exited()).await.is_err() {
-            let waited = timeouts::SIDECAR_EXIT.as_secs();
+        if timeout(COMMAND_EXIT_TIMEOUT, command.exited()).await.is_err() {
+            let waited = COMMAND_EXIT_TIMEOUT.as_secs();
             warn!("the sidecar's command is still there {waited} s after SIGTERM; killing it");
             command.signal(libc::SIGKILL);
         }
@@ -102,10 +108,10 @@ async fn look(places: Places, last: Option<Found>) -> Found {
         // A `flock` can only be waited for by blocking, which takes a thread.
         Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
             if off_loop(move || await_release(&dir)).await.is_err() {
-                sleep(timeouts::HOLD_POLL).await;
+                sleep(HOLD_POLL).await;
             }
         }
-        Some(_) => sleep(timeouts::HOLD_POLL).await,
+        Some(_) => sleep(HOLD_POLL).await,
     }
     off_loop(move || places.find_patiently()).await
 }

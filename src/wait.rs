@@ -2,7 +2,14 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::timeouts;
+/// A neighbour that is not up yet is asked this often.
+const NEIGHBOUR_POLL: Duration = Duration::from_millis(100);
+/// A client of the control socket or of the HTTP server is dropped after this long.
+pub const SLOW_CLIENT: Duration = Duration::from_secs(5);
+/// An `accept` that failed is tried again after this long. Out of descriptors, the socket stays readable.
+pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// What no event announces is polled for at most this far apart: without pidfd, a process's exit too.
+pub const LONGEST_POLL: Duration = Duration::from_millis(50);
 
 /// For a `select!` branch that may have nothing to wait for.
 pub async fn or_never<F: Future>(future: Option<F>) -> F::Output {
@@ -24,7 +31,7 @@ pub async fn until(mut done: impl AsyncFnMut() -> bool) {
     let mut pause = Duration::ZERO;
     while !done().await {
         tokio::time::sleep(pause).await;
-        pause = (pause + Duration::from_millis(1)).min(timeouts::LONGEST_POLL);
+        pause = (pause + Duration::from_millis(1)).min(LONGEST_POLL);
     }
 }
 
@@ -36,9 +43,7 @@ pub async fn until_ok<F: Future<Output = Result<(), String>>>(
     let start = tokio::time::Instant::now();
     loop {
         match ask().await {
-            Err(_) if limit.is_none_or(|limit| start.elapsed() < limit) => {
-                tokio::time::sleep(timeouts::NEIGHBOUR_POLL).await
-            }
+            Err(_) if limit.is_none_or(|limit| start.elapsed() < limit) => tokio::time::sleep(NEIGHBOUR_POLL).await,
             result => return result,
         }
     }

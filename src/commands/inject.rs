@@ -8,7 +8,7 @@ use crate::cli::InjectOptions;
 use crate::fleet::{Fleet, Injection, Review};
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 use crate::manifest::Manifests;
-use crate::settings;
+use crate::settings::{self, variables};
 
 const NO_RUNNER: &str = "found no runner in the input; if its container is not called runner, name it with --container";
 
@@ -77,7 +77,7 @@ fn check(fleet: &Fleet) -> Result<(String, u8), String> {
 }
 
 fn review(fleet: &Fleet) -> Vec<Review> {
-    fleet.review(settings::misspelt, &Vec::from_iter(settings::variables::credentials()))
+    fleet.review(settings::misspelt, &Vec::from_iter(variables::credentials()))
 }
 
 fn lines(review: &Review) -> impl Iterator<Item = String> {

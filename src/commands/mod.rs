@@ -22,11 +22,10 @@ use tracing::{error, warn};
 use crate::blind_spot::{BlindSpot, Source};
 use crate::cli::{Cli, Command};
 use crate::handshake::{ClaimError, HoldState, Places, StopRequest, wait_while_held};
-use crate::lifecycle::timeouts;
-use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
+use crate::lifecycle::{EXIT_DONE, EXIT_FAILED, timeouts};
 use crate::process::{self, Children, Signals};
 use crate::report::{log, write_termination_log};
-use crate::settings::{self, Environment, Reading};
+use crate::settings::{self, Environment, Reading, variables};
 
 pub fn dispatch() -> u8 {
     let environment = &Environment::take();
@@ -55,7 +54,7 @@ pub fn dispatch() -> u8 {
         Command::Inject(options) => as_client(|| inject::run(options)),
         Command::Install { dir } => as_client(|| install::run(&dir)),
         Command::Settings => as_client(|| {
-            print(settings::variables::help().trim_end());
+            print(variables::help().trim_end());
             EXIT_DONE
         }),
         Command::SidecarPrestop => as_client(|| {

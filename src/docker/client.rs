@@ -2,14 +2,19 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use reqwest::Response;
 
 use crate::http::{self, Tls};
-use crate::lifecycle::timeouts;
 
 /// `{"type":["daemon"]}`: events of the daemon itself, of which there are next to none.
 const QUIET_EVENTS: &str = "/events?filters=%7B%22type%22%3A%5B%22daemon%22%5D%7D";
+
+/// A ping of docker is given up after this long.
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+/// A daemon that has no event stream to hold on to is pinged this often.
+const DOCKER_POLL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -44,17 +49,14 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn ping(&self) -> Result<(), String> {
-        tokio::time::timeout(timeouts::DOCKER_PING, self.get("/_ping"))
-            .await
-            .map_err(|_| "no answer".to_owned())?
-            .map(drop)
+        tokio::time::timeout(PING_TIMEOUT, self.get("/_ping")).await.map_err(|_| "no answer".to_owned())?.map(drop)
     }
 
     /// Returns when a ping is worth making again. An open stream costs no wakeups, and ends with the daemon.
     pub async fn await_doubt(&self) {
         match self.get(QUIET_EVENTS).await {
             Ok(mut events) => while matches!(events.chunk().await, Ok(Some(_))) {},
-            Err(_) => tokio::time::sleep(timeouts::DOCKER_POLL).await,
+            Err(_) => tokio::time::sleep(DOCKER_POLL).await,
         }
     }
 

@@ -2,15 +2,18 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tracing::{debug, info, warn};
 
-use super::DaemonConfig;
+use super::config::DaemonConfig;
 use crate::files;
-use crate::lifecycle::timeouts;
 use crate::process::{Child, Command, Tools, off_loop};
 
 const ROOTLESS_SCRIPT: &str = "bin/dockerd-rootless.sh";
+
+/// A small command beside dockerd is killed after this long.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct DaemonPlan {
@@ -125,7 +128,7 @@ impl Daemon {
 }
 
 async fn chore(tools: &Tools, command: Result<Command, String>, what: &str) {
-    if let Err(cause) = async { tools.run(command?, timeouts::DOCKER_CHORE).await }.await {
+    if let Err(cause) = async { tools.run(command?, COMMAND_TIMEOUT).await }.await {
         warn!("cannot {what}: {cause}");
     }
 }

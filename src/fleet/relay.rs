@@ -1,6 +1,7 @@
 //! One for each node, on the host's network: it reads the machine's stop notices, and passes only those on to pods.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use prometheus::IntGauge;
 use tokio::net::TcpListener;
@@ -11,12 +12,17 @@ use tracing::{info, warn};
 
 use crate::blind_spot::Source;
 use crate::http::server::{Limits, Page, Question, serve};
-use crate::lifecycle::timeouts;
-use crate::notice::{Health, Notices, SourceState, relayed};
+use crate::notice::relayed::{self, RELAY_HOLD};
+use crate::notice::{Health, Notices, SourceState};
 use crate::report::Registry;
 
 /// Twice the most pods that a node is usually allowed, and half the usual limit on open files.
 const MOST_CLIENTS: usize = 512;
+
+/// After SIGTERM a relay exits once no pod has listened for this long. A pod that was cut off is back sooner.
+const RELAY_DESERTED: Duration = Duration::from_secs(2);
+/// After SIGTERM a relay stays for its pods no longer than this, where no SIGKILL ends it sooner.
+const RELAY_LINGER: Duration = Duration::from_secs(3600);
 
 pub struct Relay {
     state: Receiver<SourceState>,
@@ -46,7 +52,7 @@ impl Relay {
         ];
         let relay = Rc::new(Self { state: notices.watch(), waiting: Sender::new(0), registry, gauges });
         spawn_local(narrate(relay.state.clone()));
-        let (serving, limits) = (relay.clone(), Limits { most_clients: MOST_CLIENTS, hold: timeouts::RELAY_HOLD });
+        let (serving, limits) = (relay.clone(), Limits { most_clients: MOST_CLIENTS, hold: RELAY_HOLD });
         spawn_local(serve(listener, limits, move |question| serving.clone().answer(question)));
         Ok(relay)
     }
@@ -55,11 +61,11 @@ impl Relay {
     pub async fn outlast_pods(&self) {
         let mut waiting = self.waiting.subscribe();
         let deserted = async {
-            while timeout(timeouts::RELAY_DESERTED, waiting.wait_for(|&pods| pods > 0)).await.is_ok() {
+            while timeout(RELAY_DESERTED, waiting.wait_for(|&pods| pods > 0)).await.is_ok() {
                 let _ = waiting.wait_for(|&pods| pods == 0).await;
             }
         };
-        let _ = timeout(timeouts::RELAY_LINGER, deserted).await;
+        let _ = timeout(RELAY_LINGER, deserted).await;
     }
 
     async fn answer(self: Rc<Self>, Question { path, query }: Question) -> Page {
@@ -87,7 +93,7 @@ impl Relay {
     async fn await_news(&self, known: &str) {
         self.waiting.send_modify(|waiting| *waiting += 1);
         let (_waiter, mut state) = (Waiter(&self.waiting), self.state.clone());
-        let _ = timeout(timeouts::RELAY_HOLD, state.wait_for(|state| relayed::tag(state) != known)).await;
+        let _ = timeout(RELAY_HOLD, state.wait_for(|state| relayed::tag(state) != known)).await;
     }
 }
 

@@ -1,12 +1,22 @@
 //! Trying a call to GitHub again, for `sweep` and `rerun`.
 
+use std::time::Duration;
+
 use tokio::time::sleep;
 use tracing::warn;
 
 use crate::duration::human;
 use crate::github::{Api, ApiError};
-use crate::lifecycle::retry::{self, Backoff};
-use crate::lifecycle::timeouts;
+use crate::lifecycle::retry::Backoff;
+
+/// `rerun` soon gives a repository up, since the others wait and its next round will come.
+pub const RERUN_BACKOFF: Backoff =
+    Backoff { most_attempts: 3, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
+/// Only the number of attempts counts here, since GitHub names the wait.
+pub const RATE_LIMIT_BACKOFF: Backoff =
+    Backoff { most_attempts: 10, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
+/// `sweep` and `rerun` wait this much longer than a rate limit says, whose reset is given in whole seconds.
+const RATE_LIMIT_ROUNDING: Duration = Duration::from_secs(1);
 
 /// The failures of one call so far.
 pub struct Failures {
@@ -25,10 +35,10 @@ impl Failures {
     /// whole credential, so it keeps every call back.
     pub async fn outwait(&mut self, api: &Api, error: ApiError) -> Result<(), ApiError> {
         let ApiError::Transient { cause, wait } = &error else { return Err(error) };
-        let named = wait.map(|wait| wait + timeouts::RATE_LIMIT_ROUNDING);
+        let named = wait.map(|wait| wait + RATE_LIMIT_ROUNDING);
         named.inspect(|wait| api.hold_back(*wait));
         let (backoff, failed) =
-            if named.is_some() { (retry::RATE_LIMIT, &mut self.limited) } else { (self.backoff, &mut self.other) };
+            if named.is_some() { (RATE_LIMIT_BACKOFF, &mut self.limited) } else { (self.backoff, &mut self.other) };
         *failed += 1;
         let Some(delay) = backoff.delay(*failed, None, None, &mut fastrand::Rng::new()) else { return Err(error) };
         let delay = named.unwrap_or(delay);

@@ -9,10 +9,18 @@ use tracing::{info, warn};
 use super::retry::with_retry;
 use crate::duration::human;
 use crate::github::{Api, ApiError, ListedRunner};
-use crate::lifecycle::{retry, timeouts};
+use crate::lifecycle::retry::Backoff;
 
 /// One runner that always fails must not shield those after it. This many in a row is an outage.
 const FAILURES_IN_A_ROW: u32 = 3;
+
+/// `sweep` has no deadline to meet.
+pub const SWEEP_BACKOFF: Backoff =
+    Backoff { most_attempts: 6, delays: [Duration::from_secs(1), Duration::from_secs(16)] };
+/// `sweep` asks again about a runner that it saw longer ago than this. Under a rate limit a long list takes hours.
+const SWEEP_FRESHNESS: Duration = Duration::from_secs(10);
+/// `sweep` pauses after each removal. GitHub allows 900 points a minute; a DELETE costs 5, and the look before it 1.
+const SWEEP_PACE: Duration = Duration::from_millis(450);
 
 pub struct Sweep {
     pub api: Api,
@@ -40,7 +48,7 @@ impl Sweep {
                 tell("would-remove", runner);
                 continue;
             }
-            let result = with_retry(&self.api, retry::SWEEP, async || self.remove_if_dead(runner, *seen).await).await;
+            let result = with_retry(&self.api, SWEEP_BACKOFF, async || self.remove_if_dead(runner, *seen).await).await;
             failures = if matches!(result, Err(ApiError::Transient { .. })) { failures + 1 } else { 0 };
             match result {
                 Ok(true) => {
@@ -58,7 +66,7 @@ impl Sweep {
                 }
             }
             if !self.api.target.is_self_hosted() {
-                sleep(timeouts::SWEEP_PACE).await;
+                sleep(SWEEP_PACE).await;
             }
         }
         match self.delete {
@@ -73,7 +81,7 @@ impl Sweep {
         let mut found = BTreeMap::new();
         for page in 1.. {
             let (runners, more) =
-                with_retry(&self.api, retry::SWEEP, async || self.api.runners(None, page).await).await?;
+                with_retry(&self.api, SWEEP_BACKOFF, async || self.api.runners(None, page).await).await?;
             found.extend(
                 runners
                     .into_iter()
@@ -92,7 +100,7 @@ impl Sweep {
         ListedRunner { id, name, .. }: &ListedRunner,
         seen: Instant,
     ) -> Result<bool, ApiError> {
-        if seen.elapsed() > timeouts::SWEEP_FRESHNESS.min(self.interval)
+        if seen.elapsed() > SWEEP_FRESHNESS.min(self.interval)
             && self.api.runner(*id).await?.is_some_and(|runner| !self.is_dead(&runner))
         {
             return Ok(false);

@@ -5,7 +5,11 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 
 use crate::lifecycle::Failure;
-use crate::lifecycle::timeouts;
+
+/// A secondary rate limit that names no time is waited out for this long, as GitHub advises.
+const UNNAMED_RATE_LIMIT: Duration = Duration::from_secs(60);
+/// No rate limit is waited out for longer than this, since GitHub's limits are hourly.
+const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3660);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
@@ -39,10 +43,7 @@ impl ApiError {
         let wait = named_wait(headers);
         match status {
             403 | 429 if status == 429 || wait.is_some() || message.to_lowercase().contains("rate limit") => {
-                Self::Transient {
-                    cause: format!("{cause} (a rate limit)"),
-                    wait: wait.or(Some(timeouts::UNNAMED_RATE_LIMIT)),
-                }
+                Self::Transient { cause: format!("{cause} (a rate limit)"), wait: wait.or(Some(UNNAMED_RATE_LIMIT)) }
             }
             401 => Self::Rejected(format!("{cause}; the credential is wrong, expired or revoked")),
             403 => Self::Rejected(format!("{cause}; {advice}")),
@@ -72,9 +73,7 @@ fn named_wait(headers: &HeaderMap) -> Option<Duration> {
             .filter(|_| number("x-ratelimit-remaining") == Some(0))
             .map(|reset| reset.saturating_sub(now))
     };
-    number("retry-after")
-        .or_else(until_reset)
-        .map(|seconds| Duration::from_secs(seconds).min(timeouts::LONGEST_RATE_LIMIT))
+    number("retry-after").or_else(until_reset).map(|seconds| Duration::from_secs(seconds).min(LONGEST_RATE_LIMIT))
 }
 
 impl From<ApiError> for Failure {

@@ -10,12 +10,19 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
+use super::answer::ApiError;
+use super::app::App;
 use super::reply::Reply;
+use super::route::Route;
+use super::target::{Scope, Target};
 use super::throttle::Throttle;
-use super::{ApiError, App, Route, Scope, Target};
 use crate::http;
-use crate::lifecycle::timeouts;
 use crate::secret::Secret;
+
+/// An installation token is used for this much of the hour that it lasts.
+const APP_TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
+/// A new installation token can get 401 until it has spread. Octokit retries for this long.
+const NEW_APP_TOKEN_SPREAD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub enum Credential {
@@ -159,7 +166,7 @@ impl Api {
     /// Any of GitHub's servers may not know a new token yet, even after another has accepted it. A call that got
     /// 401 has had no effect, so it is sent again, with pauses that double, until the token is no longer new.
     async fn send_once_spread(&self, call: &Call<'_>, token: &InstallationToken) -> Result<Reply, ApiError> {
-        const SPREAD: Duration = timeouts::NEW_APP_TOKEN_SPREAD;
+        const SPREAD: Duration = NEW_APP_TOKEN_SPREAD;
         loop {
             let was_new = token.minted.elapsed() < SPREAD;
             let reply = self.send(call, "Bearer", &token.secret).await?;
@@ -181,7 +188,7 @@ impl Api {
         let mut kept = self.installation_token.lock().await;
         match &*kept {
             Some(token)
-                if token.minted_by_the_clock.elapsed().is_ok_and(|age| age < timeouts::APP_TOKEN_REUSE)
+                if token.minted_by_the_clock.elapsed().is_ok_and(|age| age < APP_TOKEN_REUSE)
                     && rejected.is_none_or(|rejected| rejected.minted != token.minted) =>
             {
                 Ok((token.clone(), false))

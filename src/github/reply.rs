@@ -4,7 +4,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 
-use super::{ApiError, answer};
+use super::answer::{self, ApiError};
 
 pub(super) struct Reply {
     /// The method and the path, for messages.

@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::client::Call;
+use super::answer::ApiError;
+use super::client::{Api, Call};
+use super::reply::Tagged;
 use super::runners::MOST_PAGES;
-use super::{Api, ApiError, Scope, Tagged};
+use super::target::Scope;
 
 const PAGE_SIZE: usize = 100;
 

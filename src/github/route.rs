@@ -1,13 +1,20 @@
 //! How GitHub is reached.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::{Client, Proxy};
 use tokio::sync::OnceCell;
 
-use super::ApiError;
+use super::answer::ApiError;
 use crate::http::{self, Proxies, Tls};
-use crate::lifecycle::timeouts;
+
+/// A connection to GitHub is given up after this long.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A call is given up after this long. GitHub itself gives up after ten seconds.
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// A connection that is kept for the next call is not used after this long, since a server or a NAT may have dropped it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -38,9 +45,9 @@ impl Route {
             let builder = http::client(&self.tls).await?.proxy(Proxy::custom(move |url| proxies.route(url)));
             let builder = builder
                 .pool_max_idle_per_host(if self.keeps_connections { usize::MAX } else { 0 })
-                .pool_idle_timeout(timeouts::GITHUB_IDLE)
-                .connect_timeout(timeouts::GITHUB_CONNECT)
-                .timeout(timeouts::GITHUB_CALL);
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(CALL_TIMEOUT);
             builder.build().map_err(http::describe)
         };
         self.client.get_or_try_init(build).await.map_err(ApiError::Permanent)

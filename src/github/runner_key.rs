@@ -13,7 +13,8 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::form_urlencoded::Serializer;
 
-use super::{Route, jwt};
+use super::jwt;
+use super::route::Route;
 use crate::{files, http};
 
 /// After this the list of runners is asked instead, so a silent token service must not use up a stop's time.

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 use url::form_urlencoded::byte_serialize;
 
-use super::client::{Call, Token};
+use super::answer::ApiError;
+use super::client::{Api, Call, Token};
 use super::reply::Reply;
-use super::{Api, ApiError};
 
 /// Of 100 entries each. A server that never stops saying "next" is not followed further.
 pub const MOST_PAGES: u32 = 1000;

@@ -1,6 +1,7 @@
 //! How many calls have had each kind of answer.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 const OUTCOMES: [&str; 4] = ["success", "client_error", "server_error", "no_answer"];
 static CALLS: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];

@@ -7,7 +7,10 @@ use reqwest::Method;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::lifecycle::timeouts;
+/// `rerun`'s reads are at least this far apart, for those 900 points.
+const READ_PACE: Duration = Duration::from_millis(70);
+/// `rerun` pauses this long after it has started a run, as GitHub asks of writes.
+const WRITE_PACE: Duration = Duration::from_secs(1);
 
 pub struct Throttle {
     /// GHES has no limits unless its administrator sets them.
@@ -28,14 +31,14 @@ impl Throttle {
             sleep_until(self.next_call.get()).await;
         }
         if self.paced {
-            self.hold_back(if method == Method::GET { timeouts::READ_PACE } else { timeouts::WRITE_PACE });
+            self.hold_back(if method == Method::GET { READ_PACE } else { WRITE_PACE });
         }
     }
 
     /// GitHub allows 90 s of its CPU time a minute, and says to estimate that by the time that its answers take.
     pub fn answered_in(&self, time: Duration) {
         if self.paced {
-            self.next_call.set(self.next_call.get() + (time * 60 / 90).saturating_sub(timeouts::READ_PACE));
+            self.next_call.set(self.next_call.get() + (time * 60 / 90).saturating_sub(READ_PACE));
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::protocol::{Answer, Asked, at_socket};
 use super::{is_missing, patiently};
 use crate::files;
-use crate::lifecycle::timeouts;
+use crate::wait::SLOW_CLIENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StopRequest {
@@ -35,7 +35,7 @@ pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<
 
 pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
     let mut stream = at_socket(dir, UnixStream::connect)?;
-    stream.set_read_timeout(Some(timeouts::SLOW_CLIENT))?;
+    stream.set_read_timeout(Some(SLOW_CLIENT))?;
     stream.write_all(Asked::Status.line().as_bytes())?;
     let mut answer = Vec::new();
     BufReader::new(stream.take(files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;

@@ -14,8 +14,9 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
 use super::protocol::{Answer, Asked, Question};
-use crate::lifecycle::timeouts;
+use crate::duration::LONGEST;
 use crate::process::Process;
+use crate::wait::{ACCEPT_RETRY, SLOW_CLIENT};
 
 const LONGEST_LINE: u64 = 4096;
 const MOST_CLIENTS: usize = 64;
@@ -115,7 +116,7 @@ async fn accept(listener: &Option<UnixListener>) -> UnixStream {
     while let Some(listener) = listener {
         match listener.accept().await {
             Ok((stream, _)) => return stream,
-            Err(_) => sleep(timeouts::ACCEPT_AGAIN).await,
+            Err(_) => sleep(ACCEPT_RETRY).await,
         }
     }
     std::future::pending().await
@@ -129,21 +130,17 @@ async fn serve(
     status: watch::Receiver<String>,
 ) -> io::Result<()> {
     let mut text = String::new();
-    timeout(
-        timeouts::SLOW_CLIENT,
-        BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text),
-    )
-    .await??;
+    timeout(SLOW_CLIENT, BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text))
+        .await??;
     let (within_ms, kubelet) = match serde_json::from_str(&text).map(|Question { request, .. }| request) {
         Ok(Asked::Stop { within_ms, kubelet }) => (within_ms, kubelet),
         Ok(Asked::Status) => {
             let json = format!("{}\n", *status.borrow());
-            return timeout(timeouts::SLOW_CLIENT, stream.write_all(json.as_bytes())).await?;
+            return timeout(SLOW_CLIENT, stream.write_all(json.as_bytes())).await?;
         }
         Err(_) => return answer(&stream, Answer::Refused).await,
     };
-    let notice =
-        within_ms.map(|millis| StopCall::MachineEnds { within: Duration::from_millis(millis).min(timeouts::LONGEST) });
+    let notice = within_ms.map(|millis| StopCall::MachineEnds { within: Duration::from_millis(millis).min(LONGEST) });
     let hook = kubelet.then(|| StopCall::KubeletHook { age: client_age(&stream).unwrap_or_default() });
     let plain = (notice.is_none() && hook.is_none()).then_some(StopCall::Plain);
     let stream = Rc::new(stream);

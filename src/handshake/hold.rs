@@ -9,16 +9,19 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use tracing::warn;
 
 use super::Places;
 use crate::files;
-use crate::lifecycle::timeouts;
 use crate::process::{container, is_shortage};
 
 pub(super) const HOLD: &str = "hold";
+
+/// A sidecar looks for the supervisor's `hold` this often when it cannot block on it.
+pub const HOLD_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HoldState {
@@ -77,7 +80,7 @@ pub fn wait_while_held(places: &Places) {
         container::write_to_log(&format!("runner-supervisor sidecar-prestop: {warning}"));
     }
     while let Some((dir, HoldState::Held)) = found {
-        await_release(&dir).unwrap_or_else(|_| std::thread::sleep(timeouts::HOLD_POLL));
+        await_release(&dir).unwrap_or_else(|_| std::thread::sleep(HOLD_POLL));
         found = places.find_patiently();
     }
 }

@@ -9,21 +9,24 @@ mod state_dir;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use client::{StopRequest, request_stop};
 pub use control::{Control, StopCall};
-pub use hold::{HoldState, await_release, wait_while_held};
+pub use hold::{HOLD_POLL, HoldState, await_release, wait_while_held};
 use nix::unistd::geteuid;
 pub use state_dir::{ClaimError, StateDir, Upkeep};
 
 use crate::files;
-use crate::lifecycle::timeouts;
+use crate::wait::LONGEST_POLL;
 
 /// Of `status.json` and of the lines on `control.sock`.
 pub const FORMAT_VERSION: u32 = 1;
 const SHARED_PLACE: &str = "/run/runner-supervisor";
 const STATUS: &str = "status.json";
+
+/// A client that finds no supervisor looks for this long, since a deleted state dir may be about to come back.
+const AWAITED_REPAIR: Duration = Duration::from_millis(600);
 
 /// Where the state dir may be.
 #[derive(Clone, Debug)]
@@ -94,7 +97,7 @@ fn patiently<T>(mut attempt: impl FnMut() -> T, missing: impl Fn(&T) -> bool) ->
     let start = Instant::now();
     loop {
         match attempt() {
-            result if missing(&result) && start.elapsed() < timeouts::AWAITED_REPAIR => sleep(timeouts::LONGEST_POLL),
+            result if missing(&result) && start.elapsed() < AWAITED_REPAIR => sleep(LONGEST_POLL),
             result => return result,
         }
     }

@@ -7,22 +7,27 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use nix::unistd::geteuid;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::hold::{self, HOLD, Hold};
+use super::control::Control;
+use super::hold::{self, HOLD, Hold, HoldState};
 use super::protocol::{SOCKET, at_socket};
-use super::{Control, HoldState, Places, STATUS, private_place};
+use super::{Places, STATUS, private_place};
 use crate::blind_spot::{BlindSpot, Source};
-use crate::lifecycle::timeouts;
-use crate::process::{WatchedFiles, lock, off_loop};
-use crate::{files, wait};
+use crate::files::{self, REPAIR_DELAY};
+use crate::process::{UNWATCHED_FILES_POLL, WatchedFiles, lock, off_loop};
+use crate::wait;
 
 /// A sidecar may be blocked on any `hold` that there has been, so each stays locked, up to this many.
 const MOST_HOLDS: usize = 16;
+
+/// Without inotify, the state dir is looked at this often, so that its repair comes within `AWAITED_REPAIR`.
+const UNWATCHED_STATE_DIR_POLL: Duration = Duration::from_millis(150);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClaimError {
@@ -109,8 +114,8 @@ impl Claim {
             tokio::select! {
                 () = files.changed() => {}
                 () = async {}, if std::mem::take(&mut damaged_meanwhile) && !lost => {}
-                () = sleep(timeouts::UNWATCHED_FILES), if lost => {}
-                () = sleep(timeouts::UNWATCHED_STATE_DIR), if polling && !lost => {}
+                () = sleep(UNWATCHED_FILES_POLL), if lost => {}
+                () = sleep(UNWATCHED_STATE_DIR_POLL), if polling && !lost => {}
             }
             let (claim, watched) = (self.clone(), files.clone());
             let check = off_loop(move || {
@@ -122,7 +127,7 @@ impl Claim {
             if intact && has_status && !lost {
                 continue;
             }
-            sleep(timeouts::REPAIR_DELAY).await;
+            sleep(REPAIR_DELAY).await;
             let (claim, watched) = (self.clone(), files.clone());
             let repair = off_loop(move || {
                 let result = if intact { Ok(None) } else { claim.take() };

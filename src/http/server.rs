@@ -16,10 +16,13 @@ use tokio::task::{JoinHandle, spawn_local, yield_now};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::lifecycle::timeouts;
+use crate::wait::{ACCEPT_RETRY, SLOW_CLIENT};
 
 /// hyper's least.
 const LONGEST_REQUEST: usize = 8192;
+
+/// A port that is taken is tried this often.
+const BIND_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -94,7 +97,7 @@ pub fn serve_probes(address: SocketAddr, answer: impl Fn(&str) -> Page + 'static
                 ),
                 Err(_) => {}
             }
-            sleep(timeouts::BIND_AGAIN).await;
+            sleep(BIND_RETRY).await;
         };
         info!("serving probes and metrics on {}", listener.local_addr().unwrap_or(address));
         let limits = Limits { most_clients: 64, hold: Duration::ZERO };
@@ -116,7 +119,7 @@ where
     let (answer, mut clients) = (Rc::new(answer), Vec::<Client>::new());
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
-            sleep(timeouts::ACCEPT_AGAIN).await;
+            sleep(ACCEPT_RETRY).await;
             continue;
         };
         clients.retain(|client| !client.task.is_finished());
@@ -144,7 +147,7 @@ where
             .serve_connection(TokioIo::new(stream), service);
         let asked = has_asked.clone();
         let out_of_time = async move {
-            sleep(timeouts::SLOW_CLIENT).await;
+            sleep(SLOW_CLIENT).await;
             sleep(if asked.get() { limits.hold } else { Duration::ZERO }).await;
         };
         let task = spawn_local(async {

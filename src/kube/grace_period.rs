@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::OwnPod;
-use super::pod::{Answer, Call, CallError};
-use crate::lifecycle::{Deletion, PodReading, timeouts};
+use super::pod::{Answer, Call, CallError, OwnPod};
+use crate::duration::LONGEST;
+use crate::lifecycle::{Deletion, PodReading};
 
 #[derive(Debug)]
 pub struct GraceReader {
@@ -40,7 +40,7 @@ impl GraceReader {
 
 /// `deletionTimestamp` is when the grace period ends, not when it began.
 fn reading(Answer { pod, sent_at }: &Answer) -> Option<PodReading> {
-    let seconds = |value: &Value| value.as_u64().map(|seconds| Duration::from_secs(seconds).min(timeouts::LONGEST));
+    let seconds = |value: &Value| value.as_u64().map(|seconds| Duration::from_secs(seconds).min(LONGEST));
     let metadata = &pod["metadata"];
     let deletion = seconds(&metadata["deletionGracePeriodSeconds"]).map(|period| {
         let end = metadata["deletionTimestamp"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());

@@ -1,7 +1,7 @@
 //! Our own pod in the Kubernetes API, reached with its service account.
 
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,11 +11,13 @@ use tokio::time::timeout;
 
 use crate::files;
 use crate::http::{self, Tls, Trust};
-use crate::lifecycle::timeouts;
 use crate::process::off_loop;
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const OUTSIDE_KUBERNETES: &str = "KUBERNETES_SERVICE_HOST is not set; outside Kubernetes, give a duration instead";
+
+/// A call to the Kubernetes API is given up after this long.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct OwnPod {
@@ -83,8 +85,8 @@ impl OwnPod {
             Call::Patch(change) => patch(url, change),
             Call::DryRun => patch(format!("{url}?dryRun=All"), &json!({})),
         };
-        timeout(timeouts::KUBERNETES_CALL, send(request.bearer_auth(token.trim()))).await.map_err(|_| {
-            format!("operation timed out: the API server did not answer in {} s", timeouts::KUBERNETES_CALL.as_secs())
+        timeout(CALL_TIMEOUT, send(request.bearer_auth(token.trim()))).await.map_err(|_| {
+            format!("operation timed out: the API server did not answer in {} s", CALL_TIMEOUT.as_secs())
         })?
     }
 }

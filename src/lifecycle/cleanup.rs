@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::action::{Annotation, RunnerAction, Signal};
 use super::turn::RunnerTurn;
-use super::{Annotation, RunnerAction, Signal, Time, timeouts};
+use super::{Time, timeouts};
 
 /// What a look shows of a live Worker's steps.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

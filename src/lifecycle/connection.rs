@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
+use super::report::Report;
 use super::turn::RunnerTurn;
-use super::{Report, Time, timeouts};
+use super::{Time, timeouts};
 
 /// The Listener's last poll for a job failed, and nothing since shows that it is connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::Time;
-use super::timeouts;
+use super::{Time, timeouts};
 
 /// The durations of a stop, as the user has set them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

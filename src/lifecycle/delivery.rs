@@ -5,8 +5,10 @@
 
 use std::time::Duration;
 
+use super::deadlines::Deadlines;
+use super::evidence::Evidence;
 use super::turn::{RunnerTurn, sooner};
-use super::{Deadlines, Evidence, Time, timeouts};
+use super::{Time, timeouts};
 
 /// An idle Listener uses less than one part in this many of a core.
 const IDLE_SHARE: u32 = 10;

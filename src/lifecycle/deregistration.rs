@@ -1,9 +1,11 @@
 //! Removing a registration with retries, in either mode.
 
+use super::event::Failure;
 use super::pod_state::PodState;
+use super::report::{Ending, Fate, Reason, Report};
 use super::retry::{Attempts, Verdict};
 use super::turn::{Turn, sooner};
-use super::{Ending, Failure, Fate, Reason, Report, Time, timeouts};
+use super::{Time, timeouts};
 
 pub struct Deregistration {
     reason: Reason,

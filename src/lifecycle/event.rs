@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{TeardownStep, Time};
+use super::Time;
+use super::teardown::TeardownStep;
 
 /// `Own` is the mode's own kind of event.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{PollFailure, StepEvidence};
+use super::cleanup::StepEvidence;
+use super::connection::PollFailure;
 
 /// Counts the Listeners that the supervisor has seen. Each launch has a number of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use super::cleanup::Cleanup;
+use super::action::{Annotation, RunnerAction, Signal};
+use super::cleanup::{Cleanup, StepEvidence};
+use super::deadlines::Deadlines;
+use super::evidence::Cancellation;
 use super::job_tracker::Listener;
-use super::timeouts;
+use super::report::Report;
 use super::turn::RunnerTurn;
-use super::{Annotation, Cancellation, Deadlines, Report, RunnerAction, Signal, StepEvidence, Time};
+use super::{Time, timeouts};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum JobAbort {

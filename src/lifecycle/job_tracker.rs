@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use super::action::Signal;
+use super::cleanup::StepEvidence;
+use super::deadlines::Deadlines;
+use super::evidence::{Cancellation, Dismissal, Evidence, WorkerState};
 use super::job_abort::{JobAbort, Situation};
-use super::timeouts;
+use super::report::{JobEnd, Report};
 use super::turn::{RunnerTurn, sooner};
-use super::{Cancellation, Deadlines, Dismissal, Evidence, JobEnd, Report, Signal, StepEvidence, Time, WorkerState};
+use super::{Time, timeouts};
 
 #[derive(Debug, Default)]
 pub struct JobTracker {

@@ -1,8 +1,10 @@
 //! Seeing an idle Listener out, from its SIGINT to its SIGKILL.
 
+use super::action::Signal;
+use super::deadlines::Deadlines;
 use super::job_tracker::JobTracker;
 use super::turn::{RunnerTurn, sooner};
-use super::{Deadlines, Signal, Time, timeouts};
+use super::{Time, timeouts};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ListenerStop {

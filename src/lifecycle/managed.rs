@@ -1,17 +1,19 @@
 //! Managed mode: prepare, register, run, deregister.
 
+use super::deadlines::Deadlines;
 use super::deregistration::{self, Deregistration};
+use super::event::{ExitCause, Failure, Owner, Registration, Removal};
+use super::evidence::{Observation, RunnerId};
 use super::job_tracker::Listener;
 use super::pod_state::PodState;
+use super::report::{Ending, Fate, Reason, Report};
 use super::retry::{self, Attempts, Verdict};
 use super::runners::Runner;
+use super::teardown::TeardownStep;
 use super::turn::sooner;
-use super::{
-    Deadlines, Ending, ExitCause, Failure, Fate, Mode, Observation, Owner, Reason, Registration, Removal, Report,
-    RunnerId, TeardownStep, Time, timeouts,
-};
+use super::{Mode, Time, timeouts};
 
-type Turn = super::Turn<Action>;
+type Turn = super::turn::Turn<Action>;
 
 /// Every event but `Observed` comes straight after a look.
 #[derive(Clone, Debug, PartialEq, Eq)]

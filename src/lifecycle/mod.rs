@@ -34,14 +34,14 @@ pub mod wrapped;
 
 use std::time::Duration;
 
-pub use action::*;
+pub use action::{Action, Annotation, RunnerAction, Signal};
 pub use cleanup::{RunningStep, StepEvidence};
 pub use connection::PollFailure;
 pub use deadlines::{Deadlines, GracePeriod, StopLimits, Timing};
-pub use event::*;
-pub use evidence::*;
+pub use event::{Arrival, Deletion, Event, ExitCause, Failure, Owner, PodReading, Registration, Removal, Request};
+pub use evidence::{Cancellation, Dismissal, Evidence, Observation, RunnerId, Sight, WorkerState};
 use pod_state::PodState;
-pub use report::*;
+pub use report::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, Fate, JobEnd, Phase, Reason, Report};
 pub use schedule::{DeadlineSource, Schedule};
 use teardown::Teardown;
 pub use teardown::TeardownStep;

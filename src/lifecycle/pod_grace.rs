@@ -1,8 +1,10 @@
 //! What the Kubernetes API has said of the pod's grace period, and when to ask it again.
 
-use super::timeouts;
+use super::action::Action;
+use super::event::PodReading;
+use super::report::Report;
 use super::turn::Turn;
-use super::{Action, PodReading, Report, Time};
+use super::{Time, timeouts};
 
 #[derive(Debug)]
 pub(super) struct PodGrace {

@@ -1,12 +1,15 @@
 //! What is known in either mode: the stop, the runners, and how well they can be seen.
 
+use super::action::Action;
+use super::deadlines::Deadlines;
+use super::event::Arrival;
+use super::evidence::{Observation, RunnerId, Sight};
+use super::report::{Ending, Fate, Reason, Report};
 use super::retirement::Retirement;
 use super::runners::{Runner, Runners};
 use super::stop::Stop;
 use super::turn::{Turn, sooner};
-use super::{
-    Action, Arrival, Deadlines, Ending, Fate, Observation, Policy, Reason, Report, RunnerId, Sight, Time, timeouts,
-};
+use super::{Policy, Time, timeouts};
 
 pub struct PodState {
     pub random: fastrand::Rng,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{ExitCause, PodReading, Request, Schedule, Time};
+use super::Time;
+use super::event::{ExitCause, PodReading, Request};
+use super::schedule::Schedule;
 
 /// Something that an operator may want to know. Nothing depends on its delivery.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::job_tracker::Listener;
+use super::report::Reason;
 use super::runners::{Runner, Runners};
-use super::timeouts;
 use super::turn::Turn;
-use super::{Policy, Reason, Time};
+use super::{Policy, Time, timeouts};
 
 /// A limit varies by this part of itself, so that pods that started together do not retire together.
 const JITTER: f64 = 0.1;

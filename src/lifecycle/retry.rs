@@ -2,24 +2,21 @@
 
 use std::time::Duration;
 
+use super::event::Failure;
 use super::turn::Turn;
-use super::{Failure, Time, timeouts};
+use super::{Time, timeouts};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     pub most_attempts: u32,
     /// The first delay, and the longest.
-    delays: [Duration; 2],
+    pub delays: [Duration; 2],
 }
 
 /// These attempts span about five minutes.
 pub const REGISTRATION: Backoff = Backoff { most_attempts: 15, delays: timeouts::REGISTRATION_RETRY };
 pub const DEREGISTRATION: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::DEREGISTRATION_RETRY };
 pub const LAUNCH: Backoff = Backoff { most_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
-pub const SWEEP: Backoff = Backoff { most_attempts: 6, delays: timeouts::SWEEP_RETRY };
-pub const RERUN: Backoff = Backoff { most_attempts: 3, delays: timeouts::RERUN_RETRY };
-pub const RATE_LIMIT: Backoff = Backoff { most_attempts: 10, delays: timeouts::RERUN_RETRY };
-pub const EVICTION_GUARD: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::GUARD_RETRY };
 
 impl Backoff {
     /// The delay after `failed` attempts in a row, or None if there is to be no other.

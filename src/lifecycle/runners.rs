@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::action::Signal;
 use super::connection::Connection;
+use super::deadlines::Deadlines;
 use super::delivery::Stillness;
+use super::evidence::{Evidence, RunnerId};
 use super::job_tracker::{JobTracker, Listener};
 use super::listener_stop::{ListenerStop, wait_limit};
+use super::report::{JobEnd, Report};
 use super::turn::{RunnerTurn, Turn, sooner};
-use super::{Deadlines, Evidence, JobEnd, Report, RunnerId, Signal, Time, timeouts};
+use super::{Time, timeouts};
 
 /// One Listener, and the Worker that may outlive it.
 #[derive(Default)]

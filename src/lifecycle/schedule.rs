@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::deadlines::{Deadlines, StopLimits, Timing};
+use super::event::{Arrival, Request};
 use super::pod_grace::Known;
-use super::timeouts;
-use super::{Arrival, Deadlines, Request, StopLimits, Time, Timing};
+use super::{Time, timeouts};
 
 /// When a stop ends the job, and why then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

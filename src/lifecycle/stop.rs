@@ -1,9 +1,12 @@
 //! The stop requests so far, folded into one schedule.
 
+use super::deadlines::{Deadlines, GracePeriod, StopLimits};
+use super::event::{Arrival, PodReading, Request};
 use super::pod_grace::PodGrace;
-use super::timeouts;
+use super::report::Report;
+use super::schedule::Schedule;
 use super::turn::{Turn, sooner};
-use super::{Arrival, Deadlines, GracePeriod, PodReading, Report, Request, Schedule, StopLimits, Time};
+use super::{Time, timeouts};
 
 #[derive(Debug)]
 pub struct Stop {

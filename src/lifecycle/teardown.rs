@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::action::Action;
+use super::report::Ending;
 use super::stop::Stop;
 use super::turn::{Turn, sooner};
-use super::{Action, Ending, Time, timeouts};
+use super::{Time, timeouts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TeardownStep {

@@ -5,18 +5,20 @@
 
 use std::time::Duration;
 
+use super::deadlines::Deadlines;
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
+use super::event::{Failure, Removal, Request};
+use super::evidence::Observation;
 use super::job_tracker::Listener;
 use super::pod_state::PodState;
+use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Fate, Reason, Report};
 use super::runners::Runner;
+use super::teardown::TeardownStep;
 use super::turn::sooner;
-use super::{
-    Deadlines, EXIT_FAILED, EXIT_OUTDATED, Ending, Failure, Fate, Mode, Observation, Reason, Removal, Report, Request,
-    TeardownStep, Time, timeouts,
-};
+use super::{Mode, Time, timeouts};
 
-type Turn = super::Turn<Action>;
+type Turn = super::turn::Turn<Action>;
 
 /// Every event but `Observed` comes straight after a look.
 #[derive(Clone, Debug, PartialEq, Eq)]

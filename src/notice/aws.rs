@@ -1,19 +1,21 @@
 //! EC2's instance metadata: a spot interruption, termination by Auto Scaling, and scheduled maintenance.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 
-use super::metadata::{Answer, Look, Miss, Service};
+use super::metadata::{Answer, Look, MAINTENANCE_HORIZON, Miss, Service};
 use super::{Notice, until};
-use crate::lifecycle::timeouts;
 
 const SPOT: &str = "spot/instance-action";
 const AUTO_SCALING: &str = "autoscaling/target-lifecycle-state";
 const MAINTENANCE: &str = "events/maintenance/scheduled";
 const HOP_LIMIT: &str = "an IMDSv2 hop limit of 1 keeps containers out: run `runner-supervisor relay` on the node";
 const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+
+/// A call for a token is given up sooner. Beyond the hop limit its answer never comes, and IMDSv1 may still work.
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Aws {
     service: Service,
@@ -90,7 +92,7 @@ impl Aws {
             }
         }
         let lifetime = Some(("X-aws-ec2-metadata-token-ttl-seconds", "21600"));
-        let asked = self.service.call(Method::PUT, "/latest/api/token", lifetime, timeouts::AWS_TOKEN_CALL).await;
+        let asked = self.service.call(Method::PUT, "/latest/api/token", lifetime, TOKEN_TIMEOUT).await;
         self.session = Some(match asked.and_then(|answer| answer.text().map(str::to_owned)) {
             Ok(token) => Session::Token(token),
             Err(throttled @ Miss::Throttled(_)) => return Err(throttled),
@@ -139,7 +141,7 @@ impl ScheduledEvent {
         let start = parse_time(&self.not_before)?;
         // This one may only interrupt the network for a moment, which a job can survive.
         let notice = if self.code == "system-maintenance" { Notice::MachineLeaves } else { Notice::ends_at(start) };
-        Some(Some(notice).filter(|_| until(start) <= timeouts::MAINTENANCE_HORIZON))
+        Some(Some(notice).filter(|_| until(start) <= MAINTENANCE_HORIZON))
     }
 }
 

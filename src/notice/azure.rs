@@ -6,11 +6,13 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::metadata::{Look, Service};
+use super::metadata::{Look, MAINTENANCE_HORIZON, METADATA_TIMEOUT, Service};
 use super::{Notice, until};
-use crate::lifecycle::timeouts;
 
 const HEADER: Option<(&str, &str)> = Some(("Metadata", "true"));
+
+/// Azure switches its service on at the first call, which can take two minutes.
+const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(130);
 
 pub struct Azure {
     service: Service,
@@ -48,7 +50,7 @@ impl Azure {
                 self.machine.insert(self.service.get(path, HEADER).await?.text()?.to_owned())
             }
         };
-        let limit = if self.awake { timeouts::METADATA_CALL } else { timeouts::AZURE_FIRST_CALL };
+        let limit = if self.awake { METADATA_TIMEOUT } else { FIRST_CALL_TIMEOUT };
         let path = "/metadata/scheduledevents?api-version=2020-07-01";
         let schedule: Schedule = self.service.call(Method::GET, path, HEADER, limit).await?.json()?;
         self.awake = true;
@@ -58,6 +60,6 @@ impl Azure {
         });
         let soonest =
             ours.map(|event| httpdate::parse_http_date(&event.not_before).map_or(Duration::ZERO, until)).min();
-        Ok(soonest.filter(|&left| left <= timeouts::MAINTENANCE_HORIZON).map(Notice::ends_in))
+        Ok(soonest.filter(|&left| left <= MAINTENANCE_HORIZON).map(Notice::ends_in))
     }
 }

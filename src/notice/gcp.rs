@@ -5,8 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Notice;
-use super::metadata::{Look, Service};
-use crate::lifecycle::timeouts;
+use super::metadata::{Look, NOTICE_POLL, Service};
 
 const HIDDEN: &str = "Workload Identity hides it from pods: run `runner-supervisor relay` on the node";
 
@@ -32,7 +31,7 @@ impl Gcp {
                 Ok(None)
             }
             "TRUE" => {
-                let since = self.last_unmarked.get_or_insert(asked.checked_sub(timeouts::NOTICE_POLL).unwrap_or(asked));
+                let since = self.last_unmarked.get_or_insert(asked.checked_sub(NOTICE_POLL).unwrap_or(asked));
                 Ok(Some(Notice::MachineEnds(*since + self.window)))
             }
             _ => Err(answer.unreadable()),

@@ -8,7 +8,13 @@ use url::Url;
 
 use super::Notice;
 use crate::http;
-use crate::lifecycle::timeouts;
+
+/// The source is asked this often, give or take a quarter. GKE gives 15 s, so every second counts.
+pub const NOTICE_POLL: Duration = Duration::from_secs(1);
+/// A call to a metadata service is given up after this long.
+pub const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
+/// Scheduled events count once they are this near. Repairs are announced days ahead, and all else within 15 minutes.
+pub const MAINTENANCE_HORIZON: Duration = Duration::from_secs(20 * 60);
 
 /// One reading of a source.
 pub type Look = Result<Option<Notice>, Miss>;
@@ -39,7 +45,7 @@ pub struct Answer {
 
 impl Service {
     pub async fn get(&self, path: &str, header: Option<(&str, &str)>) -> Result<Answer, Miss> {
-        self.call(Method::GET, path, header, timeouts::METADATA_CALL).await
+        self.call(Method::GET, path, header, METADATA_TIMEOUT).await
     }
 
     /// Never through a proxy, which would answer for its own machine.
@@ -55,7 +61,7 @@ impl Service {
         let failed = |cause: String| Miss::Failed(format!("{place}: {cause}"));
         let builder = http::plain()
             .map_err(failed)?
-            .connect_timeout(timeouts::METADATA_CALL)
+            .connect_timeout(METADATA_TIMEOUT)
             .timeout(limit)
             .redirect(reqwest::redirect::Policy::none());
         let sent = async {

@@ -16,8 +16,16 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 use url::Url;
 
-use crate::duration::human;
-use crate::lifecycle::timeouts;
+use crate::duration::{LONGEST, human};
+
+/// A notice whose end differs by this little is the same one, read again.
+const SAME_NOTICE: Duration = Duration::from_secs(3);
+/// AWS announces a spot interruption this long ahead.
+const AWS_WARNING: Duration = Duration::from_secs(120);
+/// Azure announces a spot eviction at least this long ahead.
+pub const AZURE_WARNING: Duration = Duration::from_secs(30);
+/// GKE kills an ordinary pod this long after a preemption. The other half of the machine's 30 s is for critical pods.
+pub const GKE_WARNING: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoticeSource {
@@ -35,11 +43,11 @@ impl NoticeSource {
     /// How much warning this source may give, from the longest to the shortest.
     pub fn usual_warnings(&self) -> Vec<Duration> {
         match self {
-            Self::Aws => vec![timeouts::AWS_WARNING],
+            Self::Aws => vec![AWS_WARNING],
             Self::Gcp { window } => vec![*window],
-            Self::Azure => vec![timeouts::AZURE_WARNING],
+            Self::Azure => vec![AZURE_WARNING],
             Self::File(_) | Self::Relay(_) => {
-                vec![timeouts::AWS_WARNING, timeouts::AZURE_WARNING, timeouts::GKE_WARNING]
+                vec![AWS_WARNING, AZURE_WARNING, GKE_WARNING]
             }
         }
     }
@@ -76,7 +84,7 @@ pub enum Notice {
 
 impl Notice {
     fn ends_in(left: Duration) -> Self {
-        Self::MachineEnds(Instant::now() + left.min(timeouts::LONGEST))
+        Self::MachineEnds(Instant::now() + left.min(LONGEST))
     }
 
     fn ends_at(time: SystemTime) -> Self {
@@ -87,7 +95,7 @@ impl Notice {
     fn is_same_as(self, earlier: Self) -> bool {
         match (self, earlier) {
             (Self::MachineEnds(end), Self::MachineEnds(known)) => {
-                time_left(end).abs_diff(time_left(known)) <= timeouts::SAME_NOTICE
+                time_left(end).abs_diff(time_left(known)) <= SAME_NOTICE
             }
             _ => self == earlier,
         }

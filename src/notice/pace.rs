@@ -6,12 +6,16 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::timeouts;
+use super::AZURE_WARNING;
+use super::metadata::NOTICE_POLL;
 
 /// A refusal stretches the mean pause by this.
 const SLOWER: f64 = 1.5;
 /// Any other look shrinks it by this. With `SLOWER`, that settles where one look in eight is refused.
 const FASTER: f64 = 0.94;
+
+/// A source that refuses for too many calls is still asked this often, since Azure gives only 30 s.
+const SLOWEST_NOTICE_POLL: Duration = Duration::from_secs(4);
 
 pub struct Pace {
     mean: Duration,
@@ -20,7 +24,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(random: fastrand::Rng) -> Self {
-        Self { mean: timeouts::NOTICE_POLL, random }
+        Self { mean: NOTICE_POLL, random }
     }
 
     pub fn after_a_look(&mut self) -> Duration {
@@ -29,11 +33,11 @@ impl Pace {
 
     /// `named` is the wait that the service asks for.
     pub fn after_a_refusal(&mut self, named: Option<Duration>) -> Duration {
-        named.unwrap_or_default().min(timeouts::AZURE_WARNING) + self.pause(SLOWER)
+        named.unwrap_or_default().min(AZURE_WARNING) + self.pause(SLOWER)
     }
 
     fn pause(&mut self, factor: f64) -> Duration {
-        self.mean = self.mean.mul_f64(factor).clamp(timeouts::NOTICE_POLL, timeouts::SLOWEST_NOTICE_POLL);
+        self.mean = self.mean.mul_f64(factor).clamp(NOTICE_POLL, SLOWEST_NOTICE_POLL);
         self.mean.mul_f64(0.75 + self.random.f64() / 2.0)
     }
 }
@@ -72,7 +76,7 @@ mod tests {
     fn ten_pods_on_an_azure_machine_all_learn_of_a_notice_in_time_to_report_their_jobs() {
         for seed in 0..300 {
             let (slowest, refused) = on_one_machine(10, seed, Duration::from_secs(60));
-            assert!(slowest < timeouts::AZURE_WARNING - TIME_TO_REPORT, "seed {seed}: {slowest:?}");
+            assert!(slowest < AZURE_WARNING - TIME_TO_REPORT, "seed {seed}: {slowest:?}");
             assert!(refused < 0.25, "seed {seed}: {refused}");
         }
     }
@@ -82,7 +86,7 @@ mod tests {
         let mut pace = Pace::new(fastrand::Rng::with_seed(1));
         assert!(pace.after_a_refusal(Some(Duration::from_secs(7))) > Duration::from_secs(7));
         let slowest = Vec::from_iter((0..20).map(|_| pace.after_a_refusal(None)))[19];
-        assert!((timeouts::NOTICE_POLL * 2..timeouts::SLOWEST_NOTICE_POLL * 2).contains(&slowest));
-        assert!(Vec::from_iter((0..40).map(|_| pace.after_a_look()))[39] < timeouts::NOTICE_POLL * 3 / 2);
+        assert!((NOTICE_POLL * 2..SLOWEST_NOTICE_POLL * 2).contains(&slowest));
+        assert!(Vec::from_iter((0..40).map(|_| pace.after_a_look()))[39] < NOTICE_POLL * 3 / 2);
     }
 }

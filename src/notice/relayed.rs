@@ -6,9 +6,8 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::{Miss, Service};
+use super::metadata::{METADATA_TIMEOUT, Miss, Service};
 use super::{Health, Notice, SourceState, time_left};
-use crate::lifecycle::timeouts;
 
 /// With `?known=TAG`, the answer waits until there is something else to say.
 pub const PATH: &str = "/notice";
@@ -16,6 +15,9 @@ const VERSION: u32 = 1;
 const NO_RELAY: &str = "is `runner-supervisor relay` running on this node?";
 /// Of a relay's problem, which goes into each pod's log and status.
 const LONGEST_PROBLEM: usize = 500;
+
+/// A relay answers a held request after this long even with no news, so that a pod notices one that hangs.
+pub const RELAY_HOLD: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 struct Message {
@@ -71,7 +73,7 @@ impl RelayClient {
     /// a failure, is answered at once.
     pub async fn next(&mut self) -> Result<(SourceState, bool), Miss> {
         let known = std::mem::take(&mut self.known);
-        let limit = timeouts::METADATA_CALL + if known.is_empty() { Duration::ZERO } else { timeouts::RELAY_HOLD };
+        let limit = METADATA_TIMEOUT + if known.is_empty() { Duration::ZERO } else { RELAY_HOLD };
         let answer = self.service.call(Method::GET, &format!("{PATH}?known={known}"), None, limit).await;
         let message: Message = answer.and_then(|answer| answer.json()).map_err(|miss| miss.advising(NO_RELAY))?;
         let notice = message.notice.map(|content| match content {

@@ -1,5 +1,7 @@
 //! Keeps what a source says up to date.
 
+use std::time::Duration;
+
 use tokio::sync::watch::{Receiver, Sender, channel};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -8,15 +10,17 @@ use super::aws::Aws;
 use super::azure::Azure;
 use super::file::NoticeFile;
 use super::gcp::Gcp;
-use super::metadata::{Look, Miss, Service};
+use super::metadata::{Look, Miss, NOTICE_POLL, Service};
 use super::pace::Pace;
 use super::relayed::RelayClient;
 use super::{Health, Notice, NoticeSource, Notices, SourceState};
 use crate::duration::human;
-use crate::lifecycle::timeouts;
 
 const THROTTLED: &str = "the service answers 429, as it does when too many pods ask: \
                          run `runner-supervisor relay` on the node";
+
+/// A source counts as lost after this long without an answer, even if it has not failed outright.
+const NOTICE_SILENCE: Duration = Duration::from_secs(10);
 
 impl Notices {
     /// The receiver is woken only by a change.
@@ -39,7 +43,7 @@ impl Notices {
     /// The first answer, or why there is none.
     pub async fn read_once(self) -> SourceState {
         let mut states = self.watch();
-        let end = Instant::now() + timeouts::NOTICE_SILENCE * 2;
+        let end = Instant::now() + NOTICE_SILENCE * 2;
         match timeout_at(end, states.wait_for(|state| state.health != Health::Unknown)).await {
             Ok(Ok(state)) => state.clone(),
             _ => SourceState { notice: None, health: Health::Failing("the source has not said anything".into()) },
@@ -76,10 +80,10 @@ impl Watcher {
         let mut answered = Instant::now();
         loop {
             let mut look = std::pin::pin!(source.look());
-            let look = match timeout_at(Instant::now() + timeouts::NOTICE_SILENCE, &mut look).await {
+            let look = match timeout_at(Instant::now() + NOTICE_SILENCE, &mut look).await {
                 Ok(look) => look,
                 Err(_) => {
-                    self.failed(format!("the source has not answered in {}", human(timeouts::NOTICE_SILENCE)));
+                    self.failed(format!("the source has not answered in {}", human(NOTICE_SILENCE)));
                     look.await
                 }
             };
@@ -90,7 +94,7 @@ impl Watcher {
                     self.pace.after_a_look()
                 }
                 Err(Miss::Throttled(named)) => {
-                    if answered.elapsed() > timeouts::NOTICE_SILENCE {
+                    if answered.elapsed() > NOTICE_SILENCE {
                         self.failed(THROTTLED.into());
                     }
                     self.pace.after_a_refusal(named)
@@ -107,7 +111,7 @@ impl Watcher {
     async fn follow(mut self, mut relay: RelayClient) {
         let mut was_working = false;
         loop {
-            let soonest_repeat = Instant::now() + timeouts::NOTICE_POLL;
+            let soonest_repeat = Instant::now() + NOTICE_POLL;
             let answer = relay.next().await;
             let is_working = answer.as_ref().is_ok_and(|(state, _)| state.health == Health::Working);
             let saw_it_change = std::mem::replace(&mut was_working, is_working) && is_working;

@@ -6,15 +6,17 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::warn;
 
-use super::step_output::StepOutput;
+use super::step_output::{STEP_FREEZE, StepOutput};
 use super::step_summary::Summary;
-use crate::lifecycle::{Annotation, Signal, timeouts};
+use crate::files::STALLED_READ;
+use crate::lifecycle::{Annotation, Signal};
 use crate::process::{PipeEnd, Process, off_loop};
 use crate::runner::{RunnerView, RunningJob};
 use crate::wait;
@@ -23,6 +25,9 @@ const STDERR: u32 = 2;
 /// A step that we end may stop in the middle of a secret, and the runner masks only whole ones. It takes a line that
 /// has a command in this old syntax anywhere in it for that command alone, so the unfinished line is never logged.
 const DROP_THE_LINE: &str = "##[debug]\n";
+
+/// A step's output is held for this long after the step's exit. The Worker stops reading it after 5 s.
+const HELD_OUTPUT: Duration = Duration::from_millis(4500);
 
 #[derive(Default)]
 pub struct Annotator {
@@ -77,7 +82,7 @@ impl Annotator {
             Annotation::ByWorker => self.ended(job, text).hold_all(Fate::MayPass).await,
             Annotation::InFrozenStep { process } => {
                 let Some(step) = runner.step(process) else { return };
-                let _ = timeout(timeouts::STEP_FREEZE, wait::until(async || step.frozen())).await;
+                let _ = timeout(STEP_FREEZE, wait::until(async || step.frozen())).await;
                 if !step.has_begun_to_exit() {
                     let ended = self.ended(job, text);
                     let summary = ended.summary_of(step).await;
@@ -192,7 +197,7 @@ async fn end_output(
     text: Option<&str>,
 ) -> bool {
     step.exited().await;
-    let limit = Instant::now() + timeouts::HELD_OUTPUT;
+    let limit = Instant::now() + HELD_OUTPUT;
     if !matches!(timeout_at(limit, fates.wait_for(|&fate| fate != Fate::MayPass)).await, Ok(Ok(_))) {
         return false;
     }
@@ -206,7 +211,7 @@ async fn end_output(
     wait::if_any(summary.map(Summary::append)).await;
     let line_end = if *fates.borrow() == Fate::LeftAlone { "\n" } else { DROP_THE_LINE };
     let command = text.map(|text| format!("::error title=Runner taken away::{text}\n"));
-    timeout_at(limit + timeouts::STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
+    timeout_at(limit + STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
 }
 
 /// When a Worker is killed, the Listener sends what it wrote to stderr as the job's annotation.

@@ -1,13 +1,20 @@
 //! The eviction guard: annotations that keep autoscalers off the pod while a job runs.
 //! It follows the runner and never holds it up.
 
+use std::time::Duration;
+
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
+use crate::duration::LONGEST;
 use crate::kube::{OwnPod, annotations};
-use crate::lifecycle::{retry, timeouts};
+use crate::lifecycle::retry::Backoff;
+
+/// The eviction guard keeps trying for as long as the pod lives.
+pub const EVICTION_GUARD_BACKOFF: Backoff =
+    Backoff { most_attempts: u32::MAX, delays: [Duration::from_secs(2), Duration::from_secs(60)] };
 
 pub struct EvictionGuard {
     wanted: watch::Sender<bool>,
@@ -50,8 +57,8 @@ async fn follow(pod: OwnPod, mut wanted: watch::Receiver<bool>) {
                         "cannot annotate the pod: {cause}. Jobs are not affected, but autoscalers cannot tell whether one is running"
                     );
                 }
-                let delay = retry::EVICTION_GUARD.delay(failures, None, None, &mut fastrand::Rng::new());
-                timeout(delay.unwrap_or(timeouts::LONGEST), wanted.changed()).await.unwrap_or(Ok(()))
+                let delay = EVICTION_GUARD_BACKOFF.delay(failures, None, None, &mut fastrand::Rng::new());
+                timeout(delay.unwrap_or(LONGEST), wanted.changed()).await.unwrap_or(Ok(()))
             }
         };
         if changed.is_err() {

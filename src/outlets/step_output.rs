@@ -6,13 +6,13 @@
 
 use std::fs::File;
 use std::io;
+use std::time::Duration;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
-use crate::lifecycle::timeouts;
 use crate::process::{PipeEnd, Process, ProcessTable, User};
 use crate::runner::RunningJob;
 use crate::wait;
@@ -21,6 +21,9 @@ use crate::wait;
 const MOST_PROCESSES: usize = 64;
 /// stdout and stderr.
 const PIPES_OF_A_STEP: usize = 2;
+
+/// A step or a Worker that has not stopped this long after SIGSTOP is in the kernel, and stops on its way out.
+pub const STEP_FREEZE: Duration = Duration::from_millis(100);
 
 pub struct StepOutput {
     worker: Process,
@@ -69,7 +72,7 @@ impl StepOutput {
             frozen.0.signal(SIGSTOP);
             frozen.0.frozen()
         });
-        if timeout(timeouts::STEP_FREEZE, stands_still).await.is_ok() {
+        if timeout(STEP_FREEZE, stands_still).await.is_ok() {
             self.user.act(|| {
                 for pipe in self.pipes.iter_mut().filter(|pipe| pipe.has_other_writers) {
                     pipe.our_end = None;

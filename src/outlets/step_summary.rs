@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokio::time::timeout;
 use tracing::debug;
 
-use crate::lifecycle::timeouts;
+use crate::files::STALLED_READ;
 use crate::process::{Lease, Process, User, off_loop};
 use crate::runner::RunningJob;
 
@@ -24,17 +24,17 @@ pub struct Summary {
 
 impl Summary {
     /// None for a step that has ended, since only a live one can tell the file.
-    /// Takes no longer than `timeouts::STALLED_READ`.
+    /// Takes no longer than `STALLED_READ`.
     pub async fn find(job: &RunningJob, step: Process, text: String) -> Option<Self> {
         let job = job.clone();
         let finding = off_loop(move || Some(Self { user: job.user, path: path(&job, step)?, text }));
-        timeout(timeouts::STALLED_READ, finding).await.ok()?
+        timeout(STALLED_READ, finding).await.ok()?
     }
 
-    /// Takes no longer than `timeouts::STALLED_READ`.
+    /// Takes no longer than `STALLED_READ`.
     pub async fn append(self) {
         let appending = off_loop(move || self.user.act(|| append(&self.path, &self.text)));
-        if let Ok(Err(cause)) = timeout(timeouts::STALLED_READ, appending).await {
+        if let Ok(Err(cause)) = timeout(STALLED_READ, appending).await {
             debug!("cannot add to the step summary: {cause}");
         }
     }

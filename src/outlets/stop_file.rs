@@ -1,5 +1,6 @@
 //! `$RUNNER_TEMP/runner-stop.json`, by which a step learns of a stop in time to save its work.
 
+use std::time::Duration;
 use std::{fs, io};
 
 use tokio::sync::watch;
@@ -7,11 +8,13 @@ use tokio::time::{Instant, timeout};
 use tracing::warn;
 
 use crate::files;
-use crate::lifecycle::timeouts;
 use crate::process::off_loop;
 use crate::runner::RunningJob;
 
 const NAME: &str = "runner-stop.json";
+
+/// `runner-stop.json` is looked for after a tenth of the time that it has been kept, within these bounds.
+const STOP_FILE_CHECK: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
 
 #[derive(Default)]
 pub struct StopFile {
@@ -38,7 +41,7 @@ impl StopFile {
 
 /// The Worker empties the directory as it sets a job up, and so may a step.
 async fn keep(job: RunningJob, mut updates: watch::Receiver<Option<String>>) {
-    let (start, [soonest, latest]) = (Instant::now(), timeouts::STOP_FILE_CHECK);
+    let (start, [soonest, latest]) = (Instant::now(), STOP_FILE_CHECK);
     let (mut current, mut warned) = (false, false);
     loop {
         let (user, path, content) = (job.user, job.temp.join(NAME), updates.borrow_and_update().clone());

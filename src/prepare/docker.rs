@@ -1,6 +1,7 @@
 //! Docker's part in the runner's life: it comes before the registration, is watched, and goes last.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
 use tracing::{info, warn};
@@ -8,10 +9,12 @@ use tracing::{info, warn};
 use super::{DockerWait, Startup};
 use crate::docker::{Daemon, Endpoint};
 use crate::duration::human;
-use crate::lifecycle::timeouts;
 use crate::process::Tools;
 use crate::runner::Home;
 use crate::wait;
+
+/// Docker is asked no more often than this once it has been up.
+const DOCKER_RECHECK: Duration = Duration::from_secs(1);
 
 pub struct Docker {
     daemon: RefCell<Option<Daemon>>,
@@ -83,6 +86,6 @@ async fn watch(endpoint: Endpoint, changes: mpsc::Sender<bool>) {
         if std::mem::replace(&mut answered, answers) != answers && changes.send(answers).await.is_err() {
             return;
         }
-        tokio::time::sleep(timeouts::DOCKER_RECHECK).await;
+        tokio::time::sleep(DOCKER_RECHECK).await;
     }
 }

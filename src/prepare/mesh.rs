@@ -7,9 +7,11 @@ use tracing::{info, warn};
 use url::Url;
 
 use crate::duration::human;
-use crate::lifecycle::timeouts;
 use crate::secret::bare_url;
 use crate::{http, wait};
+
+/// A call to a mesh proxy is given up after this long.
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Mesh {
@@ -41,7 +43,7 @@ impl Mesh {
 }
 
 async fn call(method: Method, url: &Url) -> Result<(), String> {
-    let builder = http::plain()?.timeout(timeouts::MESH_CALL);
+    let builder = http::plain()?.timeout(CALL_TIMEOUT);
     let call = async {
         builder.build()?.request(method, url.clone()).header("Content-Length", "0").send().await?.error_for_status()
     };

@@ -14,9 +14,11 @@ use tracing::{info, warn};
 
 use crate::docker::{DaemonPlan, Endpoint};
 use crate::duration::human;
-use crate::lifecycle::timeouts;
 use crate::process::Tools;
 use crate::runner::Home;
+
+/// ARC's `update-status` is killed after this long.
+const ARC_STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Startup {
@@ -91,9 +93,7 @@ impl Surroundings {
     async fn tell_arc(&self, phase: &str) {
         if self.startup.status_hook
             && let Err(cause) = async {
-                self.tools
-                    .run(self.tools.command("update-status").await?.args([phase]), timeouts::ARC_STATUS_UPDATE)
-                    .await
+                self.tools.run(self.tools.command("update-status").await?.args([phase]), ARC_STATUS_TIMEOUT).await
             }
             .await
         {

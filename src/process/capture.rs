@@ -10,8 +10,8 @@ use nix::unistd;
 use tokio::net::unix::pipe;
 use tokio::task::{spawn_local, yield_now};
 
-use super::children::KillOnDrop;
-use super::{Children, Command};
+use super::children::{Children, KillOnDrop};
+use super::command::Command;
 
 /// Of a captured command's output, this much of the end is kept.
 const CAPTURE_LIMIT: usize = 64 * 1024;

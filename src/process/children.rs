@@ -14,8 +14,9 @@ use futures_util::StreamExt;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::{spawn_local, yield_now};
 
+use super::command::Command;
 use super::signals::warn_of_refusal;
-use super::{Command, off_loop};
+use super::threads::off_loop;
 
 /// Between two batches the loop gets to handle signals and timers.
 const REAP_BATCH: usize = 256;

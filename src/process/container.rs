@@ -8,7 +8,8 @@ use std::path::Path;
 
 use nix::sys::stat::fstat;
 
-use super::{Process, proc_is_ours, write_without_waiting};
+use super::relay::write_without_waiting;
+use super::tree::{Process, proc_is_ours};
 
 /// The kernel gives its first PID namespace a fixed inode, `PROC_PID_INIT_INO`.
 const MACHINES_OWN_PIDS: &str = "pid:[4026531836]";

@@ -4,14 +4,15 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::{lock, pollable};
-use crate::lifecycle::timeouts;
+use super::pollable;
+use super::threads::lock;
 
 /// What the runner does to a log, and what a job can do to a directory's files. Reading is none of it.
 const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY
@@ -20,6 +21,13 @@ const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY
     .union(AddWatchFlags::IN_MOVE)
     .union(AddWatchFlags::IN_DELETE_SELF)
     .union(AddWatchFlags::IN_MOVE_SELF);
+
+/// Files are watched from this long after the start, which a short command never reaches.
+const WATCH_DELAY: Duration = Duration::from_millis(50);
+/// Changes to files wake the loop at least this far apart, however much the runner logs.
+const WATCH_PAUSE: Duration = Duration::from_millis(50);
+/// Without inotify, files are looked at this often.
+pub const UNWATCHED_FILES_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub struct FileWatch(Arc<Mutex<State>>);
@@ -54,7 +62,7 @@ impl FileWatch {
     }
 
     async fn run(self) {
-        sleep(timeouts::WATCH_DELAY).await;
+        sleep(WATCH_DELAY).await;
         let (inotify, readable) = loop {
             let opened = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).and_then(|inotify| {
                 let readable = inotify.as_fd().try_clone_to_owned().and_then(pollable).map_err(|_| Errno::EMFILE)?;
@@ -65,14 +73,14 @@ impl FileWatch {
             self.wake(|_| true);
             match opened {
                 Ok(opened) => break opened,
-                Err(_) => sleep(timeouts::UNWATCHED_FILES).await,
+                Err(_) => sleep(UNWATCHED_FILES_POLL).await,
             }
         };
         while let Ok(mut ready) = readable.readable().await {
             if let Ok(Ok(events)) = ready.try_io(|_| Ok(inotify.read_events()?)) {
                 let overflowed = events.iter().any(|event| event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW));
                 self.wake(|watches| overflowed || events.iter().any(|event| watches.contains(&event.wd)));
-                sleep(timeouts::WATCH_PAUSE).await;
+                sleep(WATCH_PAUSE).await;
             }
         }
     }

@@ -22,20 +22,19 @@ mod user;
 
 use std::os::fd::OwnedFd;
 
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
-
 pub use capture::Captured;
 pub use children::{Child, Children, exit_code, is_shortage};
 pub use command::Command;
 pub use environ::{use_plain_name_lookup, wipe_variables};
-pub use file_watch::{FileWatch, WatchedFiles};
+pub use file_watch::{FileWatch, UNWATCHED_FILES_POLL, WatchedFiles};
 pub use lease::Lease;
 pub use pipes::PipeEnd;
 pub use relay::{Relay, write_all, write_without_waiting};
 pub use signals::{Received, Signals, hold_signals, release_signals};
 pub use table::ProcessTable;
 pub use threads::{Pending, keep_threads, lock, off_loop, start_thread};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 pub use tools::Tools;
 pub use tree::{Process, proc_is_ours};
 pub use user::User;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::Process;
+use super::tree::Process;
 
 /// Shells keep the stdout and stderr that they have redirected at 10 and upwards, and scripts at 3 and upwards.
 const OUTPUT_DESCRIPTORS: std::ops::Range<u32> = 1..16;

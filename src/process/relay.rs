@@ -29,7 +29,7 @@ impl Relay {
         let (pipe, input) = io::pipe()?;
         let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });
         let thread = shared.clone();
-        super::start_thread("relay", move || {
+        super::threads::start_thread("relay", move || {
             // Unlike a zeroed buffer, it touches only the pages that output fills.
             let mut pipe = BufReader::with_capacity(CHUNK, &thread.pipe);
             loop {

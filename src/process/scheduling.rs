@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::Process;
 use super::stat::Stat;
+use super::tree::Process;
 
 impl Process {
     /// Whether a thread of it runs or waits to run. A process that is starved or throttled uses no CPU time meanwhile.

@@ -107,11 +107,11 @@ fn stamp_each(signal: c_int, epoch: Instant) -> io::Result<()> {
 /// Says so once for each signal and process in a row, since some signals are repeated.
 pub(super) fn warn_of_refusal(pid: i32, signal: c_int, cause: Errno) {
     static LAST: Mutex<Option<(i32, c_int)>> = Mutex::new(None);
-    if cause == Errno::ESRCH || super::lock(&LAST).replace((pid, signal)) == Some((pid, signal)) {
+    if cause == Errno::ESRCH || super::threads::lock(&LAST).replace((pid, signal)) == Some((pid, signal)) {
         return;
     }
     let signal = Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.to_string());
-    let name = super::Process::find(pid).and_then(super::Process::name).unwrap_or_default();
+    let name = super::tree::Process::find(pid).and_then(super::tree::Process::name).unwrap_or_default();
     tracing::warn!(
         "{signal} to process {pid} ({name:?}) was refused: {cause}. It runs as another user, as under sudo, \
          and may go on until the container ends"

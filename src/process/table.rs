@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::Process;
+use super::tree::Process;
 
 /// Each with its parent's pid, and sorted by that.
 pub struct ProcessTable(Vec<(Process, i32)>);

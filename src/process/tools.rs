@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use super::{Children, Command, off_loop};
+use super::children::Children;
+use super::command::Command;
+use super::threads::off_loop;
 
 /// `sudo` has these on its path, and an ordinary user often does not.
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

@@ -17,9 +17,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::unix::AsyncFd;
 
-use super::ProcessTable;
 use super::stat::Stat;
-use crate::lifecycle::timeouts;
+use super::table::ProcessTable;
+use crate::wait::LONGEST_POLL;
 
 /// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
 const TICK: Duration = Duration::from_millis(10);
@@ -168,7 +168,7 @@ impl Process {
         kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH)
             && match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
                 Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
-                Err(error) => super::is_shortage(&error),
+                Err(error) => super::children::is_shortage(&error),
             }
     }
 
@@ -246,7 +246,7 @@ impl Process {
             let _ = pidfd.readable().await;
         }
         while self.alive() {
-            tokio::time::sleep(timeouts::LONGEST_POLL).await;
+            tokio::time::sleep(LONGEST_POLL).await;
         }
     }
 

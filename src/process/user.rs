@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use nix::sys::prctl;
 use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 
-use super::Process;
+use super::tree::Process;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct User {

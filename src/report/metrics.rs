@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts};
 
-use super::Registry;
 use super::events::{fate_name, reason_name};
+use super::registry::Registry;
 use super::run_record::{Job, RunRecord};
 use crate::blind_spot::Source;
 use crate::lifecycle::{Fate, Phase, Report, Time};

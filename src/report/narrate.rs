@@ -5,8 +5,8 @@ use std::path::Path;
 
 use tracing::{debug, error, info, warn};
 
+use super::deadline::{self, outlook};
 use super::run_record::{Named, RunRecord};
-use super::{deadline, outlook};
 use crate::blind_spot::BlindSpot;
 use crate::duration::human;
 use crate::lifecycle::{

@@ -3,7 +3,7 @@
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts, Result, TextEncoder};
 
-use crate::github;
+use crate::github::tally;
 
 pub struct Registry {
     metrics: prometheus::Registry,
@@ -55,7 +55,7 @@ impl Registry {
     }
 
     pub fn text(&self) -> String {
-        for (counters, (outcome, calls)) in self.github_calls.iter().cycle().zip(github::tally::read()) {
+        for (counters, (outcome, calls)) in self.github_calls.iter().cycle().zip(tally::read()) {
             let counter = counters.with_label_values(&[outcome]);
             counter.inc_by(calls.saturating_sub(counter.get()));
         }

@@ -6,8 +6,10 @@ use std::process::ExitStatus;
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::dot_env;
+use super::home::Home;
+use super::registration_files::RegistrationFiles;
 use super::texts::command;
-use super::{Home, RegistrationFiles, dot_env};
 use crate::lifecycle::ExitCause;
 use crate::process::{Captured, Children, Command, off_loop};
 use crate::secret;

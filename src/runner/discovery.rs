@@ -3,8 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
+use super::entrypoint;
+use super::home::Home;
+use super::home_lock::HomeLock;
+use super::identity::{Identity, Registered};
+use super::registration_files::RegistrationFiles;
 use super::texts::name::{CONFIG_SCRIPT, LISTENER};
-use super::{Home, HomeLock, Identity, Registered, RegistrationFiles, RunnerView, entrypoint};
+use super::view::RunnerView;
 use crate::lifecycle::entrypoint::Role;
 use crate::lifecycle::{RunnerId, WorkerState};
 use crate::process::{Process, User};

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::texts::name::LISTENER_PERF;
-use crate::lifecycle::timeouts;
+use crate::files::{self, STALLED_READ};
 use crate::process::{Lease, User, off_loop};
-use crate::{files, wait};
+use crate::wait;
 
 /// Its clones share one lease, since the kernel grants no second one while a Listener waits for the first.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ async fn take_lease(perf_dir: &Path) -> Option<Lease> {
         result = off_loop(move || lease(&path)).await;
         !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     });
-    let _ = timeout(timeouts::STALLED_READ, tried).await;
+    let _ = timeout(STALLED_READ, tried).await;
     // A missing file is about to be put back, or has been warned of.
     if let Some(cause) = result.as_ref().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
         warn!(

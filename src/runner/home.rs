@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Identity;
+use super::identity::Identity;
 use super::texts::name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

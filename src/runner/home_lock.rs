@@ -5,7 +5,7 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Home;
+use super::home::Home;
 use super::texts::name::LISTENER;
 use crate::process::{Process, ProcessTable};
 

@@ -26,12 +26,12 @@ pub enum JitError {
 }
 
 impl JitConfig {
-    pub fn identity(&self) -> super::Identity {
+    pub fn identity(&self) -> super::identity::Identity {
         self.registered().identity
     }
 
-    pub fn registered(&self) -> super::Registered {
-        super::Registered::read(|name| self.files.get(name).cloned()).unwrap_or_default()
+    pub fn registered(&self) -> super::identity::Registered {
+        super::identity::Registered::read(|name| self.files.get(name).cloned()).unwrap_or_default()
     }
 
     pub fn parse(encoded: &str) -> Result<Self, JitError> {

@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use super::job_message::JobIdentity;
 use super::listener_trace::{Handover, ListenerTrace};
-use super::process_log::ProcessLog;
+use super::process_log::{FIRST_LOG_LINE, ProcessLog};
 use super::proof::{self, Proof};
+use super::registration_files::RegistrationFiles;
+use super::stdout::StatusLine;
+use super::step;
 use super::texts::{OLDEST_SUPPORTED, name};
 use super::unsettled::Unsettled;
-use super::view::{Details, MOST_CHILDREN};
+use super::view::{Details, MOST_CHILDREN, RunnerView};
 use super::worker_trace::WorkerTrace;
-use super::{JobIdentity, RegistrationFiles, RunnerView, StatusLine, step};
 use crate::blind_spot::{BlindSpot, Source};
-use crate::lifecycle::{Dismissal, Evidence, WorkerState, timeouts};
+use crate::lifecycle::{Dismissal, Evidence, WorkerState};
 use crate::process::Process;
 
 /// Watches one Listener, and the Worker that may outlive it.
@@ -245,7 +248,7 @@ impl Observer {
     }
 
     pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
-        let overdue = |started: SystemTime| started.elapsed().is_ok_and(|age| age > timeouts::FIRST_LOG_LINE);
+        let overdue = |started: SystemTime| started.elapsed().is_ok_and(|age| age > FIRST_LOG_LINE);
         let unread = |whose| format!("cannot follow the {whose}'s log in {}", self.view.home.diag().display());
         let has_session = self.view.evidence.listening;
         let listener_log = self.view.listener.is_some() && self.trace.version.is_none();
@@ -312,7 +315,7 @@ impl Observer {
 
     fn follow_worker(&mut self) {
         self.worker_seen = self.view.worker.map(Process::started_at);
-        let lately = SystemTime::now().checked_sub(timeouts::FIRST_LOG_LINE).map(|time| time.max(self.started));
+        let lately = SystemTime::now().checked_sub(FIRST_LOG_LINE).map(|time| time.max(self.started));
         self.worker_log.turn_to_next(self.worker_seen.or(lately).unwrap_or(self.started));
         self.read_worker_log();
     }

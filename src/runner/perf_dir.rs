@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::logs::Log;
 use super::texts::{name, perf};
-use crate::files;
-use crate::lifecycle::timeouts;
-use crate::process::User;
+use crate::files::{self, REPAIR_DELAY};
+use crate::process::{UNWATCHED_FILES_POLL, User};
 
 /// Open to all, like `/tmp`: a script that starts as root often runs the Listener as another user.
 const DIR_MODE: u32 = 0o1777;
@@ -80,12 +79,12 @@ impl PerfDir {
     pub fn keep_up(&mut self, may_repair: bool) -> Option<Duration> {
         let damaged = self.repaired.is_none() || self.fingerprint() != self.repaired;
         self.damaged_since = damaged.then(|| self.damaged_since.unwrap_or_else(Instant::now));
-        let wait = timeouts::REPAIR_DELAY.saturating_sub(self.damaged_since.filter(|_| may_repair)?.elapsed());
+        let wait = REPAIR_DELAY.saturating_sub(self.damaged_since.filter(|_| may_repair)?.elapsed());
         if !wait.is_zero() {
             return Some(wait);
         }
         self.repair();
-        self.damaged_since.map(|_| timeouts::UNWATCHED_FILES)
+        self.damaged_since.map(|_| UNWATCHED_FILES_POLL)
     }
 
     fn is_held(&self) -> bool {

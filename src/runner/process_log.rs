@@ -8,11 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use super::logs::{Log, LogFile};
 use super::texts::name::LOG_END;
-use crate::lifecycle::timeouts;
 use crate::process::{Process, User};
 
 /// The process that was started may be a script, with the one that writes the log a few below it.
 const MOST_WRAPPERS: usize = 16;
+
+/// A Listener or a Worker has begun its log this long after its start, even on a starved core.
+pub const FIRST_LOG_LINE: Duration = Duration::from_secs(15);
 
 pub struct ProcessLog {
     prefix: &'static str,
@@ -114,7 +116,7 @@ impl ProcessLog {
     fn newest_by_name(&self, begun: SystemTime, diag: &Path) -> Option<PathBuf> {
         let from = self.own_page().and_then(Log::last_written).map_or(begun, |written| written.max(begun));
         let latest = SystemTime::now() + Duration::from_secs(1);
-        let times = (0..=timeouts::FIRST_LOG_LINE.as_secs()).rev().map(|seconds| from + Duration::from_secs(seconds));
+        let times = (0..=FIRST_LOG_LINE.as_secs()).rev().map(|seconds| from + Duration::from_secs(seconds));
         let paths = times.filter(|&time| time < latest).map(|time| diag.join(self.name_at(time)));
         paths.into_iter().find(|path| path.is_file())
     }

@@ -1,12 +1,13 @@
 //! The five files that make a home a registered runner.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
-use super::{Home, Identity, JitConfig, Registered};
+use super::home::Home;
+use super::identity::{Identity, Registered};
+use super::jit::JitConfig;
 use crate::files;
 use crate::process::{Pending, off_loop};
 

@@ -1,17 +1,23 @@
 //! One look at every runner in the pod. It reads the job's disks, so it runs off the loop.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::discovery::{BelowCommand, Reach};
+use super::discovery::{BelowCommand, Discovery, Reach};
+use super::home::Home;
+use super::identity::Identity;
 use super::observer::Observer;
-use super::perf_dir::{PerfDir, PerfLine};
+use super::perf_dir::{PerfDir, PerfLine, PerfPlace};
 use super::perf_space::PerfSpace;
 use super::process_log::ProcessLog;
+use super::stdout::StatusLine;
 use super::unsettled::Unsettled;
-use super::{Discovery, Home, Identity, PerfPlace, RunnerView, StatusLine};
+use super::view::RunnerView;
 use crate::blind_spot::{BlindSpot, Source};
-use crate::lifecycle::{Observation, RunnerId, Sight, timeouts};
-use crate::process::{Process, WatchedFiles, off_loop};
+use crate::lifecycle::{Observation, RunnerId, Sight};
+use crate::process::{Process, UNWATCHED_FILES_POLL, WatchedFiles, off_loop};
+
+/// A Listener or its log that nothing has announced is searched for after an eighth of the wait so far, within these bounds.
+const SEARCH_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -89,7 +95,7 @@ impl Survey {
             had_session: self.had_session,
             below_command: self.discovery.as_ref().map(|discovery| discovery.found.clone()).unwrap_or_default(),
             blind_spots: Vec::new(),
-            look_again: Some(Instant::now() + timeouts::SEARCH[0]),
+            look_again: Some(Instant::now() + SEARCH_INTERVAL[0]),
         }
     }
 
@@ -204,7 +210,7 @@ impl Survey {
             unwatched.as_ref().map(|cause| Source::Inotify.lost(format!("cannot watch the runner's files ({cause})"))),
         ];
         let spots = own.into_iter().flatten().chain(self.observers.iter().flat_map(Observer::blind_spots)).collect();
-        let waits = [repair, unwatched.map(|_| timeouts::UNWATCHED_FILES)].into_iter().flatten();
+        let waits = [repair, unwatched.map(|_| UNWATCHED_FILES_POLL)].into_iter().flatten();
         (spots, waits.map(|wait| now + wait).chain(self.search.map(|(_, next)| next)).min())
     }
 }
@@ -212,6 +218,6 @@ impl Survey {
 /// Searches grow rarer the longer that they find nothing.
 fn next_search(search: Option<(Instant, Instant)>, now: Instant) -> (Instant, Instant) {
     let (since, next) = search.unwrap_or((now, now));
-    let pause = ((now - since) / 8).clamp(timeouts::SEARCH[0], timeouts::SEARCH[1]);
+    let pause = ((now - since) / 8).clamp(SEARCH_INTERVAL[0], SEARCH_INTERVAL[1]);
     (since, if next > now { next } else { now + pause })
 }

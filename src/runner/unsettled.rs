@@ -44,8 +44,8 @@ impl Unsettled {
 mod tests {
     use proptest::prelude::*;
 
-    use super::PerfLine::{JobMessage, SentToWorker};
     use super::*;
+    use crate::runner::perf_dir::PerfLine::{JobMessage, SentToWorker};
 
     proptest! {
         #![proptest_config(crate::seeded(256))]

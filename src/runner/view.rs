@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::home::Home;
+use super::identity::Identity;
+use super::job_message::JobIdentity;
 use super::logs::LogFile;
 use super::texts::name;
-use super::{Home, Identity, JobIdentity};
 use crate::lifecycle::{Cancellation, Evidence, RunnerId, StepEvidence, WorkerState};
 use crate::process::{Process, User};
 

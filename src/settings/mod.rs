@@ -19,5 +19,8 @@ mod tests;
 mod values;
 pub mod variables;
 
-pub use commands::*;
+pub use commands::{
+    ManagedSettings, Reading, RerunSettings, WrapSettings, home, log_style, managed, mesh, misspelt, relay, rerun,
+    state_places, sweep, termination_log, wrapped,
+};
 pub use environment::Environment;

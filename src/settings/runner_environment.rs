@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
 use super::reader::Reader;
-use super::variables::{self, *};
+use super::variables;
+use super::variables::*;
 use crate::files;
 
 const ARC_HOOKS: [(&str, &str); 2] = [

@@ -6,7 +6,8 @@
 use strsim::osa_distance;
 
 use super::reader::Reader;
-use super::variables::{self, *};
+use super::variables;
+use super::variables::*;
 
 /// Real variables that the rules below would take for a misspelling.
 const KNOWN_OTHERS: [&str; 3] = ["GITHUB_PATH", "http_proxy", "https_proxy"];

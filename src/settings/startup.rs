@@ -1,6 +1,8 @@
 //! The settings for the steps before registration: the delay, copying the runner into its home, starting dockerd, and
 //! waiting for docker and the service mesh.
 
+use std::time::Duration;
+
 use nix::unistd::geteuid;
 use url::Url;
 
@@ -9,11 +11,13 @@ use super::other_programs::connections::docker_endpoint;
 use super::reader::Reader;
 use super::values::Limit;
 use super::variables::*;
-use crate::lifecycle::timeouts;
 use crate::prepare::{DockerWait, Mesh, Startup};
 use crate::runner::Home;
 
-const DEFAULT_WAIT: Limit = Limit(Some(timeouts::DEFAULT_NEIGHBOUR_WAIT));
+const DEFAULT_WAIT: Limit = Limit(Some(DEFAULT_NEIGHBOUR_WAIT));
+
+/// Docker and a mesh proxy have this long to come up, unless a setting says otherwise.
+const DEFAULT_NEIGHBOUR_WAIT: Duration = Duration::from_secs(120);
 
 pub fn read(reader: &mut Reader, home: &Home) -> Startup {
     let assets = assets(reader, home);

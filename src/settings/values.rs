@@ -198,7 +198,7 @@ mod tests {
 
         #[test]
         fn no_text_gives_an_unbounded_duration(text in "[0-9]{0,25}[.a-z ]{0,3}[0-9]{0,25}[a-z]{0,2}") {
-            prop_assert!(Duration::parse(&text).unwrap_or_default() <= crate::lifecycle::timeouts::LONGEST);
+            prop_assert!(Duration::parse(&text).unwrap_or_default() <= crate::duration::LONGEST);
         }
 
         #[test]

@@ -1,6 +1,7 @@
 //! The loop's view of the runners. Each look is taken on another thread, and is waited for only briefly.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
@@ -8,10 +9,14 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::signaller::Signaller;
 use crate::blind_spot::{BlindSpot, Source};
-use crate::lifecycle::{RunnerId, Sight, Signal, timeouts};
+use crate::files::STALLED_READ;
+use crate::lifecycle::{RunnerId, Sight, Signal};
 use crate::process::{Pending, WatchedFiles, off_loop};
 use crate::runner::{RunnerView, Snapshot, StatusLine, Survey};
 use crate::wait;
+
+/// The log says that the runner's files cannot be read once that has lasted this long.
+const UNREADABLE_FILES_WARNING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Lookout {
@@ -54,7 +59,7 @@ impl Lookout {
                 let snapshot = survey.look(heard, &finished, search);
                 (survey, snapshot)
             });
-            match timeout(timeouts::STALLED_READ, &mut look).await {
+            match timeout(STALLED_READ, &mut look).await {
                 Ok((survey, snapshot)) => (self.survey, self.snapshot) = (Some(survey), snapshot),
                 Err(_) => self.late = Some(look),
             }
@@ -98,8 +103,7 @@ impl Lookout {
             self.impaired_since = None;
             return self.blind_spots.clone_from(&self.snapshot.blind_spots);
         }
-        let lasting =
-            self.impaired_since.get_or_insert_with(Instant::now).elapsed() >= timeouts::UNREADABLE_FILES_WARNING;
+        let lasting = self.impaired_since.get_or_insert_with(Instant::now).elapsed() >= UNREADABLE_FILES_WARNING;
         if lasting && self.blind_spots.iter().all(|spot| spot.source != Source::RunnerFiles) {
             self.blind_spots
                 .push(Source::RunnerFiles.lost("cannot read the runner's files: their disk does not answer"));

@@ -2,15 +2,17 @@
 
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{error, warn};
 
-use super::{Lookout, Task, Workload};
+use super::lookout::Lookout;
+use super::{Task, Workload};
 use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
-use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal, timeouts};
+use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal};
 use crate::prepare::Surroundings;
 use crate::process::{Child, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop};
 use crate::registration::Registrar;
@@ -20,6 +22,11 @@ use crate::wait;
 
 /// More status lines than this at once are forged, and can be dropped.
 const STATUS_LINE_BACKLOG: usize = 64;
+
+// Stopping a Listener.
+
+/// A signal is given this long to take effect. Threads stop within 2 ms, or 44 ms on a starved core.
+const SIGNAL_DELIVERY: Duration = Duration::from_secs(1);
 
 pub struct ManagedRunner {
     launcher: Rc<Launcher>,
@@ -114,7 +121,7 @@ impl ManagedRunner {
                 managed::Task::Freeze { gated } => {
                     // A thread that takes longer is in the kernel, and stops on its way out.
                     let frozen = wait::until(async || listener.is_none_or(Process::frozen));
-                    let _ = timeout(timeouts::SIGNAL_DELIVERY, frozen).await;
+                    let _ = timeout(SIGNAL_DELIVERY, frozen).await;
                     return TaskEnd::Frozen(if gated { gate.close().await } else { None });
                 }
                 managed::Task::AwaitUpdate => {

@@ -46,7 +46,7 @@ pub trait Workload {
     fn signal(&mut self, id: RunnerId, signal: Signal);
     /// Waits until something may have changed. A look follows, and then the event if there is one. Safe to cancel.
     async fn next(&mut self) -> Option<OwnEvent<Self>>;
-    /// Takes no longer than `timeouts::STALLED_READ`.
+    /// Takes no longer than `STALLED_READ`.
     async fn look(&mut self) -> OwnEvent<Self>;
     fn lookout(&self) -> &Lookout;
     fn gate(&self) -> Gate;

@@ -9,7 +9,8 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
-use super::{Lookout, Task, Workload};
+use super::lookout::Lookout;
+use super::{Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};

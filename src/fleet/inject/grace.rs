@@ -68,7 +68,7 @@ pub fn seconds(pod: &RunnerPod) -> u64 {
 
 /// How the supervisor will divide the pod's grace period.
 pub fn timing(pod: &RunnerPod) -> Timing {
-    let period = Duration::from_secs(seconds(pod)).min(crate::lifecycle::timeouts::LONGEST);
+    let period = Duration::from_secs(seconds(pod)).min(crate::duration::LONGEST);
     Timing::new(setting(pod, TIMEOUT), setting(pod, CLEANUP).unwrap_or_default(), Some(period))
 }
 

@@ -1,5 +1,7 @@
 //! Refuses a pod in which a field that `inject` reads or writes has the wrong type, so that nothing is overwritten.
 
+use Shape::{List, Map, Seconds, Text};
+
 use crate::manifest::{Node, Remark};
 
 pub enum Shape {
@@ -8,7 +10,6 @@ pub enum Shape {
     List(&'static Shape),
     Map(&'static [(&'static str, Shape)]),
 }
-use Shape::{List, Map, Seconds, Text};
 
 const NAMED: Shape = List(&Map(&[("name", Text)]));
 const ENV: Shape = List(&Map(&[("name", Text), ("value", Text)]));

@@ -1,14 +1,17 @@
 //! One run: reading what the decision asks for, and carrying it out.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::decision::{Decision, Evidence, FailedJob, Missing, RerunPolicy, decide, supersedes};
 use super::marks::Marks;
 use super::outcome::{Outcome, Verdict};
-use crate::fleet::retry::{Failures, with_retry};
+use crate::fleet::retry::{Failures, RERUN_BACKOFF, with_retry};
 use crate::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
-use crate::lifecycle::retry::RERUN;
-use crate::lifecycle::timeouts;
+
+/// A run is not started again on evidence that is older than this, as it is after a rate limit.
+const RERUN_FRESHNESS: Duration = Duration::from_secs(45);
 
 pub struct Case<'a> {
     pub api: &'a Api,
@@ -18,7 +21,7 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub async fn settle(&self, policy: &RerunPolicy, apply: bool) -> Result<Outcome, ApiError> {
-        let (mut evidence, mut failures) = (Evidence::default(), Failures::new(RERUN));
+        let (mut evidence, mut failures) = (Evidence::default(), Failures::new(RERUN_BACKOFF));
         let mut fresh_until = Instant::now();
         let verdict = loop {
             match decide(policy, self.run, &evidence) {
@@ -30,10 +33,11 @@ impl Case<'_> {
                 }
                 Decision::Needs(Missing::Successor) => {
                     evidence.successor = Some(self.successor().await?);
-                    fresh_until = Instant::now() + timeouts::RERUN_FRESHNESS;
+                    fresh_until = Instant::now() + RERUN_FRESHNESS;
                 }
                 Decision::Needs(Missing::Latest) => {
-                    let latest = with_retry(self.api, RERUN, async || self.api.run(self.repository, self.run.id).await);
+                    let latest =
+                        with_retry(self.api, RERUN_BACKOFF, async || self.api.run(self.repository, self.run.id).await);
                     evidence.latest = Some(latest.await?);
                 }
                 Decision::Skip(reason) => break Verdict::Skipped(reason),
@@ -60,7 +64,8 @@ impl Case<'_> {
         let mut failed = Vec::new();
         for page in 1.. {
             let (jobs, more) =
-                with_retry(self.api, RERUN, async || self.api.jobs(self.repository, self.run, page).await).await?;
+                with_retry(self.api, RERUN_BACKOFF, async || self.api.jobs(self.repository, self.run, page).await)
+                    .await?;
             let jobs = jobs.into_iter().filter(|job| !job.conclusion.is_none_or(Conclusion::passed));
             failed.extend(jobs.map(|job| FailedJob { job, marks: None }));
             if !more {
@@ -74,7 +79,8 @@ impl Case<'_> {
         let mut marks = Marks::default();
         for page in 1.. {
             let (annotations, more) =
-                with_retry(self.api, RERUN, async || self.api.annotations(self.repository, job, page).await).await?;
+                with_retry(self.api, RERUN_BACKOFF, async || self.api.annotations(self.repository, job, page).await)
+                    .await?;
             annotations.iter().for_each(|annotation| marks.note(annotation));
             if !more {
                 break;
@@ -86,7 +92,8 @@ impl Case<'_> {
     async fn successor(&self) -> Result<Option<u64>, ApiError> {
         let mut next = Some(RunQuery::since(self.run));
         while let Some(query) = next.take() {
-            let page = with_retry(self.api, RERUN, async || self.api.runs(self.repository, &query, None).await).await?;
+            let page = with_retry(self.api, RERUN_BACKOFF, async || self.api.runs(self.repository, &query, None).await)
+                .await?;
             let page = page.ok_or_else(super::unasked_304)?.content;
             if let Some(newer) = page.runs.iter().find(|other| supersedes(other, self.run)) {
                 return Ok(Some(newer.id));

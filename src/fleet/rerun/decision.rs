@@ -2,8 +2,8 @@
 //!
 //! Each piece of evidence costs calls, so the decision names the next piece that it needs.
 
-use super::WorkflowGlob;
 use super::marks::{Loss, Marks};
+use super::workflows::WorkflowGlob;
 use crate::github::{Conclusion, Job, Run};
 
 pub struct RerunPolicy {

@@ -4,12 +4,17 @@
 //! far as a run can be started again. Each keeps its address from round to round, since an ETag belongs to one.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use crate::fleet::retry::with_retry;
+use crate::fleet::retry::{RERUN_BACKOFF, with_retry};
 use crate::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
-use crate::lifecycle::retry::RERUN;
-use crate::lifecycle::timeouts;
+
+/// Runs are listed that were created this long ago, since GitHub starts no older one again.
+const RERUN_CREATED_WITHIN: Duration = Duration::from_secs(30 * 24 * 3600);
+/// A run that ended longer ago than this is left: its author has moved on. It covers a day's outage of `rerun` itself.
+const RERUN_ENDED_WITHIN: Duration = Duration::from_secs(24 * 3600);
+/// A busy repository's runs of this long have a list of their own, and its lists are planned anew this often.
+const RERUN_RECENT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Listing {
     planned: SystemTime,
@@ -23,14 +28,14 @@ pub struct Listing {
 pub type FailedRuns = BTreeMap<u64, Run>;
 
 pub fn has_ended_lately(end: Timestamp) -> bool {
-    !end.0.elapsed().is_ok_and(|age| age > timeouts::RERUN_ENDED_WITHIN)
+    !end.0.elapsed().is_ok_and(|age| age > RERUN_ENDED_WITHIN)
 }
 
 impl Listing {
     /// One list is enough for a repository with few runs, so that a round takes one call for it.
     pub fn new() -> Self {
         let planned = SystemTime::now();
-        let completed = RunQuery::created_from(ago(timeouts::RERUN_CREATED_WITHIN)).with_status("completed");
+        let completed = RunQuery::created_from(ago(RERUN_CREATED_WITHIN)).with_status("completed");
         Self { planned, lists: vec![completed], pages: Vec::new() }
     }
 
@@ -39,7 +44,7 @@ impl Listing {
         let (listing, failed) = self.read(api, repository).await?;
         // New addresses have no ETags, so the lists move on only in a round that is not free anyway.
         match failed {
-            Some(_) if self.planned.elapsed().is_ok_and(|age| age > timeouts::RERUN_RECENT) => {
+            Some(_) if self.planned.elapsed().is_ok_and(|age| age > RERUN_RECENT) => {
                 Self::new().read(api, repository).await.map(|(listing, failed)| (listing, failed.unwrap_or_default()))
             }
             _ => Ok((listing, failed.unwrap_or_default())),
@@ -79,7 +84,7 @@ impl Listing {
         let known = self.pages.iter().find(|(read, _)| read == query).map(|(_, page)| page);
         let etag = known.and_then(|known| known.etag.as_deref());
         let Some(Tagged { content, etag }) =
-            with_retry(api, RERUN, async || api.runs(repository, query, etag).await).await?
+            with_retry(api, RERUN_BACKOFF, async || api.runs(repository, query, etag).await).await?
         else {
             return known.cloned().ok_or_else(super::unasked_304);
         };
@@ -96,8 +101,8 @@ fn narrower(list: &RunQuery) -> Option<[RunQuery; 2]> {
     if list.status == Some("completed") {
         return Some(["failure", "cancelled"].map(|conclusion| list.with_status(conclusion)));
     }
-    let cut = ago(timeouts::RERUN_RECENT);
-    (list.created_until.is_none() && list.created_from < ago(timeouts::RERUN_CREATED_WITHIN / 2))
+    let cut = ago(RERUN_RECENT);
+    (list.created_until.is_none() && list.created_from < ago(RERUN_CREATED_WITHIN / 2))
         .then(|| [list.created(list.created_from, Some(cut)), list.created(cut, None)])
 }
 

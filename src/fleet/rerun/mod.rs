@@ -14,8 +14,6 @@ mod workflows;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fleet::retry::with_retry;
-use crate::lifecycle::retry::RERUN;
 use case::Case;
 pub use decision::RerunPolicy;
 use futures_util::future::join_all;
@@ -24,6 +22,7 @@ use outcome::{Outcome, Verdict};
 use tracing::{error, info, warn};
 pub use workflows::WorkflowGlob;
 
+use super::retry::{RERUN_BACKOFF, with_retry};
 use crate::github::{Api, ApiError, Repository, RepositoryPage, Run, Tagged, Timestamp};
 use crate::process::off_loop;
 
@@ -89,7 +88,7 @@ impl Tally {
 impl Rerun {
     /// However long ago the run has ended.
     pub async fn one_run(&self, repository: &Repository, id: u64) -> Result<Tally, ApiError> {
-        let run = with_retry(&self.api, RERUN, async || self.api.run(repository, id).await).await?;
+        let run = with_retry(&self.api, RERUN_BACKOFF, async || self.api.run(repository, id).await).await?;
         let mut tally = Tally { repositories: 1, ..Tally::default() };
         tally.count(&self.settle(repository, &run).await?);
         info!("{}", tally.describe(self.apply));
@@ -143,7 +142,8 @@ impl Rerun {
         while read.last().is_none_or(|page| page.content.more) {
             let (known, number) = (pages.get(read.len()), read.len() as u32 + 1);
             let etag = known.and_then(|known| known.etag.as_deref());
-            let changed = with_retry(&self.api, RERUN, async || self.api.repositories(number, etag).await).await?;
+            let changed =
+                with_retry(&self.api, RERUN_BACKOFF, async || self.api.repositories(number, etag).await).await?;
             read.push(changed.or_else(|| known.cloned()).ok_or_else(unasked_304)?);
         }
         if pages.is_empty() && read.iter().all(|page| page.content.repositories.is_empty()) {

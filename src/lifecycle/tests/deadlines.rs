@@ -3,7 +3,8 @@
 use super::managed_driver::managed;
 use super::plan::*;
 use super::world::Outcome;
-use crate::lifecycle::managed::{self as mode, ManagedMode};
+use crate::lifecycle::managed as mode;
+use crate::lifecycle::managed::ManagedMode;
 use crate::lifecycle::*;
 
 type Event = crate::lifecycle::Event<mode::Event>;

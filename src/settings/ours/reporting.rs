@@ -4,12 +4,12 @@
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tracing::Level;
 
 use crate::http::server::parse_address;
 use crate::kube::OwnPod;
-use crate::lifecycle::timeouts;
 use crate::outlets::{HookPlan, OutletPlan};
 use crate::report::ReportPlan;
 use crate::report::log::{Format, Style};
@@ -17,6 +17,9 @@ use crate::settings::other_programs::connections::own_pod;
 use crate::settings::reader::Reader;
 use crate::settings::values::Value;
 use crate::settings::variables::*;
+
+/// One run of the event hook is killed after this long, unless a setting says otherwise.
+const DEFAULT_EVENT_HOOK: Duration = Duration::from_secs(10);
 
 impl Value for Format {
     fn parse(text: &str) -> Result<Self, String> {
@@ -68,7 +71,7 @@ pub fn reports(reader: &mut Reader) -> ReportPlan {
 
 pub fn outlets(reader: &mut Reader) -> OutletPlan {
     let script = reader.script(RUNNER_EVENT_HOOK).filter(|&script| script != "off");
-    let timeout = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(timeouts::DEFAULT_EVENT_HOOK);
+    let timeout = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(DEFAULT_EVENT_HOOK);
     OutletPlan {
         hook: script.map(|script| HookPlan { script: script.to_owned(), timeout }),
         guard: eviction_guard(reader),

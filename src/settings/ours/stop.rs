@@ -9,24 +9,29 @@ use url::Url;
 
 use crate::duration::human;
 use crate::http::server::parse_address;
-use crate::lifecycle::timeouts;
 use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
-use crate::notice::{NoticeSource, Notices};
+use crate::notice::{GKE_WARNING, NoticeSource, Notices};
 use crate::settings::reader::Reader;
 use crate::settings::values::{Limit, Value};
 use crate::settings::variables::*;
 
+/// `docker stop` and Compose send SIGKILL this long after the stop signal, unless they are told otherwise.
+const DOCKER_GRACE_PERIOD: Duration = Duration::from_secs(10);
+// Retiring.
+
+/// A job message that has not become a job in this long is given up, unless a setting says otherwise.
+const DEFAULT_PICKUP: Duration = Duration::from_secs(600);
+
 pub fn policy(reader: &mut Reader) -> Policy {
     let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
-    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(timeouts::DEFAULT_PICKUP));
+    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(DEFAULT_PICKUP));
     let [idle_timeout, max_age, cleanup] =
         [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
     let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
     let grace_period = reader.get(RUNNER_TERMINATION_GRACE_PERIOD).unwrap_or_default();
     // The kubelet sets this variable in every container, so without it we are not in a pod.
     let outside_kubernetes = reader.raw("KUBERNETES_SERVICE_HOST").is_none();
-    let assumed_period =
-        (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(timeouts::DOCKER_GRACE_PERIOD);
+    let assumed_period = (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(DOCKER_GRACE_PERIOD);
     let limits = StopLimits { timeout, cleanup, grace_period, assumed_period };
     if !cleanup.is_zero() && timeout.is_none() && grace_period == GracePeriod::Unset {
         reader.warnings.push(
@@ -77,7 +82,7 @@ impl Value for Option<NoticeSource> {
         let (kind, detail) = text.split_once(':').map_or((text, None), |(kind, detail)| (kind, Some(detail.trim())));
         Ok(Some(match (kind.trim().to_ascii_lowercase().as_str(), detail) {
             ("aws", None) => NoticeSource::Aws,
-            ("gcp", None) => NoticeSource::Gcp { window: timeouts::GKE_WARNING },
+            ("gcp", None) => NoticeSource::Gcp { window: GKE_WARNING },
             ("gcp", Some(window)) => NoticeSource::Gcp { window: gcp_window(window)? },
             ("azure", None) => NoticeSource::Azure,
             ("file", Some(path)) if !path.is_empty() => NoticeSource::File(path.into()),
