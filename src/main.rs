@@ -6,38 +6,21 @@
     deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout, clippy::print_stderr)
 )]
 
-mod blind_spot;
 mod cli;
-mod commands;
-mod docker;
-mod duration;
-mod files;
+mod clients;
 mod fleet;
-mod github;
-mod handshake;
-mod http;
-mod kube;
 mod lifecycle;
-mod manifest;
-mod notice;
-mod outlets;
-mod prepare;
-mod process;
-mod registration;
-mod report;
+mod os;
 mod runner;
-mod secret;
-mod settings;
-mod sidecar;
+mod state_dir;
 mod supervisor;
-mod wait;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    process::hold_signals();
-    process::use_plain_name_lookup();
-    commands::dispatch().into()
+    os::hold_signals();
+    os::use_plain_name_lookup();
+    cli::dispatch().into()
 }
 
 /// Property tests run the same cases every time.

@@ -1,76 +1,98 @@
-//! Imports in `src/` point one way.
+//! The folders of `src/` show the design: imports point one way between them, and make no circle inside one.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-/// A module may import only those after it.
-const LAYERS: [&str; 24] = [
-    "commands",
-    "cli",
-    "settings",
-    "fleet",
-    "supervisor",
-    "sidecar",
-    "prepare",
-    "registration",
-    "outlets",
-    "report",
-    "runner",
-    "github",
-    "docker",
-    "kube",
-    "notice",
-    "handshake",
-    "manifest",
-    "blind_spot",
-    "http",
-    "secret",
-    "files",
-    "wait",
-    "duration",
-    "process",
-];
-/// It imports nothing.
-const CORE: &str = "lifecycle";
+/// Each may import only those after it.
+const LAYERS: [&str; 8] = ["cli", "supervisor", "fleet", "runner", "clients", "state_dir", "os", "lifecycle"];
+/// These keep constants and result types of their own.
+const WITHOUT_THE_LIFECYCLE: [&str; 3] = ["clients", "state_dir", "os"];
 
-fn source_of(path: &Path) -> String {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| source_of(&entry.unwrap().path())).collect(),
-        Err(_) => fs::read_to_string(path).unwrap(),
+/// A module's path from the crate's root, such as `["os", "files"]`.
+type Module = Vec<String>;
+
+/// The text of each module, without its comments.
+fn modules() -> BTreeMap<Module, String> {
+    fn read(path: &Path, module: Module, found: &mut BTreeMap<Module, String>) {
+        let Ok(entries) = fs::read_dir(path) else {
+            let text = fs::read_to_string(path).unwrap();
+            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+            found.insert(module, Vec::from_iter(code).join("\n"));
+            return;
+        };
+        for path in entries.map(|entry| entry.unwrap().path()) {
+            let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
+            let child = Some(name).filter(|name| name != "mod" && name != "main");
+            read(&path, module.iter().cloned().chain(child).collect(), found);
+        }
     }
+    let mut found = BTreeMap::new();
+    read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), Vec::new(), &mut found);
+    found
 }
 
-/// The first names of `crate::a::b`, and of `crate::{a, b}`.
-fn imports(source: &str) -> Vec<&str> {
-    let in_name = |character: char| character.is_alphanumeric() || character == '_';
-    let names = source.split("crate::").skip(1).flat_map(|path| match path.strip_prefix('{') {
-        Some(group) => group.split(';').next().unwrap().split(',').collect(),
-        None => vec![path],
-    });
-    names.filter_map(|path| path.trim().split(|character| !in_name(character)).next()).collect()
+/// The paths in `text` that begin with `crate::` or `super::`, made absolute. `a::{b, c}` gives two.
+fn paths(module: &Module, text: &str) -> Vec<Module> {
+    let in_path = |character: char| character.is_alphanumeric() || "_:*".contains(character);
+    let mut found = Vec::new();
+    for (at, _) in text.match_indices("crate::").chain(text.match_indices("super::")) {
+        let (stem, rest) = text[at..].split_at(text[at..].find(|character| !in_path(character)).unwrap());
+        let group = rest.strip_prefix('{').map_or("", |group| group.split('}').next().unwrap());
+        for last in group.split(',').map(str::trim).filter(|last| group.is_empty() || !last.is_empty()) {
+            let mut path = module.clone();
+            for name in format!("{stem}{last}").split("::") {
+                match name {
+                    "crate" => path.clear(),
+                    "super" => _ = path.pop(),
+                    "self" => {}
+                    name => path.push(name.into()),
+                }
+            }
+            found.push(path);
+        }
+    }
+    found
+}
+
+/// Each module with a module that it imports from. Tests at the end of a file are left out.
+fn imports() -> BTreeSet<(Module, Module)> {
+    let modules = modules();
+    let mut found = BTreeSet::new();
+    for (module, text) in &modules {
+        for mut path in paths(module, text.split("\nmod tests {").next().unwrap()) {
+            while !modules.contains_key(&path) {
+                path.pop();
+            }
+            found.insert((module.clone(), path));
+        }
+    }
+    found
 }
 
 #[test]
-fn each_module_imports_only_those_below_it_and_only_commands_import_the_settings() {
-    let depth = |name: &str| LAYERS.iter().chain([&CORE]).position(|layer| *layer == name);
-    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
-        let path = entry.unwrap().path();
-        let module = path.file_stem().unwrap().to_str().unwrap();
-        if module == "main" {
-            continue;
-        }
-        let own_depth = depth(module).unwrap_or_else(|| panic!("give {module} a place in LAYERS"));
-        for import in imports(&source_of(&path)).into_iter().filter(|import| *import != module) {
-            assert!(depth(import).is_none_or(|depth| depth > own_depth), "{module} imports {import}");
-            assert!(import != "settings" || module == "commands", "{module} imports the settings");
-        }
+fn src_has_the_entries_of_the_design() {
+    let entries = BTreeSet::from_iter(modules().into_keys().filter_map(|module| module.into_iter().next()));
+    assert_eq!(entries, LAYERS.map(String::from).into());
+}
+
+#[test]
+fn each_layer_imports_only_those_below_it() {
+    let depth = |name: &str| LAYERS.iter().position(|layer| *layer == name).unwrap();
+    let imports = imports();
+    assert!(imports.len() > 100, "the imports were not found");
+    for (from, to) in &imports {
+        let (Some(layer), Some(imported)) = (from.first(), to.first()) else { continue };
+        assert!(depth(imported) >= depth(layer), "{from:?} imports {to:?}");
+        assert!(imported != "lifecycle" || !WITHOUT_THE_LIFECYCLE.contains(&layer.as_str()), "{from:?} imports {to:?}");
     }
 }
 
 #[test]
-fn the_core_has_no_clock_and_no_input_or_output() {
-    let source = source_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(CORE));
-    for name in ["Instant", "SystemTime", "std::fs", "std::io", "std::env", "tokio", "tracing", "nix::", "libc"] {
-        assert!(!source.contains(name), "{CORE} uses {name}");
+fn the_lifecycle_has_no_clock_and_no_input_or_output() {
+    for (module, text) in modules().iter().filter(|(module, _)| module.starts_with(&["lifecycle".into()])) {
+        for name in ["Instant", "SystemTime", "std::fs", "std::io", "std::env", "tokio", "tracing", "nix::", "libc"] {
+            assert!(!text.contains(name), "{module:?} uses {name}");
+        }
     }
 }

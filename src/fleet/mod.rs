@@ -1,6 +1,7 @@
 //! What runs beside the runner pods.
 
 mod inject;
+pub mod manifest;
 mod relay;
 mod rerun;
 mod retry;

@@ -10,11 +10,11 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use crate::blind_spot::Source;
-use crate::http::server::{Limits, Page, Question, serve};
-use crate::notice::relayed::{self, RELAY_HOLD};
-use crate::notice::{Health, Notices, SourceState};
-use crate::report::Registry;
+use crate::clients::http::server::{Limits, Page, Question, serve};
+use crate::clients::metrics::Registry;
+use crate::clients::notice::relayed::{self, RELAY_HOLD};
+use crate::clients::notice::{Health, Notices, SourceState};
+use crate::os::blind_spot::Source;
 
 /// Twice the most pods that a node is usually allowed, and half the usual limit on open files.
 const MOST_CLIENTS: usize = 512;

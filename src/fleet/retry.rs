@@ -5,9 +5,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::warn;
 
-use crate::duration::human;
-use crate::github::{Api, ApiError};
+use crate::clients::github::{Api, ApiError};
 use crate::lifecycle::retry::Backoff;
+use crate::os::duration::human;
 
 /// `rerun` soon gives a repository up, since the others wait and its next round will come.
 pub const RERUN_BACKOFF: Backoff =

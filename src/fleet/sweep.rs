@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::retry::with_retry;
-use crate::duration::human;
-use crate::github::{Api, ApiError, ListedRunner};
+use crate::clients::github::{Api, ApiError, ListedRunner};
 use crate::lifecycle::retry::Backoff;
+use crate::os::duration::human;
 
 /// One runner that always fails must not shield those after it. This many in a row is an outage.
 const FAILURES_IN_A_ROW: u32 = 3;

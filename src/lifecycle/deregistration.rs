@@ -1,7 +1,7 @@
 //! Removing a registration with retries, in either mode.
 
 use super::event::Failure;
-use super::pod_state::PodState;
+use super::pod::PodState;
 use super::report::{Ending, Fate, Reason, Report};
 use super::retry::{Attempts, Verdict};
 use super::turn::{Turn, sooner};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::cleanup::StepEvidence;
-use super::connection::PollFailure;
+use super::job::StepEvidence;
+use super::pod::PollFailure;
 
 /// Counts the Listeners that the supervisor has seen. Each launch has a number of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

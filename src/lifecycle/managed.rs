@@ -1,14 +1,13 @@
 //! Managed mode: prepare, register, run, deregister.
 
-use super::deadlines::Deadlines;
 use super::deregistration::{self, Deregistration};
 use super::event::{ExitCause, Failure, Owner, Registration, Removal};
 use super::evidence::{Observation, RunnerId};
-use super::job_tracker::Listener;
-use super::pod_state::PodState;
+use super::job::Listener;
+use super::pod::{PodState, Runner};
 use super::report::{Ending, Fate, Reason, Report};
 use super::retry::{self, Attempts, Verdict};
-use super::runners::Runner;
+use super::stop::Deadlines;
 use super::teardown::TeardownStep;
 use super::turn::sooner;
 use super::{Mode, Time, timeouts};

@@ -5,29 +5,19 @@
 //! what the event says, and `advance` does whatever the state and the time now call for.
 
 mod action;
-mod cleanup;
-mod connection;
-mod deadlines;
-mod delivery;
 mod deregistration;
 pub mod entrypoint;
 mod event;
 mod evidence;
-mod job_abort;
-mod job_tracker;
-mod listener_stop;
+mod job;
 pub mod managed;
-mod pod_grace;
-mod pod_state;
+mod pod;
 mod report;
-mod retirement;
 pub mod retry;
-mod runners;
-mod schedule;
+#[cfg(test)]
+mod sim;
 mod stop;
 mod teardown;
-#[cfg(test)]
-mod tests;
 pub mod timeouts;
 mod turn;
 pub mod wrapped;
@@ -35,14 +25,13 @@ pub mod wrapped;
 use std::time::Duration;
 
 pub use action::{Action, Annotation, RunnerAction, Signal};
-pub use cleanup::{RunningStep, StepEvidence};
-pub use connection::PollFailure;
-pub use deadlines::{Deadlines, GracePeriod, StopLimits, Timing};
 pub use event::{Arrival, Deletion, Event, ExitCause, Failure, Owner, PodReading, Registration, Removal, Request};
 pub use evidence::{Cancellation, Dismissal, Evidence, Observation, RunnerId, Sight, WorkerState};
-use pod_state::PodState;
+pub use job::{RunningStep, StepEvidence};
+use pod::PodState;
+pub use pod::PollFailure;
 pub use report::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, Fate, JobEnd, Phase, Reason, Report};
-pub use schedule::{DeadlineSource, Schedule};
+pub use stop::{DeadlineSource, Deadlines, GracePeriod, Schedule, StopLimits, Timing};
 use teardown::Teardown;
 pub use teardown::TeardownStep;
 use turn::Turn;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Time;
 use super::event::{ExitCause, PodReading, Request};
-use super::schedule::Schedule;
+use super::stop::Schedule;
 
 /// Something that an operator may want to know. Nothing depends on its delivery.
 #[derive(Clone, Debug, PartialEq, Eq)]

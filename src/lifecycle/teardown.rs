@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::action::Action;
+use super::pod::Stop;
 use super::report::Ending;
-use super::stop::Stop;
 use super::turn::{Turn, sooner};
 use super::{Time, timeouts};
 

@@ -5,15 +5,14 @@
 
 use std::time::Duration;
 
-use super::deadlines::Deadlines;
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
 use super::event::{Failure, Removal, Request};
 use super::evidence::Observation;
-use super::job_tracker::Listener;
-use super::pod_state::PodState;
+use super::job::Listener;
+use super::pod::{PodState, Runner};
 use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Fate, Reason, Report};
-use super::runners::Runner;
+use super::stop::Deadlines;
 use super::teardown::TeardownStep;
 use super::turn::sooner;
 use super::{Mode, Time, timeouts};

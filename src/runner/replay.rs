@@ -5,16 +5,13 @@ use std::fs;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use super::commands::{Refusal, refusal};
-use super::entry::Entry;
-use super::listener_trace::ListenerTrace;
-use super::perf_dir::PerfLine;
-use super::proof::{self, Proof};
-use super::texts::{self, OLDEST_SUPPORTED, command, worker};
-use super::unsettled::Unsettled;
-use super::worker_trace::WorkerTrace;
+use super::home::{Refusal, refusal};
+use super::logs::proof::{self, Proof};
+use super::logs::texts::{self, OLDEST_SUPPORTED, command, worker};
+use super::logs::{Entry, ListenerTrace, WorkerTrace};
+use super::watch::{PerfLine, Unsettled};
 use crate::lifecycle::Cancellation;
-use crate::process::Captured;
+use crate::os::Captured;
 
 /// What each situation must come to, in every version. One of GHES is as its namesake, unless it is listed.
 const EXPECTED: &[(&str, &str)] = &[

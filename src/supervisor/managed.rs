@@ -9,16 +9,15 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{error, warn};
 
-use super::lookout::Lookout;
+use super::registration::Registrar;
+use super::startup::Surroundings;
+use super::watcher::Lookout;
 use super::{Task, Workload};
 use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
 use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal};
-use crate::prepare::Surroundings;
-use crate::process::{Child, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop};
-use crate::registration::Registrar;
-use crate::runner::gate::{Closed, Gate};
-use crate::runner::{Commands, Identity, PerfPlace, StatusLine, Survey, exit_cause, watch_stdout};
-use crate::wait;
+use crate::os::{Child, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop, wait};
+use crate::runner::home::{Commands, Identity, exit_cause};
+use crate::runner::{Closed, Gate, PerfPlace, StatusLine, Survey, watch_stdout};
 
 /// More status lines than this at once are forged, and can be dropped.
 const STATUS_LINE_BACKLOG: usize = 64;

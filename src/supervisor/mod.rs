@@ -1,37 +1,45 @@
 //! The loop, from start to exit: it turns the world into events and carries out actions. It decides nothing.
 
-mod lookout;
+mod grace_period;
+mod job_notice;
 mod managed;
+mod notifier;
+pub mod registration;
+pub mod report;
 mod requests;
+mod sidecar;
 mod signaller;
+pub mod startup;
 pub mod stop_signal;
 mod watchdog;
+mod watcher;
 mod wrapped;
 
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
 
-use lookout::Lookout;
+pub use grace_period::GraceReader;
 pub use managed::ManagedRunner;
+pub use notifier::{OutletPlan, Outlets};
+use report::{Reporter, log, narrate_signal};
 use requests::Incoming;
 pub use requests::Requests;
+pub use sidecar::Sidecar;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use watchdog::Watchdog;
+use watcher::Lookout;
 pub use wrapped::{WrapPlan, WrappedCommand};
 
-use crate::blind_spot::BlindSpot;
-use crate::handshake::{StateDir, Upkeep};
 use crate::lifecycle::{
     Action, Ending, Event, Lifecycle, Mode, Phase, RunnerAction, RunnerId, Signal, TeardownStep, Time,
 };
-use crate::outlets::Outlets;
-use crate::process::{Pending, Relay, off_loop};
-use crate::report::{Reporter, log, narrate_signal};
-use crate::runner::Identity;
-use crate::runner::gate::{Closed, Gate};
-use crate::wait;
+use crate::os::blind_spot::BlindSpot;
+use crate::os::{Pending, Relay, off_loop, wait};
+use crate::runner::home::Identity;
+use crate::runner::{Closed, Gate};
+use crate::state_dir::{StateDir, Upkeep};
 
 /// Dropping it cancels it.
 type Task<T> = Pin<Box<dyn Future<Output = T>>>;

@@ -6,13 +6,12 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-use crate::blind_spot::{BlindSpot, Source};
-use crate::handshake::{Control, StopCall};
-use crate::kube::GraceReader;
+use super::grace_period::GraceReader;
+use crate::clients::notice::{Notice, Notices, SourceState, time_left};
 use crate::lifecycle::{Arrival, PodReading, Request};
-use crate::notice::{Notice, Notices, SourceState, time_left};
-use crate::process::{Received, Signals};
-use crate::wait;
+use crate::os::blind_spot::{BlindSpot, Source};
+use crate::os::{Received, Signals, wait};
+use crate::state_dir::{Control, StopCall};
 
 type PodQuestion = super::Task<Result<PodReading, String>>;
 

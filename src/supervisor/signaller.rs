@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
 use crate::lifecycle::Signal;
-use crate::process::{Process, ProcessTable};
+use crate::os::{Process, ProcessTable};
 use crate::runner::RunnerView;
 
 #[derive(Default)]

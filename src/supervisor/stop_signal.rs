@@ -5,9 +5,9 @@
 
 use nix::sys::signal::Signal::SIGTERM;
 
-use crate::blind_spot::{BlindSpot, Source};
 use crate::lifecycle::entrypoint::Role;
-use crate::process::{Process, container};
+use crate::os::blind_spot::{BlindSpot, Source};
+use crate::os::{Process, container};
 use crate::runner::role_of;
 
 /// These pass SIGTERM on, and kill their command 2 s later.

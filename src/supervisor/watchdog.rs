@@ -14,9 +14,9 @@ use nix::sys::signal::{SigSet, Signal};
 use tokio::sync::Notify;
 use tracing::{error, warn};
 
+use super::report::log;
 use crate::lifecycle::{Backstop, timeouts};
-use crate::process::{exit_now, keep_threads, lock, start_thread};
-use crate::report::log;
+use crate::os::{exit_now, keep_threads, lock, start_thread};
 
 /// Any other byte on the watchdog's socket is from the handler for a stop signal.
 const DEADLINE_MOVED: u8 = 0;

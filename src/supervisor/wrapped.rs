@@ -9,16 +9,15 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
-use super::lookout::Lookout;
+use super::registration::Remover;
+use super::watcher::Lookout;
 use super::{Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};
-use crate::process::{Child, Children, Command, Process, ProcessTable, WatchedFiles, exit_code};
-use crate::registration::Remover;
-use crate::runner::gate::{Closed, Gate};
-use crate::runner::{Discovery, Home, PerfPlace, Survey, UsedHome};
-use crate::{secret, wait};
+use crate::os::{Child, Children, Command, Process, ProcessTable, WatchedFiles, exit_code, secret, wait};
+use crate::runner::home::Home;
+use crate::runner::{Closed, Discovery, Gate, PerfPlace, Survey, UsedHome};
 
 pub struct WrapPlan {
     pub program: OsString,

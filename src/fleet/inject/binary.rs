@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::container;
 use super::pod::{RunnerPod, Volume};
-use crate::manifest::{Node, Remark};
+use crate::fleet::manifest::{Node, Remark};
 
 pub const PATH: &str = "/opt/runner-supervisor/runner-supervisor";
 const DIR: &str = "/opt/runner-supervisor";

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::manifest::Node;
+use crate::fleet::manifest::Node;
 
 pub const PRE_STOP: &[&str] = &["lifecycle", "preStop"];
 

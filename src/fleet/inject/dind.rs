@@ -7,7 +7,7 @@ use serde_json::json;
 use super::pod::{RunnerPod, Volume};
 use super::workload::Maker;
 use super::{binary, container, hook, launch, legacy};
-use crate::manifest::{Node, Remark};
+use crate::fleet::manifest::{Node, Remark};
 
 const STATE_DIR: &str = "RUNNER_STATE_DIR";
 const USUAL_STATE_DIR: &str = "/run/runner-supervisor";

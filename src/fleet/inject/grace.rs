@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::container;
 use super::pod::RunnerPod;
-use crate::duration::{self, human};
 use crate::lifecycle::Timing;
-use crate::secret::quote;
+use crate::os::duration::{self, human};
+use crate::os::secret::quote;
 
 pub const FIELD: &str = "terminationGracePeriodSeconds";
 pub const KUBERNETES_DEFAULT: u64 = 30;
@@ -68,7 +68,7 @@ pub fn seconds(pod: &RunnerPod) -> u64 {
 
 /// How the supervisor will divide the pod's grace period.
 pub fn timing(pod: &RunnerPod) -> Timing {
-    let period = Duration::from_secs(seconds(pod)).min(crate::duration::LONGEST);
+    let period = Duration::from_secs(seconds(pod)).min(crate::os::duration::LONGEST);
     Timing::new(setting(pod, TIMEOUT), setting(pod, CLEANUP).unwrap_or_default(), Some(period))
 }
 

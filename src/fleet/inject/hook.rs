@@ -5,7 +5,7 @@ use serde_json::json;
 use super::container::{self, PRE_STOP};
 use super::launch;
 use super::pod::RunnerPod;
-use crate::manifest::Node;
+use crate::fleet::manifest::Node;
 
 const A_LOOP: &str = "the runner's own preStop hook waits in a loop before the drain begins, so a job that outlasts the \
     grace period is never reported; remove the loop, since the supervisor waits for the job";

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::pod::{RunnerPod, Volume};
 use super::workload::Object;
 use super::{Review, container, grace, legacy};
-use crate::manifest::{Manifests, Node, Remark};
+use crate::fleet::manifest::{Manifests, Node, Remark};
 
 const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";
 const ANNOTATION: [&str; 3] = ["metadata", "annotations", "runner-supervisor/job-pod"];

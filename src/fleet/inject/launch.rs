@@ -5,7 +5,7 @@ use serde_json::json;
 use super::binary;
 use super::container::{self, file_name};
 use super::pod::RunnerPod;
-use crate::manifest::Remark;
+use crate::fleet::manifest::Remark;
 
 const PROGRAM: &str = "runner-supervisor";
 const STOCK_SCRIPTS: [&str; 2] = ["/home/runner/run.sh", "/actions-runner/run.sh"];

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::pod::RunnerPod;
 use super::workload::Maker;
 use super::{container, grace};
-use crate::manifest::Node;
+use crate::fleet::manifest::Node;
 
 const DOCKER: &str = "docker";
 /// In the docker container: how long ARC's hook waits for the runner.
@@ -121,7 +121,7 @@ fn impatient_docker(pod: &RunnerPod) -> Option<(usize, u64)> {
     let waits = container::variable(docker, HOOK_TIMEOUT).map_or(USUAL_HOOK_TIMEOUT, |text| {
         // The hook gives it to `timeout`, which takes one unit, and on anything else fails at once.
         let is_one_number = text.strip_suffix(['s', 'm', 'h', 'd']).unwrap_or(text).parse::<f64>().is_ok();
-        crate::duration::parse(text).ok().filter(|_| is_one_number).map_or(0, |duration| duration.as_secs())
+        crate::os::duration::parse(text).ok().filter(|_| is_one_number).map_or(0, |duration| duration.as_secs())
     });
     let timing = grace::timing(pod);
     (waits < (timing.timeout + timing.cleanup).as_secs()).then_some((index, waits))

@@ -20,7 +20,7 @@ use launch::Launch;
 use pod::RunnerPod;
 use workload::Object;
 
-use crate::manifest::{Located, Manifests, Remark};
+use super::manifest::{Located, Manifests, Remark};
 
 pub struct Injection {
     pub image: String,

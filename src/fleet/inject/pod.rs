@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::legacy::Legacy;
 use super::workload::{self, Maker, Object};
 use super::{container, launch, shape};
-use crate::manifest::{Manifests, Node, Remark};
+use crate::fleet::manifest::{Manifests, Node, Remark};
 
 const USUAL_NAME: &str = "runner";
 const OPT_OUT_LABEL: &str = "runner-supervisor/inject";

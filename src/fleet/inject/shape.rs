@@ -2,7 +2,7 @@
 
 use Shape::{List, Map, Seconds, Text};
 
-use crate::manifest::{Node, Remark};
+use crate::fleet::manifest::{Node, Remark};
 
 pub enum Shape {
     Text,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::manifest::{Located, Manifests, Node, Remark};
+use crate::fleet::manifest::{Located, Manifests, Node, Remark};
 
 /// A document, or an item of a `List`.
 #[derive(Clone)]

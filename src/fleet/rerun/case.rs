@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use super::decision::{Decision, Evidence, FailedJob, Missing, RerunPolicy, decide, supersedes};
 use super::marks::Marks;
 use super::outcome::{Outcome, Verdict};
+use crate::clients::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
 use crate::fleet::retry::{Failures, RERUN_BACKOFF, with_retry};
-use crate::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
 
 /// A run is not started again on evidence that is older than this, as it is after a rate limit.
 const RERUN_FRESHNESS: Duration = Duration::from_secs(45);

@@ -4,7 +4,7 @@
 
 use super::marks::{Loss, Marks};
 use super::workflows::WorkflowGlob;
-use crate::github::{Conclusion, Job, Run};
+use crate::clients::github::{Conclusion, Job, Run};
 
 pub struct RerunPolicy {
     pub workflows: Vec<WorkflowGlob>,

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+use crate::clients::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
 use crate::fleet::retry::{RERUN_BACKOFF, with_retry};
-use crate::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
 
 /// Runs are listed that were created this long ago, since GitHub starts no older one again.
 const RERUN_CREATED_WITHIN: Duration = Duration::from_secs(30 * 24 * 3600);

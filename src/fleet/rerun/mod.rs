@@ -23,8 +23,8 @@ use tracing::{error, info, warn};
 pub use workflows::WorkflowGlob;
 
 use super::retry::{RERUN_BACKOFF, with_retry};
-use crate::github::{Api, ApiError, Repository, RepositoryPage, Run, Tagged, Timestamp};
-use crate::process::off_loop;
+use crate::clients::github::{Api, ApiError, Repository, RepositoryPage, Run, Tagged, Timestamp};
+use crate::os::off_loop;
 
 /// Repositories that are read at once, so that a slow one does not hold up the rest. Each may hold a page of 4 MiB.
 const AT_ONCE: usize = 4;

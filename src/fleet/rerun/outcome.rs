@@ -3,7 +3,7 @@
 use super::decision::Skip;
 use super::marks::Loss;
 use super::workflows::file_name;
-use crate::github::{Repository, Run};
+use crate::clients::github::{Repository, Run};
 
 /// A line names this many of a run's lost jobs.
 const MOST_NAMED: usize = 3;

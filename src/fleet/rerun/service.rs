@@ -13,9 +13,9 @@ use super::decision::Skip;
 use super::marks::Loss;
 use super::outcome::{Outcome, Verdict};
 use super::{Memory, Rerun, Tally};
-use crate::duration::human;
-use crate::http::server::{Page, serve_probes};
-use crate::report::Registry;
+use crate::clients::http::server::{Page, serve_probes};
+use crate::clients::metrics::Registry;
+use crate::os::duration::human;
 
 struct Metrics {
     registry: Registry,

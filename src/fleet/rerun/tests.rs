@@ -4,7 +4,7 @@ use serde_json::{Value, from_value, json};
 
 use super::decision::{Decision, Evidence, FailedJob, Missing, RerunPolicy, Skip, decide, supersedes};
 use super::marks::Marks;
-use crate::github::Run;
+use crate::clients::github::Run;
 
 const STOPPED: &str = "runner-supervisor: The runner was taken away: a notice said that its machine is going away.";
 const SIGNALLED: &str =

@@ -1,0 +1,182 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::error::{ContextKind, ContextValue};
+use clap::{ArgGroup, Args, Parser, Subcommand};
+
+use crate::clients::http::server::parse_address;
+use crate::fleet::WorkflowGlob;
+use crate::os::{duration, secret};
+
+const HELP: &str = "\
+{about}
+
+Usage: runner-supervisor [COMMAND] [--help] | --version
+       runner-supervisor -- CMD...    the same drain, round your own entrypoint
+
+{subcommands}
+
+Settings are environment variables: `runner-supervisor settings` lists them.
+";
+
+/// PID 1 for a GitHub Actions runner: a stop lets the job finish first.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, help_template = HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// With no runner below it, the supervisor is a plain init.
+    #[arg(value_name = "CMD", last = true)]
+    pub wrapped: Vec<OsString>,
+}
+
+impl Cli {
+    /// Exits as clap does. Its errors quote the argument at fault, which may be a secret.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+                let Some(ContextValue::String(given)) = error.get(kind) else { continue };
+                let is_option =
+                    kind == ContextKind::InvalidArg && given.starts_with("--") && secret::redact(given) == *given;
+                if !is_option && secret::quote(given) == secret::HIDDEN {
+                    error.insert(kind, ContextValue::String(secret::HIDDEN.into()));
+                    // A tip repeats it.
+                    error.remove(ContextKind::Suggested);
+                }
+            }
+            error.exit()
+        })
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Register and run the runner (the default)
+    Run,
+    /// The runner container's preStop hook: stop, and wait
+    Prestop {
+        /// This is the kubelet's own hook: the job may use the whole grace period, and is reported when that ends
+        #[arg(long, conflicts_with = "no_wait")]
+        kubelet: bool,
+        /// The machine goes away in this long; the job gets all of it but the reserve
+        #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+        within: Option<Duration>,
+        /// Return once the request is accepted
+        #[arg(long)]
+        no_wait: bool,
+    },
+    /// Run CMD in a sidecar, and stop it only after the runner
+    Sidecar {
+        /// Outlive the runner and stop only after SIGTERM: for native sidecars, restartPolicy Always and compose
+        #[arg(long)]
+        stay: bool,
+        #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// A sidecar's preStop hook: wait for the runner to finish
+    SidecarPrestop,
+    /// Show the phase, the runner, its job and the time left
+    #[command(
+        after_help = "Exits 1 if no supervisor is running. For a probe, use RUNNER_HTTP_ADDR: a job can read an exec probe's environment."
+    )]
+    Status {
+        #[arg(long)]
+        json: bool,
+        /// Also exit 1 unless the runner is idle or busy
+        #[arg(long)]
+        ready: bool,
+    },
+    /// Add the supervisor to the manifests on stdin, or check them
+    Inject(InjectOptions),
+    /// Copy this binary into DIR, from an init container
+    Install { dir: PathBuf },
+    /// Check the settings and show a stop's timeline; starts nothing
+    Check {
+        /// Also try the credential against GitHub, and the Kubernetes API and the source of notices if they are used. Registers nothing
+        #[arg(long)]
+        online: bool,
+    },
+    /// List every variable that is read, with its default
+    Settings,
+    /// List or remove runners that dead nodes left offline
+    Sweep(SweepOptions),
+    /// List or start again the runs whose jobs were lost
+    Rerun(RerunOptions),
+    /// Pass a node's RUNNER_STOP_NOTICE on to its pods
+    Relay {
+        /// Where pods ask, as :PORT or ADDRESS:PORT
+        #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+        listen: SocketAddr,
+    },
+}
+
+#[derive(Args)]
+pub struct InjectOptions {
+    /// The supervisor's own image, from which an init container copies the binary
+    #[arg(long, required_unless_present = "check", value_parser = image)]
+    pub image: Option<String>,
+    /// For each pod that has chosen none: the longest job that should survive a stop
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = interval)]
+    pub grace_period: Duration,
+    /// The runner's container, where it is not called runner; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub container: Vec<String>,
+    /// Change nothing: list each runner that is unprotected or set up wrongly, and exit 1 if there is one
+    #[arg(long, conflicts_with_all = ["image", "grace_period"])]
+    pub check: bool,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true).multiple(true))]
+pub struct SweepOptions {
+    /// Only runners whose name starts with this; may be repeated, and any one is enough
+    #[arg(long, group = "which", value_parser = NonEmptyStringValueParser::new())]
+    pub prefix: Vec<String>,
+    /// Only runners with this label; may be repeated, and all are needed
+    #[arg(long, group = "which", value_parser = NonEmptyStringValueParser::new())]
+    pub label: Vec<String>,
+    /// Between the two looks. Make it longer than a pod takes from registering to listening
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    pub interval: Duration,
+    /// Remove them. Without this they are only listed
+    #[arg(long)]
+    pub delete: bool,
+}
+
+#[derive(Args)]
+pub struct RerunOptions {
+    /// The workflows that are safe to repeat, by the names of their files: ci.yml, 'test-*' or '*'
+    #[arg(long, value_name = "GLOB", required = true, num_args = 1..)]
+    pub workflow: Vec<WorkflowGlob>,
+    /// Only this run of the repository. Without it, every run that has failed in the last 24 hours
+    #[arg(long, value_name = "ID", conflicts_with = "every")]
+    pub run: Option<u64>,
+    /// Leave a run that has had this many attempts, counting the first
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=50))]
+    pub max_attempts: u32,
+    /// Stay up, and look this often. RUNNER_HTTP_ADDR serves probes and metrics
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    pub every: Option<Duration>,
+    /// Start them again. Without this they are only listed
+    #[arg(long)]
+    pub apply: bool,
+}
+
+fn image(text: &str) -> Result<String, String> {
+    let is_allowed = |character: char| character.is_ascii_graphic();
+    match text.chars().all(is_allowed) && text.chars().last().is_some_and(|last| !"/:@".contains(last)) {
+        true => Ok(text.into()),
+        false => Err("expected an image, such as registry.example.com/runner-supervisor:0.1.0".into()),
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    Some(duration::parse(text)?)
+        .filter(|interval| !interval.is_zero())
+        .ok_or_else(|| "expected more than 0, such as 5m".into())
+}

@@ -1,0 +1,25 @@
+//! `prestop`.
+
+use std::io::ErrorKind;
+
+use tracing::{error, info};
+
+use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
+use crate::state_dir::{HoldState, Places, StopRequest, request_stop};
+
+/// With no supervisor to ask there is nothing to wait for, which is no failure of the hook.
+pub fn run(places: &Places, request: StopRequest, wait: bool) -> u8 {
+    let Some((dir, HoldState::Held)) = places.find_patiently() else {
+        info!("no supervisor is running");
+        return EXIT_DONE;
+    };
+    match request_stop(&dir, request, wait) {
+        Ok(true) => {}
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+            error!("cannot reach the supervisor in {}: {cause}; run this as its user or as root", dir.display());
+            return EXIT_FAILED;
+        }
+        Ok(false) | Err(_) => info!("the supervisor in {} takes no more requests", dir.display()),
+    }
+    EXIT_DONE
+}

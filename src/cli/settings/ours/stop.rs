@@ -1,0 +1,176 @@
+//! The settings for stopping: the timeouts, the grace period, and the source of stop notices, which warn that the
+//! machine is about to be taken away.
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use url::Url;
+
+use crate::cli::settings::reader::Reader;
+use crate::cli::settings::values::{Limit, Value};
+use crate::cli::settings::variables::*;
+use crate::clients::http::server::parse_address;
+use crate::clients::notice::{GKE_WARNING, NoticeSource, Notices};
+use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
+use crate::os::duration::human;
+
+/// `docker stop` and Compose send SIGKILL this long after the stop signal, unless they are told otherwise.
+const DOCKER_GRACE_PERIOD: Duration = Duration::from_secs(10);
+// Retiring.
+
+/// A job message that has not become a job in this long is given up, unless a setting says otherwise.
+const DEFAULT_PICKUP: Duration = Duration::from_secs(600);
+
+pub fn policy(reader: &mut Reader) -> Policy {
+    let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
+    let pickup_timeout = limit(RUNNER_PICKUP_TIMEOUT).unwrap_or(Some(DEFAULT_PICKUP));
+    let [idle_timeout, max_age, cleanup] =
+        [RUNNER_IDLE_TIMEOUT, RUNNER_MAX_AGE, RUNNER_CLEANUP_TIMEOUT].map(|variable| limit(variable).flatten());
+    let (timeout, cleanup) = (reader.get(RUNNER_GRACEFUL_STOP_TIMEOUT), cleanup.unwrap_or_default());
+    let grace_period = reader.get(RUNNER_TERMINATION_GRACE_PERIOD).unwrap_or_default();
+    // The kubelet sets this variable in every container, so without it we are not in a pod.
+    let outside_kubernetes = reader.raw("KUBERNETES_SERVICE_HOST").is_none();
+    let assumed_period = (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(DOCKER_GRACE_PERIOD);
+    let limits = StopLimits { timeout, cleanup, grace_period, assumed_period };
+    if !cleanup.is_zero() && timeout.is_none() && grace_period == GracePeriod::Unset {
+        reader.warnings.push(
+            "RUNNER_CLEANUP_TIMEOUT has no deadline to count back from, so under `prestop --kubelet` no cleanup step runs; \
+             set RUNNER_TERMINATION_GRACE_PERIOD"
+                .into(),
+        );
+    }
+    let timing = limits.timing();
+    let cut = match timeout {
+        Some(wanted) if wanted > timing.timeout => Some(("RUNNER_GRACEFUL_STOP_TIMEOUT", wanted)),
+        _ => Some(("RUNNER_CLEANUP_TIMEOUT", cleanup)).filter(|_| {
+            timing.timeout.is_zero() && !cleanup.is_zero() && (timeout.is_none() || cleanup > timing.cleanup)
+        }),
+    };
+    if let Some((name, wanted)) = cut {
+        reader.warnings.push(format!(
+            "{name} is {}, but a grace period of {} leaves a job only {}, and the earlier wins; \
+             set terminationGracePeriodSeconds and RUNNER_TERMINATION_GRACE_PERIOD to {}",
+            human(wanted),
+            human(timing.grace_period),
+            human(timing.timeout),
+            Timing::new(timeout, cleanup, None).grace_seconds(),
+        ));
+    }
+    // The seed for jitter comes from the kernel, through `RandomState`. The pid or the time would not do: pods that
+    // start together have the same pid and nearly the same time.
+    Policy { limits, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
+}
+
+impl Value for GracePeriod {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("pod") {
+            return Ok(Self::FromPod);
+        }
+        Duration::parse(text)
+            .map(Self::Given)
+            .map_err(|accepted| format!("{accepted}; or pod, to ask the Kubernetes API"))
+    }
+
+    fn show(&self) -> String {
+        self.given().map_or("pod".into(), |period| period.show())
+    }
+}
+
+impl Value for Option<NoticeSource> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (kind, detail) = text.split_once(':').map_or((text, None), |(kind, detail)| (kind, Some(detail.trim())));
+        Ok(Some(match (kind.trim().to_ascii_lowercase().as_str(), detail) {
+            ("aws", None) => NoticeSource::Aws,
+            ("gcp", None) => NoticeSource::Gcp { window: GKE_WARNING },
+            ("gcp", Some(window)) => NoticeSource::Gcp { window: gcp_window(window)? },
+            ("azure", None) => NoticeSource::Azure,
+            ("file", Some(path)) if !path.is_empty() => NoticeSource::File(path.into()),
+            ("http", Some(rest)) => NoticeSource::Relay(relay_url(rest)?),
+            _ if bool::parse(text) == Ok(false) => return Ok(None),
+            _ => {
+                return Err(
+                    "expected aws, gcp, gcp:DURATION, azure, file:PATH, a relay's http://HOST:PORT, or off".into()
+                );
+            }
+        }))
+    }
+
+    fn show(&self) -> String {
+        self.as_ref().map_or("off".into(), ToString::to_string)
+    }
+}
+
+fn gcp_window(text: &str) -> Result<Duration, String> {
+    let window = Duration::parse(text).ok().filter(|window| !window.is_zero());
+    window.ok_or_else(|| "expected the time from a preemption to this container's end, such as gcp:30s".into())
+}
+
+/// Parses a relay's address. `rest` is the text after `http:`. An IPv6 address may lack its brackets, since
+/// `$(NODE_IP)` expands without them.
+fn relay_url(rest: &str) -> Result<Url, String> {
+    if rest.contains('$') {
+        return Err("a variable was not filled in; Kubernetes does that only for $(NAME), \
+                    and only if NAME comes earlier in the container's env"
+            .into());
+    }
+    let place = rest.strip_prefix("//").unwrap_or_default().trim_end_matches('/');
+    let address = parse_address(place).ok().filter(|address: &SocketAddr| !address.ip().is_unspecified());
+    let place = address.filter(SocketAddr::is_ipv6).map_or(place.into(), |address| address.to_string());
+    let url = Url::parse(&format!("http://{place}")).ok();
+    url.filter(|url| url.as_str() == format!("{}/", url.origin().ascii_serialization()))
+        .ok_or_else(|| "expected the relay's address as http://HOST:PORT, with nothing after it".into())
+}
+
+pub fn notices(reader: &mut Reader) -> Option<Notices> {
+    let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
+    let endpoint =
+        reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
+    if endpoint.scheme() != "http" {
+        reader.reject(RUNNER_STOP_NOTICE_ENDPOINT, "expected a URL that starts with http://");
+    }
+    Some(Notices { source, endpoint })
+}
+
+/// The source of notices for the `relay` command. Another relay is refused: the address could be this relay's own, and
+/// it would then look healthy for ever without seeing a notice.
+pub fn notices_for_relay(reader: &mut Reader) -> Option<Notices> {
+    let notices = notices(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
+    if notices.is_none() && reader.problems.is_empty() {
+        reader.problem("relay needs RUNNER_STOP_NOTICE to be aws, gcp, gcp:DURATION, azure or file:PATH");
+    }
+    notices
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sources_as_people_and_kubernetes_write_them() {
+        for (text, understood) in [
+            ("GCP", "gcp:15s"),
+            ("gcp: 120", "gcp:2m"),
+            ("File:/run/A b", "file:/run/A b"),
+            ("HTTP://10.0.0.7:9479/", "http://10.0.0.7:9479"),
+            ("http://fd00::7:9479", "http://[fd00::7]:9479"),
+            ("http://[fd00::7]:9479", "http://[fd00::7]:9479"),
+            ("http://relay:9479", "http://relay:9479"),
+            ("no", "off"),
+        ] {
+            assert_eq!(Option::<NoticeSource>::parse(text).map(|source| source.show()), Ok(understood.into()));
+        }
+        for (text, remedy) in [
+            ("http://$(NODE_IP):9479", "earlier in the container's env"),
+            ("http://:9479", "http://HOST:PORT"),
+            ("http://10.0.0.7:9479/latest", "nothing after it"),
+            ("https://10.0.0.7:9479", "http://HOST:PORT"),
+            ("10.0.0.7:9479", "http://HOST:PORT"),
+            ("gcp:0", "gcp:30s"),
+            ("gcp:soon", "gcp:30s"),
+            ("aws:2m", "expected aws"),
+        ] {
+            assert!(Option::<NoticeSource>::parse(text).unwrap_err().contains(remedy), "{text}");
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! dockerd in the runner's own container, as ARC's dind images run it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tracing::{debug, info, warn};
+
+use super::config::DaemonConfig;
+use crate::os::{Child, Command, Tools, files, off_loop};
+
+const ROOTLESS_SCRIPT: &str = "bin/dockerd-rootless.sh";
+
+/// A small command beside dockerd is killed after this long.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub struct DaemonPlan {
+    pub config: DaemonConfig,
+    /// `$HOME`, which in ARC's rootless image holds the daemon.
+    pub user_home: PathBuf,
+    /// `$XDG_RUNTIME_DIR`.
+    pub runtime_dir: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Daemon {
+    pub child: Child,
+    tools: Tools,
+}
+
+impl DaemonPlan {
+    async fn rootless(&self) -> bool {
+        let script = self.user_home.join(ROOTLESS_SCRIPT);
+        off_loop(move || script.is_file()).await
+    }
+
+    /// Call it only when no daemon answers. A merged `daemon.json` goes into `scratch`, since the
+    /// original may be a read-only mount.
+    pub async fn start(&self, tools: &Tools, scratch: &Path) -> Result<Daemon, String> {
+        let rootless = self.rootless().await;
+        let (command, original, run_dir) = if rootless {
+            self.make_data_dir(tools).await;
+            let mut command = Command::new(self.user_home.join(ROOTLESS_SCRIPT), &tools.environment);
+            if let Some(mtu) = self.config.mtu {
+                command = command.env("DOCKERD_ROOTLESS_ROOTLESSKIT_MTU", mtu.to_string());
+            }
+            (command, self.user_home.join(".config/docker/daemon.json"), self.runtime_dir.clone())
+        } else {
+            let command = tools
+                .as_root("dockerd")
+                .await
+                .map_err(|cause| format!("DOCKERD_IN_RUNNER is set, but {cause}; use a dind image, or unset it"))?;
+            (command, "/etc/docker/daemon.json".into(), Some("/var/run".into()))
+        };
+        // After a container restart these name some other process, which dockerd takes for a running daemon.
+        let stale =
+            run_dir.iter().flat_map(|dir| [dir.join("docker.pid"), dir.join("docker/containerd/containerd.pid")]);
+        let remove = if rootless { tools.command("rm").await } else { tools.as_root("rm").await };
+        chore(tools, remove.map(|remove| remove.args(["-f"]).args(stale)), "remove old pid files").await;
+
+        let (plan, scratch) = (self.clone(), scratch.to_owned());
+        let command = match off_loop(move || plan.merged(&original, &scratch)).await? {
+            Some(merged) => command.args(["--config-file".as_ref(), merged.as_os_str()]),
+            None => command,
+        };
+        info!("starting dockerd{}", if rootless { ", rootless" } else { "" });
+        let child = tools.children.spawn(command).await.map_err(|error| format!("cannot start dockerd: {error}"))?;
+        Ok(Daemon { child, tools: tools.clone() })
+    }
+
+    /// Older daemons leave the bridge at 1500 until a container joins it.
+    pub async fn set_bridge_mtu(&self, tools: &Tools) {
+        let rootless = self.rootless().await;
+        let Some(mtu) = self.config.mtu.filter(|_| !rootless).map(|mtu| mtu.to_string()) else { return };
+        let command = match tools.as_root("ifconfig").await {
+            Ok(ifconfig) => Ok(ifconfig.args(["docker0", "mtu", &mtu, "up"])),
+            Err(_) => tools.as_root("ip").await.map(|ip| ip.args(["link", "set", "docker0", "mtu", &mtu, "up"])),
+        };
+        chore(tools, command, "set the MTU of docker0").await;
+    }
+
+    /// A volume mounted below `.local` leaves that directory to root.
+    async fn make_data_dir(&self, tools: &Tools) {
+        let share = self.user_home.join(".local/share");
+        let wanted = share.clone();
+        if off_loop(|| std::fs::create_dir_all(wanted)).await.is_err() {
+            let install = tools
+                .as_root("install")
+                .await
+                .map(|install| install.args(["-d", "-o", &nix::unistd::geteuid().to_string()]).args([&share]));
+            chore(tools, install, "create .local/share").await;
+        }
+    }
+
+    fn merged(&self, original: &Path, scratch: &Path) -> Result<Option<PathBuf>, String> {
+        if self.config == DaemonConfig::default() {
+            return Ok(None);
+        }
+        let existing = match files::read_text(original) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            read => read.map_err(|error| format!("cannot read {}: {error}", original.display()))?,
+        };
+        let merged = self
+            .config
+            .merge_into(&existing)
+            .map_err(|error| format!("{} is not a JSON object: {error}", original.display()))?;
+        let path = scratch.join(".docker-daemon.json");
+        files::replace(&path, 0o600, format!("{merged:#}\n").as_bytes())
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        Ok(Some(path))
+    }
+}
+
+impl Daemon {
+    /// The caller bounds the wait.
+    pub async fn stop(&self) {
+        debug!("stopping dockerd");
+        // sudo makes itself root through and through, and passes on what root sends it.
+        if self.child.try_signal(libc::SIGTERM).is_err() {
+            let kill =
+                self.tools.as_root("sh").await.map(|sh| sh.args(["-c", &format!("kill -TERM {}", self.child.pid())]));
+            chore(&self.tools, kill, "signal dockerd").await;
+        }
+        self.child.exited().await;
+    }
+}
+
+async fn chore(tools: &Tools, command: Result<Command, String>, what: &str) {
+    if let Err(cause) = async { tools.run(command?, COMMAND_TIMEOUT).await }.await {
+        warn!("cannot {what}: {cause}");
+    }
+}

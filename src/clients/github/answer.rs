@@ -1,0 +1,98 @@
+//! What an answer that is no success means.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+
+/// A secondary rate limit that names no time is waited out for this long, as GitHub advises.
+const UNNAMED_RATE_LIMIT: Duration = Duration::from_secs(60);
+/// No rate limit is waited out for longer than this, since GitHub's limits are hourly.
+const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3660);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    /// The credential is wrong or may not do this.
+    #[error("{0}")]
+    Rejected(String),
+    /// Also what GitHub says of something that the credential may not see.
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// For a DELETE, the runner is busy. The text of the message has changed over time.
+    #[error("{0}")]
+    Unprocessable(String),
+    #[error("{cause}")]
+    Transient { cause: String, wait: Option<Duration> },
+    /// It will fail the same way until someone changes something.
+    #[error("{0}")]
+    Permanent(String),
+}
+
+impl ApiError {
+    pub fn transient(cause: String) -> Self {
+        Self::Transient { cause, wait: None }
+    }
+
+    /// `advice` says what the credential needs.
+    pub(super) fn of(call: &str, status: u16, headers: &HeaderMap, body: &[u8], advice: &str) -> Self {
+        let message = message(body);
+        let cause = format!("{call} answered {status} {message}").trim_end().to_owned();
+        let wait = named_wait(headers);
+        match status {
+            403 | 429 if status == 429 || wait.is_some() || message.to_lowercase().contains("rate limit") => {
+                Self::Transient { cause: format!("{cause} (a rate limit)"), wait: wait.or(Some(UNNAMED_RATE_LIMIT)) }
+            }
+            401 => Self::Rejected(format!("{cause}; the credential is wrong, expired or revoked")),
+            403 => Self::Rejected(format!("{cause}; {advice}")),
+            404 => Self::NotFound(format!("{cause}; check the name, and note that {advice}")),
+            407 => Self::Permanent(format!("{cause}; put the proxy's user and password in its URL")),
+            409 => Self::Conflict(cause),
+            422 => Self::Unprocessable(cause),
+            408 | 500.. => Self::Transient { cause, wait },
+            _ => Self::Permanent(cause),
+        }
+    }
+}
+
+pub(super) fn message(body: &[u8]) -> String {
+    let body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    body["message"].as_str().unwrap_or_default().chars().take(200).collect()
+}
+
+fn named_wait(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    let number = |name: &str| text(name)?.parse::<u64>().ok();
+    // By the server's clock, since ours may be off.
+    let now = text("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    let until_reset = || {
+        number("x-ratelimit-reset")
+            .filter(|_| number("x-ratelimit-remaining") == Some(0))
+            .map(|reset| reset.saturating_sub(now))
+    };
+    number("retry-after").or_else(until_reset).map(|seconds| Duration::from_secs(seconds).min(LONGEST_RATE_LIMIT))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_403_is_a_rate_limit_only_when_it_says_so() {
+        let wait = |status, headers: &[(&'static str, &str)], body: &str| {
+            let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            match ApiError::of("GET /x", status, &headers, body.as_bytes(), "") {
+                ApiError::Transient { wait, .. } => wait.map(|wait| wait.as_secs()),
+                _ => None,
+            }
+        };
+        let date = ("date", "Thu, 01 Jan 1970 00:01:40 GMT");
+        assert_eq!(wait(403, &[("retry-after", "7")], ""), Some(7));
+        assert_eq!(wait(403, &[date, ("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "130")], ""), Some(30));
+        assert_eq!(wait(403, &[date, ("x-ratelimit-remaining", "9"), ("x-ratelimit-reset", "130")], ""), None);
+        assert_eq!(wait(403, &[], r#"{"message": "You have exceeded a secondary rate limit"}"#), Some(60));
+        assert_eq!(wait(429, &[], "<html>"), Some(60));
+        assert_eq!(wait(429, &[("retry-after", "18446744073709551615")], ""), Some(3660));
+    }
+}

@@ -1,0 +1,310 @@
+//! Sending a call: the route, the headers and the credential.
+
+use std::cell::Cell;
+use std::time::{Duration, SystemTime};
+
+use reqwest::{Method, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::answer::ApiError;
+use super::app::App;
+use super::reply::Reply;
+use super::route::Route;
+use super::target::{Scope, Target};
+use super::throttle::Throttle;
+use crate::clients::http;
+use crate::os::secret::Secret;
+
+/// An installation token is used for this much of the hour that it lasts.
+const APP_TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
+/// A new installation token can get 401 until it has spread. Octokit retries for this long.
+const NEW_APP_TOKEN_SPREAD: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub enum Credential {
+    Pat(Secret),
+    App(App),
+    /// A registration token, which is good only for the calls of the runner's own `configure` and `remove`.
+    Registration(Secret),
+    /// What GitHub gives for a registration token: a token for the Actions service, which has an API of its own.
+    Service(SecretString),
+}
+
+pub struct Api {
+    pub target: Target,
+    route: Route,
+    credential: Credential,
+    installation: Cell<Option<u64>>,
+    installation_token: Mutex<Option<InstallationToken>>,
+    reached: Cell<bool>,
+    /// Only for a command that makes many calls.
+    throttle: Option<Throttle>,
+}
+
+#[derive(Clone)]
+struct InstallationToken {
+    secret: SecretString,
+    minted: Instant,
+    /// Unlike the monotonic time, this goes on while a machine is suspended.
+    minted_by_the_clock: SystemTime,
+}
+
+pub(super) struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub body: Option<Value>,
+    pub etag: Option<&'a str>,
+    /// It is not sent if the throttle keeps it back beyond this.
+    pub not_after: Option<Instant>,
+    /// The permission that it takes.
+    pub needs: &'a str,
+}
+
+impl<'a> Call<'a> {
+    pub fn get(path: &'a str, needs: &'a str) -> Self {
+        Self { method: Method::GET, path, body: None, etag: None, not_after: None, needs }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Token {
+    pub token: String,
+}
+
+impl Api {
+    pub fn new(target: Target, route: Route, credential: Credential) -> Self {
+        Self {
+            target,
+            route,
+            credential,
+            installation: Cell::new(None),
+            installation_token: Mutex::default(),
+            reached: Cell::new(false),
+            throttle: None,
+        }
+    }
+
+    /// Paces the calls, and keeps connections open between them.
+    pub fn for_many_calls(self) -> Self {
+        let throttle = Some(Throttle::new(!self.target.is_self_hosted()));
+        Self { throttle, route: self.route.keeping_connections(), ..self }
+    }
+
+    /// With `for_many_calls`, no call is sent for this long.
+    pub fn hold_back(&self, wait: Duration) {
+        self.throttle.iter().for_each(|throttle| throttle.hold_back(wait));
+    }
+
+    pub(super) fn is_app(&self) -> bool {
+        matches!(self.credential, Credential::App(_))
+    }
+
+    pub(super) fn is_service(&self) -> bool {
+        matches!(self.credential, Credential::Service(_))
+    }
+
+    /// The PAT, key or token as it is now.
+    pub async fn secret(&self) -> Result<SecretString, ApiError> {
+        match &self.credential {
+            Credential::Pat(secret) | Credential::Registration(secret) | Credential::App(App { key: secret, .. }) => {
+                secret.read().await.map_err(ApiError::transient)
+            }
+            Credential::Service(token) => Ok(token.clone()),
+        }
+    }
+
+    /// Whether any finished call got as far as a connection, and so may have had an effect.
+    pub fn reached(&self) -> bool {
+        self.reached.get()
+    }
+
+    /// `path` is below the scope's `actions`.
+    pub(super) async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Reply, ApiError> {
+        let path = format!("{}/actions/{path}", self.target.path());
+        self.request(&Call { method, body, ..Call::get(&path, self.target.needed_permission()) }).await
+    }
+
+    pub(super) async fn request(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
+        self.exchange(call).await?.judged(call.needs)
+    }
+
+    /// With the credential, and whatever the status of the answer.
+    pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
+        self.await_turn(call).await?;
+        let app = match &self.credential {
+            Credential::Pat(_) | Credential::Service(_) => {
+                return self.send(call, "Bearer", &self.secret().await?).await;
+            }
+            Credential::Registration(_) => return self.send(call, "RemoteAuth", &self.secret().await?).await,
+            Credential::App(app) => app,
+        };
+        let (token, is_new) = self.token_of(app, None).await?;
+        match self.send_once_spread(call, &token).await? {
+            // It may have been revoked, which a new one cures.
+            Reply { status: StatusCode::UNAUTHORIZED, .. } if !is_new => {
+                self.send_once_spread(call, &self.token_of(app, Some(&token)).await?.0).await
+            }
+            reply => Ok(reply),
+        }
+    }
+
+    async fn await_turn(&self, call: &Call<'_>) -> Result<(), ApiError> {
+        if let Some(throttle) = &self.throttle {
+            throttle.await_turn(&call.method).await;
+        }
+        if call.not_after.is_some_and(|limit| Instant::now() > limit) {
+            let cause = format!("{} {} has waited too long for its turn", call.method, call.path);
+            return Err(ApiError::transient(cause));
+        }
+        Ok(())
+    }
+
+    /// Any of GitHub's servers may not know a new token yet, even after another has accepted it. A call that got
+    /// 401 has had no effect, so it is sent again, with pauses that double, until the token is no longer new.
+    async fn send_once_spread(&self, call: &Call<'_>, token: &InstallationToken) -> Result<Reply, ApiError> {
+        const SPREAD: Duration = NEW_APP_TOKEN_SPREAD;
+        loop {
+            let was_new = token.minted.elapsed() < SPREAD;
+            let reply = self.send(call, "Bearer", &token.secret).await?;
+            if reply.status != StatusCode::UNAUTHORIZED || !was_new {
+                return Ok(reply);
+            }
+            let age = token.minted.elapsed();
+            sleep(age.max(SPREAD / 20).min(SPREAD.saturating_sub(age))).await;
+            self.await_turn(call).await?;
+        }
+    }
+
+    /// Also returns whether it was minted for this call. Calls at the same time share one, since ETags are per token.
+    async fn token_of(
+        &self,
+        app: &App,
+        rejected: Option<&InstallationToken>,
+    ) -> Result<(InstallationToken, bool), ApiError> {
+        let mut kept = self.installation_token.lock().await;
+        match &*kept {
+            Some(token)
+                if token.minted_by_the_clock.elapsed().is_ok_and(|age| age < APP_TOKEN_REUSE)
+                    && rejected.is_none_or(|rejected| rejected.minted != token.minted) =>
+            {
+                Ok((token.clone(), false))
+            }
+            _ => {
+                let secret = self.mint(app).await?;
+                let token =
+                    InstallationToken { secret, minted: Instant::now(), minted_by_the_clock: SystemTime::now() };
+                Ok((kept.insert(token).clone(), true))
+            }
+        }
+    }
+
+    /// For a registration token: the first call of the runner's own `configure` or `remove`, which changes nothing.
+    /// `event` is `register` or `remove`.
+    pub async fn actions_service(&self, event: &str) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct Service {
+            url: String,
+            token: String,
+        }
+        let body = serde_json::json!({"url": self.target.web_url(), "runner_event": event});
+        let call = Call::get("/actions/runner-registration", self.target.needed_permission());
+        let Service { url, token } =
+            self.request(&Call { method: Method::POST, body: Some(body), ..call }).await?.json()?;
+        let mut target = self.target.clone();
+        target.api = url.trim_end_matches('/').into();
+        Ok(Self::new(target, self.route.clone(), Credential::Service(token.into())))
+    }
+
+    async fn as_app(&self, method: Method, path: &str, jwt: &SecretString) -> Result<Reply, ApiError> {
+        let call = Call { method, ..Call::get(path, "to be an App that is installed there") };
+        self.send(&call, "Bearer", jwt).await?.judged(call.needs)
+    }
+
+    /// A 404 here is about the App, and must not pass for a runner that is already gone.
+    async fn mint(&self, app: &App) -> Result<SecretString, ApiError> {
+        let minted = async {
+            let jwt = app.jwt().await.map_err(ApiError::transient)?;
+            let installation = match app.installation.or(self.installation.get()) {
+                Some(known) => known,
+                None => self.find_installation(&jwt).await?,
+            };
+            self.installation.set(Some(installation));
+            self.as_app(Method::POST, &format!("/app/installations/{installation}/access_tokens"), &jwt)
+                .await?
+                .json::<Token>()
+        };
+        match minted.await {
+            Ok(minted) => Ok(minted.token.into()),
+            Err(ApiError::NotFound(cause) | ApiError::Rejected(cause)) => {
+                let call = cause.split(';').next().unwrap_or_default();
+                Err(ApiError::Rejected(format!(
+                    "{call}; check that App {} is installed on {}, that the key is its own, and the clock",
+                    app.id, self.target.scope
+                )))
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn find_installation(&self, jwt: &SecretString) -> Result<u64, ApiError> {
+        #[derive(Deserialize)]
+        struct Installation {
+            id: u64,
+            #[serde(default)]
+            account: Value,
+        }
+        let Scope::Enterprise(slug) = &self.target.scope else {
+            return Ok(self
+                .as_app(Method::GET, &format!("{}/installation", self.target.path()), jwt)
+                .await?
+                .json::<Installation>()?
+                .id);
+        };
+        // Only Enterprise Cloud is known to have that call for an enterprise. The list works everywhere.
+        for page in 1..=super::runners::MOST_PAGES {
+            let reply = self.as_app(Method::GET, &format!("/app/installations?per_page=100&page={page}"), jwt).await?;
+            let ours = |installation: &Installation| {
+                installation.account["slug"].as_str().is_some_and(|found| found.eq_ignore_ascii_case(slug))
+            };
+            match reply.json::<Vec<Installation>>()?.into_iter().find(ours) {
+                Some(installation) => return Ok(installation.id),
+                None if reply.has_next_page() => {}
+                None => break,
+            }
+        }
+        Err(ApiError::NotFound("GET /app/installations lists none for the enterprise".into()))
+    }
+
+    async fn send(&self, call: &Call<'_>, scheme: &str, token: &SecretString) -> Result<Reply, ApiError> {
+        let Call { method, path, body, etag, .. } = call;
+        let call = format!("{method} {}", path.split('?').next().unwrap_or(path));
+        let request = self.route.client().await?.request(method.clone(), format!("{}{path}", self.target.api));
+        let request = request.header("Authorization", format!("{scheme} {}", token.expose_secret()));
+        let request = match self.is_service() {
+            true => request.header("Accept", "application/json"),
+            false => {
+                request.header("Accept", "application/vnd.github+json").header("X-GitHub-Api-Version", "2022-11-28")
+            }
+        };
+        let request = match body {
+            Some(body) => request.header("Content-Type", "application/json").body(body.to_string()),
+            None if method == Method::POST => request.header("Content-Length", "0"),
+            None => request,
+        };
+        let request = etag.iter().fold(request, |request, etag| request.header("If-None-Match", *etag));
+        let sent = Instant::now();
+        let response = request.send().await;
+        super::tally::count(&response);
+        self.reached.set(self.reached() || !response.as_ref().is_err_and(reqwest::Error::is_connect));
+        let response = response.map_err(|error| self.route.unreachable(&self.target.api, error))?;
+        self.throttle.iter().for_each(|throttle| throttle.answered_in(sent.elapsed()));
+        let (status, headers) = (response.status(), response.headers().clone());
+        tracing::debug!("{call}: {status}");
+        let body = http::body(response).await.map_err(|cause| ApiError::transient(format!("{call}: {cause}")))?;
+        Ok(Reply { call, status, headers, body })
+    }
+}

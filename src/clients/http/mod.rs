@@ -1,0 +1,69 @@
+//! HTTP clients, each built when it is needed and by default with no idle connection, and one small server.
+
+mod proxy;
+pub mod server;
+mod tls;
+
+use std::error::Error;
+use std::net::ToSocketAddrs;
+
+pub use proxy::Proxies;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{ClientBuilder, Response};
+pub use tls::{Tls, Trust, remedy_for_certificate};
+
+use crate::os::off_loop;
+
+/// The largest pages, of 100 workflow runs, are about a third of this.
+pub const REPLY_LIMIT: usize = 4 * 1024 * 1024;
+
+/// A client that uses no proxy.
+pub async fn client(tls: &Tls) -> Result<ClientBuilder, String> {
+    let tls = tls.clone();
+    off_loop(move || builder(&tls)).await
+}
+
+fn builder(tls: &Tls) -> Result<ClientBuilder, String> {
+    let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+    Ok(reqwest::Client::builder()
+        .tls_backend_preconfigured(tls.config()?)
+        .dns_resolver(Resolver)
+        .no_proxy()
+        .pool_max_idle_per_host(0)
+        .user_agent(agent))
+}
+
+/// For a neighbour that speaks plain HTTP, so that no certificates need loading.
+pub fn plain() -> Result<ClientBuilder, String> {
+    builder(&Tls { trust: Trust::Nobody, identity: None })
+}
+
+/// reqwest's own resolver panics when it cannot start a thread.
+struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let found = off_loop(move || (name.as_str(), 0).to_socket_addrs());
+        Box::pin(async { Ok(Box::new(found.await?) as Addrs) })
+    }
+}
+
+pub async fn body(mut response: Response) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    while response.content_length().unwrap_or(0).max(bytes.len() as u64) <= REPLY_LIMIT as u64 {
+        match response.chunk().await.map_err(describe)? {
+            Some(chunk) => bytes.extend_from_slice(&chunk),
+            None => return Ok(bytes),
+        }
+    }
+    Err("the reply is larger than 4 MiB".into())
+}
+
+/// The innermost cause. reqwest's own text only says that a request failed.
+pub fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+}

@@ -1,0 +1,180 @@
+//! A small HTTP server that only reads. It runs on the caller's own thread, so an answer shows that its loop is alive.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::{Method, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::{JoinHandle, spawn_local, yield_now};
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
+
+/// hyper's least.
+const LONGEST_REQUEST: usize = 8192;
+
+/// A port that is taken is tried this often.
+const BIND_RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// One more pushes another out, so that clients that say nothing cannot lock the rest out.
+    pub most_clients: usize,
+    /// How long an answer may be kept back.
+    pub hold: Duration,
+}
+
+/// The path and the query of a GET.
+pub struct Question {
+    pub path: String,
+    pub query: String,
+}
+
+pub struct Page {
+    status: StatusCode,
+    kind: &'static str,
+    body: String,
+}
+
+impl Page {
+    fn text(status: StatusCode, line: &str) -> Self {
+        Self { status, kind: "text/plain; charset=utf-8", body: format!("{line}\n") }
+    }
+
+    pub fn probe(passes: bool, line: &str) -> Self {
+        Self::text(if passes { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, line)
+    }
+
+    pub fn json(body: String) -> Self {
+        Self { status: StatusCode::OK, kind: "application/json", body }
+    }
+
+    pub fn metrics(body: String) -> Self {
+        Self { status: StatusCode::OK, kind: "text/plain; version=0.0.4; charset=utf-8", body }
+    }
+
+    pub fn not_found(routes: &str) -> Self {
+        Self::text(StatusCode::NOT_FOUND, &format!("try {routes}"))
+    }
+}
+
+/// With no host, every address of either family. Kubernetes fills in an IPv6 address without brackets.
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
+    let host: Option<IpAddr> = match host {
+        "" => Some(Ipv6Addr::UNSPECIFIED.into()),
+        "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
+        _ => host.parse().ok(),
+    };
+    let address = text.parse().ok().or_else(|| Some(SocketAddr::new(host?, port.parse().ok()?)));
+    address.ok_or_else(|| "expected :PORT or ADDRESS:PORT, such as :9478 or 127.0.0.1:9478".into())
+}
+
+pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    // `[::]` takes IPv4 as well, but only on a machine that has IPv6.
+    let without_ipv6 = (address.is_ipv6() && address.ip().is_unspecified())
+        .then_some(SocketAddr::from((Ipv4Addr::UNSPECIFIED, address.port())));
+    TcpListener::bind(Vec::from_iter([address].into_iter().chain(without_ipv6)).as_slice()).await
+}
+
+/// `RUNNER_HTTP_ADDR`, in the background. The work that it shows goes on even if the port is taken.
+pub fn serve_probes(address: SocketAddr, answer: impl Fn(&str) -> Page + 'static) {
+    spawn_local(async move {
+        let mut warned = false;
+        let listener = loop {
+            match bind(address).await {
+                Ok(listener) => break listener,
+                Err(error) if !std::mem::replace(&mut warned, true) => warn!(
+                    "cannot listen on {address}: {error}. Jobs run all the same, but HTTP probes fail until it is free; check RUNNER_HTTP_ADDR"
+                ),
+                Err(_) => {}
+            }
+            sleep(BIND_RETRY).await;
+        };
+        info!("serving probes and metrics on {}", listener.local_addr().unwrap_or(address));
+        let limits = Limits { most_clients: 64, hold: Duration::ZERO };
+        serve(listener, limits, move |question| std::future::ready(answer(&question.path))).await
+    });
+}
+
+struct Client {
+    peer: IpAddr,
+    has_asked: Rc<Cell<bool>>,
+    task: JoinHandle<()>,
+}
+
+/// Never returns.
+pub async fn serve<F>(listener: TcpListener, limits: Limits, answer: impl Fn(Question) -> F + 'static)
+where
+    F: Future<Output = Page> + 'static,
+{
+    let (answer, mut clients) = (Rc::new(answer), Vec::<Client>::new());
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            sleep(ACCEPT_RETRY).await;
+            continue;
+        };
+        clients.retain(|client| !client.task.is_finished());
+        if clients.len() >= limits.most_clients {
+            push_one_out(&mut clients);
+        }
+        let has_asked = Rc::new(Cell::new(false));
+        let (answer, asked) = (answer.clone(), has_asked.clone());
+        let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
+            asked.set(true);
+            let (path, query) = (request.uri().path().into(), request.uri().query().unwrap_or_default().into());
+            let page = [Method::GET, Method::HEAD].contains(request.method()).then(|| answer(Question { path, query }));
+            async {
+                Ok::<_, Infallible>(respond(match page {
+                    Some(page) => page.await,
+                    None => Page::text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD"),
+                }))
+            }
+        });
+        // With `half_close`, a request that is held would not be dropped when its client leaves.
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(limits.hold.is_zero())
+            .max_buf_size(LONGEST_REQUEST)
+            .serve_connection(TokioIo::new(stream), service);
+        let asked = has_asked.clone();
+        let out_of_time = async move {
+            sleep(SLOW_CLIENT).await;
+            sleep(if asked.get() { limits.hold } else { Duration::ZERO }).await;
+        };
+        let task = spawn_local(async {
+            tokio::select! { _ = connection => {}, () = out_of_time => {} }
+        });
+        clients.push(Client { peer: peer.ip(), has_asked, task });
+        // The new client gets its turn before a flood can push it out.
+        yield_now().await;
+    }
+}
+
+/// A pod has an address of its own, so a job that floods the server pushes out only its own connections.
+fn push_one_out(clients: &mut Vec<Client>) {
+    let mut held = HashMap::<IpAddr, usize>::new();
+    clients.iter().for_each(|client| *held.entry(client.peer).or_default() += 1);
+    let blame = |client: &Client| (held.get(&client.peer).copied(), !client.has_asked.get());
+    let oldest_of_the_worst = clients.iter().enumerate().rev().max_by_key(|(_, client)| blame(client));
+    if let Some((index, _)) = oldest_of_the_worst {
+        clients.remove(index).task.abort();
+    }
+}
+
+fn respond(Page { status, kind, body }: Page) -> hyper::Response<String> {
+    hyper::Response::builder()
+        .status(status)
+        .header("Content-Type", kind)
+        .header("X-Content-Type-Options", "nosniff")
+        .body(body)
+        .unwrap_or_default()
+}

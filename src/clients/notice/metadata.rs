@@ -1,0 +1,97 @@
+//! Calls to a cloud's metadata service, or to a relay.
+
+use std::time::Duration;
+
+use reqwest::{Method, StatusCode};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::Notice;
+use crate::clients::http;
+
+/// The source is asked this often, give or take a quarter. GKE gives 15 s, so every second counts.
+pub const NOTICE_POLL: Duration = Duration::from_secs(1);
+/// A call to a metadata service is given up after this long.
+pub const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
+/// Scheduled events count once they are this near. Repairs are announced days ahead, and all else within 15 minutes.
+pub const MAINTENANCE_HORIZON: Duration = Duration::from_secs(20 * 60);
+
+/// One reading of a source.
+pub type Look = Result<Option<Notice>, Miss>;
+
+#[derive(Debug)]
+pub enum Miss {
+    /// The service wants fewer calls, and may say how long to wait.
+    Throttled(Option<Duration>),
+    Failed(String),
+}
+
+impl Miss {
+    pub fn advising(self, advice: &str) -> Self {
+        match self {
+            Self::Failed(cause) => Self::Failed(format!("{cause} ({advice})")),
+            throttled @ Self::Throttled(_) => throttled,
+        }
+    }
+}
+
+pub struct Service(pub Url);
+
+pub struct Answer {
+    place: String,
+    pub status: StatusCode,
+    body: String,
+}
+
+impl Service {
+    pub async fn get(&self, path: &str, header: Option<(&str, &str)>) -> Result<Answer, Miss> {
+        self.call(Method::GET, path, header, METADATA_TIMEOUT).await
+    }
+
+    /// Never through a proxy, which would answer for its own machine.
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        header: Option<(&str, &str)>,
+        limit: Duration,
+    ) -> Result<Answer, Miss> {
+        let url = format!("{}{path}", self.0.as_str().trim_end_matches('/'));
+        let place = format!("{}{}", self.0.origin().ascii_serialization(), path.split('?').next().unwrap_or(path));
+        let failed = |cause: String| Miss::Failed(format!("{place}: {cause}"));
+        let builder = http::plain()
+            .map_err(failed)?
+            .connect_timeout(METADATA_TIMEOUT)
+            .timeout(limit)
+            .redirect(reqwest::redirect::Policy::none());
+        let sent = async {
+            let request = builder.build()?.request(method, &url).header("Content-Length", "0");
+            header.into_iter().fold(request, |request, (name, value)| request.header(name, value)).send().await
+        };
+        let response = sent.await.map_err(|error| failed(http::describe(error)))?;
+        let status = response.status();
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            return Err(Miss::Throttled(seconds.map(Duration::from_secs)));
+        }
+        let body = String::from_utf8_lossy(&http::body(response).await.map_err(failed)?).trim().to_owned();
+        Ok(Answer { place, status, body })
+    }
+}
+
+impl Answer {
+    pub fn text(&self) -> Result<&str, Miss> {
+        match self.status.is_success() {
+            true => Ok(&self.body),
+            false => Err(Miss::Failed(format!("{} answered {}", self.place, self.status))),
+        }
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Miss> {
+        serde_json::from_str(self.text()?).map_err(|_| self.unreadable())
+    }
+
+    pub fn unreadable(&self) -> Miss {
+        Miss::Failed(format!("{} gave an answer of another kind than expected", self.place))
+    }
+}

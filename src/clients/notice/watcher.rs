@@ -1,0 +1,153 @@
+//! Keeps what a source says up to date.
+
+use std::time::Duration;
+
+use tokio::sync::watch::{Receiver, Sender, channel};
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::aws::Aws;
+use super::azure::Azure;
+use super::file::NoticeFile;
+use super::gcp::Gcp;
+use super::metadata::{Look, Miss, NOTICE_POLL, Service};
+use super::pace::Pace;
+use super::relayed::RelayClient;
+use super::{Health, Notice, NoticeSource, Notices, SourceState};
+use crate::os::duration::human;
+
+const THROTTLED: &str = "the service answers 429, as it does when too many pods ask: \
+                         run `runner-supervisor relay` on the node";
+
+/// A source counts as lost after this long without an answer, even if it has not failed outright.
+const NOTICE_SILENCE: Duration = Duration::from_secs(10);
+
+impl Notices {
+    /// The receiver is woken only by a change.
+    pub fn watch(self) -> Receiver<SourceState> {
+        let (sender, receiver) = channel(SourceState::default());
+        let (watcher, service) = (Watcher { sender, pace: Pace::new(fastrand::Rng::new()) }, Service(self.endpoint));
+        spawn_local(async move {
+            let source = match self.source {
+                NoticeSource::Relay(url) => return watcher.follow(RelayClient::new(Service(url))).await,
+                NoticeSource::Aws => Polled::Aws(Aws::new(service)),
+                NoticeSource::Gcp { window } => Polled::Gcp(Gcp::new(service, window)),
+                NoticeSource::Azure => Polled::Azure(Azure::new(service)),
+                NoticeSource::File(path) => Polled::File(NoticeFile::new(path)),
+            };
+            watcher.poll(source).await;
+        });
+        receiver
+    }
+
+    /// The first answer, or why there is none.
+    pub async fn read_once(self) -> SourceState {
+        let mut states = self.watch();
+        let end = Instant::now() + NOTICE_SILENCE * 2;
+        match timeout_at(end, states.wait_for(|state| state.health != Health::Unknown)).await {
+            Ok(Ok(state)) => state.clone(),
+            _ => SourceState { notice: None, health: Health::Failing("the source has not said anything".into()) },
+        }
+    }
+}
+
+enum Polled {
+    Aws(Aws),
+    Gcp(Gcp),
+    Azure(Azure),
+    File(NoticeFile),
+}
+
+impl Polled {
+    async fn look(&mut self) -> Look {
+        match self {
+            Self::Aws(aws) => aws.look().await,
+            Self::Gcp(gcp) => gcp.look().await,
+            Self::Azure(azure) => azure.look().await,
+            Self::File(file) => file.look().await,
+        }
+    }
+}
+
+struct Watcher {
+    sender: Sender<SourceState>,
+    pace: Pace,
+}
+
+impl Watcher {
+    /// A failure shows at once. Refusals for too many calls, and a call that hangs, show once they have lasted.
+    async fn poll(mut self, mut source: Polled) {
+        let mut answered = Instant::now();
+        loop {
+            let mut look = std::pin::pin!(source.look());
+            let look = match timeout_at(Instant::now() + NOTICE_SILENCE, &mut look).await {
+                Ok(look) => look,
+                Err(_) => {
+                    self.failed(format!("the source has not answered in {}", human(NOTICE_SILENCE)));
+                    look.await
+                }
+            };
+            let pause = match look {
+                Ok(notice) => {
+                    answered = Instant::now();
+                    self.publish(notice, Health::Working);
+                    self.pace.after_a_look()
+                }
+                Err(Miss::Throttled(named)) => {
+                    if answered.elapsed() > NOTICE_SILENCE {
+                        self.failed(THROTTLED.into());
+                    }
+                    self.pace.after_a_refusal(named)
+                }
+                Err(Miss::Failed(cause)) => {
+                    self.failed(cause);
+                    self.pace.after_a_look()
+                }
+            };
+            sleep(pause).await;
+        }
+    }
+
+    async fn follow(mut self, mut relay: RelayClient) {
+        let mut was_working = false;
+        loop {
+            let soonest_repeat = Instant::now() + NOTICE_POLL;
+            let answer = relay.next().await;
+            let is_working = answer.as_ref().is_ok_and(|(state, _)| state.health == Health::Working);
+            let saw_it_change = std::mem::replace(&mut was_working, is_working) && is_working;
+            match answer {
+                Ok((SourceState { notice, health }, is_news)) => {
+                    // A relay that has restarted knows no notice at first, and then counts Google's from too late a time.
+                    let overrules = if notice.is_some() { saw_it_change && is_news } else { is_working };
+                    let known = self.sender.borrow().notice.filter(|_| !overrules);
+                    self.publish(notice.into_iter().chain(known).min(), health);
+                    // Something that answers in a relay's place may not hold the request.
+                    if !is_news {
+                        tokio::time::sleep_until(soonest_repeat).await;
+                    }
+                }
+                Err(Miss::Throttled(named)) => {
+                    self.failed("something answers 429 in the relay's place".into());
+                    sleep(self.pace.after_a_refusal(named)).await;
+                }
+                Err(Miss::Failed(cause)) => {
+                    self.failed(cause);
+                    sleep(self.pace.after_a_look()).await;
+                }
+            }
+        }
+    }
+
+    /// A notice that is withdrawn goes, so that it ends no job, and a relay does not turn later pods away.
+    fn publish(&self, notice: Option<Notice>, health: Health) {
+        let known = self.sender.borrow().notice;
+        let is_same = notice.zip(known).is_some_and(|(notice, known)| notice.is_same_as(known));
+        let new = SourceState { notice: if is_same { known } else { notice }, health };
+        self.sender.send_if_modified(|state| std::mem::replace(state, new.clone()) != new);
+    }
+
+    fn failed(&self, cause: String) {
+        let known = self.sender.borrow().notice;
+        self.publish(known, Health::Failing(cause));
+    }
+}

@@ -1,0 +1,129 @@
+//! Kubernetes manifests as text: read into trees, and written back with only the changed documents rewritten.
+
+mod json;
+mod node;
+#[cfg(test)]
+mod tests;
+mod yaml_reader;
+mod yaml_writer;
+
+use std::io::Read;
+use std::ops::Range;
+
+pub use node::Node;
+
+use crate::os::files;
+
+/// `kubectl get pods -o yaml` prints about 8 KiB for a pod.
+const SIZE_LIMIT: u64 = 64 * 1024 * 1024;
+/// Bounds the recursion of every walk over a tree. ARC's CRDs are 27 deep.
+const DEPTH_LIMIT: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read the input: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("the input is larger than 64 MiB; give it in parts, such as one namespace at a time")]
+    TooLarge,
+    #[error("line {0}: this is not UTF-8 text; save the file as UTF-8")]
+    Encoding(usize),
+    #[error(transparent)]
+    Content(#[from] Located),
+}
+
+/// Something that is said of a line of the input.
+#[derive(Debug, PartialEq)]
+pub struct Remark {
+    pub line: u32,
+    pub text: String,
+}
+
+/// A remark, and the document that it is about, counted from 1.
+#[derive(Debug, thiserror::Error)]
+#[error("document {document}, line {}: {}", remark.line, remark.text)]
+pub struct Located {
+    pub document: usize,
+    pub remark: Remark,
+}
+
+pub struct Manifests {
+    text: String,
+    format: Format,
+    pub documents: Vec<Document>,
+}
+
+enum Format {
+    Json,
+    Yaml,
+}
+
+pub struct Document {
+    root: Node,
+    changed: bool,
+    /// Its bytes in the text, without the markers round it.
+    range: Range<usize>,
+    comments: Vec<Remark>,
+}
+
+impl Manifests {
+    pub fn read(input: impl Read) -> Result<Self, ReadError> {
+        let mut bytes = Vec::new();
+        if input.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)? as u64 > SIZE_LIMIT {
+            return Err(ReadError::TooLarge);
+        }
+        let text = files::decode(&bytes).ok_or_else(|| {
+            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            ReadError::Encoding(valid.split('\n').count())
+        })?;
+        // Files that are joined with `cat` each bring their byte order mark.
+        Ok(Self::parse(text.replace("\n\u{feff}", "\n"))?)
+    }
+
+    /// As in kubectl, text that begins with a brace is JSON if it can be, and YAML otherwise.
+    pub fn parse(text: String) -> Result<Self, Located> {
+        let (format, documents) = match json::read(&text) {
+            Some(documents) => (Format::Json, documents?),
+            None => (Format::Yaml, yaml_reader::read(&text)?),
+        };
+        Ok(Self { text, format, documents })
+    }
+
+    pub fn write(&self) -> String {
+        let (mut out, mut copied) = (String::new(), 0);
+        for document in self.documents.iter().filter(|document| document.changed) {
+            out += &self.text[copied..document.range.start];
+            match self.format {
+                Format::Json => json::write(&document.root, 0, &mut out),
+                Format::Yaml => yaml_writer::write(&document.root, &document.comments, &mut out),
+            }
+            copied = document.range.end;
+        }
+        out + &self.text[copied..]
+    }
+}
+
+impl Document {
+    fn new(root: Node, range: Range<usize>) -> Self {
+        Self { root, changed: false, range, comments: Vec::new() }
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
+    /// The document is written anew after this.
+    pub fn edit(&mut self) -> &mut Node {
+        self.changed = true;
+        &mut self.root
+    }
+}
+
+impl Remark {
+    pub fn in_document(self, index: usize) -> Located {
+        Located { document: index + 1, remark: self }
+    }
+}
+
+fn too_deep(line: u32) -> Remark {
+    Remark { line, text: format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs") }
+}

@@ -1,0 +1,98 @@
+//! Failing a job that is out of time by ending only its ordinary steps, so that it runs its cleanup steps.
+
+use std::time::Duration;
+
+use crate::lifecycle::action::{Annotation, RunnerAction, Signal};
+use crate::lifecycle::turn::RunnerTurn;
+use crate::lifecycle::{Time, timeouts};
+
+/// What a look shows of a live Worker's steps.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepEvidence {
+    /// Only those that are known to be steps of the job's own list: no post step, and none that cannot be identified.
+    pub running: Vec<RunningStep>,
+    /// An earlier step has failed the job, so that only cleanup steps still begin.
+    pub job_failed: bool,
+    /// How many steps have failed and been passed over.
+    pub forgiven: u32,
+    /// A step has run, and none has a process now. The next is about to start, or the Worker is making its report.
+    pub between_steps: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunningStep {
+    pub process: u32,
+    /// It has a condition such as `always()`, or is cleaning up within a composite action that has failed.
+    pub runs_anyway: bool,
+    /// `continue-on-error` may apply to it, by its own definition or by that of an action round it.
+    pub may_fail: bool,
+    /// The job goes on beside it, and takes up its result later.
+    pub background: bool,
+}
+
+impl StepEvidence {
+    /// Those whose end cannot leave the job green, and costs it no cleanup.
+    fn ordinary(&self) -> impl Iterator<Item = &RunningStep> {
+        // A failed job still waits for its background steps before its post steps.
+        let can_go = |step: &RunningStep| if self.job_failed { step.background } else { !step.may_fail };
+        self.running.iter().filter(move |step| !step.runs_anyway && can_go(step))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cleanup {
+    ended: Vec<RunningStep>,
+    forgiven_before: u32,
+    kill_remains_at: Option<Time>,
+    job_failed: bool,
+}
+
+impl Cleanup {
+    pub fn has_ended_a_step(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
+    /// Whether a step has been ended, and the job has yet to fail for it.
+    pub fn may_be_passed_over(&self) -> bool {
+        self.has_ended_a_step() && !self.job_failed
+    }
+
+    /// Just after a step was ended, the job may be about to pass over it. Once it has failed, no ordinary step begins.
+    pub fn look_interval(&self) -> Duration {
+        match self.kill_remains_at {
+            _ if self.job_failed => timeouts::LOOK_AT_FAILED_JOB,
+            Some(_) => timeouts::LOOK_OFTEN,
+            None => timeouts::LOOK_SELDOM,
+        }
+    }
+
+    /// Returns false if the job goes on as if an ended step had passed.
+    pub fn advance(&mut self, steps: &StepEvidence, turn: &mut RunnerTurn) -> bool {
+        self.job_failed = steps.job_failed;
+        let is_new = |step: &&RunningStep| self.ended.iter().all(|ended| ended.process != step.process);
+        let new = Vec::from_iter(steps.ordinary().filter(is_new).copied());
+        let any_in_foreground = |steps: &[RunningStep]| steps.iter().any(|step| !step.background);
+        let passed_over =
+            steps.forgiven > self.forgiven_before || (any_in_foreground(&self.ended) && any_in_foreground(&new));
+        if !self.has_ended_a_step() {
+            self.forgiven_before = steps.forgiven;
+        } else if passed_over && !steps.job_failed {
+            return false;
+        }
+        if !new.is_empty() {
+            let processes = || new.iter().map(|step| step.process);
+            processes().for_each(|process| turn.signal(Signal::FreezeStep { process }));
+            // The first that can be reached carries the annotation, and the youngest is the one in the foreground.
+            processes()
+                .rev()
+                .for_each(|process| turn.act(RunnerAction::Annotate(Annotation::InFrozenStep { process })));
+            processes().for_each(|process| turn.signal(Signal::EndStep { process }));
+            self.kill_remains_at = Some(turn.now + timeouts::STEP_EXIT);
+            self.ended.extend(new);
+        }
+        if self.kill_remains_at.take_if(|at| turn.due(*at)).is_some() {
+            turn.signal(Signal::KillEndedSteps);
+        }
+        true
+    }
+}

@@ -1,0 +1,8 @@
+//! One runner's job: following it to its end, and ending it when it is out of time.
+
+mod abort;
+mod cleanup;
+mod tracker;
+
+pub use cleanup::{RunningStep, StepEvidence};
+pub use tracker::{JobTracker, Listener};

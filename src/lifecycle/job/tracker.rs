@@ -1,0 +1,266 @@
+//! Whether one runner is busy, from its job message to the report of its job.
+
+use std::time::Duration;
+
+use super::abort::{JobAbort, Situation};
+use super::cleanup::StepEvidence;
+use crate::lifecycle::action::Signal;
+use crate::lifecycle::evidence::{Cancellation, Dismissal, Evidence, WorkerState};
+use crate::lifecycle::report::{JobEnd, Report};
+use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::turn::{RunnerTurn, sooner};
+use crate::lifecycle::{Time, timeouts};
+
+#[derive(Debug, Default)]
+pub struct JobTracker {
+    message: Option<Message>,
+    job: Option<Job>,
+    workers_started: u32,
+    /// The running steps, and when they were seen.
+    steps: (StepEvidence, Time),
+    unnamed_child: UnnamedChild,
+    killed_a_hung_worker: bool,
+    last_message: Option<(u32, Time)>,
+    last_end: Option<(Time, JobEnd)>,
+}
+
+#[derive(Debug)]
+struct Message {
+    number: u32,
+    since: Time,
+    abandoned: bool,
+}
+
+#[derive(Debug)]
+struct Job {
+    since: Time,
+    worker: Worker,
+    abort: JobAbort,
+    fast_report_takes: Duration,
+    /// GitHub has ended the job, as was first seen then.
+    dismissal: Option<(Dismissal, Time)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum UnnamedChild {
+    #[default]
+    None,
+    Awaited,
+    /// If it is a job, it is left to the Listener to cancel.
+    OutOfTime,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Worker {
+    Alive(Cancellation),
+    DiedUnreported { at: Time },
+}
+
+/// What the Listener can still do for a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listener {
+    Undisturbed,
+    /// An interrupted Listener cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
+    Interrupted,
+    Gone,
+}
+
+impl JobTracker {
+    pub fn busy(&self) -> bool {
+        self.job.is_some() || self.awaits_pickup() || self.unnamed_child == UnnamedChild::Awaited
+    }
+
+    /// Whether killing the Listener could leave a job unreported.
+    pub fn may_have_job(&self) -> bool {
+        self.job.is_some() || self.unnamed_child != UnnamedChild::None
+    }
+
+    pub fn killed_a_hung_worker(&self) -> bool {
+        self.killed_a_hung_worker
+    }
+
+    fn message_pending_since(&self) -> Option<Time> {
+        self.message.as_ref().filter(|message| !message.abandoned).map(|message| message.since)
+    }
+
+    pub fn awaits_pickup(&self) -> bool {
+        self.message_pending_since().is_some()
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.job.is_some()
+    }
+
+    pub fn worker_alive(&self) -> bool {
+        matches!(self.job, Some(Job { worker: Worker::Alive(_), .. }))
+    }
+
+    pub fn abort(&self) -> &JobAbort {
+        self.job.as_ref().map_or(&JobAbort::Untouched, |job| &job.abort)
+    }
+
+    /// When the last job message came.
+    pub fn last_message(&self) -> Option<Time> {
+        self.last_message.map(|(_, at)| at)
+    }
+
+    /// When and how the last job ended.
+    pub fn last_end(&self) -> Option<(Time, JobEnd)> {
+        self.last_end
+    }
+
+    pub fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
+        self.steps = (evidence.steps.clone(), turn.now);
+        self.unnamed_child = match (evidence.unnamed_child, self.unnamed_child) {
+            (false, _) => UnnamedChild::None,
+            (true, UnnamedChild::None) => UnnamedChild::Awaited,
+            (true, known) => known,
+        };
+        if self.last_message.map(|(number, _)| number) != evidence.last_message {
+            self.last_message = evidence.last_message.map(|number| (number, turn.now));
+        }
+        if self.message.as_ref().map(|message| message.number) != evidence.message {
+            self.message = evidence.message.map(|number| Message { number, since: turn.now, abandoned: false });
+        }
+        if evidence.workers_started > self.workers_started {
+            self.workers_started = evidence.workers_started;
+            // The Listener starts no Worker before it has dealt with the last.
+            self.end_job(evidence.previous_job_reported, turn);
+            let worker = Worker::Alive(Cancellation::NotYet);
+            // On github.com a fast report is one call. On GHES it is a new connection and three calls, which take
+            // about two and a half times as long as the pickup of the job, so that shows how far the server is.
+            let pickup = self.last_message().filter(|_| evidence.takes_whole_jobs).map(|at| turn.now - at);
+            let (abort, fast_report_takes) = (JobAbort::Untouched, pickup.unwrap_or_default() * 5 / 2);
+            self.job = Some(Job { since: turn.now, worker, abort, fast_report_takes, dismissal: None });
+            turn.report(Report::JobStarted);
+        }
+        let Some(job) = &mut self.job else { return };
+        job.dismissal = evidence.dismissal.map(|now| (now, job.dismissal.map_or(turn.now, |(_, since)| since)));
+        match (evidence.worker, job.worker) {
+            (WorkerState::Alive(cancellation), _) => job.worker = Worker::Alive(cancellation),
+            (WorkerState::LeftToListener, Worker::Alive(_)) => job.worker = Worker::DiedUnreported { at: turn.now },
+            (WorkerState::LeftToListener, Worker::DiedUnreported { .. }) => {}
+            (WorkerState::Unreported, _) => self.end_job(false, turn),
+            (WorkerState::Reported, _) => self.end_job(true, turn),
+        }
+    }
+
+    /// `files_settled` is false while the runner's files may hold a report that could not be read yet.
+    pub fn advance(
+        &mut self,
+        deadlines: Option<Deadlines>,
+        pickup_timeout: Option<Duration>,
+        listener: Listener,
+        files_settled: bool,
+        turn: &mut RunnerTurn,
+    ) {
+        self.await_pickup(deadlines, pickup_timeout, listener, turn);
+        self.end_hung_worker(turn);
+        if self.unnamed_child == UnnamedChild::Awaited && deadlines.is_some_and(|deadlines| turn.due(deadlines.abort)) {
+            (self.unnamed_child, turn.changed) = (UnnamedChild::OutOfTime, true);
+        }
+        let handing_over = self.message_pending_since();
+        if let Some(job) = &mut self.job {
+            match job.worker {
+                Worker::Alive(cancellation) => {
+                    if let Some(deadlines) = deadlines {
+                        let steps = (self.steps.1 >= deadlines.job).then_some(&self.steps.0);
+                        job.abort.advance(
+                            Situation {
+                                born: job.since,
+                                handing_over,
+                                cancellation,
+                                steps,
+                                listener,
+                                fast_report_takes: job.fast_report_takes,
+                            },
+                            deadlines,
+                            turn,
+                        );
+                    }
+                }
+                // A Listener that is interrupted now takes the job for cancelled and reports nothing. No time is kept
+                // for the deregistration, which GitHub refuses while the job is unreported.
+                Worker::DiedUnreported { at } => {
+                    if (listener == Listener::Gone && files_settled)
+                        || turn.due(sooner(at + timeouts::REPORT_FOR_DEAD_WORKER, deadlines.map(|all| all.end)))
+                    {
+                        self.end_job(false, turn);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The lifecycle is ending, whatever the job is doing.
+    pub fn cut_off(&mut self, turn: &mut RunnerTurn) {
+        if let Some(job @ Job { worker: Worker::Alive(_), .. }) = &mut self.job {
+            job.abort = JobAbort::WorkerKilled;
+            turn.signal(Signal::KillWorker);
+        }
+        self.end_job(false, turn);
+    }
+
+    /// The Listener waits for ever for a Worker whose job GitHub has ended. Nothing is left to report.
+    fn end_hung_worker(&mut self, turn: &mut RunnerTurn) {
+        let Some(Job { worker: Worker::Alive(_), dismissal: Some((dismissal, since)), .. }) = self.job else { return };
+        let patience = match dismissal {
+            Dismissal::Unheeded => timeouts::DEAF_WORKER,
+            Dismissal::Heeded => timeouts::DISMISSED_WORKER,
+        };
+        if turn.due(since + patience) {
+            self.killed_a_hung_worker = true;
+            turn.report(Report::WorkerHangs { waited: turn.now - since });
+            turn.signal(Signal::KillWorker);
+            self.end_job(false, turn);
+        }
+    }
+
+    fn await_pickup(
+        &mut self,
+        deadlines: Option<Deadlines>,
+        pickup_timeout: Option<Duration>,
+        listener: Listener,
+        turn: &mut RunnerTurn,
+    ) {
+        let Some(message) = self.message.as_mut().filter(|message| !message.abandoned) else { return };
+        if listener != Listener::Undisturbed {
+            // A message is often logged after the SIGINT, with nothing acquired.
+            message.abandoned = true;
+            return;
+        }
+        // A signal between acquiring a job and starting its Worker strands the job. So even
+        // past the job's deadline the Worker is awaited, to have something that can report.
+        let limits = [
+            pickup_timeout.map(|timeout| message.since + timeout),
+            deadlines.map(|deadlines| deadlines.handover(message.since)),
+        ];
+        if limits.into_iter().flatten().any(|limit| turn.due(limit)) {
+            message.abandoned = true;
+            turn.report(Report::MessageAbandoned { waited: turn.now - message.since });
+        }
+    }
+
+    /// How often to look, while something is awaited that wakes nobody.
+    pub fn look_interval(&self, now: Time) -> Option<Duration> {
+        let for_the_worker = match &self.job {
+            Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(timeouts::LOOK_OFTEN),
+            Some(Job { worker: Worker::Alive(Cancellation::Unknown), since, .. })
+                if now < *since + timeouts::JOB_INTRODUCTION =>
+            {
+                Some(timeouts::LOOK_SELDOM)
+            }
+            Some(_) => None,
+            None => self.busy().then_some(timeouts::LOOK_SELDOM),
+        };
+        for_the_worker.into_iter().chain(self.abort().look_interval()).min()
+    }
+
+    fn end_job(&mut self, reported: bool, turn: &mut RunnerTurn) {
+        let Some(job) = self.job.take() else { return };
+        let (duration, dismissed) = (turn.now - job.since, job.dismissal.is_some());
+        let end = JobEnd { duration, aborted: job.abort.interfered(), reported, dismissed };
+        self.last_end = Some((turn.now, end));
+        turn.report(Report::JobEnded(end));
+    }
+}

@@ -1,0 +1,72 @@
+//! What the Kubernetes API has said of the pod's grace period, and when to ask it again.
+
+use crate::lifecycle::action::Action;
+use crate::lifecycle::event::PodReading;
+use crate::lifecycle::report::Report;
+use crate::lifecycle::turn::Turn;
+use crate::lifecycle::{Time, timeouts};
+
+#[derive(Debug)]
+pub(super) struct PodGrace {
+    pub known: Option<Known>,
+    failure: Option<String>,
+    question: Question,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Known {
+    pub reading: PodReading,
+    /// When the API first gave this answer.
+    pub since: Time,
+}
+
+#[derive(Debug)]
+enum Question {
+    Due,
+    Asked,
+    Answered { at: Time },
+}
+
+impl PodGrace {
+    pub fn new() -> Self {
+        Self { known: None, failure: None, question: Question::Due }
+    }
+
+    /// An answer that is on its way may be from before the deletion, so it is not waited for.
+    pub fn stop_requested(&mut self) {
+        self.question = Question::Due;
+    }
+
+    /// A second chance after a failure at start, at a moment when the supervisor is awake anyway.
+    pub fn job_started(&mut self) {
+        if self.known.is_none() && matches!(self.question, Question::Answered { .. }) {
+            self.question = Question::Due;
+        }
+    }
+
+    /// A failure leaves in force what was known before.
+    pub fn answered<Own>(&mut self, answer: &Result<PodReading, String>, turn: &mut Turn<Own>) {
+        self.question = Question::Answered { at: turn.now };
+        // The time left is given in whole seconds, so counting it anew from each answer would make the deadline wander.
+        let periods = |reading: PodReading| (reading.period, reading.deletion.map(|deletion| deletion.period));
+        let news = answer.clone().ok().filter(|&new| self.known.is_none_or(|old| periods(old.reading) != periods(new)));
+        self.known = news.map(|reading| Known { reading, since: turn.now }).or(self.known);
+        let failure = answer.clone().err();
+        if news.is_some() || failure != self.failure {
+            turn.report(Report::PodRead(answer.clone()));
+        }
+        self.failure = failure;
+    }
+
+    pub fn advance<Own>(&mut self, draining: bool, turn: &mut Turn<Own>) {
+        let due = match self.question {
+            Question::Due => true,
+            Question::Asked => false,
+            Question::Answered { at } => draining && turn.due(at + timeouts::POD_POLL),
+        };
+        if due {
+            self.question = Question::Asked;
+            turn.act(Action::ReadPod);
+        }
+    }
+}

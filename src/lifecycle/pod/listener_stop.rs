@@ -1,0 +1,63 @@
+//! Seeing an idle Listener out, from its SIGINT to its SIGKILL.
+
+use crate::lifecycle::action::Signal;
+use crate::lifecycle::job::JobTracker;
+use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::turn::{RunnerTurn, sooner};
+use crate::lifecycle::{Time, timeouts};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ListenerStop {
+    #[default]
+    NotBegun,
+    Interrupted {
+        idle_since: Time,
+        repeat_at: Time,
+    },
+    Killed {
+        at: Time,
+    },
+    /// It has outlived SIGKILL, and is no longer waited for.
+    GivenUp,
+}
+
+impl ListenerStop {
+    pub fn begin(turn: &mut RunnerTurn) -> Self {
+        turn.signal(Signal::InterruptListener);
+        Self::Interrupted { idle_since: turn.now, repeat_at: turn.now + timeouts::INTERRUPT_REPEAT }
+    }
+
+    /// At `gone_by` an idle Listener is killed, and its exit is not awaited.
+    pub fn advance(
+        &mut self,
+        jobs: &JobTracker,
+        deadlines: Option<Deadlines>,
+        gone_by: Option<Time>,
+        turn: &mut RunnerTurn,
+    ) {
+        match self {
+            Self::NotBegun | Self::GivenUp => {}
+            Self::Interrupted { .. } if jobs.may_have_job() => {}
+            Self::Interrupted { idle_since, repeat_at } => {
+                let since = jobs.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
+                if turn.due(sooner(since + timeouts::LISTENER_EXIT, wait_limit(since, deadlines, gone_by))) {
+                    *self = Self::Killed { at: turn.now };
+                    turn.signal(Signal::KillListener);
+                } else if turn.due(*repeat_at) {
+                    *repeat_at = turn.now + timeouts::INTERRUPT_REPEAT;
+                    turn.signal(Signal::InterruptListener);
+                }
+            }
+            Self::Killed { at } => {
+                if turn.due(sooner(*at + timeouts::KILLED_EXIT, gone_by)) {
+                    (*self, turn.changed) = (Self::GivenUp, true);
+                }
+            }
+        }
+    }
+}
+
+/// A wait for the Listener that began at `since` leaves as much time again to what follows it.
+pub fn wait_limit(since: Time, deadlines: Option<Deadlines>, gone_by: Option<Time>) -> Option<Time> {
+    deadlines.map(|deadlines| sooner(deadlines.halfway_from(since), gone_by))
+}

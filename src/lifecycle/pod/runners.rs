@@ -1,0 +1,179 @@
+//! The runners in the pod: one at a time in managed mode, and as many as a script starts in wrap mode.
+
+use std::collections::BTreeMap;
+
+use super::connection::Connection;
+use super::delivery::Stillness;
+use super::listener_stop::{ListenerStop, wait_limit};
+use crate::lifecycle::action::Signal;
+use crate::lifecycle::evidence::{Evidence, RunnerId};
+use crate::lifecycle::job::{JobTracker, Listener};
+use crate::lifecycle::report::{JobEnd, Report};
+use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::turn::{RunnerTurn, Turn, sooner};
+use crate::lifecycle::{Time, timeouts};
+
+/// One Listener, and the Worker that may outlive it.
+#[derive(Default)]
+pub struct Runner {
+    pub jobs: JobTracker,
+    pub evidence: Evidence,
+    pub connection: Connection,
+    stop: ListenerStop,
+    stillness: Stillness,
+    seen_at: Time,
+}
+
+impl Runner {
+    pub fn listener(&self) -> Listener {
+        match self.stop {
+            _ if !self.evidence.listener => Listener::Gone,
+            ListenerStop::NotBegun => Listener::Undisturbed,
+            ListenerStop::Interrupted { .. } | ListenerStop::Killed { .. } => Listener::Interrupted,
+            ListenerStop::GivenUp => Listener::Gone,
+        }
+    }
+
+    pub fn listening(&self) -> bool {
+        self.evidence.listener && self.evidence.listening
+    }
+
+    pub fn is_unknown_to_github(&self) -> bool {
+        self.evidence.poll_failure.is_some_and(|failure| failure.registration_unknown)
+    }
+
+    /// Whether a job that reaches it after its SIGINT would be begun, and fail.
+    pub fn needs_the_gate_to_the_end(&self) -> bool {
+        self.listening() && self.evidence.takes_whole_jobs && self.spent_at().is_none()
+    }
+
+    /// A SIGINT takes a moment to reach the Listener's poll.
+    pub fn may_take_a_job<Own>(&self, turn: &mut Turn<Own>) -> bool {
+        self.evidence.listener
+            && match self.stop {
+                ListenerStop::NotBegun => true,
+                ListenerStop::Interrupted { idle_since, .. } => !turn.due(idle_since + timeouts::GATE_AFTER_INTERRUPT),
+                ListenerStop::Killed { .. } | ListenerStop::GivenUp => false,
+            }
+    }
+
+    pub fn awaits_stillness(&self) -> bool {
+        matches!(self.stillness, Stillness::Awaited { .. })
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.stop != ListenerStop::NotBegun
+    }
+
+    /// When an ephemeral runner's one job ended.
+    pub fn spent_at(&self) -> Option<Time> {
+        self.jobs.last_end().map(|(at, _)| at).filter(|_| self.evidence.ephemeral)
+    }
+
+    pub fn stoppable(&self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) -> bool {
+        let own_exit = |at| sooner(at + timeouts::LISTENER_OWN_EXIT, wait_limit(at, deadlines, gone_by));
+        self.listener() == Listener::Undisturbed
+            && !self.jobs.busy()
+            && (self.stillness == Stillness::Reached || !self.needs_the_gate_to_the_end())
+            && self.spent_at().is_none_or(|at| turn.due(own_exit(at)))
+    }
+
+    /// Only once the pod is stopping.
+    pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) {
+        if self.jobs.busy() {
+            // It polls as busy until its job is over, and any wait after that would let the next job in.
+            self.stillness = Stillness::Reached;
+        } else if self.needs_the_gate_to_the_end() {
+            self.stillness.advance(self.seen_at, &self.evidence, deadlines, turn);
+        } else if self.awaits_stillness() {
+            self.stillness = Stillness::NotAwaited;
+        }
+        if self.evidence.listener {
+            self.stop.advance(&self.jobs, deadlines, gone_by, turn);
+        }
+    }
+
+    pub fn cut_off(&mut self, turn: &mut RunnerTurn) {
+        self.jobs.cut_off(turn);
+        if self.listener() != Listener::Gone {
+            turn.signal(Signal::KillListener);
+        }
+    }
+
+    fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
+        let was_listening = self.listening();
+        (self.evidence, self.seen_at) = (evidence.clone(), turn.now);
+        if self.listening() && !was_listening {
+            turn.report(Report::Listening);
+        }
+        if self.listening() && !self.was_interrupted() {
+            self.connection.observe(evidence.poll_failure, turn);
+        } else {
+            self.connection = Connection::default();
+        }
+        self.jobs.observe(evidence, turn);
+    }
+}
+
+#[derive(Default)]
+pub struct Runners {
+    present: BTreeMap<RunnerId, Runner>,
+    /// When the first Listener appeared.
+    pub first_launch: Option<Time>,
+    /// The last job of the runners that are no longer present.
+    earlier_job_end: Option<(Time, JobEnd)>,
+}
+
+impl Runners {
+    pub fn iter(&self) -> impl Iterator<Item = (RunnerId, &Runner)> {
+        self.present.iter().map(|(&id, runner)| (id, runner))
+    }
+
+    pub fn get(&self, id: RunnerId) -> Option<&Runner> {
+        self.present.get(&id)
+    }
+
+    pub fn any(&self, holds: impl FnMut(&Runner) -> bool) -> bool {
+        self.present.values().any(holds)
+    }
+
+    pub fn busy(&self) -> bool {
+        self.any(|runner| runner.jobs.busy())
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.any(|runner| runner.jobs.has_job())
+    }
+
+    /// Whether a Listener is alive, or a job that has outlived its Listener.
+    pub fn active(&self) -> bool {
+        self.any(|runner| runner.listener() != Listener::Gone || runner.jobs.has_job())
+    }
+
+    /// When and how the last job of any runner ended.
+    pub fn last_job_end(&self) -> Option<(Time, JobEnd)> {
+        let ends = self.present.values().filter_map(|runner| runner.jobs.last_end());
+        self.earlier_job_end.into_iter().chain(ends).max_by_key(|(at, _)| *at)
+    }
+
+    pub fn each<Own>(&mut self, turn: &mut Turn<Own>, mut decide: impl FnMut(&mut Runner, &mut RunnerTurn)) {
+        for (&id, runner) in &mut self.present {
+            turn.for_runner(id, |turn| decide(runner, turn));
+        }
+    }
+
+    pub fn interrupt<Own>(&mut self, id: RunnerId, turn: &mut Turn<Own>) {
+        if let Some(runner) = self.present.get_mut(&id) {
+            runner.stop = turn.for_runner(id, ListenerStop::begin);
+        }
+    }
+
+    pub fn observe<Own>(&mut self, seen: &[(RunnerId, Evidence)], turn: &mut Turn<Own>) {
+        self.earlier_job_end = self.last_job_end();
+        self.present.retain(|id, runner| runner.jobs.has_job() || seen.iter().any(|(listed, _)| listed == id));
+        for &(id, ref evidence) in seen {
+            self.first_launch.get_or_insert(turn.now);
+            turn.for_runner(id, |turn| self.present.entry(id).or_default().observe(evidence, turn));
+        }
+    }
+}

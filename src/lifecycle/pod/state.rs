@@ -1,0 +1,156 @@
+//! What is known in either mode: the stop, the runners, and how well they can be seen.
+
+use super::retirement::Retirement;
+use super::runners::{Runner, Runners};
+use super::stop_requests::Stop;
+use crate::lifecycle::action::Action;
+use crate::lifecycle::event::Arrival;
+use crate::lifecycle::evidence::{Observation, RunnerId, Sight};
+use crate::lifecycle::report::{Ending, Fate, Reason, Report};
+use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::turn::{Turn, sooner};
+use crate::lifecycle::{Policy, Time, timeouts};
+
+pub struct PodState {
+    pub random: fastrand::Rng,
+    pub stop: Stop,
+    pub runners: Runners,
+    pub retirement: Retirement,
+    /// Why the runner's life is ending. The first reason stands, unless it gives way.
+    pub reason: Option<Reason>,
+    policy: Policy,
+    /// Since when no look has been able to read the runner's files.
+    unreadable_since: Option<Time>,
+    last_look: Time,
+    holds_messages: bool,
+}
+
+impl PodState {
+    pub fn new(policy: Policy) -> Self {
+        let mut random = fastrand::Rng::with_seed(policy.seed);
+        Self {
+            retirement: Retirement::new(&policy, &mut random),
+            random,
+            stop: Stop::new(policy.limits),
+            runners: Runners::default(),
+            reason: None,
+            policy,
+            unreadable_since: None,
+            last_look: Time::ZERO,
+            holds_messages: false,
+        }
+    }
+
+    pub fn request_stop<Own>(&mut self, arrival: Arrival, turn: &mut Turn<Own>) {
+        self.stop.request(arrival, self.runners.busy(), turn);
+        self.reason.take_if(|reason| reason.gives_way());
+        self.stop_for(Reason::Requested(arrival.request));
+    }
+
+    /// The Listener may already have been interrupted, so the runner still retires, but its job has no deadline.
+    pub fn withdraw_notice<Own>(&mut self, turn: &mut Turn<Own>) {
+        self.stop.withdraw_notice(self.runners.busy(), turn);
+        if self.stop.since.is_none() && matches!(self.reason, Some(Reason::Requested(_))) {
+            self.reason = Some(Reason::NoticeWithdrawn);
+        }
+    }
+
+    /// Returns the reason that stands, which may be an earlier one.
+    pub fn stop_for(&mut self, reason: Reason) -> Reason {
+        self.reason.get_or_insert(reason).clone()
+    }
+
+    pub fn ending(&mut self, reason: Reason, fate: Fate) -> Ending {
+        Ending { reason: self.stop_for(reason), fate }
+    }
+
+    pub fn observe<Own>(&mut self, observation: Observation, turn: &mut Turn<Own>) {
+        self.last_look = turn.now;
+        self.unreadable_since = (observation.sight != Sight::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
+        let had_job = self.runners.has_job();
+        self.runners.observe(&observation.runners, turn);
+        if self.runners.has_job() && !had_job {
+            self.stop.job_started();
+        }
+    }
+
+    /// The reason for the stop, once its last deadline has come.
+    pub fn out_of_time<Own>(&self, turn: &mut Turn<Own>) -> Option<Reason> {
+        self.reason.clone().filter(|_| self.stop.deadlines().is_some_and(|deadlines| turn.due(deadlines.end)))
+    }
+
+    /// Whether the runner's files have been read, or have been waited for long enough.
+    pub fn evidence_settled<Own>(&self, turn: &mut Turn<Own>) -> bool {
+        self.unreadable_since.is_none_or(|since| {
+            let halfway = self.stop.deadlines().map(|deadlines| deadlines.halfway_from(since));
+            turn.due(sooner(since + timeouts::UNREADABLE_FILES, halfway))
+        })
+    }
+
+    /// The runners whose Listener can be interrupted without costing a job, as of the last look.
+    pub fn stoppable<Own>(&self, gone_by: Option<Time>, turn: &mut Turn<Own>) -> Vec<RunnerId> {
+        let (settled, deadlines) = (self.evidence_settled(turn), self.stop.deadlines());
+        let mut ready =
+            |id, runner: &Runner| settled && turn.for_runner(id, |turn| runner.stoppable(deadlines, gone_by, turn));
+        self.runners.iter().filter(|&(id, runner)| ready(id, runner)).map(|(id, _)| id).collect()
+    }
+
+    /// `gone_by` is when an interrupted Listener is killed at the latest, and no longer waited for.
+    pub fn advance<Own>(&mut self, gone_by: Option<Time>, turn: &mut Turn<Own>) {
+        let (deadlines, settled) = (self.stop.deadlines(), self.evidence_settled(turn));
+        self.runners.each(turn, |runner, turn| {
+            runner.jobs.advance(deadlines, self.policy.pickup_timeout, runner.listener(), settled, turn);
+            runner.connection.advance(turn);
+            if self.reason.is_some() {
+                runner.advance_stop(deadlines, gone_by, turn);
+            }
+        });
+        let wanted = deadlines.is_some_and(|deadlines| self.must_hold_messages(deadlines, turn));
+        self.hold_messages(wanted, turn);
+        let for_jobs = self.runners.iter().filter_map(|(_, runner)| {
+            runner.awaits_stillness().then_some(timeouts::LOOK_OFTEN).or(runner.jobs.look_interval(turn.now))
+        });
+        if let Some(interval) = for_jobs.chain(self.unreadable_since.map(|_| timeouts::LOOK_SELDOM)).min() {
+            self.look_every(interval, turn);
+        }
+        self.stop.advance(self.runners.busy(), turn);
+        if self.reason.is_none()
+            && let Some(reason) = self.retirement.due(&self.runners, turn)
+        {
+            turn.report(Report::Retiring(reason.clone()));
+            self.reason = Some(reason);
+        }
+    }
+
+    pub fn look_every<Own>(&mut self, interval: Time, turn: &mut Turn<Own>) {
+        if turn.due(self.last_look + interval) {
+            self.last_look = turn.now;
+            turn.act(Action::Look);
+        }
+    }
+
+    /// The last deadline has come, whatever the runners are doing.
+    pub fn cut_off<Own>(&mut self, turn: &mut Turn<Own>) {
+        turn.report(Report::OutOfTime);
+        self.runners.each(turn, Runner::cut_off);
+        self.hold_messages(false, turn);
+    }
+
+    /// A persistent Listener polls for its next job within milliseconds of the report of its last, which can be before
+    /// we know of that report. Past the deadline such a job would be lost. Until then no message is held back, since
+    /// GitHub's word to cancel a job would wait too.
+    fn must_hold_messages<Own>(&self, deadlines: Deadlines, turn: &mut Turn<Own>) -> bool {
+        let has_a_last_job = self.runners.any(|runner| runner.jobs.has_job() && !runner.evidence.ephemeral);
+        (has_a_last_job || self.holds_messages)
+            && turn.due(deadlines.abort)
+            // A Listener that is handing a job to its Worker writes to the perf file too.
+            && !self.runners.any(|runner| runner.jobs.awaits_pickup())
+            && self.runners.any(|runner| runner.may_take_a_job(turn))
+    }
+
+    fn hold_messages<Own>(&mut self, wanted: bool, turn: &mut Turn<Own>) {
+        if std::mem::replace(&mut self.holds_messages, wanted) != wanted {
+            turn.act(Action::HoldMessages(wanted));
+        }
+    }
+}

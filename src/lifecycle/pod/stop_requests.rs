@@ -1,0 +1,182 @@
+//! The stop requests so far, folded into one schedule.
+
+use super::grace_period::PodGrace;
+use crate::lifecycle::event::{Arrival, PodReading, Request};
+use crate::lifecycle::report::Report;
+use crate::lifecycle::stop::{Deadlines, GracePeriod, Schedule, StopLimits};
+use crate::lifecycle::turn::{Turn, sooner};
+use crate::lifecycle::{Time, timeouts};
+
+#[derive(Debug)]
+pub struct Stop {
+    limits: StopLimits,
+    /// None unless the API is to be asked.
+    pod: Option<PodGrace>,
+    /// Kept so that their deadlines can be worked out anew. Of requests of one kind, only the one that counts.
+    arrivals: Vec<Arrival>,
+    schedule: Option<Schedule>,
+    /// When the first request came.
+    pub since: Option<Time>,
+    /// A hook has asked for the stop, and the signal that the kubelet sends after one has not come yet.
+    pub expects_sigterm: bool,
+    hook_waits: bool,
+    last_signal: Option<Time>,
+    interrupted: bool,
+    last_reminder: Time,
+}
+
+impl Stop {
+    pub fn new(limits: StopLimits) -> Self {
+        Self {
+            limits,
+            pod: (limits.grace_period == GracePeriod::FromPod).then(PodGrace::new),
+            arrivals: Vec::new(),
+            schedule: None,
+            since: None,
+            expects_sigterm: false,
+            hook_waits: false,
+            last_signal: None,
+            interrupted: false,
+            last_reminder: Time::ZERO,
+        }
+    }
+
+    pub fn deadlines(&self) -> Option<Deadlines> {
+        self.schedule?.deadlines
+    }
+
+    /// The deadlines that a SIGTERM would bring, if it came now.
+    pub fn deadlines_of_a_sigterm(&self, now: Time) -> Option<Deadlines> {
+        let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
+        let arrival = Arrival { request, at: now, under_hook: self.hook_waits, from_source: false };
+        Schedule::of(arrival, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
+    }
+
+    /// Until when a registration that is under way is waited for. None unless a stop was requested.
+    pub fn registration_limit(&self) -> Option<Time> {
+        let deadline = self.deadlines().map(|deadlines| deadlines.worker);
+        Some(sooner(self.since? + timeouts::REGISTRATION_IN_A_STOP, deadline))
+    }
+
+    pub fn request<Own>(&mut self, came: Arrival, busy: bool, turn: &mut Turn<Own>) {
+        self.hook_waits = came.under_hook;
+        let arrival = self.interpret(came);
+        self.since.get_or_insert(came.at);
+        if matches!(came.request, Request::KubeletHook { .. }) {
+            self.arrivals.iter_mut().for_each(|earlier| earlier.under_hook = true);
+        }
+        if arrival.request.is_signal() || arrival.request == Request::LastCall {
+            self.expects_sigterm = false;
+        } else if matches!(arrival.request, Request::PreStop | Request::KubeletHook { .. }) {
+            self.expects_sigterm = true;
+        }
+        self.keep(arrival);
+        self.pod.iter_mut().for_each(PodGrace::stop_requested);
+        let earlier = self.schedule;
+        if let Some(schedule) = self.reschedule(turn.now) {
+            let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
+            turn.report(Report::StopRequested { request: arrival.request, at: came.at, schedule, busy, moved });
+        }
+    }
+
+    /// A job that is already being ended cannot have its time back.
+    pub fn withdraw_notice<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
+        let is_too_late = self.deadlines().is_some_and(|deadlines| deadlines.job <= turn.now);
+        if is_too_late || self.arrivals.extract_if(.., |arrival| arrival.from_source).count() == 0 {
+            return;
+        }
+        if self.arrivals.is_empty() {
+            (self.schedule, self.since) = (None, None);
+        }
+        let schedule = self.reschedule(turn.now);
+        turn.report(Report::NoticeWithdrawn { schedule, busy });
+    }
+
+    pub fn pod_read<Own>(&mut self, answer: &Result<PodReading, String>, busy: bool, turn: &mut Turn<Own>) {
+        self.pod.iter_mut().for_each(|pod| pod.answered(answer, turn));
+        let earlier = self.schedule;
+        if let Some(schedule) = self.reschedule(turn.now).filter(|&schedule| Some(schedule) != earlier) {
+            let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
+            turn.report(Report::Rescheduled { schedule, busy, moved });
+        }
+    }
+
+    pub fn job_started(&mut self) {
+        self.pod.iter_mut().for_each(PodGrace::job_started);
+    }
+
+    pub fn advance<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
+        let draining = busy && self.since.is_some();
+        self.pod.iter_mut().for_each(|pod| pod.advance(draining, turn));
+        if draining {
+            self.remind(turn);
+        }
+    }
+
+    /// What a request means, given those before it.
+    fn interpret(&mut self, came: Arrival) -> Arrival {
+        let last_call = |at| Arrival { request: Request::LastCall, at, under_hook: true, ..came };
+        match came.request {
+            Request::Terminate if came.under_hook => last_call(came.at),
+            signal if signal.is_signal() => {
+                self.last_signal = Some(came.at);
+                let is_second = signal == Request::Interrupt && std::mem::replace(&mut self.interrupted, true);
+                Arrival { request: if is_second { Request::Abort } else { signal }, ..came }
+            }
+            Request::KubeletHook { age } => {
+                // With a grace period of a second and a starved container, the kubelet's signal can overtake its hook.
+                let has_overtaken = |&signal: &Time| {
+                    let lead = came.at.saturating_sub(signal);
+                    lead < timeouts::KUBELET_FLOOR && age > lead + timeouts::HOOK_AGE_TOLERANCE
+                };
+                self.last_signal.filter(has_overtaken).map_or(Arrival { under_hook: true, ..came }, last_call)
+            }
+            _ => came,
+        }
+    }
+
+    /// A repeat has later deadlines than the first of its kind, unless it is a notice of an earlier end.
+    fn keep(&mut self, new: Arrival) {
+        let kind =
+            |arrival: &Arrival| (std::mem::discriminant(&arrival.request), arrival.under_hook, arrival.from_source);
+        let end = |arrival: &Arrival| match arrival.request {
+            Request::MachineEnds { within } => arrival.at + within,
+            _ => arrival.at,
+        };
+        self.arrivals.retain(|earlier| !(earlier.from_source && new.from_source));
+        self.arrivals.push(new);
+        self.arrivals.sort_by_key(end);
+        let mut kinds = std::collections::HashSet::new();
+        self.arrivals.retain(|arrival| kinds.insert(kind(arrival)));
+    }
+
+    fn reschedule(&mut self, now: Time) -> Option<Schedule> {
+        let pod = self.pod.as_ref().and_then(|pod| pod.known);
+        let each = self.arrivals.iter().map(|&arrival| Schedule::of(arrival, self.limits, pod));
+        let mut schedule = each.reduce(Schedule::earliest)?;
+        if let Some(earlier @ Schedule { deadlines: Some(passed), .. }) = self.schedule
+            && passed.job <= now
+        {
+            let deadlines = schedule.deadlines.map_or(passed, |deadlines| deadlines.continuing(passed));
+            schedule = Schedule { deadlines: Some(deadlines), ..earlier };
+        }
+        if self.schedule.replace(schedule) != Some(schedule) {
+            self.last_reminder = now;
+        }
+        self.schedule
+    }
+
+    /// Says how long the job still has: more often as a deadline nears, and less often as an open wait goes on.
+    fn remind<Own>(&mut self, turn: &mut Turn<Own>) {
+        let deadline = self.deadlines().map(|deadlines| deadlines.job);
+        let interval = match deadline {
+            Some(deadline) if deadline <= turn.now => return,
+            Some(deadline) => (deadline - self.last_reminder) / 4,
+            None => self.last_reminder.saturating_sub(self.since.unwrap_or_default()),
+        };
+        if turn.due(self.last_reminder + interval.clamp(timeouts::SHORTEST_REMINDER, timeouts::LONGEST_REMINDER)) {
+            self.last_reminder = turn.now;
+            turn.report(Report::StillDraining { left: deadline.map(|deadline| deadline - turn.now) });
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The arithmetic of a stop: from the settings and a grace period to deadlines.
+
+use std::time::Duration;
+
+use crate::lifecycle::{Time, timeouts};
+
+/// The durations of a stop, as the user has set them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StopLimits {
+    pub timeout: Option<Duration>,
+    pub cleanup: Duration,
+    pub grace_period: GracePeriod,
+    /// Stands in for a grace period that is not known. With None, one is assumed that fits the timeout and the cleanup.
+    pub assumed_period: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GracePeriod {
+    #[default]
+    Unset,
+    Given(Duration),
+    /// The Kubernetes API is asked for it.
+    FromPod,
+}
+
+impl GracePeriod {
+    pub fn given(self) -> Option<Duration> {
+        if let Self::Given(period) = self { Some(period) } else { None }
+    }
+}
+
+impl StopLimits {
+    /// From the settings alone, with neither the kubelet's hook nor an answer from the API.
+    pub fn timing(self) -> Timing {
+        Timing::new(self.timeout, self.cleanup, self.grace_period.given().or(self.assumed_period))
+    }
+}
+
+/// How a grace period is divided. What the timeout and the cleanup leave is the reserve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub timeout: Duration,
+    pub cleanup: Duration,
+    pub reserve: Duration,
+    pub grace_period: Duration,
+}
+
+impl Timing {
+    /// Fills in what is not given. Where the timeout and the grace period disagree, the earlier wins.
+    pub fn new(timeout: Option<Duration>, cleanup: Duration, grace_period: Option<Duration>) -> Self {
+        let Some(grace_period) = grace_period else {
+            let timeout = timeout.unwrap_or(timeouts::DEFAULT_JOB_TIME);
+            return Self {
+                timeout,
+                cleanup,
+                reserve: timeouts::FULL_RESERVE,
+                grace_period: timeout + cleanup + timeouts::FULL_RESERVE,
+            };
+        };
+        let reserve = (grace_period / 2).clamp(timeouts::LEAST_RESERVE, timeouts::FULL_RESERVE).min(grace_period);
+        let cleanup = cleanup.min(grace_period - reserve);
+        let available = grace_period - reserve - cleanup;
+        Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), cleanup, reserve, grace_period }
+    }
+
+    /// For a period that is cut short from outside, so that the user could not size the cleanup for it. The job keeps
+    /// at least half of what the reserve leaves, since a job that finishes needs no cleanup.
+    pub(super) fn cut_short(timeout: Option<Duration>, cleanup: Duration, period: Duration) -> Self {
+        let available = Self::new(None, Duration::ZERO, Some(period)).timeout;
+        let for_the_job = timeout.map_or(available / 2, |wanted| wanted.min(available / 2));
+        Self::new(timeout, cleanup.min(available - for_the_job), Some(period))
+    }
+
+    /// For a notice that the machine ends `within` this long. The timeout is for other stops.
+    pub fn of_a_notice(cleanup: Duration, within: Duration) -> Self {
+        if within < timeouts::LAST_CHANCE {
+            return Self::at_once(timeouts::LAST_CHANCE);
+        }
+        Self::cut_short(None, cleanup, within)
+    }
+
+    /// The job is ended at once, and all of `grace_period` is for reporting it.
+    pub(super) fn at_once(grace_period: Duration) -> Self {
+        Self::new(Some(Duration::ZERO), Duration::ZERO, Some(grace_period))
+    }
+
+    /// As a pod spec takes it.
+    pub fn grace_seconds(self) -> u64 {
+        self.grace_period.as_secs_f64().ceil() as u64
+    }
+}
+
+/// The deadlines of a stop, in the order in which they fall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deadlines {
+    /// The job is left alone until then.
+    pub job: Time,
+    /// Until then it may run its cleanup steps.
+    pub abort: Time,
+    /// A Worker that has not reported by then is killed, so that the Listener reports: the fast report.
+    /// The same as `abort` where the ordinary abort cannot fit.
+    pub worker: Time,
+    /// The runner's life ends by then, whatever hangs. Only the last writes and output come later.
+    pub end: Time,
+    /// The process exits by then, even if its loop is stuck.
+    pub watchdog: Time,
+}
+
+impl Deadlines {
+    /// For a grace period that began at `start`.
+    pub fn of(timing: Timing, start: Time) -> Self {
+        let grace_period = timing.grace_period.max(timeouts::KUBELET_FLOOR);
+        let job = start + timing.timeout;
+        let abort = job + timing.cleanup;
+        let margin = timeouts::EXIT_MARGIN.min(grace_period / 5);
+        let end = start + grace_period - margin;
+        let worker = (abort + timeouts::LONGEST_ABORT)
+            .min(start + grace_period - timing.reserve / 3)
+            .min(end.saturating_sub(timeouts::FAST_REPORT));
+        let worker = if worker < abort + timeouts::SHORTEST_ABORT { abort } else { worker };
+        Self { job, abort, worker, end, watchdog: end + margin * 2 / 3 }
+    }
+
+    pub fn earliest(self, other: Self) -> Self {
+        Self {
+            job: self.job.min(other.job),
+            abort: self.abort.min(other.abort),
+            worker: self.worker.min(other.worker),
+            end: self.end.min(other.end),
+            watchdog: self.watchdog.min(other.watchdog),
+        }
+    }
+
+    /// For a job that was already out of time under `earlier`. Ending it cannot be taken back, so
+    /// time that has been gained goes only to its report and to the exit.
+    pub fn continuing(self, earlier: Self) -> Self {
+        let abort = self.abort.min(earlier.abort);
+        Self { job: self.job.min(earlier.job), abort, worker: self.worker.min(abort + timeouts::LONGEST_ABORT), ..self }
+    }
+
+    /// Whether the job is reported by its Listener straight away, with no ordinary abort first.
+    pub fn fast_report(self) -> bool {
+        self.worker <= self.abort
+    }
+
+    /// For a wait that must leave as much time again to what follows it.
+    pub fn halfway_from(self, since: Time) -> Time {
+        since + self.end.saturating_sub(since) / 2
+    }
+
+    /// Until when a job is waited for that has been on its way to its Worker `since` then.
+    /// Nobody reports one that does not arrive.
+    pub fn handover(self, since: Time) -> Time {
+        let usual = self.worker.max(self.halfway_from(self.worker).min(self.abort + timeouts::SHORTEST_ABORT));
+        usual.max(self.halfway_from(since).min(since + timeouts::LATE_HANDOVER))
+    }
+
+    /// Until when a Worker that has no step running is left to make its own report. What remains is for the Listener's.
+    pub fn own_report(self, fast_report_takes: Duration) -> Time {
+        let usual = (self.end.saturating_sub(self.abort) / 4).min(timeouts::FAST_REPORT + timeouts::ONE_REMOVAL);
+        let latest = self.end.saturating_sub(usual.max(fast_report_takes));
+        latest.min(self.abort + timeouts::LONGEST_ABORT).max(self.worker)
+    }
+
+    /// From when the time that is left is needed to deregister.
+    pub fn deregistration(self) -> Time {
+        self.end.saturating_sub(timeouts::ONE_REMOVAL)
+    }
+}

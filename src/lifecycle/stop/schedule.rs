@@ -1,0 +1,123 @@
+//! Which grace period a stop request has to go by, and so what its deadlines are.
+
+use std::time::Duration;
+
+use super::deadlines::{Deadlines, StopLimits, Timing};
+use crate::lifecycle::event::{Arrival, Request};
+use crate::lifecycle::pod::Known;
+use crate::lifecycle::{Time, timeouts};
+
+/// When a stop ends the job, and why then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    /// None while the job may run until the kubelet's last call, or until whatever follows a notice with no time.
+    pub deadlines: Option<Deadlines>,
+    /// Where the job's deadline came from.
+    pub source: DeadlineSource,
+    /// The request that set it.
+    pub request: Request,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeadlineSource {
+    /// Nothing is known, so the grace period is taken to be the default of Kubernetes or of Docker.
+    Assumed,
+    /// The timeout that the user has set.
+    Timeout,
+    /// The user's copy of the grace period.
+    Setting,
+    /// The pod's spec, from the API.
+    Pod,
+    /// The pod's deletion, from the API.
+    Deletion,
+    LastCall,
+    Notice,
+    /// SIGQUIT or a second SIGINT.
+    Abort,
+}
+
+impl Schedule {
+    pub fn of(arrival: Arrival, limits: StopLimits, pod: Option<Known>) -> Self {
+        let fixed = |timing, source| Self::timed(timing, source, arrival.request, arrival.at);
+        match arrival.request {
+            Request::LastCall => fixed(Timing::at_once(timeouts::KUBELET_FLOOR), DeadlineSource::LastCall),
+            Request::MachineEnds { within } => {
+                fixed(Timing::of_a_notice(limits.cleanup, within), DeadlineSource::Notice)
+            }
+            // A lifecycle hook can hold the machine for an hour, so an assumed deadline would end a job for nothing.
+            Request::MachineLeaves => match Self::by_grace_period(Arrival { under_hook: true, ..arrival }, limits, pod)
+            {
+                open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
+                by_the_settings => by_the_settings,
+            },
+            Request::Abort => {
+                let limits = StopLimits { timeout: Some(Duration::ZERO), cleanup: Duration::ZERO, ..limits };
+                Self { source: DeadlineSource::Abort, ..Self::by_grace_period(arrival, limits, pod) }
+            }
+            Request::Terminate
+            | Request::Interrupt
+            | Request::PreStop
+            | Request::KubeletHook { .. }
+            | Request::Notice => Self::by_grace_period(arrival, limits, pod),
+        }
+    }
+
+    /// Each deadline is the earlier of the two, and the blame goes to the one that ends the job.
+    pub fn earliest(self, other: Self) -> Self {
+        match (self.deadlines, other.deadlines) {
+            (_, None) => self,
+            (None, Some(_)) => other,
+            (Some(ours), Some(theirs)) => {
+                Self { deadlines: Some(ours.earliest(theirs)), ..if theirs.job < ours.job { other } else { self } }
+            }
+        }
+    }
+
+    fn timed(timing: Timing, source: DeadlineSource, request: Request, start: Time) -> Self {
+        Self { deadlines: Some(Deadlines::of(timing, start)), source, request }
+    }
+
+    fn by_grace_period(arrival: Arrival, limits: StopLimits, pod: Option<Known>) -> Self {
+        let Arrival { request, at, under_hook, .. } = arrival;
+        let StopLimits { timeout, cleanup, grace_period, assumed_period } = limits;
+        let (period, source) = match (pod, grace_period.given(), timeout) {
+            (Some(pod), ..) => by_the_api(arrival, pod),
+            (None, Some(period), _) => (Some(period), DeadlineSource::Setting),
+            (None, None, _) if !under_hook => (assumed_period, DeadlineSource::Assumed),
+            (None, None, Some(timeout)) => {
+                (Some(timeout + cleanup + timeouts::RESERVE_UNDER_THE_HOOK), DeadlineSource::Timeout)
+            }
+            (None, None, None) => return Self { deadlines: None, source: DeadlineSource::LastCall, request },
+        };
+        let timing = match (period, pod) {
+            (Some(period), Some(Known { reading, .. }))
+                if reading.deletion.is_some_and(|it| it.period < reading.period) =>
+            {
+                Timing::cut_short(timeout, cleanup, period)
+            }
+            _ => Timing::new(timeout, cleanup, period),
+        };
+        let source = if timeout == Some(timing.timeout) { DeadlineSource::Timeout } else { source };
+        match pod {
+            // The news came after the abort should have begun, so only what is left from then on can be divided.
+            Some(Known { since, .. }) if at + timing.timeout + timing.cleanup < since => {
+                let left = (at + timing.grace_period).saturating_sub(since);
+                Self::timed(Timing::at_once(left), source, request, since)
+            }
+            _ => Self::timed(timing, source, request, at),
+        }
+    }
+}
+
+/// The time from the request to SIGKILL.
+fn by_the_api(arrival: Arrival, Known { reading, since }: Known) -> (Option<Duration>, DeadlineSource) {
+    let Some(deletion) = reading.deletion else { return (Some(reading.period), DeadlineSource::Pod) };
+    let by_its_clock = (since + deletion.left).saturating_sub(arrival.at);
+    let period = match arrival.request {
+        // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion.
+        Request::KubeletHook { .. } => deletion.period.max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION)),
+        // A SIGTERM comes only after any hook of the user's own, whose time is already spent.
+        _ => by_its_clock,
+    };
+    (Some(period), DeadlineSource::Deletion)
+}

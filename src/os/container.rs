@@ -1,0 +1,44 @@
+//! The container that we run in, as far as `/proc` shows it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use nix::sys::stat::fstat;
+
+use super::process::{Process, proc_is_ours};
+use super::stdout_pump::write_without_waiting;
+
+/// The kernel gives its first PID namespace a fixed inode, `PROC_PID_INIT_INO`.
+const MACHINES_OWN_PIDS: &str = "pid:[4026531836]";
+/// As PID 1 of a system container or of WSL, these signal each of a service's processes themselves.
+const SYSTEM_INITS: [&str; 2] = ["systemd", "init"];
+/// PID 1 of a pod with `shareProcessNamespace`.
+const SANDBOX: &str = "pause";
+
+/// False on a plain machine, and in a container that has the machine's PIDs or runs a system init.
+pub fn is_inside_one() -> bool {
+    proc_is_ours()
+        && fs::read_link("/proc/self/ns/pid").is_ok_and(|namespace| namespace != Path::new(MACHINES_OWN_PIDS))
+        && Process::find(1).is_some_and(|first| !SYSTEM_INITS.iter().any(|name| first.is_named(name)))
+}
+
+/// The process that the runtime sends its stop signal to. None where that is not PID 1.
+pub fn main_process() -> Option<Process> {
+    Process::find(1).filter(|first| is_inside_one() && !first.is_named(SANDBOX))
+}
+
+/// For a hook, whose own output the kubelet discards. Does nothing if our stderr is that log already.
+pub fn write_to_log(line: &str) {
+    let Some(main) = main_process() else { return };
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let Ok(log) = File::options().append(true).custom_flags(flags).open(format!("/proc/{}/fd/2", main.pid())) else {
+        return;
+    };
+    let own = fstat(io::stderr()).ok().map(|own| (own.st_dev, own.st_ino));
+    if log.metadata().ok().map(|log| (log.dev(), log.ino())) != own {
+        write_without_waiting(log.as_fd(), format!("{line}\n").as_bytes());
+    }
+}

@@ -1,0 +1,285 @@
+//! Processes that are not our children, as `/proc` shows them.
+//!
+//! The kernel answers `stat` and `status` from its own records. `cmdline` and `environ` come from the process's
+//! memory, and wait for whatever that is waiting for, so they are read only off the loop.
+
+use std::ffi::{OsStr, OsString, c_int};
+use std::fs;
+use std::io::{self, Read};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::unix::AsyncFd;
+
+use super::stat::Stat;
+use super::table::ProcessTable;
+use super::wait::LONGEST_POLL;
+
+/// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Of a command line or an environment, which the kernel lets grow to a quarter of the stack limit.
+const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
+
+/// One process. The start time tells it from a later one with the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process {
+    pid: i32,
+    started: u64,
+}
+
+impl Process {
+    pub fn find(pid: i32) -> Option<Self> {
+        Stat::read(format!("/proc/{pid}/stat")).map(|stat| Self { pid, started: stat.started })
+    }
+
+    /// None for a zombie. Also returns its parent's pid.
+    pub(super) fn find_alive(pid: i32) -> Option<(Self, i32)> {
+        let stat = Stat::read(format!("/proc/{pid}/stat")).filter(|stat| !stat.dead())?;
+        Some((Self { pid, started: stat.started }, stat.parent))
+    }
+
+    pub fn own() -> Option<Self> {
+        Self::find(std::process::id().cast_signed())
+    }
+
+    pub fn pid(self) -> i32 {
+        self.pid
+    }
+
+    pub(super) fn stat(self) -> Option<Stat> {
+        Stat::read(format!("/proc/{}/stat", self.pid)).filter(|stat| stat.started == self.started && !stat.dead())
+    }
+
+    /// The kernel keeps the first 15 bytes of a program's name.
+    pub fn is_named(self, name: &str) -> bool {
+        self.stat().is_some_and(|stat| stat.name == name.as_bytes())
+    }
+
+    pub fn name(self) -> Option<String> {
+        self.stat().map(|stat| String::from_utf8_lossy(&stat.name).into())
+    }
+
+    /// Whether it has the name of this very process, as another supervisor does.
+    pub fn is_this_program(self) -> bool {
+        self.name().is_some_and(|name| Self::own().and_then(Self::name) == Some(name))
+    }
+
+    /// Sorts the older of two first.
+    fn birth(&self) -> (u64, i32) {
+        (self.started, self.pid)
+    }
+
+    /// Until its exec a new process is a copy of its parent.
+    pub fn runs_own_program(self) -> bool {
+        self.stat().is_some_and(|stat| !stat.forked_without_exec())
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        Self::find(self.stat()?.parent).filter(|parent| parent.started <= self.started)
+    }
+
+    /// From its parent upwards.
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.parent(), |process| process.parent())
+    }
+
+    /// The first so many that live, oldest first.
+    pub fn children(self, most: usize) -> Vec<Self> {
+        let found = self.child_pids(most).into_iter().filter_map(Self::find_alive);
+        let mut children = Vec::from_iter(found.map(|(child, _)| child));
+        children.sort_by_key(Self::birth);
+        children
+    }
+
+    /// Visits it and those below it, nearest first, except below one for which `visit` returns false. Returns false
+    /// if there were more than `most`.
+    pub fn walk(self, most: usize, mut visit: impl FnMut(Self) -> bool) -> bool {
+        let (mut found, mut next) = (vec![self], 0);
+        while let Some(&process) = found.get(next).filter(|_| next < most) {
+            next += 1;
+            if visit(process) && found.len() <= most {
+                found.extend(process.children((most - found.len()).saturating_add(1)));
+            }
+        }
+        found.len() <= most
+    }
+
+    /// The cost does not depend on how many other processes there are, unless the kernel was built without
+    /// `CONFIG_PROC_CHILDREN`.
+    fn child_pids(self, most: usize) -> Vec<i32> {
+        static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+        if !*LISTED {
+            return ProcessTable::read().children(self).map(Self::pid).take(most).collect();
+        }
+        // The kernel lists each child under the thread that started it, in up to seven digits and a space.
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let lists = threads.filter_map(|thread| {
+            let list = fs::File::open(thread.path().join("children")).ok()?;
+            let list = io::read_to_string(list.take((most as u64).saturating_mul(8))).ok()?;
+            Some(Vec::from_iter(list.split_inclusive(' ').filter_map(|pid| pid.strip_suffix(' ')?.parse::<i32>().ok())))
+        });
+        lists.flatten().take(most).collect()
+    }
+
+    /// Of all its threads, to the nanosecond.
+    pub fn cpu_time(self) -> Option<Duration> {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only the variable that it is given.
+        let failed = unsafe {
+            libc::clock_getcpuclockid(self.pid, &raw mut clock) != 0 || libc::clock_gettime(clock, &raw mut time) != 0
+        };
+        Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?)).filter(|_| !failed)
+    }
+
+    /// The link in `/proc` to a file that it has open, which still leads there once the file is deleted.
+    pub fn open_file(self, wanted: impl Fn(&Path) -> bool) -> io::Result<Option<PathBuf>> {
+        for link in fs::read_dir(format!("/proc/{}/fd", self.pid))?.flatten().map(|entry| entry.path()) {
+            match fs::read_link(&link) {
+                Ok(target) if wanted(&target) => return Ok(Some(link)),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+                Ok(_) | Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// The time since its fork.
+    pub fn age(self) -> Option<Duration> {
+        let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        Duration::try_from_secs_f64(uptime - self.started as f64 * TICK.as_secs_f64()).ok()
+    }
+
+    /// To within the 10 ms in which the kernel counts it, and never later than it was.
+    pub fn started_at(self) -> SystemTime {
+        let now = SystemTime::now();
+        now.checked_sub(self.age().unwrap_or_default() + 2 * TICK).unwrap_or(now)
+    }
+
+    /// With no descriptor to be had for its `stat`, a process counts as alive for as long as its pid exists.
+    pub fn alive(self) -> bool {
+        // Asking for the pid costs far less than reading `stat`, which counts where thousands have ended.
+        kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH)
+            && match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
+                Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
+                Err(error) => super::children::is_shortage(&error),
+            }
+    }
+
+    pub fn signal(self, signal: Signal) {
+        if self.alive() {
+            self.signal_just_seen(signal);
+        }
+    }
+
+    /// For one that was alive a moment ago. The kernel hands pids out in turn, so no other process has this one yet.
+    pub fn signal_just_seen(self, signal: Signal) {
+        if let Err(cause) = kill(Pid::from_raw(self.pid), signal) {
+            super::signals::warn_of_refusal(self.pid, signal as c_int, cause);
+        }
+    }
+
+    /// Whether it has taken this signal up and gone back to sleep, or has ended.
+    pub fn has_handled(self, signal: Signal) -> bool {
+        let running = || Stat::read(format!("/proc/{}/stat", self.pid)).is_some_and(|stat| stat.state == b'R');
+        !self.alive() || !(self.has_in_mask("ShdPnd", signal) || running())
+    }
+
+    /// Whether it takes every signal by waiting for it, as an init does. While it sleeps in `sigtimedwait`,
+    /// its mask shows those signals as unblocked.
+    pub fn waits_for_signals(self) -> bool {
+        let blocks_all = || [Signal::SIGTERM, Signal::SIGUSR2].iter().all(|&signal| self.has_in_mask("SigBlk", signal));
+        let sleeps_in = || fs::read_to_string(format!("/proc/{}/wchan", self.pid)).unwrap_or_default();
+        blocks_all() || sleeps_in().contains("sigtimedwait") || blocks_all()
+    }
+
+    /// Whether the signal is in a mask of `/proc/PID/status`: `SigIgn`, `SigCgt`, `SigBlk` or `ShdPnd`.
+    pub fn has_in_mask(self, mask: &str, signal: Signal) -> bool {
+        self.number_in_status(mask, 16).is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
+    }
+
+    /// How often its first thread has gone to sleep.
+    pub fn times_asleep(self) -> Option<u64> {
+        self.number_in_status("voluntary_ctxt_switches", 10)
+    }
+
+    fn number_in_status(self, field: &str, radix: u32) -> Option<u64> {
+        // It begins with the program's name, which the kernel cuts after 15 bytes even within a letter.
+        let status = fs::read(format!("/proc/{}/status", self.pid)).ok()?;
+        let number = |line: &str| u64::from_str_radix(line.strip_prefix(field)?.trim_matches([':', '\t']), radix).ok();
+        String::from_utf8_lossy(&status).lines().find_map(number)
+    }
+
+    /// May block.
+    pub fn arguments(self) -> Vec<OsString> {
+        self.strings("cmdline").unwrap_or_default()
+    }
+
+    /// From the environment that it was started with. May block.
+    pub fn variable(self, name: &str) -> Option<OsString> {
+        self.strings("environ").ok()?.iter().find_map(|entry| {
+            Some(OsStr::from_bytes(entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).to_owned())
+        })
+    }
+
+    fn strings(self, file: &str) -> io::Result<Vec<OsString>> {
+        let mut block = Vec::new();
+        fs::File::open(format!("/proc/{}/{file}", self.pid))?.take(MOST_STRING_BYTES).read_to_end(&mut block)?;
+        let strings = block.strip_suffix(b"\0").unwrap_or(&block).split(|&byte| byte == 0);
+        Ok(strings.map(|string| OsStr::from_bytes(string).to_owned()).collect())
+    }
+
+    /// None for another user's process, even to root in a container, which lacks CAP_SYS_PTRACE.
+    pub fn program(self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+    }
+
+    pub async fn exited(self) {
+        // Checked after opening, since the pid may have been reused before.
+        if let Some(pidfd) = self.pidfd().filter(|_| self.alive()) {
+            let _ = pidfd.readable().await;
+        }
+        while self.alive() {
+            tokio::time::sleep(LONGEST_POLL).await;
+        }
+    }
+
+    fn pidfd(self) -> Option<AsyncFd<OwnedFd>> {
+        // SAFETY: the call touches no memory, and a descriptor that it returns has no other owner.
+        let pidfd = unsafe {
+            let fd = libc::syscall(libc::SYS_pidfd_open, self.pid, 0);
+            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as c_int))
+        }?;
+        super::pollable(pidfd).ok()
+    }
+}
+
+/// False if `/proc` is missing, or shows another PID namespace than ours.
+pub fn proc_is_ours() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|link| link.to_str() == Some(&std::process::id().to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_trap_is_seen_in_a_script_whose_name_the_kernel_has_cut_within_a_letter() {
+        let script = "trap : TERM; printf запуститьраннер.sh >/proc/self/comm; echo; read line";
+        let mut shell = Command::new("sh");
+        let mut shell = shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let process = Process::find(shell.id().cast_signed()).unwrap();
+        assert!(process.name().unwrap().ends_with(char::REPLACEMENT_CHARACTER));
+        assert!(process.has_in_mask("SigCgt", Signal::SIGTERM) && process.times_asleep().is_some());
+        shell.wait().unwrap();
+    }
+}

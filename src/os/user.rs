@@ -1,0 +1,45 @@
+//! File access with the rights of another process.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
+
+use nix::sys::prctl;
+use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
+
+use super::process::Process;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct User {
+    uid: Uid,
+    gid: Gid,
+}
+
+impl User {
+    pub fn of(process: Process) -> Option<Self> {
+        Some(Self::owning(&fs::metadata(format!("/proc/{}", process.pid())).ok()?))
+    }
+
+    pub fn owning(file: &fs::Metadata) -> Self {
+        Self { uid: file.uid().into(), gid: file.gid().into() }
+    }
+
+    /// Runs `work` on this thread with this user's access to files, if we are root and it is not.
+    ///
+    /// Root in a container lacks CAP_SYS_PTRACE, and so cannot open another user's `/proc/PID/fd`. And in a
+    /// directory that a job controls, root must not follow the job's links with its own rights.
+    pub fn act<T>(self, work: impl FnOnce() -> T) -> T {
+        static DUMPABLE: OnceLock<bool> = OnceLock::new();
+        if self.uid.is_root() || !geteuid().is_root() {
+            return work();
+        }
+        let dumpable = *DUMPABLE.get_or_init(|| prctl::get_dumpable().unwrap_or(false));
+        let (gid, uid) = (setfsgid(self.gid), setfsuid(self.uid));
+        let result = work();
+        setfsuid(uid);
+        setfsgid(gid);
+        // The kernel clears this flag at each change of user, which would shut scripts out of /proc/1/fd.
+        let _ = prctl::set_dumpable(dumpable);
+        result
+    }
+}

@@ -1,0 +1,165 @@
+//! The Listener's commands, and what their endings mean.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::dot_env;
+use super::paths::Home;
+use super::registration_files::RegistrationFiles;
+use crate::lifecycle::ExitCause;
+use crate::os::{Captured, Children, Command, off_loop, secret};
+use crate::runner::logs::texts::command;
+
+/// What a runner is registered as.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Enrolment {
+    pub url: String,
+    pub name: String,
+    pub labels: Vec<String>,
+    pub no_default_labels: bool,
+    pub group: Option<String>,
+    pub work_dir: Option<String>,
+    pub ephemeral: bool,
+    pub disable_update: bool,
+}
+
+impl Enrolment {
+    /// With any that `configure` adds.
+    pub fn labels_with_defaults(&self) -> Vec<String> {
+        if self.no_default_labels {
+            return self.labels.clone();
+        }
+        let architecture = match std::env::consts::ARCH {
+            "aarch64" => "ARM64",
+            "arm" => "ARM",
+            _ => "X64",
+        };
+        let defaults = ["self-hosted", "Linux", architecture];
+        let own =
+            self.labels.iter().filter(|label| !defaults.iter().any(|default| default.eq_ignore_ascii_case(label)));
+        defaults.map(String::from).into_iter().chain(own.cloned()).collect()
+    }
+}
+
+/// Why `configure` failed, in the runner's own words. It exits 1 for every cause.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    TokenRejected(String),
+    /// It will fail the same way again.
+    Invalid(String),
+    Other(String),
+}
+
+#[derive(Clone)]
+pub struct Commands {
+    pub home: Home,
+    pub environment: Vec<(OsString, OsString)>,
+    pub children: Children,
+}
+
+impl Commands {
+    pub async fn run(&self) -> Command {
+        self.listener("run").await
+    }
+
+    pub async fn configure(&self, enrolment: &Enrolment, token: &SecretString) -> Result<(), Refusal> {
+        let labels = Some(enrolment.labels.join(",")).filter(|labels| !labels.is_empty());
+        let values = [
+            ("--url", Some(&enrolment.url)),
+            ("--name", Some(&enrolment.name)),
+            ("--labels", labels.as_ref()),
+            ("--runnergroup", enrolment.group.as_ref()),
+            ("--work", enrolment.work_dir.as_ref()),
+        ];
+        let flags = [
+            ("--ephemeral", enrolment.ephemeral),
+            ("--disableupdate", enrolment.disable_update),
+            ("--no-default-labels", enrolment.no_default_labels),
+        ];
+        let command = self
+            .listener("configure")
+            .await
+            .args(["--unattended", "--replace"])
+            .args(values.into_iter().filter_map(|(option, value)| Some([option, value?])).flatten())
+            .args(flags.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag));
+        let home = RegistrationFiles::of(&self.home);
+        home.off_loop(|home| dot_env::set_aside(home.path())).await.map_err(Refusal::Invalid)?;
+        let captured = self.with_token(command, token).await;
+        home.off_loop(|home| dot_env::put_back(home.path())).await;
+        let captured = captured?;
+        // `.runner` is written after the server has accepted, whatever goes wrong later.
+        let identity = home.off_loop(RegistrationFiles::identity).await;
+        identity.map(drop).ok_or_else(|| refusal(&captured))
+    }
+
+    async fn listener(&self, verb: &str) -> Command {
+        let home = self.home.clone();
+        let scripted = off_loop(move || home.is_scripted()).await;
+        let script = |name| Command::new(self.home.path().join(name), &self.environment);
+        let command = match verb {
+            _ if !scripted => Command::new(self.home.listener(), &self.environment).args([verb]),
+            "run" => script("run.sh"),
+            _ => script("config.sh"),
+        };
+        command.dir(self.home.path())
+    }
+
+    /// Every user can read a command line, so the token goes in the environment.
+    async fn with_token(&self, command: Command, token: &SecretString) -> Result<Captured, Refusal> {
+        let command = command.env("ACTIONS_RUNNER_INPUT_TOKEN", token.expose_secret());
+        let mut captured = self.children.capture(command).await.map_err(|error| {
+            Refusal::Other(format!("cannot start the runner in {}: {error}", self.home.path().display()))
+        })?;
+        // .NET's errors quote a proxy's URL with its password.
+        captured.output = secret::redact(&captured.output.replace(token.expose_secret(), "***"));
+        for line in own_lines(&captured.output) {
+            tracing::debug!("runner: {line}");
+        }
+        Ok(captured)
+    }
+}
+
+pub fn refusal(captured: &Captured) -> Refusal {
+    let lines: Vec<&str> = own_lines(&captured.output).filter(|line| !line.starts_with(['#', '|', '√'])).collect();
+    let crash = lines.iter().position(|line| line.starts_with(command::CRASH));
+    let mut last = lines[crash.unwrap_or(lines.len().saturating_sub(3))..].to_vec();
+    last.dedup();
+    let cause = match last.join(" ").chars().take(600).collect::<String>() {
+        cause if cause.is_empty() => format!("the runner gave no reason ({})", captured.status),
+        cause => cause,
+    };
+    let says = |texts: &[&str]| texts.iter().any(|text| cause.contains(text));
+    // An unknown token gets 404.
+    if says(&[command::UNAUTHORIZED, command::NOT_FOUND])
+        || (says(&[command::FORBIDDEN]) && !says(&[command::RATE_LIMIT]))
+    {
+        Refusal::TokenRejected(cause)
+    } else if says(&[command::NO_SUCH_GROUP, command::INVALID]) {
+        Refusal::Invalid(cause)
+    } else {
+        Refusal::Other(cause)
+    }
+}
+
+/// Without any stack trace, and without the log that `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
+fn own_lines(output: &str) -> impl Iterator<Item = &str> {
+    let lines = output.lines().filter(|line| !line.starts_with(command::STACK_FRAME)).map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with(command::TRACE) && !line.starts_with(command::RULE))
+}
+
+pub fn exit_cause(status: ExitStatus) -> ExitCause {
+    match status.code() {
+        // From 100 on they are a job's result, for ACTIONS_RUNNER_RETURN_JOB_RESULT_FOR_HOSTED.
+        Some(0 | 100..=105) => ExitCause::Finished,
+        Some(1) => ExitCause::Fatal,
+        Some(2) => ExitCause::Retryable,
+        Some(3 | 4) => ExitCause::Updating,
+        Some(5) => ExitCause::SessionConflict,
+        Some(7) => ExitCause::Outdated,
+        Some(code) => ExitCause::UnknownCode(code),
+        None => ExitCause::Signal(status.signal().unwrap_or_default()),
+    }
+}

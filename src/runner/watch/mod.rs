@@ -1,0 +1,23 @@
+//! Watching the runners of a pod through their processes, their logs and the perf file.
+
+mod discovery;
+mod entrypoint;
+mod gate;
+mod pending_messages;
+mod perf_dir;
+mod perf_space;
+mod pod;
+mod runner;
+mod snapshot;
+mod steps;
+
+pub use discovery::{Discovery, Provenance, UsedHome};
+pub use entrypoint::role_of;
+pub use gate::{Closed, Gate};
+#[cfg(test)]
+pub use pending_messages::Unsettled;
+#[cfg(test)]
+pub use perf_dir::PerfLine;
+pub use perf_dir::PerfPlace;
+pub use pod::{Snapshot, Survey};
+pub use snapshot::{RunnerView, RunningJob};

@@ -1,0 +1,89 @@
+//! The job messages that the perf file shows, and that have neither reached a Worker nor been dropped.
+//!
+//! The file does not say who wrote a line, and a runner that a job starts writes there too. So such a message counts
+//! for every Listener, and makes them wait. No line here ever counts as a job.
+
+use super::perf_dir::PerfLine;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unsettled {
+    pub count: u32,
+    /// One of them has got as far as a Worker's process, and the line that it was sent there has not come yet.
+    has_a_worker: bool,
+}
+
+impl Unsettled {
+    /// `dropped` is what the Listeners' logs have shown before these lines were read.
+    pub fn update(&mut self, lines: &[PerfLine], mut dropped: u32, listeners: usize) {
+        for line in lines {
+            match line {
+                PerfLine::JobMessage => self.count = self.count.saturating_add(1),
+                PerfLine::SentToWorker if listeners > 1 => self.count = self.count.saturating_sub(1),
+                // A Listener takes its messages in turn, so the earlier ones are over, and the drops were theirs.
+                PerfLine::SentToWorker => {
+                    dropped = dropped.saturating_sub(std::mem::take(&mut self.count).saturating_sub(1))
+                }
+                PerfLine::ProcessStarted | PerfLine::SessionCreated => {}
+            }
+        }
+        self.count = self.count.saturating_sub(dropped);
+        self.has_a_worker &= self.count > 0 && !lines.contains(&PerfLine::SentToWorker);
+    }
+
+    pub fn worker_started(&mut self) {
+        self.has_a_worker = self.count > 0;
+    }
+
+    /// A job can empty the file before the line that settles its own message has been read.
+    pub fn worker_ended(&mut self) {
+        self.count = self.count.saturating_sub(std::mem::take(&mut self.has_a_worker).into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::runner::watch::perf_dir::PerfLine::{JobMessage, SentToWorker};
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        /// Each earlier message became a Worker or was dropped, in any mix, and looks fall anywhere between them.
+        #[test]
+        fn only_the_last_message_is_unsettled(earlier: Vec<(bool, bool)>, listeners in 1_usize..3) {
+            let (mut unsettled, mut lines, mut dropped) = (Unsettled::default(), Vec::new(), 0);
+            for (became_worker, look) in earlier {
+                lines.push(JobMessage);
+                if became_worker { lines.push(SentToWorker) } else { dropped += 1 }
+                if look {
+                    unsettled.update(&std::mem::take(&mut lines), std::mem::take(&mut dropped), listeners);
+                    prop_assert_eq!(unsettled.count, 0);
+                }
+            }
+            lines.push(JobMessage);
+            unsettled.update(&lines, dropped, listeners);
+            prop_assert_eq!(unsettled.count, 1);
+        }
+    }
+
+    #[test]
+    fn a_workers_end_settles_its_own_message_and_no_other() {
+        for later in [&[JobMessage][..], &[SentToWorker, JobMessage]] {
+            let mut unsettled = Unsettled::default();
+            unsettled.update(&[JobMessage], 0, 1);
+            unsettled.worker_started();
+            unsettled.update(later, 0, 1);
+            unsettled.worker_ended();
+            assert_eq!(unsettled.count, 1, "{later:?}");
+        }
+    }
+
+    #[test]
+    fn a_message_that_vanished_does_not_outlive_the_next_job() {
+        let mut unsettled = Unsettled::default();
+        unsettled.update(&[JobMessage, JobMessage, SentToWorker], 0, 1);
+        assert_eq!(unsettled.count, 0);
+    }
+}

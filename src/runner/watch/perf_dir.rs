@@ -1,0 +1,129 @@
+//! The directory in `RUNNER_PERFLOG`. The Listener makes it only at its start, and opens its file anew for each line,
+//! so it goes on writing once both have been put back.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::os::files::{self, REPAIR_DELAY};
+use crate::os::{UNWATCHED_FILES_POLL, User};
+use crate::runner::logs::Log;
+use crate::runner::logs::texts::{name, perf};
+
+/// Open to all, like `/tmp`: a script that starts as root often runs the Listener as another user.
+const DIR_MODE: u32 = 0o1777;
+/// Otherwise root's `config.sh` would make the file, and that Listener could not write to it.
+const FILE_MODE: u32 = 0o666;
+
+#[derive(Clone, Debug)]
+pub struct PerfPlace {
+    pub path: PathBuf,
+    /// False for a directory that the user has named, where only what is missing is touched.
+    pub is_ours: bool,
+}
+
+/// The lines of the perf file that matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PerfLine {
+    ProcessStarted,
+    SessionCreated,
+    JobMessage,
+    SentToWorker,
+}
+
+pub struct PerfDir {
+    pub place: PerfPlace,
+    /// Why the file could not be made, for as long as it is missing.
+    pub problem: Option<io::Error>,
+    file: PathBuf,
+    log: Option<Log>,
+    /// The inode and the modes as the last repair left them.
+    repaired: Option<(u64, u32, u32)>,
+    damaged_since: Option<Instant>,
+}
+
+impl PerfLine {
+    pub fn parse(line: &str) -> Option<Self> {
+        match line.split(':').next()? {
+            perf::PROCESS_STARTED => Some(Self::ProcessStarted),
+            perf::SESSION => Some(Self::SessionCreated),
+            perf::JOB_OFFER | perf::WHOLE_JOB => Some(Self::JobMessage),
+            counter => counter.starts_with(perf::SENT_TO_WORKER).then_some(Self::SentToWorker),
+        }
+    }
+}
+
+impl PerfDir {
+    /// All that the file holds so far is another launch's.
+    pub fn prepare(place: PerfPlace) -> Self {
+        let file = place.path.join(name::LISTENER_PERF);
+        let mut dir = Self { place, problem: None, file, log: None, repaired: None, damaged_since: None };
+        dir.repair();
+        dir.log = Log::open(&dir.file).ok().map(Log::skipping_what_is_there);
+        dir
+    }
+
+    pub fn read_new(&mut self) -> Vec<PerfLine> {
+        let mut lines = Vec::new();
+        let next = if self.is_held() { None } else { Log::open(&self.file).ok() };
+        self.log.iter_mut().for_each(|log| log.read_new(|line| lines.extend(PerfLine::parse(line))));
+        if let Some(next) = next {
+            self.log.insert(next).read_new(|line| lines.extend(PerfLine::parse(line)));
+        }
+        lines
+    }
+
+    /// Puts back what has been gone for a while, if `may_repair`. Returns when to come again.
+    pub fn keep_up(&mut self, may_repair: bool) -> Option<Duration> {
+        let damaged = self.repaired.is_none() || self.fingerprint() != self.repaired;
+        self.damaged_since = damaged.then(|| self.damaged_since.unwrap_or_else(Instant::now));
+        let wait = REPAIR_DELAY.saturating_sub(self.damaged_since.filter(|_| may_repair)?.elapsed());
+        if !wait.is_zero() {
+            return Some(wait);
+        }
+        self.repair();
+        self.damaged_since.map(|_| UNWATCHED_FILES_POLL)
+    }
+
+    fn is_held(&self) -> bool {
+        self.log.as_ref().is_some_and(|log| log.is_at(&self.file))
+    }
+
+    fn fingerprint(&self) -> Option<(u64, u32, u32)> {
+        let file = fs::metadata(&self.file).ok().filter(fs::Metadata::is_file)?;
+        Some((file.ino(), file.mode(), fs::metadata(&self.place.path).ok()?.mode()))
+    }
+
+    /// With the rights of whoever owns the place: a `_diag` that root has made would shut the runner's user out.
+    fn repair(&mut self) {
+        let owner = self.place.path.ancestors().skip(1).find_map(|above| fs::metadata(above).ok());
+        let make = || make(&self.place, &self.file);
+        let result = owner.map_or_else(make, |owner| User::owning(&owner).act(make));
+        self.repaired = self.fingerprint();
+        self.problem = result.err().filter(|_| self.repaired.is_none());
+        self.damaged_since = self.damaged_since.filter(|_| self.repaired.is_none());
+    }
+}
+
+fn make(place: &PerfPlace, file: &Path) -> io::Result<()> {
+    files::make_dir(&place.path, DIR_MODE)?;
+    match File::options().write(true).create_new(true).open(file) {
+        Ok(new) => new.set_permissions(Permissions::from_mode(FILE_MODE))?,
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && file.is_file() => {}
+        Err(error) => return Err(error),
+    }
+    if place.is_ours {
+        open_to_all(&place.path, DIR_MODE)?;
+        open_to_all(file, FILE_MODE)?;
+    }
+    Ok(())
+}
+
+/// The directory is open to jobs, and we may be root: a link must not lead us to another file.
+fn open_to_all(path: &Path, mode: u32) -> io::Result<()> {
+    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_dir() || metadata.nlink() == 1 { file.set_permissions(Permissions::from_mode(mode)) } else { Ok(()) }
+}

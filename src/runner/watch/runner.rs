@@ -1,0 +1,322 @@
+//! Puts one Listener's processes, logs and stdout together into `Evidence`.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::pending_messages::Unsettled;
+use super::snapshot::{Details, MOST_CHILDREN, RunnerView};
+use super::steps;
+use crate::lifecycle::{Dismissal, Evidence, WorkerState};
+use crate::os::Process;
+use crate::os::blind_spot::{BlindSpot, Source};
+use crate::runner::home::RegistrationFiles;
+use crate::runner::logs::proof::{self, Proof};
+use crate::runner::logs::texts::{OLDEST_SUPPORTED, name};
+use crate::runner::logs::{FIRST_LOG_LINE, Handover, JobIdentity, ListenerTrace, ProcessLog, StatusLine, WorkerTrace};
+
+/// Watches one Listener, and the Worker that may outlive it.
+pub struct Observer {
+    pub view: RunnerView,
+    pub listener_log: ProcessLog,
+    trace: ListenerTrace,
+    started: SystemTime,
+    /// The Workers of earlier Listeners, where a script starts one after another.
+    earlier_workers: u32,
+    /// How many Workers there have been, whether the kernel or the Listener's log has shown them.
+    workers: u32,
+    /// The last Worker's process has been found, and then when it was started.
+    worker_seen: Option<SystemTime>,
+    worker_log: ProcessLog,
+    worker_trace: WorkerTrace,
+    previous_job_reported: bool,
+    /// Of those in the log, the messages that `take_drops` has passed on.
+    drops_taken: u32,
+    perf: Perf,
+    stdout: Stdout,
+}
+
+/// What the perf file has shown since the Listener's start.
+#[derive(Default)]
+struct Perf {
+    session: bool,
+    /// Lines for a session or a message, and how many of those its own logs call for.
+    lines: u32,
+    lines_due: u32,
+}
+
+#[derive(Default)]
+struct Stdout {
+    listening: bool,
+    announcements: u32,
+    /// No Worker has been seen since the last `Running job:`.
+    awaiting_worker: bool,
+    job_name: Option<String>,
+    completed: bool,
+}
+
+impl Observer {
+    /// `earlier_log` is that of the last Listener, if there was one.
+    pub fn new(view: RunnerView, earlier_log: Option<ProcessLog>) -> Self {
+        let started = view.listener.map_or_else(SystemTime::now, Process::started_at);
+        let mut listener_log = earlier_log.unwrap_or_else(|| ProcessLog::new(name::LISTENER_LOG));
+        listener_log.turn_to_next(started);
+        Self {
+            view,
+            listener_log,
+            trace: ListenerTrace::default(),
+            started,
+            earlier_workers: 0,
+            workers: 0,
+            worker_seen: None,
+            worker_log: ProcessLog::new(name::WORKER_LOG),
+            worker_trace: WorkerTrace::default(),
+            previous_job_reported: false,
+            drops_taken: 0,
+            perf: Perf::default(),
+            stdout: Stdout::default(),
+        }
+    }
+
+    pub fn heard(&mut self, line: StatusLine) {
+        match line {
+            StatusLine::Listening => self.stdout.listening = true,
+            StatusLine::Running { job } => {
+                self.stdout.announcements += 1;
+                self.stdout.awaiting_worker = true;
+                self.stdout.job_name = Some(job);
+            }
+            StatusLine::Completed => self.stdout.completed = !self.view.worker.is_some_and(Process::alive),
+        }
+    }
+
+    /// Returns true if the Listener has exited since the last look.
+    pub fn check_listener(&mut self) -> bool {
+        let exited = self.view.listener.take_if(|listener| !listener.alive()).is_some();
+        self.read_listener_log();
+        self.view.find_dispatcher(self.listener_log.writer());
+        exited
+    }
+
+    /// How many job messages the log has shown as dropped since the last time. Comes before the perf file is read.
+    pub fn take_drops(&mut self) -> u32 {
+        self.perf.lines_due = u32::from(self.trace.listening || self.stdout.listening) + self.trace.messages;
+        self.trace.dropped.saturating_sub(std::mem::replace(&mut self.drops_taken, self.trace.dropped))
+    }
+
+    /// `lines` counts those for a session or a message, whoever wrote them.
+    pub fn perf_file_shows(&mut self, lines: u32, session: bool) {
+        self.perf.session |= session;
+        if lines > 0 {
+            self.perf.lines = (self.perf.lines + lines).max(self.perf.lines_due);
+        }
+    }
+
+    pub fn perf_file_silent(&self) -> bool {
+        self.view.listener.is_some() && self.perf.lines < self.perf.lines_due
+    }
+
+    /// The log is read after the process is checked, so a Worker that is gone has already written its last line.
+    pub fn check_worker(&mut self, unsettled: &mut Unsettled) {
+        if self.view.worker.take_if(|worker| !worker.alive()).is_some() {
+            unsettled.worker_ended();
+        }
+        self.read_worker_log();
+        if self.view.worker.is_some() {
+            return;
+        }
+        let named = self.view.find_children();
+        // The Listener logs the handover after it has started the Worker, so by then any child of its may be that.
+        let awaited = self.handovers() > self.workers - u32::from(self.workers > 0 && self.worker_seen.is_none());
+        let running = awaited && self.handover(self.handovers()).worker_exit.is_none();
+        let worker = named.or_else(|| self.view.unnamed_child.take_if(|child| running && child.runs_own_program()));
+        match worker {
+            Some(worker) => {
+                self.found_worker(worker, running);
+                // GitHub sends no further message before it has this job's result, so any that is pending is this job's.
+                if !self.worker_trace.report.may_have_begun {
+                    self.trace.message_pending = false;
+                    unsettled.worker_started();
+                }
+            }
+            None if self.handovers() > self.workers => self.count_worker(self.handovers()),
+            None => {}
+        }
+    }
+
+    /// A Listener that dies leaves its Worker to the nearest init. `known` are the processes of every runner.
+    pub fn find_orphan(&mut self, known: &[Process], unsettled: u32) {
+        let unseen = self.workers > 0 && self.worker_seen.is_none() && !self.handover(self.workers).finished;
+        let possible = unseen || unsettled > 0 || self.trace.message_pending || !self.trace.listening;
+        let (Some(us), None, true) = (Process::own(), self.view.worker, possible) else { return };
+        let mut orphan = None;
+        us.walk(usize::MAX, |process| {
+            let is_new = orphan.is_none() && !known.contains(&process);
+            orphan = orphan.or(Some(process).filter(|process| is_new && process.is_named(name::WORKER)));
+            is_new && !process.is_named(name::LISTENER)
+        });
+        orphan.into_iter().for_each(|worker| self.found_worker(worker, unseen));
+    }
+
+    /// Whether no job message can be its own: GitHub sends none before it has the last job's result.
+    pub fn is_amid_a_job(&self) -> bool {
+        self.view.worker.is_some()
+            && (self.worker_trace.has_job || !self.view.steps.is_empty())
+            && !self.worker_trace.report.may_have_begun
+    }
+
+    /// Brings `view` up to date with all that has been read. `unsettled` messages may be its own.
+    pub fn conclude(&mut self, unsettled: u32) {
+        let files = RegistrationFiles::of(&self.view.home);
+        // A Listener writes a JIT config's files only once it has started, and may delete them before it exits.
+        if self.view.identity.id.is_none()
+            && let Some(identity) = files.identity()
+        {
+            self.view.identity = identity;
+        }
+        let (handover, proof) = (self.handover(self.workers), self.proof());
+        let Self { view, trace, worker_trace, stdout, .. } = self;
+        let (listener, listening) = (view.listener.is_some(), self.perf.session || trace.listening || stdout.listening);
+        let settled = self.workers + trace.dropped;
+        // On a full disk only stdout shows a job before its Worker does. What the log has too is judged by the log.
+        let announced = stdout.awaiting_worker && stdout.announcements > settled.max(trace.announcements);
+        let pending = unsettled.max((trace.message_pending || announced).into());
+        // The message of a Worker that has not been sent its job yet is both pending and counted.
+        let counted = pending > 0 && view.worker.is_some() && !worker_trace.has_job;
+        let last_message = Some(settled + pending - u32::from(counted)).filter(|&count| count > 0);
+        let listener_done = handover.closed || (handover.finished && (trace.uses_broker || !listener));
+        let worker = match &proof {
+            _ if view.worker.is_some() => WorkerState::Alive(worker_trace.cancellation()),
+            _ if self.workers == 0 => WorkerState::Reported,
+            Some(Proof::ByWorker(_)) => WorkerState::Reported,
+            Some(Proof::ByListener) if listener_done => WorkerState::Reported,
+            None if listener_done || (stdout.completed && !trace.listening) => WorkerState::Unreported,
+            Some(Proof::ByListener) | None => WorkerState::LeftToListener,
+        };
+        // GitHub also refuses to renew a job that it has had the result of.
+        let dismissed = handover.dismissed && (view.worker.is_some() || !worker_trace.report.was_cut_short());
+        let deaf = worker_trace.has_job && !worker_trace.told_to_cancel;
+        view.evidence = Evidence {
+            listener,
+            listening,
+            poll_failure: trace.polls.failure(),
+            takes_whole_jobs: !trace.uses_broker,
+            cpu_time: view.dispatcher.and_then(Process::cpu_time).unwrap_or_default(),
+            wants_cpu: !trace.uses_broker
+                && view.worker.is_none()
+                && view.dispatcher.is_some_and(Process::wants_a_core),
+            ephemeral: view.identity.ephemeral,
+            registered: files.exist(),
+            registration_gone: trace.registration_gone,
+            message: last_message.filter(|_| listener && pending > 0),
+            last_message,
+            workers_started: self.workers,
+            worker,
+            previous_job_reported: self.previous_job_reported,
+            dismissal: dismissed.then_some(if deaf { Dismissal::Unheeded } else { Dismissal::Heeded }),
+            steps: steps::evidence(&view.steps, worker_trace),
+            unnamed_child: listening && view.unnamed_child.is_some(),
+        };
+        let name = stdout.job_name.clone().or_else(|| trace.job_name.clone());
+        let job = worker_trace.message.identity.clone();
+        view.details = Details {
+            version: trace.version.map(dotted),
+            job: JobIdentity { name: job.name.clone().or_else(|| name.clone()), ..job },
+            two_results_sent: proof == Some(Proof::ByListener)
+                && !trace.uses_broker
+                && worker_trace.was_reporting_a_success(),
+            result: if let Some(Proof::ByWorker(result)) = proof { result } else { None },
+            worker_exit: handover.worker_exit,
+            announced: name.filter(|_| stdout.awaiting_worker),
+            listener_log: self.listener_log.file(),
+            worker_log: self.worker_log.file(),
+        };
+    }
+
+    /// Whether a live process's log is still to be found, which nothing will announce.
+    pub fn awaits_a_log(&self) -> bool {
+        (self.view.listener.is_some() && self.listener_log.file().is_none())
+            || (self.view.worker.is_some() && !self.worker_trace.has_job)
+    }
+
+    pub fn logs_to_watch(&self) -> impl Iterator<Item = PathBuf> {
+        let worker_log = self.worker_log.held_path().filter(|_| self.view.worker.is_some());
+        self.listener_log.held_path().into_iter().chain(worker_log)
+    }
+
+    pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
+        let overdue = |started: SystemTime| started.elapsed().is_ok_and(|age| age > FIRST_LOG_LINE);
+        let unread = |whose| format!("cannot follow the {whose}'s log in {}", self.view.home.diag().display());
+        let has_session = self.view.evidence.listening;
+        let listener_log = self.view.listener.is_some() && self.trace.version.is_none();
+        let worker_log = self.view.worker.is_some() && !self.worker_trace.has_job;
+        let outdated = self.trace.version.filter(|&version| version < OLDEST_SUPPORTED).map(|version| {
+            format!("runner {} is older than the oldest supported, {}", dotted(version), dotted(OLDEST_SUPPORTED))
+        });
+        let spots = [
+            (listener_log && (has_session || overdue(self.started)))
+                .then(|| Source::ListenerLog.lost(unread("Listener"))),
+            (worker_log && self.worker_seen.is_some_and(overdue)).then(|| Source::WorkerLog.lost(unread("Worker"))),
+            outdated.map(|cause| Source::RunnerVersion.lost(cause)),
+        ];
+        spots.into_iter().flatten()
+    }
+
+    pub fn read_listener_log(&mut self) {
+        let (diag, had_version) = (self.view.home.diag(), self.trace.version.is_some());
+        let launches = self.trace.launches;
+        self.listener_log.read_new(self.view.listener, &diag, |line| self.trace.log_line(line));
+        if had_version && self.trace.launches != launches {
+            (self.earlier_workers, self.drops_taken) = (self.workers, 0);
+        }
+    }
+
+    fn read_worker_log(&mut self) {
+        let parent = self.view.worker.map(|worker| self.worker_log.writer().unwrap_or(worker));
+        self.view.steps = parent.map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
+        self.worker_log.read_new(self.view.worker, &self.view.home.diag(), |line| self.worker_trace.log_line(line));
+    }
+
+    fn handovers(&self) -> u32 {
+        self.earlier_workers + self.trace.handovers
+    }
+
+    /// Until the log has that Worker, nothing has become of it.
+    fn handover(&self, worker: u32) -> Handover {
+        self.trace.handover(worker.saturating_sub(self.earlier_workers)).unwrap_or_default()
+    }
+
+    fn proof(&self) -> Option<Proof> {
+        proof::of_report(&self.worker_trace, self.handover(self.workers))
+    }
+
+    /// `logged` says that it is the last one in the Listener's log.
+    fn found_worker(&mut self, worker: Process, logged: bool) {
+        let number = if logged { self.handovers() } else { self.handovers().max(self.workers) + 1 };
+        self.view.worker = Some(worker);
+        if number > self.workers {
+            self.count_worker(number);
+        } else {
+            self.follow_worker();
+        }
+    }
+
+    fn count_worker(&mut self, number: u32) {
+        // The Listener has dealt with the last job by now, though it may not have when its log was read.
+        self.read_listener_log();
+        (self.previous_job_reported, self.workers) = (self.proof().is_some(), number);
+        (self.stdout.completed, self.stdout.awaiting_worker) = (false, false);
+        self.worker_trace = WorkerTrace::default();
+        self.follow_worker();
+    }
+
+    fn follow_worker(&mut self) {
+        self.worker_seen = self.view.worker.map(Process::started_at);
+        let lately = SystemTime::now().checked_sub(FIRST_LOG_LINE).map(|time| time.max(self.started));
+        self.worker_log.turn_to_next(self.worker_seen.or(lately).unwrap_or(self.started));
+        self.read_worker_log();
+    }
+}
+
+fn dotted([major, minor, patch]: [u32; 3]) -> String {
+    format!("{major}.{minor}.{patch}")
+}

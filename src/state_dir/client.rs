@@ -1,0 +1,43 @@
+//! `control.sock`, from the side of `prestop` and `status`.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use super::protocol::{Answer, Asked, at_socket};
+use super::{is_missing, patiently};
+use crate::os::files;
+use crate::os::wait::SLOW_CLIENT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StopRequest {
+    /// When the machine goes away.
+    pub within: Option<Duration>,
+    /// The client is the kubelet's own preStop hook.
+    pub kubelet: bool,
+}
+
+/// Returns false if the supervisor went away before it accepted.
+pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
+    let mut stream = patiently(|| at_socket(dir, UnixStream::connect), is_missing)?;
+    let within_ms = request.within.map(|within| within.as_millis() as u64);
+    stream.write_all(Asked::Stop { within_ms, kubelet: request.kubelet }.line().as_bytes())?;
+    let mut answers = BufReader::new(stream).lines().map(|line| serde_json::from_str(&line.ok()?).ok());
+    let accepted = answers.next().flatten() == Some(Answer::Accepted);
+    if accepted && wait {
+        answers.next();
+    }
+    // The supervisor waits for the socket to close. Left to `exit`, that comes after our status is fixed.
+    std::mem::forget(answers);
+    Ok(accepted)
+}
+
+pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
+    let mut stream = at_socket(dir, UnixStream::connect)?;
+    stream.set_read_timeout(Some(SLOW_CLIENT))?;
+    stream.write_all(Asked::Status.line().as_bytes())?;
+    let mut answer = Vec::new();
+    BufReader::new(stream.take(files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;
+    Ok(answer)
+}

@@ -1,0 +1,174 @@
+//! `control.sock`, from the supervisor's side.
+
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::AsFd;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::{sleep, timeout};
+
+use super::protocol::{Answer, Asked, Question};
+use crate::os::Process;
+use crate::os::duration::LONGEST;
+use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
+
+const LONGEST_LINE: u64 = 4096;
+const MOST_CLIENTS: usize = 64;
+
+/// The connection of the newest `prestop --kubelet`. A restarted kubelet runs its hook again, and no longer waits for
+/// the earlier one, which may well be alive.
+type Hook = Rc<RefCell<Weak<UnixStream>>>;
+/// With the time at which its line was read.
+type Stamped = (StopCall, Instant);
+
+/// What a `prestop` command has said. One with both `--kubelet` and `--within` says two things.
+#[derive(Clone, Copy, Debug)]
+pub enum StopCall {
+    Plain,
+    /// It is the kubelet's preStop hook, and its process started this long ago.
+    KubeletHook {
+        age: Duration,
+    },
+    MachineEnds {
+        within: Duration,
+    },
+}
+
+pub struct Control {
+    listener: Option<UnixListener>,
+    clients: JoinSet<()>,
+    hook: Hook,
+    requests: (mpsc::Sender<Stamped>, mpsc::Receiver<Stamped>),
+    stopped: watch::Sender<bool>,
+    closing: bool,
+    status: watch::Sender<String>,
+}
+
+impl Control {
+    /// Listens nowhere.
+    pub fn none() -> Self {
+        Self {
+            listener: None,
+            clients: JoinSet::new(),
+            hook: Hook::default(),
+            requests: mpsc::channel(MOST_CLIENTS),
+            stopped: watch::Sender::new(false),
+            closing: false,
+            status: watch::Sender::default(),
+        }
+    }
+
+    /// In place of any earlier socket. Its clients stay.
+    pub fn listen_on(&mut self, socket: std::os::unix::net::UnixListener) {
+        self.listener = socket.set_nonblocking(true).and_then(|()| UnixListener::from_std(socket)).ok();
+    }
+
+    pub fn set_status(&self, json: String) {
+        self.status.send_replace(json);
+    }
+
+    /// Asks the kernel, since a kubelet sends SIGTERM the moment that its hook dies, and the
+    /// task that serves the hook may not have run yet. A hook that waits sends nothing more.
+    pub fn kubelet_hook_waits(&self) -> bool {
+        let silent = |hook: Rc<UnixStream>| {
+            poll(&mut [PollFd::new(hook.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+        };
+        self.hook.borrow().upgrade().is_some_and(silent)
+    }
+
+    /// Tells the clients that the stop is over.
+    pub fn close(&mut self) {
+        self.stopped.send_replace(true);
+        self.closing = true;
+    }
+
+    /// Returns None once after `close`, when every client has left and every request has been passed on. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Stamped> {
+        loop {
+            tokio::select! {
+                biased;
+                Some(request) = self.requests.1.recv() => return Some(request),
+                Some(_) = self.clients.join_next() => {}
+                stream = accept(&self.listener), if self.clients.len() < MOST_CLIENTS => self.admit(stream),
+                // Yielding lets the runtime notice a connection that is waiting to be accepted.
+                () = yield_now(), if self.closing && self.clients.is_empty() => {
+                    self.closing = false;
+                    return None;
+                }
+            }
+        }
+    }
+
+    fn admit(&mut self, stream: UnixStream) {
+        let (requests, stopped) = (self.requests.0.clone(), self.stopped.subscribe());
+        let (status, hook) = (self.status.subscribe(), self.hook.clone());
+        self.clients.spawn_local(async move { _ = serve(stream, requests, hook, stopped, status).await });
+    }
+}
+
+async fn accept(listener: &Option<UnixListener>) -> UnixStream {
+    while let Some(listener) = listener {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(_) => sleep(ACCEPT_RETRY).await,
+        }
+    }
+    std::future::pending().await
+}
+
+async fn serve(
+    mut stream: UnixStream,
+    requests: mpsc::Sender<Stamped>,
+    newest_hook: Hook,
+    mut stopped: watch::Receiver<bool>,
+    status: watch::Receiver<String>,
+) -> io::Result<()> {
+    let mut text = String::new();
+    timeout(SLOW_CLIENT, BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text))
+        .await??;
+    let (within_ms, kubelet) = match serde_json::from_str(&text).map(|Question { request, .. }| request) {
+        Ok(Asked::Stop { within_ms, kubelet }) => (within_ms, kubelet),
+        Ok(Asked::Status) => {
+            let json = format!("{}\n", *status.borrow());
+            return timeout(SLOW_CLIENT, stream.write_all(json.as_bytes())).await?;
+        }
+        Err(_) => return answer(&stream, Answer::Refused).await,
+    };
+    let notice = within_ms.map(|millis| StopCall::MachineEnds { within: Duration::from_millis(millis).min(LONGEST) });
+    let hook = kubelet.then(|| StopCall::KubeletHook { age: client_age(&stream).unwrap_or_default() });
+    let plain = (notice.is_none() && hook.is_none()).then_some(StopCall::Plain);
+    let stream = Rc::new(stream);
+    if kubelet {
+        newest_hook.replace(Rc::downgrade(&stream));
+    }
+    [hook, notice, plain].into_iter().flatten().for_each(|request| _ = requests.try_send((request, Instant::now())));
+    answer(&stream, Answer::Accepted).await?;
+    tokio::select! {
+        () = hung_up(&stream) => return Ok(()),
+        _ = stopped.wait_for(|&stopped| stopped) => {}
+    }
+    answer(&stream, Answer::Stopped).await?;
+    hung_up(&stream).await;
+    Ok(())
+}
+
+/// None for a client in another PID namespace.
+fn client_age(stream: &UnixStream) -> Option<Duration> {
+    Process::find(stream.peer_cred().ok()?.pid()?)?.age()
+}
+
+/// The socket's buffer is far larger than all the answers together, so one write takes a line whole.
+async fn answer(stream: &UnixStream, answer: Answer) -> io::Result<()> {
+    stream.async_io(Interest::WRITABLE, || stream.try_write(answer.line().as_bytes())).await.map(drop)
+}
+
+/// Also returns if the client sends more.
+async fn hung_up(stream: &UnixStream) {
+    let _ = stream.async_io(Interest::READABLE, || stream.try_read(&mut [0])).await;
+}

@@ -1,0 +1,51 @@
+//! The pod's grace period and its deletion's, which the downward API refuses to give.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::clients::kube::{Answer, Call, CallError, OwnPod};
+use crate::lifecycle::{Deletion, PodReading};
+use crate::os::duration::LONGEST;
+
+#[derive(Debug)]
+pub struct GraceReader {
+    pod: OwnPod,
+    /// The eviction guard's account may patch and not get, and each refusal would be an entry in the audit log.
+    only_patches: Cell<bool>,
+}
+
+impl GraceReader {
+    pub fn new(pod: OwnPod) -> Self {
+        Self { pod, only_patches: Cell::new(false) }
+    }
+
+    pub async fn read(&self) -> Result<PodReading, String> {
+        let order = if self.only_patches.get() { [Call::DryRun, Call::Get] } else { [Call::Get, Call::DryRun] };
+        for call in order {
+            let is_patch = matches!(call, Call::DryRun);
+            match self.pod.call(call).await {
+                Ok(answer) => {
+                    self.only_patches.set(is_patch);
+                    return reading(&answer).ok_or_else(|| "the API server's answer is not a pod".into());
+                }
+                Err(CallError::Forbidden) => {}
+                Err(CallError::Other(cause)) => return Err(cause),
+            }
+        }
+        Err(format!("{}; the pod's service account needs the permission to get or to patch pods", CallError::Forbidden))
+    }
+}
+
+/// `deletionTimestamp` is when the grace period ends, not when it began.
+fn reading(Answer { pod, sent_at }: &Answer) -> Option<PodReading> {
+    let seconds = |value: &Value| value.as_u64().map(|seconds| Duration::from_secs(seconds).min(LONGEST));
+    let metadata = &pod["metadata"];
+    let deletion = seconds(&metadata["deletionGracePeriodSeconds"]).map(|period| {
+        let end = metadata["deletionTimestamp"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
+        let left = end.map_or(period, |end| end.duration_since(*sent_at).unwrap_or_default().min(period));
+        Deletion { period, left }
+    });
+    Some(PodReading { period: seconds(&pod["spec"]["terminationGracePeriodSeconds"])?, deletion })
+}

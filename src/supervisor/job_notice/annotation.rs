@@ -1,0 +1,221 @@
+//! The annotation that tells a job's author why a stop ended the job.
+//!
+//! The Worker takes annotations from a step's output. So the output of each step that is being ended is held open,
+//! and the annotation is written there once the step is gone and the job can no longer pass.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::warn;
+
+use super::step_output::{STEP_FREEZE, StepOutput};
+use super::step_summary::Summary;
+use crate::lifecycle::{Annotation, Signal};
+use crate::os::files::STALLED_READ;
+use crate::os::{PipeEnd, Process, off_loop, wait};
+use crate::runner::{RunnerView, RunningJob};
+
+const STDERR: u32 = 2;
+/// A step that we end may stop in the middle of a secret, and the runner masks only whole ones. It takes a line that
+/// has a command in this old syntax anywhere in it for that command alone, so the unfinished line is never logged.
+const DROP_THE_LINE: &str = "##[debug]\n";
+
+/// A step's output is held for this long after the step's exit. The Worker stops reading it after 5 s.
+const HELD_OUTPUT: Duration = Duration::from_millis(4500);
+
+#[derive(Default)]
+pub struct Annotator {
+    job: Option<EndedJob>,
+}
+
+struct EndedJob {
+    job: RunningJob,
+    /// The annotation, for as long as no step is to carry it.
+    owed: Rc<RefCell<Option<String>>>,
+    /// The same text, until a step's summary is to get it.
+    for_the_summary: Option<String>,
+    /// What becomes of a step that starts from now on.
+    new_steps: Fate,
+    steps: Vec<HeldStep>,
+    tasks: JoinSet<()>,
+}
+
+struct HeldStep {
+    process: Process,
+    fate: watch::Sender<Fate>,
+    /// Only of a step whose output cannot be held, which the Worker may be done with the moment that it is signalled.
+    summary: Option<Summary>,
+}
+
+/// How far the ending of one step has got, in that order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    /// It runs to its own end, as a cleanup step does.
+    LeftAlone,
+    /// An abort has begun, and its Worker has not yet marked the job failed. A step is not over while its output has
+    /// a writer, so holding that keeps the job from passing.
+    MayPass,
+    Interrupted,
+    Killed,
+}
+
+impl Annotator {
+    /// `text` is one line of our own words.
+    pub async fn annotate(&mut self, way: Annotation, runner: &RunnerView, text: String) {
+        let Some(job) = runner.running_job() else { return };
+        match way {
+            // Any earlier annotation is among the steps' results, and dies with the Worker.
+            Annotation::ByListener => {
+                self.job.iter().for_each(|ended| _ = ended.owed.take());
+                if let Err(cause) = job.user.act(|| write_to_worker_stderr(job.worker, &text)) {
+                    warn!(
+                        "the job gets no annotation that says why it ended: cannot write to its Worker's stderr: {cause}"
+                    );
+                }
+            }
+            Annotation::ByWorker => self.ended(job, text).hold_all(Fate::MayPass).await,
+            Annotation::InFrozenStep { process } => {
+                let Some(step) = runner.step(process) else { return };
+                let _ = timeout(STEP_FREEZE, wait::until(async || step.frozen())).await;
+                if !step.has_begun_to_exit() {
+                    let ended = self.ended(job, text);
+                    let summary = ended.summary_of(step).await;
+                    ended.hold(step, Fate::MayPass, summary);
+                }
+            }
+        }
+    }
+
+    pub async fn before_signal(&mut self, signal: Signal, runner: &RunnerView) {
+        let Some(ended) = self.job.as_mut().filter(|ended| Some(ended.job.worker) == runner.worker) else { return };
+        match signal {
+            Signal::EndStep { process } => {
+                ended.advance(Fate::Interrupted, |step, _| step.pid().cast_unsigned() == process).await
+            }
+            Signal::InterruptSteps => ended.hold_all(Fate::Interrupted).await,
+            Signal::KillEndedSteps | Signal::KillSteps => {
+                ended.advance(Fate::Killed, |_, fate| fate == Fate::Interrupted).await
+            }
+            Signal::InterruptListener
+            | Signal::KillListener
+            | Signal::FreezeStep { .. }
+            | Signal::CancelWorker
+            | Signal::KillWorker => {}
+        }
+    }
+
+    /// After each step of the lifecycle. A later step, such as a cleanup step, carries an annotation that is still owed.
+    pub fn update(&mut self, job: Option<RunningJob>) {
+        self.job.take_if(|ended| Some(ended.job.worker) != job.map(|job| job.worker));
+        if let Some(ended) = self.job.as_mut().filter(|ended| ended.is_owed() || ended.new_steps != Fate::LeftAlone) {
+            ended.job.steps().into_iter().rev().for_each(|step| ended.hold(step, ended.new_steps, None));
+        }
+    }
+
+    fn ended(&mut self, job: RunningJob, text: String) -> &mut EndedJob {
+        self.job.take_if(|ended| ended.job.worker != job.worker);
+        self.job.get_or_insert_with(|| EndedJob {
+            job,
+            owed: Rc::new(RefCell::new(Some(text.clone()))),
+            for_the_summary: Some(text),
+            new_steps: Fate::LeftAlone,
+            steps: Vec::new(),
+            tasks: JoinSet::new(),
+        })
+    }
+}
+
+impl EndedJob {
+    fn is_owed(&self) -> bool {
+        self.owed.borrow().is_some()
+    }
+
+    /// The first step that can be held carries the annotation, and the youngest is the one in the foreground.
+    async fn hold_all(&mut self, fate: Fate) {
+        self.new_steps = fate;
+        for step in self.job.steps().into_iter().rev() {
+            let summary = self.summary_of(step).await;
+            self.hold(step, Fate::MayPass, summary);
+        }
+        self.advance(fate, |_, _| true).await;
+    }
+
+    async fn summary_of(&mut self, step: Process) -> Option<Summary> {
+        let is_new = self.steps.iter().all(|held| held.process != step);
+        Summary::find(&self.job, step, self.for_the_summary.take_if(|_| is_new)?).await
+    }
+
+    /// Does nothing for a step that is already held.
+    fn hold(&mut self, step: Process, fate: Fate, mut summary: Option<Summary>) {
+        if self.steps.iter().any(|held| held.process == step) {
+            return;
+        }
+        self.steps.retain(|held| held.process.alive() || !held.fate.is_closed());
+        let (output, (fate, fates)) = (StepOutput::hold(&self.job, step), watch::channel(fate));
+        if output.is_held() {
+            let (text, summary, owed) = (self.owed.take(), summary.take(), self.owed.clone());
+            self.tasks.spawn_local(async move {
+                if !end_output(step, output, fates, summary, text.as_deref()).await && text.is_some() {
+                    owed.replace(text);
+                }
+            });
+        }
+        self.steps.push(HeldStep { process: step, fate, summary });
+    }
+
+    async fn advance(&mut self, fate: Fate, applies: impl Fn(Process, Fate) -> bool) {
+        for held in self.steps.iter_mut().filter(|held| applies(held.process, *held.fate.borrow())) {
+            held.fate.send_modify(|present| *present = fate.max(*present));
+            wait::if_any(held.summary.take_if(|_| fate >= Fate::Interrupted).map(Summary::append)).await;
+        }
+    }
+}
+
+impl Drop for EndedJob {
+    fn drop(&mut self) {
+        if self.is_owed() {
+            warn!(
+                "the job got no annotation that says why it ended: it had no step whose output went to the runner, \
+                 and whose every writer could be ended"
+            );
+        }
+    }
+}
+
+/// Returns whether `text` was written.
+async fn end_output(
+    step: Process,
+    mut output: StepOutput,
+    mut fates: watch::Receiver<Fate>,
+    summary: Option<Summary>,
+    text: Option<&str>,
+) -> bool {
+    step.exited().await;
+    let limit = Instant::now() + HELD_OUTPUT;
+    if !matches!(timeout_at(limit, fates.wait_for(|&fate| fate != Fate::MayPass)).await, Ok(Ok(_))) {
+        return false;
+    }
+    let mut killer = Some(output.writers_killer());
+    let alone = wait::until(async || {
+        let is_alone = output.check_writers().await;
+        drop(killer.take_if(|_| !is_alone && *fates.borrow() == Fate::Killed).map(off_loop));
+        is_alone
+    });
+    let _ = timeout_at(limit, alone).await;
+    wait::if_any(summary.map(Summary::append)).await;
+    let line_end = if *fates.borrow() == Fate::LeftAlone { "\n" } else { DROP_THE_LINE };
+    let command = text.map(|text| format!("::error title=Runner taken away::{text}\n"));
+    timeout_at(limit + STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
+}
+
+/// When a Worker is killed, the Listener sends what it wrote to stderr as the job's annotation.
+fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
+    let stderr = PipeEnd::outputs_of(worker).into_iter().find(|end| end.fd == STDERR);
+    let stderr = stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?;
+    stderr.open_for_writing()?.write_all(format!("{text}\n").as_bytes())
+}

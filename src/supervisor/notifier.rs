@@ -1,0 +1,76 @@
+//! What acts on reports: the event hook, the eviction guard, all that a running job is told, and room for its report.
+//! A failure here is logged, and changes nothing about the stop.
+
+use std::collections::BTreeMap;
+
+use super::job_notice::{Annotator, StopFile};
+use super::report::{EventHook, EvictionGuard, HookEvent, HookPlan};
+use crate::clients::kube::OwnPod;
+use crate::lifecycle::{Annotation, Phase, RunnerId, Signal};
+use crate::os::{Tools, off_loop, wait};
+use crate::runner::RunnerView;
+use crate::runner::home::route_cache;
+
+/// The outlets that settings turn on.
+#[derive(Clone, Debug)]
+pub struct OutletPlan {
+    pub hook: Option<HookPlan>,
+    pub guard: Option<OwnPod>,
+}
+
+pub struct Outlets {
+    hook: Option<EventHook>,
+    guard: Option<EvictionGuard>,
+    jobs: BTreeMap<RunnerId, JobOutlets>,
+}
+
+#[derive(Default)]
+struct JobOutlets {
+    annotator: Annotator,
+    stop_file: StopFile,
+    has_room_for_routes: bool,
+}
+
+impl Outlets {
+    pub fn start(plan: OutletPlan, tools: Tools) -> Self {
+        let hook = plan.hook.map(|plan| EventHook::start(plan, tools));
+        Self { hook, guard: plan.guard.map(EvictionGuard::start), jobs: BTreeMap::new() }
+    }
+
+    pub fn emit(&self, events: impl IntoIterator<Item = HookEvent>) {
+        self.hook.as_ref().inspect(|hook| events.into_iter().for_each(|event| hook.send(event)));
+    }
+
+    pub async fn annotate(&mut self, runner: &RunnerView, way: Annotation, text: String) {
+        self.jobs.entry(runner.id).or_default().annotator.annotate(way, runner, text).await;
+    }
+
+    /// Before each signal to a runner's processes.
+    pub async fn before_signal(&mut self, runner: &RunnerView, signal: Signal) {
+        self.jobs.entry(runner.id).or_default().annotator.before_signal(signal, runner).await;
+    }
+
+    /// After each step of the lifecycle. `stop_file` is the content that each running job should find.
+    pub fn update(&mut self, phase: Phase, runners: &[RunnerView], stop_file: Option<String>) {
+        self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
+        self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
+        for runner in runners {
+            let job = self.jobs.entry(runner.id).or_default();
+            job.annotator.update(runner.running_job());
+            job.stop_file.set(runner.running_job(), stop_file.clone());
+            // The Listener opens a new connection for a fast report, which any stop of a busy runner may end in.
+            let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.takes_whole_jobs;
+            if let Some(listener) = runner.dispatcher.filter(|_| may_report && !job.has_room_for_routes) {
+                job.has_room_for_routes = true;
+                drop(off_loop(move || route_cache::make_room(listener)));
+            }
+        }
+    }
+
+    /// Ends once the hook has had every event so far, and the guard is lifted.
+    pub fn finish(&mut self) -> impl Future<Output = ()> + use<> {
+        let hook = wait::if_any(self.hook.take().map(EventHook::finish));
+        let guard = wait::if_any(self.guard.take().map(EvictionGuard::lift));
+        async { _ = tokio::join!(hook, guard) }
+    }
+}

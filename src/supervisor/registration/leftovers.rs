@@ -1,0 +1,101 @@
+//! `RUNNER_DEREGISTER`: removing the runners that a wrapped command has left registered.
+
+use tracing::{info, warn};
+
+use super::Access;
+use super::removal::{Credentials, IdSource};
+use crate::clients::github::{ApiAddress, KeyStatus, Route, Target};
+use crate::lifecycle::{Failure, Removal};
+use crate::os::off_loop;
+use crate::runner::home::{Home, HomeLock, Registered, RegistrationFiles};
+use crate::runner::{Provenance, UsedHome};
+
+pub struct Remover {
+    credentials: Credentials,
+    target: Option<Target>,
+    /// The names that the pod's owner has given its runner.
+    names: Vec<String>,
+}
+
+impl Remover {
+    pub fn new(access: Access, names: Vec<String>) -> Self {
+        Self { credentials: Credentials::new(&access), target: access.target, names }
+    }
+
+    pub fn route(&self) -> Route {
+        self.credentials.route.clone()
+    }
+
+    /// Tries every home, so that one runner's failure leaves no other behind. `usual_home` may have been
+    /// used unseen, but is left alone if it is another supervisor's, as it is when a job runs this one.
+    pub async fn remove_all(
+        &self,
+        mut used: Vec<UsedHome>,
+        usual_home: Home,
+        provenance: Provenance,
+    ) -> Result<Removal, Failure> {
+        let home = usual_home.clone();
+        if off_loop(move || HomeLock::take_vacant(&home).is_ok()).await {
+            used.push(UsedHome::new(usual_home, None));
+        }
+        let mut outcome = Ok(Removal::Absent);
+        for home in used {
+            outcome = worse(outcome, self.clear(home, provenance.clone()).await);
+        }
+        outcome
+    }
+
+    /// Removes the runner that the home was seen to have, and any other that it has now. The files go with the runner,
+    /// since they would make the next start's `config.sh` refuse.
+    async fn clear(&self, used: UsedHome, mut provenance: Provenance) -> Result<Removal, Failure> {
+        let files = RegistrationFiles::of(&used.home);
+        let (on_disk, names) = files.off_loop(move |files| (provenance.read(files), provenance.names)).await;
+        let seen = used.runner.filter(|seen| on_disk.is_none() || seen.identity.id.is_some());
+        let mut outcome = None;
+        for runner in seen.iter().chain(on_disk.iter().filter(|_| on_disk != seen)) {
+            let (identity, key) = (&runner.identity, runner.key.status(&self.credentials.route).await);
+            let result = match self.objection(runner, &names).filter(|_| key != KeyStatus::Refused) {
+                None => self.credentials.remove(identity, IdSource::Unverified, &key).await,
+                Some(objection) if outcome.is_none() => Err(Failure::permanent(objection)),
+                Some(objection) => {
+                    warn!("{objection}");
+                    continue;
+                }
+            };
+            if result == Ok(Removal::Removed) {
+                info!("the command had left {identity} registered");
+            }
+            outcome = Some(worse(outcome.unwrap_or(Ok(Removal::Absent)), result));
+        }
+        let Some(removal) = outcome.transpose()? else { return Ok(Removal::Absent) };
+        files.off_loop(|files| files.warn_unless_cleared(files.delete())).await;
+        Ok(removal)
+    }
+
+    /// Why the credential must not be used on this runner.
+    fn objection(&self, Registered { identity, .. }: &Registered, seen_names: &[String]) -> Option<String> {
+        let is_named = |name: &String| identity.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        if !self.names.iter().chain(seen_names).any(is_named) {
+            return Some(format!(
+                "only a file that a job can write shows {identity} to be this pod's, so it is not removed; \
+                 if it is, put its name in RUNNER_NAME"
+            ));
+        }
+        let (given, its_own) = (self.target.as_ref()?.web_url(), identity.url.as_ref()?);
+        let its_own = Target::of_url(its_own, &ApiAddress::Usual).map(|target| target.web_url());
+        (!its_own.is_some_and(|url| url.eq_ignore_ascii_case(&given))).then(|| {
+            format!(
+                "the files of {identity} name another place than {given}, where alone the credential is used; \
+                 set GITHUB_URL to the URL that config.sh is given"
+            )
+        })
+    }
+}
+
+/// A failure that another attempt may cure comes first, then any other, then a removal.
+fn worse(one: Result<Removal, Failure>, other: Result<Removal, Failure>) -> Result<Removal, Failure> {
+    match (one, other) {
+        (Err(failure @ Failure::Transient { .. }), _) | (_, Err(failure)) | (Err(failure), _) => Err(failure),
+        (Ok(Removal::Absent), Ok(removal)) | (Ok(removal), Ok(_)) => Ok(removal),
+    }
+}

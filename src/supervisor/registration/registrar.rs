@@ -1,0 +1,290 @@
+//! A managed runner's registration, and the files that go with it.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::time::Duration;
+
+use ring::hmac;
+use secrecy::ExposeSecret;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::removal::{Credentials, IdSource};
+use super::{Access, AttemptError, RegistrationSource};
+use crate::clients::github::{Api, ApiError, KeyStatus};
+use crate::lifecycle::{Failure, Fate, Owner, Registration, Removal};
+use crate::os::Pending;
+use crate::runner::home::{Commands, Enrolment, Identity, JitConfig, Refusal, Registered, RegistrationFiles, dot_env};
+
+/// For how long an answer about the runner's key stands. It covers the whole of a last call.
+const KEY_STATUS_LASTS: Duration = Duration::from_secs(2);
+
+pub struct Registrar {
+    source: RegistrationSource,
+    credentials: Credentials,
+    commands: Commands,
+    files: RegistrationFiles,
+    /// Read before any job runs, since a job can change the files and the Listener may delete them.
+    runner: RefCell<Option<Registered>>,
+    /// An attempt got no clear answer, so GitHub may have a runner that no file shows.
+    unconfirmed: Cell<bool>,
+    /// The registration is a saved one, which a job of an earlier start can have written.
+    taken_back: Cell<bool>,
+    /// A question about the runner's key that was put ahead of the removal, and when.
+    key_status: RefCell<Option<(Instant, JoinHandle<KeyStatus>)>>,
+}
+
+impl Registrar {
+    /// Clears away what a killed container left, which would make `configure` refuse.
+    pub fn new(source: RegistrationSource, access: Access, commands: Commands) -> Self {
+        let files = RegistrationFiles::of(&commands.home);
+        if matches!(source, RegistrationSource::Register(_)) {
+            dot_env::put_back(files.path());
+            files.warn_unless_cleared(files.move_aside());
+        }
+        let credentials = Credentials::new(&access);
+        let runner = match &source {
+            RegistrationSource::Jit(config) if credentials.api.is_some() => Some(config.registered()),
+            RegistrationSource::Jit(_) | RegistrationSource::Register(_) | RegistrationSource::Existing => None,
+        };
+        let (unconfirmed, taken_back, key_status) = Default::default();
+        Self { source, credentials, commands, files, runner: RefCell::new(runner), unconfirmed, taken_back, key_status }
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        self.runner.borrow().as_ref().map(|runner| runner.identity.clone())
+    }
+
+    pub fn made_beforehand(&self) -> Option<Registration> {
+        let RegistrationSource::Jit(config) = &self.source else { return None };
+        Some(Registration { ephemeral: config.identity().ephemeral, owner: self.owner_of_a_jit_runner() })
+    }
+
+    fn owner_of_a_jit_runner(&self) -> Owner {
+        if self.credentials.api.is_some() { Owner::Supervisor } else { Owner::Controller }
+    }
+
+    pub async fn register(&self) -> Result<Registration, Failure> {
+        let owner = match &self.source {
+            RegistrationSource::Existing => Owner::User,
+            RegistrationSource::Jit(config) => {
+                self.install(config).await?;
+                self.owner_of_a_jit_runner()
+            }
+            RegistrationSource::Register(enrolment) => {
+                self.enrol(enrolment).await?;
+                Owner::Supervisor
+            }
+        };
+        let runner = self.files.off_loop(RegistrationFiles::read).await.unwrap_or_default();
+        let ephemeral = runner.identity.ephemeral;
+        self.runner.replace(Some(runner.clone()));
+        if owner == Owner::Supervisor {
+            self.credentials.route.fix_trust().await;
+        }
+        if matches!(self.source, RegistrationSource::Register(_))
+            && !self.taken_back.get()
+            && let Some(key) = self.sealing_key().await
+        {
+            let seal = hmac::sign(&key, &sealed_part(&runner));
+            // Without it a later start only names this runner, and does not remove it.
+            let _ = self.files.off_loop(move |files| files.set_seal(seal.as_ref())).await;
+        }
+        Ok(Registration { ephemeral, owner })
+    }
+
+    async fn enrol(&self, enrolment: &Enrolment) -> Result<(), Failure> {
+        self.files.off_loop(RegistrationFiles::delete).await.map_err(|error| self.unwritable(error))?;
+        info!("registering runner {:?} with {}", enrolment.name, enrolment.url);
+        let identity = Identity { name: Some(enrolment.name.clone()), ..Identity::default() };
+        self.runner.replace(Some(Registered { identity, ..Registered::default() }));
+        let earlier = self.unconfirmed.replace(true);
+        let result = self.enrol_with_any_credential(enrolment).await;
+        // The reply to a call that did create the runner may have been lost.
+        self.unconfirmed.set(
+            earlier
+                || (self.credentials.api.as_ref().is_some_and(Api::reached)
+                    && matches!(result, Err(AttemptError::Other(Failure::Transient { wait: None, .. })))),
+        );
+        let same_place = |Registered { identity, .. }: &Registered| {
+            identity.url.as_ref().is_some_and(|url| url.trim_end_matches('/').eq_ignore_ascii_case(&enrolment.url))
+        };
+        let saved = self.files.saved().off_loop(|saved| saved.read().filter(|_| saved.whole()));
+        let saved = saved.await.filter(same_place);
+        match (result, saved) {
+            (Ok(()), saved) => {
+                if let Some(old) = saved.filter(|old| old.identity.name.as_ref() != Some(&enrolment.name)) {
+                    self.remove_predecessor(&old).await;
+                }
+                self.files.off_loop(|files| files.warn_unless_cleared(files.discard_saved())).await;
+                Ok(())
+            }
+            (Err(AttemptError::Rejected(cause)), Some(saved)) => {
+                warn!("{cause}; going on as {}, which an earlier start could not remove", saved.identity);
+                self.taken_back.set(true);
+                self.files.off_loop(RegistrationFiles::take_back).await.map_err(|error| self.unwritable(error))
+            }
+            (Err(error), _) => Err(error.into()),
+        }
+    }
+
+    /// A pod may have a PAT for its jobs' own use, which cannot register runners.
+    async fn enrol_with_any_credential(&self, enrolment: &Enrolment) -> Result<(), AttemptError> {
+        if let Some(api) = &self.credentials.api {
+            match self.enrol_by_api(api, enrolment).await {
+                Err(AttemptError::Rejected(cause)) if self.credentials.token.is_some() => {
+                    warn!("{cause}; using RUNNER_TOKEN instead")
+                }
+                result => return result,
+            }
+        }
+        let why = format!("it has expired (it lasts an hour), or is not a registration token for {}", enrolment.url);
+        let token =
+            self.credentials.token.as_ref().ok_or(AttemptError::Other(Failure::permanent("no credential is set")))?;
+        let token = token.secret().await?;
+        self.commands.configure(enrolment, &token).await.map_err(|refusal| AttemptError::of(refusal, &why))
+    }
+
+    async fn enrol_by_api(&self, api: &Api, enrolment: &Enrolment) -> Result<(), AttemptError> {
+        // The call has no field for turning updates off.
+        if enrolment.ephemeral && !enrolment.disable_update {
+            match just_in_time(api, enrolment).await {
+                Ok(config) => {
+                    let Err(failure) = self.install(&config).await else { return Ok(()) };
+                    // The runner exists, and no file says so.
+                    self.runner.replace(Some(config.registered()));
+                    return Err(AttemptError::Other(failure));
+                }
+                // An old GHES lacks the call, and only `configure` can replace a namesake that died in mid-job.
+                Err(ApiError::NotFound(cause) | ApiError::Unprocessable(cause)) => {
+                    info!("registering through the runner instead: {cause}")
+                }
+                Err(other) => return Err(other.into()),
+            }
+        }
+        let configured = self.commands.configure(enrolment, &api.registration_token().await?).await;
+        configured.map_err(|refusal| match refusal {
+            Refusal::Invalid(cause) => AttemptError::Other(Failure::permanent(cause)),
+            // The token is new, so the next may fare better.
+            Refusal::TokenRejected(cause) | Refusal::Other(cause) => AttemptError::Other(Failure::transient(cause)),
+        })
+    }
+
+    /// No job has the PAT or the App's key, so none can make a seal.
+    async fn sealing_key(&self) -> Option<hmac::Key> {
+        let secret = self.credentials.api.as_ref()?.secret().await.ok()?;
+        Some(hmac::Key::new(hmac::HMAC_SHA256, secret.expose_secret().as_bytes()))
+    }
+
+    async fn remove_predecessor(&self, old: &Registered) {
+        let (seal, key) = (self.files.off_loop(RegistrationFiles::seal).await, self.sealing_key().await);
+        let is_gone = key.is_some_and(|key| hmac::verify(&key, &sealed_part(old), &seal).is_ok()) && {
+            let status = old.key.status(&self.credentials.route).await;
+            self.credentials.remove(&old.identity, IdSource::GitHub, &status).await.is_ok()
+        };
+        let old = &old.identity;
+        match is_gone {
+            true => info!("{old}, of an earlier start, is no longer registered"),
+            false => warn!(
+                "the home names {old} as that of an earlier start, and it may still be registered; \
+                 if it is this pod's, remove it under Settings, Actions, Runners"
+            ),
+        }
+    }
+
+    /// Asks about the runner's key while its processes are being stopped, so that the removal need not wait for it.
+    pub fn expect_removal(&self) {
+        let mut asked = self.key_status.borrow_mut();
+        if asked.as_ref().is_none_or(|(at, _)| at.elapsed() >= KEY_STATUS_LASTS)
+            && (self.credentials.api.is_some() || self.credentials.token.is_some())
+            && let Some(runner) = self.runner.borrow().clone()
+        {
+            let route = self.credentials.route.clone();
+            *asked = Some((Instant::now(), spawn_local(async move { runner.key.status(&route).await })));
+        }
+    }
+
+    pub async fn deregister(&self) -> Result<Removal, Failure> {
+        // With none, no attempt has got as far as clearing the home, so its files are not of our making.
+        let Some(known) = self.identity() else { return Ok(Removal::Absent) };
+        if known.id.is_none() {
+            match self.files.off_loop(RegistrationFiles::read).await {
+                Some(runner) if runner.identity.id.is_some() && runner.identity.name == known.name => {
+                    self.runner.replace(Some(runner));
+                }
+                None if self.unconfirmed.get() => {}
+                Some(_) | None => return Ok(Removal::Absent),
+            }
+        }
+        let runner = self.identity().unwrap_or_default();
+        let source = match &self.source {
+            RegistrationSource::Register(enrolment) if self.taken_back.get() => {
+                if runner.name.as_ref() != Some(&enrolment.name) {
+                    let cause =
+                        "it is a saved registration under another name than this pod's, and a job can write those";
+                    return Err(Failure::permanent(cause));
+                }
+                IdSource::Unverified
+            }
+            // Each repository counts its own ids.
+            RegistrationSource::Jit(_) if runner.url.is_none() => IdSource::Unverified,
+            RegistrationSource::Register(_) | RegistrationSource::Jit(_) | RegistrationSource::Existing => {
+                IdSource::GitHub
+            }
+        };
+        self.expect_removal();
+        let key = match self.key_status.take() {
+            Some((_, asked)) => asked.await.ok(),
+            None => None,
+        };
+        self.credentials.remove(&runner, source, &key.unwrap_or(KeyStatus::Unknown("it was not asked".into()))).await
+    }
+
+    /// Once the Worker is gone. Legacy ARC's dind hook waits for `.runner` to go.
+    pub fn put_files_away(&self, fate: &Fate) -> Pending<()> {
+        let persistent = self.identity().is_some_and(|identity| !identity.ephemeral);
+        let put_away: fn(&RegistrationFiles) -> io::Result<()> = match (&self.source, fate) {
+            (RegistrationSource::Existing, _) => |_| Ok(()),
+            (_, Fate::LeftBehind { .. }) if persistent => |files| files.move_aside().or_else(|_| files.delete()),
+            _ => RegistrationFiles::delete,
+        };
+        self.files.off_loop(move |files| {
+            files.warn_unless_cleared(put_away(files));
+            // A stop may have cut `configure` short.
+            dot_env::put_back(files.path());
+        })
+    }
+
+    async fn install(&self, config: &JitConfig) -> Result<(), Failure> {
+        let config = config.clone();
+        self.files.off_loop(move |files| files.install(&config)).await.map_err(|error| self.unwritable(error))
+    }
+
+    fn unwritable(&self, error: io::Error) -> Failure {
+        Failure::permanent(format!("cannot write the registration files in {}: {error}", self.files.path().display()))
+    }
+}
+
+fn sealed_part(Registered { identity, key }: &Registered) -> Vec<u8> {
+    let place = serde_json::json!([identity.url, identity.id, identity.name]);
+    [place.to_string().into_bytes(), key.bytes()].concat()
+}
+
+/// The call cannot replace, so a namesake is removed first. A crash loop thus holds one registration.
+async fn just_in_time(api: &Api, enrolment: &Enrolment) -> Result<JitConfig, ApiError> {
+    let group = api.group_id(enrolment.group.as_deref()).await?;
+    let labels = enrolment.labels_with_defaults();
+    let create = || api.jit_config(&enrolment.name, group, &labels, enrolment.work_dir.as_deref().unwrap_or("_work"));
+    let encoded = match create().await {
+        Err(ApiError::Conflict(_)) => {
+            if let Some(namesake) = api.named(&enrolment.name).await? {
+                api.remove(namesake.id, &namesake.name).await?;
+            }
+            create().await?
+        }
+        created => created?,
+    };
+    JitConfig::parse(encoded.expose_secret())
+        .map_err(|error| ApiError::transient(format!("GitHub's JIT config is unusable: {error}")))
+}

@@ -1,0 +1,102 @@
+//! How much time a stop has and where that figure comes from, in words and by name.
+
+use std::time::Duration;
+
+use crate::lifecycle::{DeadlineSource, GracePeriod, PodReading, StopLimits};
+use crate::os::duration::human;
+
+const HOOK: &str = "the preStop hook `runner-supervisor prestop --kubelet`";
+
+/// What is known of the grace period.
+#[derive(Clone, Debug)]
+pub struct GraceView {
+    pub period: Option<Duration>,
+    pub source: DeadlineSource,
+    /// Why the Kubernetes API did not answer the last time that it was asked.
+    pub problem: Option<String>,
+}
+
+impl GraceView {
+    pub fn of(setting: GracePeriod) -> Self {
+        let period = setting.given();
+        Self { period, source: period.map_or(DeadlineSource::Assumed, |_| DeadlineSource::Setting), problem: None }
+    }
+
+    pub fn update(&mut self, answer: &Result<PodReading, String>) {
+        self.problem = answer.clone().err();
+        match answer {
+            Ok(PodReading { deletion: Some(deletion), .. }) => {
+                (self.period, self.source) = (Some(deletion.period), DeadlineSource::Deletion)
+            }
+            Ok(PodReading { period, .. }) => (self.period, self.source) = (Some(*period), DeadlineSource::Pod),
+            Err(_) => {}
+        }
+    }
+}
+
+/// A container cannot see its own hooks, so each of these is true with the kubelet's and without.
+pub fn outlook(limits: StopLimits) -> String {
+    let timing = limits.timing();
+    let (timeout, needed) = (human(timing.timeout), timing.grace_seconds());
+    match (limits.grace_period, limits.timeout) {
+        (GracePeriod::Given(period), _) => format!(
+            "after a stop request a job gets up to {timeout}, of a grace period of {}; if the real one is shorter, \
+             only {HOOK} gets the job reported",
+            human(period)
+        ),
+        (GracePeriod::FromPod, _) => format!(
+            "a job's time after a stop request follows from the pod's grace period, which the Kubernetes API is asked for; \
+             if the kubelet gives less, only {HOOK} gets the job reported"
+        ),
+        (GracePeriod::Unset, Some(_)) => format!(
+            "after a stop request a job gets up to {timeout}; without {HOOK}, \
+             the pod needs terminationGracePeriodSeconds of at least {needed}"
+        ),
+        (GracePeriod::Unset, None) if limits.assumed_period.is_some() => format!(
+            "outside Kubernetes a stop is taken to last {}, as Docker's does, of which a job gets {timeout}; \
+             for more, raise the container's stop timeout, and set RUNNER_TERMINATION_GRACE_PERIOD to the same",
+            human(timing.grace_period)
+        ),
+        (GracePeriod::Unset, None) => format!(
+            "with {HOOK}, a job gets the pod's whole grace period{}; without it a job gets {timeout}, \
+             and the pod needs terminationGracePeriodSeconds of at least {needed}",
+            if limits.cleanup.is_zero() { "" } else { " and no cleanup" }
+        ),
+    }
+}
+
+/// For a job that is out of time: what ended it, and what would have given it more.
+pub fn advice(source: DeadlineSource) -> String {
+    match source {
+        DeadlineSource::Assumed => {
+            format!("The grace period is not known. For longer jobs add {HOOK}, or set RUNNER_TERMINATION_GRACE_PERIOD")
+        }
+        DeadlineSource::Timeout => {
+            "For longer jobs raise RUNNER_GRACEFUL_STOP_TIMEOUT, and the grace period with it".into()
+        }
+        DeadlineSource::Setting => {
+            "For longer jobs raise the grace period, and RUNNER_TERMINATION_GRACE_PERIOD with it".into()
+        }
+        DeadlineSource::Pod => "For longer jobs raise terminationGracePeriodSeconds".into(),
+        DeadlineSource::Deletion | DeadlineSource::LastCall => {
+            "For longer jobs raise terminationGracePeriodSeconds, or the limit of whatever stopped the pod with less"
+                .into()
+        }
+        DeadlineSource::Notice => "The machine is going away, which no setting can delay".into(),
+        DeadlineSource::Abort => "SIGQUIT or a second SIGINT asked for that".into(),
+    }
+}
+
+/// Names may be added, and never removed or changed.
+pub fn source_name(source: DeadlineSource) -> &'static str {
+    match source {
+        DeadlineSource::Assumed => "assumed",
+        DeadlineSource::Timeout => "timeout",
+        DeadlineSource::Setting => "setting",
+        DeadlineSource::Pod => "pod",
+        DeadlineSource::Deletion => "deletion",
+        DeadlineSource::LastCall => "last_call",
+        DeadlineSource::Notice => "notice",
+        DeadlineSource::Abort => "abort",
+    }
+}

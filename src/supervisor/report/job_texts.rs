@@ -1,0 +1,50 @@
+//! A stop as the job and its author are told of it.
+
+use serde::Serialize;
+
+use super::events::{reason_name, timestamp};
+use super::run_record::RunRecord;
+use crate::lifecycle::{DeadlineSource, Request};
+use crate::os::duration::human;
+
+/// `rerun` and other tools know a lost job by this, so it never changes.
+pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
+/// Of `runner-stop.json`. Fields may be added, and never removed or changed.
+const STOP_FILE_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct StopFile {
+    version: u32,
+    reason: &'static str,
+    deadline: Option<String>,
+}
+
+/// One line, with no text of the user's in it. None unless a stop has set the job a deadline.
+pub fn annotation(record: &RunRecord) -> Option<String> {
+    let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
+    let cause = match (schedule.request, schedule.source) {
+        (Request::MachineEnds { .. } | Request::MachineLeaves, _) => "a notice said that its machine is going away",
+        (Request::Notice, _) => "a notice asked it to stop",
+        (Request::Abort, _) => "it was told to abort (SIGQUIT or a second SIGINT)",
+        (_, DeadlineSource::Deletion) => "its pod was deleted or evicted",
+        (Request::KubeletHook { .. } | Request::LastCall, _) => {
+            "Kubernetes stopped its pod (prestop), as it does for a deletion, an eviction or a failed probe"
+        }
+        (Request::PreStop, _) => "its container was told to stop (prestop)",
+        (Request::Terminate, _) => "its container was told to stop (SIGTERM)",
+        (Request::Interrupt, _) => "its container was told to stop (SIGINT)",
+    };
+    let had = human(schedule.deadlines?.job.saturating_sub(*since));
+    Some(format!(
+        "{ANNOTATION_PREFIX}The runner was taken away: {cause}. The job had {had} to finish, and was then ended. \
+         It may pass if it is run again."
+    ))
+}
+
+/// None unless a stop was requested. A runner that only retires lets its job take all the time it needs.
+pub fn stop_file(record: &RunRecord) -> Option<String> {
+    let (schedule, (reason, _)) = (record.schedule?, record.stop.as_ref()?);
+    let deadline = schedule.deadlines.map(|deadlines| timestamp(record.started + deadlines.job));
+    let content = StopFile { version: STOP_FILE_VERSION, reason: reason_name(reason), deadline };
+    Some(format!("{}\n", serde_json::json!(content)))
+}

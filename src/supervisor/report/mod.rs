@@ -1,0 +1,177 @@
+//! Views of what the lifecycle reports. Nothing here can delay or fail a job.
+
+mod closing;
+mod deadline;
+mod event_hook;
+mod events;
+mod eviction_guard;
+mod job_texts;
+pub mod log;
+mod memory;
+mod metrics;
+mod narrate;
+mod run_record;
+mod server;
+pub mod status;
+mod status_file;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+pub use closing::write_termination_log;
+pub use deadline::outlook;
+pub use event_hook::{EventHook, HookPlan};
+pub use events::HookEvent;
+pub use eviction_guard::EvictionGuard;
+pub use job_texts::ANNOTATION_PREFIX;
+use metrics::Metrics;
+pub use narrate::{narrate_signal, narrate_start};
+use run_record::RunRecord;
+use status::Status;
+use status_file::StatusFile;
+
+use crate::lifecycle::{Ending, GracePeriod, Phase, Report, RunnerId, Time};
+use crate::os::blind_spot::BlindSpot;
+use crate::os::{Pending, off_loop, wait};
+use crate::runner::RunnerView;
+use crate::runner::home::Identity;
+
+/// The views that settings turn on.
+#[derive(Clone, Debug)]
+pub struct ReportPlan {
+    pub http: Option<SocketAddr>,
+    pub termination_log: PathBuf,
+}
+
+pub struct Reporter {
+    /// A plain init has nothing to say until there is a runner below it.
+    plain_init: bool,
+    record: RunRecord,
+    status: Rc<RefCell<Status>>,
+    published: bool,
+    status_file: Option<StatusFile>,
+    metrics: Option<Rc<Metrics>>,
+    termination_log: PathBuf,
+    /// Work on disks that the exit should wait for.
+    unfinished: Vec<Pending<()>>,
+}
+
+impl Reporter {
+    pub fn start(plan: ReportPlan, grace_period: GracePeriod, state_dir: Option<PathBuf>, plain_init: bool) -> Self {
+        let status = Rc::new(RefCell::new(Status::bare(Phase::Starting)));
+        let metrics = plan.http.and_then(|address| {
+            let metrics = Rc::new(Metrics::new().ok()?);
+            server::start(address, status.clone(), metrics.clone());
+            Some(metrics)
+        });
+        Self {
+            plain_init,
+            record: RunRecord::new(grace_period),
+            status,
+            published: false,
+            status_file: state_dir.map(StatusFile::start),
+            metrics,
+            termination_log: plan.termination_log,
+            unfinished: Vec::new(),
+        }
+    }
+
+    /// Before each step of the lifecycle. `registered` is the managed runner, which is known before any Listener is.
+    pub fn see(&mut self, registered: Option<Identity>, views: &[RunnerView]) -> Vec<HookEvent> {
+        let mut events = Vec::new();
+        for id in self.record.see(registered, views) {
+            self.record.turn_to(Some(id));
+            events.push(events::job_identified(&self.record));
+        }
+        self.record.turn_to(None);
+        events.iter().for_each(log::event);
+        events
+    }
+
+    /// Before each step of the lifecycle. Each source is warned of once, for as long as it stays lost.
+    pub fn blind_to<'a>(&mut self, spots: impl Iterator<Item = &'a BlindSpot>) {
+        let mut now: Vec<BlindSpot> = Vec::new();
+        for spot in spots.filter(|_| !self.quiet()) {
+            now.extend(now.iter().all(|known| known.source != spot.source).then(|| spot.clone()));
+        }
+        narrate::narrate_blind_spots(&self.record.blind_spots, &now);
+        self.record.blind_spots = now;
+    }
+
+    pub fn write_status_again(&self) {
+        self.status_file.iter().filter(|_| !self.quiet()).for_each(StatusFile::write_again);
+    }
+
+    pub fn report(&mut self, about: Option<RunnerId>, report: &Report, now: Time) -> Vec<HookEvent> {
+        let now = if let Report::StopRequested { at, .. } = report { *at } else { now };
+        self.record.begin(about, report, now);
+        let mut events = Vec::new();
+        if !self.quiet() {
+            log::set_context(events::Context::of(&self.record));
+            narrate::narrate(report, &self.record, now);
+            self.unfinished.extend(self.record.explain_crash(report));
+            self.metrics.as_ref().inspect(|metrics| metrics.count(report, &self.record, now));
+            events = events::of(report, &self.record, now);
+            events.iter().for_each(log::event);
+        }
+        self.record.conclude(report);
+        events
+    }
+
+    /// What a job that the stop ends is told.
+    pub fn annotation(&self) -> Option<String> {
+        job_texts::annotation(&self.record)
+    }
+
+    /// The content of `runner-stop.json`.
+    pub fn stop_file(&self) -> Option<String> {
+        job_texts::stop_file(&self.record)
+    }
+
+    /// After each step. Returns the status as JSON if it has changed.
+    pub fn publish(&mut self, phase: Phase) -> Option<String> {
+        self.metrics.as_ref().inspect(|metrics| metrics.enter(phase, &self.record));
+        let status = Status::new(phase, &self.record);
+        let changed = !std::mem::replace(&mut self.published, true) || *self.status.borrow() != status;
+        let json = changed.then(|| status.json().to_string());
+        self.status.replace(status);
+        if let Some(file) = self.status_file.as_ref().filter(|_| !self.quiet()) {
+            file.update(json.clone());
+        }
+        json
+    }
+
+    /// Makes the closing record, and returns the last event.
+    pub fn close(&mut self, ending: &Ending) -> Option<HookEvent> {
+        if self.quiet() {
+            return None;
+        }
+        let (path, text) = (self.termination_log.clone(), closing::summary(ending, &self.record));
+        self.unfinished.push(off_loop(move || write_termination_log(&path, &text)));
+        Some(events::stopped(ending, &self.record)).inspect(log::event)
+    }
+
+    /// Ends once all that has been reported is on its disk. The status file is not written again.
+    pub fn last_writes(&mut self) -> impl Future<Output = ()> + use<> {
+        let (unfinished, status_file) = (std::mem::take(&mut self.unfinished), self.status_file.take());
+        async {
+            for work in unfinished {
+                work.await;
+            }
+            wait::if_any(status_file.map(StatusFile::finish)).await;
+        }
+    }
+
+    /// The last line.
+    pub fn released(&self, ending: &Ending) {
+        if !self.quiet() {
+            closing::log(ending, &self.record);
+        }
+    }
+
+    fn quiet(&self) -> bool {
+        self.plain_init && self.record.runner.is_none()
+    }
+}

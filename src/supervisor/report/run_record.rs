@@ -1,0 +1,238 @@
+//! What has happened so far. Every view tells it from here, so they agree.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::SystemTime;
+
+use tracing::warn;
+
+use super::deadline::GraceView;
+use super::memory::Memory;
+use crate::lifecycle::{ExitCause, GracePeriod, JobEnd, Reason, Report, RunnerId, Schedule, Time};
+use crate::os::blind_spot::BlindSpot;
+use crate::os::{Pending, off_loop};
+use crate::runner::home::Identity;
+use crate::runner::{JobIdentity, RunnerView};
+
+/// A crash loop must not flood the log.
+const MOST_TAILS: u32 = 3;
+
+pub struct RunRecord {
+    /// The wall-clock time of `Time::ZERO`.
+    pub started: SystemTime,
+    /// The runner that the views tell of, or the last that there was.
+    pub runner: Option<Identity>,
+    /// Why the runner is stopping, and since when.
+    pub stop: Option<(Reason, Time)>,
+    /// None until a stop is requested.
+    pub schedule: Option<Schedule>,
+    pub grace: GraceView,
+    /// The job that ended last.
+    pub last_job: Option<Job>,
+    pub memory: Option<Memory>,
+    /// One for each source that is lost.
+    pub blind_spots: Vec<BlindSpot>,
+    pub runner_version: Option<String>,
+    views: BTreeMap<RunnerId, RunnerView>,
+    running: BTreeMap<RunnerId, Job>,
+    /// The runner that the views tell of.
+    subject: Option<RunnerId>,
+    tails: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub identity: JobIdentity,
+    pub end: Option<JobEnd>,
+    /// The job was still running when the stop began.
+    pub drained: bool,
+    /// It ended during a stop that was requested, and no retirement, so the rest of the pod may have been stopping too.
+    pub under_request: bool,
+    /// Processes that the kernel killed for lack of memory while it ran.
+    pub memory_kills: u64,
+    pub worker_exit: Option<u32>,
+    /// Nobody knows whether GitHub has kept the Worker's success or the Listener's failure.
+    pub two_results_sent: bool,
+    worker: u32,
+    logged_result: Option<String>,
+    memory_kills_before: u64,
+}
+
+impl Job {
+    pub const RESULTS: [&str; 7] = ["succeeded", "failed", "canceled", "aborted", "abandoned", "unreported", "unknown"];
+
+    /// One of `RESULTS`, once it has ended.
+    pub fn result(&self) -> Option<&'static str> {
+        Some(match (self.end?, self.logged_result.as_deref()) {
+            (JobEnd { reported: false, dismissed: true, .. }, _) => "abandoned",
+            (JobEnd { reported: false, .. }, _) => "unreported",
+            // Even if an abort had begun: all its steps had passed before that.
+            (_, Some("succeeded" | "succeededwithissues")) => "succeeded",
+            _ if self.two_results_sent => "unknown",
+            (JobEnd { aborted: true, .. }, _) => "aborted",
+            (_, Some("failed")) => "failed",
+            (_, Some("canceled")) => "canceled",
+            _ => "unknown",
+        })
+    }
+
+    /// It failed by itself during a stop, which may have taken its docker or its pod.
+    pub fn failed_in_drain(&self) -> bool {
+        self.under_request && !self.two_results_sent && matches!(self.result(), Some("failed" | "unknown"))
+    }
+}
+
+impl RunRecord {
+    pub fn new(grace_period: GracePeriod) -> Self {
+        Self {
+            started: SystemTime::now(),
+            runner: None,
+            stop: None,
+            schedule: None,
+            grace: GraceView::of(grace_period),
+            last_job: None,
+            memory: None,
+            blind_spots: Vec::new(),
+            runner_version: None,
+            views: BTreeMap::new(),
+            running: BTreeMap::new(),
+            subject: None,
+            tails: 0,
+        }
+    }
+
+    /// Returns the runners whose running job has just been identified.
+    pub fn see(&mut self, registered: Option<Identity>, views: &[RunnerView]) -> Vec<RunnerId> {
+        if self.runner.is_none() && (registered.is_some() || !views.is_empty()) {
+            self.memory = Memory::find();
+        }
+        self.runner = registered.or(self.runner.take());
+        self.views = views.iter().map(|view| (view.id, view.clone())).collect();
+        let identified = views.iter().filter(|RunnerView { id, evidence, details, .. }| {
+            let Some(job) = self.running.get_mut(id).filter(|job| job.worker == evidence.workers_started) else {
+                return false;
+            };
+            (job.logged_result, job.worker_exit) = (details.result.clone(), details.worker_exit);
+            job.two_results_sent = details.two_results_sent;
+            std::mem::replace(&mut job.identity, details.job.clone()).repository.is_none()
+                && job.identity.repository.is_some()
+        });
+        identified.map(|view| view.id).collect()
+    }
+
+    /// Makes that runner the one that the views tell of. With None it is the first that has a job, or else the newest.
+    pub fn turn_to(&mut self, id: Option<RunnerId>) {
+        self.subject = id.or(self.running.keys().next().or(self.views.keys().next_back()).copied());
+        self.runner = self.view().map(|view| view.identity.clone()).or(self.runner.take());
+        self.runner_version = self.view().and_then(|view| view.details.version.clone()).or(self.runner_version.take());
+    }
+
+    /// Before the views tell of `report`.
+    pub fn begin(&mut self, about: Option<RunnerId>, report: &Report, now: Time) {
+        self.turn_to(about);
+        let memory_kills = || self.memory.as_ref().map_or(0, Memory::kills);
+        match report {
+            Report::JobStarted => {
+                let Some(RunnerView { id, evidence, details, .. }) = self.view().cloned() else { return };
+                let job = Job {
+                    identity: details.job,
+                    worker: evidence.workers_started,
+                    logged_result: details.result,
+                    worker_exit: details.worker_exit,
+                    memory_kills_before: memory_kills(),
+                    ..Job::default()
+                };
+                self.running.insert(id, job);
+            }
+            Report::JobEnded(end) => {
+                self.last_job = self.running_job().map(|job| Job {
+                    end: Some(*end),
+                    drained: self.stop.is_some(),
+                    under_request: self.schedule.is_some(),
+                    memory_kills: memory_kills().saturating_sub(job.memory_kills_before),
+                    ..job.clone()
+                });
+            }
+            Report::StopRequested { request, schedule, .. } => {
+                self.schedule = Some(*schedule);
+                self.stop.take_if(|(reason, _)| reason.gives_way());
+                self.stop.get_or_insert((Reason::Requested(*request), now));
+            }
+            Report::NoticeWithdrawn { schedule, .. } => {
+                self.schedule = *schedule;
+                if let (None, Some((reason @ Reason::Requested(_), _))) = (schedule, &mut self.stop) {
+                    *reason = Reason::NoticeWithdrawn;
+                }
+            }
+            Report::Rescheduled { schedule, .. } => self.schedule = Some(*schedule),
+            Report::PodRead(answer) => self.grace.update(answer),
+            Report::Retiring(reason) => _ = self.stop.get_or_insert((reason.clone(), now)),
+            _ => {}
+        }
+    }
+
+    /// After the views have told of `report`.
+    pub fn conclude(&mut self, report: &Report) {
+        if let (Report::JobEnded(_), Some(id)) = (report, self.subject) {
+            self.running.remove(&id);
+        }
+        self.turn_to(None);
+    }
+
+    /// The job that is running or about to.
+    pub fn current_job(&self) -> Option<JobIdentity> {
+        let announced =
+            || Some(JobIdentity { name: Some(self.view()?.details.announced.clone()?), ..Default::default() });
+        self.running_job().map(|job| job.identity.clone()).or_else(announced)
+    }
+
+    /// `_diag` goes with the pod, so after a crash its end is copied to the log.
+    pub fn explain_crash(&mut self, report: &Report) -> Option<Pending<()>> {
+        let details = &self.view()?.details;
+        let log = match report {
+            Report::ListenerExited {
+                cause: ExitCause::Fatal | ExitCause::Retryable | ExitCause::UnknownCode(_) | ExitCause::Signal(_),
+                ..
+            } => details.listener_log.clone()?,
+            Report::JobEnded(JobEnd { aborted: false, .. }) if self.last_job.as_ref()?.logged_result.is_none() => {
+                details.worker_log.clone()?
+            }
+            _ => return None,
+        };
+        self.tails += 1;
+        (self.tails <= MOST_TAILS).then(|| {
+            off_loop(move || log.clone().tail().iter().for_each(|line| warn!("_diag/{}: {line}", log.name.display())))
+        })
+    }
+
+    fn view(&self) -> Option<&RunnerView> {
+        self.views.get(&self.subject?)
+    }
+
+    fn running_job(&self) -> Option<&Job> {
+        self.running.get(&self.subject?)
+    }
+}
+
+/// A job in a sentence. Its texts are the workflow author's, so they are quoted and escaped.
+pub struct Named<'a> {
+    pub job: &'a JobIdentity,
+    pub in_full: bool,
+}
+
+impl fmt::Display for Named<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let short = |text: &Option<String>| text.as_deref().unwrap_or("?").chars().take(200).collect::<String>();
+        let JobIdentity { name, repository, workflow, run_id, run_attempt, .. } = self.job;
+        match name {
+            Some(_) => write!(out, "job {:?}", short(name))?,
+            None => write!(out, "the job")?,
+        }
+        if self.in_full && repository.is_some() {
+            let [repository, run, attempt] =
+                [repository, run_id, run_attempt].map(|text| short(text).escape_debug().to_string());
+            write!(out, " ({repository}, workflow {:?}, run {run}, attempt {attempt})", short(workflow))?;
+        }
+        Ok(())
+    }
+}

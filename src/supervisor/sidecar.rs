@@ -1,0 +1,117 @@
+//! PID 1 of a sidecar: keeps SIGTERM from its command until the runner's supervisor lets go.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::lifecycle::EXIT_DONE;
+use crate::os::duration::human;
+use crate::os::{Child, Signals, exit_code, keep_threads, off_loop};
+use crate::state_dir::{HOLD_POLL, HoldState, Places, await_release};
+
+/// A sidecar's command is killed this long after SIGTERM. dockerd gives its containers 10 s, and needs some itself.
+const COMMAND_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A sidecar warns once it has seen no supervisor for this long. A slow pull of an image can take longer.
+const OVERDUE_SUPERVISOR: Duration = Duration::from_secs(60);
+
+/// The state dir and its hold. None while no supervisor has been there.
+type Found = Option<(PathBuf, HoldState)>;
+
+pub struct Sidecar {
+    pub places: Places,
+    /// Outlive the runner, and stop only after SIGTERM.
+    pub stay: bool,
+    pub signals: Signals,
+}
+
+impl Sidecar {
+    /// Whether the runner has come and gone, so that the command need not start.
+    pub fn too_late(&self) -> bool {
+        !self.stay && matches!(self.places.find(), Some((_, HoldState::Released)))
+    }
+
+    /// The hold is watched from the start, while a thread can still be had for that.
+    pub async fn run(mut self, command: Child) -> u8 {
+        let look = |last| look(self.places.clone(), last);
+        let mut overdue = pin!(sleep(OVERDUE_SUPERVISOR));
+        let mut presence = Presence::NotYet;
+        let mut next_look = pin!(look(None));
+        let (mut held, mut asked, mut interrupted) = (false, false, false);
+        loop {
+            let holding_back = held && asked;
+            tokio::select! {
+                status = command.exited() => return exit_code(&Ok(status)),
+                found = &mut next_look => {
+                    if found.is_some() {
+                        if presence == Presence::WarnedOfAbsence {
+                            info!("a supervisor has come after all, so the sidecar waits for it");
+                        }
+                        presence = Presence::Seen;
+                    } else if asked && presence == Presence::NotYet {
+                        warn!("at the stop, {}", self.places.no_supervisor());
+                    }
+                    match (&found, held) {
+                        (Some((_, HoldState::Held)), _) => held = true,
+                        (_, false) if asked => break info!("asked to stop, and no runner holds the sidecar"),
+                        (Some(_), _) | (None, true) if asked || !self.stay => {
+                            break info!("released by the runner; stopping the sidecar");
+                        }
+                        _ => held = false,
+                    }
+                    next_look.set(look(Some(found)));
+                }
+                () = &mut overdue, if presence == Presence::NotYet => {
+                    warn!("after {}, {}", human(OVERDUE_SUPERVISOR), self.places.no_supervisor());
+                    presence = Presence::WarnedOfAbsence;
+                }
+                signal = self.signals.next() => match signal {
+                    libc::SIGINT if std::mem::replace(&mut interrupted, true) => break,
+                    libc::SIGTERM | libc::SIGINT => {
+                        asked = true;
+                        if !held {
+                            next_look.set(look(None));
+                        }
+                    }
+                    other => command.signal(other),
+                },
+            }
+            if held && asked && !holding_back {
+                info!("asked to stop; holding that back until the runner has finished");
+            }
+        }
+        command.signal(libc::SIGTERM);
+        if timeout(COMMAND_EXIT_TIMEOUT, command.exited()).await.is_err() {
+            let waited = COMMAND_EXIT_TIMEOUT.as_secs();
+            warn!("the sidecar's command is still there {waited} s after SIGTERM; killing it");
+            command.signal(libc::SIGKILL);
+        }
+        // Any other status would fail a Job, or have the container restarted.
+        EXIT_DONE
+    }
+}
+
+/// Whether a supervisor has ever been in the state dir.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    NotYet,
+    WarnedOfAbsence,
+    Seen,
+}
+
+/// Looks at once, or with `last` when there may be something new.
+async fn look(places: Places, last: Option<Found>) -> Found {
+    match last {
+        None => {}
+        // A `flock` can only be waited for by blocking, which takes a thread.
+        Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
+            if off_loop(move || await_release(&dir)).await.is_err() {
+                sleep(HOLD_POLL).await;
+            }
+        }
+        Some(_) => sleep(HOLD_POLL).await,
+    }
+    off_loop(move || places.find_patiently()).await
+}

@@ -1,0 +1,111 @@
+//! The loop's view of the runners. Each look is taken on another thread, and is waited for only briefly.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::signaller::Signaller;
+use crate::lifecycle::{RunnerId, Sight, Signal};
+use crate::os::blind_spot::{BlindSpot, Source};
+use crate::os::files::STALLED_READ;
+use crate::os::{Pending, WatchedFiles, off_loop, wait};
+use crate::runner::{RunnerView, Snapshot, StatusLine, Survey};
+
+/// The log says that the runner's files cannot be read once that has lasted this long.
+const UNREADABLE_FILES_WARNING: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Lookout {
+    pub snapshot: Snapshot,
+    /// None while a look has it, and before the first launch.
+    survey: Option<Survey>,
+    /// A look that has not come back in time.
+    late: Option<Pending<(Survey, Snapshot)>>,
+    files: Option<WatchedFiles>,
+    /// The next look also searches for Listeners beside those that are known.
+    pub search: bool,
+    /// As of the last look that could tell, and any of the looks since.
+    pub blind_spots: Vec<BlindSpot>,
+    impaired_since: Option<Instant>,
+    signallers: BTreeMap<RunnerId, Signaller>,
+}
+
+impl Lookout {
+    pub fn new(survey: Survey) -> Self {
+        Self { snapshot: survey.snapshot(), files: Some(survey.files.clone()), survey: Some(survey), ..Self::default() }
+    }
+
+    pub fn runners(&self) -> &[RunnerView] {
+        &self.snapshot.runners
+    }
+
+    pub fn runner(&self, id: RunnerId) -> Option<&RunnerView> {
+        self.runners().iter().find(|view| view.id == id)
+    }
+
+    /// Takes the lines out of `heard` unless an earlier look is still stuck.
+    pub async fn look(&mut self, heard: &mut Vec<StatusLine>) {
+        let finished = self.snapshot.finished();
+        if let Some((survey, snapshot)) = self.late.as_mut().and_then(FutureExt::now_or_never) {
+            (self.survey, self.snapshot, self.late) = (Some(survey), snapshot, None);
+        }
+        if let Some(mut survey) = self.survey.take() {
+            let (heard, search) = (std::mem::take(heard), std::mem::take(&mut self.search));
+            let mut look = off_loop(move || {
+                let snapshot = survey.look(heard, &finished, search);
+                (survey, snapshot)
+            });
+            match timeout(STALLED_READ, &mut look).await {
+                Ok((survey, snapshot)) => (self.survey, self.snapshot) = (Some(survey), snapshot),
+                Err(_) => self.late = Some(look),
+            }
+        }
+        if self.late.is_some() {
+            (self.snapshot.sight, self.snapshot.look_again) = (Sight::ProcessesOnly, None);
+            self.snapshot.runners.iter_mut().for_each(RunnerView::update_by_processes);
+        }
+        self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|view| view.id == *id));
+        self.note_blind_spots();
+    }
+
+    pub fn signal(&mut self, id: RunnerId, signal: Signal) {
+        if let Some(view) = self.snapshot.runners.iter().find(|view| view.id == id) {
+            self.signallers.entry(id).or_default().send(signal, view);
+        }
+    }
+
+    /// Waits for the exit of any Listener or of a child of its. Safe to cancel.
+    pub async fn exit(&self) {
+        let mut exits = JoinSet::new();
+        for process in self.runners().iter().flat_map(|view| [view.worker, view.unnamed_child, view.listener]).flatten()
+        {
+            exits.spawn_local(process.exited());
+        }
+        if exits.join_next().await.is_none() {
+            std::future::pending().await
+        }
+    }
+
+    /// Waits until the runner's files may have changed. Safe to cancel.
+    pub async fn change(&self) {
+        tokio::select! {
+            () = wait::or_never(self.files.as_ref().map(WatchedFiles::changed)) => {}
+            () = wait::or_never(self.snapshot.look_again.map(|at| sleep_until(at.into()))) => {}
+        }
+    }
+
+    fn note_blind_spots(&mut self) {
+        if self.snapshot.sight == Sight::Full {
+            self.impaired_since = None;
+            return self.blind_spots.clone_from(&self.snapshot.blind_spots);
+        }
+        let lasting = self.impaired_since.get_or_insert_with(Instant::now).elapsed() >= UNREADABLE_FILES_WARNING;
+        if lasting && self.blind_spots.iter().all(|spot| spot.source != Source::RunnerFiles) {
+            self.blind_spots
+                .push(Source::RunnerFiles.lost("cannot read the runner's files: their disk does not answer"));
+        }
+    }
+}
