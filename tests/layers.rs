@@ -88,6 +88,28 @@ fn each_layer_imports_only_those_below_it() {
     }
 }
 
+/// A `mod.rs` imports its children, so a child that imports from it closes a circle. Only tests may do that.
+#[test]
+fn no_folder_has_a_circle_inside() {
+    let mut between_siblings = BTreeSet::new();
+    for (from, to) in imports() {
+        let shared = from.iter().zip(&to).take_while(|(one, other)| one == other).count();
+        let is_test = from.iter().any(|name| name == "tests" || name == "sim");
+        assert!(shared < to.len() || to.is_empty() || from == to || is_test, "{from:?} imports from its parent {to:?}");
+        if shared < from.len().min(to.len()) {
+            between_siblings.insert((from[..=shared].to_vec(), to[..=shared].to_vec()));
+        }
+    }
+    // An import of a module that imports nothing is in no circle. What cannot be removed that way leads into one.
+    loop {
+        let importers = BTreeSet::from_iter(between_siblings.iter().map(|(from, _)| from.clone()));
+        if between_siblings.extract_if(.., |(_, to)| !importers.contains(to)).count() == 0 {
+            break;
+        }
+    }
+    assert_eq!(between_siblings, BTreeSet::new());
+}
+
 #[test]
 fn the_lifecycle_has_no_clock_and_no_input_or_output() {
     for (module, text) in modules().iter().filter(|(module, _)| module.starts_with(&["lifecycle".into()])) {

@@ -2,7 +2,7 @@
 
 use futures_util::future::OptionFuture;
 
-use super::print;
+use super::common::print;
 use super::settings::{self, Environment, ManagedSettings, Reading, variables};
 use crate::clients::github::Credential;
 use crate::clients::notice::{NoticeSource, SourceState};

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 
 use tracing::{error, info};
 
+use super::common::{Init, accept};
 use super::settings::{self, Environment};
-use super::{Init, accept};
 use crate::clients::http::server;
 use crate::fleet::Relay;
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};

@@ -3,8 +3,8 @@
 use tracing::error;
 
 use super::arguments::RerunOptions;
+use super::common::{accept, print};
 use super::settings::{self, Environment, RerunSettings};
-use super::{accept, print};
 use crate::clients::github::Repository;
 use crate::fleet::{Rerun, RerunPolicy};
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};

@@ -4,8 +4,8 @@ use std::io;
 
 use tracing::error;
 
+use super::common::{Init, accept, blind_spots_at_start, is_stray};
 use super::settings::{self, Environment, ManagedSettings};
-use super::{Init, accept, blind_spots_at_start, is_stray};
 use crate::lifecycle::managed::ManagedMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle, Phase};
 use crate::os::{FileWatch, Tools};

@@ -5,7 +5,7 @@ use std::io;
 
 use tracing::{error, info};
 
-use super::Init;
+use super::common::Init;
 use super::settings::Environment;
 use crate::lifecycle::EXIT_DONE;
 use crate::os::{Command, exit_code, secret};

@@ -2,7 +2,7 @@
 
 use tracing::error;
 
-use super::print;
+use super::common::print;
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED, Phase};
 use crate::state_dir::{HoldState, Places, read_status};
 use crate::supervisor::report::status::Status;

@@ -3,8 +3,8 @@
 use tracing::error;
 
 use super::arguments::SweepOptions;
+use super::common::{accept, print};
 use super::settings::{self, Environment};
-use super::{accept, print};
 use crate::fleet::Sweep;
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 

@@ -5,8 +5,8 @@ use std::io;
 
 use tracing::error;
 
+use super::common::{Init, accept, blind_spots_at_start, is_stray};
 use super::settings::{self, Environment, WrapSettings};
-use super::{Init, accept, blind_spots_at_start, is_stray};
 use crate::lifecycle::wrapped::WrapMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle};
 use crate::os::{Command, FileWatch, Tools};

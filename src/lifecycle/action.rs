@@ -1,8 +1,8 @@
 //! What comes out of the lifecycle in either mode.
 
+use super::event::TeardownStep;
 use super::evidence::RunnerId;
 use super::report::{Ending, Report};
-use super::teardown::TeardownStep;
 
 /// `Own` is the mode's own kind of action.
 #[derive(Clone, Debug, PartialEq, Eq)]

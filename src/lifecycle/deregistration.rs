@@ -4,8 +4,8 @@ use super::event::Failure;
 use super::pod::PodState;
 use super::report::{Ending, Fate, Reason, Report};
 use super::retry::{Attempts, Verdict};
+use super::timeouts::{self, Time};
 use super::turn::{Turn, sooner};
-use super::{Time, timeouts};
 
 pub struct Deregistration {
     reason: Reason,

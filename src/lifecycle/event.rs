@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Time;
-use super::teardown::TeardownStep;
+use super::stop::{Arrival, PodReading, StopLimits};
+use super::timeouts;
 
 /// `Own` is the mode's own kind of event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,66 +20,6 @@ pub enum Event<Own> {
     Own(Own),
     /// Answers `Action::TearDown`.
     TornDown(TeardownStep),
-}
-
-/// One stop request, as it came.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrival {
-    pub request: Request,
-    /// When it reached the process, which can be well before the loop takes it up.
-    pub at: Time,
-    /// The newest `prestop --kubelet` is alive and waiting. It will announce the end, so none need be assumed.
-    pub under_hook: bool,
-    /// It is what the source of notices says now, and so replaces whatever that source has said before.
-    pub from_source: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request {
-    /// SIGTERM, or any other signal that the container runtime sends while the kubelet's hook waits.
-    Terminate,
-    /// SIGINT. A second one counts as `Abort`.
-    Interrupt,
-    PreStop,
-    /// `prestop --kubelet`, whose process started this long ago.
-    KubeletHook {
-        age: Duration,
-    },
-    /// `Terminate` while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
-    /// The lifecycle concludes this itself.
-    LastCall,
-    /// A stop notice that asks for an ordinary stop.
-    Notice,
-    /// The machine is to go, and nobody says when. Whatever then stops the pod brings deadlines of its own.
-    MachineLeaves,
-    MachineEnds {
-        within: Duration,
-    },
-    /// SIGQUIT.
-    Abort,
-}
-
-impl Request {
-    /// An image's `STOPSIGNAL` decides which of these the container runtime sends.
-    pub(super) fn is_signal(self) -> bool {
-        matches!(self, Self::Terminate | Self::Interrupt | Self::Abort)
-    }
-}
-
-/// What the Kubernetes API says of our own pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PodReading {
-    /// `terminationGracePeriodSeconds`.
-    pub period: Duration,
-    pub deletion: Option<Deletion>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Deletion {
-    /// What this deletion grants, which may be more or less than the pod's own grace period.
-    pub period: Duration,
-    /// What remains of that, by the API server's clock.
-    pub left: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,4 +82,40 @@ pub enum ExitCause {
     NotStarted,
     /// It could not be started for want of a process, a descriptor or memory.
     NoResources,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub limits: StopLimits,
+    pub pickup_timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub max_age: Option<Duration>,
+    /// Seeds the jitter of retries and retirements.
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TeardownStep {
+    /// Make the closing record, run the last event hooks and lift the eviction guard, while a mesh still carries traffic.
+    LastEvents,
+    /// Put the registration files away, and stop dockerd and the mesh proxy.
+    Surroundings,
+    /// Wait for the files that are being written, which sidecars read once they are released.
+    LastWrites,
+    /// Let the sidecars go, and wait for preStop hooks to leave: one that our exit kills is recorded as failed.
+    Release,
+    /// Wait until the last output has been read.
+    Output,
+}
+
+impl TeardownStep {
+    /// How long the step may take, and how far past a stop's deadline it may run.
+    pub fn limits(self) -> (Duration, Duration) {
+        match self {
+            Self::LastEvents | Self::Surroundings => (timeouts::TEARDOWN_STEP, Duration::ZERO),
+            Self::LastWrites => (timeouts::LAST_WRITES, timeouts::LAST_WRITES_OVERRUN),
+            Self::Release => (timeouts::CLOSING, timeouts::CLOSING_OVERRUN),
+            Self::Output => (timeouts::LAST_OUTPUT, timeouts::CLOSING_OVERRUN),
+        }
+    }
 }

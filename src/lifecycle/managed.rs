@@ -1,16 +1,15 @@
 //! Managed mode: prepare, register, run, deregister.
 
 use super::deregistration::{self, Deregistration};
-use super::event::{ExitCause, Failure, Owner, Registration, Removal};
+use super::event::{ExitCause, Failure, Owner, Registration, Removal, TeardownStep};
 use super::evidence::{Observation, RunnerId};
 use super::job::Listener;
-use super::pod::{PodState, Runner};
+use super::pod::{Mode, PodState, Runner};
 use super::report::{Ending, Fate, Reason, Report};
 use super::retry::{self, Attempts, Verdict};
 use super::stop::Deadlines;
-use super::teardown::TeardownStep;
+use super::timeouts::{self, Time};
 use super::turn::sooner;
-use super::{Mode, Time, timeouts};
 
 type Turn = super::turn::Turn<Action>;
 

@@ -25,48 +25,22 @@ pub mod wrapped;
 use std::time::Duration;
 
 pub use action::{Action, Annotation, RunnerAction, Signal};
-pub use event::{Arrival, Deletion, Event, ExitCause, Failure, Owner, PodReading, Registration, Removal, Request};
-pub use evidence::{Cancellation, Dismissal, Evidence, Observation, RunnerId, Sight, WorkerState};
-pub use job::{RunningStep, StepEvidence};
+pub use event::{Event, ExitCause, Failure, Owner, Policy, Registration, Removal, TeardownStep};
+pub use evidence::{
+    Cancellation, Dismissal, Evidence, Observation, PollFailure, RunnerId, RunningStep, Sight, StepEvidence,
+    WorkerState,
+};
+pub use pod::Mode;
 use pod::PodState;
-pub use pod::PollFailure;
-pub use report::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, Fate, JobEnd, Phase, Reason, Report};
-pub use stop::{DeadlineSource, Deadlines, GracePeriod, Schedule, StopLimits, Timing};
+pub use report::{
+    ANNOTATION_PREFIX, EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, Fate, JobEnd, Phase, Reason, Report,
+};
+pub use stop::{
+    Arrival, DeadlineSource, Deadlines, Deletion, GracePeriod, PodReading, Request, Schedule, StopLimits, Timing,
+};
 use teardown::Teardown;
-pub use teardown::TeardownStep;
+pub use timeouts::Time;
 use turn::Turn;
-
-/// Time since the supervisor started.
-pub type Time = Duration;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub limits: StopLimits,
-    pub pickup_timeout: Option<Duration>,
-    pub idle_timeout: Option<Duration>,
-    pub max_age: Option<Duration>,
-    /// Seeds the jitter of retries and retirements.
-    pub seed: u64,
-}
-
-/// The part of a life that differs between managed mode and wrap mode: all of it up to the teardown.
-pub trait Mode {
-    type Event;
-    type Action;
-    const TEARDOWN: &[TeardownStep];
-
-    fn record(&mut self, event: Self::Event, pod: &mut PodState, turn: &mut Turn<Self::Action>);
-    /// `pod` has already noted the request and its deadlines.
-    fn stop_requested(&mut self, _request: Request, _pod: &PodState) {}
-    /// What to do about a signal that is no stop request.
-    fn other_signal(&self, signal: i32) -> Option<Self::Action>;
-    fn advance(&mut self, pod: &mut PodState, turn: &mut Turn<Self::Action>);
-    /// Whether the supervisor promises to exit by a stop's deadline.
-    fn keeps_deadlines(&self, pod: &PodState) -> bool;
-    fn deregistering(&self) -> bool;
-    /// Some once the teardown can begin.
-    fn ending(&self) -> Option<&Ending>;
-}
 
 /// When the process must exit even if the loop has stopped turning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

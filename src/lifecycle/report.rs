@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::Time;
-use super::event::{ExitCause, PodReading, Request};
-use super::stop::Schedule;
+use super::event::ExitCause;
+use super::stop::{PodReading, Request, Schedule};
+use super::timeouts::Time;
 
 /// Something that an operator may want to know. Nothing depends on its delivery.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -186,6 +186,9 @@ impl Phase {
         }
     }
 }
+
+/// `rerun` and other tools know a lost job by this, so it never changes.
+pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 
 pub const EXIT_DONE: u8 = 0;
 pub const EXIT_FAILED: u8 = 1;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::event::Failure;
+use super::timeouts::{self, Time};
 use super::turn::Turn;
-use super::{Time, timeouts};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {

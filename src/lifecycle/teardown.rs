@@ -1,38 +1,11 @@
 //! From the end of the runner's life to the exit. Each step has a limit of its own, and none may outlast the stop.
 
-use std::time::Duration;
-
 use super::action::Action;
+use super::event::TeardownStep;
 use super::pod::Stop;
 use super::report::Ending;
+use super::timeouts::{self, Time};
 use super::turn::{Turn, sooner};
-use super::{Time, timeouts};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TeardownStep {
-    /// Make the closing record, run the last event hooks and lift the eviction guard, while a mesh still carries traffic.
-    LastEvents,
-    /// Put the registration files away, and stop dockerd and the mesh proxy.
-    Surroundings,
-    /// Wait for the files that are being written, which sidecars read once they are released.
-    LastWrites,
-    /// Let the sidecars go, and wait for preStop hooks to leave: one that our exit kills is recorded as failed.
-    Release,
-    /// Wait until the last output has been read.
-    Output,
-}
-
-impl TeardownStep {
-    /// How long the step may take, and how far past a stop's deadline it may run.
-    fn limits(self) -> (Duration, Duration) {
-        match self {
-            Self::LastEvents | Self::Surroundings => (timeouts::TEARDOWN_STEP, Duration::ZERO),
-            Self::LastWrites => (timeouts::LAST_WRITES, timeouts::LAST_WRITES_OVERRUN),
-            Self::Release => (timeouts::CLOSING, timeouts::CLOSING_OVERRUN),
-            Self::Output => (timeouts::LAST_OUTPUT, timeouts::CLOSING_OVERRUN),
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 enum State {

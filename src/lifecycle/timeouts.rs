@@ -157,3 +157,6 @@ pub const DEREGISTRATION_RETRY: [Duration; 2] = [millis(500), secs(8)];
 pub const RELAUNCH_RETRY: [Duration; 2] = [secs(1), secs(4)];
 /// Pods that are told the same time to come back spread over at least this much.
 pub const LEAST_SPREAD: Duration = secs(2);
+
+/// Time since the supervisor started.
+pub type Time = Duration;

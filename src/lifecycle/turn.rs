@@ -1,9 +1,9 @@
 //! One step of the lifecycle: the time, what was decided, and when to decide again.
 
-use super::Time;
 use super::action::{Action, RunnerAction, Signal};
 use super::evidence::RunnerId;
 use super::report::Report;
+use super::timeouts::Time;
 
 /// A step as the pod's state machines see it. `Own` is the mode's own kind of action.
 pub type Turn<Own> = Decisions<Action<Own>>;

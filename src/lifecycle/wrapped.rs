@@ -7,15 +7,14 @@ use std::time::Duration;
 
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
-use super::event::{Failure, Removal, Request};
+use super::event::{Failure, Removal, TeardownStep};
 use super::evidence::Observation;
 use super::job::Listener;
-use super::pod::{PodState, Runner};
+use super::pod::{Mode, PodState, Runner};
 use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Fate, Reason, Report};
-use super::stop::Deadlines;
-use super::teardown::TeardownStep;
+use super::stop::{Deadlines, Request};
+use super::timeouts::{self, Time};
 use super::turn::sooner;
-use super::{Mode, Time, timeouts};
 
 type Turn = super::turn::Turn<Action>;
 

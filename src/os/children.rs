@@ -15,7 +15,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::task::{spawn_local, yield_now};
 
 use super::command::Command;
-use super::signals::warn_of_refusal;
+use super::process::warn_of_refusal;
 use super::threads::off_loop;
 
 /// Between two batches the loop gets to handle signals and timers.
@@ -147,11 +147,6 @@ impl Drop for KillOnDrop {
             warn_of_refusal(child.pid, libc::SIGKILL, cause);
         }
     }
-}
-
-/// Whether a process, a descriptor or memory could not be had, which may pass.
-pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 /// A command's fate as a shell reports it.

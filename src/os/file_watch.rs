@@ -11,8 +11,8 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::pollable;
 use super::threads::lock;
+use super::wait::pollable;
 
 /// What the runner does to a log, and what a job can do to a directory's files. Reading is none of it.
 const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY

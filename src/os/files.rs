@@ -79,3 +79,8 @@ pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::
     }
     result.map(|()| file)
 }
+
+/// Whether a process, a descriptor or memory could not be had, which may pass.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+}

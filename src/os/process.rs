@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
@@ -18,7 +18,6 @@ use nix::unistd::Pid;
 use tokio::io::unix::AsyncFd;
 
 use super::stat::Stat;
-use super::table::ProcessTable;
 use super::wait::LONGEST_POLL;
 
 /// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
@@ -168,7 +167,7 @@ impl Process {
         kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH)
             && match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
                 Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
-                Err(error) => super::children::is_shortage(&error),
+                Err(error) => super::files::is_shortage(&error),
             }
     }
 
@@ -181,7 +180,7 @@ impl Process {
     /// For one that was alive a moment ago. The kernel hands pids out in turn, so no other process has this one yet.
     pub fn signal_just_seen(self, signal: Signal) {
         if let Err(cause) = kill(Pid::from_raw(self.pid), signal) {
-            super::signals::warn_of_refusal(self.pid, signal as c_int, cause);
+            warn_of_refusal(self.pid, signal as c_int, cause);
         }
     }
 
@@ -256,13 +255,85 @@ impl Process {
             let fd = libc::syscall(libc::SYS_pidfd_open, self.pid, 0);
             (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as c_int))
         }?;
-        super::pollable(pidfd).ok()
+        super::wait::pollable(pidfd).ok()
     }
 }
 
 /// False if `/proc` is missing, or shows another PID namespace than ours.
 pub fn proc_is_ours() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link.to_str() == Some(&std::process::id().to_string()))
+}
+
+impl Process {
+    /// Whether a thread of it runs or waits to run. A process that is starved or throttled uses no CPU time meanwhile.
+    pub fn wants_a_core(self) -> bool {
+        self.threads().any(|thread| thread.state == b'R')
+    }
+
+    /// Whether all its threads stand still. SIGSTOP reaches each only when it is next scheduled.
+    pub fn frozen(self) -> bool {
+        self.threads().all(|thread| thread.dead() || matches!(thread.state, b'T' | b't'))
+    }
+
+    /// Whether its exit status is settled. One with much memory is alive for a while after that.
+    pub fn has_begun_to_exit(self) -> bool {
+        self.stat().is_none_or(|stat| stat.exiting())
+    }
+
+    fn threads(self) -> impl Iterator<Item = Stat> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten().flatten();
+        threads.filter_map(|thread| Stat::read(thread.path().join("stat")))
+    }
+}
+
+/// Each with its parent's pid, and sorted by that.
+pub struct ProcessTable(Vec<(Process, i32)>);
+
+impl ProcessTable {
+    pub fn read() -> Self {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let mut rows =
+            Vec::from_iter(entries.filter_map(|entry| Process::find_alive(entry.file_name().to_str()?.parse().ok()?)));
+        rows.sort_by_key(|&(_, parent)| parent);
+        Self(rows)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Process> {
+        self.0.iter().map(|&(process, _)| process)
+    }
+
+    pub(super) fn children(&self, parent: Process) -> impl Iterator<Item = Process> {
+        let from_first = self.0.iter().skip(self.0.partition_point(|&(_, each)| each < parent.pid()));
+        from_first.take_while(move |&&(_, each)| each == parent.pid()).map(|&(child, _)| child)
+    }
+
+    /// The roots that still live, and then all below them.
+    pub fn families(&self, roots: &[Process]) -> Vec<Process> {
+        let mut sorted = roots.to_vec();
+        sorted.sort();
+        let is_root = |process: &Process| sorted.binary_search(process).is_ok();
+        let mut found = Vec::from_iter(self.all().filter(is_root));
+        let mut next = 0;
+        while let Some(&parent) = found.get(next) {
+            found.extend(self.children(parent).filter(|child| !is_root(child)));
+            next += 1;
+        }
+        found
+    }
+}
+
+/// Says so once for each signal and process in a row, since some signals are repeated.
+pub(super) fn warn_of_refusal(pid: i32, signal: c_int, cause: Errno) {
+    static LAST: Mutex<Option<(i32, c_int)>> = Mutex::new(None);
+    if cause == Errno::ESRCH || super::threads::lock(&LAST).replace((pid, signal)) == Some((pid, signal)) {
+        return;
+    }
+    let signal = Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.to_string());
+    let name = Process::find(pid).and_then(Process::name).unwrap_or_default();
+    tracing::warn!(
+        "{signal} to process {pid} ({name:?}) was refused: {cause}. It runs as another user, as under sudo, \
+         and may go on until the container ends"
+    );
 }
 
 #[cfg(test)]

@@ -2,13 +2,11 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
-use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook_tokio::SignalsInfo;
@@ -102,20 +100,6 @@ fn stamp_each(signal: c_int, epoch: Instant) -> io::Result<()> {
     let stamp = move || _ = came_at.compare_exchange(0, epoch.elapsed().as_nanos() as u64, Relaxed, Relaxed);
     // SAFETY: the action calls only `clock_gettime`, which is async-signal-safe, and sets an atomic.
     unsafe { signal_hook::low_level::register(signal, stamp) }.map(drop)
-}
-
-/// Says so once for each signal and process in a row, since some signals are repeated.
-pub(super) fn warn_of_refusal(pid: i32, signal: c_int, cause: Errno) {
-    static LAST: Mutex<Option<(i32, c_int)>> = Mutex::new(None);
-    if cause == Errno::ESRCH || super::threads::lock(&LAST).replace((pid, signal)) == Some((pid, signal)) {
-        return;
-    }
-    let signal = Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.to_string());
-    let name = super::process::Process::find(pid).and_then(super::process::Process::name).unwrap_or_default();
-    tracing::warn!(
-        "{signal} to process {pid} ({name:?}) was refused: {cause}. It runs as another user, as under sudo, \
-         and may go on until the container ends"
-    );
 }
 
 /// For a child between fork and exec. Blocked and ignored signals survive exec, and .NET leaves an

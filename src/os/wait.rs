@@ -1,6 +1,10 @@
 //! Small ways to wait.
 
+use std::os::fd::OwnedFd;
 use std::time::Duration;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 /// A neighbour that is not up yet is asked this often.
 const NEIGHBOUR_POLL: Duration = Duration::from_millis(100);
@@ -47,4 +51,10 @@ pub async fn until_ok<F: Future<Output = Result<(), String>>>(
             result => return result,
         }
     }
+}
+
+/// Lets the runtime wait until `fd` can be read.
+pub fn pollable(fd: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open, and the same, until the `AsyncFd` that owns it is dropped.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)
 }

@@ -16,8 +16,8 @@ use tracing::{info, warn};
 
 use super::control::Control;
 use super::hold::{self, HOLD, Hold, HoldState};
-use super::protocol::{SOCKET, at_socket};
-use super::{Places, STATUS, private_place};
+use super::places::{Places, private_place};
+use super::protocol::{SOCKET, STATUS, at_socket};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::files::{self, REPAIR_DELAY};
 use crate::os::{UNWATCHED_FILES_POLL, WatchedFiles, lock, off_loop, wait};

@@ -5,10 +5,13 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use super::protocol::{Answer, Asked, at_socket};
-use super::{is_missing, patiently};
-use crate::os::files;
+use tracing::warn;
+
+use super::hold::{HOLD_POLL, HoldState, await_release};
+use super::places::{Places, is_missing, patiently};
+use super::protocol::{Answer, Asked, STATUS, at_socket};
 use crate::os::wait::SLOW_CLIENT;
+use crate::os::{container, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StopRequest {
@@ -40,4 +43,31 @@ pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
     let mut answer = Vec::new();
     BufReader::new(stream.take(files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;
     Ok(answer)
+}
+
+/// From the supervisor itself, which shows that it is not stuck. Another user's sidecar, or anyone after
+/// its exit, gets the file.
+pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
+    let read = || match ask_status(dir) {
+        Ok(answer) if !answer.is_empty() => Ok(answer),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            Err(io::Error::other("the supervisor does not answer"))
+        }
+        Ok(_) | Err(_) => files::read_small(&dir.join(STATUS)),
+    };
+    patiently(read, is_missing)
+}
+
+/// Blocks while a supervisor holds any of the places, and warns if none ever has.
+pub fn wait_while_held(places: &Places) {
+    let mut found = places.find_patiently();
+    if found.is_none() {
+        let warning = places.no_supervisor();
+        warn!("{warning}");
+        container::write_to_log(&format!("runner-supervisor sidecar-prestop: {warning}"));
+    }
+    while let Some((dir, HoldState::Held)) = found {
+        await_release(&dir).unwrap_or_else(|_| std::thread::sleep(HOLD_POLL));
+        found = places.find_patiently();
+    }
 }

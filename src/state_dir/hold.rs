@@ -12,10 +12,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
-use tracing::warn;
 
-use super::Places;
-use crate::os::{container, files, is_shortage};
+use crate::os::files::{self, is_shortage};
 
 pub(super) const HOLD: &str = "hold";
 
@@ -68,20 +66,6 @@ pub(super) fn state_of_file(dir: &Path) -> Option<HoldState> {
 pub fn await_release(dir: &Path) -> io::Result<()> {
     files::open_regular(&dir.join(HOLD))?.lock_shared()?;
     if directory_is_held(dir) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
-}
-
-/// Blocks while a supervisor holds any of the places, and warns if none ever has.
-pub fn wait_while_held(places: &Places) {
-    let mut found = places.find_patiently();
-    if found.is_none() {
-        let warning = places.no_supervisor();
-        warn!("{warning}");
-        container::write_to_log(&format!("runner-supervisor sidecar-prestop: {warning}"));
-    }
-    while let Some((dir, HoldState::Held)) = found {
-        await_release(&dir).unwrap_or_else(|_| std::thread::sleep(HOLD_POLL));
-        found = places.find_patiently();
-    }
 }
 
 /// A `flock` could not be asked about without taking it, and a supervisor that is starting takes that one.

@@ -4,105 +4,12 @@ mod claim;
 mod client;
 mod control;
 mod hold;
+mod places;
 mod protocol;
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
 pub use claim::{ClaimError, StateDir, Upkeep};
-pub use client::{StopRequest, request_stop};
+pub use client::{StopRequest, read_status, request_stop, wait_while_held};
 pub use control::{Control, StopCall};
-pub use hold::{HOLD_POLL, HoldState, await_release, wait_while_held};
-use nix::unistd::geteuid;
-
-use crate::os::files;
-use crate::os::wait::LONGEST_POLL;
-
-/// Of `status.json` and of the lines on `control.sock`.
-pub const FORMAT_VERSION: u32 = 1;
-const SHARED_PLACE: &str = "/run/runner-supervisor";
-const STATUS: &str = "status.json";
-
-/// A client that finds no supervisor looks for this long, since a deleted state dir may be about to come back.
-const AWAITED_REPAIR: Duration = Duration::from_millis(600);
-
-/// Where the state dir may be.
-#[derive(Clone, Debug)]
-pub enum Places {
-    Given(PathBuf),
-    Usual { home: PathBuf },
-}
-
-impl Places {
-    fn candidates(&self) -> Vec<PathBuf> {
-        match self {
-            Self::Given(dir) => vec![dir.clone()],
-            Self::Usual { home } => vec![SHARED_PLACE.into(), private_place(), home.join(".supervisor")],
-        }
-    }
-
-    /// For clients: the first that a supervisor holds, or else the first that one has released.
-    pub fn find(&self) -> Option<(PathBuf, HoldState)> {
-        let found: Vec<_> =
-            self.candidates().into_iter().filter_map(|dir| hold::state(&dir).map(|state| (dir, state))).collect();
-        found.iter().find(|(_, state)| *state == HoldState::Held).or(found.first()).cloned()
-    }
-
-    /// As `find`, but a job may just have deleted the state dir. May block.
-    pub fn find_patiently(&self) -> Option<(PathBuf, HoldState)> {
-        patiently(|| self.find(), Option::is_none)
-    }
-
-    /// The warning for a sidecar that finds none. It cannot tell a volume that is not shared from a runner that has no
-    /// supervisor, so the text gives the remedy for both.
-    pub fn no_supervisor(&self) -> String {
-        let (dir, sharing) = match self {
-            Self::Given(dir) => (dir.as_path(), "mount one volume there, with the same RUNNER_STATE_DIR,"),
-            Self::Usual { .. } => (Path::new(SHARED_PLACE), "mount one volume on /run"),
-        };
-        format!(
-            "no supervisor has been seen in {}, so this sidecar does not wait for a job; \
-             {sharing} in this container and in the runner's, and make the supervisor the runner's command",
-            dir.display()
-        )
-    }
-}
-
-/// From the supervisor itself, which shows that it is not stuck. Another user's sidecar, or anyone after
-/// its exit, gets the file.
-pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
-    let read = || match client::ask_status(dir) {
-        Ok(answer) if !answer.is_empty() => Ok(answer),
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-            Err(io::Error::other("the supervisor does not answer"))
-        }
-        Ok(_) | Err(_) => files::read_small(&dir.join(STATUS)),
-    };
-    patiently(read, is_missing)
-}
-
-/// May block.
-pub fn write_status(dir: &Path, json: &str) -> io::Result<()> {
-    files::replace(&dir.join(STATUS), 0o644, json.as_bytes())
-}
-
-fn private_place() -> PathBuf {
-    format!("/tmp/runner-supervisor-{}", geteuid()).into()
-}
-
-/// Tries for as long as a supervisor takes to put a deleted state dir back.
-fn patiently<T>(mut attempt: impl FnMut() -> T, missing: impl Fn(&T) -> bool) -> T {
-    let start = Instant::now();
-    loop {
-        match attempt() {
-            result if missing(&result) && start.elapsed() < AWAITED_REPAIR => sleep(LONGEST_POLL),
-            result => return result,
-        }
-    }
-}
-
-fn is_missing<T>(result: &io::Result<T>) -> bool {
-    result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-}
+pub use hold::{HOLD_POLL, HoldState, await_release};
+pub use places::Places;
+pub use protocol::{FORMAT_VERSION, write_status};

@@ -7,11 +7,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT_VERSION;
+use crate::os::files;
 
 pub const SOCKET: &str = "control.sock";
 /// `sun_path` holds 108 bytes.
 const LONGEST_PATH: usize = 100;
+
+/// Of `status.json` and of the lines on `control.sock`.
+pub const FORMAT_VERSION: u32 = 1;
+pub(super) const STATUS: &str = "status.json";
 
 /// A field that a supervisor does not know is passed over, so to an older one the kubelet's hook is an ordinary one.
 #[derive(Serialize, Deserialize)]
@@ -66,6 +70,11 @@ pub fn at_socket<T>(dir: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> 
     }
     let dir = File::open(dir)?;
     open(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into())
+}
+
+/// May block.
+pub fn write_status(dir: &Path, json: &str) -> io::Result<()> {
+    files::replace(&dir.join(STATUS), 0o644, json.as_bytes())
 }
 
 #[cfg(test)]

@@ -12,10 +12,11 @@ use tracing::{error, warn};
 use super::registration::Registrar;
 use super::startup::Surroundings;
 use super::watcher::Lookout;
-use super::{Task, Workload};
+use super::workload::{Task, Workload};
 use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
 use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal};
-use crate::os::{Child, Pending, Process, Relay, WatchedFiles, is_shortage, off_loop, wait};
+use crate::os::files::is_shortage;
+use crate::os::{Child, Pending, Process, Relay, WatchedFiles, off_loop, wait};
 use crate::runner::home::{Commands, Identity, exit_cause};
 use crate::runner::{Closed, Gate, PerfPlace, StatusLine, Survey, watch_stdout};
 

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 
 use super::job_notice::{Annotator, StopFile};
-use super::report::{EventHook, EvictionGuard, HookEvent, HookPlan};
+use super::report::eviction_guard::EvictionGuard;
+use super::report::{EventHook, HookEvent, HookPlan};
 use crate::clients::kube::OwnPod;
 use crate::lifecycle::{Annotation, Phase, RunnerId, Signal};
 use crate::os::{Tools, off_loop, wait};

@@ -13,7 +13,7 @@ use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{Received, Signals, wait};
 use crate::state_dir::{Control, StopCall};
 
-type PodQuestion = super::Task<Result<PodReading, String>>;
+type PodQuestion = super::workload::Task<Result<PodReading, String>>;
 
 pub struct Requests {
     signals: Signals,

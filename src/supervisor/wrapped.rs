@@ -11,7 +11,7 @@ use tracing::{debug, error, warn};
 
 use super::registration::Remover;
 use super::watcher::Lookout;
-use super::{Task, Workload};
+use super::workload::{Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};

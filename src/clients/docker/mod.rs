@@ -1,9 +1,7 @@
 //! A docker daemon: asking whether it is up, and running one in the runner's own container.
 
 mod client;
-mod config;
 mod daemon;
 
 pub use client::{Address, Endpoint};
-pub use config::DaemonConfig;
-pub use daemon::{Daemon, DaemonPlan};
+pub use daemon::{Daemon, DaemonConfig, DaemonPlan};

@@ -10,9 +10,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::answer::ApiError;
 use super::app::App;
-use super::reply::Reply;
+use super::response::{ApiError, Reply};
 use super::route::Route;
 use super::target::{Scope, Target};
 use super::throttle::Throttle;
@@ -23,6 +22,9 @@ use crate::os::secret::Secret;
 const APP_TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
 /// A new installation token can get 401 until it has spread. Octokit retries for this long.
 const NEW_APP_TOKEN_SPREAD: Duration = Duration::from_secs(5);
+
+/// Of 100 entries each. A server that never stops saying "next" is not followed further.
+pub const MOST_PAGES: u32 = 1000;
 
 #[derive(Clone, Debug)]
 pub enum Credential {
@@ -265,7 +267,7 @@ impl Api {
                 .id);
         };
         // Only Enterprise Cloud is known to have that call for an enterprise. The list works everywhere.
-        for page in 1..=super::runners::MOST_PAGES {
+        for page in 1..=MOST_PAGES {
             let reply = self.as_app(Method::GET, &format!("/app/installations?per_page=100&page={page}"), jwt).await?;
             let ours = |installation: &Installation| {
                 installation.account["slug"].as_str().is_some_and(|found| found.eq_ignore_ascii_case(slug))

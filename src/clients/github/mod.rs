@@ -1,12 +1,11 @@
 //! GitHub's REST API. Each call makes one attempt and classifies the answer; retrying is the caller's,
 //! but for the 401 that an App's token can get when it is new or revoked.
 
-mod answer;
 mod app;
 mod client;
 mod jwt;
-mod reply;
 mod repositories;
+mod response;
 mod route;
 mod runner_key;
 mod runners;
@@ -15,11 +14,10 @@ pub mod tally;
 mod target;
 mod throttle;
 
-pub use answer::ApiError;
 pub use app::{App, AppKey};
 pub use client::{Api, Credential};
-pub use reply::Tagged;
 pub use repositories::{Repository, RepositoryPage};
+pub use response::{ApiError, Tagged};
 pub use route::Route;
 pub use runner_key::{KeyStatus, RunnerKey};
 pub use runners::ListedRunner;

@@ -4,10 +4,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::answer::ApiError;
-use super::client::{Api, Call};
-use super::reply::Tagged;
-use super::runners::MOST_PAGES;
+use super::client::{Api, Call, MOST_PAGES};
+use super::response::{ApiError, Tagged};
 use super::target::Scope;
 
 const PAGE_SIZE: usize = 100;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::{Client, Proxy};
 use tokio::sync::OnceCell;
 
-use super::answer::ApiError;
+use super::response::ApiError;
 use crate::clients::http::{self, Proxies, Tls};
 
 /// A connection to GitHub is given up after this long.

@@ -6,12 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 use url::form_urlencoded::byte_serialize;
 
-use super::answer::ApiError;
-use super::client::{Api, Call, Token};
-use super::reply::Reply;
+use super::client::{Api, Call, MOST_PAGES, Token};
+use super::response::{ApiError, Reply};
 
-/// Of 100 entries each. A server that never stops saying "next" is not followed further.
-pub const MOST_PAGES: u32 = 1000;
 /// Repositories have no groups, and take this id too.
 const DEFAULT_GROUP: u64 = 1;
 /// The runners in the Actions service, as the runner's own `remove` calls them. Pool 0 stands for every pool.

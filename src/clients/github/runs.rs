@@ -7,11 +7,9 @@ use serde::{Deserialize, Deserializer};
 use tokio::time::Instant;
 use url::form_urlencoded::Serializer;
 
-use super::answer::ApiError;
-use super::client::{Api, Call};
-use super::reply::Tagged;
+use super::client::{Api, Call, MOST_PAGES};
 use super::repositories::Repository;
-use super::runners::MOST_PAGES;
+use super::response::{ApiError, Tagged};
 
 const READ_RUNS: &str = "read access to Actions (`actions: read` in a workflow), or the classic scope repo";
 const START_RUNS: &str = "write access to Actions (`actions: write` in a workflow), or the classic scope repo";

@@ -6,7 +6,7 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 
 use super::metadata::{Answer, Look, MAINTENANCE_HORIZON, Miss, Service};
-use super::{Notice, until};
+use super::source::{Notice, until};
 
 const SPOT: &str = "spot/instance-action";
 const AUTO_SCALING: &str = "autoscaling/target-lifecycle-state";

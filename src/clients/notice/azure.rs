@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::metadata::{Look, MAINTENANCE_HORIZON, METADATA_TIMEOUT, Service};
-use super::{Notice, until};
+use super::source::{Notice, until};
 
 const HEADER: Option<(&str, &str)> = Some(("Metadata", "true"));
 

@@ -4,8 +4,8 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use super::Notice;
 use super::metadata::{Look, Miss};
+use super::source::Notice;
 use crate::os::{duration, files, off_loop};
 
 pub struct NoticeFile {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Notice;
 use super::metadata::{Look, NOTICE_POLL, Service};
+use super::source::Notice;
 
 const HIDDEN: &str = "Workload Identity hides it from pods: run `runner-supervisor relay` on the node";
 

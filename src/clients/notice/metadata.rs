@@ -6,7 +6,7 @@ use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::Notice;
+use super::source::Notice;
 use crate::clients::http;
 
 /// The source is asked this often, give or take a quarter. GKE gives 15 s, so every second counts.

@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use super::AZURE_WARNING;
 use super::metadata::NOTICE_POLL;
+use super::source::AZURE_WARNING;
 
 /// A refusal stretches the mean pause by this.
 const SLOWER: f64 = 1.5;

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
 use super::metadata::{METADATA_TIMEOUT, Miss, Service};
-use super::{Health, Notice, SourceState, time_left};
+use super::source::{Health, Notice, SourceState, time_left};
 
 /// With `?known=TAG`, the answer waits until there is something else to say.
 pub const PATH: &str = "/notice";

@@ -13,7 +13,7 @@ use super::gcp::Gcp;
 use super::metadata::{Look, Miss, NOTICE_POLL, Service};
 use super::pace::Pace;
 use super::relayed::RelayClient;
-use super::{Health, Notice, NoticeSource, Notices, SourceState};
+use super::source::{Health, Notice, NoticeSource, Notices, SourceState};
 use crate::os::duration::human;
 
 const THROTTLED: &str = "the service answers 429, as it does when too many pods ask: \

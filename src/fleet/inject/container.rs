@@ -6,6 +6,8 @@ use crate::fleet::manifest::Node;
 
 pub const PRE_STOP: &[&str] = &["lifecycle", "preStop"];
 
+pub(super) const PROGRAM: &str = "runner-supervisor";
+
 /// None if it is unset or empty, and also if it comes from elsewhere.
 pub fn variable<'a>(container: &'a Node, name: &str) -> Option<&'a str> {
     Some(container.get("env").named(name).get("value").text()).filter(|value| !value.is_empty())
@@ -72,4 +74,9 @@ pub fn on_volume<'a>(container: &'a Node, path: &str) -> Option<(&'a str, PathBu
         mounts.filter_map(|mount| Some((mount, path.strip_prefix(real(mount.get("mountPath").text())).ok()?)));
     let (mount, below) = covering.min_by_key(|(_, below)| below.components().count())?;
     Some((mount.name(), Path::new(mount.get("subPath").text()).components().chain(below.components()).collect()))
+}
+
+/// The path by which these words run this command of the supervisor.
+pub fn call<'a>(words: &[&'a str], command: &str) -> Option<&'a str> {
+    words.windows(2).find(|pair| file_name(pair[0]) == PROGRAM && pair[1] == command).map(|pair| pair[0])
 }

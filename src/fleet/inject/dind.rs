@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::container::{self, call};
 use super::pod::{RunnerPod, Volume};
 use super::workload::Maker;
-use super::{binary, container, hook, launch, legacy};
+use super::{binary, hook, legacy};
 use crate::fleet::manifest::{Node, Remark};
 
 const STATE_DIR: &str = "RUNNER_STATE_DIR";
@@ -63,7 +64,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
 
 fn unheld_daemons(pod: &RunnerPod) -> Vec<usize> {
     pod.sidecars(|sidecar| {
-        let waits = launch::call(&container::hook_words(sidecar), "sidecar-prestop").is_some();
+        let waits = call(&container::hook_words(sidecar), "sidecar-prestop").is_some();
         is_dind(sidecar) && !waits && flocked_dir(sidecar).is_none() && !legacy::has_arcs_hook(pod, sidecar)
     })
 }
@@ -78,15 +79,15 @@ fn is_dind(sidecar: &Node) -> bool {
 fn entrypoint_to_wrap(daemon: &Node) -> Option<&'static [&'static str]> {
     let image = daemon.get("image").text();
     match daemon.get("command").items() {
-        _ if launch::call(&container::command_line(daemon), "sidecar").is_some() => None,
+        _ if call(&container::command_line(daemon), "sidecar").is_some() => None,
         [] => (container::image_name(image) == "docker").then_some(&["dockerd-entrypoint.sh"]),
         _ => Some(&[]),
     }
 }
 
 fn runs_the_supervisor(sidecar: &Node) -> bool {
-    launch::call(&container::hook_words(sidecar), "sidecar-prestop").is_some()
-        || launch::call(&container::script_words(&container::command_line(sidecar)), "sidecar").is_some()
+    call(&container::hook_words(sidecar), "sidecar-prestop").is_some()
+        || call(&container::script_words(&container::command_line(sidecar)), "sidecar").is_some()
 }
 
 /// Of the hook `flock -s DIR/hold true`.

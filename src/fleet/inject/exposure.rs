@@ -1,8 +1,8 @@
 //! The kubelet starts each exec probe and hook with the container's whole environment, and as the container's user.
 //! A job can read that environment in `/proc` until the command wipes it or ends.
 
-use super::pod::RunnerPod;
-use super::{Review, container, launch};
+use super::container::{self, call};
+use super::pod::{Review, RunnerPod};
 
 const PROBES: [&str; 3] = ["startupProbe", "readinessProbe", "livenessProbe"];
 const REMEDY: &str = "set RUNNER_HTTP_ADDR=:9478, and use httpGet probes of /readyz and /healthz";
@@ -32,9 +32,7 @@ pub fn review(pod: &RunnerPod, credentials: &[&str], review: &mut Review) {
         }
     }
     let hook = runner.at(container::PRE_STOP).at(&["exec", "command"]).words();
-    if let Some(name) =
-        given.filter(|_| !hook.is_empty() && launch::call(&hook[..hook.len().min(2)], "prestop").is_none())
-    {
+    if let Some(name) = given.filter(|_| !hook.is_empty() && call(&hook[..hook.len().min(2)], "prestop").is_none()) {
         review.doubts.push(format!(
             "the runner's own preStop hook has {name} in its environment for as long as it runs, where a job can read it; \
              leave `runner-supervisor prestop --kubelet` as the only command"

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::container::{self, PRE_STOP};
-use super::launch;
+use super::container::{self, PRE_STOP, call};
 use super::pod::RunnerPod;
 use crate::fleet::manifest::Node;
 
@@ -16,7 +15,7 @@ pub fn add(pod: &mut RunnerPod, supervisor: &str) {
         return;
     }
     if let [program, "prestop"] = runner.at(PRE_STOP).at(&["exec", "command"]).words()[..]
-        && launch::call(&[program, "prestop"], "prestop").is_some()
+        && call(&[program, "prestop"], "prestop").is_some()
     {
         return runner.entry_at(PRE_STOP).entry_at(&["exec", "command"]).items_mut().push("--kubelet".into());
     }
@@ -73,7 +72,7 @@ pub fn is_a_request(container: &Node) -> bool {
 
 fn has_the_kubelets_hook(runner: &Node) -> bool {
     let words = container::hook_words(runner);
-    launch::call(&words, "prestop").is_some() && words.contains(&"--kubelet")
+    call(&words, "prestop").is_some() && words.contains(&"--kubelet")
 }
 
 fn waits_in_a_loop(runner: &Node) -> bool {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::pod::{RunnerPod, Volume};
+use super::pod::{Review, RunnerPod, Volume};
 use super::workload::Object;
-use super::{Review, container, grace, legacy};
+use super::{container, grace, legacy};
 use crate::fleet::manifest::{Manifests, Node, Remark};
 
 const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";

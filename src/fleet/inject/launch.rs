@@ -3,11 +3,10 @@
 use serde_json::json;
 
 use super::binary;
-use super::container::{self, file_name};
+use super::container::{self, PROGRAM, call, file_name};
 use super::pod::RunnerPod;
 use crate::fleet::manifest::Remark;
 
-const PROGRAM: &str = "runner-supervisor";
 const STOCK_SCRIPTS: [&str; 2] = ["/home/runner/run.sh", "/actions-runner/run.sh"];
 const LEGACY_IMAGES: [&str; 4] = ["", "actions-runner", "actions-runner-dind", "actions-runner-dind-rootless"];
 const LEGACY_ENTRYPOINT: [&str; 2] = ["/bin/bash", "-c"];
@@ -93,11 +92,6 @@ pub fn add(pod: &mut RunnerPod) -> Result<String, Remark> {
         }
     }
     Ok(binary::PATH.into())
-}
-
-/// The path by which these words run this command of the supervisor.
-pub fn call<'a>(words: &[&'a str], command: &str) -> Option<&'a str> {
-    words.windows(2).find(|pair| file_name(pair[0]) == PROGRAM && pair[1] == command).map(|pair| pair[0])
 }
 
 pub fn wraps(pod: &RunnerPod) -> bool {

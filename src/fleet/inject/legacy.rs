@@ -1,71 +1,14 @@
 //! Legacy ARC, whose controller completes the pod: it adds the containers that are not listed, and gives `docker` a
 //! hook of its own.
 
-use serde_json::json;
-
+use super::legacy_spec::DOCKER;
 use super::pod::RunnerPod;
-use super::workload::Maker;
 use super::{container, grace};
 use crate::fleet::manifest::Node;
 
-const DOCKER: &str = "docker";
 /// In the docker container: how long ARC's hook waits for the runner.
 const HOOK_TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
 const USUAL_HOOK_TIMEOUT: u64 = 15;
-
-pub struct Legacy {
-    /// It overrides the container's.
-    image: String,
-    has_docker_sidecar: bool,
-    in_kubernetes_mode: bool,
-    /// The containers that take their variables from the top of the spec, each with the key there.
-    borrowers: Vec<(&'static str, &'static str)>,
-}
-
-impl Legacy {
-    /// Gives the template its containers, each with the variables that the controller would give it.
-    pub fn list_containers(template: &mut Node, maker: Maker, object: &Node) -> Self {
-        let spec = template.entry("spec");
-        let options = if maker == Maker::LegacyRunnerSet { object.get("spec") } else { &*spec };
-        let in_kubernetes_mode = options.get("containerMode").text() == "kubernetes";
-        let has_docker_sidecar = !(in_kubernetes_mode
-            || options.get("dockerEnabled").is_false()
-            || options.get("dockerdWithinRunnerContainer").is_true());
-        let image = options.get("image").text().into();
-        let mut legacy = Self { image, has_docker_sidecar, in_kubernetes_mode, borrowers: Vec::new() };
-        let lists_none = spec.get("containers").items().is_empty();
-        let wanted = [("runner", "env"), (DOCKER, "dockerEnv")];
-        for (name, key) in wanted.into_iter().filter(|(name, _)| *name != DOCKER || has_docker_sidecar) {
-            let listed = spec.get("containers").named(name);
-            // Once any container is listed, the variables at the top reach only one that is, and has none of its own.
-            let borrows = maker == Maker::LegacyRunner
-                && (lists_none || !listed.is_null() && listed.get("env").items().is_empty());
-            if listed.is_null() {
-                let containers = spec.entry("containers").items_mut();
-                // The controller gives the spec's volumeMounts to the first container.
-                containers.insert(if name == DOCKER { containers.len() } else { 0 }, json!({"name": name}).into());
-            }
-            if borrows {
-                let variables = spec.get(key).clone();
-                spec.entry("containers").named_mut(name).set("env", variables);
-                legacy.borrowers.push((name, key));
-            }
-        }
-        legacy
-    }
-
-    pub fn return_variables(&self, template: &mut Node) {
-        let spec = template.entry("spec");
-        for (name, key) in &self.borrowers {
-            let container = spec.entry("containers").named_mut(name);
-            let variables = container.get("env").clone();
-            container.remove("env");
-            if !variables.is_null() {
-                spec.set(key, variables);
-            }
-        }
-    }
-}
 
 impl RunnerPod {
     /// Also for a pod that the controller has made.

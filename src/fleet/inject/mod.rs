@@ -10,6 +10,7 @@ mod hook;
 mod job_pod;
 mod launch;
 mod legacy;
+mod legacy_spec;
 mod pod;
 mod shape;
 mod workload;
@@ -17,6 +18,7 @@ mod workload;
 use std::time::Duration;
 
 use launch::Launch;
+pub use pod::Review;
 use pod::RunnerPod;
 use workload::Object;
 
@@ -33,18 +35,6 @@ pub struct Fleet {
     manifests: Manifests,
     objects: Vec<Object>,
     runners: Vec<RunnerPod>,
-}
-
-/// What is known of one runner.
-pub struct Review {
-    /// Its kind, its name and its place in the input.
-    pub subject: String,
-    /// Why it is passed over, if it is.
-    pub exempt: Option<&'static str>,
-    /// Each can cost a job or a credential, and ends with the remedy.
-    pub faults: Vec<String>,
-    /// What the manifests do not show.
-    pub doubts: Vec<String>,
 }
 
 impl Fleet {

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::legacy::Legacy;
+use super::container::{self, call};
+use super::legacy_spec::Legacy;
+use super::shape;
 use super::workload::{self, Maker, Object};
-use super::{container, launch, shape};
 use crate::fleet::manifest::{Manifests, Node, Remark};
 
 const USUAL_NAME: &str = "runner";
@@ -170,5 +171,17 @@ fn looks_like_a_runner(container: &Node) -> bool {
     words.iter().any(|word| PROGRAMS.iter().any(|program| word.ends_with(program)))
         || is_configured && IMAGES.iter().any(|name| image.ends_with(name))
         || container::has_variable(container, "ACTIONS_RUNNER_INPUT_JITCONFIG")
-        || launch::call(&container::hook_words(container), "prestop").is_some()
+        || call(&container::hook_words(container), "prestop").is_some()
+}
+
+/// What is known of one runner.
+pub struct Review {
+    /// Its kind, its name and its place in the input.
+    pub subject: String,
+    /// Why it is passed over, if it is.
+    pub exempt: Option<&'static str>,
+    /// Each can cost a job or a credential, and ends with the remedy.
+    pub faults: Vec<String>,
+    /// What the manifests do not show.
+    pub doubts: Vec<String>,
 }

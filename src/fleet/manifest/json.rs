@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::node::{Node, Value};
-use super::{DEPTH_LIMIT, Document, Located, Remark, too_deep};
+use super::node::{DEPTH_LIMIT, Document, Located, Node, Remark, Value, too_deep};
 
 /// None if the text is not JSON.
 pub(super) fn read(text: &str) -> Option<Result<Vec<Document>, Located>> {

@@ -8,16 +8,11 @@ mod yaml_reader;
 mod yaml_writer;
 
 use std::io::Read;
-use std::ops::Range;
 
-pub use node::Node;
+use node::{Document, SIZE_LIMIT};
+pub use node::{Located, Node, Remark};
 
 use crate::os::files;
-
-/// `kubectl get pods -o yaml` prints about 8 KiB for a pod.
-const SIZE_LIMIT: u64 = 64 * 1024 * 1024;
-/// Bounds the recursion of every walk over a tree. ARC's CRDs are 27 deep.
-const DEPTH_LIMIT: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -31,21 +26,6 @@ pub enum ReadError {
     Content(#[from] Located),
 }
 
-/// Something that is said of a line of the input.
-#[derive(Debug, PartialEq)]
-pub struct Remark {
-    pub line: u32,
-    pub text: String,
-}
-
-/// A remark, and the document that it is about, counted from 1.
-#[derive(Debug, thiserror::Error)]
-#[error("document {document}, line {}: {}", remark.line, remark.text)]
-pub struct Located {
-    pub document: usize,
-    pub remark: Remark,
-}
-
 pub struct Manifests {
     text: String,
     format: Format,
@@ -55,14 +35,6 @@ pub struct Manifests {
 enum Format {
     Json,
     Yaml,
-}
-
-pub struct Document {
-    root: Node,
-    changed: bool,
-    /// Its bytes in the text, without the markers round it.
-    range: Range<usize>,
-    comments: Vec<Remark>,
 }
 
 impl Manifests {
@@ -100,30 +72,4 @@ impl Manifests {
         }
         out + &self.text[copied..]
     }
-}
-
-impl Document {
-    fn new(root: Node, range: Range<usize>) -> Self {
-        Self { root, changed: false, range, comments: Vec::new() }
-    }
-
-    pub fn root(&self) -> &Node {
-        &self.root
-    }
-
-    /// The document is written anew after this.
-    pub fn edit(&mut self) -> &mut Node {
-        self.changed = true;
-        &mut self.root
-    }
-}
-
-impl Remark {
-    pub fn in_document(self, index: usize) -> Located {
-        Located { document: index + 1, remark: self }
-    }
-}
-
-fn too_deep(line: u32) -> Remark {
-    Remark { line, text: format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs") }
 }

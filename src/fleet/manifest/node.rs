@@ -3,7 +3,12 @@
 //! Kubernetes reads YAML 1.1, where a bare `on` is a boolean and a bare `0755` is octal. No scalar is given a type
 //! here, so what was bare stays bare, what was quoted stays quoted, and each keeps its meaning.
 
-use super::Remark;
+use std::ops::Range;
+
+/// `kubectl get pods -o yaml` prints about 8 KiB for a pod.
+pub(super) const SIZE_LIMIT: u64 = 64 * 1024 * 1024;
+/// Bounds the recursion of every walk over a tree. ARC's CRDs are 27 deep.
+pub(super) const DEPTH_LIMIT: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -193,4 +198,53 @@ impl From<serde_json::Value> for Node {
             Json::Null | Json::Bool(_) | Json::Number(_) => Value::Bare(value.to_string()),
         })
     }
+}
+
+/// Something that is said of a line of the input.
+#[derive(Debug, PartialEq)]
+pub struct Remark {
+    pub line: u32,
+    pub text: String,
+}
+
+/// A remark, and the document that it is about, counted from 1.
+#[derive(Debug, thiserror::Error)]
+#[error("document {document}, line {}: {}", remark.line, remark.text)]
+pub struct Located {
+    pub document: usize,
+    pub remark: Remark,
+}
+
+pub struct Document {
+    pub root: Node,
+    pub changed: bool,
+    /// Its bytes in the text, without the markers round it.
+    pub range: Range<usize>,
+    pub comments: Vec<Remark>,
+}
+
+impl Document {
+    pub(super) fn new(root: Node, range: Range<usize>) -> Self {
+        Self { root, changed: false, range, comments: Vec::new() }
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
+    /// The document is written anew after this.
+    pub fn edit(&mut self) -> &mut Node {
+        self.changed = true;
+        &mut self.root
+    }
+}
+
+impl Remark {
+    pub fn in_document(self, index: usize) -> Located {
+        Located { document: index + 1, remark: self }
+    }
+}
+
+pub(super) fn too_deep(line: u32) -> Remark {
+    Remark { line, text: format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs") }
 }

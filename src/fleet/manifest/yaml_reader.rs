@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 
-use super::node::{Node, Value};
-use super::{DEPTH_LIMIT, Document, Located, Remark, SIZE_LIMIT, too_deep};
+use super::node::{DEPTH_LIMIT, Document, Located, Node, Remark, SIZE_LIMIT, Value, too_deep};
 
 pub(super) fn read(text: &str) -> Result<Vec<Document>, Located> {
     let options = granit_parser::options! { max_buffered_comment_events: usize::MAX };

@@ -1,8 +1,7 @@
 //! Writes a changed document. A YAML library's emitter would choose by YAML 1.2's rules which scalars to quote,
 //! and would drop the comments.
 
-use super::Remark;
-use super::node::{Node, Value};
+use super::node::{Node, Remark, Value};
 
 pub(super) fn write(root: &Node, comments: &[Remark], out: &mut String) {
     // The document may have begun on the line of its `---`.

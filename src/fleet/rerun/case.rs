@@ -94,7 +94,7 @@ impl Case<'_> {
         while let Some(query) = next.take() {
             let page = with_retry(self.api, RERUN_BACKOFF, async || self.api.runs(self.repository, &query, None).await)
                 .await?;
-            let page = page.ok_or_else(super::unasked_304)?.content;
+            let page = page.ok_or_else(super::listing::unasked_304)?.content;
             if let Some(newer) = page.runs.iter().find(|other| supersedes(other, self.run)) {
                 return Ok(Some(newer.id));
             }

@@ -1,7 +1,7 @@
 //! What a job's annotations say of how it ended.
 
 use crate::clients::github::Annotation;
-use crate::supervisor::report::ANNOTATION_PREFIX;
+use crate::lifecycle::ANNOTATION_PREFIX;
 
 /// Why the infrastructure ended a job, from the most exact evidence to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

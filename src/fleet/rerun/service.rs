@@ -12,7 +12,7 @@ use tracing::{debug, error, info, warn};
 use super::decision::Skip;
 use super::marks::Loss;
 use super::outcome::{Outcome, Verdict};
-use super::{Memory, Rerun, Tally};
+use super::round::{Memory, Rerun, Tally};
 use crate::clients::http::server::{Page, serve_probes};
 use crate::clients::metrics::Registry;
 use crate::os::duration::human;

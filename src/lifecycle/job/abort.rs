@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::cleanup::{Cleanup, StepEvidence};
-use super::tracker::Listener;
+use super::cleanup::Cleanup;
 use crate::lifecycle::action::{Annotation, RunnerAction, Signal};
-use crate::lifecycle::evidence::Cancellation;
+use crate::lifecycle::evidence::{Cancellation, StepEvidence};
 use crate::lifecycle::report::Report;
 use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::RunnerTurn;
-use crate::lifecycle::{Time, timeouts};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum JobAbort {
@@ -158,4 +157,13 @@ impl JobAbort {
             | Self::WorkerKilled => {}
         }
     }
+}
+
+/// What the Listener can still do for a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listener {
+    Undisturbed,
+    /// An interrupted Listener cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
+    Interrupted,
+    Gone,
 }

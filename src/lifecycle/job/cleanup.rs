@@ -3,41 +3,9 @@
 use std::time::Duration;
 
 use crate::lifecycle::action::{Annotation, RunnerAction, Signal};
+use crate::lifecycle::evidence::{RunningStep, StepEvidence};
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::RunnerTurn;
-use crate::lifecycle::{Time, timeouts};
-
-/// What a look shows of a live Worker's steps.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StepEvidence {
-    /// Only those that are known to be steps of the job's own list: no post step, and none that cannot be identified.
-    pub running: Vec<RunningStep>,
-    /// An earlier step has failed the job, so that only cleanup steps still begin.
-    pub job_failed: bool,
-    /// How many steps have failed and been passed over.
-    pub forgiven: u32,
-    /// A step has run, and none has a process now. The next is about to start, or the Worker is making its report.
-    pub between_steps: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RunningStep {
-    pub process: u32,
-    /// It has a condition such as `always()`, or is cleaning up within a composite action that has failed.
-    pub runs_anyway: bool,
-    /// `continue-on-error` may apply to it, by its own definition or by that of an action round it.
-    pub may_fail: bool,
-    /// The job goes on beside it, and takes up its result later.
-    pub background: bool,
-}
-
-impl StepEvidence {
-    /// Those whose end cannot leave the job green, and costs it no cleanup.
-    fn ordinary(&self) -> impl Iterator<Item = &RunningStep> {
-        // A failed job still waits for its background steps before its post steps.
-        let can_go = |step: &RunningStep| if self.job_failed { step.background } else { !step.may_fail };
-        self.running.iter().filter(move |step| !step.runs_anyway && can_go(step))
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cleanup {

@@ -4,5 +4,5 @@ mod abort;
 mod cleanup;
 mod tracker;
 
-pub use cleanup::{RunningStep, StepEvidence};
-pub use tracker::{JobTracker, Listener};
+pub use abort::Listener;
+pub use tracker::JobTracker;

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::abort::{JobAbort, Situation};
-use super::cleanup::StepEvidence;
+use super::abort::{JobAbort, Listener, Situation};
 use crate::lifecycle::action::Signal;
-use crate::lifecycle::evidence::{Cancellation, Dismissal, Evidence, WorkerState};
+use crate::lifecycle::evidence::{Cancellation, Dismissal, Evidence, StepEvidence, WorkerState};
 use crate::lifecycle::report::{JobEnd, Report};
 use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{RunnerTurn, sooner};
-use crate::lifecycle::{Time, timeouts};
 
 #[derive(Debug, Default)]
 pub struct JobTracker {
@@ -54,15 +53,6 @@ enum UnnamedChild {
 enum Worker {
     Alive(Cancellation),
     DiedUnreported { at: Time },
-}
-
-/// What the Listener can still do for a job.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Listener {
-    Undisturbed,
-    /// An interrupted Listener cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
-    Interrupted,
-    Gone,
 }
 
 impl JobTracker {

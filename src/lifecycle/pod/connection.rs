@@ -3,21 +3,10 @@
 //! It logs each poll that fails and when it will try again, but on github.com nothing when one works. So it counts as
 //! connected again once that try has had the time to fail, and has not.
 
-use std::time::Duration;
-
+use crate::lifecycle::evidence::PollFailure;
 use crate::lifecycle::report::Report;
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::RunnerTurn;
-use crate::lifecycle::{Time, timeouts};
-
-/// The Listener's last poll for a job failed, and nothing since shows that it is connected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PollFailure {
-    /// Counts all of this Listener's.
-    pub number: u32,
-    pub retry_in: Duration,
-    /// GitHub keeps answering that it has no such registration.
-    pub registration_unknown: bool,
-}
 
 #[derive(Debug, Default)]
 pub struct Connection {

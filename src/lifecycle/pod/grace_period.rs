@@ -1,23 +1,16 @@
 //! What the Kubernetes API has said of the pod's grace period, and when to ask it again.
 
 use crate::lifecycle::action::Action;
-use crate::lifecycle::event::PodReading;
 use crate::lifecycle::report::Report;
+use crate::lifecycle::stop::{Known, PodReading};
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::Turn;
-use crate::lifecycle::{Time, timeouts};
 
 #[derive(Debug)]
 pub(super) struct PodGrace {
     pub known: Option<Known>,
     failure: Option<String>,
     question: Question,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Known {
-    pub reading: PodReading,
-    /// When the API first gave this answer.
-    pub since: Time,
 }
 
 #[derive(Debug)]

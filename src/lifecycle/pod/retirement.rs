@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::runners::{Runner, Runners};
+use crate::lifecycle::event::Policy;
 use crate::lifecycle::job::Listener;
 use crate::lifecycle::report::Reason;
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::Turn;
-use crate::lifecycle::{Policy, Time, timeouts};
 
 /// A limit varies by this part of itself, so that pods that started together do not retire together.
 const JITTER: f64 = 0.1;

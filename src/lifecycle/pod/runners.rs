@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::connection::Connection;
-use super::delivery::Stillness;
-use super::listener_stop::{ListenerStop, wait_limit};
+use super::listener_stop::{ListenerStop, Stillness, wait_limit};
 use crate::lifecycle::action::Signal;
 use crate::lifecycle::evidence::{Evidence, RunnerId};
 use crate::lifecycle::job::{JobTracker, Listener};
 use crate::lifecycle::report::{JobEnd, Report};
 use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{RunnerTurn, Turn, sooner};
-use crate::lifecycle::{Time, timeouts};
 
 /// One Listener, and the Worker that may outlive it.
 #[derive(Default)]

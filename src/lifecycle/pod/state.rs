@@ -4,12 +4,12 @@ use super::retirement::Retirement;
 use super::runners::{Runner, Runners};
 use super::stop_requests::Stop;
 use crate::lifecycle::action::Action;
-use crate::lifecycle::event::Arrival;
+use crate::lifecycle::event::{Policy, TeardownStep};
 use crate::lifecycle::evidence::{Observation, RunnerId, Sight};
 use crate::lifecycle::report::{Ending, Fate, Reason, Report};
-use crate::lifecycle::stop::Deadlines;
+use crate::lifecycle::stop::{Arrival, Deadlines, Request};
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{Turn, sooner};
-use crate::lifecycle::{Policy, Time, timeouts};
 
 pub struct PodState {
     pub random: fastrand::Rng,
@@ -153,4 +153,23 @@ impl PodState {
             turn.act(Action::HoldMessages(wanted));
         }
     }
+}
+
+/// The part of a life that differs between managed mode and wrap mode: all of it up to the teardown.
+pub trait Mode {
+    type Event;
+    type Action;
+    const TEARDOWN: &[TeardownStep];
+
+    fn record(&mut self, event: Self::Event, pod: &mut PodState, turn: &mut Turn<Self::Action>);
+    /// `pod` has already noted the request and its deadlines.
+    fn stop_requested(&mut self, _request: Request, _pod: &PodState) {}
+    /// What to do about a signal that is no stop request.
+    fn other_signal(&self, signal: i32) -> Option<Self::Action>;
+    fn advance(&mut self, pod: &mut PodState, turn: &mut Turn<Self::Action>);
+    /// Whether the supervisor promises to exit by a stop's deadline.
+    fn keeps_deadlines(&self, pod: &PodState) -> bool;
+    fn deregistering(&self) -> bool;
+    /// Some once the teardown can begin.
+    fn ending(&self) -> Option<&Ending>;
 }

@@ -1,11 +1,10 @@
 //! The stop requests so far, folded into one schedule.
 
 use super::grace_period::PodGrace;
-use crate::lifecycle::event::{Arrival, PodReading, Request};
 use crate::lifecycle::report::Report;
-use crate::lifecycle::stop::{Deadlines, GracePeriod, Schedule, StopLimits};
+use crate::lifecycle::stop::{Arrival, Deadlines, GracePeriod, PodReading, Request, Schedule, StopLimits};
+use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{Turn, sooner};
-use crate::lifecycle::{Time, timeouts};
 
 #[derive(Debug)]
 pub struct Stop {

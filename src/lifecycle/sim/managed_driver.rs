@@ -2,8 +2,7 @@
 
 use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
-use super::runner::ListenerMove;
-use super::world::{News, World};
+use super::world::{ListenerMove, News, World};
 use crate::lifecycle::managed::{Action, Event, ManagedMode, Task};
 use crate::lifecycle::{self, Observation, Owner, RunnerId, Sight, Time};
 

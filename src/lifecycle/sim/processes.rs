@@ -1,49 +1,12 @@
 //! The processes of a wrapped command in the simulated world: each has one child, and the last has the Listeners.
 
 use super::plan::*;
-use super::world::{Happening, Harm, News, World};
-use crate::lifecycle::entrypoint::{Depth, Entrypoint, Role};
+use super::world::{Happening, Harm, News, Process, ProcessMove, World};
+use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::{Signal, Time};
 
 /// A trap or a next line runs for this long.
 pub const SCRIPT_LINE: Time = Time::from_millis(300);
-
-pub struct Process {
-    program: Program,
-    pub alive: bool,
-    pub stopped: bool,
-    signalled: bool,
-    /// A shell is past its `wait`.
-    has_waited: bool,
-    pub trap_ran: bool,
-    pub next_line_ran: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum ProcessMove {
-    RegisterRunners,
-    StartListeners,
-    EndNextLine,
-    EndTrap,
-    KillChild,
-}
-
-impl Process {
-    fn new(program: Program) -> Self {
-        let [stopped, signalled, has_waited, trap_ran, next_line_ran] = [false; 5];
-        Self { program, alive: true, stopped, signalled, has_waited, trap_ran, next_line_ran }
-    }
-
-    fn role(&self) -> Role {
-        match self.program {
-            Program::Tini | Program::DumbInit => Role::Init,
-            Program::Sudo | Program::Su => Role::Launcher,
-            Program::Supervisord => Role::Manager,
-            Program::Shell(Shell { trap: true, .. }) => Role::Trapping,
-            Program::Shell(_) => Role::Untrapped,
-        }
-    }
-}
 
 impl World {
     /// Starts the program at that depth, which starts those below it.

@@ -3,63 +3,8 @@
 use std::time::Duration;
 
 use super::plan::*;
-use super::world::{HORIZON, Happening, Harm, News, Outcome, World};
+use super::world::{DECRYPTING, HORIZON, Happening, Harm, ListenerMove, News, Outcome, Runner, WorkerMove, World};
 use crate::lifecycle::*;
-
-#[derive(Default)]
-pub struct Runner {
-    pub evidence: Evidence,
-    /// The job of its live Worker.
-    pub job: Option<usize>,
-    pub stopped: bool,
-    /// What it will do once it is no longer stopped or gated.
-    held: Vec<ListenerMove>,
-    interrupted: bool,
-    killed: bool,
-    message_since: Option<Time>,
-    /// A whole job that it has been sent and not yet logged, and from when it has a core for it.
-    in_hand: Option<(usize, Time)>,
-    told: Vec<Annotation>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum ListenerMove {
-    Connect,
-    Poll,
-    /// It has decrypted a whole job, and goes on with it even after a SIGINT.
-    Announce(usize),
-    StartWorker(usize),
-    Skip,
-    Report(usize),
-    Exit(ExitCause),
-    /// A signal that it cannot catch takes effect.
-    Die,
-    Stop,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum WorkerMove {
-    NoticeCancellation,
-    /// None for a Worker that dies without a report.
-    End(Option<Outcome>),
-}
-
-const DECRYPTING: Duration = Duration::from_millis(50);
-
-impl Runner {
-    pub fn seen_at(&self, now: Time) -> Evidence {
-        let decrypting = self.in_hand.map(|(_, since)| now.saturating_sub(since).min(DECRYPTING)).unwrap_or_default();
-        Evidence {
-            cpu_time: self.evidence.cpu_time + decrypting,
-            wants_cpu: self.in_hand.is_some(),
-            ..self.evidence.clone()
-        }
-    }
-
-    pub fn runs_code(&self) -> bool {
-        self.evidence.listener && !self.killed
-    }
-}
 
 impl World {
     pub fn start_listener(&mut self) {

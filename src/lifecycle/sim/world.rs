@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::plan::*;
-use super::processes::{Process, ProcessMove};
-use super::runner::{ListenerMove, Runner, WorkerMove};
-use crate::lifecycle::entrypoint::Depth;
+use crate::lifecycle::entrypoint::{Depth, Role};
 use crate::lifecycle::*;
 
 /// Stories end by then, stopped or not.
 pub const HORIZON: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) const DECRYPTING: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -202,5 +202,95 @@ impl World {
         if result.is_ok() {
             self.registered = 0;
         }
+    }
+}
+
+pub struct Process {
+    pub program: Program,
+    pub alive: bool,
+    pub stopped: bool,
+    pub signalled: bool,
+    /// A shell is past its `wait`.
+    pub has_waited: bool,
+    pub trap_ran: bool,
+    pub next_line_ran: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ProcessMove {
+    RegisterRunners,
+    StartListeners,
+    EndNextLine,
+    EndTrap,
+    KillChild,
+}
+
+impl Process {
+    pub fn new(program: Program) -> Self {
+        let [stopped, signalled, has_waited, trap_ran, next_line_ran] = [false; 5];
+        Self { program, alive: true, stopped, signalled, has_waited, trap_ran, next_line_ran }
+    }
+
+    pub fn role(&self) -> Role {
+        match self.program {
+            Program::Tini | Program::DumbInit => Role::Init,
+            Program::Sudo | Program::Su => Role::Launcher,
+            Program::Supervisord => Role::Manager,
+            Program::Shell(Shell { trap: true, .. }) => Role::Trapping,
+            Program::Shell(_) => Role::Untrapped,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Runner {
+    pub evidence: Evidence,
+    /// The job of its live Worker.
+    pub job: Option<usize>,
+    pub stopped: bool,
+    /// What it will do once it is no longer stopped or gated.
+    pub held: Vec<ListenerMove>,
+    pub interrupted: bool,
+    pub killed: bool,
+    pub message_since: Option<Time>,
+    /// A whole job that it has been sent and not yet logged, and from when it has a core for it.
+    pub in_hand: Option<(usize, Time)>,
+    pub told: Vec<Annotation>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ListenerMove {
+    Connect,
+    Poll,
+    /// It has decrypted a whole job, and goes on with it even after a SIGINT.
+    Announce(usize),
+    StartWorker(usize),
+    Skip,
+    Report(usize),
+    Exit(ExitCause),
+    /// A signal that it cannot catch takes effect.
+    Die,
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum WorkerMove {
+    NoticeCancellation,
+    /// None for a Worker that dies without a report.
+    End(Option<Outcome>),
+}
+
+impl Runner {
+    pub fn seen_at(&self, now: Time) -> Evidence {
+        let decrypting = self.in_hand.map(|(_, since)| now.saturating_sub(since).min(DECRYPTING)).unwrap_or_default();
+        Evidence {
+            cpu_time: self.evidence.cpu_time + decrypting,
+            wants_cpu: self.in_hand.is_some(),
+            ..self.evidence.clone()
+        }
+    }
+
+    pub fn runs_code(&self) -> bool {
+        self.evidence.listener && !self.killed
     }
 }

@@ -2,8 +2,7 @@
 
 use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
-use super::runner::ListenerMove;
-use super::world::{News, World};
+use super::world::{ListenerMove, News, World};
 use crate::lifecycle::wrapped::{Action, CommandEvidence, Event, Task, WrapMode, WrapPolicy};
 use crate::lifecycle::{Observation, RunnerId, Sight};
 

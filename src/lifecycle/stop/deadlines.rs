@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::{Time, timeouts};
+use crate::lifecycle::timeouts::{self, Time};
 
 /// The durations of a stop, as the user has set them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

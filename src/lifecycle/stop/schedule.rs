@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::deadlines::{Deadlines, StopLimits, Timing};
-use crate::lifecycle::event::{Arrival, Request};
-use crate::lifecycle::pod::Known;
-use crate::lifecycle::{Time, timeouts};
+use super::request::{Arrival, PodReading, Request};
+use crate::lifecycle::timeouts::{self, Time};
 
 /// When a stop ends the job, and why then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,4 +119,11 @@ fn by_the_api(arrival: Arrival, Known { reading, since }: Known) -> (Option<Dura
         _ => by_its_clock,
     };
     (Some(period), DeadlineSource::Deletion)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Known {
+    pub reading: PodReading,
+    /// When the API first gave this answer.
+    pub since: Time,
 }

@@ -5,7 +5,6 @@ mod follow;
 mod job_message;
 mod lines;
 mod listener_trace;
-mod poll_trace;
 mod process_log;
 pub mod proof;
 mod stdout;

@@ -4,8 +4,7 @@ mod discovery;
 mod entrypoint;
 mod gate;
 mod pending_messages;
-mod perf_dir;
-mod perf_space;
+mod perf_file;
 mod pod;
 mod runner;
 mod snapshot;
@@ -17,7 +16,7 @@ pub use gate::{Closed, Gate};
 #[cfg(test)]
 pub use pending_messages::Unsettled;
 #[cfg(test)]
-pub use perf_dir::PerfLine;
-pub use perf_dir::PerfPlace;
+pub use perf_file::PerfLine;
+pub use perf_file::PerfPlace;
 pub use pod::{Snapshot, Survey};
 pub use snapshot::{RunnerView, RunningJob};

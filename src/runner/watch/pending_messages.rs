@@ -3,7 +3,7 @@
 //! The file does not say who wrote a line, and a runner that a job starts writes there too. So such a message counts
 //! for every Listener, and makes them wait. No line here ever counts as a job.
 
-use super::perf_dir::PerfLine;
+use super::perf_file::PerfLine;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unsettled {
@@ -45,7 +45,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::runner::watch::perf_dir::PerfLine::{JobMessage, SentToWorker};
+    use crate::runner::watch::perf_file::PerfLine::{JobMessage, SentToWorker};
 
     proptest! {
         #![proptest_config(crate::seeded(256))]

@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::discovery::{BelowCommand, Discovery, Reach};
 use super::pending_messages::Unsettled;
-use super::perf_dir::{PerfDir, PerfLine, PerfPlace};
-use super::perf_space::PerfSpace;
+use super::perf_file::{PerfDir, PerfLine, PerfPlace, PerfSpace};
 use super::runner::Observer;
 use super::snapshot::RunnerView;
 use crate::lifecycle::{Observation, RunnerId, Sight};

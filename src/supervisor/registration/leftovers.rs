@@ -2,7 +2,7 @@
 
 use tracing::{info, warn};
 
-use super::Access;
+use super::access::Access;
 use super::removal::{Credentials, IdSource};
 use crate::clients::github::{ApiAddress, KeyStatus, Route, Target};
 use crate::lifecycle::{Failure, Removal};

@@ -1,88 +1,10 @@
 //! Registering and deregistering: which credential, which call, which files. Each call here is one attempt.
 
+mod access;
 mod leftovers;
 mod registrar;
 mod removal;
 
+pub use access::{Access, RegistrationSource};
 pub use leftovers::Remover;
 pub use registrar::Registrar;
-
-use crate::clients::github::{Api, ApiError, Credential, Route, Target};
-use crate::lifecycle::Failure;
-use crate::os::secret::Secret;
-use crate::runner::home::{Enrolment, JitConfig, Refusal};
-
-/// Where a managed runner's registration comes from.
-pub enum RegistrationSource {
-    Jit(JitConfig),
-    Register(Enrolment),
-    /// The home was registered before we started.
-    Existing,
-}
-
-/// The credentials, and the way to GitHub.
-#[derive(Clone)]
-pub struct Access {
-    pub token: Option<Secret>,
-    pub credential: Option<Credential>,
-    pub target: Option<Target>,
-    pub route: Route,
-}
-
-impl Access {
-    pub fn api(&self) -> Option<Api> {
-        Some(Api::new(self.target.clone()?, self.route.clone(), self.credential.clone()?))
-    }
-
-    pub fn token_api(&self) -> Option<Api> {
-        Some(Api::new(self.target.clone()?, self.route.clone(), Credential::Registration(self.token.clone()?)))
-    }
-}
-
-/// A failed attempt. After a rejection another credential may be tried.
-enum AttemptError {
-    Rejected(String),
-    Other(Failure),
-}
-
-impl AttemptError {
-    fn of(refusal: Refusal, why_rejected: &str) -> Self {
-        match refusal {
-            Refusal::TokenRejected(cause) => {
-                Self::Rejected(format!("GitHub rejected RUNNER_TOKEN: {why_rejected} ({cause})"))
-            }
-            Refusal::Invalid(cause) => Self::Other(Failure::permanent(cause)),
-            Refusal::Other(cause) => Self::Other(Failure::transient(cause)),
-        }
-    }
-}
-
-impl From<ApiError> for AttemptError {
-    fn from(error: ApiError) -> Self {
-        match error {
-            ApiError::Rejected(cause) | ApiError::NotFound(cause) => Self::Rejected(cause),
-            other => Self::Other(other.into()),
-        }
-    }
-}
-
-impl From<AttemptError> for Failure {
-    fn from(error: AttemptError) -> Self {
-        match error {
-            AttemptError::Rejected(cause) => Self::permanent(cause),
-            AttemptError::Other(failure) => failure,
-        }
-    }
-}
-
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
-        match error {
-            ApiError::Transient { cause, wait } => Self::Transient { cause, wait },
-            ApiError::Conflict(cause) | ApiError::Unprocessable(cause) => Self::transient(cause),
-            ApiError::Rejected(cause) | ApiError::NotFound(cause) | ApiError::Permanent(cause) => {
-                Self::permanent(cause)
-            }
-        }
-    }
-}

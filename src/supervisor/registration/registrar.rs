@@ -10,8 +10,8 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
+use super::access::{Access, AttemptError, RegistrationSource};
 use super::removal::{Credentials, IdSource};
-use super::{Access, AttemptError, RegistrationSource};
 use crate::clients::github::{Api, ApiError, KeyStatus};
 use crate::lifecycle::{Failure, Fate, Owner, Registration, Removal};
 use crate::os::Pending;

@@ -5,7 +5,7 @@
 
 use tracing::info;
 
-use super::{Access, AttemptError};
+use super::access::{Access, AttemptError};
 use crate::clients::github::{Api, ApiError, KeyStatus, Route};
 use crate::lifecycle::{Failure, Removal};
 use crate::runner::home::Identity;

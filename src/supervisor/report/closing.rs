@@ -11,6 +11,9 @@ use crate::lifecycle::{Ending, Fate};
 /// The kubelet keeps 4096 bytes, and of a pod's 12 KiB an equal share for each container.
 const LIMIT: usize = 2048;
 
+/// The target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
+pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
+
 pub fn summary(ending: &Ending, record: &RunRecord) -> String {
     let reason: String = ending.reason.to_string().chars().take(600).collect();
     let mut parts = vec![format!("exit {}: {reason}", ending.reason.exit_code())];
@@ -50,7 +53,7 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
 
 pub fn log(ending: &Ending, record: &RunRecord) {
     match ending.reason.exit_code() {
-        0 => tracing::info!(target: super::log::SUCCESS, "sidecars released; {}", summary(ending, record)),
+        0 => tracing::info!(target: SUCCESS, "sidecars released; {}", summary(ending, record)),
         _ => tracing::error!("sidecars released; {}", summary(ending, record)),
     }
 }

@@ -4,11 +4,9 @@ use serde::Serialize;
 
 use super::events::{reason_name, timestamp};
 use super::run_record::RunRecord;
-use crate::lifecycle::{DeadlineSource, Request};
+use crate::lifecycle::{ANNOTATION_PREFIX, DeadlineSource, Request};
 use crate::os::duration::human;
 
-/// `rerun` and other tools know a lost job by this, so it never changes.
-pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 /// Of `runner-stop.json`. Fields may be added, and never removed or changed.
 const STOP_FILE_VERSION: u32 = 1;
 

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber, span};
 
+use super::closing::SUCCESS;
 use super::events;
 use crate::os::{lock, start_thread, write_all, write_without_waiting};
 
@@ -25,9 +26,6 @@ const EVENT_RESERVE: usize = 64 * 1024;
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 static QUEUED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
-
-/// The target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
-pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
 
 /// Fields for each line of a JSON log. None until the first report.
 static CONTEXT: Mutex<Option<events::Context>> = Mutex::new(None);

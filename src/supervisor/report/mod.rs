@@ -4,16 +4,14 @@ mod closing;
 mod deadline;
 mod event_hook;
 mod events;
-mod eviction_guard;
+pub mod eviction_guard;
 mod job_texts;
 pub mod log;
 mod memory;
 mod metrics;
 mod narrate;
 mod run_record;
-mod server;
 pub mod status;
-mod status_file;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -24,14 +22,12 @@ pub use closing::write_termination_log;
 pub use deadline::outlook;
 pub use event_hook::{EventHook, HookPlan};
 pub use events::HookEvent;
-pub use eviction_guard::EvictionGuard;
-pub use job_texts::ANNOTATION_PREFIX;
 use metrics::Metrics;
 pub use narrate::{narrate_signal, narrate_start};
 use run_record::RunRecord;
-use status::Status;
-use status_file::StatusFile;
+use status::{Status, StatusFile};
 
+use crate::clients::http::server::{Page, serve_probes};
 use crate::lifecycle::{Ending, GracePeriod, Phase, Report, RunnerId, Time};
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Pending, off_loop, wait};
@@ -63,7 +59,7 @@ impl Reporter {
         let status = Rc::new(RefCell::new(Status::bare(Phase::Starting)));
         let metrics = plan.http.and_then(|address| {
             let metrics = Rc::new(Metrics::new().ok()?);
-            server::start(address, status.clone(), metrics.clone());
+            start(address, status.clone(), metrics.clone());
             Some(metrics)
         });
         Self {
@@ -174,4 +170,17 @@ impl Reporter {
     fn quiet(&self) -> bool {
         self.plain_init && self.record.runner.is_none()
     }
+}
+
+pub fn start(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
+    serve_probes(address, move |path| {
+        let status = status.borrow();
+        match path {
+            "/healthz" => Page::probe(true, "ok"),
+            "/readyz" => Page::probe(status.ready(), &status.phase),
+            "/status" => Page::json(format!("{}\n", status.up_to_date(status.json()))),
+            "/metrics" => Page::metrics(metrics.text()),
+            _ => Page::not_found("/healthz, /readyz, /status or /metrics"),
+        }
+    });
 }

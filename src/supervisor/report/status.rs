@@ -1,10 +1,15 @@
 //! The status, as `status.json`, `/status` and the `status` command show it.
 //! Fields may be added, and never removed or changed.
 
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, spawn_local};
 
 use super::deadline::source_name;
 use super::events::{self, RunnerFields};
@@ -12,8 +17,9 @@ use super::run_record::{Named, RunRecord};
 use crate::lifecycle::{DeadlineSource, GracePeriod, Phase};
 use crate::os::blind_spot::Source;
 use crate::os::duration::human;
+use crate::os::off_loop;
 use crate::runner::JobIdentity;
-use crate::state_dir::FORMAT_VERSION;
+use crate::state_dir::{FORMAT_VERSION, write_status};
 
 /// One that is read may be from another version, so any field may be missing, and any name unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -157,5 +163,52 @@ impl Status {
             (None, Some(_)) if self.is(Phase::Draining) => Some("until the kubelet's last call".into()),
             (None, _) => None,
         }
+    }
+}
+
+pub struct StatusFile {
+    latest: watch::Sender<String>,
+    last_write_failed: Rc<Cell<bool>>,
+    writer: JoinHandle<()>,
+}
+
+impl StatusFile {
+    pub fn start(dir: PathBuf) -> Self {
+        let (latest, mut updates) = watch::channel(String::new());
+        let last_write_failed = Rc::<Cell<bool>>::default();
+        let failed = last_write_failed.clone();
+        let writer = spawn_local(async move {
+            let mut warned = false;
+            while updates.changed().await.is_ok() {
+                let (dir, json) = (dir.clone(), updates.borrow_and_update().clone());
+                let result = off_loop(move || write_status(&dir, &json)).await;
+                failed.set(result.is_err());
+                if let Err(error) = result
+                    && !std::mem::replace(&mut warned, true)
+                {
+                    tracing::warn!(
+                        "cannot write status.json: {error}; it is out of date, and nothing else is affected"
+                    );
+                }
+            }
+        });
+        Self { latest, last_write_failed, writer }
+    }
+
+    /// With None the status is unchanged, and is written again only if that failed the last time.
+    pub fn update(&self, json: Option<String>) {
+        match json {
+            Some(json) => _ = self.latest.send_replace(json),
+            None => _ = self.latest.send_if_modified(|_| self.last_write_failed.take()),
+        }
+    }
+
+    pub fn write_again(&self) {
+        self.latest.send_if_modified(|json| !json.is_empty());
+    }
+
+    pub async fn finish(self) {
+        drop(self.latest);
+        let _ = self.writer.await;
     }
 }

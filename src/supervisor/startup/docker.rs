@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, mpsc};
 use tracing::{info, warn};
 
-use super::{DockerWait, Startup};
+use super::plan::{DockerWait, Startup};
 use crate::clients::docker::{Daemon, Endpoint};
 use crate::os::duration::human;
 use crate::os::{Tools, wait};

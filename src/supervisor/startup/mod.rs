@@ -3,43 +3,22 @@
 mod assets;
 mod docker;
 mod mesh;
-mod system;
+mod plan;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 pub use mesh::Mesh;
+use nix::unistd::{Group, getegid, geteuid};
+pub use plan::{DockerWait, Startup};
 use tokio::time::sleep;
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
-use crate::clients::docker::{DaemonPlan, Endpoint};
-use crate::os::Tools;
 use crate::os::duration::human;
+use crate::os::{Tools, off_loop};
 use crate::runner::home::Home;
 
 /// ARC's `update-status` is killed after this long.
 const ARC_STATUS_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug)]
-pub struct Startup {
-    pub delay: Duration,
-    pub update_ca_certs: bool,
-    /// Set on legacy ARC's layout, and for a read-only root: the runner is copied from here into the home.
-    pub assets: Option<PathBuf>,
-    pub status_hook: bool,
-    /// Set if there is a daemon to start or to wait for.
-    pub docker: Option<Endpoint>,
-    pub dockerd: Option<DaemonPlan>,
-    pub docker_wait: Option<DockerWait>,
-    pub mesh: Mesh,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DockerWait {
-    pub limit: Option<Duration>,
-    /// ARC's wait fails when the time is up; that of `run.sh` goes on.
-    pub required: bool,
-}
 
 pub struct Surroundings {
     startup: Startup,
@@ -61,10 +40,10 @@ impl Surroundings {
             sleep(startup.delay).await;
         }
         if startup.update_ca_certs {
-            system::update_ca_certs(tools).await;
+            update_ca_certs(tools).await;
         }
         if startup.assets.is_some() {
-            system::own(home, tools).await;
+            own(home, tools).await;
         }
         tokio::try_join!(
             assets::fill(startup.assets.as_deref(), home),
@@ -99,5 +78,38 @@ impl Surroundings {
         {
             warn!("cannot update the runner's status in ARC: {cause}");
         }
+    }
+}
+
+/// The update of the certificate store is killed after this long.
+const CA_UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Taking over the home is given up after this long. A work volume may hold a great many files.
+const CHOWN_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub async fn update_ca_certs(tools: &Tools) {
+    let name = if tools.find("update-ca-certificates").await.is_none() && tools.find("update-ca-trust").await.is_some()
+    {
+        "update-ca-trust"
+    } else {
+        "update-ca-certificates"
+    };
+    match async { tools.run(tools.as_root(name).await?, CA_UPDATE_TIMEOUT).await }.await {
+        Ok(()) => info!("updated the certificate store"),
+        Err(cause) => warn!(
+            "cannot update the certificate store: {cause}; a private CA will not be trusted unless SSL_CERT_FILE names it"
+        ),
+    }
+}
+
+/// Volumes are mounted as root's, and container jobs leave root's files in the work directory.
+pub async fn own(home: &Home, tools: &Tools) {
+    let has_docker_group = off_loop(|| matches!(Group::from_name("docker"), Ok(Some(_)))).await;
+    let owner = format!("{}:{}", geteuid(), if has_docker_group { "docker".into() } else { getegid().to_string() });
+    // A read-only mount below the home makes it fail in part, which is harmless.
+    if let Err(cause) =
+        async { tools.run(tools.as_root("chown").await?.args(["-R", &owner]).args([home.path()]), CHOWN_TIMEOUT).await }
+            .await
+    {
+        debug!("cannot take over {}: {cause}", home.path().display());
     }
 }

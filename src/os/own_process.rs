@@ -38,3 +38,9 @@ pub fn use_plain_name_lookup() {
         }
     }
 }
+
+/// Ends the process at once, whatever its other threads are doing or have locked.
+pub fn exit_now(code: u8) -> ! {
+    // SAFETY: `_exit` runs no code of ours, and touches no memory.
+    unsafe { libc::_exit(code.into()) }
+}

@@ -1,4 +1,4 @@
-//! Our own pod in the Kubernetes API, reached with its service account.
+//! Our own pod in the Kubernetes API. Nothing here can delay or fail a job.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -9,7 +9,7 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::clients::http::{self, Tls, Trust};
+use super::http::{self, Tls, Trust};
 use crate::os::{files, off_loop};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

@@ -1,0 +1,88 @@
+//! What several commands share: running as an init or as a plain client, accepting the settings, and printing.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use tokio::runtime::Builder;
+use tokio::task::LocalSet;
+use tracing::{error, warn};
+
+use super::settings::{self, Environment, Reading};
+use crate::lifecycle::EXIT_FAILED;
+use crate::os::blind_spot::{BlindSpot, Source};
+use crate::os::{self, Children, Signals};
+use crate::state_dir::{ClaimError, HoldState, Places};
+use crate::supervisor::report::write_termination_log;
+
+/// What a command that may be PID 1 is given.
+pub(super) struct Init {
+    pub signals: Signals,
+    pub children: Children,
+}
+
+impl Init {
+    /// As PID 1 of a Job's pod, a command gets no signal that it does not ask for.
+    pub(super) async fn until_signalled(mut self, work: impl Future<Output = u8>) -> io::Result<u8> {
+        Ok(tokio::select! { code = work => code, signal = self.stop_signal() => 128 + signal as u8 })
+    }
+
+    pub(super) async fn stop_signal(&mut self) -> i32 {
+        loop {
+            if let signal @ (libc::SIGTERM | libc::SIGINT | libc::SIGQUIT | libc::SIGHUP) = self.signals.next().await {
+                return signal;
+            }
+        }
+    }
+}
+
+/// Logs what a reading has to say, and returns its settings.
+pub(super) fn accept<T>(reading: Reading<T>, environment: &Environment) -> Option<T> {
+    reading.warnings.iter().for_each(|warning| warn!("{warning}"));
+    reading.problems.iter().for_each(|problem| error!("{problem}"));
+    if reading.settings.is_none() {
+        let problems: Vec<_> = reading.problems.iter().map(ToString::to_string).collect();
+        write_termination_log(&settings::termination_log(environment), &format!("exit 2: {}", problems.join("; ")));
+    }
+    reading.settings
+}
+
+/// Whether this is a second supervisor in a container, with settings of no use. It says so, and must leave the
+/// termination log, the state dirs and the mesh to the first.
+pub(super) fn is_stray<T>(places: &Places, read_settings: impl FnOnce() -> Reading<T>) -> bool {
+    let Some((dir, HoldState::Held)) = places.find() else { return false };
+    let Reading { settings: None, problems, .. } = read_settings() else { return false };
+    error!(
+        "another supervisor is using {}, so this one starts nothing; `runner-supervisor status` shows it",
+        dir.display()
+    );
+    problems.iter().for_each(|problem| error!("{problem}"));
+    true
+}
+
+pub(super) fn blind_spots_at_start(unclaimed: Option<ClaimError>) -> Vec<BlindSpot> {
+    let foreign_proc = (!os::proc_is_ours()).then(|| Source::Proc.lost("/proc does not show this PID namespace"));
+    foreign_proc.into_iter().chain(unclaimed.map(|error| Source::StateDir.lost(error.cause()))).collect()
+}
+
+/// `println!` panics when stdout is closed.
+pub(super) fn print(text: &str) {
+    os::write_all(io::stdout().as_fd(), format!("{text}\n").as_bytes());
+}
+
+pub(super) fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
+    let runtime = Builder::new_current_thread().enable_all().build();
+    let result = runtime.and_then(|runtime| {
+        LocalSet::new().block_on(&runtime, async {
+            command(Init { children: Children::adopt()?, signals: Signals::listen()? }).await
+        })
+    });
+    result.unwrap_or_else(|cause| {
+        error!("cannot start: {cause}");
+        EXIT_FAILED
+    })
+}
+
+pub(super) fn as_client(command: impl FnOnce() -> u8) -> u8 {
+    os::release_signals();
+    command()
+}

@@ -1,0 +1,211 @@
+//! The loop, from start to exit: it turns the world into events and carries out actions. It decides nothing.
+
+use std::collections::VecDeque;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::notifier::Outlets;
+use super::report::{Reporter, log, narrate_signal};
+use super::requests::{Incoming, Requests};
+use super::stop_signal;
+use super::watchdog::Watchdog;
+use super::workload::{OwnEvent, Task, Workload};
+use crate::lifecycle::{Action, Ending, Event, Lifecycle, Phase, RunnerAction, RunnerId, TeardownStep, Time};
+use crate::os::blind_spot::BlindSpot;
+use crate::os::{Pending, Relay, off_loop, wait};
+use crate::runner::Closed;
+use crate::state_dir::{StateDir, Upkeep};
+
+pub struct Supervisor<W> {
+    pub requests: Requests,
+    pub state_dir: Option<StateDir>,
+    pub workload: W,
+    pub reporter: Reporter,
+    pub outlets: Outlets,
+    /// Those that will stay.
+    pub blind_spots: Vec<BlindSpot>,
+}
+
+struct Loop<W: Workload> {
+    parts: Supervisor<W>,
+    lifecycle: Lifecycle<W::Mode>,
+    start: Instant,
+    events: VecDeque<Event<OwnEvent<W>>>,
+    watchdog: Watchdog,
+    teardown_steps: JoinSet<TeardownStep>,
+    /// Keeps the lease as its task's result.
+    message_hold: JoinSet<Option<Closed>>,
+    registration_files: Option<Pending<()>>,
+    state_dir_lost: Option<BlindSpot>,
+    /// The way of the stop signal is examined once, when a runner is in service: whatever started us has settled by then.
+    stop_signal_examined: bool,
+    stop_signal_obstacle: Option<Pending<Option<BlindSpot>>>,
+}
+
+impl<W: Workload> Supervisor<W> {
+    pub async fn run(self, lifecycle: Lifecycle<W::Mode>) -> u8 {
+        let start = Instant::now();
+        let mut running = Loop {
+            parts: self,
+            lifecycle,
+            start,
+            events: VecDeque::from([Event::Tick]),
+            watchdog: Watchdog::new(start.into_std()),
+            teardown_steps: JoinSet::new(),
+            message_hold: JoinSet::new(),
+            registration_files: None,
+            state_dir_lost: None,
+            stop_signal_examined: std::process::id() == 1,
+            stop_signal_obstacle: None,
+        };
+        loop {
+            while let Some(event) = running.events.pop_front() {
+                if let Some(code) = running.step(event).await {
+                    // Closing an inotify instance, or a file on a stalled disk, would hold the exit up.
+                    std::mem::forget(running);
+                    return code;
+                }
+            }
+            running.publish();
+            running.examine_stop_signal();
+            running.await_events().await;
+        }
+    }
+}
+
+impl<W: Workload> Loop<W> {
+    /// Returns the exit code when it is time to exit.
+    async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
+        let now = self.start.elapsed();
+        let Supervisor { requests, workload, reporter, outlets, blind_spots, .. } = &mut self.parts;
+        outlets.emit(reporter.see(workload.registered(), workload.lookout().runners()));
+        let lost = [&self.state_dir_lost, &requests.notices_lost].into_iter().flatten();
+        reporter.blind_to(blind_spots.iter().chain(lost).chain(&workload.lookout().blind_spots));
+        let actions = self.lifecycle.step(event, now);
+        self.watchdog.set(self.lifecycle.backstop(now));
+        for action in actions {
+            let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+            match action {
+                Action::Look => self.events.push_back(Event::Own(workload.look().await)),
+                Action::HoldMessages(wanted) => {
+                    self.message_hold = JoinSet::new();
+                    if wanted {
+                        self.message_hold.spawn_local(workload.gate().close());
+                    }
+                }
+                Action::ReadPod => requests.read_pod(),
+                Action::Report(report) => outlets.emit(reporter.report(None, &report, now)),
+                Action::Runner(id, action) => self.act_on_runner(id, action, now).await,
+                Action::Own(action) => workload.carry_out(action),
+                Action::TearDown(step, ending) => self.tear_down(step, &ending),
+                Action::Exit(code) => return Some(code),
+            }
+        }
+        None
+    }
+
+    async fn act_on_runner(&mut self, id: RunnerId, action: RunnerAction, now: Time) {
+        let Supervisor { workload, reporter, outlets, .. } = &mut self.parts;
+        match action {
+            RunnerAction::Annotate(way) => {
+                if let Some((runner, text)) = workload.lookout().runner(id).zip(reporter.annotation()) {
+                    outlets.annotate(runner, way, text).await;
+                }
+            }
+            RunnerAction::Signal(signal) => {
+                narrate_signal(signal);
+                wait::if_any(workload.lookout().runner(id).map(|runner| outlets.before_signal(runner, signal))).await;
+                workload.signal(id, signal);
+            }
+            RunnerAction::Report(report) => outlets.emit(reporter.report(Some(id), &report, now)),
+        }
+    }
+
+    fn tear_down(&mut self, step: TeardownStep, ending: &Ending) {
+        self.publish();
+        let Supervisor { requests, state_dir, workload, reporter, outlets, .. } = &mut self.parts;
+        let work: Task<()> = match step {
+            TeardownStep::LastEvents => {
+                outlets.emit(reporter.close(ending));
+                Box::pin(outlets.finish())
+            }
+            TeardownStep::Surroundings => {
+                let (files, rest) = workload.take_down(ending).unzip();
+                self.registration_files = files;
+                Box::pin(wait::if_any(rest))
+            }
+            TeardownStep::LastWrites => {
+                let (reports, files) = (reporter.last_writes(), wait::if_any(self.registration_files.take()));
+                Box::pin(async { _ = tokio::join!(reports, files) })
+            }
+            // The control socket says when its clients have left, after any request that they made.
+            TeardownStep::Release => {
+                state_dir.iter().for_each(StateDir::release);
+                reporter.released(ending);
+                return requests.control.close();
+            }
+            TeardownStep::Output => {
+                let relay = workload.relay();
+                Box::pin(wait::until(async move || log::drained() && relay.as_deref().is_none_or(Relay::drained)))
+            }
+        };
+        self.teardown_steps.spawn_local(async move {
+            work.await;
+            step
+        });
+    }
+
+    fn publish(&mut self) {
+        let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+        let phase = self.lifecycle.phase();
+        outlets.update(phase, workload.lookout().runners(), reporter.stop_file());
+        if let Some(json) = reporter.publish(phase) {
+            requests.control.set_status(json);
+        }
+    }
+
+    fn examine_stop_signal(&mut self) {
+        let in_service = matches!(self.lifecycle.phase(), Phase::Idle | Phase::Busy | Phase::Disconnected)
+            && !self.parts.workload.lookout().runners().is_empty();
+        if in_service && !std::mem::replace(&mut self.stop_signal_examined, true) {
+            self.stop_signal_obstacle = Some(off_loop(stop_signal::obstacle));
+        }
+    }
+
+    async fn await_events(&mut self) {
+        let Supervisor { requests, state_dir, workload, reporter, blind_spots, .. } = &mut self.parts;
+        let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);
+        let watching = self.lifecycle.phase() != Phase::Stopped;
+        let (look_first, event) = tokio::select! {
+            biased;
+            incoming = requests.next(self.start.into_std()) => match incoming {
+                Incoming::Stop(arrival) => (watching, Some(Event::StopRequested(arrival))),
+                Incoming::NoticeWithdrawn => (false, Some(Event::NoticeWithdrawn)),
+                Incoming::OtherSignal(signal) => (false, Some(Event::OtherSignal(signal))),
+                Incoming::PodRead(answer) => (watching, Some(Event::PodRead(answer))),
+                Incoming::ClientsLeft => (false, Some(Event::TornDown(TeardownStep::Release))),
+                Incoming::NoticeHealth => (false, Some(Event::Tick)),
+            },
+            Some(Ok(step)) = self.teardown_steps.join_next() => (false, Some(Event::TornDown(step))),
+            () = wait::or_never(wake_at.map(sleep_until)) => (false, Some(Event::Tick)),
+            event = workload.next(), if watching => (true, event.map(Event::Own)),
+            Upkeep { socket, lost } = wait::or_never(state_dir.as_mut().map(StateDir::upkeep)) => {
+                socket.into_iter().for_each(|socket| requests.control.listen_on(socket));
+                reporter.write_status_again();
+                self.state_dir_lost = lost;
+                (false, Some(Event::Tick))
+            }
+            obstacle = wait::or_never(self.stop_signal_obstacle.as_mut()) => {
+                self.stop_signal_obstacle = None;
+                blind_spots.extend(obstacle);
+                (false, Some(Event::Tick))
+            }
+            () = self.watchdog.asks() => (false, Some(Event::Tick)),
+        };
+        if look_first {
+            self.events.push_back(Event::Own(workload.look().await));
+        }
+        self.events.extend(event);
+    }
+}
