@@ -9,7 +9,7 @@ use crate::clients::notice::{NoticeSource, SourceState};
 use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
 use crate::os::blind_spot::Source;
 use crate::os::duration::human;
-use crate::state_dir::{HoldState, Places, read_status};
+use crate::state_dir::{HoldState, Location, read_status};
 use crate::supervisor::registration::{Access, RegistrationSource};
 use crate::supervisor::report::outlook;
 use crate::supervisor::report::status::Status;
@@ -20,7 +20,7 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
     let answers = OptionFuture::from(settings.as_ref().filter(|_| online).map(Answers::ask)).await.unwrap_or_default();
     let problems = Vec::from_iter(problems.iter().map(ToString::to_string).chain(answers.problems));
     let warnings =
-        Vec::from_iter(stop_signal_warning(&settings::state_places(environment)).into_iter().chain(warnings));
+        Vec::from_iter(stop_signal_warning(&settings::state_location(environment)).into_iter().chain(warnings));
 
     let usable = settings.is_some() && problems.is_empty();
     let credential = answers.credential.unwrap_or("--online also tries the credential");
@@ -81,8 +81,8 @@ impl Answers {
 }
 
 /// A supervisor that is running has examined the programs in front of it, and its status says what it found.
-fn stop_signal_warning(places: &Places) -> Option<String> {
-    match places.find() {
+fn stop_signal_warning(location: &Location) -> Option<String> {
+    match location.find() {
         Some((dir, HoldState::Held)) => Status::parse(&read_status(&dir).ok()?)?.0.blind_spot(Source::StopSignal),
         Some((_, HoldState::Released)) | None => stop_signal::warning_without_a_supervisor(),
     }

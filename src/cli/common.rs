@@ -11,7 +11,7 @@ use super::settings::{self, Environment, Reading};
 use crate::lifecycle::EXIT_FAILED;
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{self, Children, Signals};
-use crate::state_dir::{ClaimError, HoldState, Places};
+use crate::state_dir::{ClaimError, HoldState, Location};
 use crate::supervisor::report::write_termination_log;
 
 /// What a command that may be PID 1 is given.
@@ -48,8 +48,8 @@ pub(super) fn accept<T>(reading: Reading<T>, environment: &Environment) -> Optio
 
 /// Whether this is a second supervisor in a container, with settings of no use. It says so, and must leave the
 /// termination log, the state dirs and the mesh to the first.
-pub(super) fn is_stray<T>(places: &Places, read_settings: impl FnOnce() -> Reading<T>) -> bool {
-    let Some((dir, HoldState::Held)) = places.find() else { return false };
+pub(super) fn is_stray<T>(location: &Location, read_settings: impl FnOnce() -> Reading<T>) -> bool {
+    let Some((dir, HoldState::Held)) = location.find() else { return false };
     let Reading { settings: None, problems, .. } = read_settings() else { return false };
     error!(
         "another supervisor is using {}, so this one starts nothing; `runner-supervisor status` shows it",

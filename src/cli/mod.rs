@@ -27,7 +27,7 @@ pub fn dispatch() -> u8 {
     let environment = &Environment::take();
     let cli = Cli::read();
     log::start(settings::log_style(environment));
-    let places = settings::state_places(environment);
+    let location = settings::state_location(environment);
     // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.
     if environment.has_api_credential()
         && cli.wrapped.is_empty()
@@ -36,17 +36,19 @@ pub fn dispatch() -> u8 {
         let _ = nix::sys::prctl::set_dumpable(false);
     }
     let code = match cli.command.unwrap_or(Command::Run) {
-        Command::Run if !cli.wrapped.is_empty() => as_init(|init| wrap::run(init, &places, &cli.wrapped, environment)),
+        Command::Run if !cli.wrapped.is_empty() => {
+            as_init(|init| wrap::run(init, &location, &cli.wrapped, environment))
+        }
         Command::Check { online } => as_init(|init| init.until_signalled(check::run(online, environment))),
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
         Command::Rerun(options) => as_init(|init| init.until_signalled(rerun::run(options, environment))),
         Command::Relay { listen } => as_init(|init| relay::run(init, listen, environment)),
-        Command::Run => as_init(|init| run::run(init, &places, environment)),
-        Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, places, stay, &command, environment)),
+        Command::Run => as_init(|init| run::run(init, &location, environment)),
+        Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, location, stay, &command, environment)),
         Command::Prestop { kubelet, within, no_wait } => {
-            as_client(|| prestop::run(&places, StopRequest { within, kubelet }, !no_wait))
+            as_client(|| prestop::run(&location, StopRequest { within, kubelet }, !no_wait))
         }
-        Command::Status { json, ready } => as_client(|| status::run(&places, json, ready)),
+        Command::Status { json, ready } => as_client(|| status::run(&location, json, ready)),
         Command::Inject(options) => as_client(|| inject::run(options)),
         Command::Install { dir } => as_client(|| install::run(&dir)),
         Command::Settings => as_client(|| {
@@ -54,7 +56,7 @@ pub fn dispatch() -> u8 {
             EXIT_DONE
         }),
         Command::SidecarPrestop => as_client(|| {
-            wait_while_held(&places);
+            wait_while_held(&location);
             EXIT_DONE
         }),
     };

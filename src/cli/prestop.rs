@@ -5,11 +5,11 @@ use std::io::ErrorKind;
 use tracing::{error, info};
 
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
-use crate::state_dir::{HoldState, Places, StopRequest, request_stop};
+use crate::state_dir::{HoldState, Location, StopRequest, request_stop};
 
 /// With no supervisor to ask there is nothing to wait for, which is no failure of the hook.
-pub fn run(places: &Places, request: StopRequest, wait: bool) -> u8 {
-    let Some((dir, HoldState::Held)) = places.find_patiently() else {
+pub fn run(location: &Location, request: StopRequest, wait: bool) -> u8 {
+    let Some((dir, HoldState::Held)) = location.find_with_retry() else {
         info!("no supervisor is running");
         return EXIT_DONE;
     };

@@ -9,29 +9,29 @@ use super::settings::{self, Environment, ManagedSettings};
 use crate::lifecycle::managed::ManagedMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle, Phase};
 use crate::os::{FileWatch, Tools};
-use crate::runner::PerfPlace;
+use crate::runner::PerfLocation;
 use crate::runner::home::{Commands, Home, HomeLock};
-use crate::state_dir::{Control, Places, StateDir, write_status};
+use crate::state_dir::{Control, Location, StateDir, write_status};
 use crate::supervisor::registration::Registrar;
 use crate::supervisor::report::status::Status;
 use crate::supervisor::report::{Reporter, narrate_start};
-use crate::supervisor::startup::Surroundings;
-use crate::supervisor::{ManagedRunner, Outlets, Requests, Supervisor};
+use crate::supervisor::startup::Startup;
+use crate::supervisor::{ManagedRunner, Notifier, Requests, Supervisor};
 
-pub(super) async fn run(init: Init, places: &Places, environment: &Environment) -> io::Result<u8> {
+pub(super) async fn run(init: Init, location: &Location, environment: &Environment) -> io::Result<u8> {
     let Ok(mut home_lock) = lock_home(&settings::home(environment)) else { return Ok(EXIT_BAD_SETUP) };
-    if is_stray(places, || settings::managed(environment)) {
+    if is_stray(location, || settings::managed(environment)) {
         return Ok(EXIT_BAD_SETUP);
     }
     // The hold comes before the settings are checked: a runner that fails on them must still release its sidecars.
     let file_watch = FileWatch::start();
-    let (state_dir, control, unclaimed) = match (StateDir::claim(places, file_watch.reader()), places) {
+    let (state_dir, control, unclaimed) = match (StateDir::claim(location, file_watch.reader()), location) {
         (Ok((state_dir, control)), _) => (Some(state_dir), control, None),
-        (Err(cause), Places::Given(_)) => {
+        (Err(cause), Location::Given(_)) => {
             error!("{cause}");
             return Ok(EXIT_BAD_SETUP);
         }
-        (Err(cause), Places::Usual { .. }) => (None, Control::none(), Some(cause)),
+        (Err(cause), Location::Usual { .. }) => (None, Control::none(), Some(cause)),
     };
     let Some(ManagedSettings {
         supervision,
@@ -57,18 +57,18 @@ pub(super) async fn run(init: Init, places: &Places, environment: &Environment) 
     narrate_start(limits, state_path.as_deref());
 
     let is_ours = supervision.perf_dir.is_none();
-    let perf = PerfPlace { path: supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf")), is_ours };
+    let perf = PerfLocation { path: supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf")), is_ours };
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path, false);
-    let outlets = Outlets::start(supervision.outlets, tools.clone());
+    let notifier = Notifier::start(supervision.notifier, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, Commands { environment: configure_environment, ..commands.clone() });
     let mode = ManagedMode::new(registrar.made_beforehand());
-    let surroundings = Surroundings::new(startup, home, tools);
-    let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), surroundings, registrar);
+    let startup = Startup::new(startup, home, tools);
+    let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), startup, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let blind_spots = blind_spots_at_start(unclaimed);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, blind_spots };
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, blind_spots };
     let code = supervisor.run(Lifecycle::new(mode, supervision.policy)).await;
     drop(home_lock);
     Ok(code)

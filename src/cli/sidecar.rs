@@ -9,17 +9,17 @@ use super::common::Init;
 use super::settings::Environment;
 use crate::lifecycle::EXIT_DONE;
 use crate::os::{Command, exit_code, secret};
-use crate::state_dir::Places;
+use crate::state_dir::Location;
 use crate::supervisor::Sidecar;
 
 pub(super) async fn run(
     init: Init,
-    places: Places,
+    location: Location,
     stay: bool,
     command: &[OsString],
     environment: &Environment,
 ) -> io::Result<u8> {
-    let sidecar = Sidecar { places, stay, signals: init.signals };
+    let sidecar = Sidecar { location, stay, signals: init.signals };
     if sidecar.too_late() {
         info!(
             "the runner has already finished, so the sidecar is not needed; if the runner restarts in this pod, use --stay"

@@ -4,12 +4,12 @@ use tracing::error;
 
 use super::common::print;
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED, Phase};
-use crate::state_dir::{HoldState, Places, read_status};
+use crate::state_dir::{HoldState, Location, read_status};
 use crate::supervisor::report::status::Status;
 
 /// Fails if no supervisor is running, or, with `ready`, if its runner is not in service.
-pub fn run(places: &Places, json: bool, ready: bool) -> u8 {
-    let Some((dir, hold)) = places.find_patiently() else {
+pub fn run(location: &Location, json: bool, ready: bool) -> u8 {
+    let Some((dir, hold)) = location.find_with_retry() else {
         error!("no supervisor has run here; if one is running, set RUNNER_STATE_DIR as in its container");
         return EXIT_FAILED;
     };

@@ -10,15 +10,15 @@ use super::settings::{self, Environment, WrapSettings};
 use crate::lifecycle::wrapped::WrapMode;
 use crate::lifecycle::{EXIT_BAD_SETUP, Lifecycle};
 use crate::os::{Command, FileWatch, Tools};
-use crate::runner::PerfPlace;
+use crate::runner::PerfLocation;
 use crate::runner::home::HomeLock;
-use crate::state_dir::{Control, Places, StateDir};
+use crate::state_dir::{Control, Location, StateDir};
 use crate::supervisor::report::{Reporter, narrate_start};
-use crate::supervisor::{Outlets, Requests, Supervisor, WrapPlan, WrappedCommand};
+use crate::supervisor::{Notifier, Requests, Supervisor, WrapPlan, WrappedCommand};
 
 pub(super) async fn run(
     init: Init,
-    places: &Places,
+    location: &Location,
     command: &[OsString],
     environment: &Environment,
 ) -> io::Result<u8> {
@@ -30,11 +30,11 @@ pub(super) async fn run(
         error!("{in_use}");
         return Ok(EXIT_BAD_SETUP);
     }
-    if is_stray(places, || settings::wrapped(environment)) {
+    if is_stray(location, || settings::wrapped(environment)) {
         return Ok(EXIT_BAD_SETUP);
     }
     let file_watch = FileWatch::start();
-    let (state_dir, control, unclaimed) = match StateDir::claim(places, file_watch.reader()) {
+    let (state_dir, control, unclaimed) = match StateDir::claim(location, file_watch.reader()) {
         Ok((state_dir, control)) => (Some(state_dir), control, None),
         Err(cause) => (None, Control::none(), Some(cause)),
     };
@@ -46,7 +46,7 @@ pub(super) async fn run(
     let is_ours = supervision.perf_dir.is_none();
     let path =
         supervision.perf_dir.unwrap_or_else(|| state_path.clone().unwrap_or_else(std::env::temp_dir).join("perf"));
-    let perf = PerfPlace { path: std::path::absolute(&path).unwrap_or(path), is_ours };
+    let perf = PerfLocation { path: std::path::absolute(&path).unwrap_or(path), is_ours };
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path.clone(), !policy.deregister);
     // A plain init has nothing to say, so this waits until there is a runner.
     let announce = Box::new(move || narrate_start(limits, state_path.as_deref()));
@@ -62,9 +62,9 @@ pub(super) async fn run(
     };
     let tools = Tools { children: init.children, environment: environment.without_secrets() };
     let workload = WrappedCommand::start(plan, &tools.children);
-    let outlets = Outlets::start(supervision.outlets, tools);
+    let notifier = Notifier::start(supervision.notifier, tools);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let blind_spots = blind_spots_at_start(unclaimed);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, outlets, blind_spots };
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, blind_spots };
     Ok(supervisor.run(Lifecycle::new(WrapMode::new(policy), supervision.policy)).await)
 }

@@ -10,7 +10,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use crate::clients::http::server::{Limits, Page, Question, serve};
+use crate::clients::http::server::{Limits, Page, Request, serve};
 use crate::clients::metrics::Registry;
 use crate::clients::notice::relayed::{self, RELAY_HOLD};
 use crate::clients::notice::{Health, Notices, SourceState};
@@ -68,7 +68,7 @@ impl Relay {
         let _ = timeout(RELAY_LINGER, deserted).await;
     }
 
-    async fn answer(self: Rc<Self>, Question { path, query }: Question) -> Page {
+    async fn answer(self: Rc<Self>, Request { path, query }: Request) -> Page {
         if path == relayed::PATH {
             self.await_news(query.strip_prefix("known=").unwrap_or_default()).await;
         }

@@ -33,7 +33,7 @@ impl Failures {
 
     /// Returns once the call may be tried again, or with the error if it is not to be. A rate limit holds for the
     /// whole credential, so it keeps every call back.
-    pub async fn outwait(&mut self, api: &Api, error: ApiError) -> Result<(), ApiError> {
+    pub async fn wait_to_retry(&mut self, api: &Api, error: ApiError) -> Result<(), ApiError> {
         let ApiError::Transient { cause, wait } = &error else { return Err(error) };
         let named = wait.map(|wait| wait + RATE_LIMIT_ROUNDING);
         named.inspect(|wait| api.hold_back(*wait));
@@ -56,7 +56,7 @@ pub async fn with_retry<T>(
     let mut failures = Failures::new(backoff);
     loop {
         match call().await {
-            Err(error) => failures.outwait(api, error).await?,
+            Err(error) => failures.wait_to_retry(api, error).await?,
             answer => return answer,
         }
     }

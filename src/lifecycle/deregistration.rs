@@ -2,7 +2,7 @@
 
 use super::event::Failure;
 use super::pod::PodState;
-use super::report::{Ending, Fate, Reason, Report};
+use super::report::{Ending, Reason, RegistrationOutcome, Report};
 use super::retry::{Attempts, Verdict};
 use super::timeouts::{self, Time};
 use super::turn::{Turn, sooner};
@@ -27,21 +27,21 @@ impl Deregistration {
     /// None if there will be another attempt.
     pub fn attempt_ended<Own>(
         &mut self,
-        result: Result<Fate, Failure>,
+        result: Result<RegistrationOutcome, Failure>,
         pod: &mut PodState,
         turn: &mut Turn<Own>,
     ) -> Option<Ending> {
         let limit = self.limit(pod);
-        let fate = match result.map_err(|failure| self.attempts.failed(failure, limit, &mut pod.random, turn.now)) {
-            Ok(fate) => fate,
-            Err(Verdict::GiveUp { cause }) => Fate::LeftBehind { cause },
+        let outcome = match result.map_err(|failure| self.attempts.failed(failure, limit, &mut pod.random, turn.now)) {
+            Ok(outcome) => outcome,
+            Err(Verdict::GiveUp { cause }) => RegistrationOutcome::LeftBehind { cause },
             Err(Verdict::Retry { cause, delay }) => {
                 self.last_failure = Some(cause.clone());
                 turn.report(Report::DeregistrationRetry { cause, delay });
                 return None;
             }
         };
-        Some(pod.ending(self.reason.clone(), fate))
+        Some(pod.ending(self.reason.clone(), outcome))
     }
 
     fn limit(&self, pod: &PodState) -> Time {
@@ -49,10 +49,10 @@ impl Deregistration {
     }
 }
 
-pub fn out_of_time(begun: Option<&Deregistration>) -> Fate {
+pub fn out_of_time(begun: Option<&Deregistration>) -> RegistrationOutcome {
     let cause = match begun.and_then(|begun| begun.last_failure.as_ref()) {
         Some(failure) => format!("the grace period ran out, and the last attempt had ended with: {failure}"),
         None => "the grace period ran out".into(),
     };
-    Fate::LeftBehind { cause }
+    RegistrationOutcome::LeftBehind { cause }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::stop::{Arrival, PodReading, StopLimits};
+use super::stop::{PodReading, ReceivedRequest, StopLimits};
 use super::timeouts;
 
 /// `Own` is the mode's own kind of event.
@@ -10,7 +10,7 @@ use super::timeouts;
 pub enum Event<Own> {
     /// The supervisor has started, or the time given by `Lifecycle::wake_at` has come.
     Tick,
-    StopRequested(Arrival),
+    StopRequested(ReceivedRequest),
     /// The source of notices no longer has the one that it gave.
     NoticeWithdrawn,
     /// A signal that is no stop request, by its number.
@@ -99,7 +99,7 @@ pub enum TeardownStep {
     /// Make the closing record, run the last event hooks and lift the eviction guard, while a mesh still carries traffic.
     LastEvents,
     /// Put the registration files away, and stop dockerd and the mesh proxy.
-    Surroundings,
+    Services,
     /// Wait for the files that are being written, which sidecars read once they are released.
     LastWrites,
     /// Let the sidecars go, and wait for preStop hooks to leave: one that our exit kills is recorded as failed.
@@ -112,7 +112,7 @@ impl TeardownStep {
     /// How long the step may take, and how far past a stop's deadline it may run.
     pub fn limits(self) -> (Duration, Duration) {
         match self {
-            Self::LastEvents | Self::Surroundings => (timeouts::TEARDOWN_STEP, Duration::ZERO),
+            Self::LastEvents | Self::Services => (timeouts::TEARDOWN_STEP, Duration::ZERO),
             Self::LastWrites => (timeouts::LAST_WRITES, timeouts::LAST_WRITES_OVERRUN),
             Self::Release => (timeouts::CLOSING, timeouts::CLOSING_OVERRUN),
             Self::Output => (timeouts::LAST_OUTPUT, timeouts::CLOSING_OVERRUN),

@@ -8,15 +8,15 @@ pub struct RunnerId(pub u32);
 
 /// One look at every runner.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Observation {
-    pub sight: Sight,
+pub struct PodEvidence {
+    pub visibility: Visibility,
     /// A runner is listed until its Listener and its Worker have both been shown as gone.
-    pub runners: Vec<(RunnerId, Evidence)>,
+    pub runners: Vec<(RunnerId, RunnerEvidence)>,
 }
 
 /// How much a look could see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sight {
+pub enum Visibility {
     #[default]
     Full,
     /// The runner's files could not be read, but a new Worker would have been noticed.
@@ -25,7 +25,7 @@ pub enum Sight {
 
 /// One Listener, and the Worker that may outlive it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Evidence {
+pub struct RunnerEvidence {
     /// The Listener is alive.
     pub listener: bool,
     /// It has a session with GitHub.

@@ -2,10 +2,10 @@
 
 use super::deregistration::{self, Deregistration};
 use super::event::{ExitCause, Failure, Owner, Registration, Removal, TeardownStep};
-use super::evidence::{Observation, RunnerId};
+use super::evidence::{PodEvidence, RunnerId};
 use super::job::Listener;
 use super::pod::{Mode, PodState, Runner};
-use super::report::{Ending, Fate, Reason, Report};
+use super::report::{Ending, Reason, RegistrationOutcome, Report};
 use super::retry::{self, Attempts, Verdict};
 use super::stop::Deadlines;
 use super::timeouts::{self, Time};
@@ -17,7 +17,7 @@ type Turn = super::turn::Turn<Action>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// Answers a look. Also comes unasked, whenever the evidence may have changed.
-    Observed(Observation),
+    Observed(PodEvidence),
     Prepared(Result<(), String>),
     Registered(Result<Registration, Failure>),
     Launched(Result<(), ExitCause>),
@@ -96,19 +96,20 @@ impl Mode for ManagedMode {
     type Action = Action;
     const TEARDOWN: &[TeardownStep] = {
         use TeardownStep::*;
-        &[LastEvents, Surroundings, LastWrites, Release, Output]
+        &[LastEvents, Services, LastWrites, Release, Output]
     };
 
     /// An event that ends a task or a launch means nothing outside the state that waits for it.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
         match (event, &mut self.state) {
-            (Event::Observed(observation), _) => pod.observe(observation, turn),
+            (Event::Observed(evidence), _) => pod.observe(evidence, turn),
             (Event::Docker { answers }, _) => pod.retirement.docker(answers, turn.now),
             (Event::Prepared(Ok(())), State::Preparing) => {
                 self.state = State::Registering(Attempts::to_register(turn.now))
             }
             (Event::Prepared(Err(cause)), State::Preparing) => {
-                self.state = State::Ended(pod.ending(Reason::PreparationFailed(cause), Fate::NeverRegistered))
+                self.state =
+                    State::Ended(pod.ending(Reason::PreparationFailed(cause), RegistrationOutcome::NeverRegistered))
             }
             (Event::Registered(result), State::Registering(_)) => self.registered(result, pod, turn),
             (Event::Launched(Ok(())), State::Launching { .. }) => self.state = State::Running,
@@ -128,12 +129,12 @@ impl Mode for ManagedMode {
             }
             (Event::UpdateFinished, State::Updating { .. }) => self.state = State::Relaunching { at: turn.now },
             (Event::Deregistered(result), State::Deregistering(deregistration)) => {
-                let fate = result.map(|removal| match removal {
-                    Removal::Removed => Fate::Removed,
-                    Removal::Absent if self.registration.is_none() => Fate::NeverRegistered,
-                    Removal::Absent => Fate::AlreadyGone,
+                let outcome = result.map(|removal| match removal {
+                    Removal::Removed => RegistrationOutcome::Removed,
+                    Removal::Absent if self.registration.is_none() => RegistrationOutcome::NeverRegistered,
+                    Removal::Absent => RegistrationOutcome::AlreadyGone,
                 });
-                if let Some(ending) = deregistration.attempt_ended(fate, pod, turn) {
+                if let Some(ending) = deregistration.attempt_ended(outcome, pod, turn) {
                     self.state = State::Ended(ending);
                 }
             }
@@ -248,7 +249,7 @@ impl ManagedMode {
     fn stop_before_registering(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
         match self.registration {
             Some(_) => self.wind_up(reason, false, pod, turn),
-            None => self.enter(State::Ended(pod.ending(reason, Fate::NeverRegistered)), turn),
+            None => self.enter(State::Ended(pod.ending(reason, RegistrationOutcome::NeverRegistered)), turn),
         }
     }
 
@@ -268,7 +269,10 @@ impl ManagedMode {
     /// When the Listener must have made way for the deregistration. Its orderly exit only closes its
     /// session, which a removed runner no longer has.
     fn gone_by(&self, pod: &PodState) -> Option<Time> {
-        pod.stop.deadlines().filter(|_| self.fate_without_a_call(false, pod).is_none()).map(Deadlines::deregistration)
+        pod.stop
+            .deadlines()
+            .filter(|_| self.outcome_without_a_call(false, pod).is_none())
+            .map(Deadlines::deregistration)
     }
 
     fn registered(&mut self, result: Result<Registration, Failure>, pod: &mut PodState, turn: &mut Turn) {
@@ -350,22 +354,22 @@ impl ManagedMode {
 
     /// Nothing runs any more: deregisters if that is ours to do.
     fn wind_up(&mut self, reason: Reason, registration_gone: bool, pod: &mut PodState, turn: &mut Turn) {
-        let state = match self.fate_without_a_call(registration_gone, pod) {
-            Some(fate) => State::Ended(pod.ending(reason, fate)),
+        let state = match self.outcome_without_a_call(registration_gone, pod) {
+            Some(outcome) => State::Ended(pod.ending(reason, outcome)),
             None => State::Deregistering(Deregistration::new(pod.stop_for(reason), turn.now)),
         };
         self.enter(state, turn);
     }
 
     /// None also when no attempt to register was confirmed: one may have gone through all the same.
-    fn fate_without_a_call(&self, registration_gone: bool, pod: &PodState) -> Option<Fate> {
+    fn outcome_without_a_call(&self, registration_gone: bool, pod: &PodState) -> Option<RegistrationOutcome> {
         let registration = self.registration?;
         let reported = pod.runners.last_job_end().is_some_and(|(_, end)| end.reported);
         match registration.owner {
-            _ if registration.ephemeral && reported => Some(Fate::Spent),
-            Owner::User | Owner::Controller if registration_gone => Some(Fate::AlreadyGone),
-            Owner::User => Some(Fate::Kept),
-            Owner::Controller => Some(Fate::LeftToController),
+            _ if registration.ephemeral && reported => Some(RegistrationOutcome::Spent),
+            Owner::User | Owner::Controller if registration_gone => Some(RegistrationOutcome::AlreadyGone),
+            Owner::User => Some(RegistrationOutcome::Kept),
+            Owner::Controller => Some(RegistrationOutcome::LeftToController),
             Owner::Supervisor => None,
         }
     }
@@ -375,11 +379,11 @@ impl ManagedMode {
         pod.cut_off(turn);
         turn.own(Action::OpenGate);
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
-        let fate = match self.state {
-            State::New | State::Preparing if self.registration.is_none() => Fate::NeverRegistered,
-            _ => self.fate_without_a_call(false, pod).unwrap_or_else(|| deregistration::out_of_time(begun)),
+        let outcome = match self.state {
+            State::New | State::Preparing if self.registration.is_none() => RegistrationOutcome::NeverRegistered,
+            _ => self.outcome_without_a_call(false, pod).unwrap_or_else(|| deregistration::out_of_time(begun)),
         };
-        self.state = State::Ended(pod.ending(reason, fate));
+        self.state = State::Ended(pod.ending(reason, outcome));
     }
 }
 

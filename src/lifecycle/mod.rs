@@ -27,16 +27,18 @@ use std::time::Duration;
 pub use action::{Action, Annotation, RunnerAction, Signal};
 pub use event::{Event, ExitCause, Failure, Owner, Policy, Registration, Removal, TeardownStep};
 pub use evidence::{
-    Cancellation, Dismissal, Evidence, Observation, PollFailure, RunnerId, RunningStep, Sight, StepEvidence,
+    Cancellation, Dismissal, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep, StepEvidence, Visibility,
     WorkerState,
 };
 pub use pod::Mode;
 use pod::PodState;
 pub use report::{
-    ANNOTATION_PREFIX, EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, Fate, JobEnd, Phase, Reason, Report,
+    ANNOTATION_PREFIX, EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, JobEnd, Phase, Reason, RegistrationOutcome,
+    Report,
 };
 pub use stop::{
-    Arrival, DeadlineSource, Deadlines, Deletion, GracePeriod, PodReading, Request, Schedule, StopLimits, Timing,
+    DeadlineSource, Deadlines, Deletion, GracePeriod, PodReading, ReceivedRequest, Request, Schedule, StopLimits,
+    Timing,
 };
 use teardown::Teardown;
 pub use timeouts::Time;
@@ -44,11 +46,11 @@ use turn::Turn;
 
 /// When the process must exit even if the loop has stopped turning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Backstop {
+pub struct WatchdogDeadline {
     /// For the stop that is under way.
     pub at: Option<Time>,
     /// Counted from a stop signal that the loop never takes up.
-    pub after_sigterm: Option<Duration>,
+    pub after_stop_signal: Option<Duration>,
     pub exit_code: u8,
 }
 
@@ -85,12 +87,14 @@ impl<M: Mode> Lifecycle<M> {
         self.wake_at
     }
 
-    pub fn backstop(&self, now: Time) -> Option<Backstop> {
+    pub fn watchdog_deadline(&self, now: Time) -> Option<WatchdogDeadline> {
         let stop = &self.pod.stop;
         let at = stop.deadlines().map(|deadlines| deadlines.watchdog);
-        self.mode.keeps_deadlines(&self.pod).then(|| Backstop {
+        self.mode.keeps_deadlines(&self.pod).then(|| WatchdogDeadline {
             at: at.map(|at| self.teardown.as_ref().map_or(at, |teardown| at.max(teardown.least_end()))),
-            after_sigterm: stop.deadlines_of_a_sigterm(now).map(|deadlines| deadlines.watchdog.saturating_sub(now)),
+            after_stop_signal: stop
+                .deadlines_of_a_stop_signal(now)
+                .map(|deadlines| deadlines.watchdog.saturating_sub(now)),
             exit_code: self.mode.ending().map_or(EXIT_FAILED, |ending| ending.reason.exit_code()),
         })
     }
@@ -122,7 +126,7 @@ impl<M: Mode> Lifecycle<M> {
             }
             (Event::NoticeWithdrawn, _) => pod.withdraw_notice(turn),
             // The signal that follows a hook is the image's STOPSIGNAL, which may be any.
-            (Event::OtherSignal(_), Some(_)) => pod.stop.expects_sigterm = false,
+            (Event::OtherSignal(_), Some(_)) => pod.stop.expects_stop_signal = false,
             (Event::OtherSignal(signal), None) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
             (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),
@@ -136,7 +140,7 @@ impl<M: Mode> Lifecycle<M> {
         match (&mut self.teardown, self.mode.ending()) {
             (Some(teardown), _) => teardown.advance(&mut self.pod.stop, turn),
             (None, Some(ending)) => {
-                turn.report(Report::RegistrationEnded(ending.fate.clone()));
+                turn.report(Report::RegistrationEnded(ending.outcome.clone()));
                 self.teardown = Some(Teardown::begin(M::TEARDOWN, ending.clone(), turn));
             }
             (None, None) => self.mode.advance(&mut self.pod, turn),

@@ -70,7 +70,7 @@ pub enum Report {
         cause: String,
         delay: Duration,
     },
-    RegistrationEnded(Fate),
+    RegistrationEnded(RegistrationOutcome),
     /// The runner stops by its own decision. Nothing is about to kill the pod, so a job may take its time.
     Retiring(Reason),
     /// In wrap mode, a stop request is held back while the script registers a runner.
@@ -90,7 +90,7 @@ pub struct JobEnd {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ending {
     pub reason: Reason,
-    pub fate: Fate,
+    pub outcome: RegistrationOutcome,
 }
 
 /// Why the runner's life ended.
@@ -124,7 +124,7 @@ pub enum Reason {
 
 /// What became of the registration.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum RegistrationOutcome {
     NeverRegistered,
     Removed,
     /// GitHub removes an ephemeral runner after its job.

@@ -16,7 +16,7 @@ enum State {
     },
     /// The kubelet stops a container the moment that its hook returns, and containerd can fail that call for
     /// one that is exiting just then. The kubelet then keeps native sidecars until the grace period ends.
-    AwaitingSigterm {
+    AwaitingStopSignal {
         since: Time,
     },
     Exited,
@@ -58,8 +58,8 @@ impl Teardown {
                     stop.advance(false, turn);
                 }
             }
-            State::AwaitingSigterm { since } => {
-                if !stop.expects_sigterm || turn.due(sooner(since + timeouts::KUBELET_SIGTERM, end)) {
+            State::AwaitingStopSignal { since } => {
+                if !stop.expects_stop_signal || turn.due(sooner(since + timeouts::KUBELET_STOP_SIGNAL, end)) {
                     self.state = State::Exited;
                     turn.act(Action::Exit(self.ending.reason.exit_code()));
                 }
@@ -71,7 +71,7 @@ impl Teardown {
 
 fn first_of<Own>(steps: &'static [TeardownStep], ending: &Ending, turn: &mut Turn<Own>) -> State {
     turn.changed = true;
-    let Some((&step, later)) = steps.split_first() else { return State::AwaitingSigterm { since: turn.now } };
+    let Some((&step, later)) = steps.split_first() else { return State::AwaitingStopSignal { since: turn.now } };
     turn.act(Action::TearDown(step, ending.clone()));
     State::Running { step, later, since: turn.now }
 }

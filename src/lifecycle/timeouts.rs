@@ -145,7 +145,7 @@ pub const CLOSING_OVERRUN: Duration = millis(125);
 /// Any command waits this long at its exit for a stalled reader of stderr.
 pub const LOG_FLUSH: Duration = millis(100);
 /// The exit waits this long for the kubelet's SIGTERM after its hook. None follows a `prestop` that a person typed.
-pub const KUBELET_SIGTERM: Duration = secs(2);
+pub const KUBELET_STOP_SIGNAL: Duration = secs(2);
 
 // Retries: the first delay, and the longest that doubling leads to.
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
 use super::event::{Failure, Removal, TeardownStep};
-use super::evidence::Observation;
+use super::evidence::PodEvidence;
 use super::job::Listener;
 use super::pod::{Mode, PodState, Runner};
-use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Fate, Reason, Report};
+use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Reason, RegistrationOutcome, Report};
 use super::stop::{Deadlines, Request};
 use super::timeouts::{self, Time};
 use super::turn::sooner;
@@ -22,7 +22,7 @@ type Turn = super::turn::Turn<Action>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// Answers a look. Also comes unasked, whenever the evidence may have changed.
-    Observed(Observation, CommandEvidence),
+    Observed(PodEvidence, CommandEvidence),
     /// Ends `Task::CloseGate` and `Task::TerminateScript`: no job message has got past the last look.
     GateHolds,
     /// With the status that a shell would report.
@@ -155,18 +155,18 @@ impl Mode for WrapMode {
     /// An event that ends a task means nothing outside the state that waits for it.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
         match (event, &mut self.state) {
-            (Event::Observed(observation, evidence), _) => {
-                self.evidence = evidence;
-                pod.observe(observation, turn);
+            (Event::Observed(evidence, command), _) => {
+                self.evidence = command;
+                pod.observe(evidence, turn);
             }
             (Event::CommandExited(status), _) => self.command_exited(status, pod),
             (Event::GateHolds, State::Gating) => self.behind_the_gate(pod, turn),
             (Event::Deregistered(result), State::Deregistering(deregistration)) => {
-                let fate = result.map(|removal| match removal {
-                    Removal::Removed => Fate::Removed,
-                    Removal::Absent => fate_without_a_removal(pod),
+                let outcome = result.map(|removal| match removal {
+                    Removal::Removed => RegistrationOutcome::Removed,
+                    Removal::Absent => outcome_without_a_removal(pod),
                 });
-                if let Some(ending) = deregistration.attempt_ended(fate, pod, turn) {
+                if let Some(ending) = deregistration.attempt_ended(outcome, pod, turn) {
                     self.state = State::Ended(ending);
                 }
             }
@@ -345,7 +345,7 @@ impl WrapMode {
             Drain::TrapOwed => has_a_trap,
             Drain::Complete { .. } => has_a_trap || !is_a_relaunch,
         };
-        let may_have_a_job = pod.runners.busy() || pod.runners.any(Runner::awaits_stillness);
+        let may_have_a_job = pod.runners.busy() || pod.runners.any(Runner::awaits_quiet_period);
         wanted && self.command == Command::Running && !may_have_a_job && pod.evidence_settled(turn)
     }
 
@@ -434,7 +434,7 @@ impl WrapMode {
                 self.enter(State::Deregistering(Deregistration::new(reason, turn.now)), turn)
             }
             Command::Killed { .. } | Command::Exited(_) => {
-                self.enter(State::Ended(pod.ending(reason, fate_without_a_removal(pod))), turn)
+                self.enter(State::Ended(pod.ending(reason, outcome_without_a_removal(pod))), turn)
             }
         }
     }
@@ -448,8 +448,9 @@ impl WrapMode {
             turn.own(Action::Forward(Request::Terminate));
         }
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
-        let fate = if self.policy.deregister { deregistration::out_of_time(begun) } else { Fate::LeftToScript };
-        self.state = State::Ended(pod.ending(reason, fate));
+        let outcome =
+            if self.policy.deregister { deregistration::out_of_time(begun) } else { RegistrationOutcome::LeftToScript };
+        self.state = State::Ended(pod.ending(reason, outcome));
     }
 }
 
@@ -457,6 +458,6 @@ fn had_listener(pod: &PodState) -> bool {
     pod.runners.first_launch.is_some()
 }
 
-fn fate_without_a_removal(pod: &PodState) -> Fate {
-    if had_listener(pod) { Fate::LeftToScript } else { Fate::NeverRegistered }
+fn outcome_without_a_removal(pod: &PodState) -> RegistrationOutcome {
+    if had_listener(pod) { RegistrationOutcome::LeftToScript } else { RegistrationOutcome::NeverRegistered }
 }

@@ -31,7 +31,7 @@ pub use own_process::{exit_now, use_plain_name_lookup, wipe_variables};
 pub use pipes::PipeEnd;
 pub use process::{Process, ProcessTable, proc_is_ours};
 pub use signals::{Received, Signals, hold_signals, release_signals};
-pub use stdout_pump::{Relay, write_all, write_without_waiting};
+pub use stdout_pump::{StdoutPump, write_all, write_without_waiting};
 pub use threads::{Pending, keep_threads, lock, off_loop, start_thread};
 pub use tools::{Captured, Tools};
 pub use user::User;

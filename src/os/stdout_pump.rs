@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 const CHUNK: usize = 64 * 1024;
 
-pub struct Relay {
+pub struct StdoutPump {
     input: PipeWriter,
     shared: Arc<Shared>,
 }
@@ -24,7 +24,7 @@ struct Shared {
     holding: AtomicBool,
 }
 
-impl Relay {
+impl StdoutPump {
     pub fn start(mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<Self> {
         let (pipe, input) = io::pipe()?;
         let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });

@@ -8,5 +8,6 @@ mod watch;
 
 pub use logs::{JobIdentity, StatusLine, watch_stdout};
 pub use watch::{
-    Closed, Discovery, Gate, PerfPlace, Provenance, RunnerView, RunningJob, Snapshot, Survey, UsedHome, role_of,
+    Closed, Discovery, Gate, PerfLocation, PodWatcher, Provenance, RunnerSnapshot, RunningJob, Snapshot, UsedHome,
+    role_of,
 };

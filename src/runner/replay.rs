@@ -9,7 +9,7 @@ use super::home::{Refusal, refusal};
 use super::logs::proof::{self, Proof};
 use super::logs::texts::{self, OLDEST_SUPPORTED, command, worker};
 use super::logs::{Entry, ListenerTrace, WorkerTrace};
-use super::watch::{PerfLine, Unsettled};
+use super::watch::{PendingMessages, PerfLine};
 use crate::lifecycle::Cancellation;
 use crate::os::Captured;
 
@@ -111,8 +111,8 @@ impl Recording {
         });
         let (worker, handover) = (self.worker(|_, _| {}), listener.handover(1));
         let perf = Vec::from_iter(self.section("perf").filter_map(PerfLine::parse));
-        let mut unsettled = Unsettled::default();
-        unsettled.update(&perf, listener.dropped, 1);
+        let mut pending_messages = PendingMessages::default();
+        pending_messages.update(&perf, listener.dropped, 1);
         let report = handover.map(|handover| match proof::of_report(&worker, handover) {
             Some(Proof::ByWorker(result)) => result.unwrap_or_default(),
             Some(Proof::ByListener) => "reported by the Listener".into(),
@@ -127,7 +127,7 @@ impl Recording {
             (disconnected, "disconnected"),
             (disconnected && failure.is_none(), "reconnected"),
             (listener.registration_gone || failure.is_some_and(|failure| failure.registration_unknown), "deleted"),
-            (listener.message_pending || unsettled.count > 0, "pending"),
+            (listener.message_pending || pending_messages.count > 0, "pending"),
             (listener.dropped > 0, "dropped"),
             (handover.is_some_and(|handover| !handover.finished), "unfinished"),
             (handover.is_some_and(|handover| handover.dismissed), "dismissed"),

@@ -16,7 +16,7 @@ use tracing::{info, warn};
 
 use super::control::Control;
 use super::hold::{self, HOLD, Hold, HoldState};
-use super::places::{Places, private_place};
+use super::location::{Location, private_dir};
 use super::protocol::{SOCKET, STATUS, at_socket};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::files::{self, REPAIR_DELAY};
@@ -73,9 +73,9 @@ struct State {
 
 impl StateDir {
     /// Takes the first usable place, or returns what was wrong with the first.
-    pub fn claim(places: &Places, files: WatchedFiles) -> Result<(Self, Control), ClaimError> {
+    pub fn claim(location: &Location, files: WatchedFiles) -> Result<(Self, Control), ClaimError> {
         let mut first_error = None;
-        for path in places.candidates() {
+        for path in location.candidates() {
             let claim = Arc::new(Claim { path, state: Mutex::default() });
             match claim.take() {
                 Ok(socket) => {
@@ -170,7 +170,7 @@ impl Claim {
         let (path, unusable) = (&self.path, |error| ClaimError::Unusable(self.path.clone(), error));
         // A sidecar may run as another user.
         files::make_dir(path, 0o755).map_err(unusable)?;
-        if *path == private_place() && fs::symlink_metadata(path).map_err(unusable)?.uid() != geteuid().as_raw() {
+        if *path == private_dir() && fs::symlink_metadata(path).map_err(unusable)?.uid() != geteuid().as_raw() {
             return Err(unusable(io::Error::other("it belongs to another user")));
         }
         // Of two supervisors that start together, one gets this lock and the other finds the place taken.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::hold::{HOLD_POLL, HoldState, await_release};
-use super::places::{Places, is_missing, patiently};
-use super::protocol::{Answer, Asked, STATUS, at_socket};
+use super::location::{Location, is_missing, retry_until_repaired};
+use super::protocol::{Request, Response, STATUS, at_socket};
 use crate::os::wait::SLOW_CLIENT;
 use crate::os::{container, files};
 
@@ -23,11 +23,11 @@ pub struct StopRequest {
 
 /// Returns false if the supervisor went away before it accepted.
 pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
-    let mut stream = patiently(|| at_socket(dir, UnixStream::connect), is_missing)?;
+    let mut stream = retry_until_repaired(|| at_socket(dir, UnixStream::connect), is_missing)?;
     let within_ms = request.within.map(|within| within.as_millis() as u64);
-    stream.write_all(Asked::Stop { within_ms, kubelet: request.kubelet }.line().as_bytes())?;
+    stream.write_all(Request::Stop { within_ms, kubelet: request.kubelet }.line().as_bytes())?;
     let mut answers = BufReader::new(stream).lines().map(|line| serde_json::from_str(&line.ok()?).ok());
-    let accepted = answers.next().flatten() == Some(Answer::Accepted);
+    let accepted = answers.next().flatten() == Some(Response::Accepted);
     if accepted && wait {
         answers.next();
     }
@@ -39,7 +39,7 @@ pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<
 pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
     let mut stream = at_socket(dir, UnixStream::connect)?;
     stream.set_read_timeout(Some(SLOW_CLIENT))?;
-    stream.write_all(Asked::Status.line().as_bytes())?;
+    stream.write_all(Request::Status.line().as_bytes())?;
     let mut answer = Vec::new();
     BufReader::new(stream.take(files::SMALL_FILE_LIMIT)).read_until(b'\n', &mut answer)?;
     Ok(answer)
@@ -55,19 +55,19 @@ pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
         }
         Ok(_) | Err(_) => files::read_small(&dir.join(STATUS)),
     };
-    patiently(read, is_missing)
+    retry_until_repaired(read, is_missing)
 }
 
 /// Blocks while a supervisor holds any of the places, and warns if none ever has.
-pub fn wait_while_held(places: &Places) {
-    let mut found = places.find_patiently();
+pub fn wait_while_held(location: &Location) {
+    let mut found = location.find_with_retry();
     if found.is_none() {
-        let warning = places.no_supervisor();
+        let warning = location.no_supervisor();
         warn!("{warning}");
         container::write_to_log(&format!("runner-supervisor sidecar-prestop: {warning}"));
     }
     while let Some((dir, HoldState::Held)) = found {
         await_release(&dir).unwrap_or_else(|_| std::thread::sleep(HOLD_POLL));
-        found = places.find_patiently();
+        found = location.find_with_retry();
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
-use super::protocol::{Answer, Asked, Question};
+use super::protocol::{Request, RequestLine, Response};
 use crate::os::Process;
 use crate::os::duration::LONGEST;
 use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
@@ -132,13 +132,13 @@ async fn serve(
     let mut text = String::new();
     timeout(SLOW_CLIENT, BufReader::with_capacity(256, (&mut stream).take(LONGEST_LINE)).read_line(&mut text))
         .await??;
-    let (within_ms, kubelet) = match serde_json::from_str(&text).map(|Question { request, .. }| request) {
-        Ok(Asked::Stop { within_ms, kubelet }) => (within_ms, kubelet),
-        Ok(Asked::Status) => {
+    let (within_ms, kubelet) = match serde_json::from_str(&text).map(|RequestLine { request, .. }| request) {
+        Ok(Request::Stop { within_ms, kubelet }) => (within_ms, kubelet),
+        Ok(Request::Status) => {
             let json = format!("{}\n", *status.borrow());
             return timeout(SLOW_CLIENT, stream.write_all(json.as_bytes())).await?;
         }
-        Err(_) => return answer(&stream, Answer::Refused).await,
+        Err(_) => return answer(&stream, Response::Refused).await,
     };
     let notice = within_ms.map(|millis| StopCall::MachineEnds { within: Duration::from_millis(millis).min(LONGEST) });
     let hook = kubelet.then(|| StopCall::KubeletHook { age: client_age(&stream).unwrap_or_default() });
@@ -148,12 +148,12 @@ async fn serve(
         newest_hook.replace(Rc::downgrade(&stream));
     }
     [hook, notice, plain].into_iter().flatten().for_each(|request| _ = requests.try_send((request, Instant::now())));
-    answer(&stream, Answer::Accepted).await?;
+    answer(&stream, Response::Accepted).await?;
     tokio::select! {
         () = hung_up(&stream) => return Ok(()),
         _ = stopped.wait_for(|&stopped| stopped) => {}
     }
-    answer(&stream, Answer::Stopped).await?;
+    answer(&stream, Response::Stopped).await?;
     hung_up(&stream).await;
     Ok(())
 }
@@ -164,7 +164,7 @@ fn client_age(stream: &UnixStream) -> Option<Duration> {
 }
 
 /// The socket's buffer is far larger than all the answers together, so one write takes a line whole.
-async fn answer(stream: &UnixStream, answer: Answer) -> io::Result<()> {
+async fn answer(stream: &UnixStream, answer: Response) -> io::Result<()> {
     stream.async_io(Interest::WRITABLE, || stream.try_write(answer.line().as_bytes())).await.map(drop)
 }
 

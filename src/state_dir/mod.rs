@@ -4,12 +4,12 @@ mod claim;
 mod client;
 mod control;
 mod hold;
-mod places;
+mod location;
 mod protocol;
 
 pub use claim::{ClaimError, StateDir, Upkeep};
 pub use client::{StopRequest, read_status, request_stop, wait_while_held};
 pub use control::{Control, StopCall};
 pub use hold::{HOLD_POLL, HoldState, await_release};
-pub use places::Places;
+pub use location::Location;
 pub use protocol::{FORMAT_VERSION, write_status};

@@ -19,15 +19,15 @@ pub(super) const STATUS: &str = "status.json";
 
 /// A field that a supervisor does not know is passed over, so to an older one the kubelet's hook is an ordinary one.
 #[derive(Serialize, Deserialize)]
-pub struct Question {
+pub struct RequestLine {
     version: u32,
     #[serde(flatten)]
-    pub request: Asked,
+    pub request: Request,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "lowercase")]
-pub enum Asked {
+pub enum Request {
     Stop {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         within_ms: Option<u64>,
@@ -41,19 +41,19 @@ pub enum Asked {
 /// A request for a stop gets one answer when it is accepted, and another when the stop is over.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
-pub enum Answer {
+pub enum Response {
     Accepted,
     Stopped,
     Refused,
 }
 
-impl Asked {
+impl Request {
     pub fn line(self) -> String {
-        line(&Question { version: FORMAT_VERSION, request: self })
+        line(&RequestLine { version: FORMAT_VERSION, request: self })
     }
 }
 
-impl Answer {
+impl Response {
     pub fn line(self) -> String {
         line(&self)
     }
@@ -84,10 +84,10 @@ mod tests {
     /// Older clients compare an answer with this text, byte for byte.
     #[test]
     fn the_lines_are_those_of_format_1() {
-        assert_eq!(Answer::Accepted.line(), "{\"state\":\"accepted\"}\n");
-        assert_eq!(Asked::Status.line(), "{\"version\":1,\"request\":\"status\"}\n");
+        assert_eq!(Response::Accepted.line(), "{\"state\":\"accepted\"}\n");
+        assert_eq!(Request::Status.line(), "{\"version\":1,\"request\":\"status\"}\n");
         let later = r#"{"version": 2, "request": "stop", "within_ms": 5, "new": []}"#;
-        let request = serde_json::from_str::<Question>(later).unwrap().request;
+        let request = serde_json::from_str::<RequestLine>(later).unwrap().request;
         assert_eq!(request.line(), "{\"version\":1,\"request\":\"stop\",\"within_ms\":5}\n");
     }
 }

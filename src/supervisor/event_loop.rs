@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::notifier::Outlets;
+use super::notifier::Notifier;
 use super::report::{Reporter, log, narrate_signal};
 use super::requests::{Incoming, Requests};
 use super::stop_signal;
@@ -13,7 +13,7 @@ use super::watchdog::Watchdog;
 use super::workload::{OwnEvent, Task, Workload};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Phase, RunnerAction, RunnerId, TeardownStep, Time};
 use crate::os::blind_spot::BlindSpot;
-use crate::os::{Pending, Relay, off_loop, wait};
+use crate::os::{Pending, StdoutPump, off_loop, wait};
 use crate::runner::Closed;
 use crate::state_dir::{StateDir, Upkeep};
 
@@ -22,7 +22,7 @@ pub struct Supervisor<W> {
     pub state_dir: Option<StateDir>,
     pub workload: W,
     pub reporter: Reporter,
-    pub outlets: Outlets,
+    pub notifier: Notifier,
     /// Those that will stay.
     pub blind_spots: Vec<BlindSpot>,
 }
@@ -78,14 +78,14 @@ impl<W: Workload> Loop<W> {
     /// Returns the exit code when it is time to exit.
     async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
         let now = self.start.elapsed();
-        let Supervisor { requests, workload, reporter, outlets, blind_spots, .. } = &mut self.parts;
-        outlets.emit(reporter.see(workload.registered(), workload.lookout().runners()));
+        let Supervisor { requests, workload, reporter, notifier, blind_spots, .. } = &mut self.parts;
+        notifier.emit(reporter.see(workload.registered(), workload.watcher().runners()));
         let lost = [&self.state_dir_lost, &requests.notices_lost].into_iter().flatten();
-        reporter.blind_to(blind_spots.iter().chain(lost).chain(&workload.lookout().blind_spots));
+        reporter.blind_to(blind_spots.iter().chain(lost).chain(&workload.watcher().blind_spots));
         let actions = self.lifecycle.step(event, now);
-        self.watchdog.set(self.lifecycle.backstop(now));
+        self.watchdog.set(self.lifecycle.watchdog_deadline(now));
         for action in actions {
-            let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+            let Supervisor { requests, workload, reporter, notifier, .. } = &mut self.parts;
             match action {
                 Action::Look => self.events.push_back(Event::Own(workload.look().await)),
                 Action::HoldMessages(wanted) => {
@@ -95,7 +95,7 @@ impl<W: Workload> Loop<W> {
                     }
                 }
                 Action::ReadPod => requests.read_pod(),
-                Action::Report(report) => outlets.emit(reporter.report(None, &report, now)),
+                Action::Report(report) => notifier.emit(reporter.report(None, &report, now)),
                 Action::Runner(id, action) => self.act_on_runner(id, action, now).await,
                 Action::Own(action) => workload.carry_out(action),
                 Action::TearDown(step, ending) => self.tear_down(step, &ending),
@@ -106,31 +106,31 @@ impl<W: Workload> Loop<W> {
     }
 
     async fn act_on_runner(&mut self, id: RunnerId, action: RunnerAction, now: Time) {
-        let Supervisor { workload, reporter, outlets, .. } = &mut self.parts;
+        let Supervisor { workload, reporter, notifier, .. } = &mut self.parts;
         match action {
             RunnerAction::Annotate(way) => {
-                if let Some((runner, text)) = workload.lookout().runner(id).zip(reporter.annotation()) {
-                    outlets.annotate(runner, way, text).await;
+                if let Some((runner, text)) = workload.watcher().runner(id).zip(reporter.annotation()) {
+                    notifier.annotate(runner, way, text).await;
                 }
             }
             RunnerAction::Signal(signal) => {
                 narrate_signal(signal);
-                wait::if_any(workload.lookout().runner(id).map(|runner| outlets.before_signal(runner, signal))).await;
+                wait::if_any(workload.watcher().runner(id).map(|runner| notifier.before_signal(runner, signal))).await;
                 workload.signal(id, signal);
             }
-            RunnerAction::Report(report) => outlets.emit(reporter.report(Some(id), &report, now)),
+            RunnerAction::Report(report) => notifier.emit(reporter.report(Some(id), &report, now)),
         }
     }
 
     fn tear_down(&mut self, step: TeardownStep, ending: &Ending) {
         self.publish();
-        let Supervisor { requests, state_dir, workload, reporter, outlets, .. } = &mut self.parts;
+        let Supervisor { requests, state_dir, workload, reporter, notifier, .. } = &mut self.parts;
         let work: Task<()> = match step {
             TeardownStep::LastEvents => {
-                outlets.emit(reporter.close(ending));
-                Box::pin(outlets.finish())
+                notifier.emit(reporter.close(ending));
+                Box::pin(notifier.finish())
             }
-            TeardownStep::Surroundings => {
+            TeardownStep::Services => {
                 let (files, rest) = workload.take_down(ending).unzip();
                 self.registration_files = files;
                 Box::pin(wait::if_any(rest))
@@ -146,8 +146,10 @@ impl<W: Workload> Loop<W> {
                 return requests.control.close();
             }
             TeardownStep::Output => {
-                let relay = workload.relay();
-                Box::pin(wait::until(async move || log::drained() && relay.as_deref().is_none_or(Relay::drained)))
+                let stdout_pump = workload.stdout_pump();
+                Box::pin(wait::until(async move || {
+                    log::drained() && stdout_pump.as_deref().is_none_or(StdoutPump::drained)
+                }))
             }
         };
         self.teardown_steps.spawn_local(async move {
@@ -157,9 +159,9 @@ impl<W: Workload> Loop<W> {
     }
 
     fn publish(&mut self) {
-        let Supervisor { requests, workload, reporter, outlets, .. } = &mut self.parts;
+        let Supervisor { requests, workload, reporter, notifier, .. } = &mut self.parts;
         let phase = self.lifecycle.phase();
-        outlets.update(phase, workload.lookout().runners(), reporter.stop_file());
+        notifier.update(phase, workload.watcher().runners(), reporter.stop_file());
         if let Some(json) = reporter.publish(phase) {
             requests.control.set_status(json);
         }
@@ -167,7 +169,7 @@ impl<W: Workload> Loop<W> {
 
     fn examine_stop_signal(&mut self) {
         let in_service = matches!(self.lifecycle.phase(), Phase::Idle | Phase::Busy | Phase::Disconnected)
-            && !self.parts.workload.lookout().runners().is_empty();
+            && !self.parts.workload.watcher().runners().is_empty();
         if in_service && !std::mem::replace(&mut self.stop_signal_examined, true) {
             self.stop_signal_obstacle = Some(off_loop(stop_signal::obstacle));
         }

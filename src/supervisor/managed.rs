@@ -10,15 +10,15 @@ use tokio::time::timeout;
 use tracing::{error, warn};
 
 use super::registration::Registrar;
-use super::startup::Surroundings;
-use super::watcher::Lookout;
+use super::startup::Startup;
+use super::watcher::AsyncWatcher;
 use super::workload::{Task, Workload};
 use crate::lifecycle::managed::{self, Action, Event, ManagedMode};
 use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal};
 use crate::os::files::is_shortage;
-use crate::os::{Child, Pending, Process, Relay, WatchedFiles, off_loop, wait};
+use crate::os::{Child, Pending, Process, StdoutPump, WatchedFiles, off_loop, wait};
 use crate::runner::home::{Commands, Identity, exit_cause};
-use crate::runner::{Closed, Gate, PerfPlace, StatusLine, Survey, watch_stdout};
+use crate::runner::{Closed, Gate, PerfLocation, PodWatcher, StatusLine, watch_stdout};
 
 /// More status lines than this at once are forged, and can be dropped.
 const STATUS_LINE_BACKLOG: usize = 64;
@@ -30,7 +30,7 @@ const SIGNAL_DELIVERY: Duration = Duration::from_secs(1);
 
 pub struct ManagedRunner {
     launcher: Rc<Launcher>,
-    surroundings: Rc<Surroundings>,
+    startup: Rc<Startup>,
     registrar: Rc<Registrar>,
     status_lines: mpsc::Receiver<StatusLine>,
     /// Status lines that the next look will take in.
@@ -38,7 +38,7 @@ pub struct ManagedRunner {
     task: Option<Task<TaskEnd>>,
     /// None once it has exited.
     listener: Option<Child>,
-    lookout: Lookout,
+    watcher: AsyncWatcher,
     gate: Gate,
     closed: Option<Closed>,
 }
@@ -46,15 +46,15 @@ pub struct ManagedRunner {
 struct Launcher {
     commands: Commands,
     run_arguments: Vec<String>,
-    perf: PerfPlace,
+    perf: PerfLocation,
     files: WatchedFiles,
     /// None if no thread could be had for it. The Listener then writes to our stdout itself.
-    relay: Option<Rc<Relay>>,
+    stdout_pump: Option<Rc<StdoutPump>>,
 }
 
 enum TaskEnd {
     Event(Event),
-    Launched(Child, Box<Survey>),
+    Launched(Child, Box<PodWatcher>),
     Frozen(Option<Closed>),
 }
 
@@ -62,52 +62,57 @@ impl ManagedRunner {
     pub fn new(
         commands: Commands,
         run_arguments: Vec<String>,
-        perf: PerfPlace,
+        perf: PerfLocation,
         files: WatchedFiles,
-        surroundings: Surroundings,
+        startup: Startup,
         registrar: Registrar,
     ) -> Self {
         let (sender, status_lines) = mpsc::channel(STATUS_LINE_BACKLOG);
-        let relay = Relay::start(watch_stdout(move |line| _ = sender.try_send(line)))
+        let stdout_pump = StdoutPump::start(watch_stdout(move |line| _ = sender.try_send(line)))
             .inspect_err(|cause| warn!("cannot follow the runner's stdout: {cause}; going by its files and processes"));
         Self {
             gate: Gate::new(perf.path.clone()),
-            launcher: Rc::new(Launcher { commands, run_arguments, perf, files, relay: relay.ok().map(Rc::new) }),
-            surroundings: Rc::new(surroundings),
+            launcher: Rc::new(Launcher {
+                commands,
+                run_arguments,
+                perf,
+                files,
+                stdout_pump: stdout_pump.ok().map(Rc::new),
+            }),
+            startup: Rc::new(startup),
             registrar: Rc::new(registrar),
             status_lines,
             heard: Vec::new(),
             task: None,
             listener: None,
-            lookout: Lookout::default(),
+            watcher: AsyncWatcher::default(),
             closed: None,
         }
     }
 
     fn listener_process(&self) -> Option<Process> {
-        self.lookout.runners().first()?.listener
+        self.watcher.runners().first()?.listener
     }
 
     fn start(&self, task: managed::Task) -> Task<TaskEnd> {
-        let (launcher, surroundings, registrar) =
-            (self.launcher.clone(), self.surroundings.clone(), self.registrar.clone());
+        let (launcher, startup, registrar) = (self.launcher.clone(), self.startup.clone(), self.registrar.clone());
         let (listener, gate) = (self.listener_process(), self.gate());
         if matches!(task, managed::Task::Freeze { .. }) {
             listener.inspect(|listener| listener.signal(SIGSTOP));
         }
         Box::pin(async move {
             TaskEnd::Event(match task {
-                managed::Task::Prepare => Event::Prepared(surroundings.prepare().await),
+                managed::Task::Prepare => Event::Prepared(startup.prepare().await),
                 managed::Task::Register => {
                     let registered = registrar.register().await;
                     if registered.is_ok() {
-                        surroundings.registered().await;
+                        startup.registered().await;
                     }
                     Event::Registered(registered)
                 }
                 managed::Task::Launch(id) => {
                     match launcher.launch(id, registrar.identity().unwrap_or_default()).await {
-                        Ok((child, survey)) => return TaskEnd::Launched(child, Box::new(survey)),
+                        Ok((child, pod_watcher)) => return TaskEnd::Launched(child, Box::new(pod_watcher)),
                         Err(cause) => {
                             error!("cannot start {}: {cause}", launcher.commands.home.listener().display());
                             Event::Launched(Err(if is_shortage(&cause) {
@@ -140,20 +145,20 @@ impl ManagedRunner {
 }
 
 impl Launcher {
-    async fn launch(&self, id: RunnerId, identity: Identity) -> io::Result<(Child, Survey)> {
+    async fn launch(&self, id: RunnerId, identity: Identity) -> io::Result<(Child, PodWatcher)> {
         let (home, perf, files) = (self.commands.home.clone(), self.perf.clone(), self.files.clone());
-        let survey = off_loop(move || {
+        let pod_watcher = off_loop(move || {
             let _ = std::fs::remove_file(home.update_flag());
-            Survey::before_launch(id, home, identity, perf, files)
+            PodWatcher::before_launch(id, home, identity, perf, files)
         });
-        let mut survey = survey.await;
+        let mut pod_watcher = pod_watcher.await;
         let mut command = self.commands.run().await.args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf.path);
-        if let Some(relay) = &self.relay {
-            command = command.stdout(relay.input()?);
+        if let Some(stdout_pump) = &self.stdout_pump {
+            command = command.stdout(stdout_pump.input()?);
         }
         let listener = self.commands.children.spawn(command).await?;
-        survey.launched(Process::find(listener.pid()));
-        Ok((listener, survey))
+        pod_watcher.launched(Process::find(listener.pid()));
+        Ok((listener, pod_watcher))
     }
 }
 
@@ -170,7 +175,7 @@ impl Workload for ManagedRunner {
     }
 
     fn signal(&mut self, id: RunnerId, signal: Signal) {
-        self.lookout.signal(id, signal);
+        self.watcher.signal(id, signal);
         self.registrar.expect_removal();
     }
 
@@ -181,8 +186,8 @@ impl Workload for ManagedRunner {
                 self.task = None;
                 return Some(match end {
                     TaskEnd::Event(event) => event,
-                    TaskEnd::Launched(listener, survey) => {
-                        (self.listener, self.lookout) = (Some(listener), Lookout::new(*survey));
+                    TaskEnd::Launched(listener, pod_watcher) => {
+                        (self.listener, self.watcher) = (Some(listener), AsyncWatcher::new(*pod_watcher));
                         Event::Launched(Ok(()))
                     }
                     TaskEnd::Frozen(closed) => {
@@ -195,10 +200,10 @@ impl Workload for ManagedRunner {
                 (self.listener, self.closed) = (None, None);
                 return Some(Event::ListenerExited(exit_cause(status)));
             }
-            () = self.lookout.exit() => {}
-            answers = self.surroundings.docker_change() => return Some(Event::Docker { answers }),
+            () = self.watcher.exit() => {}
+            answers = self.startup.docker_change() => return Some(Event::Docker { answers }),
             Some(line) = self.status_lines.recv(), if self.heard.len() < STATUS_LINE_BACKLOG => self.heard.push(line),
-            () = self.lookout.change() => {}
+            () = self.watcher.change() => {}
         }
         None
     }
@@ -206,12 +211,12 @@ impl Workload for ManagedRunner {
     async fn look(&mut self) -> Event {
         let waiting = std::iter::from_fn(|| self.status_lines.try_recv().ok());
         self.heard.extend(waiting.take(STATUS_LINE_BACKLOG - self.heard.len()));
-        self.lookout.look(&mut self.heard).await;
-        Event::Observed(self.lookout.snapshot.observation())
+        self.watcher.look(&mut self.heard).await;
+        Event::Observed(self.watcher.snapshot.evidence())
     }
 
-    fn lookout(&self) -> &Lookout {
-        &self.lookout
+    fn watcher(&self) -> &AsyncWatcher {
+        &self.watcher
     }
 
     fn gate(&self) -> Gate {
@@ -223,11 +228,11 @@ impl Workload for ManagedRunner {
     }
 
     fn take_down(&self, ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
-        let surroundings = self.surroundings.clone();
-        Some((self.registrar.put_files_away(&ending.fate), Box::pin(async move { surroundings.take_down().await })))
+        let startup = self.startup.clone();
+        Some((self.registrar.put_files_away(&ending.outcome), Box::pin(async move { startup.take_down().await })))
     }
 
-    fn relay(&self) -> Option<Rc<Relay>> {
-        self.launcher.relay.clone()
+    fn stdout_pump(&self) -> Option<Rc<StdoutPump>> {
+        self.launcher.stdout_pump.clone()
     }
 }

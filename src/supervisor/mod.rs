@@ -20,7 +20,7 @@ mod wrapped;
 pub use event_loop::Supervisor;
 pub use grace_period::GraceReader;
 pub use managed::ManagedRunner;
-pub use notifier::{OutletPlan, Outlets};
+pub use notifier::{Notifier, NotifierPlan};
 pub use requests::Requests;
 pub use sidecar::Sidecar;
 pub use wrapped::{WrapPlan, WrappedCommand};

@@ -9,31 +9,31 @@ use super::report::{EventHook, HookEvent, HookPlan};
 use crate::clients::kube::OwnPod;
 use crate::lifecycle::{Annotation, Phase, RunnerId, Signal};
 use crate::os::{Tools, off_loop, wait};
-use crate::runner::RunnerView;
+use crate::runner::RunnerSnapshot;
 use crate::runner::home::route_cache;
 
 /// The outlets that settings turn on.
 #[derive(Clone, Debug)]
-pub struct OutletPlan {
+pub struct NotifierPlan {
     pub hook: Option<HookPlan>,
     pub guard: Option<OwnPod>,
 }
 
-pub struct Outlets {
+pub struct Notifier {
     hook: Option<EventHook>,
     guard: Option<EvictionGuard>,
-    jobs: BTreeMap<RunnerId, JobOutlets>,
+    jobs: BTreeMap<RunnerId, JobNotices>,
 }
 
 #[derive(Default)]
-struct JobOutlets {
+struct JobNotices {
     annotator: Annotator,
     stop_file: StopFile,
     has_room_for_routes: bool,
 }
 
-impl Outlets {
-    pub fn start(plan: OutletPlan, tools: Tools) -> Self {
+impl Notifier {
+    pub fn start(plan: NotifierPlan, tools: Tools) -> Self {
         let hook = plan.hook.map(|plan| EventHook::start(plan, tools));
         Self { hook, guard: plan.guard.map(EvictionGuard::start), jobs: BTreeMap::new() }
     }
@@ -42,17 +42,17 @@ impl Outlets {
         self.hook.as_ref().inspect(|hook| events.into_iter().for_each(|event| hook.send(event)));
     }
 
-    pub async fn annotate(&mut self, runner: &RunnerView, way: Annotation, text: String) {
+    pub async fn annotate(&mut self, runner: &RunnerSnapshot, way: Annotation, text: String) {
         self.jobs.entry(runner.id).or_default().annotator.annotate(way, runner, text).await;
     }
 
     /// Before each signal to a runner's processes.
-    pub async fn before_signal(&mut self, runner: &RunnerView, signal: Signal) {
+    pub async fn before_signal(&mut self, runner: &RunnerSnapshot, signal: Signal) {
         self.jobs.entry(runner.id).or_default().annotator.before_signal(signal, runner).await;
     }
 
     /// After each step of the lifecycle. `stop_file` is the content that each running job should find.
-    pub fn update(&mut self, phase: Phase, runners: &[RunnerView], stop_file: Option<String>) {
+    pub fn update(&mut self, phase: Phase, runners: &[RunnerSnapshot], stop_file: Option<String>) {
         self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
         self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
         for runner in runners {

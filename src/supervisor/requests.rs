@@ -8,12 +8,12 @@ use tokio::sync::watch;
 
 use super::grace_period::GraceReader;
 use crate::clients::notice::{Notice, Notices, SourceState, time_left};
-use crate::lifecycle::{Arrival, PodReading, Request};
+use crate::lifecycle::{PodReading, ReceivedRequest, Request};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{Received, Signals, wait};
 use crate::state_dir::{Control, StopCall};
 
-type PodQuestion = super::workload::Task<Result<PodReading, String>>;
+type PodRead = super::workload::Task<Result<PodReading, String>>;
 
 pub struct Requests {
     signals: Signals,
@@ -22,11 +22,11 @@ pub struct Requests {
     last_notice: Option<Notice>,
     pub(super) notices_lost: Option<BlindSpot>,
     grace_reader: Option<Rc<GraceReader>>,
-    pod_question: Option<PodQuestion>,
+    pod_read: Option<PodRead>,
 }
 
 pub(super) enum Incoming {
-    Stop(Arrival),
+    Stop(ReceivedRequest),
     OtherSignal(c_int),
     PodRead(Result<PodReading, String>),
     /// The control socket has been closed, and its last client has left.
@@ -50,13 +50,12 @@ impl Requests {
             last_notice: None,
             notices_lost: None,
             grace_reader: grace_reader.map(Rc::new),
-            pod_question: None,
+            pod_read: None,
         }
     }
 
     pub(super) fn read_pod(&mut self) {
-        self.pod_question =
-            self.grace_reader.clone().map(|reader| Box::pin(async move { reader.read().await }) as PodQuestion);
+        self.pod_read = self.grace_reader.clone().map(|reader| Box::pin(async move { reader.read().await }) as PodRead);
     }
 
     /// Times count from `start`. Safe to cancel.
@@ -82,13 +81,13 @@ impl Requests {
                     None => return Incoming::NoticeWithdrawn,
                 }
             }
-            answer = wait::or_never(self.pod_question.as_mut()) => {
-                self.pod_question = None;
+            answer = wait::or_never(self.pod_read.as_mut()) => {
+                self.pod_read = None;
                 return Incoming::PodRead(answer);
             }
         };
         let (at, under_hook) = (at.saturating_duration_since(start), self.control.kubelet_hook_waits());
-        Incoming::Stop(Arrival { request, at, under_hook, from_source })
+        Incoming::Stop(ReceivedRequest { request, at, under_hook, from_source })
     }
 }
 

@@ -10,7 +10,7 @@ use tracing::{info, warn};
 use crate::lifecycle::EXIT_DONE;
 use crate::os::duration::human;
 use crate::os::{Child, Signals, exit_code, keep_threads, off_loop};
-use crate::state_dir::{HOLD_POLL, HoldState, Places, await_release};
+use crate::state_dir::{HOLD_POLL, HoldState, Location, await_release};
 
 /// A sidecar's command is killed this long after SIGTERM. dockerd gives its containers 10 s, and needs some itself.
 const COMMAND_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,7 +21,7 @@ const OVERDUE_SUPERVISOR: Duration = Duration::from_secs(60);
 type Found = Option<(PathBuf, HoldState)>;
 
 pub struct Sidecar {
-    pub places: Places,
+    pub location: Location,
     /// Outlive the runner, and stop only after SIGTERM.
     pub stay: bool,
     pub signals: Signals,
@@ -30,12 +30,12 @@ pub struct Sidecar {
 impl Sidecar {
     /// Whether the runner has come and gone, so that the command need not start.
     pub fn too_late(&self) -> bool {
-        !self.stay && matches!(self.places.find(), Some((_, HoldState::Released)))
+        !self.stay && matches!(self.location.find(), Some((_, HoldState::Released)))
     }
 
     /// The hold is watched from the start, while a thread can still be had for that.
     pub async fn run(mut self, command: Child) -> u8 {
-        let look = |last| look(self.places.clone(), last);
+        let look = |last| look(self.location.clone(), last);
         let mut overdue = pin!(sleep(OVERDUE_SUPERVISOR));
         let mut presence = Presence::NotYet;
         let mut next_look = pin!(look(None));
@@ -51,7 +51,7 @@ impl Sidecar {
                         }
                         presence = Presence::Seen;
                     } else if asked && presence == Presence::NotYet {
-                        warn!("at the stop, {}", self.places.no_supervisor());
+                        warn!("at the stop, {}", self.location.no_supervisor());
                     }
                     match (&found, held) {
                         (Some((_, HoldState::Held)), _) => held = true,
@@ -64,7 +64,7 @@ impl Sidecar {
                     next_look.set(look(Some(found)));
                 }
                 () = &mut overdue, if presence == Presence::NotYet => {
-                    warn!("after {}, {}", human(OVERDUE_SUPERVISOR), self.places.no_supervisor());
+                    warn!("after {}, {}", human(OVERDUE_SUPERVISOR), self.location.no_supervisor());
                     presence = Presence::WarnedOfAbsence;
                 }
                 signal = self.signals.next() => match signal {
@@ -102,7 +102,7 @@ enum Presence {
 }
 
 /// Looks at once, or with `last` when there may be something new.
-async fn look(places: Places, last: Option<Found>) -> Found {
+async fn look(location: Location, last: Option<Found>) -> Found {
     match last {
         None => {}
         // A `flock` can only be waited for by blocking, which takes a thread.
@@ -113,5 +113,5 @@ async fn look(places: Places, last: Option<Found>) -> Found {
         }
         Some(_) => sleep(HOLD_POLL).await,
     }
-    off_loop(move || places.find_patiently()).await
+    off_loop(move || location.find_with_retry()).await
 }

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
 use crate::lifecycle::Signal;
 use crate::os::{Process, ProcessTable};
-use crate::runner::RunnerView;
+use crate::runner::RunnerSnapshot;
 
 #[derive(Default)]
 pub struct Signaller {
@@ -16,8 +16,8 @@ pub struct Signaller {
 
 impl Signaller {
     /// Each goes to single pids, since the Listener, the Worker and the steps share one process group.
-    pub fn send(&mut self, signal: Signal, runner: &RunnerView) {
-        let RunnerView { listener, worker, .. } = *runner;
+    pub fn send(&mut self, signal: Signal, runner: &RunnerSnapshot) {
+        let RunnerSnapshot { listener, worker, .. } = *runner;
         let send = |to: &[Process], signal| to.iter().for_each(|process| process.signal(signal));
         let send_to_listed = |to: &[Process], signal| to.iter().for_each(|process| process.signal_just_seen(signal));
         match signal {

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tracing::{error, warn};
 
 use super::report::log;
-use crate::lifecycle::{Backstop, timeouts};
+use crate::lifecycle::{WatchdogDeadline, timeouts};
 use crate::os::{exit_now, keep_threads, lock, start_thread};
 
 /// Any other byte on the watchdog's socket is from the handler for a stop signal.
@@ -38,7 +38,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    backstop: Option<Backstop>,
+    watchdog_deadline: Option<WatchdogDeadline>,
     /// When a stop signal came that the loop has not turned since.
     unanswered_since: Option<Instant>,
 }
@@ -49,11 +49,12 @@ impl Watchdog {
     }
 
     /// With each step of the lifecycle, which also shows that the loop is turning.
-    pub fn set(&mut self, backstop: Option<Backstop>) {
-        let earlier = std::mem::replace(&mut *lock(&self.shared.state), State { backstop, unanswered_since: None });
-        let Some(backstop) = backstop else { return };
+    pub fn set(&mut self, watchdog_deadline: Option<WatchdogDeadline>) {
+        let earlier =
+            std::mem::replace(&mut *lock(&self.shared.state), State { watchdog_deadline, unanswered_since: None });
+        let Some(watchdog_deadline) = watchdog_deadline else { return };
         if let Ok(alarm) = self.alarm.get_or_insert_with(|| start(self.shared.clone()))
-            && earlier.backstop.and_then(|earlier| earlier.at) != backstop.at
+            && earlier.watchdog_deadline.and_then(|earlier| earlier.at) != watchdog_deadline.at
         {
             let _ = alarm.write(&[DEADLINE_MOVED]);
         }
@@ -104,8 +105,8 @@ impl Shared {
 
     fn deadline(&self) -> Option<(Instant, u8)> {
         let state = lock(&self.state);
-        let Backstop { at, after_sigterm, exit_code } = state.backstop?;
-        let unanswered = state.unanswered_since.zip(after_sigterm).map(|(since, limit)| since + limit);
+        let WatchdogDeadline { at, after_stop_signal, exit_code } = state.watchdog_deadline?;
+        let unanswered = state.unanswered_since.zip(after_stop_signal).map(|(since, limit)| since + limit);
         Some((at.map(|at| self.start + at).into_iter().chain(unanswered).min()?, exit_code))
     }
 }

@@ -8,22 +8,22 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::signaller::Signaller;
-use crate::lifecycle::{RunnerId, Sight, Signal};
+use crate::lifecycle::{RunnerId, Signal, Visibility};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::files::STALLED_READ;
 use crate::os::{Pending, WatchedFiles, off_loop, wait};
-use crate::runner::{RunnerView, Snapshot, StatusLine, Survey};
+use crate::runner::{PodWatcher, RunnerSnapshot, Snapshot, StatusLine};
 
 /// The log says that the runner's files cannot be read once that has lasted this long.
 const UNREADABLE_FILES_WARNING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Lookout {
+pub struct AsyncWatcher {
     pub snapshot: Snapshot,
     /// None while a look has it, and before the first launch.
-    survey: Option<Survey>,
+    pod_watcher: Option<PodWatcher>,
     /// A look that has not come back in time.
-    late: Option<Pending<(Survey, Snapshot)>>,
+    late: Option<Pending<(PodWatcher, Snapshot)>>,
     files: Option<WatchedFiles>,
     /// The next look also searches for Listeners beside those that are known.
     pub search: bool,
@@ -33,54 +33,60 @@ pub struct Lookout {
     signallers: BTreeMap<RunnerId, Signaller>,
 }
 
-impl Lookout {
-    pub fn new(survey: Survey) -> Self {
-        Self { snapshot: survey.snapshot(), files: Some(survey.files.clone()), survey: Some(survey), ..Self::default() }
+impl AsyncWatcher {
+    pub fn new(pod_watcher: PodWatcher) -> Self {
+        Self {
+            snapshot: pod_watcher.snapshot(),
+            files: Some(pod_watcher.files.clone()),
+            pod_watcher: Some(pod_watcher),
+            ..Self::default()
+        }
     }
 
-    pub fn runners(&self) -> &[RunnerView] {
+    pub fn runners(&self) -> &[RunnerSnapshot] {
         &self.snapshot.runners
     }
 
-    pub fn runner(&self, id: RunnerId) -> Option<&RunnerView> {
-        self.runners().iter().find(|view| view.id == id)
+    pub fn runner(&self, id: RunnerId) -> Option<&RunnerSnapshot> {
+        self.runners().iter().find(|runner| runner.id == id)
     }
 
     /// Takes the lines out of `heard` unless an earlier look is still stuck.
     pub async fn look(&mut self, heard: &mut Vec<StatusLine>) {
         let finished = self.snapshot.finished();
-        if let Some((survey, snapshot)) = self.late.as_mut().and_then(FutureExt::now_or_never) {
-            (self.survey, self.snapshot, self.late) = (Some(survey), snapshot, None);
+        if let Some((pod_watcher, snapshot)) = self.late.as_mut().and_then(FutureExt::now_or_never) {
+            (self.pod_watcher, self.snapshot, self.late) = (Some(pod_watcher), snapshot, None);
         }
-        if let Some(mut survey) = self.survey.take() {
+        if let Some(mut pod_watcher) = self.pod_watcher.take() {
             let (heard, search) = (std::mem::take(heard), std::mem::take(&mut self.search));
             let mut look = off_loop(move || {
-                let snapshot = survey.look(heard, &finished, search);
-                (survey, snapshot)
+                let snapshot = pod_watcher.look(heard, &finished, search);
+                (pod_watcher, snapshot)
             });
             match timeout(STALLED_READ, &mut look).await {
-                Ok((survey, snapshot)) => (self.survey, self.snapshot) = (Some(survey), snapshot),
+                Ok((pod_watcher, snapshot)) => (self.pod_watcher, self.snapshot) = (Some(pod_watcher), snapshot),
                 Err(_) => self.late = Some(look),
             }
         }
         if self.late.is_some() {
-            (self.snapshot.sight, self.snapshot.look_again) = (Sight::ProcessesOnly, None);
-            self.snapshot.runners.iter_mut().for_each(RunnerView::update_by_processes);
+            (self.snapshot.visibility, self.snapshot.look_again) = (Visibility::ProcessesOnly, None);
+            self.snapshot.runners.iter_mut().for_each(RunnerSnapshot::update_by_processes);
         }
-        self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|view| view.id == *id));
+        self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|runner| runner.id == *id));
         self.note_blind_spots();
     }
 
     pub fn signal(&mut self, id: RunnerId, signal: Signal) {
-        if let Some(view) = self.snapshot.runners.iter().find(|view| view.id == id) {
-            self.signallers.entry(id).or_default().send(signal, view);
+        if let Some(runner) = self.snapshot.runners.iter().find(|runner| runner.id == id) {
+            self.signallers.entry(id).or_default().send(signal, runner);
         }
     }
 
     /// Waits for the exit of any Listener or of a child of its. Safe to cancel.
     pub async fn exit(&self) {
         let mut exits = JoinSet::new();
-        for process in self.runners().iter().flat_map(|view| [view.worker, view.unnamed_child, view.listener]).flatten()
+        for process in
+            self.runners().iter().flat_map(|runner| [runner.worker, runner.unnamed_child, runner.listener]).flatten()
         {
             exits.spawn_local(process.exited());
         }
@@ -98,7 +104,7 @@ impl Lookout {
     }
 
     fn note_blind_spots(&mut self) {
-        if self.snapshot.sight == Sight::Full {
+        if self.snapshot.visibility == Visibility::Full {
             self.impaired_since = None;
             return self.blind_spots.clone_from(&self.snapshot.blind_spots);
         }

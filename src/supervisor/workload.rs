@@ -3,9 +3,9 @@
 use std::pin::Pin;
 use std::rc::Rc;
 
-use super::watcher::Lookout;
+use super::watcher::AsyncWatcher;
 use crate::lifecycle::{Ending, Mode, RunnerId, Signal};
-use crate::os::{Pending, Relay};
+use crate::os::{Pending, StdoutPump};
 use crate::runner::Gate;
 use crate::runner::home::Identity;
 
@@ -24,7 +24,7 @@ pub trait Workload {
     async fn next(&mut self) -> Option<OwnEvent<Self>>;
     /// Takes no longer than `STALLED_READ`.
     async fn look(&mut self) -> OwnEvent<Self>;
-    fn lookout(&self) -> &Lookout;
+    fn watcher(&self) -> &AsyncWatcher;
     fn gate(&self) -> Gate;
 
     /// The runner that the supervisor has registered itself.
@@ -32,13 +32,13 @@ pub trait Workload {
         None
     }
 
-    /// Begins `TeardownStep::Surroundings`. Returns the work on files, and the rest.
+    /// Begins `TeardownStep::Services`. Returns the work on files, and the rest.
     fn take_down(&self, _ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
         None
     }
 
     /// What passes the runner's stdout on.
-    fn relay(&self) -> Option<Rc<Relay>> {
+    fn stdout_pump(&self) -> Option<Rc<StdoutPump>> {
         None
     }
 }

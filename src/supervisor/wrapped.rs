@@ -10,19 +10,19 @@ use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
 use super::registration::Remover;
-use super::watcher::Lookout;
+use super::watcher::AsyncWatcher;
 use super::workload::{Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};
 use crate::os::{Child, Children, Command, Process, ProcessTable, WatchedFiles, exit_code, secret, wait};
 use crate::runner::home::Home;
-use crate::runner::{Closed, Discovery, Gate, PerfPlace, Survey, UsedHome};
+use crate::runner::{Closed, Discovery, Gate, PerfLocation, PodWatcher, UsedHome};
 
 pub struct WrapPlan {
     pub program: OsString,
     pub command: Command,
-    pub perf: PerfPlace,
+    pub perf: PerfLocation,
     pub files: WatchedFiles,
     /// Where a runner is if no process says otherwise.
     pub usual_home: Home,
@@ -34,7 +34,7 @@ pub struct WrappedCommand {
     /// None once it has exited.
     child: Option<Child>,
     usual_home: Home,
-    lookout: Lookout,
+    watcher: AsyncWatcher,
     task: Option<Task<(Event, Option<Closed>)>>,
     gate: Gate,
     closed: Option<Closed>,
@@ -48,7 +48,7 @@ pub struct WrappedCommand {
 impl WrappedCommand {
     pub fn start(plan: WrapPlan, children: &Children) -> Self {
         let WrapPlan { program, command, perf, files, usual_home, remover, on_first_listener } = plan;
-        let (perf_dir, survey) = (perf.path.clone(), Survey::before_command(perf, files));
+        let (perf_dir, pod_watcher) = (perf.path.clone(), PodWatcher::before_command(perf, files));
         let began = SystemTime::now();
         let (child, task) = match children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
             Ok(child) => (Some(child), None),
@@ -63,7 +63,7 @@ impl WrappedCommand {
         Self {
             child,
             usual_home,
-            lookout: Lookout::new(survey.discovering(discovery)),
+            watcher: AsyncWatcher::new(pod_watcher.discovering(discovery)),
             task,
             gate: Gate::new(perf_dir),
             closed: None,
@@ -101,8 +101,8 @@ impl WrappedCommand {
             }
             wrapped::Task::Deregister => {
                 let (remover, usual_home) = (self.remover.clone(), self.usual_home.clone());
-                let provenance = self.lookout.snapshot.below_command.provenance.clone();
-                let used = [&self.cut_short[..], &self.lookout.snapshot.below_command.homes].concat();
+                let provenance = self.watcher.snapshot.below_command.provenance.clone();
+                let used = [&self.cut_short[..], &self.watcher.snapshot.below_command.homes].concat();
                 Box::pin(async move {
                     let removed = wait::or_never(
                         remover.as_ref().map(|remover| remover.remove_all(used, usual_home, provenance)),
@@ -114,7 +114,7 @@ impl WrappedCommand {
     }
 
     fn in_entrypoint(&self, depth: Depth) -> Option<Process> {
-        self.lookout.snapshot.below_command.entrypoint.get(depth).map(|&(process, _)| process)
+        self.watcher.snapshot.below_command.entrypoint.get(depth).map(|&(process, _)| process)
     }
 
     fn forward(&self, signal: i32) {
@@ -123,7 +123,7 @@ impl WrappedCommand {
 
     /// Each look reads the perf file before it searches, so a Listener that shows only there is gone or is hidden from us.
     fn warn_of_unseen_listener(&mut self) {
-        let is_unseen = self.lookout.snapshot.had_session && self.on_first_listener.is_some() && self.child.is_some();
+        let is_unseen = self.watcher.snapshot.had_session && self.on_first_listener.is_some() && self.child.is_some();
         if is_unseen && !std::mem::replace(&mut self.warned_of_unseen_listener, true) {
             warn!(
                 "a runner has come online, but no process `Runner.Listener run` was found below the command, \
@@ -133,7 +133,7 @@ impl WrappedCommand {
     }
 
     fn cut_registrations_short(&mut self) {
-        let registering = &self.lookout.snapshot.below_command.registering;
+        let registering = &self.watcher.snapshot.below_command.registering;
         if !registering.is_empty() {
             self.cut_short = registering.iter().map(|(_, home)| home.clone()).collect();
         }
@@ -167,18 +167,18 @@ impl Workload for WrappedCommand {
                 family.iter().for_each(|process| process.signal(SIGKILL));
             }
             Action::KillOrphanedScripts => {
-                self.lookout.snapshot.below_command.above_listeners.iter().for_each(|script| script.signal(SIGKILL))
+                self.watcher.snapshot.below_command.above_listeners.iter().for_each(|script| script.signal(SIGKILL))
             }
             Action::KillRegistration => {
                 warn!("the command's registration has not ended; killing it");
                 self.cut_registrations_short();
-                self.lookout.snapshot.below_command.registrars().for_each(|process| process.signal(SIGKILL));
+                self.watcher.snapshot.below_command.registrars().for_each(|process| process.signal(SIGKILL));
             }
         }
     }
 
     fn signal(&mut self, id: RunnerId, signal: Signal) {
-        self.lookout.signal(id, signal);
+        self.watcher.signal(id, signal);
     }
 
     async fn next(&mut self) -> Option<Event> {
@@ -186,22 +186,22 @@ impl Workload for WrappedCommand {
             biased;
             (event, lease) = wait::or_never(self.task.as_mut()) => {
                 (self.task, self.closed) = (None, lease.or(self.closed.take()));
-                self.lookout.search = true;
+                self.watcher.search = true;
                 return Some(event);
             }
-            () = self.lookout.exit() => {}
+            () = self.watcher.exit() => {}
             status = wait::or_never(self.child.as_ref().map(Child::exited)) => {
                 self.child = None;
                 return Some(Event::CommandExited(exit_code(&Ok(status))));
             }
-            () = self.lookout.change() => {}
+            () = self.watcher.change() => {}
         }
         None
     }
 
     async fn look(&mut self) -> Event {
-        self.lookout.look(&mut Vec::new()).await;
-        let has_runner = !self.lookout.runners().is_empty();
+        self.watcher.look(&mut Vec::new()).await;
+        let has_runner = !self.watcher.runners().is_empty();
         if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
             announce();
             // By now the script has installed any CA of its own, and no job has run.
@@ -210,7 +210,7 @@ impl Workload for WrappedCommand {
             }
         }
         self.warn_of_unseen_listener();
-        let snapshot = &self.lookout.snapshot;
+        let snapshot = &self.watcher.snapshot;
         let entrypoint = Entrypoint(snapshot.below_command.entrypoint.iter().map(|&(_, role)| role).collect());
         let below_script = entrypoint.depth_of_script().and_then(|depth| self.in_entrypoint(depth + 1));
         let evidence = CommandEvidence {
@@ -220,11 +220,11 @@ impl Workload for WrappedCommand {
             deregistering: snapshot.below_command.deregistering.iter().any(|process| process.alive()),
             had_session: snapshot.had_session,
         };
-        Event::Observed(snapshot.observation(), evidence)
+        Event::Observed(snapshot.evidence(), evidence)
     }
 
-    fn lookout(&self) -> &Lookout {
-        &self.lookout
+    fn watcher(&self) -> &AsyncWatcher {
+        &self.watcher
     }
 
     fn gate(&self) -> Gate {

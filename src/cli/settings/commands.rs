@@ -18,11 +18,11 @@ use crate::clients::notice::Notices;
 use crate::lifecycle::wrapped::WrapPolicy;
 use crate::lifecycle::{GracePeriod, Policy};
 use crate::runner::home::Home;
-use crate::state_dir::Places;
+use crate::state_dir::Location;
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
 use crate::supervisor::report::{ReportPlan, log};
-use crate::supervisor::startup::{Mesh, Startup};
-use crate::supervisor::{GraceReader, OutletPlan};
+use crate::supervisor::startup::{Mesh, StartupPlan};
+use crate::supervisor::{GraceReader, NotifierPlan};
 
 /// The outcome of reading one command's settings.
 pub struct Reading<T> {
@@ -52,14 +52,14 @@ pub struct Supervision {
     pub grace_reader: Option<GraceReader>,
     pub notices: Option<Notices>,
     pub reports: ReportPlan,
-    pub outlets: OutletPlan,
+    pub notifier: NotifierPlan,
     pub home: Home,
     pub perf_dir: Option<PathBuf>,
 }
 
 pub struct ManagedSettings {
     pub supervision: Supervision,
-    pub startup: Startup,
+    pub startup: StartupPlan,
     pub source: RegistrationSource,
     pub access: Access,
     pub runner_environment: Vec<(OsString, OsString)>,
@@ -172,11 +172,11 @@ pub fn termination_log(environment: &Environment) -> PathBuf {
 
 /// Where to look for the state directory. Read on its own, since sidecars must be told to exit even when other settings
 /// are invalid.
-pub fn state_places(environment: &Environment) -> Places {
+pub fn state_location(environment: &Environment) -> Location {
     let mut reader = Reader::new(environment);
     reader
         .get(RUNNER_STATE_DIR)
-        .map_or_else(|| Places::Usual { home: image::home(&mut reader).path().to_owned() }, Places::Given)
+        .map_or_else(|| Location::Usual { home: image::home(&mut reader).path().to_owned() }, Location::Given)
 }
 
 /// The runner's root directory. Read on its own, since a second supervisor must detect that the directory is in use
@@ -202,7 +202,7 @@ fn supervision(reader: &mut Reader, files: &[EnvFile]) -> Supervision {
         policy,
         notices: stop::notices(reader),
         reports: reporting::reports(reader),
-        outlets: reporting::outlets(reader),
+        notifier: reporting::notifier(reader),
         grace_reader: from_pod.then(|| GraceReader::new(connections::own_pod(reader))),
         home: image::home(reader),
         perf_dir: reader.get(RUNNER_PERFLOG).and_then(|dir: PathBuf| std::path::absolute(dir).ok()),

@@ -21,6 +21,6 @@ pub mod variables;
 
 pub use commands::{
     ManagedSettings, Reading, RerunSettings, WrapSettings, home, log_style, managed, mesh, misspelt, relay, rerun,
-    state_places, sweep, termination_log, wrapped,
+    state_location, sweep, termination_log, wrapped,
 };
 pub use environment::Environment;

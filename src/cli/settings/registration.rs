@@ -8,7 +8,7 @@ use super::reader::Reader;
 use super::values::{Labels, Value};
 use super::variables::*;
 use crate::clients::github::{Credential, Scope, Target};
-use crate::runner::home::{Enrolment, Home, JitConfig, RegistrationFiles};
+use crate::runner::home::{Home, JitConfig, RegistrationFiles, RunnerConfig};
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
 
 /// The source of the registration, and the access to GitHub that goes with it. Returns `None` only after recording a
@@ -94,10 +94,10 @@ fn host_name() -> String {
 }
 
 /// The options for `Runner.Listener configure`. Without a target they are only validated, and the result is `None`.
-fn runner_config(reader: &mut Reader, target: Option<&Target>) -> Option<Enrolment> {
+fn runner_config(reader: &mut Reader, target: Option<&Target>) -> Option<RunnerConfig> {
     let input_flag = |reader: &mut Reader, variable| reader.runner_flag(variable, &["true"]);
     let has_groups = !matches!(target, Some(Target { scope: Scope::Repository { .. }, .. }));
-    let runner_config = Enrolment {
+    let runner_config = RunnerConfig {
         url: target.map(Target::web_url).unwrap_or_default(),
         name: first_option(reader, &[RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME]).unwrap_or_else(host_name),
         labels: first_option::<Labels>(reader, &[RUNNER_LABELS, ACTIONS_RUNNER_INPUT_LABELS]).unwrap_or_default().0,

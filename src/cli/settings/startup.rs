@@ -12,14 +12,14 @@ use super::reader::Reader;
 use super::values::Limit;
 use super::variables::*;
 use crate::runner::home::Home;
-use crate::supervisor::startup::{DockerWait, Mesh, Startup};
+use crate::supervisor::startup::{DockerWait, Mesh, StartupPlan};
 
 const DEFAULT_WAIT: Limit = Limit(Some(DEFAULT_NEIGHBOUR_WAIT));
 
 /// Docker and a mesh proxy have this long to come up, unless a setting says otherwise.
 const DEFAULT_NEIGHBOUR_WAIT: Duration = Duration::from_secs(120);
 
-pub fn read(reader: &mut Reader, home: &Home) -> Startup {
+pub fn read(reader: &mut Reader, home: &Home) -> StartupPlan {
     let assets = assets(reader, home);
     check_home(reader, home, assets.is_some());
     // A home that has only scripts is exempt: `config.sh` and `run.sh` make this check themselves.
@@ -27,7 +27,7 @@ pub fn read(reader: &mut Reader, home: &Home) -> Startup {
         reader.problem("the runner must not run as root; run as another user, or set RUNNER_ALLOW_RUNASROOT=1");
     }
     let (dockerd, docker_wait) = (dockerd(reader), docker_wait(reader));
-    Startup {
+    StartupPlan {
         delay: reader.get(STARTUP_DELAY_IN_SECONDS).unwrap_or_default(),
         update_ca_certs: reader.is_set(RUNNER_UPDATE_CA_CERTS),
         assets,

@@ -15,7 +15,7 @@ fn read(pairs: &[(&str, &str)]) -> Reading<ManagedSettings> {
     managed(&Environment::of(&[pairs, &base].concat()))
 }
 
-fn runner_config(pairs: &[(&str, &str)]) -> crate::runner::home::Enrolment {
+fn runner_config(pairs: &[(&str, &str)]) -> crate::runner::home::RunnerConfig {
     match read(pairs).settings.unwrap().source {
         RegistrationSource::Register(runner_config) => runner_config,
         RegistrationSource::Jit(_) | RegistrationSource::Existing => panic!("nothing to register"),

@@ -33,7 +33,7 @@ pub struct Limits {
 }
 
 /// The path and the query of a GET.
-pub struct Question {
+pub struct Request {
     pub path: String,
     pub query: String,
 }
@@ -112,7 +112,7 @@ struct Client {
 }
 
 /// Never returns.
-pub async fn serve<F>(listener: TcpListener, limits: Limits, answer: impl Fn(Question) -> F + 'static)
+pub async fn serve<F>(listener: TcpListener, limits: Limits, answer: impl Fn(Request) -> F + 'static)
 where
     F: Future<Output = Page> + 'static,
 {
@@ -131,7 +131,7 @@ where
         let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
             asked.set(true);
             let (path, query) = (request.uri().path().into(), request.uri().query().unwrap_or_default().into());
-            let page = [Method::GET, Method::HEAD].contains(request.method()).then(|| answer(Question { path, query }));
+            let page = [Method::GET, Method::HEAD].contains(request.method()).then(|| answer(Request { path, query }));
             async {
                 Ok::<_, Infallible>(respond(match page {
                     Some(page) => page.await,

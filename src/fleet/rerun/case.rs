@@ -49,7 +49,7 @@ impl Case<'_> {
                     Ok(Restart::Refused(message)) => break Verdict::Refused(message),
                     // The call may have taken effect, and much can happen while a rate limit is waited out.
                     Err(error) => {
-                        failures.outwait(self.api, error).await?;
+                        failures.wait_to_retry(self.api, error).await?;
                         (evidence.successor, evidence.latest) = (None, None);
                     }
                 },

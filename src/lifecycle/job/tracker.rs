@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::abort::{JobAbort, Listener, Situation};
 use crate::lifecycle::action::Signal;
-use crate::lifecycle::evidence::{Cancellation, Dismissal, Evidence, StepEvidence, WorkerState};
+use crate::lifecycle::evidence::{Cancellation, Dismissal, RunnerEvidence, StepEvidence, WorkerState};
 use crate::lifecycle::report::{JobEnd, Report};
 use crate::lifecycle::stop::Deadlines;
 use crate::lifecycle::timeouts::{self, Time};
@@ -99,7 +99,7 @@ impl JobTracker {
         self.last_end
     }
 
-    pub fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
+    pub fn observe(&mut self, evidence: &RunnerEvidence, turn: &mut RunnerTurn) {
         self.steps = (evidence.steps.clone(), turn.now);
         self.unnamed_child = match (evidence.unnamed_child, self.unnamed_child) {
             (false, _) => UnnamedChild::None,

@@ -2,48 +2,48 @@
 
 use crate::lifecycle::action::Action;
 use crate::lifecycle::report::Report;
-use crate::lifecycle::stop::{Known, PodReading};
+use crate::lifecycle::stop::{CachedReading, PodReading};
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::Turn;
 
 #[derive(Debug)]
 pub(super) struct PodGrace {
-    pub known: Option<Known>,
+    pub known: Option<CachedReading>,
     failure: Option<String>,
-    question: Question,
+    read: ReadState,
 }
 
 #[derive(Debug)]
-enum Question {
+enum ReadState {
     Due,
-    Asked,
+    InFlight,
     Answered { at: Time },
 }
 
 impl PodGrace {
     pub fn new() -> Self {
-        Self { known: None, failure: None, question: Question::Due }
+        Self { known: None, failure: None, read: ReadState::Due }
     }
 
     /// An answer that is on its way may be from before the deletion, so it is not waited for.
     pub fn stop_requested(&mut self) {
-        self.question = Question::Due;
+        self.read = ReadState::Due;
     }
 
     /// A second chance after a failure at start, at a moment when the supervisor is awake anyway.
     pub fn job_started(&mut self) {
-        if self.known.is_none() && matches!(self.question, Question::Answered { .. }) {
-            self.question = Question::Due;
+        if self.known.is_none() && matches!(self.read, ReadState::Answered { .. }) {
+            self.read = ReadState::Due;
         }
     }
 
     /// A failure leaves in force what was known before.
     pub fn answered<Own>(&mut self, answer: &Result<PodReading, String>, turn: &mut Turn<Own>) {
-        self.question = Question::Answered { at: turn.now };
+        self.read = ReadState::Answered { at: turn.now };
         // The time left is given in whole seconds, so counting it anew from each answer would make the deadline wander.
         let periods = |reading: PodReading| (reading.period, reading.deletion.map(|deletion| deletion.period));
         let news = answer.clone().ok().filter(|&new| self.known.is_none_or(|old| periods(old.reading) != periods(new)));
-        self.known = news.map(|reading| Known { reading, since: turn.now }).or(self.known);
+        self.known = news.map(|reading| CachedReading { reading, since: turn.now }).or(self.known);
         let failure = answer.clone().err();
         if news.is_some() || failure != self.failure {
             turn.report(Report::PodRead(answer.clone()));
@@ -52,13 +52,13 @@ impl PodGrace {
     }
 
     pub fn advance<Own>(&mut self, draining: bool, turn: &mut Turn<Own>) {
-        let due = match self.question {
-            Question::Due => true,
-            Question::Asked => false,
-            Question::Answered { at } => draining && turn.due(at + timeouts::POD_POLL),
+        let due = match self.read {
+            ReadState::Due => true,
+            ReadState::InFlight => false,
+            ReadState::Answered { at } => draining && turn.due(at + timeouts::POD_POLL),
         };
         if due {
-            self.question = Question::Asked;
+            self.read = ReadState::InFlight;
             turn.act(Action::ReadPod);
         }
     }

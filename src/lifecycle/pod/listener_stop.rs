@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::lifecycle::action::Signal;
-use crate::lifecycle::evidence::Evidence;
+use crate::lifecycle::evidence::RunnerEvidence;
 use crate::lifecycle::job::JobTracker;
 use crate::lifecycle::stop::Deadlines;
 use crate::lifecycle::timeouts::{self, Time};
@@ -69,7 +69,7 @@ pub fn wait_limit(since: Time, deadlines: Option<Deadlines>, gone_by: Option<Tim
 const IDLE_SHARE: u32 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Stillness {
+pub enum QuietPeriod {
     #[default]
     NotAwaited,
     Awaited {
@@ -80,8 +80,14 @@ pub enum Stillness {
     Reached,
 }
 
-impl Stillness {
-    pub fn advance(&mut self, seen_at: Time, evidence: &Evidence, deadlines: Option<Deadlines>, turn: &mut RunnerTurn) {
+impl QuietPeriod {
+    pub fn advance(
+        &mut self,
+        seen_at: Time,
+        evidence: &RunnerEvidence,
+        deadlines: Option<Deadlines>,
+        turn: &mut RunnerTurn,
+    ) {
         let sample = (seen_at, evidence.cpu_time);
         let (since, (earlier, used_earlier)) = match *self {
             Self::NotAwaited => (turn.now, sample),

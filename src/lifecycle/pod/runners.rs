@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::connection::Connection;
-use super::listener_stop::{ListenerStop, Stillness, wait_limit};
+use super::listener_stop::{ListenerStop, QuietPeriod, wait_limit};
 use crate::lifecycle::action::Signal;
-use crate::lifecycle::evidence::{Evidence, RunnerId};
+use crate::lifecycle::evidence::{RunnerEvidence, RunnerId};
 use crate::lifecycle::job::{JobTracker, Listener};
 use crate::lifecycle::report::{JobEnd, Report};
 use crate::lifecycle::stop::Deadlines;
@@ -16,10 +16,10 @@ use crate::lifecycle::turn::{RunnerTurn, Turn, sooner};
 #[derive(Default)]
 pub struct Runner {
     pub jobs: JobTracker,
-    pub evidence: Evidence,
+    pub evidence: RunnerEvidence,
     pub connection: Connection,
     stop: ListenerStop,
-    stillness: Stillness,
+    quiet_period: QuietPeriod,
     seen_at: Time,
 }
 
@@ -56,8 +56,8 @@ impl Runner {
             }
     }
 
-    pub fn awaits_stillness(&self) -> bool {
-        matches!(self.stillness, Stillness::Awaited { .. })
+    pub fn awaits_quiet_period(&self) -> bool {
+        matches!(self.quiet_period, QuietPeriod::Awaited { .. })
     }
 
     pub fn was_interrupted(&self) -> bool {
@@ -73,7 +73,7 @@ impl Runner {
         let own_exit = |at| sooner(at + timeouts::LISTENER_OWN_EXIT, wait_limit(at, deadlines, gone_by));
         self.listener() == Listener::Undisturbed
             && !self.jobs.busy()
-            && (self.stillness == Stillness::Reached || !self.needs_the_gate_to_the_end())
+            && (self.quiet_period == QuietPeriod::Reached || !self.needs_the_gate_to_the_end())
             && self.spent_at().is_none_or(|at| turn.due(own_exit(at)))
     }
 
@@ -81,11 +81,11 @@ impl Runner {
     pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) {
         if self.jobs.busy() {
             // It polls as busy until its job is over, and any wait after that would let the next job in.
-            self.stillness = Stillness::Reached;
+            self.quiet_period = QuietPeriod::Reached;
         } else if self.needs_the_gate_to_the_end() {
-            self.stillness.advance(self.seen_at, &self.evidence, deadlines, turn);
-        } else if self.awaits_stillness() {
-            self.stillness = Stillness::NotAwaited;
+            self.quiet_period.advance(self.seen_at, &self.evidence, deadlines, turn);
+        } else if self.awaits_quiet_period() {
+            self.quiet_period = QuietPeriod::NotAwaited;
         }
         if self.evidence.listener {
             self.stop.advance(&self.jobs, deadlines, gone_by, turn);
@@ -99,7 +99,7 @@ impl Runner {
         }
     }
 
-    fn observe(&mut self, evidence: &Evidence, turn: &mut RunnerTurn) {
+    fn observe(&mut self, evidence: &RunnerEvidence, turn: &mut RunnerTurn) {
         let was_listening = self.listening();
         (self.evidence, self.seen_at) = (evidence.clone(), turn.now);
         if self.listening() && !was_listening {
@@ -167,7 +167,7 @@ impl Runners {
         }
     }
 
-    pub fn observe<Own>(&mut self, seen: &[(RunnerId, Evidence)], turn: &mut Turn<Own>) {
+    pub fn observe<Own>(&mut self, seen: &[(RunnerId, RunnerEvidence)], turn: &mut Turn<Own>) {
         self.earlier_job_end = self.last_job_end();
         self.present.retain(|id, runner| runner.jobs.has_job() || seen.iter().any(|(listed, _)| listed == id));
         for &(id, ref evidence) in seen {

@@ -5,9 +5,9 @@ use super::runners::{Runner, Runners};
 use super::stop_requests::Stop;
 use crate::lifecycle::action::Action;
 use crate::lifecycle::event::{Policy, TeardownStep};
-use crate::lifecycle::evidence::{Observation, RunnerId, Sight};
-use crate::lifecycle::report::{Ending, Fate, Reason, Report};
-use crate::lifecycle::stop::{Arrival, Deadlines, Request};
+use crate::lifecycle::evidence::{PodEvidence, RunnerId, Visibility};
+use crate::lifecycle::report::{Ending, Reason, RegistrationOutcome, Report};
+use crate::lifecycle::stop::{Deadlines, ReceivedRequest, Request};
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{Turn, sooner};
 
@@ -41,7 +41,7 @@ impl PodState {
         }
     }
 
-    pub fn request_stop<Own>(&mut self, arrival: Arrival, turn: &mut Turn<Own>) {
+    pub fn request_stop<Own>(&mut self, arrival: ReceivedRequest, turn: &mut Turn<Own>) {
         self.stop.request(arrival, self.runners.busy(), turn);
         self.reason.take_if(|reason| reason.gives_way());
         self.stop_for(Reason::Requested(arrival.request));
@@ -60,15 +60,16 @@ impl PodState {
         self.reason.get_or_insert(reason).clone()
     }
 
-    pub fn ending(&mut self, reason: Reason, fate: Fate) -> Ending {
-        Ending { reason: self.stop_for(reason), fate }
+    pub fn ending(&mut self, reason: Reason, outcome: RegistrationOutcome) -> Ending {
+        Ending { reason: self.stop_for(reason), outcome }
     }
 
-    pub fn observe<Own>(&mut self, observation: Observation, turn: &mut Turn<Own>) {
+    pub fn observe<Own>(&mut self, evidence: PodEvidence, turn: &mut Turn<Own>) {
         self.last_look = turn.now;
-        self.unreadable_since = (observation.sight != Sight::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
+        self.unreadable_since =
+            (evidence.visibility != Visibility::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
         let had_job = self.runners.has_job();
-        self.runners.observe(&observation.runners, turn);
+        self.runners.observe(&evidence.runners, turn);
         if self.runners.has_job() && !had_job {
             self.stop.job_started();
         }
@@ -108,7 +109,7 @@ impl PodState {
         let wanted = deadlines.is_some_and(|deadlines| self.must_hold_messages(deadlines, turn));
         self.hold_messages(wanted, turn);
         let for_jobs = self.runners.iter().filter_map(|(_, runner)| {
-            runner.awaits_stillness().then_some(timeouts::LOOK_OFTEN).or(runner.jobs.look_interval(turn.now))
+            runner.awaits_quiet_period().then_some(timeouts::LOOK_OFTEN).or(runner.jobs.look_interval(turn.now))
         });
         if let Some(interval) = for_jobs.chain(self.unreadable_since.map(|_| timeouts::LOOK_SELDOM)).min() {
             self.look_every(interval, turn);

@@ -2,7 +2,7 @@
 
 use super::grace_period::PodGrace;
 use crate::lifecycle::report::Report;
-use crate::lifecycle::stop::{Arrival, Deadlines, GracePeriod, PodReading, Request, Schedule, StopLimits};
+use crate::lifecycle::stop::{Deadlines, GracePeriod, PodReading, ReceivedRequest, Request, Schedule, StopLimits};
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{Turn, sooner};
 
@@ -12,12 +12,12 @@ pub struct Stop {
     /// None unless the API is to be asked.
     pod: Option<PodGrace>,
     /// Kept so that their deadlines can be worked out anew. Of requests of one kind, only the one that counts.
-    arrivals: Vec<Arrival>,
+    arrivals: Vec<ReceivedRequest>,
     schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
     /// A hook has asked for the stop, and the signal that the kubelet sends after one has not come yet.
-    pub expects_sigterm: bool,
+    pub expects_stop_signal: bool,
     hook_waits: bool,
     last_signal: Option<Time>,
     interrupted: bool,
@@ -32,7 +32,7 @@ impl Stop {
             arrivals: Vec::new(),
             schedule: None,
             since: None,
-            expects_sigterm: false,
+            expects_stop_signal: false,
             hook_waits: false,
             last_signal: None,
             interrupted: false,
@@ -45,9 +45,9 @@ impl Stop {
     }
 
     /// The deadlines that a SIGTERM would bring, if it came now.
-    pub fn deadlines_of_a_sigterm(&self, now: Time) -> Option<Deadlines> {
+    pub fn deadlines_of_a_stop_signal(&self, now: Time) -> Option<Deadlines> {
         let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
-        let arrival = Arrival { request, at: now, under_hook: self.hook_waits, from_source: false };
+        let arrival = ReceivedRequest { request, at: now, under_hook: self.hook_waits, from_source: false };
         Schedule::of(arrival, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
     }
 
@@ -57,7 +57,7 @@ impl Stop {
         Some(sooner(self.since? + timeouts::REGISTRATION_IN_A_STOP, deadline))
     }
 
-    pub fn request<Own>(&mut self, came: Arrival, busy: bool, turn: &mut Turn<Own>) {
+    pub fn request<Own>(&mut self, came: ReceivedRequest, busy: bool, turn: &mut Turn<Own>) {
         self.hook_waits = came.under_hook;
         let arrival = self.interpret(came);
         self.since.get_or_insert(came.at);
@@ -65,9 +65,9 @@ impl Stop {
             self.arrivals.iter_mut().for_each(|earlier| earlier.under_hook = true);
         }
         if arrival.request.is_signal() || arrival.request == Request::LastCall {
-            self.expects_sigterm = false;
+            self.expects_stop_signal = false;
         } else if matches!(arrival.request, Request::PreStop | Request::KubeletHook { .. }) {
-            self.expects_sigterm = true;
+            self.expects_stop_signal = true;
         }
         self.keep(arrival);
         self.pod.iter_mut().for_each(PodGrace::stop_requested);
@@ -113,14 +113,14 @@ impl Stop {
     }
 
     /// What a request means, given those before it.
-    fn interpret(&mut self, came: Arrival) -> Arrival {
-        let last_call = |at| Arrival { request: Request::LastCall, at, under_hook: true, ..came };
+    fn interpret(&mut self, came: ReceivedRequest) -> ReceivedRequest {
+        let last_call = |at| ReceivedRequest { request: Request::LastCall, at, under_hook: true, ..came };
         match came.request {
             Request::Terminate if came.under_hook => last_call(came.at),
             signal if signal.is_signal() => {
                 self.last_signal = Some(came.at);
                 let is_second = signal == Request::Interrupt && std::mem::replace(&mut self.interrupted, true);
-                Arrival { request: if is_second { Request::Abort } else { signal }, ..came }
+                ReceivedRequest { request: if is_second { Request::Abort } else { signal }, ..came }
             }
             Request::KubeletHook { age } => {
                 // With a grace period of a second and a starved container, the kubelet's signal can overtake its hook.
@@ -128,17 +128,18 @@ impl Stop {
                     let lead = came.at.saturating_sub(signal);
                     lead < timeouts::KUBELET_FLOOR && age > lead + timeouts::HOOK_AGE_TOLERANCE
                 };
-                self.last_signal.filter(has_overtaken).map_or(Arrival { under_hook: true, ..came }, last_call)
+                self.last_signal.filter(has_overtaken).map_or(ReceivedRequest { under_hook: true, ..came }, last_call)
             }
             _ => came,
         }
     }
 
     /// A repeat has later deadlines than the first of its kind, unless it is a notice of an earlier end.
-    fn keep(&mut self, new: Arrival) {
-        let kind =
-            |arrival: &Arrival| (std::mem::discriminant(&arrival.request), arrival.under_hook, arrival.from_source);
-        let end = |arrival: &Arrival| match arrival.request {
+    fn keep(&mut self, new: ReceivedRequest) {
+        let kind = |arrival: &ReceivedRequest| {
+            (std::mem::discriminant(&arrival.request), arrival.under_hook, arrival.from_source)
+        };
+        let end = |arrival: &ReceivedRequest| match arrival.request {
             Request::MachineEnds { within } => arrival.at + within,
             _ => arrival.at,
         };

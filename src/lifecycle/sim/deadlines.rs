@@ -42,8 +42,12 @@ fn first_signal(plan: Plan) -> (u64, Signal) {
 
 fn in_a_step() -> Event {
     let (worker, step) = (WorkerState::Alive(Cancellation::NotYet), ordinary_step(1));
-    let evidence = Evidence { listener: true, workers_started: 1, worker, steps: step, ..Evidence::default() };
-    Event::Own(mode::Event::Observed(Observation { sight: Sight::Full, runners: vec![(RunnerId(0), evidence)] }))
+    let evidence =
+        RunnerEvidence { listener: true, workers_started: 1, worker, steps: step, ..RunnerEvidence::default() };
+    Event::Own(mode::Event::Observed(PodEvidence {
+        visibility: Visibility::Full,
+        runners: vec![(RunnerId(0), evidence)],
+    }))
 }
 
 fn launched(limits: StopLimits) -> Lifecycle<ManagedMode> {
@@ -169,8 +173,8 @@ fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
             ..endless(deletion(3600, 20, true), given(3600))
         });
         assert_eq!(
-            (life.world.outcomes[0], life.ending.unwrap().fate),
-            (Outcome::Failed, Fate::Removed),
+            (life.world.outcomes[0], life.ending.unwrap().outcome),
+            (Outcome::Failed, RegistrationOutcome::Removed),
             "{report} ms"
         );
     }
@@ -183,7 +187,7 @@ fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
     let plan = endless(deletion(3600, 20, true), given(3600));
     let life = managed(Plan { registration, report_takes: millis(1300), ..plan });
     assert_eq!(life.sent(Signal::KillListener), []);
-    assert_eq!((life.world.outcomes[0], life.ending.unwrap().fate), (Outcome::Failed, Fate::Kept));
+    assert_eq!((life.world.outcomes[0], life.ending.unwrap().outcome), (Outcome::Failed, RegistrationOutcome::Kept));
 }
 
 #[test]
@@ -222,17 +226,17 @@ fn at_the_last_call_a_worker_with_no_step_running_has_all_that_its_listener_can_
         let seen = |workers_started, between_steps| {
             let (worker, steps) =
                 (WorkerState::Alive(Cancellation::NotYet), StepEvidence { between_steps, ..ordinary_step(1) });
-            let evidence = Evidence {
+            let evidence = RunnerEvidence {
                 listener: true,
                 takes_whole_jobs,
                 last_message: Some(1),
                 workers_started,
                 worker,
                 steps,
-                ..Evidence::default()
+                ..RunnerEvidence::default()
             };
-            Event::Own(mode::Event::Observed(Observation {
-                sight: Sight::Full,
+            Event::Own(mode::Event::Observed(PodEvidence {
+                visibility: Visibility::Full,
                 runners: vec![(RunnerId(0), evidence)],
             }))
         };
@@ -273,21 +277,22 @@ fn a_request_counts_from_its_arrival_however_late_the_loop_takes_it_up() {
     let mut lifecycle = busy(StopLimits::default());
     lifecycle.step(asks(0, HOOK, true).1, Time::ZERO);
     lifecycle.step(asks(9000, Request::Terminate, true).1, millis(9500));
-    assert!(lifecycle.backstop(millis(9500)).unwrap().at.unwrap() < secs(11));
+    assert!(lifecycle.watchdog_deadline(millis(9500)).unwrap().at.unwrap() < secs(11));
 }
 
 #[test]
 fn a_sources_notice_stands_only_until_the_source_says_otherwise() {
     let ends = |at, seconds, from_source| {
         let request = Request::MachineEnds { within: secs(seconds) };
-        (at, Event::StopRequested(Arrival { from_source, ..arrival(request, millis(at), false) }))
+        (at, Event::StopRequested(ReceivedRequest { from_source, ..arrival(request, millis(at), false) }))
     };
     let job_is_ended = |events: &[(u64, Event)]| {
         let mut lifecycle = busy(given(3600));
         events.iter().for_each(|(at, event)| drop(lifecycle.step(event.clone(), millis(*at))));
         let is_abort =
             |action: &Action<_>| *action == Action::Runner(RunnerId(0), RunnerAction::Report(Report::Aborting));
-        lifecycle.backstop(Time::ZERO).unwrap().at.is_some() || lifecycle.step(in_a_step(), HOUR).iter().any(is_abort)
+        lifecycle.watchdog_deadline(Time::ZERO).unwrap().at.is_some()
+            || lifecycle.step(in_a_step(), HOUR).iter().any(is_abort)
     };
     let withdrawn = |at| (at, Event::NoticeWithdrawn);
     assert!(!job_is_ended(&[ends(0, 120, true), withdrawn(1000)]));

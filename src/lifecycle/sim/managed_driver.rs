@@ -4,7 +4,7 @@ use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
 use super::world::{ListenerMove, News, World};
 use crate::lifecycle::managed::{Action, Event, ManagedMode, Task};
-use crate::lifecycle::{self, Observation, Owner, RunnerId, Sight, Time};
+use crate::lifecycle::{self, Owner, PodEvidence, RunnerId, Time, Visibility};
 
 #[derive(Default)]
 pub struct Managed {
@@ -34,7 +34,7 @@ impl Driver for Managed {
 
     fn look(&mut self, world: &World) -> Event {
         let latest = (0..).map(RunnerId).zip(world.runners.iter().map(|runner| runner.seen_at(world.now))).last();
-        Event::Observed(Observation { sight: Sight::Full, runners: latest.into_iter().collect() })
+        Event::Observed(PodEvidence { visibility: Visibility::Full, runners: latest.into_iter().collect() })
     }
 
     fn event_for(news: News) -> Option<Event> {

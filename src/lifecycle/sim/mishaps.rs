@@ -33,7 +33,10 @@ fn a_runner_that_github_does_not_know_leaves_once_its_job_is_over() {
     // A job can forge the Listener's log, so a runner that is ours to remove is asked about all the same.
     let idle = managed(Plan { deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))], ..with(&deleted, &[]) });
     assert_eq!(idle.starts(managed::Task::Deregister).len(), 1);
-    assert_eq!(idle.ending, Some(Ending { reason: Reason::RegistrationGone, fate: Fate::AlreadyGone }));
+    assert_eq!(
+        idle.ending,
+        Some(Ending { reason: Reason::RegistrationGone, outcome: RegistrationOutcome::AlreadyGone })
+    );
     assert_eq!((idle.world.now.as_secs(), idle.exit_code), (10, Some(0)));
     let busy = wrapped(with(&deleted, &[job(secs(5), HOUR, Temper::WorkerHangs)]));
     assert_eq!((busy.world.outcomes[0], busy.exit_code, busy.world.harms()), (Outcome::Succeeded, Some(0), vec![]));
@@ -47,7 +50,7 @@ fn a_worker_whose_job_github_has_ended_has_its_time_and_no_more() {
     assert_eq!(life(Dismissal::Unheeded, HOUR).sent(Signal::KillWorker), [secs(145)]);
     let slow = life(Dismissal::Heeded, HOUR);
     assert_eq!(slow.sent(Signal::KillWorker), [secs(400)]);
-    assert_eq!(slow.ending, Some(Ending { reason: Reason::WorkerHung, fate: Fate::Removed }));
+    assert_eq!(slow.ending, Some(Ending { reason: Reason::WorkerHung, outcome: RegistrationOutcome::Removed }));
     assert_eq!(life(Dismissal::Heeded, secs(300)).signals(), []);
 }
 

@@ -220,6 +220,6 @@ impl Default for Plan {
     }
 }
 
-pub fn arrival(request: Request, at: Time, under_hook: bool) -> Arrival {
-    Arrival { request, at, under_hook, from_source: false }
+pub fn arrival(request: Request, at: Time, under_hook: bool) -> ReceivedRequest {
+    ReceivedRequest { request, at, under_hook, from_source: false }
 }

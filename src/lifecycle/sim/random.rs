@@ -79,7 +79,7 @@ fn job_plan() -> impl Strategy<Value = JobPlan> {
 
 pub fn teardown_step() -> impl Strategy<Value = TeardownStep> {
     use TeardownStep::*;
-    select(vec![LastEvents, Surroundings, LastWrites, Release, Output])
+    select(vec![LastEvents, Services, LastWrites, Release, Output])
 }
 
 fn command() -> impl Strategy<Value = Command> {

@@ -13,9 +13,9 @@ fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Plan {
     plan
 }
 
-fn ending(life: &Life<Managed>) -> (u8, Fate) {
+fn ending(life: &Life<Managed>) -> (u8, RegistrationOutcome) {
     let ending = life.ending.clone().unwrap();
-    (ending.reason.exit_code(), ending.fate)
+    (ending.reason.exit_code(), ending.outcome)
 }
 
 #[test]
@@ -36,7 +36,10 @@ fn the_grace_period_is_divided() {
 #[test]
 fn a_long_drain_sends_nothing_and_says_how_long_is_left() {
     let life = managed(evicted_at_10s(Some(HOUR), &[job(secs(5), HOUR, Temper::StepNeedsKill)]));
-    assert_eq!((&life.world.outcomes[..], ending(&life)), (&[Outcome::Succeeded][..], (0, Fate::Removed)));
+    assert_eq!(
+        (&life.world.outcomes[..], ending(&life)),
+        (&[Outcome::Succeeded][..], (0, RegistrationOutcome::Removed))
+    );
     assert_eq!(life.signals()[0], (HOUR + millis(5102), Signal::InterruptListener));
     let reminders = life.reports().filter(|report| matches!(report, Report::StillDraining { .. })).count();
     assert!((12..30).contains(&reminders), "{reminders}");
@@ -67,7 +70,10 @@ fn an_abort_goes_only_as_far_as_it_must() {
     use Signal::*;
     let ladder = |temper| {
         let life = managed(evicted_at_10s(None, &[job(secs(5), HOUR, temper)]));
-        assert_eq!((&life.world.outcomes[..], ending(&life)), (&[Outcome::Failed][..], (0, Fate::Removed)));
+        assert_eq!(
+            (&life.world.outcomes[..], ending(&life)),
+            (&[Outcome::Failed][..], (0, RegistrationOutcome::Removed))
+        );
         let mut signals = life.signals();
         signals.dedup_by_key(|(_, signal)| *signal);
         signals
@@ -106,7 +112,7 @@ fn a_message_without_a_worker_is_given_up() {
 fn a_deaf_idle_listener_is_killed_after_five_seconds() {
     let life = managed(Plan { listener_deaf: true, ..evicted_at_10s(None, &[]) });
     assert_eq!(life.sent(Signal::KillListener), [millis(15_002)]);
-    assert_eq!(ending(&life), (0, Fate::Removed));
+    assert_eq!(ending(&life), (0, RegistrationOutcome::Removed));
 }
 
 #[test]
@@ -125,7 +131,7 @@ fn relaunches_in_a_row_are_bounded() {
             ..Plan::default()
         })
     };
-    assert_eq!((crashing(10).launches().len(), ending(&crashing(10))), (6, (1, Fate::Removed)));
+    assert_eq!((crashing(10).launches().len(), ending(&crashing(10))), (6, (1, RegistrationOutcome::Removed)));
     assert_eq!((crashing(600).launches().len(), crashing(600).ending), (20, None));
 }
 
@@ -133,7 +139,7 @@ fn relaunches_in_a_row_are_bounded() {
 fn a_finished_ephemeral_runner_needs_no_call() {
     let registration = Registration { ephemeral: true, owner: Owner::Supervisor };
     let life = managed(Plan { registration, ..evicted_at_10s(None, &[job(secs(5), secs(10), Temper::WorkerHangs)]) });
-    assert_eq!((life.signals(), ending(&life)), (vec![], (0, Fate::Spent)));
+    assert_eq!((life.signals(), ending(&life)), (vec![], (0, RegistrationOutcome::Spent)));
 }
 
 #[test]
@@ -146,7 +152,7 @@ fn deregistration_gives_up_after_90_seconds_and_at_once_when_rejected() {
     let rejected = refused(Failure::permanent("expired"));
     assert_eq!(
         (rejected.world.now, ending(&rejected)),
-        (millis(11_062), (0, Fate::LeftBehind { cause: "expired".into() }))
+        (millis(11_062), (0, RegistrationOutcome::LeftBehind { cause: "expired".into() }))
     );
 }
 
@@ -173,13 +179,13 @@ fn an_outage_at_the_start_is_outlasted_with_backoff_and_giving_up_is_no_bad_setu
     };
     let life = played(vec![fails(Failure::transient("502"))]);
     let attempts = life.starts(Task::Register);
-    assert_eq!(ending(&life), (1, Fate::NeverRegistered));
+    assert_eq!(ending(&life), (1, RegistrationOutcome::NeverRegistered));
     assert!(attempts.iter().filter(|&&at| at < secs(60)).count() <= 7, "{attempts:?}");
     assert!((secs(240)..secs(360)).contains(attempts.last().unwrap()), "{attempts:?}");
 
     let life = played([vec![fails(Failure::transient("502")); 12], vec![Some((Time::ZERO, Ok(())))]].concat());
     assert_eq!(life.launches().len(), 1);
-    assert_eq!(ending(&played(vec![fails(Failure::permanent("401"))])), (2, Fate::NeverRegistered));
+    assert_eq!(ending(&played(vec![fails(Failure::permanent("401"))])), (2, RegistrationOutcome::NeverRegistered));
 }
 
 #[test]
@@ -269,7 +275,7 @@ fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
     plan.policy.idle_timeout = Some(secs(60));
     let life = managed(plan);
     assert_eq!((life.world.outcomes[0], life.signals()[0].0), (Outcome::Succeeded, 3 * HOUR + millis(40_102)));
-    assert_eq!(life.ending.unwrap(), Ending { reason: Reason::Lingering, fate: Fate::Spent });
+    assert_eq!(life.ending.unwrap(), Ending { reason: Reason::Lingering, outcome: RegistrationOutcome::Spent });
 }
 
 #[test]

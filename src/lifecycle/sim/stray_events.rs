@@ -11,7 +11,7 @@ use crate::lifecycle::entrypoint::{Entrypoint, Role};
 use crate::lifecycle::wrapped::{CommandEvidence, WrapMode, WrapPolicy};
 use crate::lifecycle::*;
 
-fn observation() -> impl Strategy<Value = Observation> {
+fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
     use {Cancellation::*, WorkerState::*};
     let worker = select(vec![Alive(NotYet), Alive(Underway), Alive(Unknown), LeftToListener, Unreported, Reported]);
     let forgiven = StepEvidence { forgiven: 1, ..StepEvidence::default() };
@@ -24,33 +24,36 @@ fn observation() -> impl Strategy<Value = Observation> {
     let dismissal = select(vec![None, None, Some(Dismissal::Heeded), Some(Dismissal::Unheeded)]);
     let counts = (option::weighted(0.3, 1_u32..3), 0_u32..4, (0_u64..100).prop_map(millis));
     let evidence = (any::<[bool; 9]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
-        .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| Evidence {
-            listener: flags[0],
-            listening: flags[1],
-            ephemeral: flags[2],
-            registered: flags[3],
-            registration_gone: flags[4],
-            takes_whole_jobs: flags[5],
-            previous_job_reported: flags[6],
-            unnamed_child: flags[7],
-            wants_cpu: flags[8],
-            message,
-            last_message: message,
-            workers_started,
-            cpu_time,
-            worker,
-            steps,
-            poll_failure,
-            dismissal,
+        .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| {
+            RunnerEvidence {
+                listener: flags[0],
+                listening: flags[1],
+                ephemeral: flags[2],
+                registered: flags[3],
+                registration_gone: flags[4],
+                takes_whole_jobs: flags[5],
+                previous_job_reported: flags[6],
+                unnamed_child: flags[7],
+                wants_cpu: flags[8],
+                message,
+                last_message: message,
+                workers_started,
+                cpu_time,
+                worker,
+                steps,
+                poll_failure,
+                dismissal,
+            }
         });
-    (select(vec![Sight::Full, Sight::Full, Sight::ProcessesOnly]), vec(evidence, 0..3))
-        .prop_map(|(sight, runners)| Observation { sight, runners: (0..).map(RunnerId).zip(runners).collect() })
+    (select(vec![Visibility::Full, Visibility::Full, Visibility::ProcessesOnly]), vec(evidence, 0..3)).prop_map(
+        |(visibility, runners)| PodEvidence { visibility, runners: (0..).map(RunnerId).zip(runners).collect() },
+    )
 }
 
 fn managed_event() -> impl Strategy<Value = managed::Event> {
     use managed::Event::*;
     prop_oneof![
-        3 => observation().prop_map(Observed),
+        3 => pod_evidence().prop_map(Observed),
         5 => select(vec![Prepared(Ok(())), Launched(Ok(())), Launched(Err(ExitCause::NoResources)), Frozen, UpdateFinished]),
         2 => result::maybe_ok_weighted(0.8, registration(), failure()).prop_map(Registered),
         1 => exit_cause().prop_map(ListenerExited),
@@ -71,7 +74,7 @@ fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
         },
     );
     prop_oneof![
-        4 => (observation(), command).prop_map(|(observation, command)| Observed(observation, command)),
+        4 => (pod_evidence(), command).prop_map(|(evidence, command)| Observed(evidence, command)),
         2 => Just(GateHolds),
         1 => any::<u8>().prop_map(CommandExited),
         1 => result::maybe_ok(Just(Removal::Removed), failure()).prop_map(Deregistered),
@@ -81,7 +84,10 @@ fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
 /// Each with the time since the one before.
 fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own::Value>)>> {
     let event = (0..13, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
-        0 => Event::StopRequested(Arrival { from_source: !request.is_signal(), ..arrival(request, Time::ZERO, false) }),
+        0 => Event::StopRequested(ReceivedRequest {
+            from_source: !request.is_signal(),
+            ..arrival(request, Time::ZERO, false)
+        }),
         2 => Event::NoticeWithdrawn,
         1 => Event::TornDown(step),
         _ => Event::Own(own),
@@ -104,10 +110,16 @@ fn assert_exits_once_and_in_time<M: Mode>(mode: M, policy: Policy, events: Vec<(
         step(&mut lifecycle, event, now);
     }
     let sigkill = now + policy.limits.timing().grace_period.max(secs(2));
-    let backstop = lifecycle.backstop(now).and_then(|backstop| backstop.at).unwrap();
-    assert!(backstop < sigkill);
+    let watchdog_deadline =
+        lifecycle.watchdog_deadline(now).and_then(|watchdog_deadline| watchdog_deadline.at).unwrap();
+    assert!(watchdog_deadline < sigkill);
     while let Some(wake) = lifecycle.wake_at() {
-        assert!(lifecycle.backstop(wake).and_then(|backstop| backstop.at).is_some_and(|at| wake < at && at < sigkill));
+        assert!(
+            lifecycle
+                .watchdog_deadline(wake)
+                .and_then(|watchdog_deadline| watchdog_deadline.at)
+                .is_some_and(|at| wake < at && at < sigkill)
+        );
         step(&mut lifecycle, Event::Tick, wake);
     }
     assert_eq!(exits, 1);

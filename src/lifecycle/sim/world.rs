@@ -244,7 +244,7 @@ impl Process {
 
 #[derive(Default)]
 pub struct Runner {
-    pub evidence: Evidence,
+    pub evidence: RunnerEvidence,
     /// The job of its live Worker.
     pub job: Option<usize>,
     pub stopped: bool,
@@ -281,9 +281,9 @@ pub enum WorkerMove {
 }
 
 impl Runner {
-    pub fn seen_at(&self, now: Time) -> Evidence {
+    pub fn seen_at(&self, now: Time) -> RunnerEvidence {
         let decrypting = self.in_hand.map(|(_, since)| now.saturating_sub(since).min(DECRYPTING)).unwrap_or_default();
-        Evidence {
+        RunnerEvidence {
             cpu_time: self.evidence.cpu_time + decrypting,
             wants_cpu: self.in_hand.is_some(),
             ..self.evidence.clone()

@@ -4,7 +4,7 @@ use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
 use super::world::{ListenerMove, News, World};
 use crate::lifecycle::wrapped::{Action, CommandEvidence, Event, Task, WrapMode, WrapPolicy};
-use crate::lifecycle::{Observation, RunnerId, Sight};
+use crate::lifecycle::{PodEvidence, RunnerId, Visibility};
 
 #[derive(Default)]
 pub struct Wrapped {
@@ -34,7 +34,7 @@ impl Driver for Wrapped {
             registering: world.registering,
             ..CommandEvidence::default()
         };
-        Event::Observed(Observation { sight: Sight::Full, runners }, command)
+        Event::Observed(PodEvidence { visibility: Visibility::Full, runners }, command)
     }
 
     fn event_for(news: News) -> Option<Event> {

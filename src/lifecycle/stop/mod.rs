@@ -5,5 +5,5 @@ mod request;
 mod schedule;
 
 pub use deadlines::{Deadlines, GracePeriod, StopLimits, Timing};
-pub use request::{Arrival, Deletion, PodReading, Request};
-pub use schedule::{DeadlineSource, Known, Schedule};
+pub use request::{Deletion, PodReading, ReceivedRequest, Request};
+pub use schedule::{CachedReading, DeadlineSource, Schedule};

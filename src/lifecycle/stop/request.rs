@@ -6,7 +6,7 @@ use crate::lifecycle::timeouts::Time;
 
 /// One stop request, as it came.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrival {
+pub struct ReceivedRequest {
     pub request: Request,
     /// When it reached the process, which can be well before the loop takes it up.
     pub at: Time,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::deadlines::{Deadlines, StopLimits, Timing};
-use super::request::{Arrival, PodReading, Request};
+use super::request::{PodReading, ReceivedRequest, Request};
 use crate::lifecycle::timeouts::{self, Time};
 
 /// When a stop ends the job, and why then.
@@ -36,7 +36,7 @@ pub enum DeadlineSource {
 }
 
 impl Schedule {
-    pub fn of(arrival: Arrival, limits: StopLimits, pod: Option<Known>) -> Self {
+    pub fn of(arrival: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
         let fixed = |timing, source| Self::timed(timing, source, arrival.request, arrival.at);
         match arrival.request {
             Request::LastCall => fixed(Timing::at_once(timeouts::KUBELET_FLOOR), DeadlineSource::LastCall),
@@ -44,11 +44,12 @@ impl Schedule {
                 fixed(Timing::of_a_notice(limits.cleanup, within), DeadlineSource::Notice)
             }
             // A lifecycle hook can hold the machine for an hour, so an assumed deadline would end a job for nothing.
-            Request::MachineLeaves => match Self::by_grace_period(Arrival { under_hook: true, ..arrival }, limits, pod)
-            {
-                open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
-                by_the_settings => by_the_settings,
-            },
+            Request::MachineLeaves => {
+                match Self::by_grace_period(ReceivedRequest { under_hook: true, ..arrival }, limits, pod) {
+                    open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
+                    by_the_settings => by_the_settings,
+                }
+            }
             Request::Abort => {
                 let limits = StopLimits { timeout: Some(Duration::ZERO), cleanup: Duration::ZERO, ..limits };
                 Self { source: DeadlineSource::Abort, ..Self::by_grace_period(arrival, limits, pod) }
@@ -76,8 +77,8 @@ impl Schedule {
         Self { deadlines: Some(Deadlines::of(timing, start)), source, request }
     }
 
-    fn by_grace_period(arrival: Arrival, limits: StopLimits, pod: Option<Known>) -> Self {
-        let Arrival { request, at, under_hook, .. } = arrival;
+    fn by_grace_period(arrival: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
+        let ReceivedRequest { request, at, under_hook, .. } = arrival;
         let StopLimits { timeout, cleanup, grace_period, assumed_period } = limits;
         let (period, source) = match (pod, grace_period.given(), timeout) {
             (Some(pod), ..) => by_the_api(arrival, pod),
@@ -89,7 +90,7 @@ impl Schedule {
             (None, None, None) => return Self { deadlines: None, source: DeadlineSource::LastCall, request },
         };
         let timing = match (period, pod) {
-            (Some(period), Some(Known { reading, .. }))
+            (Some(period), Some(CachedReading { reading, .. }))
                 if reading.deletion.is_some_and(|it| it.period < reading.period) =>
             {
                 Timing::cut_short(timeout, cleanup, period)
@@ -99,7 +100,7 @@ impl Schedule {
         let source = if timeout == Some(timing.timeout) { DeadlineSource::Timeout } else { source };
         match pod {
             // The news came after the abort should have begun, so only what is left from then on can be divided.
-            Some(Known { since, .. }) if at + timing.timeout + timing.cleanup < since => {
+            Some(CachedReading { since, .. }) if at + timing.timeout + timing.cleanup < since => {
                 let left = (at + timing.grace_period).saturating_sub(since);
                 Self::timed(Timing::at_once(left), source, request, since)
             }
@@ -109,7 +110,10 @@ impl Schedule {
 }
 
 /// The time from the request to SIGKILL.
-fn by_the_api(arrival: Arrival, Known { reading, since }: Known) -> (Option<Duration>, DeadlineSource) {
+fn by_the_api(
+    arrival: ReceivedRequest,
+    CachedReading { reading, since }: CachedReading,
+) -> (Option<Duration>, DeadlineSource) {
     let Some(deletion) = reading.deletion else { return (Some(reading.period), DeadlineSource::Pod) };
     let by_its_clock = (since + deletion.left).saturating_sub(arrival.at);
     let period = match arrival.request {
@@ -122,7 +126,7 @@ fn by_the_api(arrival: Arrival, Known { reading, since }: Known) -> (Option<Dura
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Known {
+pub struct CachedReading {
     pub reading: PodReading,
     /// When the API first gave this answer.
     pub since: Time,

@@ -15,7 +15,7 @@ use crate::runner::logs::texts::command;
 
 /// What a runner is registered as.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Enrolment {
+pub struct RunnerConfig {
     pub url: String,
     pub name: String,
     pub labels: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Enrolment {
     pub disable_update: bool,
 }
 
-impl Enrolment {
+impl RunnerConfig {
     /// With any that `configure` adds.
     pub fn labels_with_defaults(&self) -> Vec<String> {
         if self.no_default_labels {
@@ -65,19 +65,19 @@ impl Commands {
         self.listener("run").await
     }
 
-    pub async fn configure(&self, enrolment: &Enrolment, token: &SecretString) -> Result<(), Refusal> {
-        let labels = Some(enrolment.labels.join(",")).filter(|labels| !labels.is_empty());
+    pub async fn configure(&self, config: &RunnerConfig, token: &SecretString) -> Result<(), Refusal> {
+        let labels = Some(config.labels.join(",")).filter(|labels| !labels.is_empty());
         let values = [
-            ("--url", Some(&enrolment.url)),
-            ("--name", Some(&enrolment.name)),
+            ("--url", Some(&config.url)),
+            ("--name", Some(&config.name)),
             ("--labels", labels.as_ref()),
-            ("--runnergroup", enrolment.group.as_ref()),
-            ("--work", enrolment.work_dir.as_ref()),
+            ("--runnergroup", config.group.as_ref()),
+            ("--work", config.work_dir.as_ref()),
         ];
         let flags = [
-            ("--ephemeral", enrolment.ephemeral),
-            ("--disableupdate", enrolment.disable_update),
-            ("--no-default-labels", enrolment.no_default_labels),
+            ("--ephemeral", config.ephemeral),
+            ("--disableupdate", config.disable_update),
+            ("--no-default-labels", config.no_default_labels),
         ];
         let command = self
             .listener("configure")

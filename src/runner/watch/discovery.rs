@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use super::entrypoint;
-use super::snapshot::RunnerView;
+use super::snapshot::RunnerSnapshot;
 use crate::lifecycle::entrypoint::Role;
 use crate::lifecycle::{RunnerId, WorkerState};
 use crate::os::{Process, User};
@@ -113,7 +113,7 @@ impl Discovery {
         Self { command, usual_home, listeners_seen: 0, locks, next_full_search: Instant::now(), found }
     }
 
-    pub(super) fn new_listeners(&mut self, known: &[Process], reach: Reach) -> Vec<RunnerView> {
+    pub(super) fn new_listeners(&mut self, known: &[Process], reach: Reach) -> Vec<RunnerSnapshot> {
         let (us, began) = (Process::own(), Instant::now());
         let (mut candidates, complete) = listeners_below(us, known, NEAREST);
         let further = reach == Reach::All || (reach == Reach::AllAtTimes && began >= self.next_full_search);
@@ -133,7 +133,12 @@ impl Discovery {
                 Verb::Run => {
                     let home = self.use_home_of(process);
                     self.listeners_seen += 1;
-                    new.push(RunnerView::new(RunnerId(self.listeners_seen), home, Identity::default(), Some(process)));
+                    new.push(RunnerSnapshot::new(
+                        RunnerId(self.listeners_seen),
+                        home,
+                        Identity::default(),
+                        Some(process),
+                    ));
                 }
                 Verb::Configure => {
                     let home = self.use_home_of(process);
@@ -146,7 +151,7 @@ impl Discovery {
                 }
             }
         }
-        let running = known.iter().copied().chain(new.iter().filter_map(|view| view.listener));
+        let running = known.iter().copied().chain(new.iter().filter_map(|snapshot| snapshot.listener));
         let listeners = running.chain(self.found.registering.iter().map(|&(process, _)| process));
         // A Listener that has exited meanwhile has no ancestors, and the way to it must stay known.
         let ways = Vec::from_iter(listeners.filter_map(|listener| {
@@ -163,15 +168,15 @@ impl Discovery {
     }
 
     /// Reads each Listener's registration once, before its first job.
-    pub(super) fn remember(&mut self, view: &RunnerView) {
-        let used = self.found.homes.iter_mut().find(|used| used.home == view.home);
-        if let Some(used) = used.filter(|used| view.identity.id.is_some() && used.read_for != Some(view.id)) {
-            let files = RegistrationFiles::of(&view.home);
+    pub(super) fn remember(&mut self, snapshot: &RunnerSnapshot) {
+        let used = self.found.homes.iter_mut().find(|used| used.home == snapshot.home);
+        if let Some(used) = used.filter(|used| snapshot.identity.id.is_some() && used.read_for != Some(snapshot.id)) {
+            let files = RegistrationFiles::of(&snapshot.home);
             // A Listener writes a JIT config's files one by one.
-            used.read_for = files.whole().then_some(view.id);
-            let read = self.found.provenance.read(&files).filter(|read| read.identity == view.identity);
+            used.read_for = files.whole().then_some(snapshot.id);
+            let read = self.found.provenance.read(&files).filter(|read| read.identity == snapshot.identity);
             used.runner =
-                read.or_else(|| Some(Registered { identity: view.identity.clone(), ..Registered::default() }));
+                read.or_else(|| Some(Registered { identity: snapshot.identity.clone(), ..Registered::default() }));
         }
     }
 
@@ -188,7 +193,7 @@ impl Discovery {
     }
 
     /// GitHub removes an ephemeral runner once its job is reported.
-    pub(super) fn forget_if_spent(&mut self, RunnerView { evidence, identity, .. }: &RunnerView) {
+    pub(super) fn forget_if_spent(&mut self, RunnerSnapshot { evidence, identity, .. }: &RunnerSnapshot) {
         if evidence.ephemeral && evidence.workers_started > 0 && evidence.worker == WorkerState::Reported {
             self.found.homes.iter_mut().for_each(|used| _ = used.runner.take_if(|runner| runner.identity == *identity));
         }
@@ -285,7 +290,8 @@ mod tests {
             Discovery::new(Process::find(shell.id().cast_signed()), SystemTime::now(), Home::new(home.path()));
 
         output.next();
-        let known = Vec::from_iter(discovery.new_listeners(&[], Reach::All).iter().filter_map(|view| view.listener));
+        let known =
+            Vec::from_iter(discovery.new_listeners(&[], Reach::All).iter().filter_map(|snapshot| snapshot.listener));
         let way = discovery.found.entrypoint.clone();
         assert_eq!((known.len(), way.len()), (1, 2));
 

@@ -14,9 +14,9 @@ pub use discovery::{Discovery, Provenance, UsedHome};
 pub use entrypoint::role_of;
 pub use gate::{Closed, Gate};
 #[cfg(test)]
-pub use pending_messages::Unsettled;
+pub use pending_messages::PendingMessages;
 #[cfg(test)]
 pub use perf_file::PerfLine;
-pub use perf_file::PerfPlace;
-pub use pod::{Snapshot, Survey};
-pub use snapshot::{RunnerView, RunningJob};
+pub use perf_file::PerfLocation;
+pub use pod::{PodWatcher, Snapshot};
+pub use snapshot::{RunnerSnapshot, RunningJob};

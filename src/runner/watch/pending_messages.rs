@@ -6,13 +6,13 @@
 use super::perf_file::PerfLine;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Unsettled {
+pub struct PendingMessages {
     pub count: u32,
     /// One of them has got as far as a Worker's process, and the line that it was sent there has not come yet.
     has_a_worker: bool,
 }
 
-impl Unsettled {
+impl PendingMessages {
     /// `dropped` is what the Listeners' logs have shown before these lines were read.
     pub fn update(&mut self, lines: &[PerfLine], mut dropped: u32, listeners: usize) {
         for line in lines {
@@ -53,37 +53,37 @@ mod tests {
         /// Each earlier message became a Worker or was dropped, in any mix, and looks fall anywhere between them.
         #[test]
         fn only_the_last_message_is_unsettled(earlier: Vec<(bool, bool)>, listeners in 1_usize..3) {
-            let (mut unsettled, mut lines, mut dropped) = (Unsettled::default(), Vec::new(), 0);
+            let (mut pending_messages, mut lines, mut dropped) = (PendingMessages::default(), Vec::new(), 0);
             for (became_worker, look) in earlier {
                 lines.push(JobMessage);
                 if became_worker { lines.push(SentToWorker) } else { dropped += 1 }
                 if look {
-                    unsettled.update(&std::mem::take(&mut lines), std::mem::take(&mut dropped), listeners);
-                    prop_assert_eq!(unsettled.count, 0);
+                    pending_messages.update(&std::mem::take(&mut lines), std::mem::take(&mut dropped), listeners);
+                    prop_assert_eq!(pending_messages.count, 0);
                 }
             }
             lines.push(JobMessage);
-            unsettled.update(&lines, dropped, listeners);
-            prop_assert_eq!(unsettled.count, 1);
+            pending_messages.update(&lines, dropped, listeners);
+            prop_assert_eq!(pending_messages.count, 1);
         }
     }
 
     #[test]
     fn a_workers_end_settles_its_own_message_and_no_other() {
         for later in [&[JobMessage][..], &[SentToWorker, JobMessage]] {
-            let mut unsettled = Unsettled::default();
-            unsettled.update(&[JobMessage], 0, 1);
-            unsettled.worker_started();
-            unsettled.update(later, 0, 1);
-            unsettled.worker_ended();
-            assert_eq!(unsettled.count, 1, "{later:?}");
+            let mut pending_messages = PendingMessages::default();
+            pending_messages.update(&[JobMessage], 0, 1);
+            pending_messages.worker_started();
+            pending_messages.update(later, 0, 1);
+            pending_messages.worker_ended();
+            assert_eq!(pending_messages.count, 1, "{later:?}");
         }
     }
 
     #[test]
     fn a_message_that_vanished_does_not_outlive_the_next_job() {
-        let mut unsettled = Unsettled::default();
-        unsettled.update(&[JobMessage, JobMessage, SentToWorker], 0, 1);
-        assert_eq!(unsettled.count, 0);
+        let mut pending_messages = PendingMessages::default();
+        pending_messages.update(&[JobMessage, JobMessage, SentToWorker], 0, 1);
+        assert_eq!(pending_messages.count, 0);
     }
 }

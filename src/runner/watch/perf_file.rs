@@ -20,7 +20,7 @@ const DIR_MODE: u32 = 0o1777;
 const FILE_MODE: u32 = 0o666;
 
 #[derive(Clone, Debug)]
-pub struct PerfPlace {
+pub struct PerfLocation {
     pub path: PathBuf,
     /// False for a directory that the user has named, where only what is missing is touched.
     pub is_ours: bool,
@@ -36,7 +36,7 @@ pub enum PerfLine {
 }
 
 pub struct PerfDir {
-    pub place: PerfPlace,
+    pub place: PerfLocation,
     /// Why the file could not be made, for as long as it is missing.
     pub problem: Option<io::Error>,
     file: PathBuf,
@@ -59,7 +59,7 @@ impl PerfLine {
 
 impl PerfDir {
     /// All that the file holds so far is another launch's.
-    pub fn prepare(place: PerfPlace) -> Self {
+    pub fn prepare(place: PerfLocation) -> Self {
         let file = place.path.join(name::LISTENER_PERF);
         let mut dir = Self { place, problem: None, file, log: None, repaired: None, damaged_since: None };
         dir.repair();
@@ -109,7 +109,7 @@ impl PerfDir {
     }
 }
 
-fn make(place: &PerfPlace, file: &Path) -> io::Result<()> {
+fn make(place: &PerfLocation, file: &Path) -> io::Result<()> {
     files::make_dir(&place.path, DIR_MODE)?;
     match File::options().write(true).create_new(true).open(file) {
         Ok(new) => new.set_permissions(Permissions::from_mode(FILE_MODE))?,

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::discovery::{BelowCommand, Discovery, Reach};
-use super::pending_messages::Unsettled;
-use super::perf_file::{PerfDir, PerfLine, PerfPlace, PerfSpace};
-use super::runner::Observer;
-use super::snapshot::RunnerView;
-use crate::lifecycle::{Observation, RunnerId, Sight};
+use super::pending_messages::PendingMessages;
+use super::perf_file::{PerfDir, PerfLine, PerfLocation, PerfSpace};
+use super::runner::RunnerWatcher;
+use super::snapshot::RunnerSnapshot;
+use crate::lifecycle::{PodEvidence, RunnerId, Visibility};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{Process, UNWATCHED_FILES_POLL, WatchedFiles, off_loop};
 use crate::runner::home::{Home, Identity};
@@ -18,8 +18,8 @@ const SEARCH_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::fr
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    pub sight: Sight,
-    pub runners: Vec<RunnerView>,
+    pub visibility: Visibility,
+    pub runners: Vec<RunnerSnapshot>,
     /// The perf file has shown a session, whether or not its Listener was seen.
     pub had_session: bool,
     /// Only in wrap mode.
@@ -30,24 +30,24 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn observation(&self) -> Observation {
-        let runners = self.runners.iter().map(|view| (view.id, view.evidence.clone())).collect();
-        Observation { sight: self.sight, runners }
+    pub fn evidence(&self) -> PodEvidence {
+        let runners = self.runners.iter().map(|snapshot| (snapshot.id, snapshot.evidence.clone())).collect();
+        PodEvidence { visibility: self.visibility, runners }
     }
 
     /// The runners whose Listener and Worker are both gone, and whose files have been read to their end.
     pub fn finished(&self) -> Vec<RunnerId> {
-        let finished = self.runners.iter().filter(|view| view.listener.is_none() && view.worker.is_none());
-        finished.filter(|_| self.sight == Sight::Full).map(|view| view.id).collect()
+        let finished = self.runners.iter().filter(|snapshot| snapshot.listener.is_none() && snapshot.worker.is_none());
+        finished.filter(|_| self.visibility == Visibility::Full).map(|snapshot| snapshot.id).collect()
     }
 }
 
-pub struct Survey {
+pub struct PodWatcher {
     perf: PerfDir,
     perf_space: Option<PerfSpace>,
-    unsettled: Unsettled,
+    pending_messages: PendingMessages,
     had_session: bool,
-    observers: Vec<Observer>,
+    runners: Vec<RunnerWatcher>,
     /// That of the last Listener that has finished.
     earlier_log: Option<ProcessLog>,
     discovery: Option<Discovery>,
@@ -56,21 +56,27 @@ pub struct Survey {
     search: Option<(Instant, Instant)>,
 }
 
-impl Survey {
+impl PodWatcher {
     /// Made before the launch, so that all that the files hold so far is another launch's.
-    pub fn before_launch(id: RunnerId, home: Home, identity: Identity, perf: PerfPlace, files: WatchedFiles) -> Self {
-        let observer = Observer::new(RunnerView::new(id, home, identity, None), None);
-        Self { observers: vec![observer], ..Self::empty(perf, files) }
+    pub fn before_launch(
+        id: RunnerId,
+        home: Home,
+        identity: Identity,
+        perf: PerfLocation,
+        files: WatchedFiles,
+    ) -> Self {
+        let runner = RunnerWatcher::new(RunnerSnapshot::new(id, home, identity, None), None);
+        Self { runners: vec![runner], ..Self::empty(perf, files) }
     }
 
     pub fn launched(&mut self, listener: Option<Process>) {
-        for Observer { view, .. } in &mut self.observers {
-            (view.listener, view.evidence.listener) = (listener, listener.is_some());
+        for RunnerWatcher { snapshot, .. } in &mut self.runners {
+            (snapshot.listener, snapshot.evidence.listener) = (listener, listener.is_some());
         }
     }
 
     /// Of whatever Listeners a command will start. Perf files that the user has asked for are not trimmed.
-    pub fn before_command(perf: PerfPlace, files: WatchedFiles) -> Self {
+    pub fn before_command(perf: PerfLocation, files: WatchedFiles) -> Self {
         Self { perf_space: perf.is_ours.then(|| PerfSpace::of(&perf.path)), ..Self::empty(perf, files) }
     }
 
@@ -78,17 +84,17 @@ impl Survey {
         Self { discovery: Some(discovery), ..self }
     }
 
-    fn empty(perf: PerfPlace, files: WatchedFiles) -> Self {
-        let (perf_space, unsettled, had_session, observers, earlier_log, discovery, search) = Default::default();
+    fn empty(perf: PerfLocation, files: WatchedFiles) -> Self {
+        let (perf_space, pending_messages, had_session, runners, earlier_log, discovery, search) = Default::default();
         let perf = PerfDir::prepare(perf);
-        Self { perf, perf_space, unsettled, had_session, observers, earlier_log, discovery, files, search }
+        Self { perf, perf_space, pending_messages, had_session, runners, earlier_log, discovery, files, search }
     }
 
     /// As of the last look.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot {
-            sight: Sight::Full,
-            runners: self.observers.iter().map(|observer| observer.view.clone()).collect(),
+            visibility: Visibility::Full,
+            runners: self.runners.iter().map(|runner| runner.snapshot.clone()).collect(),
             had_session: self.had_session,
             below_command: self.discovery.as_ref().map(|discovery| discovery.found.clone()).unwrap_or_default(),
             blind_spots: Vec::new(),
@@ -100,13 +106,13 @@ impl Survey {
     /// `search`, new Listeners are looked for even beside a live one.
     pub fn look(&mut self, heard: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
         if let Some(discovery) = &mut self.discovery {
-            for gone in self.observers.extract_if(.., |observer| finished.contains(&observer.view.id)) {
-                discovery.forget_if_spent(&gone.view);
+            for gone in self.runners.extract_if(.., |runner| finished.contains(&runner.snapshot.id)) {
+                discovery.forget_if_spent(&gone.snapshot);
                 self.earlier_log = Some(gone.listener_log);
             }
         }
-        if let Some(observer) = self.observers.first_mut() {
-            heard.into_iter().for_each(|line| observer.heard(line));
+        if let Some(runner) = self.runners.first_mut() {
+            heard.into_iter().for_each(|line| runner.heard(line));
         }
         let perf_lengths = self.perf_space.as_ref().map(PerfSpace::lengths);
         self.read(search);
@@ -121,28 +127,32 @@ impl Survey {
     /// The order of the reads closes the gaps between them: a message that a log shows as dropped is already in
     /// the perf file, and a Listener or a Worker that the perf file shows already exists.
     fn read(&mut self, search: bool) {
-        let exited = Vec::from_iter(self.observers.iter_mut().map(Observer::check_listener));
-        let dropped = self.observers.iter_mut().map(Observer::take_drops).sum();
+        let exited = Vec::from_iter(self.runners.iter_mut().map(RunnerWatcher::check_listener));
+        let dropped = self.runners.iter_mut().map(RunnerWatcher::take_drops).sum();
         let lines = self.perf.read_new();
         self.discover(&lines, search);
         self.take_in(&lines, dropped, exited.contains(&true));
-        self.observers.iter_mut().for_each(|observer| observer.check_worker(&mut self.unsettled));
+        self.runners.iter_mut().for_each(|runner| runner.check_worker(&mut self.pending_messages));
         for index in (0..exited.len()).filter(|&index| exited[index]) {
-            let known = self.observers.iter().flat_map(|Observer { view, .. }| [view.listener, view.worker]);
+            let known =
+                self.runners.iter().flat_map(|RunnerWatcher { snapshot, .. }| [snapshot.listener, snapshot.worker]);
             let known = Vec::from_iter(known.flatten());
-            self.observers[index].find_orphan(&known, self.unsettled.count);
+            self.runners[index].find_orphan(&known, self.pending_messages.count);
         }
-        let live = || self.observers.iter().filter(|observer| observer.view.listener.is_some());
+        let live = || self.runners.iter().filter(|runner| runner.snapshot.listener.is_some());
         // A Listener that was interrupted may have logged a message that it never took up.
-        let left_by_the_dead = exited.contains(&true) && live().all(|observer| observer.view.worker.is_some());
-        if left_by_the_dead || live().all(Observer::is_amid_a_job) {
-            self.unsettled = Unsettled::default();
+        let left_by_the_dead = exited.contains(&true) && live().all(|runner| runner.snapshot.worker.is_some());
+        if left_by_the_dead || live().all(RunnerWatcher::is_amid_a_job) {
+            self.pending_messages = PendingMessages::default();
         }
-        for observer in &mut self.observers {
-            observer.conclude(if observer.is_amid_a_job() { 0 } else { self.unsettled.count });
-            self.discovery.iter_mut().for_each(|discovery| discovery.remember(&observer.view));
+        for runner in &mut self.runners {
+            runner.conclude(if runner.is_amid_a_job() { 0 } else { self.pending_messages.count });
+            self.discovery.iter_mut().for_each(|discovery| discovery.remember(&runner.snapshot));
         }
-        if self.observers.iter().any(|Observer { view, .. }| view.worker.is_some() || view.evidence.workers_started > 0)
+        if self
+            .runners
+            .iter()
+            .any(|RunnerWatcher { snapshot, .. }| snapshot.worker.is_some() || snapshot.evidence.workers_started > 0)
         {
             self.discovery.iter_mut().for_each(Discovery::job_has_begun);
         }
@@ -150,20 +160,20 @@ impl Survey {
 
     fn discover(&mut self, lines: &[PerfLine], asked: bool) {
         let Some(discovery) = &mut self.discovery else { return };
-        let known = Vec::from_iter(self.observers.iter().filter_map(|observer| observer.view.listener));
+        let known = Vec::from_iter(self.runners.iter().filter_map(|runner| runner.snapshot.listener));
         let due = self.search.is_some_and(|(_, next)| Instant::now() >= next);
         let reach = match lines.contains(&PerfLine::ProcessStarted) {
             true => Reach::All,
-            false if !self.had_session || self.observers.iter().any(Observer::perf_file_silent) => Reach::AllAtTimes,
+            false if !self.had_session || self.runners.iter().any(RunnerWatcher::perf_file_silent) => Reach::AllAtTimes,
             false => Reach::Nearest,
         };
         if !(asked || due || known.is_empty() || reach == Reach::All) {
             return discovery.found.registering.retain(|(process, _)| process.alive());
         }
-        for view in discovery.new_listeners(&known, reach) {
-            let mut observer = Observer::new(view, self.earlier_log.take());
-            observer.check_listener();
-            self.observers.push(observer);
+        for snapshot in discovery.new_listeners(&known, reach) {
+            let mut runner = RunnerWatcher::new(snapshot, self.earlier_log.take());
+            runner.check_listener();
+            self.runners.push(runner);
         }
     }
 
@@ -172,30 +182,30 @@ impl Survey {
         let telling = lines.iter().filter(|line| matches!(line, PerfLine::SessionCreated | PerfLine::JobMessage));
         let telling = telling.count() as u32;
         self.had_session |= session;
-        for observer in &mut self.observers {
+        for runner in &mut self.runners {
             // The last lines of a Listener that has exited must not be taken for those of its successor.
-            observer.perf_file_shows(telling, session && (!one_exited || observer.view.listener.is_none()));
+            runner.perf_file_shows(telling, session && (!one_exited || runner.snapshot.listener.is_none()));
             // A Listener has begun its log before it has a session.
-            if session && observer.view.details.version.is_none() {
-                observer.read_listener_log();
+            if session && runner.snapshot.details.version.is_none() {
+                runner.read_listener_log();
             }
         }
-        self.unsettled.update(lines, dropped, self.observers.len());
+        self.pending_messages.update(lines, dropped, self.runners.len());
     }
 
     /// Repairs and watches the sources. Returns those that stay lost, and when to look again.
     fn keep_up(&mut self) -> (Vec<BlindSpot>, Option<Instant>) {
         let (now, dir) = (Instant::now(), self.perf.place.path.clone());
-        let live = || self.observers.iter().filter(|observer| observer.view.listener.is_some());
+        let live = || self.runners.iter().filter(|runner| runner.snapshot.listener.is_some());
         // A job may take long to delete `_diag`, and would fail if something came back into it meanwhile.
-        let all_busy = live().next().is_some() && live().all(|observer| observer.view.worker.is_some());
+        let all_busy = live().next().is_some() && live().all(|runner| runner.snapshot.worker.is_some());
         let repair = self.perf.keep_up(!all_busy);
-        let logs = self.observers.iter().flat_map(Observer::logs_to_watch);
+        let logs = self.runners.iter().flat_map(RunnerWatcher::logs_to_watch);
         let unwatched = self.files.set(&Vec::from_iter(logs.chain([dir.clone()]))).err();
 
-        let silent = self.observers.iter().any(Observer::perf_file_silent);
+        let silent = self.runners.iter().any(RunnerWatcher::perf_file_silent);
         let listener_missing = self.discovery.is_some() && (silent || live().next().is_none());
-        let missing = listener_missing || self.observers.iter().any(Observer::awaits_a_log);
+        let missing = listener_missing || self.runners.iter().any(RunnerWatcher::awaits_a_log);
         self.search = missing.then(|| next_search(self.search, now));
 
         let perf_file = match &self.perf.problem {
@@ -206,7 +216,7 @@ impl Survey {
             perf_file.map(|cause| Source::PerfFile.lost(cause)),
             unwatched.as_ref().map(|cause| Source::Inotify.lost(format!("cannot watch the runner's files ({cause})"))),
         ];
-        let spots = own.into_iter().flatten().chain(self.observers.iter().flat_map(Observer::blind_spots)).collect();
+        let spots = own.into_iter().flatten().chain(self.runners.iter().flat_map(RunnerWatcher::blind_spots)).collect();
         let waits = [repair, unwatched.map(|_| UNWATCHED_FILES_POLL)].into_iter().flatten();
         (spots, waits.map(|wait| now + wait).chain(self.search.map(|(_, next)| next)).min())
     }

@@ -1,12 +1,12 @@
-//! Puts one Listener's processes, logs and stdout together into `Evidence`.
+//! Puts one Listener's processes, logs and stdout together into `RunnerEvidence`.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::pending_messages::Unsettled;
-use super::snapshot::{Details, MOST_CHILDREN, RunnerView};
+use super::pending_messages::PendingMessages;
+use super::snapshot::{Details, MOST_CHILDREN, RunnerSnapshot};
 use super::steps;
-use crate::lifecycle::{Dismissal, Evidence, WorkerState};
+use crate::lifecycle::{Dismissal, RunnerEvidence, WorkerState};
 use crate::os::Process;
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::runner::home::RegistrationFiles;
@@ -15,8 +15,8 @@ use crate::runner::logs::texts::{OLDEST_SUPPORTED, name};
 use crate::runner::logs::{FIRST_LOG_LINE, Handover, JobIdentity, ListenerTrace, ProcessLog, StatusLine, WorkerTrace};
 
 /// Watches one Listener, and the Worker that may outlive it.
-pub struct Observer {
-    pub view: RunnerView,
+pub struct RunnerWatcher {
+    pub snapshot: RunnerSnapshot,
     pub listener_log: ProcessLog,
     trace: ListenerTrace,
     started: SystemTime,
@@ -54,14 +54,14 @@ struct Stdout {
     completed: bool,
 }
 
-impl Observer {
+impl RunnerWatcher {
     /// `earlier_log` is that of the last Listener, if there was one.
-    pub fn new(view: RunnerView, earlier_log: Option<ProcessLog>) -> Self {
-        let started = view.listener.map_or_else(SystemTime::now, Process::started_at);
+    pub fn new(snapshot: RunnerSnapshot, earlier_log: Option<ProcessLog>) -> Self {
+        let started = snapshot.listener.map_or_else(SystemTime::now, Process::started_at);
         let mut listener_log = earlier_log.unwrap_or_else(|| ProcessLog::new(name::LISTENER_LOG));
         listener_log.turn_to_next(started);
         Self {
-            view,
+            snapshot,
             listener_log,
             trace: ListenerTrace::default(),
             started,
@@ -85,15 +85,15 @@ impl Observer {
                 self.stdout.awaiting_worker = true;
                 self.stdout.job_name = Some(job);
             }
-            StatusLine::Completed => self.stdout.completed = !self.view.worker.is_some_and(Process::alive),
+            StatusLine::Completed => self.stdout.completed = !self.snapshot.worker.is_some_and(Process::alive),
         }
     }
 
     /// Returns true if the Listener has exited since the last look.
     pub fn check_listener(&mut self) -> bool {
-        let exited = self.view.listener.take_if(|listener| !listener.alive()).is_some();
+        let exited = self.snapshot.listener.take_if(|listener| !listener.alive()).is_some();
         self.read_listener_log();
-        self.view.find_dispatcher(self.listener_log.writer());
+        self.snapshot.find_dispatcher(self.listener_log.writer());
         exited
     }
 
@@ -112,30 +112,30 @@ impl Observer {
     }
 
     pub fn perf_file_silent(&self) -> bool {
-        self.view.listener.is_some() && self.perf.lines < self.perf.lines_due
+        self.snapshot.listener.is_some() && self.perf.lines < self.perf.lines_due
     }
 
     /// The log is read after the process is checked, so a Worker that is gone has already written its last line.
-    pub fn check_worker(&mut self, unsettled: &mut Unsettled) {
-        if self.view.worker.take_if(|worker| !worker.alive()).is_some() {
-            unsettled.worker_ended();
+    pub fn check_worker(&mut self, pending_messages: &mut PendingMessages) {
+        if self.snapshot.worker.take_if(|worker| !worker.alive()).is_some() {
+            pending_messages.worker_ended();
         }
         self.read_worker_log();
-        if self.view.worker.is_some() {
+        if self.snapshot.worker.is_some() {
             return;
         }
-        let named = self.view.find_children();
+        let named = self.snapshot.find_children();
         // The Listener logs the handover after it has started the Worker, so by then any child of its may be that.
         let awaited = self.handovers() > self.workers - u32::from(self.workers > 0 && self.worker_seen.is_none());
         let running = awaited && self.handover(self.handovers()).worker_exit.is_none();
-        let worker = named.or_else(|| self.view.unnamed_child.take_if(|child| running && child.runs_own_program()));
+        let worker = named.or_else(|| self.snapshot.unnamed_child.take_if(|child| running && child.runs_own_program()));
         match worker {
             Some(worker) => {
                 self.found_worker(worker, running);
                 // GitHub sends no further message before it has this job's result, so any that is pending is this job's.
                 if !self.worker_trace.report.may_have_begun {
                     self.trace.message_pending = false;
-                    unsettled.worker_started();
+                    pending_messages.worker_started();
                 }
             }
             None if self.handovers() > self.workers => self.count_worker(self.handovers()),
@@ -144,10 +144,10 @@ impl Observer {
     }
 
     /// A Listener that dies leaves its Worker to the nearest init. `known` are the processes of every runner.
-    pub fn find_orphan(&mut self, known: &[Process], unsettled: u32) {
+    pub fn find_orphan(&mut self, known: &[Process], pending_messages: u32) {
         let unseen = self.workers > 0 && self.worker_seen.is_none() && !self.handover(self.workers).finished;
-        let possible = unseen || unsettled > 0 || self.trace.message_pending || !self.trace.listening;
-        let (Some(us), None, true) = (Process::own(), self.view.worker, possible) else { return };
+        let possible = unseen || pending_messages > 0 || self.trace.message_pending || !self.trace.listening;
+        let (Some(us), None, true) = (Process::own(), self.snapshot.worker, possible) else { return };
         let mut orphan = None;
         us.walk(usize::MAX, |process| {
             let is_new = orphan.is_none() && !known.contains(&process);
@@ -159,33 +159,34 @@ impl Observer {
 
     /// Whether no job message can be its own: GitHub sends none before it has the last job's result.
     pub fn is_amid_a_job(&self) -> bool {
-        self.view.worker.is_some()
-            && (self.worker_trace.has_job || !self.view.steps.is_empty())
+        self.snapshot.worker.is_some()
+            && (self.worker_trace.has_job || !self.snapshot.steps.is_empty())
             && !self.worker_trace.report.may_have_begun
     }
 
-    /// Brings `view` up to date with all that has been read. `unsettled` messages may be its own.
-    pub fn conclude(&mut self, unsettled: u32) {
-        let files = RegistrationFiles::of(&self.view.home);
+    /// Brings `snapshot` up to date with all that has been read. `pending_messages` messages may be its own.
+    pub fn conclude(&mut self, pending_messages: u32) {
+        let files = RegistrationFiles::of(&self.snapshot.home);
         // A Listener writes a JIT config's files only once it has started, and may delete them before it exits.
-        if self.view.identity.id.is_none()
+        if self.snapshot.identity.id.is_none()
             && let Some(identity) = files.identity()
         {
-            self.view.identity = identity;
+            self.snapshot.identity = identity;
         }
         let (handover, proof) = (self.handover(self.workers), self.proof());
-        let Self { view, trace, worker_trace, stdout, .. } = self;
-        let (listener, listening) = (view.listener.is_some(), self.perf.session || trace.listening || stdout.listening);
+        let Self { snapshot, trace, worker_trace, stdout, .. } = self;
+        let (listener, listening) =
+            (snapshot.listener.is_some(), self.perf.session || trace.listening || stdout.listening);
         let settled = self.workers + trace.dropped;
         // On a full disk only stdout shows a job before its Worker does. What the log has too is judged by the log.
         let announced = stdout.awaiting_worker && stdout.announcements > settled.max(trace.announcements);
-        let pending = unsettled.max((trace.message_pending || announced).into());
+        let pending = pending_messages.max((trace.message_pending || announced).into());
         // The message of a Worker that has not been sent its job yet is both pending and counted.
-        let counted = pending > 0 && view.worker.is_some() && !worker_trace.has_job;
+        let counted = pending > 0 && snapshot.worker.is_some() && !worker_trace.has_job;
         let last_message = Some(settled + pending - u32::from(counted)).filter(|&count| count > 0);
         let listener_done = handover.closed || (handover.finished && (trace.uses_broker || !listener));
         let worker = match &proof {
-            _ if view.worker.is_some() => WorkerState::Alive(worker_trace.cancellation()),
+            _ if snapshot.worker.is_some() => WorkerState::Alive(worker_trace.cancellation()),
             _ if self.workers == 0 => WorkerState::Reported,
             Some(Proof::ByWorker(_)) => WorkerState::Reported,
             Some(Proof::ByListener) if listener_done => WorkerState::Reported,
@@ -193,18 +194,18 @@ impl Observer {
             Some(Proof::ByListener) | None => WorkerState::LeftToListener,
         };
         // GitHub also refuses to renew a job that it has had the result of.
-        let dismissed = handover.dismissed && (view.worker.is_some() || !worker_trace.report.was_cut_short());
+        let dismissed = handover.dismissed && (snapshot.worker.is_some() || !worker_trace.report.was_cut_short());
         let deaf = worker_trace.has_job && !worker_trace.told_to_cancel;
-        view.evidence = Evidence {
+        snapshot.evidence = RunnerEvidence {
             listener,
             listening,
             poll_failure: trace.polls.failure(),
             takes_whole_jobs: !trace.uses_broker,
-            cpu_time: view.dispatcher.and_then(Process::cpu_time).unwrap_or_default(),
+            cpu_time: snapshot.dispatcher.and_then(Process::cpu_time).unwrap_or_default(),
             wants_cpu: !trace.uses_broker
-                && view.worker.is_none()
-                && view.dispatcher.is_some_and(Process::wants_a_core),
-            ephemeral: view.identity.ephemeral,
+                && snapshot.worker.is_none()
+                && snapshot.dispatcher.is_some_and(Process::wants_a_core),
+            ephemeral: snapshot.identity.ephemeral,
             registered: files.exist(),
             registration_gone: trace.registration_gone,
             message: last_message.filter(|_| listener && pending > 0),
@@ -213,12 +214,12 @@ impl Observer {
             worker,
             previous_job_reported: self.previous_job_reported,
             dismissal: dismissed.then_some(if deaf { Dismissal::Unheeded } else { Dismissal::Heeded }),
-            steps: steps::evidence(&view.steps, worker_trace),
-            unnamed_child: listening && view.unnamed_child.is_some(),
+            steps: steps::evidence(&snapshot.steps, worker_trace),
+            unnamed_child: listening && snapshot.unnamed_child.is_some(),
         };
         let name = stdout.job_name.clone().or_else(|| trace.job_name.clone());
         let job = worker_trace.message.identity.clone();
-        view.details = Details {
+        snapshot.details = Details {
             version: trace.version.map(dotted),
             job: JobIdentity { name: job.name.clone().or_else(|| name.clone()), ..job },
             two_results_sent: proof == Some(Proof::ByListener)
@@ -234,21 +235,21 @@ impl Observer {
 
     /// Whether a live process's log is still to be found, which nothing will announce.
     pub fn awaits_a_log(&self) -> bool {
-        (self.view.listener.is_some() && self.listener_log.file().is_none())
-            || (self.view.worker.is_some() && !self.worker_trace.has_job)
+        (self.snapshot.listener.is_some() && self.listener_log.file().is_none())
+            || (self.snapshot.worker.is_some() && !self.worker_trace.has_job)
     }
 
     pub fn logs_to_watch(&self) -> impl Iterator<Item = PathBuf> {
-        let worker_log = self.worker_log.held_path().filter(|_| self.view.worker.is_some());
+        let worker_log = self.worker_log.held_path().filter(|_| self.snapshot.worker.is_some());
         self.listener_log.held_path().into_iter().chain(worker_log)
     }
 
     pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
         let overdue = |started: SystemTime| started.elapsed().is_ok_and(|age| age > FIRST_LOG_LINE);
-        let unread = |whose| format!("cannot follow the {whose}'s log in {}", self.view.home.diag().display());
-        let has_session = self.view.evidence.listening;
-        let listener_log = self.view.listener.is_some() && self.trace.version.is_none();
-        let worker_log = self.view.worker.is_some() && !self.worker_trace.has_job;
+        let unread = |whose| format!("cannot follow the {whose}'s log in {}", self.snapshot.home.diag().display());
+        let has_session = self.snapshot.evidence.listening;
+        let listener_log = self.snapshot.listener.is_some() && self.trace.version.is_none();
+        let worker_log = self.snapshot.worker.is_some() && !self.worker_trace.has_job;
         let outdated = self.trace.version.filter(|&version| version < OLDEST_SUPPORTED).map(|version| {
             format!("runner {} is older than the oldest supported, {}", dotted(version), dotted(OLDEST_SUPPORTED))
         });
@@ -262,18 +263,19 @@ impl Observer {
     }
 
     pub fn read_listener_log(&mut self) {
-        let (diag, had_version) = (self.view.home.diag(), self.trace.version.is_some());
+        let (diag, had_version) = (self.snapshot.home.diag(), self.trace.version.is_some());
         let launches = self.trace.launches;
-        self.listener_log.read_new(self.view.listener, &diag, |line| self.trace.log_line(line));
+        self.listener_log.read_new(self.snapshot.listener, &diag, |line| self.trace.log_line(line));
         if had_version && self.trace.launches != launches {
             (self.earlier_workers, self.drops_taken) = (self.workers, 0);
         }
     }
 
     fn read_worker_log(&mut self) {
-        let parent = self.view.worker.map(|worker| self.worker_log.writer().unwrap_or(worker));
-        self.view.steps = parent.map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
-        self.worker_log.read_new(self.view.worker, &self.view.home.diag(), |line| self.worker_trace.log_line(line));
+        let parent = self.snapshot.worker.map(|worker| self.worker_log.writer().unwrap_or(worker));
+        self.snapshot.steps = parent.map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
+        self.worker_log
+            .read_new(self.snapshot.worker, &self.snapshot.home.diag(), |line| self.worker_trace.log_line(line));
     }
 
     fn handovers(&self) -> u32 {
@@ -292,7 +294,7 @@ impl Observer {
     /// `logged` says that it is the last one in the Listener's log.
     fn found_worker(&mut self, worker: Process, logged: bool) {
         let number = if logged { self.handovers() } else { self.handovers().max(self.workers) + 1 };
-        self.view.worker = Some(worker);
+        self.snapshot.worker = Some(worker);
         if number > self.workers {
             self.count_worker(number);
         } else {
@@ -310,7 +312,7 @@ impl Observer {
     }
 
     fn follow_worker(&mut self) {
-        self.worker_seen = self.view.worker.map(Process::started_at);
+        self.worker_seen = self.snapshot.worker.map(Process::started_at);
         let lately = SystemTime::now().checked_sub(FIRST_LOG_LINE).map(|time| time.max(self.started));
         self.worker_log.turn_to_next(self.worker_seen.or(lately).unwrap_or(self.started));
         self.read_worker_log();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::lifecycle::{Cancellation, Evidence, RunnerId, StepEvidence, WorkerState};
+use crate::lifecycle::{Cancellation, RunnerEvidence, RunnerId, StepEvidence, WorkerState};
 use crate::os::{Process, User};
 use crate::runner::home::{Home, Identity};
 use crate::runner::logs::texts::name;
@@ -13,11 +13,11 @@ use crate::runner::logs::{JobIdentity, LogFile};
 pub(super) const MOST_CHILDREN: usize = 64;
 
 #[derive(Clone, Debug)]
-pub struct RunnerView {
+pub struct RunnerSnapshot {
     pub id: RunnerId,
     pub home: Home,
     pub identity: Identity,
-    pub evidence: Evidence,
+    pub evidence: RunnerEvidence,
     /// What was started or found. In a home that has only scripts it is `run.sh`.
     pub listener: Option<Process>,
     /// The Listener itself, at or below `listener`, which starts the Workers.
@@ -62,10 +62,10 @@ impl RunningJob {
     }
 }
 
-impl RunnerView {
+impl RunnerSnapshot {
     /// Of a Listener that has only just been found or started.
     pub(super) fn new(id: RunnerId, home: Home, identity: Identity, listener: Option<Process>) -> Self {
-        let evidence = Evidence { listener: listener.is_some(), registered: true, ..Evidence::default() };
+        let evidence = RunnerEvidence { listener: listener.is_some(), registered: true, ..RunnerEvidence::default() };
         let (dispatcher, worker, unnamed_child, steps, details) = Default::default();
         Self { id, home, identity, evidence, listener, dispatcher, worker, unnamed_child, steps, details }
     }
@@ -89,7 +89,7 @@ impl RunnerView {
             self.find_dispatcher(None);
             self.worker = self.find_children();
             if self.worker.is_some() {
-                let Evidence { workers_started, worker, message, previous_job_reported, dismissal, .. } =
+                let RunnerEvidence { workers_started, worker, message, previous_job_reported, dismissal, .. } =
                     &mut self.evidence;
                 (*previous_job_reported, *dismissal) = (*worker == WorkerState::Reported, None);
                 (*workers_started, *message) = (*workers_started + 1, None);
@@ -109,7 +109,7 @@ impl RunnerView {
     /// What a look has found out about a step holds for as long as that step's process lives.
     fn update_steps_by_processes(&mut self) {
         let live = self.worker.map(|worker| worker.children(MOST_CHILDREN)).unwrap_or_default();
-        let Self { steps: seen, evidence: Evidence { steps, .. }, .. } = self;
+        let Self { steps: seen, evidence: RunnerEvidence { steps, .. }, .. } = self;
         steps.between_steps = live.is_empty() && (steps.between_steps || !seen.is_empty());
         seen.retain(|step| step.alive());
         steps.running.retain(|step| seen.iter().any(|process| process.pid().cast_unsigned() == step.process));

@@ -18,7 +18,7 @@ use super::step_summary::Summary;
 use crate::lifecycle::{Annotation, Signal};
 use crate::os::files::STALLED_READ;
 use crate::os::{PipeEnd, Process, off_loop, wait};
-use crate::runner::{RunnerView, RunningJob};
+use crate::runner::{RunnerSnapshot, RunningJob};
 
 const STDERR: u32 = 2;
 /// A step that we end may stop in the middle of a secret, and the runner masks only whole ones. It takes a line that
@@ -40,21 +40,21 @@ struct EndedJob {
     /// The same text, until a step's summary is to get it.
     for_the_summary: Option<String>,
     /// What becomes of a step that starts from now on.
-    new_steps: Fate,
+    new_steps: StepEnd,
     steps: Vec<HeldStep>,
     tasks: JoinSet<()>,
 }
 
 struct HeldStep {
     process: Process,
-    fate: watch::Sender<Fate>,
+    end: watch::Sender<StepEnd>,
     /// Only of a step whose output cannot be held, which the Worker may be done with the moment that it is signalled.
     summary: Option<Summary>,
 }
 
 /// How far the ending of one step has got, in that order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
+enum StepEnd {
     /// It runs to its own end, as a cleanup step does.
     LeftAlone,
     /// An abort has begun, and its Worker has not yet marked the job failed. A step is not over while its output has
@@ -66,7 +66,7 @@ enum Fate {
 
 impl Annotator {
     /// `text` is one line of our own words.
-    pub async fn annotate(&mut self, way: Annotation, runner: &RunnerView, text: String) {
+    pub async fn annotate(&mut self, way: Annotation, runner: &RunnerSnapshot, text: String) {
         let Some(job) = runner.running_job() else { return };
         match way {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
@@ -78,28 +78,28 @@ impl Annotator {
                     );
                 }
             }
-            Annotation::ByWorker => self.ended(job, text).hold_all(Fate::MayPass).await,
+            Annotation::ByWorker => self.ended(job, text).hold_all(StepEnd::MayPass).await,
             Annotation::InFrozenStep { process } => {
                 let Some(step) = runner.step(process) else { return };
                 let _ = timeout(STEP_FREEZE, wait::until(async || step.frozen())).await;
                 if !step.has_begun_to_exit() {
                     let ended = self.ended(job, text);
                     let summary = ended.summary_of(step).await;
-                    ended.hold(step, Fate::MayPass, summary);
+                    ended.hold(step, StepEnd::MayPass, summary);
                 }
             }
         }
     }
 
-    pub async fn before_signal(&mut self, signal: Signal, runner: &RunnerView) {
+    pub async fn before_signal(&mut self, signal: Signal, runner: &RunnerSnapshot) {
         let Some(ended) = self.job.as_mut().filter(|ended| Some(ended.job.worker) == runner.worker) else { return };
         match signal {
             Signal::EndStep { process } => {
-                ended.advance(Fate::Interrupted, |step, _| step.pid().cast_unsigned() == process).await
+                ended.advance(StepEnd::Interrupted, |step, _| step.pid().cast_unsigned() == process).await
             }
-            Signal::InterruptSteps => ended.hold_all(Fate::Interrupted).await,
+            Signal::InterruptSteps => ended.hold_all(StepEnd::Interrupted).await,
             Signal::KillEndedSteps | Signal::KillSteps => {
-                ended.advance(Fate::Killed, |_, fate| fate == Fate::Interrupted).await
+                ended.advance(StepEnd::Killed, |_, end| end == StepEnd::Interrupted).await
             }
             Signal::InterruptListener
             | Signal::KillListener
@@ -112,7 +112,8 @@ impl Annotator {
     /// After each step of the lifecycle. A later step, such as a cleanup step, carries an annotation that is still owed.
     pub fn update(&mut self, job: Option<RunningJob>) {
         self.job.take_if(|ended| Some(ended.job.worker) != job.map(|job| job.worker));
-        if let Some(ended) = self.job.as_mut().filter(|ended| ended.is_owed() || ended.new_steps != Fate::LeftAlone) {
+        if let Some(ended) = self.job.as_mut().filter(|ended| ended.is_owed() || ended.new_steps != StepEnd::LeftAlone)
+        {
             ended.job.steps().into_iter().rev().for_each(|step| ended.hold(step, ended.new_steps, None));
         }
     }
@@ -123,7 +124,7 @@ impl Annotator {
             job,
             owed: Rc::new(RefCell::new(Some(text.clone()))),
             for_the_summary: Some(text),
-            new_steps: Fate::LeftAlone,
+            new_steps: StepEnd::LeftAlone,
             steps: Vec::new(),
             tasks: JoinSet::new(),
         })
@@ -136,13 +137,13 @@ impl EndedJob {
     }
 
     /// The first step that can be held carries the annotation, and the youngest is the one in the foreground.
-    async fn hold_all(&mut self, fate: Fate) {
-        self.new_steps = fate;
+    async fn hold_all(&mut self, end: StepEnd) {
+        self.new_steps = end;
         for step in self.job.steps().into_iter().rev() {
             let summary = self.summary_of(step).await;
-            self.hold(step, Fate::MayPass, summary);
+            self.hold(step, StepEnd::MayPass, summary);
         }
-        self.advance(fate, |_, _| true).await;
+        self.advance(end, |_, _| true).await;
     }
 
     async fn summary_of(&mut self, step: Process) -> Option<Summary> {
@@ -151,27 +152,27 @@ impl EndedJob {
     }
 
     /// Does nothing for a step that is already held.
-    fn hold(&mut self, step: Process, fate: Fate, mut summary: Option<Summary>) {
+    fn hold(&mut self, step: Process, end: StepEnd, mut summary: Option<Summary>) {
         if self.steps.iter().any(|held| held.process == step) {
             return;
         }
-        self.steps.retain(|held| held.process.alive() || !held.fate.is_closed());
-        let (output, (fate, fates)) = (StepOutput::hold(&self.job, step), watch::channel(fate));
+        self.steps.retain(|held| held.process.alive() || !held.end.is_closed());
+        let (output, (end, ends)) = (StepOutput::hold(&self.job, step), watch::channel(end));
         if output.is_held() {
             let (text, summary, owed) = (self.owed.take(), summary.take(), self.owed.clone());
             self.tasks.spawn_local(async move {
-                if !end_output(step, output, fates, summary, text.as_deref()).await && text.is_some() {
+                if !end_output(step, output, ends, summary, text.as_deref()).await && text.is_some() {
                     owed.replace(text);
                 }
             });
         }
-        self.steps.push(HeldStep { process: step, fate, summary });
+        self.steps.push(HeldStep { process: step, end, summary });
     }
 
-    async fn advance(&mut self, fate: Fate, applies: impl Fn(Process, Fate) -> bool) {
-        for held in self.steps.iter_mut().filter(|held| applies(held.process, *held.fate.borrow())) {
-            held.fate.send_modify(|present| *present = fate.max(*present));
-            wait::if_any(held.summary.take_if(|_| fate >= Fate::Interrupted).map(Summary::append)).await;
+    async fn advance(&mut self, end: StepEnd, applies: impl Fn(Process, StepEnd) -> bool) {
+        for held in self.steps.iter_mut().filter(|held| applies(held.process, *held.end.borrow())) {
+            held.end.send_modify(|present| *present = end.max(*present));
+            wait::if_any(held.summary.take_if(|_| end >= StepEnd::Interrupted).map(Summary::append)).await;
         }
     }
 }
@@ -191,24 +192,24 @@ impl Drop for EndedJob {
 async fn end_output(
     step: Process,
     mut output: StepOutput,
-    mut fates: watch::Receiver<Fate>,
+    mut ends: watch::Receiver<StepEnd>,
     summary: Option<Summary>,
     text: Option<&str>,
 ) -> bool {
     step.exited().await;
     let limit = Instant::now() + HELD_OUTPUT;
-    if !matches!(timeout_at(limit, fates.wait_for(|&fate| fate != Fate::MayPass)).await, Ok(Ok(_))) {
+    if !matches!(timeout_at(limit, ends.wait_for(|&end| end != StepEnd::MayPass)).await, Ok(Ok(_))) {
         return false;
     }
     let mut killer = Some(output.writers_killer());
     let alone = wait::until(async || {
         let is_alone = output.check_writers().await;
-        drop(killer.take_if(|_| !is_alone && *fates.borrow() == Fate::Killed).map(off_loop));
+        drop(killer.take_if(|_| !is_alone && *ends.borrow() == StepEnd::Killed).map(off_loop));
         is_alone
     });
     let _ = timeout_at(limit, alone).await;
     wait::if_any(summary.map(Summary::append)).await;
-    let line_end = if *fates.borrow() == Fate::LeftAlone { "\n" } else { DROP_THE_LINE };
+    let line_end = if *ends.borrow() == StepEnd::LeftAlone { "\n" } else { DROP_THE_LINE };
     let command = text.map(|text| format!("::error title=Runner taken away::{text}\n"));
     timeout_at(limit + STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
 }

@@ -3,12 +3,12 @@
 use crate::clients::github::{Api, ApiError, Credential, Route, Target};
 use crate::lifecycle::Failure;
 use crate::os::secret::Secret;
-use crate::runner::home::{Enrolment, JitConfig, Refusal};
+use crate::runner::home::{JitConfig, Refusal, RunnerConfig};
 
 /// Where a managed runner's registration comes from.
 pub enum RegistrationSource {
     Jit(JitConfig),
-    Register(Enrolment),
+    Register(RunnerConfig),
     /// The home was registered before we started.
     Existing,
 }

@@ -13,9 +13,11 @@ use tracing::{info, warn};
 use super::access::{Access, AttemptError, RegistrationSource};
 use super::removal::{Credentials, IdSource};
 use crate::clients::github::{Api, ApiError, KeyStatus};
-use crate::lifecycle::{Failure, Fate, Owner, Registration, Removal};
+use crate::lifecycle::{Failure, Owner, Registration, RegistrationOutcome, Removal};
 use crate::os::Pending;
-use crate::runner::home::{Commands, Enrolment, Identity, JitConfig, Refusal, Registered, RegistrationFiles, dot_env};
+use crate::runner::home::{
+    Commands, Identity, JitConfig, Refusal, Registered, RegistrationFiles, RunnerConfig, dot_env,
+};
 
 /// For how long an answer about the runner's key stands. It covers the whole of a last call.
 const KEY_STATUS_LASTS: Duration = Duration::from_secs(2);
@@ -72,8 +74,8 @@ impl Registrar {
                 self.install(config).await?;
                 self.owner_of_a_jit_runner()
             }
-            RegistrationSource::Register(enrolment) => {
-                self.enrol(enrolment).await?;
+            RegistrationSource::Register(config) => {
+                self.register_anew(config).await?;
                 Owner::Supervisor
             }
         };
@@ -94,13 +96,13 @@ impl Registrar {
         Ok(Registration { ephemeral, owner })
     }
 
-    async fn enrol(&self, enrolment: &Enrolment) -> Result<(), Failure> {
+    async fn register_anew(&self, config: &RunnerConfig) -> Result<(), Failure> {
         self.files.off_loop(RegistrationFiles::delete).await.map_err(|error| self.unwritable(error))?;
-        info!("registering runner {:?} with {}", enrolment.name, enrolment.url);
-        let identity = Identity { name: Some(enrolment.name.clone()), ..Identity::default() };
+        info!("registering runner {:?} with {}", config.name, config.url);
+        let identity = Identity { name: Some(config.name.clone()), ..Identity::default() };
         self.runner.replace(Some(Registered { identity, ..Registered::default() }));
         let earlier = self.unconfirmed.replace(true);
-        let result = self.enrol_with_any_credential(enrolment).await;
+        let result = self.register_with_any_credential(config).await;
         // The reply to a call that did create the runner may have been lost.
         self.unconfirmed.set(
             earlier
@@ -108,13 +110,13 @@ impl Registrar {
                     && matches!(result, Err(AttemptError::Other(Failure::Transient { wait: None, .. })))),
         );
         let same_place = |Registered { identity, .. }: &Registered| {
-            identity.url.as_ref().is_some_and(|url| url.trim_end_matches('/').eq_ignore_ascii_case(&enrolment.url))
+            identity.url.as_ref().is_some_and(|url| url.trim_end_matches('/').eq_ignore_ascii_case(&config.url))
         };
         let saved = self.files.saved().off_loop(|saved| saved.read().filter(|_| saved.whole()));
         let saved = saved.await.filter(same_place);
         match (result, saved) {
             (Ok(()), saved) => {
-                if let Some(old) = saved.filter(|old| old.identity.name.as_ref() != Some(&enrolment.name)) {
+                if let Some(old) = saved.filter(|old| old.identity.name.as_ref() != Some(&config.name)) {
                     self.remove_predecessor(&old).await;
                 }
                 self.files.off_loop(|files| files.warn_unless_cleared(files.discard_saved())).await;
@@ -130,26 +132,26 @@ impl Registrar {
     }
 
     /// A pod may have a PAT for its jobs' own use, which cannot register runners.
-    async fn enrol_with_any_credential(&self, enrolment: &Enrolment) -> Result<(), AttemptError> {
+    async fn register_with_any_credential(&self, config: &RunnerConfig) -> Result<(), AttemptError> {
         if let Some(api) = &self.credentials.api {
-            match self.enrol_by_api(api, enrolment).await {
+            match self.register_by_api(api, config).await {
                 Err(AttemptError::Rejected(cause)) if self.credentials.token.is_some() => {
                     warn!("{cause}; using RUNNER_TOKEN instead")
                 }
                 result => return result,
             }
         }
-        let why = format!("it has expired (it lasts an hour), or is not a registration token for {}", enrolment.url);
+        let why = format!("it has expired (it lasts an hour), or is not a registration token for {}", config.url);
         let token =
             self.credentials.token.as_ref().ok_or(AttemptError::Other(Failure::permanent("no credential is set")))?;
         let token = token.secret().await?;
-        self.commands.configure(enrolment, &token).await.map_err(|refusal| AttemptError::of(refusal, &why))
+        self.commands.configure(config, &token).await.map_err(|refusal| AttemptError::of(refusal, &why))
     }
 
-    async fn enrol_by_api(&self, api: &Api, enrolment: &Enrolment) -> Result<(), AttemptError> {
+    async fn register_by_api(&self, api: &Api, config: &RunnerConfig) -> Result<(), AttemptError> {
         // The call has no field for turning updates off.
-        if enrolment.ephemeral && !enrolment.disable_update {
-            match just_in_time(api, enrolment).await {
+        if config.ephemeral && !config.disable_update {
+            match just_in_time(api, config).await {
                 Ok(config) => {
                     let Err(failure) = self.install(&config).await else { return Ok(()) };
                     // The runner exists, and no file says so.
@@ -163,7 +165,7 @@ impl Registrar {
                 Err(other) => return Err(other.into()),
             }
         }
-        let configured = self.commands.configure(enrolment, &api.registration_token().await?).await;
+        let configured = self.commands.configure(config, &api.registration_token().await?).await;
         configured.map_err(|refusal| match refusal {
             Refusal::Invalid(cause) => AttemptError::Other(Failure::permanent(cause)),
             // The token is new, so the next may fare better.
@@ -219,8 +221,8 @@ impl Registrar {
         }
         let runner = self.identity().unwrap_or_default();
         let source = match &self.source {
-            RegistrationSource::Register(enrolment) if self.taken_back.get() => {
-                if runner.name.as_ref() != Some(&enrolment.name) {
+            RegistrationSource::Register(config) if self.taken_back.get() => {
+                if runner.name.as_ref() != Some(&config.name) {
                     let cause =
                         "it is a saved registration under another name than this pod's, and a job can write those";
                     return Err(Failure::permanent(cause));
@@ -242,11 +244,13 @@ impl Registrar {
     }
 
     /// Once the Worker is gone. Legacy ARC's dind hook waits for `.runner` to go.
-    pub fn put_files_away(&self, fate: &Fate) -> Pending<()> {
+    pub fn put_files_away(&self, outcome: &RegistrationOutcome) -> Pending<()> {
         let persistent = self.identity().is_some_and(|identity| !identity.ephemeral);
-        let put_away: fn(&RegistrationFiles) -> io::Result<()> = match (&self.source, fate) {
+        let put_away: fn(&RegistrationFiles) -> io::Result<()> = match (&self.source, outcome) {
             (RegistrationSource::Existing, _) => |_| Ok(()),
-            (_, Fate::LeftBehind { .. }) if persistent => |files| files.move_aside().or_else(|_| files.delete()),
+            (_, RegistrationOutcome::LeftBehind { .. }) if persistent => {
+                |files| files.move_aside().or_else(|_| files.delete())
+            }
             _ => RegistrationFiles::delete,
         };
         self.files.off_loop(move |files| {
@@ -272,13 +276,13 @@ fn sealed_part(Registered { identity, key }: &Registered) -> Vec<u8> {
 }
 
 /// The call cannot replace, so a namesake is removed first. A crash loop thus holds one registration.
-async fn just_in_time(api: &Api, enrolment: &Enrolment) -> Result<JitConfig, ApiError> {
-    let group = api.group_id(enrolment.group.as_deref()).await?;
-    let labels = enrolment.labels_with_defaults();
-    let create = || api.jit_config(&enrolment.name, group, &labels, enrolment.work_dir.as_deref().unwrap_or("_work"));
+async fn just_in_time(api: &Api, config: &RunnerConfig) -> Result<JitConfig, ApiError> {
+    let group = api.group_id(config.group.as_deref()).await?;
+    let labels = config.labels_with_defaults();
+    let create = || api.jit_config(&config.name, group, &labels, config.work_dir.as_deref().unwrap_or("_work"));
     let encoded = match create().await {
         Err(ApiError::Conflict(_)) => {
-            if let Some(namesake) = api.named(&enrolment.name).await? {
+            if let Some(namesake) = api.named(&config.name).await? {
                 api.remove(namesake.id, &namesake.name).await?;
             }
             create().await?

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::run_record::{Named, RunRecord};
-use crate::lifecycle::{Ending, Fate};
+use crate::lifecycle::{Ending, RegistrationOutcome};
 
 /// The kubelet keeps 4096 bytes, and of a pod's 12 KiB an equal share for each container.
 const LIMIT: usize = 2048;
@@ -26,15 +26,15 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
             .map(|(memory, kills)| memory.describe(kills)),
     );
     let runner = record.runner.clone().unwrap_or_default();
-    parts.push(match &ending.fate {
-        Fate::NeverRegistered => "nothing was registered".into(),
-        Fate::Removed => format!("{runner} was deregistered"),
-        Fate::Spent => format!("{runner} is removed by GitHub"),
-        Fate::AlreadyGone => format!("{runner} is no longer registered"),
-        Fate::LeftToController => format!("{runner} is left to its controller"),
-        Fate::LeftToScript => format!("{runner} is left to the command"),
-        Fate::Kept => format!("{runner} stays registered"),
-        Fate::LeftBehind { .. } => format!("{runner} could not be deregistered"),
+    parts.push(match &ending.outcome {
+        RegistrationOutcome::NeverRegistered => "nothing was registered".into(),
+        RegistrationOutcome::Removed => format!("{runner} was deregistered"),
+        RegistrationOutcome::Spent => format!("{runner} is removed by GitHub"),
+        RegistrationOutcome::AlreadyGone => format!("{runner} is no longer registered"),
+        RegistrationOutcome::LeftToController => format!("{runner} is left to its controller"),
+        RegistrationOutcome::LeftToScript => format!("{runner} is left to the command"),
+        RegistrationOutcome::Kept => format!("{runner} stays registered"),
+        RegistrationOutcome::LeftBehind { .. } => format!("{runner} could not be deregistered"),
     });
     parts.push(record.last_job.as_ref().map_or("it had no job".into(), |job| {
         let name = Named { job: &job.identity, in_full: true };

@@ -9,7 +9,7 @@ use super::closing;
 use super::deadline::source_name;
 use super::memory::{Memory, MemoryUse};
 use super::run_record::{Job, RunRecord};
-use crate::lifecycle::{Ending, ExitCause, Fate, Reason, Report, Request, Schedule, Time};
+use crate::lifecycle::{Ending, ExitCause, Reason, RegistrationOutcome, Report, Request, Schedule, Time};
 use crate::runner::JobIdentity;
 
 const EVENT_VERSION: u32 = 1;
@@ -172,7 +172,7 @@ pub fn stopped(ending: &Ending, record: &RunRecord) -> HookEvent {
     let fields = Fields::Stopped {
         reason: reason_name(&ending.reason),
         exit_code: ending.reason.exit_code(),
-        registration: fate_name(&ending.fate),
+        registration: outcome_name(&ending.outcome),
         result: job.and_then(Job::result),
         failed_in_drain: job.is_some_and(Job::failed_in_drain),
         memory: record.memory.as_ref().map(Memory::usage),
@@ -212,12 +212,14 @@ pub fn reason_name(reason: &Reason) -> &'static str {
     }
 }
 
-pub fn fate_name(fate: &Fate) -> &'static str {
-    match fate {
-        Fate::NeverRegistered => "never_registered",
-        Fate::Removed => "removed",
-        Fate::Spent | Fate::AlreadyGone => "removed_by_github",
-        Fate::LeftToController | Fate::LeftToScript | Fate::Kept => "not_ours",
-        Fate::LeftBehind { .. } => "left_behind",
+pub fn outcome_name(outcome: &RegistrationOutcome) -> &'static str {
+    match outcome {
+        RegistrationOutcome::NeverRegistered => "never_registered",
+        RegistrationOutcome::Removed => "removed",
+        RegistrationOutcome::Spent | RegistrationOutcome::AlreadyGone => "removed_by_github",
+        RegistrationOutcome::LeftToController | RegistrationOutcome::LeftToScript | RegistrationOutcome::Kept => {
+            "not_ours"
+        }
+        RegistrationOutcome::LeftBehind { .. } => "left_behind",
     }
 }

@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts};
 
-use super::events::{fate_name, reason_name};
+use super::events::{outcome_name, reason_name};
 use super::run_record::{Job, RunRecord};
 use crate::clients::metrics::Registry;
-use crate::lifecycle::{Fate, Phase, Report, Time};
+use crate::lifecycle::{Phase, RegistrationOutcome, Report, Time};
 use crate::os::blind_spot::Source;
 
 const SECONDS: [f64; 10] = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 7200.0, 21600.0];
@@ -72,8 +72,8 @@ impl Metrics {
             }
             (Report::Relaunching { .. }, _) => self.relaunches.inc(),
             (Report::DeregistrationRetry { .. }, _) => self.deregistrations.with_label_values(&["retried"]).inc(),
-            (Report::RegistrationEnded(fate), _) if *fate != Fate::NeverRegistered => {
-                self.deregistrations.with_label_values(&[fate_name(fate)]).inc()
+            (Report::RegistrationEnded(outcome), _) if *outcome != RegistrationOutcome::NeverRegistered => {
+                self.deregistrations.with_label_values(&[outcome_name(outcome)]).inc()
             }
             _ => {}
         }

@@ -31,7 +31,7 @@ use crate::clients::http::server::{Page, serve_probes};
 use crate::lifecycle::{Ending, GracePeriod, Phase, Report, RunnerId, Time};
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Pending, off_loop, wait};
-use crate::runner::RunnerView;
+use crate::runner::RunnerSnapshot;
 use crate::runner::home::Identity;
 
 /// The views that settings turn on.
@@ -75,9 +75,9 @@ impl Reporter {
     }
 
     /// Before each step of the lifecycle. `registered` is the managed runner, which is known before any Listener is.
-    pub fn see(&mut self, registered: Option<Identity>, views: &[RunnerView]) -> Vec<HookEvent> {
+    pub fn see(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<HookEvent> {
         let mut events = Vec::new();
-        for id in self.record.see(registered, views) {
+        for id in self.record.see(registered, snapshots) {
             self.record.turn_to(Some(id));
             events.push(events::job_identified(&self.record));
         }

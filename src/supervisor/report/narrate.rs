@@ -8,7 +8,7 @@ use tracing::{debug, error, info, warn};
 use super::deadline::{self, outlook};
 use super::run_record::{Named, RunRecord};
 use crate::lifecycle::{
-    ExitCause, Fate, JobEnd, PodReading, Reason, Report, Request, Schedule, Signal, StopLimits, Time,
+    ExitCause, JobEnd, PodReading, Reason, RegistrationOutcome, Report, Request, Schedule, Signal, StopLimits, Time,
 };
 use crate::os::blind_spot::BlindSpot;
 use crate::os::duration::human;
@@ -96,7 +96,7 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
         Report::DeregistrationRetry { cause, delay } => {
             warn!("cannot deregister {runner} yet: {cause}; trying again in {}", human(*delay))
         }
-        Report::RegistrationEnded(fate) => narrate_fate(fate, runner),
+        Report::RegistrationEnded(outcome) => narrate_outcome(outcome, runner),
         Report::Retiring(reason) => info!("taking no more jobs: {reason}"),
         Report::AwaitingRegistration => info!("the command is registering a runner; it gets the request after that"),
         Report::OutOfTime => error!("the grace period is about to end; killing what is left"),
@@ -152,16 +152,18 @@ fn narrate_job_end(end: JobEnd, record: &RunRecord) {
     }
 }
 
-fn narrate_fate(fate: &Fate, runner: &Identity) {
-    match fate {
-        Fate::NeverRegistered => debug!("nothing was registered"),
-        Fate::Removed => info!("deregistered {runner}"),
-        Fate::Spent => info!("{runner} has had its one job, so GitHub removes it"),
-        Fate::AlreadyGone => info!("GitHub no longer has {runner}"),
-        Fate::LeftToController => info!("{runner} came with no credential, so its controller must remove it"),
-        Fate::LeftToScript => debug!("deregistering {runner} is up to the command"),
-        Fate::Kept => info!("{runner} was registered before the start, and stays registered"),
-        Fate::LeftBehind { cause } => {
+fn narrate_outcome(outcome: &RegistrationOutcome, runner: &Identity) {
+    match outcome {
+        RegistrationOutcome::NeverRegistered => debug!("nothing was registered"),
+        RegistrationOutcome::Removed => info!("deregistered {runner}"),
+        RegistrationOutcome::Spent => info!("{runner} has had its one job, so GitHub removes it"),
+        RegistrationOutcome::AlreadyGone => info!("GitHub no longer has {runner}"),
+        RegistrationOutcome::LeftToController => {
+            info!("{runner} came with no credential, so its controller must remove it")
+        }
+        RegistrationOutcome::LeftToScript => debug!("deregistering {runner} is up to the command"),
+        RegistrationOutcome::Kept => info!("{runner} was registered before the start, and stays registered"),
+        RegistrationOutcome::LeftBehind { cause } => {
             error!("{runner} is left behind on GitHub: {cause}. Remove it under Settings, Actions, Runners")
         }
     }

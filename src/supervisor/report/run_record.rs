@@ -12,7 +12,7 @@ use crate::lifecycle::{ExitCause, GracePeriod, JobEnd, Reason, Report, RunnerId,
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Pending, off_loop};
 use crate::runner::home::Identity;
-use crate::runner::{JobIdentity, RunnerView};
+use crate::runner::{JobIdentity, RunnerSnapshot};
 
 /// A crash loop must not flood the log.
 const MOST_TAILS: u32 = 3;
@@ -33,7 +33,7 @@ pub struct RunRecord {
     /// One for each source that is lost.
     pub blind_spots: Vec<BlindSpot>,
     pub runner_version: Option<String>,
-    views: BTreeMap<RunnerId, RunnerView>,
+    snapshots: BTreeMap<RunnerId, RunnerSnapshot>,
     running: BTreeMap<RunnerId, Job>,
     /// The runner that the views tell of.
     subject: Option<RunnerId>,
@@ -94,7 +94,7 @@ impl RunRecord {
             memory: None,
             blind_spots: Vec::new(),
             runner_version: None,
-            views: BTreeMap::new(),
+            snapshots: BTreeMap::new(),
             running: BTreeMap::new(),
             subject: None,
             tails: 0,
@@ -102,13 +102,13 @@ impl RunRecord {
     }
 
     /// Returns the runners whose running job has just been identified.
-    pub fn see(&mut self, registered: Option<Identity>, views: &[RunnerView]) -> Vec<RunnerId> {
-        if self.runner.is_none() && (registered.is_some() || !views.is_empty()) {
+    pub fn see(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<RunnerId> {
+        if self.runner.is_none() && (registered.is_some() || !snapshots.is_empty()) {
             self.memory = Memory::find();
         }
         self.runner = registered.or(self.runner.take());
-        self.views = views.iter().map(|view| (view.id, view.clone())).collect();
-        let identified = views.iter().filter(|RunnerView { id, evidence, details, .. }| {
+        self.snapshots = snapshots.iter().map(|snapshot| (snapshot.id, snapshot.clone())).collect();
+        let identified = snapshots.iter().filter(|RunnerSnapshot { id, evidence, details, .. }| {
             let Some(job) = self.running.get_mut(id).filter(|job| job.worker == evidence.workers_started) else {
                 return false;
             };
@@ -117,14 +117,15 @@ impl RunRecord {
             std::mem::replace(&mut job.identity, details.job.clone()).repository.is_none()
                 && job.identity.repository.is_some()
         });
-        identified.map(|view| view.id).collect()
+        identified.map(|snapshot| snapshot.id).collect()
     }
 
     /// Makes that runner the one that the views tell of. With None it is the first that has a job, or else the newest.
     pub fn turn_to(&mut self, id: Option<RunnerId>) {
-        self.subject = id.or(self.running.keys().next().or(self.views.keys().next_back()).copied());
-        self.runner = self.view().map(|view| view.identity.clone()).or(self.runner.take());
-        self.runner_version = self.view().and_then(|view| view.details.version.clone()).or(self.runner_version.take());
+        self.subject = id.or(self.running.keys().next().or(self.snapshots.keys().next_back()).copied());
+        self.runner = self.snapshot().map(|snapshot| snapshot.identity.clone()).or(self.runner.take());
+        self.runner_version =
+            self.snapshot().and_then(|snapshot| snapshot.details.version.clone()).or(self.runner_version.take());
     }
 
     /// Before the views tell of `report`.
@@ -133,7 +134,7 @@ impl RunRecord {
         let memory_kills = || self.memory.as_ref().map_or(0, Memory::kills);
         match report {
             Report::JobStarted => {
-                let Some(RunnerView { id, evidence, details, .. }) = self.view().cloned() else { return };
+                let Some(RunnerSnapshot { id, evidence, details, .. }) = self.snapshot().cloned() else { return };
                 let job = Job {
                     identity: details.job,
                     worker: evidence.workers_started,
@@ -182,13 +183,13 @@ impl RunRecord {
     /// The job that is running or about to.
     pub fn current_job(&self) -> Option<JobIdentity> {
         let announced =
-            || Some(JobIdentity { name: Some(self.view()?.details.announced.clone()?), ..Default::default() });
+            || Some(JobIdentity { name: Some(self.snapshot()?.details.announced.clone()?), ..Default::default() });
         self.running_job().map(|job| job.identity.clone()).or_else(announced)
     }
 
     /// `_diag` goes with the pod, so after a crash its end is copied to the log.
     pub fn explain_crash(&mut self, report: &Report) -> Option<Pending<()>> {
-        let details = &self.view()?.details;
+        let details = &self.snapshot()?.details;
         let log = match report {
             Report::ListenerExited {
                 cause: ExitCause::Fatal | ExitCause::Retryable | ExitCause::UnknownCode(_) | ExitCause::Signal(_),
@@ -205,8 +206,8 @@ impl RunRecord {
         })
     }
 
-    fn view(&self) -> Option<&RunnerView> {
-        self.views.get(&self.subject?)
+    fn snapshot(&self) -> Option<&RunnerSnapshot> {
+        self.snapshots.get(&self.subject?)
     }
 
     fn running_job(&self) -> Option<&Job> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, mpsc};
 use tracing::{info, warn};
 
-use super::plan::{DockerWait, Startup};
+use super::plan::{DockerWait, StartupPlan};
 use crate::clients::docker::{Daemon, Endpoint};
 use crate::os::duration::human;
 use crate::os::{Tools, wait};
@@ -26,16 +26,16 @@ impl Docker {
         Self { daemon: RefCell::default(), changes: (sender, Mutex::new(receiver)) }
     }
 
-    pub async fn bring_up(&self, startup: &Startup, home: &Home, tools: &Tools) -> Result<(), String> {
-        let Some(endpoint) = &startup.docker else { return Ok(()) };
+    pub async fn bring_up(&self, plan: &StartupPlan, home: &Home, tools: &Tools) -> Result<(), String> {
+        let Some(endpoint) = &plan.docker else { return Ok(()) };
         // The user's own script may have started one before it handed over to us.
-        if let Some(plan) = &startup.dockerd
+        if let Some(dockerd) = &plan.dockerd
             && endpoint.ping().await.is_err()
         {
-            let daemon = plan.start(tools, home.path()).await?;
+            let daemon = dockerd.start(tools, home.path()).await?;
             self.daemon.replace(Some(daemon));
         }
-        let Some(wait) = &startup.docker_wait else { return Ok(()) };
+        let Some(wait) = &plan.docker_wait else { return Ok(()) };
         let daemon = self.daemon.borrow().clone();
         let answered = tokio::select! {
             answered = await_answer(endpoint, wait) => answered,
@@ -46,8 +46,8 @@ impl Docker {
             Err(failure) if wait.required => return Err(failure),
             Err(failure) => warn!("{failure}; going on without it"),
         }
-        if let (Some(plan), Some(_)) = (&startup.dockerd, daemon) {
-            plan.set_bridge_mtu(tools).await;
+        if let (Some(dockerd), Some(_)) = (&plan.dockerd, daemon) {
+            dockerd.set_bridge_mtu(tools).await;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use mesh::Mesh;
 use nix::unistd::{Group, getegid, geteuid};
-pub use plan::{DockerWait, Startup};
+pub use plan::{DockerWait, StartupPlan};
 use tokio::time::sleep;
 use tracing::{debug, info, warn};
 
@@ -20,35 +20,35 @@ use crate::runner::home::Home;
 /// ARC's `update-status` is killed after this long.
 const ARC_STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Surroundings {
-    startup: Startup,
+pub struct Startup {
+    plan: StartupPlan,
     home: Home,
     tools: Tools,
     docker: docker::Docker,
 }
 
-impl Surroundings {
-    pub fn new(startup: Startup, home: Home, tools: Tools) -> Self {
-        Self { startup, home, tools, docker: docker::Docker::new() }
+impl Startup {
+    pub fn new(plan: StartupPlan, home: Home, tools: Tools) -> Self {
+        Self { plan, home, tools, docker: docker::Docker::new() }
     }
 
     /// Dropping the future cancels it at any point.
     pub async fn prepare(&self) -> Result<(), String> {
-        let Self { startup, home, tools, .. } = self;
-        if !startup.delay.is_zero() {
-            info!("delaying the start by {}", human(startup.delay));
-            sleep(startup.delay).await;
+        let Self { plan, home, tools, .. } = self;
+        if !plan.delay.is_zero() {
+            info!("delaying the start by {}", human(plan.delay));
+            sleep(plan.delay).await;
         }
-        if startup.update_ca_certs {
+        if plan.update_ca_certs {
             update_ca_certs(tools).await;
         }
-        if startup.assets.is_some() {
+        if plan.assets.is_some() {
             own(home, tools).await;
         }
         tokio::try_join!(
-            assets::fill(startup.assets.as_deref(), home),
-            self.docker.bring_up(startup, home, tools),
-            startup.mesh.await_ready()
+            assets::fill(plan.assets.as_deref(), home),
+            self.docker.bring_up(plan, home, tools),
+            plan.mesh.await_ready()
         )?;
         self.tell_arc("Registering").await;
         Ok(())
@@ -65,12 +65,12 @@ impl Surroundings {
 
     /// The caller bounds the wait.
     pub async fn take_down(&self) {
-        tokio::join!(self.docker.stop(), self.startup.mesh.quit());
+        tokio::join!(self.docker.stop(), self.plan.mesh.quit());
     }
 
     /// ARC's own script, which updates the Runner resource's phase.
     async fn tell_arc(&self, phase: &str) {
-        if self.startup.status_hook
+        if self.plan.status_hook
             && let Err(cause) = async {
                 self.tools.run(self.tools.command("update-status").await?.args([phase]), ARC_STATUS_TIMEOUT).await
             }

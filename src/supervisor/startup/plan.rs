@@ -7,7 +7,7 @@ use super::mesh::Mesh;
 use crate::clients::docker::{DaemonPlan, Endpoint};
 
 #[derive(Clone, Debug)]
-pub struct Startup {
+pub struct StartupPlan {
     pub delay: Duration,
     pub update_ca_certs: bool,
     /// Set on legacy ARC's layout, and for a read-only root: the runner is copied from here into the home.

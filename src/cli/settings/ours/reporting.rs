@@ -14,7 +14,7 @@ use crate::cli::settings::values::Value;
 use crate::cli::settings::variables::*;
 use crate::clients::http::server::parse_address;
 use crate::clients::kube::OwnPod;
-use crate::supervisor::OutletPlan;
+use crate::supervisor::NotifierPlan;
 use crate::supervisor::report::log::{Format, Style};
 use crate::supervisor::report::{HookPlan, ReportPlan};
 
@@ -69,10 +69,10 @@ pub fn reports(reader: &mut Reader) -> ReportPlan {
     ReportPlan { http: reader.get(RUNNER_HTTP_ADDR).flatten(), termination_log: termination_log(reader) }
 }
 
-pub fn outlets(reader: &mut Reader) -> OutletPlan {
+pub fn notifier(reader: &mut Reader) -> NotifierPlan {
     let script = reader.script(RUNNER_EVENT_HOOK).filter(|&script| script != "off");
     let timeout = reader.get(RUNNER_EVENT_HOOK_TIMEOUT).unwrap_or(DEFAULT_EVENT_HOOK);
-    OutletPlan {
+    NotifierPlan {
         hook: script.map(|script| HookPlan { script: script.to_owned(), timeout }),
         guard: eviction_guard(reader),
     }

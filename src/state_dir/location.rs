@@ -10,22 +10,22 @@ use nix::unistd::geteuid;
 use super::hold::{self, HoldState};
 use crate::os::wait::LONGEST_POLL;
 
-const SHARED_PLACE: &str = "/run/runner-supervisor";
+const SHARED_DIR: &str = "/run/runner-supervisor";
 /// A client that finds no supervisor looks for this long, since a deleted state dir may be about to come back.
 const AWAITED_REPAIR: Duration = Duration::from_millis(600);
 
 /// Where the state dir may be.
 #[derive(Clone, Debug)]
-pub enum Places {
+pub enum Location {
     Given(PathBuf),
     Usual { home: PathBuf },
 }
 
-impl Places {
+impl Location {
     pub(super) fn candidates(&self) -> Vec<PathBuf> {
         match self {
             Self::Given(dir) => vec![dir.clone()],
-            Self::Usual { home } => vec![SHARED_PLACE.into(), private_place(), home.join(".supervisor")],
+            Self::Usual { home } => vec![SHARED_DIR.into(), private_dir(), home.join(".supervisor")],
         }
     }
 
@@ -37,8 +37,8 @@ impl Places {
     }
 
     /// As `find`, but a job may just have deleted the state dir. May block.
-    pub fn find_patiently(&self) -> Option<(PathBuf, HoldState)> {
-        patiently(|| self.find(), Option::is_none)
+    pub fn find_with_retry(&self) -> Option<(PathBuf, HoldState)> {
+        retry_until_repaired(|| self.find(), Option::is_none)
     }
 
     /// The warning for a sidecar that finds none. It cannot tell a volume that is not shared from a runner that has no
@@ -46,7 +46,7 @@ impl Places {
     pub fn no_supervisor(&self) -> String {
         let (dir, sharing) = match self {
             Self::Given(dir) => (dir.as_path(), "mount one volume there, with the same RUNNER_STATE_DIR,"),
-            Self::Usual { .. } => (Path::new(SHARED_PLACE), "mount one volume on /run"),
+            Self::Usual { .. } => (Path::new(SHARED_DIR), "mount one volume on /run"),
         };
         format!(
             "no supervisor has been seen in {}, so this sidecar does not wait for a job; \
@@ -56,12 +56,12 @@ impl Places {
     }
 }
 
-pub(super) fn private_place() -> PathBuf {
+pub(super) fn private_dir() -> PathBuf {
     format!("/tmp/runner-supervisor-{}", geteuid()).into()
 }
 
 /// Tries for as long as a supervisor takes to put a deleted state dir back.
-pub(super) fn patiently<T>(mut attempt: impl FnMut() -> T, missing: impl Fn(&T) -> bool) -> T {
+pub(super) fn retry_until_repaired<T>(mut attempt: impl FnMut() -> T, missing: impl Fn(&T) -> bool) -> T {
     let start = Instant::now();
     loop {
         match attempt() {
