@@ -18,6 +18,7 @@ mod ghes;
 mod images;
 mod init;
 mod last_call;
+mod launchers;
 mod listener_exits;
 mod logged_events;
 mod lost_sources;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::{env, io};
 
 use clap::Parser;
-use rig::{cloud, compare, docker, entrypoints, github, pod, recordings, rehearse, soak, standin};
+use rig::{cloud, compare, docker, github, pod, recordings, rehearse, soak, standin};
 
 /// A mock GitHub, a stand-in runner and a pod driver.
 #[derive(Parser)]
@@ -15,8 +15,6 @@ enum Command {
     Rehearse(rehearse::Options),
     /// Stop many pods at random moments, and check every promise
     Soak(soak::Options),
-    /// Stop wrap mode in front of each kind of entrypoint, idle and in mid-job
-    Entrypoints(entrypoints::Options),
     /// Measure the release binary beside other entrypoints
     Compare(compare::Options),
     /// Record what the runner in RIG_RUNNER_DIR writes, in tests/data/recordings
@@ -89,7 +87,6 @@ fn run(command: Command) -> io::Result<()> {
     match command {
         Command::Rehearse(options) => rehearse::run(&options),
         Command::Soak(options) => soak::run(&options),
-        Command::Entrypoints(options) => entrypoints::run(&options),
         Command::Compare(options) => compare::run(&options),
         Command::Record(options) => recordings::run(&options),
         Command::Github { listen, url } => github::serve_standalone(listen, url),

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use super::plan::{Belief, Credential, Entry, Extra, Habit, Hook, Layer, Limit, Plan, Script, Work};
-use crate::entrypoints::Kind;
+use crate::launcher::Launcher;
 use crate::{GitHub, Pod, RsaKey, RunnerHome, Spec};
 
 pub const SUPERVISOR: &str = "runner-supervisor";
@@ -53,7 +53,7 @@ pub fn spec(plan: &Plan, github: &GitHub, pod: &Pod, home: &RunnerHome) -> Spec 
         // The stand-in would otherwise have reported before its deadline came.
         spec = spec.env("RIG_LAST_UPLOADS", "600ms");
     }
-    if plan.layer().is_some_and(Kind::starts_as_root) {
+    if plan.layer().is_some_and(Launcher::starts_as_root) {
         spec = spec.as_root();
     }
     if plan.has(Extra::StalledOutput) && plan.entry != Entry::PlainRunSh {
@@ -77,7 +77,7 @@ fn under_limit(limit: Option<Limit>) -> Vec<String> {
 
 fn wrapped(script: Script, layer: Option<Layer>, pod: &Pod, home: &RunnerHome) -> Vec<String> {
     let run = |runner: &str| match layer {
-        Some(Layer::AboveRunner(kind)) => format!("'{}'", kind.above("", runner).command.join("' '")),
+        Some(Layer::AboveRunner(launcher)) => format!("'{}'", launcher.command(runner, home).join("' '")),
         Some(Layer::AboveScript(_)) | None => runner.into(),
     };
     let [run_sh, listener] = ["./run.sh", "bin/Runner.Listener run"].map(run);
@@ -104,10 +104,8 @@ fn wrapped(script: Script, layer: Option<Layer>, pod: &Pod, home: &RunnerHome) -
         }
     };
     home.write("entry.sh", &format!("{FUNCTIONS}{body}\n"));
-    let Some(Layer::AboveScript(kind)) = layer else { return vec!["bash".into(), "entry.sh".into()] };
-    let entrypoint = kind.above("", "bash entry.sh");
-    entrypoint.files.iter().for_each(|(name, text)| home.write(name, text));
-    entrypoint.command
+    let Some(Layer::AboveScript(launcher)) = layer else { return vec!["bash".into(), "entry.sh".into()] };
+    launcher.command("bash entry.sh", home)
 }
 
 fn with_a_registration(plan: &Plan, github: &GitHub, home: &RunnerHome, spec: Spec) -> Spec {

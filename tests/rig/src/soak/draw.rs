@@ -9,8 +9,8 @@ use super::plan::Habit::*;
 use super::plan::Moment::*;
 use super::plan::{Belief, Credential, Entry, Layer, Limit, Plan, Script, Stop, Work};
 use crate::Queue;
-use crate::entrypoints::Kind;
 use crate::hazards::Shortage;
+use crate::launcher::Launcher;
 use crate::recordings::Version;
 
 /// Before it a Worker repeats a refused report for minutes.
@@ -95,7 +95,7 @@ impl Plan {
             self.moment = StartUp;
         }
         // A limit on the whole container is that of a user namespace, where no user can be switched to.
-        let switches_user = self.layer().is_some_and(Kind::starts_as_root);
+        let switches_user = self.layer().is_some_and(Launcher::starts_as_root);
         self.limit.take_if(|limit| if let Limit::NoMore(_) = limit { self.moment < Idle } else { switches_user });
         let Self { entry, moment, limit, ephemeral, stop, work, .. } = *self;
         let supervisor_deregisters = self.supervisor_deregisters();
@@ -143,24 +143,13 @@ impl Plan {
 }
 
 fn draw_entry(dice: &Dice) -> Entry {
-    use {Credential::*, Kind::*, Script::*};
+    use {Credential::*, Launcher::*, Script::*};
     if dice.one_in(2, "managed") {
         return Entry::Managed(dice.pick("credential", &[Jit, JitAndPat, Token, Pat, App]));
     }
-    let scripts = [
-        OnlyRunSh,
-        TermTrap,
-        ExitTrap,
-        NextLine,
-        SetE,
-        Script::JobControl,
-        Loop,
-        Script::Runsvc,
-        Forgetful,
-        TwoRunners,
-    ];
-    let kind = dice.pick("layer", &[Sudo, Sudo, Su, Su, Gosu, Gosu, Tini, DumbInit, Supervisord]);
-    let above_script = kind == Supervisord || dice.one_in(2, "above the script");
-    let layer = if above_script { Layer::AboveScript(kind) } else { Layer::AboveRunner(kind) };
+    let scripts = [OnlyRunSh, TermTrap, ExitTrap, NextLine, SetE, JobControl, Loop, Runsvc, Forgetful, TwoRunners];
+    let launcher = dice.pick("layer", &[Sudo, Sudo, Su, Su, Gosu, Gosu, Tini, DumbInit, Supervisord]);
+    let above_script = launcher == Supervisord || dice.one_in(2, "above the script");
+    let layer = if above_script { Layer::AboveScript(launcher) } else { Layer::AboveRunner(launcher) };
     Entry::Wrapped(dice.pick("script", &scripts), dice.one_in(2, "layered").then_some(layer))
 }

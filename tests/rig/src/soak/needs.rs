@@ -1,8 +1,9 @@
 //! Whether this machine can play a plan.
 
 use super::plan::{Belief, Habit, Limit, Plan, Script, Work};
-use crate::entrypoints::Kind;
-use crate::pod;
+use crate::launcher::Launcher;
+use crate::skip::find_program;
+use crate::{pod, real_runner};
 
 impl Plan {
     /// What it needs and this machine lacks.
@@ -15,7 +16,8 @@ impl Plan {
         {
             return Some("namespaces".into());
         }
-        let script = (self.script() == Some(Script::Runsvc)).then_some(Kind::Runsvc);
-        self.layer().into_iter().chain(script).find_map(Kind::unmet_need)
+        // The real runner's `runsvc.sh` starts a JavaScript program.
+        let lacks_node = self.script() == Some(Script::Runsvc) && real_runner() && find_program("node").is_none();
+        self.layer().and_then(Launcher::unmet_need).or_else(|| lacks_node.then(|| "node".into()))
     }
 }

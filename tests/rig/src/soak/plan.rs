@@ -3,8 +3,8 @@
 use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
-use crate::entrypoints::Kind;
 use crate::hazards::Shortage;
+use crate::launcher::Launcher;
 use crate::{Queue, Signal};
 
 #[derive(Clone, Debug)]
@@ -65,9 +65,9 @@ pub enum Script {
 /// A user switch, an init or a process manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
-    AboveScript(Kind),
+    AboveScript(Launcher),
     /// The script, and so `config.sh`, runs as root if this is a user switch.
-    AboveRunner(Kind),
+    AboveRunner(Launcher),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -230,9 +230,9 @@ impl Plan {
         if let Entry::Wrapped(script, _) = self.entry { Some(script) } else { None }
     }
 
-    pub fn layer(&self) -> Option<Kind> {
+    pub fn layer(&self) -> Option<Launcher> {
         let Entry::Wrapped(_, layer) = self.entry else { return None };
-        layer.map(|(Layer::AboveScript(kind) | Layer::AboveRunner(kind))| kind)
+        layer.map(|(Layer::AboveScript(launcher) | Layer::AboveRunner(launcher))| launcher)
     }
 
     /// As opposed to a script, or nobody.
