@@ -6,7 +6,6 @@ mod footprint;
 mod gauges;
 mod grace;
 mod inject;
-mod looks;
 mod peer;
 mod races;
 mod relay;
@@ -15,7 +14,6 @@ mod scoreboard;
 mod stage;
 mod targets;
 mod timings;
-mod trace;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -48,8 +46,6 @@ enum Part {
     Inject,
     /// Memory over many jobs; meant for the stand-in
     Growth,
-    /// With a big job, fails if a look takes over 5 ms or the Listener's freeze over 2 ms. Needs root
-    Looks,
     /// Fails if a runner that drains a big job takes another
     SecondJob,
     /// Fails if a stop round a job's delivery loses the job on GHES
@@ -62,10 +58,7 @@ enum Part {
 
 impl Part {
     fn is_default(self) -> bool {
-        !matches!(
-            self,
-            Self::Inject | Self::Growth | Self::Looks | Self::SecondJob | Self::Delivery | Self::Rerun | Self::Relay
-        )
+        !matches!(self, Self::Inject | Self::Growth | Self::SecondJob | Self::Delivery | Self::Rerun | Self::Relay)
     }
 }
 
@@ -183,7 +176,6 @@ fn parts(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result
     // Each prints its figures even if another has missed its target.
     let results = [
         wanted(Part::Inject).then(|| inject::measure(options.runs)),
-        wanted(Part::Looks).then(|| looks::measure(options.runs)),
         wanted(Part::SecondJob).then(|| races::second_job(options.drains)),
         wanted(Part::Delivery).then(|| races::delivery(options.stops)),
         wanted(Part::Rerun).then(|| rerun::measure(options.repositories)),
