@@ -16,6 +16,7 @@ mod endings;
 mod event_hook;
 mod fixtures;
 mod ghes;
+mod ghes_delivery;
 mod images;
 mod init;
 mod last_call;

@@ -7,7 +7,6 @@ mod gauges;
 mod grace;
 mod inject;
 mod peer;
-mod races;
 mod relay;
 mod rerun;
 mod scoreboard;
@@ -46,10 +45,6 @@ enum Part {
     Inject,
     /// Memory over many jobs; meant for the stand-in
     Growth,
-    /// Fails if a runner that drains a big job takes another
-    SecondJob,
-    /// Fails if a stop round a job's delivery loses the job on GHES
-    Delivery,
     /// Fails if a quiet round costs any rate limit, a lost run waits past its interval, or memory passes 30 MiB or grows
     Rerun,
     /// With 250 pods, fails above 10 MiB, or if one of them learns of a notice more than 100 ms after the relay
@@ -58,7 +53,7 @@ enum Part {
 
 impl Part {
     fn is_default(self) -> bool {
-        !matches!(self, Self::Inject | Self::Growth | Self::SecondJob | Self::Delivery | Self::Rerun | Self::Relay)
+        !matches!(self, Self::Inject | Self::Growth | Self::Rerun | Self::Relay)
     }
 }
 
@@ -86,12 +81,6 @@ pub struct Options {
     /// For growth
     #[arg(long, default_value_t = 1000)]
     jobs: usize,
-    /// For second-job
-    #[arg(long, default_value_t = 50)]
-    drains: usize,
-    /// For delivery, with each credential
-    #[arg(long, default_value_t = 100)]
-    stops: usize,
     /// For rerun, with ten runs each
     #[arg(long, default_value_t = 1000)]
     repositories: usize,
@@ -176,8 +165,6 @@ fn parts(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result
     // Each prints its figures even if another has missed its target.
     let results = [
         wanted(Part::Inject).then(|| inject::measure(options.runs)),
-        wanted(Part::SecondJob).then(|| races::second_job(options.drains)),
-        wanted(Part::Delivery).then(|| races::delivery(options.stops)),
         wanted(Part::Rerun).then(|| rerun::measure(options.repositories)),
         wanted(Part::Relay).then(relay::measure),
     ];
