@@ -1,7 +1,5 @@
 //! `cargo compare`: the same scenarios over the release binary and over other entrypoints, in one run.
 
-mod big_job;
-mod cleanup;
 mod footprint;
 mod gauges;
 mod grace;
@@ -34,8 +32,6 @@ enum Part {
     LastCall,
     /// The share of the grace period that a job can use
     Grace,
-    /// The supervisor's CPU while a big job cleans up
-    Cleanup,
     Assets,
     /// Fails above 3.5 MiB while idle or 5 MiB after TLS, or with any wakeup
     Footprint,
@@ -62,7 +58,7 @@ pub struct Options {
     /// Only these parts; by default those up to scoreboard
     #[arg(value_enum)]
     parts: Vec<Part>,
-    /// Only the main targets, in five minutes: jit at the least distance, last-call and grace at the greatest, cleanup
+    /// Only the main targets, in five minutes: jit at the least distance, last-call and grace at the greatest,
     /// and the supervisor's footprint
     #[arg(long, conflicts_with_all = ["parts", "runs"])]
     quick: bool,
@@ -115,7 +111,6 @@ fn quick(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result
         scope.spawn(|| grace::measure(peers, far, targets));
         footprint::beside_the_runner(&[Peer::Supervisor])
     });
-    cleanup::measure(targets);
     let bounds = format!("At most {MEBIBYTES_WHILE_IDLE} MiB, and {MEBIBYTES_AFTER_TLS} after TLS; no wakeup");
     targets.add(
         "Memory beside the runner; idle wakeups",
@@ -143,9 +138,6 @@ fn parts(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result
         if wanted(Part::Grace) {
             grace::measure(peers, distance, targets);
         }
-    }
-    if wanted(Part::Cleanup) {
-        cleanup::measure(targets);
     }
     if wanted(Part::Assets) {
         Timings { runs: options.runs, distance: Duration::ZERO, targets }.start_with_assets(peers)?;

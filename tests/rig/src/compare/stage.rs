@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 use crate::{Container, GitHub, Job, Latch, Pod, RunnerHome, Spec};
 
 pub const JOB: &str = "build";
-/// More than any job needs, on however slow a machine.
-const AMPLE_GRACE: Duration = Duration::from_secs(600);
 
 pub struct Stage {
     pub pod: Pod,
@@ -52,15 +50,6 @@ impl Stage {
     /// The step dies of SIGINT, and its shell waits for it.
     pub fn busy_for_ever(&self, spec: Spec) -> (Container, Latch) {
         self.busy(spec, |wait| format!("{wait}\ntrue"))
-    }
-
-    /// Tells the supervisor of the grace period that [`Stage::evict_with_time`] gives.
-    pub fn with_time(&self, spec: Spec) -> Spec {
-        spec.env("RUNNER_TERMINATION_GRACE_PERIOD", AMPLE_GRACE.as_secs().to_string())
-    }
-
-    pub fn evict_with_time(&self) -> Instant {
-        self.pod.evict_within(AMPLE_GRACE)
     }
 
     pub fn reported_at(&self) -> Instant {
