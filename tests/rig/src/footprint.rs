@@ -142,7 +142,7 @@ fn mebibytes(runner: &Container) -> f64 {
     pids_beside(runner).map(resident_mebibytes).sum()
 }
 
-pub(crate) fn resident_mebibytes(pid: i32) -> f64 {
+fn resident_mebibytes(pid: i32) -> f64 {
     sum_of("VmRSS", format!("/proc/{pid}/status").as_ref()) as f64 / 1024.0
 }
 

@@ -39,13 +39,6 @@ impl RunnerHome {
         Self { root }
     }
 
-    /// A home with the programs of another.
-    pub(crate) fn linked(from: &Path, root: PathBuf) -> Self {
-        clone_runner(from, &root)
-            .unwrap_or_else(|error| panic!("cannot lay out a runner in {}: {error}", root.display()));
-        Self { root }
-    }
-
     pub fn path(&self) -> &Path {
         &self.root
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::Container;
 use crate::http::client::{NEVER, send};
 
-pub fn status_field(status: &str, name: &str) -> f64 {
+fn status_field(status: &str, name: &str) -> f64 {
     status
         .lines()
         .filter(|line| line.contains(name))

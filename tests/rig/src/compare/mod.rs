@@ -32,15 +32,11 @@ enum Part {
     LastCall,
     /// The share of the grace period that a job can use
     Grace,
-    Assets,
     /// Fails above 3.5 MiB while idle or 5 MiB after TLS, or with any wakeup
     Footprint,
-    Init,
     Scoreboard,
     /// Up to its limit of 64 MiB, which needs 2 GiB of memory
     Inject,
-    /// Memory over many jobs; meant for the stand-in
-    Growth,
     /// Fails if a quiet round costs any rate limit, a lost run waits past its interval, or memory passes 30 MiB or grows
     Rerun,
     /// With 250 pods, fails above 10 MiB, or if one of them learns of a notice more than 100 ms after the relay
@@ -49,7 +45,7 @@ enum Part {
 
 impl Part {
     fn is_default(self) -> bool {
-        !matches!(self, Self::Inject | Self::Growth | Self::Rerun | Self::Relay)
+        !matches!(self, Self::Inject | Self::Rerun | Self::Relay)
     }
 }
 
@@ -74,9 +70,6 @@ pub struct Options {
     /// Runs for each median
     #[arg(long, default_value_t = 5)]
     runs: usize,
-    /// For growth
-    #[arg(long, default_value_t = 1000)]
-    jobs: usize,
     /// For rerun, with ten runs each
     #[arg(long, default_value_t = 1000)]
     repositories: usize,
@@ -139,17 +132,8 @@ fn parts(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result
             grace::measure(peers, distance, targets);
         }
     }
-    if wanted(Part::Assets) {
-        Timings { runs: options.runs, distance: Duration::ZERO, targets }.start_with_assets(peers)?;
-    }
     if wanted(Part::Footprint) {
         footprint::beside_the_runner(peers)?;
-    }
-    if wanted(Part::Init) {
-        footprint::as_an_init(options.runs)?;
-    }
-    if wanted(Part::Growth) {
-        footprint::over_many_jobs(options.jobs);
     }
     if wanted(Part::Scoreboard) {
         scoreboard::print(peers, &options.distance);

@@ -90,22 +90,6 @@ impl Peer {
             .env("RUNNER_NAME", "peer")
             .env("RUNNER_EPHEMERAL", ephemeral.to_string())
     }
-
-    /// A daemon on this socket, kept alive in the peer's own way. None if it has no way.
-    pub fn sidecar(&self, stage: &Stage, socket: &str) -> Option<Spec> {
-        let dockerd = ["rig", "dockerd", socket];
-        let spec = match self {
-            Self::Supervisor => Spec::new("docker", ["runner-supervisor", "sidecar", "--"].into_iter().chain(dockerd)),
-            // The part of the controller's hook that waits.
-            Self::Arc(_) => Spec::new("docker", dockerd).pre_stop([
-                "sh",
-                "-c",
-                &format!("while [ -f {} ]; do sleep 1; done", stage.home.join(".runner").display()),
-            ]),
-            _ => return None,
-        };
-        Some(spec.env("RUNNER_STATE_DIR", stage.pod.path("state")))
-    }
 }
 
 /// The scripts name `/runner` and `/etc/arc`, so copies get the pod's paths. They also get a `sudo` and

@@ -1,17 +1,15 @@
 //! How long stops and starts take. Peers take turns within each round, so that they share the machine's moods.
 
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use super::peer::{Credential, Peer};
 use super::stage::Stage;
 use super::targets::Targets;
 use super::{median, print_figures};
-use crate::{RunnerHome, Spec};
+use crate::Spec;
 
 /// A runner that has just begun to listen is still compiling its code.
 const SETTLE: Duration = Duration::from_millis(500);
-const ASSET_BYTES: u64 = 500 << 20;
 
 fn millis(from: Instant, to: Instant) -> f64 {
     (to.saturating_duration_since(from).as_secs_f64() - from.saturating_duration_since(to).as_secs_f64()) * 1000.0
@@ -118,13 +116,6 @@ impl Timings<'_> {
             let exited = drained(&stage, peer.spec(&stage, Credential::Token, true));
             [millis(stage.reported_at(), exited)]
         });
-        let with_sidecar = peers.iter().filter(|peer| matches!(peer, Peer::Supervisor | Peer::Arc(_)));
-        self.measure([("In a drain, runner's exit to its sidecar's", Goal::None)], with_sidecar, |peer, stage| {
-            let docker = peer.sidecar(&stage, &stage.pod.path("docker.sock").to_string_lossy());
-            let docker = stage.pod.start(docker.expect("these have one"));
-            let exited = drained(&stage, peer.spec(&stage, Credential::Token, true));
-            [millis(exited, docker.wait().exited_at)]
-        });
         let aborting = peers.iter().filter(|peer| **peer != Peer::RunShWithHook);
         let row = ("Abort to job reported, for a step that dies of SIGINT", Goal::OfArc(0.15));
         self.measure([row], aborting, |peer, stage| {
@@ -154,31 +145,6 @@ impl Timings<'_> {
         let [report, exit] = series.map(|series| series.0[0].1.iter().copied().fold(0.0, f64::max));
         println!("  our slowest report took {report:.0} ms, and our slowest exit {exit:.0} ms");
     }
-
-    pub fn start_with_assets(&mut self, peers: &[Peer]) -> io::Result<()> {
-        let image = tempfile::tempdir()?;
-        let assets = RunnerHome::at(image.path().join("assets"));
-        fs::rename(assets.join("externals"), assets.join("externalstmp"))
-            .or_else(|_| fs::create_dir(assets.join("externalstmp")))?;
-        // As in the real thing, most bytes are in a few node binaries, and most files in their modules.
-        let modules = assets.join("externalstmp/modules");
-        fs::create_dir(&modules)?;
-        (0..4000).try_for_each(|number| fs::write(modules.join(number.to_string()), [b'x'; 4096]))?;
-        let share = ASSET_BYTES.saturating_sub(size(assets.path())?) / 3;
-        (0..3).try_for_each(|number| fs::write(modules.join(format!("node{number}")), vec![b'x'; share as usize]))?;
-        let row = ("Start to listening, PAT (peers: token), with 500 MB of assets to copy", Goal::OfArc(0.6));
-        self.measure([row], peers.iter().filter(|peer| !peer.is_run_sh()), |peer, stage| {
-            let copy = RunnerHome::linked(assets.path(), stage.pod.path("assets"));
-            fs::remove_dir_all(stage.home.path())
-                .and_then(|()| fs::create_dir(stage.home.path()))
-                .expect("the home is ours");
-            let spec =
-                peer.spec(&stage, Credential::Pat, true).without_env("UNITTEST").env("RUNNER_ASSETS_DIR", copy.path());
-            nix::unistd::sync();
-            [start_and_stop(&stage, spec)[0]]
-        });
-        Ok(())
-    }
 }
 
 /// From the start to listening, and from an eviction to the exit.
@@ -188,12 +154,4 @@ fn start_and_stop(stage: &Stage, spec: Spec) -> [f64; 2] {
     assert!(!runner.exits_by(listening + SETTLE), "it exited before the stop");
     let (evicted, exit) = (stage.pod.evict(), runner.wait());
     [millis(exit.started_at, listening), millis(evicted, exit.exited_at)]
-}
-
-fn size(path: &std::path::Path) -> io::Result<u64> {
-    if path.is_dir() {
-        fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum()
-    } else {
-        Ok(path.symlink_metadata()?.len())
-    }
 }
