@@ -2,14 +2,14 @@
 //!
 //! The job never ends. Its time is up once its step is gone or its Listener has begun to shut down.
 
+use std::io;
 use std::path::Path;
 use std::sync::RwLock;
 use std::time::{Duration, Instant};
 
 use super::peer::{Credential, Peer};
-use super::side_by_side;
 use super::stage::{JOB, Stage};
-use super::targets::{Targets, Verdict};
+use super::{judge_targets, side_by_side};
 use crate::{Container, Latch, Spec};
 
 const GRACE: Duration = Duration::from_secs(30);
@@ -32,7 +32,8 @@ struct Share {
     reported: bool,
 }
 
-pub fn measure(peers: &[Peer], distance: Duration, targets: &mut Targets) {
+/// Only the real runner is held to the target, since the stand-in's times say nothing about a runner's.
+pub fn measure(peers: &[Peer], distance: Duration) -> io::Result<()> {
     let ours = [(&Peer::SupervisorWithHook, Setup::Default), (&Peer::SupervisorWithHook, Setup::Told)];
     let tunable = peers.iter().filter(|peer| matches!(peer, Peer::RunShWithHook | Peer::Arc(_)));
     let entries = (ours.into_iter())
@@ -49,12 +50,8 @@ pub fn measure(peers: &[Peer], distance: Duration, targets: &mut Targets) {
         println!("| {name} | {percent:.1}% | {} |", if *reported { "Reported" } else { "Never reported" });
     }
     let Share { percent, reported, .. } = shares[0];
-    targets.add(
-        &title,
-        format!("{percent:.1}%, and {}", if reported { "reported" } else { "never reported" }),
-        &format!("{LEAST_PERCENT}% or more, and reported"),
-        Verdict::of(reported && percent >= LEAST_PERCENT),
-    );
+    let missed = crate::real_runner() && !(reported && percent >= LEAST_PERCENT);
+    judge_targets(&[(missed, "under the hook a job gets less than 97% of the grace period, or is not reported")])
 }
 
 fn share(peer: &Peer, setup: Setup, distance: Duration) -> Share {

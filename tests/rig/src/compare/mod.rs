@@ -1,4 +1,4 @@
-//! `cargo compare`: the same scenarios over the release binary and over other entrypoints, in one run.
+//! `cargo compare`: the figures that a user feels, measured for the release binary and for other entrypoints in one run.
 
 mod footprint;
 mod gauges;
@@ -9,7 +9,6 @@ mod relay;
 mod rerun;
 mod scoreboard;
 mod stage;
-mod targets;
 mod timings;
 
 use std::path::PathBuf;
@@ -17,47 +16,38 @@ use std::time::Duration;
 use std::{io, thread};
 
 use peer::Peer;
-use targets::{Targets, Verdict};
 use timings::Timings;
 
-use crate::footprint::{MEBIBYTES_AFTER_TLS, MEBIBYTES_WHILE_IDLE};
+/// Two figures are a tie if their ratio is no further than this from 1.
+const TIE: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Part {
-    /// Starts and stops; it includes jit
+    /// The time to a ready pod, to its exit, and from an abort to the job's report
     Timings,
-    /// Start and idle stop with a JIT config
-    Jit,
-    /// The end of the grace period
+    /// The time from the end of the grace period to the job's report
     LastCall,
-    /// The share of the grace period that a job can use
+    /// The share of the grace period that a job can use; with the real runner, fails under 97%
     Grace,
     /// Fails above 3.5 MiB while idle or 5 MiB after TLS, or with any wakeup
     Footprint,
+    /// What becomes of the job, the registration and the pod in each kind of eviction
     Scoreboard,
     /// Up to its limit of 64 MiB, which needs 2 GiB of memory
     Inject,
     /// Fails if a quiet round costs any rate limit, a lost run waits past its interval, or memory passes 30 MiB or grows
     Rerun,
-    /// With 250 pods, fails above 10 MiB, or if one of them learns of a notice more than 100 ms after the relay
+    /// How soon a full node's pods learn of a notice; fails if the relay needs more than 10 MiB
     Relay,
 }
 
-impl Part {
-    fn is_default(self) -> bool {
-        !matches!(self, Self::Inject | Self::Rerun | Self::Relay)
-    }
-}
+const DEFAULT_PARTS: [Part; 5] = [Part::Timings, Part::LastCall, Part::Grace, Part::Footprint, Part::Scoreboard];
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Only these parts; by default those up to scoreboard
     #[arg(value_enum)]
     parts: Vec<Part>,
-    /// Only the main targets, in five minutes: jit at the least distance, last-call and grace at the greatest,
-    /// and the supervisor's footprint
-    #[arg(long, conflicts_with_all = ["parts", "runs"])]
-    quick: bool,
     /// What is added to each call to GitHub. The parts that it bears on are played at each
     #[arg(long, value_name = "DURATION", value_delimiter = ',', default_value = "0ms,150ms", value_parser = humantime::parse_duration)]
     distance: Vec<Duration>,
@@ -73,6 +63,9 @@ pub struct Options {
     /// For rerun, with ten runs each
     #[arg(long, default_value_t = 1000)]
     repositories: usize,
+    /// For relay
+    #[arg(long, default_value_t = 250)]
+    pods: usize,
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
@@ -89,71 +82,42 @@ pub fn run(options: &Options) -> io::Result<()> {
         "With {}. Ratios are the supervisor's figure over the peer's.",
         if crate::real_runner() { "the real runner" } else { "the stand-in runner" }
     );
-    let mut targets = Targets::default();
-    let played =
-        if options.quick { quick(options, &peers, &mut targets) } else { parts(options, &peers, &mut targets) };
-    targets.print_and_judge().and(played)
+    let parts = if options.parts.is_empty() { &DEFAULT_PARTS[..] } else { &options.parts };
+    // Each part prints its figures even if an earlier one has missed its target.
+    judge(parts.iter().map(|&part| measure(part, options, &peers)))
 }
 
-fn quick(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result<()> {
-    let distances = || options.distance.iter().copied();
-    let [near, far] = [distances().min(), distances().max()].map(Option::unwrap_or_default);
-    Timings { runs: 11, distance: near, targets }.with_jit([&Peer::Supervisor, &Peer::RunSh]);
-    Timings { runs: 3, distance: far, targets }.last_call();
-    let footprint = thread::scope(|scope| {
-        scope.spawn(|| grace::measure(peers, far, targets));
-        footprint::beside_the_runner(&[Peer::Supervisor])
-    });
-    let bounds = format!("At most {MEBIBYTES_WHILE_IDLE} MiB, and {MEBIBYTES_AFTER_TLS} after TLS; no wakeup");
-    targets.add(
-        "Memory beside the runner; idle wakeups",
-        "See the footprint".into(),
-        &bounds,
-        Verdict::of(footprint.is_ok()),
-    );
-    footprint
+fn measure(part: Part, options: &Options, peers: &[Peer]) -> io::Result<()> {
+    let distances = options.distance.iter().copied();
+    let timings = distances.clone().map(|distance| Timings { runs: options.runs, distance });
+    match part {
+        Part::Timings => {
+            for timings in timings {
+                timings.with_jit();
+                timings.with_registration(peers);
+                timings.with_a_job(peers);
+            }
+        }
+        Part::LastCall => timings.for_each(|timings| timings.last_call()),
+        Part::Grace => judge(distances.map(|distance| grace::measure(peers, distance)))?,
+        Part::Footprint => footprint::beside_the_runner(peers)?,
+        Part::Scoreboard => scoreboard::print(peers, &options.distance),
+        Part::Inject => inject::measure(options.runs)?,
+        Part::Rerun => rerun::measure(options.repositories)?,
+        Part::Relay => relay::measure(options.pods)?,
+    }
+    Ok(())
 }
 
-fn parts(options: &Options, peers: &[Peer], targets: &mut Targets) -> io::Result<()> {
-    let wanted = |part: Part| options.parts.contains(&part) || (options.parts.is_empty() && part.is_default());
-    for &distance in &options.distance {
-        let mut timings = Timings { runs: options.runs, distance, targets };
-        if wanted(Part::Timings) || wanted(Part::Jit) {
-            timings.with_jit([&Peer::Supervisor, &Peer::SupervisorWithHook, &Peer::RunSh, &Peer::RunShWithHook]);
-        }
-        if wanted(Part::Timings) {
-            timings.with_registration(peers);
-            timings.with_a_job(peers);
-        }
-        if wanted(Part::LastCall) {
-            timings.last_call();
-        }
-        if wanted(Part::Grace) {
-            grace::measure(peers, distance, targets);
-        }
-    }
-    if wanted(Part::Footprint) {
-        footprint::beside_the_runner(peers)?;
-    }
-    if wanted(Part::Scoreboard) {
-        scoreboard::print(peers, &options.distance);
-    }
-    // Each prints its figures even if another has missed its target.
-    let results = [
-        wanted(Part::Inject).then(|| inject::measure(options.runs)),
-        wanted(Part::Rerun).then(|| rerun::measure(options.repositories)),
-        wanted(Part::Relay).then(relay::measure),
-    ];
-    judge(&Vec::from_iter(results.into_iter().flatten().filter_map(|result| Some(result.err()?.to_string()))))
-}
-
-fn judge(misses: &[String]) -> io::Result<()> {
+/// Consumes every result, and fails with all of their errors.
+fn judge(results: impl Iterator<Item = io::Result<()>>) -> io::Result<()> {
+    let misses = Vec::from_iter(results.filter_map(|result| Some(result.err()?.to_string())));
     if misses.is_empty() { Ok(()) } else { Err(io::Error::other(misses.join("; "))) }
 }
 
 /// Each target is whether it was missed, and what that means.
 fn judge_targets(targets: &[(bool, &str)]) -> io::Result<()> {
-    judge(&Vec::from_iter(targets.iter().filter(|(missed, _)| *missed).map(|(_, what)| what.to_string())))
+    judge(targets.iter().map(|&(missed, what)| if missed { Err(io::Error::other(what)) } else { Ok(()) }))
 }
 
 /// For runs that mostly wait. A panic in one is passed on.
@@ -169,13 +133,14 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-/// The first is the supervisor's.
+/// The first figure is the supervisor's, and the others are given as ratios to it too.
 fn print_figures(title: &str, unit: &str, figures: &[(String, f64)]) {
     println!("\n{title}");
     for (index, (name, figure)) in figures.iter().enumerate() {
         let ours = figures[0].1;
         let ratio = if index > 0 && ours >= 0.0 && *figure > 0.0 {
-            format!("ratio {:.2}", ours / figure)
+            let ratio = ours / figure;
+            format!("ratio {ratio:.2}{}", if (ratio - 1.0).abs() <= TIE { ", a tie" } else { "" })
         } else {
             String::new()
         };
