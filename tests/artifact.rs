@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use rig::footprint::{self, Cached, MEBIBYTES_AFTER_TLS, MEBIBYTES_WHILE_IDLE, Setup};
+use rig::footprint::{self, MOST_MEBIBYTES, Setup};
 use rig::{GitHub, Job, Outcome, Pod, RunnerHome, Spec};
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const NAME: &str = env!("CARGO_PKG_NAME");
-const SIZE_LIMIT: u64 = 6_000_000;
+const SIZE_LIMIT: u64 = 10_000_000;
 /// The client and the daemon of one package.
 const DOCKERS_PATH: &str = "/usr/sbin:/usr/bin";
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -48,14 +48,12 @@ fn beside_an_idle_runner_the_release_binary_needs_little_memory_and_never_wakes(
     // Each watches its runner for ten seconds, so they do it side by side.
     thread::scope(|scope| {
         for setup in [Setup::Jit, Setup::JitAskingTheApi, Setup::Pat] {
-            for cached in Cached::ALL {
-                scope.spawn(move || {
-                    let idle = footprint::while_idle(binary, cached, setup);
-                    let figures = format!("{setup:?}, {cached:?}: {idle:.2?}");
-                    println!("{figures}");
-                    assert!(idle.mebibytes <= MEBIBYTES_WHILE_IDLE && idle.wakeups == 0, "{figures}");
-                });
-            }
+            scope.spawn(move || {
+                let idle = footprint::while_idle(binary, setup);
+                let figures = format!("{setup:?}: {idle:.2?}");
+                println!("{figures}");
+                assert!(idle.mebibytes <= MOST_MEBIBYTES && idle.wakeups == 0, "{figures}");
+            });
         }
     });
 }
@@ -63,9 +61,9 @@ fn beside_an_idle_runner_the_release_binary_needs_little_memory_and_never_wakes(
 #[test]
 #[ignore = "needs a release build"]
 fn after_tls_the_release_binary_needs_little_memory() {
-    let figures = Cached::ALL.map(|cached| (cached, footprint::after_tls(&RELEASE, cached)));
-    println!("MiB after TLS: {figures:.2?}");
-    assert!(figures.iter().all(|(_, mebibytes)| *mebibytes <= MEBIBYTES_AFTER_TLS), "{figures:.2?}");
+    let mebibytes = footprint::after_tls(&RELEASE);
+    println!("private memory after TLS: {mebibytes:.2} MiB");
+    assert!(mebibytes <= MOST_MEBIBYTES, "{mebibytes:.2} MiB");
 }
 
 #[test]

@@ -1,50 +1,19 @@
-//! Resident memory and wakeups beside a runner, as the kernel counts them.
+//! Private memory and wakeups beside a runner, as the kernel counts them.
+//!
+//! Private memory is `RssAnon` plus the page tables, `VmPTE`. The rest of `VmRSS` is the binary's own pages in the page
+//! cache, which the kernel can share between pods and can drop.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
-
+use crate::binaries::link_or_copy;
 use crate::kube::{Access, KubeApi};
 use crate::{Authority, Container, GitHub, Pod, RunnerHome, Spec};
 
-/// The most that the release binary may need.
-pub const MEBIBYTES_WHILE_IDLE: f64 = 3.5;
-pub const MEBIBYTES_AFTER_TLS: f64 = 5.0;
+/// The most private memory that the release binary may need.
+pub const MOST_MEBIBYTES: f64 = 1.5;
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
-
-/// How the binary got into the page cache. That sets the size of its folios, and a fault may map a whole one.
-#[derive(Clone, Copy, Debug)]
-pub enum Cached {
-    /// As from an image's archive.
-    WrittenInPieces,
-    /// This gives the largest folios.
-    WrittenAtOnce,
-    /// The supervisor's own faults read it, unless the pod's directory is in memory.
-    NotYet,
-}
-
-impl Cached {
-    pub const ALL: [Self; 3] = [Self::WrittenInPieces, Self::WrittenAtOnce, Self::NotYet];
-
-    fn copy(self, from: &Path, to: &Path) -> io::Result<()> {
-        let binary = fs::read(from)?;
-        fs::remove_file(to)?;
-        let mut file = File::options().write(true).create_new(true).mode(0o755).open(to)?;
-        match self {
-            Self::WrittenInPieces => binary.chunks(32 * 1024).try_for_each(|piece| file.write_all(piece)),
-            Self::WrittenAtOnce => file.write_all(&binary),
-            Self::NotYet => {
-                file.write_all(&binary)?;
-                file.sync_all()?;
-                Ok(posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
-            }
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Setup {
@@ -59,6 +28,7 @@ pub enum Setup {
 /// What a container's processes need, other than those of the runner itself.
 #[derive(Clone, Copy, Debug)]
 pub struct Idle {
+    /// Of private memory.
     pub mebibytes: f64,
     /// In ten seconds.
     pub wakeups: u64,
@@ -78,9 +48,9 @@ impl Idle {
     }
 }
 
-pub fn while_idle(binary: &Path, cached: Cached, setup: Setup) -> Idle {
+pub fn while_idle(binary: &Path, setup: Setup) -> Idle {
     let github = GitHub::start();
-    let (pod, _home, spec) = pod_with(binary, cached, &github);
+    let (pod, _home, spec) = pod_with(binary, &github);
     let with_jit = |spec: Spec| spec.env("ACTIONS_RUNNER_INPUT_JITCONFIG", github.jit_config("measured"));
     let api = KubeApi::start(Access::Patch, Duration::from_secs(3600));
     let runner = pod.start(match setup {
@@ -97,9 +67,9 @@ pub fn while_idle(binary: &Path, cached: Cached, setup: Setup) -> Idle {
 }
 
 /// In MiB, at the end of a life in which the supervisor has registered and deregistered its runner over TLS.
-pub fn after_tls(binary: &Path, cached: Cached) -> f64 {
+pub fn after_tls(binary: &Path) -> f64 {
     let (github, authority) = (GitHub::start(), Authority::generate());
-    let (pod, _home, spec) = pod_with(binary, cached, &github);
+    let (pod, _home, spec) = pod_with(binary, &github);
     github.set(|knobs| knobs.tls = Some(authority.server("ghes.test", false)));
     fs::write(pod.path("ca.pem"), authority.pem()).expect("the pod's directory is ours");
     let end = github.latch("end");
@@ -112,14 +82,14 @@ pub fn after_tls(binary: &Path, cached: Cached) -> f64 {
     pod.evict();
     end.wait_until_held();
     assert!(github.verdict().left_registered().is_empty());
-    let resident = resident_mebibytes(runner.pid());
+    let private = private_mebibytes(runner.pid());
     assert!(runner.is_running(), "{}", runner.log());
-    resident
+    private
 }
 
-fn pod_with(binary: &Path, cached: Cached, github: &GitHub) -> (Pod, RunnerHome, Spec) {
+fn pod_with(binary: &Path, github: &GitHub) -> (Pod, RunnerHome, Spec) {
     let pod = Pod::new(github);
-    cached.copy(binary, &pod.path("bin/runner-supervisor")).expect("the pod's directory is ours");
+    link_or_copy(binary, &pod.path("bin/runner-supervisor")).expect("the pod's directory is ours");
     let home = RunnerHome::new(&pod);
     let spec = Spec::new("runner", ["runner-supervisor"])
         .env("RUNNER_HOME", home.path())
@@ -139,11 +109,12 @@ fn pids_beside(runner: &Container) -> impl Iterator<Item = i32> {
 }
 
 fn mebibytes(runner: &Container) -> f64 {
-    pids_beside(runner).map(resident_mebibytes).sum()
+    pids_beside(runner).map(private_mebibytes).sum()
 }
 
-fn resident_mebibytes(pid: i32) -> f64 {
-    sum_of("VmRSS", format!("/proc/{pid}/status").as_ref()) as f64 / 1024.0
+fn private_mebibytes(pid: i32) -> f64 {
+    let status = format!("/proc/{pid}/status");
+    (sum_of("RssAnon", status.as_ref()) + sum_of("VmPTE", status.as_ref())) as f64 / 1024.0
 }
 
 fn context_switches(runner: &Container) -> u64 {

@@ -6,7 +6,7 @@ use super::peer::{Credential, Peer};
 use super::stage::Stage;
 use super::{judge_targets, print_figures};
 use crate::binaries;
-use crate::footprint::{self, Cached, Idle, MEBIBYTES_AFTER_TLS, MEBIBYTES_WHILE_IDLE, Setup};
+use crate::footprint::{self, Idle, MOST_MEBIBYTES, Setup};
 
 /// Fails if the supervisor needs more memory than it promises, or wakes while its runner is idle.
 pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
@@ -15,13 +15,13 @@ pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
     if crate::pod::namespaces_allowed() {
         setups.push(("ours, asking the API".into(), Setup::JitAskingTheApi));
     }
-    let ours = |(name, setup)| (name, footprint::while_idle(&binary, Cached::WrittenAtOnce, setup));
+    let ours = |(name, setup)| (name, footprint::while_idle(&binary, setup));
     let mut rows = Vec::from_iter(setups.into_iter().map(ours));
-    let after_tls = footprint::after_tls(&binary, Cached::WrittenAtOnce);
+    let after_tls = footprint::after_tls(&binary);
     let targets = [
-        (rows.iter().any(|(_, idle)| idle.mebibytes > MEBIBYTES_WHILE_IDLE), "too much memory while idle"),
+        (rows.iter().any(|(_, idle)| idle.mebibytes > MOST_MEBIBYTES), "too much memory while idle"),
         (rows.iter().any(|(_, idle)| idle.wakeups > 0), "wakeups while idle"),
-        (after_tls > MEBIBYTES_AFTER_TLS, "too much memory after TLS"),
+        (after_tls > MOST_MEBIBYTES, "too much memory after TLS"),
     ];
     for peer in peers.iter().filter(|peer| !matches!(peer, Peer::Supervisor | Peer::RunShWithHook)) {
         let stage = Stage::new();
@@ -30,10 +30,10 @@ pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
     }
     let column =
         |figure: fn(&Idle) -> f64| Vec::from_iter(rows.iter().map(|(name, idle)| (name.clone(), figure(idle))));
-    print_figures("Resident memory beside an idle runner", "MiB", &column(|idle| idle.mebibytes));
+    print_figures("Private memory beside an idle runner", "MiB", &column(|idle| idle.mebibytes));
     print_figures("Wakeups in 10 s beside an idle runner", "", &column(|idle| idle.wakeups as f64));
     print_figures(
-        "Resident memory after registering and deregistering over TLS",
+        "Private memory after registering and deregistering over TLS",
         "MiB",
         &[(Peer::Supervisor.name(), after_tls)],
     );

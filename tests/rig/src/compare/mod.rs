@@ -29,7 +29,7 @@ enum Part {
     LastCall,
     /// The share of the grace period that a job can use; with the real runner, fails under 97%
     Grace,
-    /// Fails above 3.5 MiB while idle or 5 MiB after TLS, or with any wakeup
+    /// Fails above 1.5 MiB of private memory, or with any wakeup while idle
     Footprint,
     /// What becomes of the job, the registration and the pod in each kind of eviction
     Scoreboard,
