@@ -1,6 +1,6 @@
 //! The supervisor does its duty when it can get no more threads, as when a job has used up the pod's pids.
 
-use rig::hazards::Shortage;
+use rig::hazards::deny_new_threads;
 use rig::{GitHub, Job, Outcome, Signal, Spec};
 
 use crate::scene::*;
@@ -9,7 +9,7 @@ fn sidecar_holds(options: &[&str]) {
     let scene = Scene::new();
     let docker = scene.start_docker(scene.dockerd(&[&[SUPERVISOR, "sidecar"], options, &["--"]].concat()));
     let (runner, step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
-    Shortage::Threads.begin(&scene.pod, &docker);
+    deny_new_threads(&scene.pod, &docker);
     // The shortage may cost the sidecar its log. An exec follows the signal, so its end shows that this has come.
     docker.signal(Signal::SIGTERM);
     docker.exec(["true"]);
@@ -24,7 +24,7 @@ fn job_finishes(mode: Mode) {
     let scene = Scene::new();
     let (runner, step) = scene.busy(mode(&scene));
     scene.status_in(&runner, "busy");
-    Shortage::Threads.begin(&scene.pod, &runner);
+    deny_new_threads(&scene.pod, &runner);
     scene.drain(&runner);
     step.open();
     exits(&runner, 0);
@@ -35,7 +35,7 @@ fn late_job_is_reported(mode: Mode) {
     let scene = Scene::with_grace(20);
     let (runner, _step) = scene.busy(mode(&scene).env(TIMEOUT, "0"));
     scene.status_in(&runner, "busy");
-    Shortage::Threads.begin(&scene.pod, &runner);
+    deny_new_threads(&scene.pod, &runner);
     scene.pod.evict();
     exits(&runner, 0);
     assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
@@ -75,7 +75,7 @@ fn with_no_threads_a_runner_is_deregistered_through_a_host_name() {
         // A JIT runner makes no earlier call, so there is no open connection to use again.
         let runner = scene.idle(by_pat_through_a_name(&scene, scene.jit()));
         if short {
-            Shortage::Threads.begin(&scene.pod, &runner);
+            deny_new_threads(&scene.pod, &runner);
         }
         scene.pod.evict();
         scene.ends_clean(&runner, 0);

@@ -39,18 +39,18 @@ fn control_the_judge_sees_a_token_in_the_containers_log() {
 }
 
 #[test]
-fn with_no_descriptor_left_a_short_deletion_is_learnt_from_the_api() {
-    keeps_every_promise(14, &["Descriptors", "AsksApi", "Endless"]);
+fn with_no_thread_left_a_short_deletion_is_learnt_from_the_api() {
+    keeps_every_promise(14, &["NoThreads", "AsksApi", "Endless"]);
 }
 
 #[test]
-fn with_no_descriptor_left_a_notice_is_read() {
-    keeps_every_promise(102, &["Descriptors", "Aws", "IgnoresSignals"]);
+fn with_no_thread_left_a_notice_is_read() {
+    keeps_every_promise(102, &["NoThreads", "Aws", "IgnoresSignals"]);
 }
 
 #[test]
-fn with_no_descriptor_left_the_kubelets_hook_is_heard() {
-    keeps_every_promise(22, &["Descriptors", "KubeletHook", "Wrapped"]);
+fn with_no_thread_left_the_kubelets_hook_is_heard() {
+    keeps_every_promise(22, &["NoThreads", "KubeletHook", "Wrapped"]);
 }
 
 #[test]

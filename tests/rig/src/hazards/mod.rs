@@ -1,4 +1,4 @@
-//! Ways for a pod's surroundings to hang or to slow it down. All but the lease, the crowd and the shortages need
+//! Ways for a pod's surroundings to hang or to slow it down. All but the lease, the crowd and the shortage need
 //! [`crate::pod::root_allowed`].
 
 mod crowd;
@@ -12,5 +12,5 @@ pub use crowd::start_crowd;
 pub use disk::Disk;
 pub use hung_mount::HungMount;
 pub use lease::Lease;
-pub use shortage::Shortage;
+pub use shortage::deny_new_threads;
 pub use stuck_thread::stop_main_thread;

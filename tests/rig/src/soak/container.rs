@@ -68,7 +68,7 @@ fn under_limit(limit: Option<Limit>) -> Vec<String> {
     let setting = match limit {
         Some(Limit::PodPids) => format!("ulimit -u {POD_PIDS}"),
         Some(Limit::NoInotify) => "echo 0 >/proc/sys/user/max_inotify_instances".into(),
-        Some(Limit::NoMore(_)) | None => return Vec::new(),
+        Some(Limit::NoThreads) | None => return Vec::new(),
     };
     ["unshare", "--map-root-user", "bash", "-ec", &format!("{setting}; exec \"$@\""), "limited"]
         .map(String::from)

@@ -9,7 +9,6 @@ use super::plan::Habit::*;
 use super::plan::Moment::*;
 use super::plan::{Belief, Credential, Entry, Layer, Limit, Plan, Script, Stop, Work};
 use crate::Queue;
-use crate::hazards::Shortage;
 use crate::launcher::Launcher;
 use crate::recordings::Version;
 
@@ -29,8 +28,7 @@ impl Plan {
         let work = if moment == JobEnd || dice.one_in(3, "has time") { Work::Short } else { late };
         let passing = [ServerErrors, RateLimit, StaysBusy, DeniesBusy, NewTokenRefused, ReportRefusedOnce];
         let fault = if dice.one_in(8, "lasting") { ReportsRefused } else { dice.pick("fault", &passing) };
-        let [threads, descriptors] = [Shortage::Threads, Shortage::Descriptors].map(Limit::NoMore);
-        let limit = dice.pick("limit", &[Limit::PodPids, Limit::NoInotify, threads, descriptors]);
+        let limit = dice.pick("limit", &[Limit::PodPids, Limit::NoInotify, Limit::NoThreads, Limit::NoThreads]);
         let mut plan = Self {
             entry: draw_entry(&dice),
             ephemeral: dice.one_in(2, "ephemeral"),
@@ -96,7 +94,7 @@ impl Plan {
         }
         // A limit on the whole container is that of a user namespace, where no user can be switched to.
         let switches_user = self.layer().is_some_and(Launcher::starts_as_root);
-        self.limit.take_if(|limit| if let Limit::NoMore(_) = limit { self.moment < Idle } else { switches_user });
+        self.limit.take_if(|limit| if *limit == Limit::NoThreads { self.moment < Idle } else { switches_user });
         let Self { entry, moment, limit, ephemeral, stop, work, .. } = *self;
         let supervisor_deregisters = self.supervisor_deregisters();
         let fills_logs = self.job_does(FillsLogDisk) && moment >= MidJob;

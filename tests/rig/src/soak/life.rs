@@ -308,9 +308,9 @@ impl Stage<'_> {
             has_ended || self.runner.exec([SUPERVISOR, "status", "--ready"]).code == 0
         };
         self.probe_failed = !(0..PROBES).any(passes);
-        if let Some(Limit::NoMore(shortage)) = plan.limit {
+        if plan.limit == Some(Limit::NoThreads) {
             let running = [self.runner, self.sidecar].into_iter().filter(|container| container.is_running());
-            running.for_each(|container| shortage.begin(pod, container));
+            running.for_each(|container| crate::hazards::deny_new_threads(pod, container));
         }
     }
 

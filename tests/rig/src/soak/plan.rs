@@ -3,7 +3,6 @@
 use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
-use crate::hazards::Shortage;
 use crate::launcher::Launcher;
 use crate::{Queue, Signal};
 
@@ -199,7 +198,7 @@ pub enum Limit {
     PodPids,
     NoInotify,
     /// On the supervisor and its sidecar, from just before the job or the stop.
-    NoMore(Shortage),
+    NoThreads,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
