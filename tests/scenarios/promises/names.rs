@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::state_dir::{STATUS, ask, next_line};
 use super::{data, fields, paragraphs};
 use crate::fixtures::{contents, printed};
-use crate::notices::watching;
-use crate::probes::{ADDR, address, request};
-use crate::rerun::rerun;
+use crate::fleet::rerun::rerun;
+use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
+use crate::stop::notices::watching;
 
 /// The names that the binary has shown, by the place where it showed them.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use rig::{Authority, GitHub, RsaKey};
 
 use super::{data, paragraphs};
 use crate::fixtures::{contents, printed, put};
-use crate::rerun::rerun;
+use crate::fleet::rerun::rerun;
 use crate::scene::*;
 
 #[test]

@@ -3,7 +3,7 @@
 use rig::{GitHub, Job, Outcome, RsaKey, Spec};
 
 use crate::fixtures::*;
-use crate::rerun::as_an_app;
+use crate::fleet::rerun::as_an_app;
 use crate::scene::*;
 
 const KEPT: &str = " is kept from jobs";

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant, SystemTime};
 use rig::cloud::{Cloud, Imds, Machine};
 use rig::{Container, GitHub, Job, Outcome, Spec, Step};
 
-use crate::lost_sources::assert_blind_only_to;
-use crate::probes::ADDR;
+use crate::hostile::lost_sources::assert_blind_only_to;
+use crate::report::probes::ADDR;
 use crate::scene::*;
 
 pub const NOTICE: &str = "RUNNER_STOP_NOTICE";

@@ -3,7 +3,7 @@
 use rig::{Job, Outcome};
 use serde_json::{Value, json};
 
-use crate::probes::AWKWARD_NAME;
+use crate::report::probes::AWKWARD_NAME;
 use crate::scene::*;
 
 const HOOK: &str = "RUNNER_EVENT_HOOK";

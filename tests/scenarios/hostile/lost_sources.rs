@@ -3,9 +3,9 @@
 use rig::{Container, Job, Outcome};
 
 use crate::fixtures::*;
-use crate::probes::{ADDR, address, request};
+use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
-use crate::wrap::script_under;
+use crate::wrap::scripts::script_under;
 
 /// A stop while the Listener is taking the job, which nothing but its files shows.
 #[track_caller]

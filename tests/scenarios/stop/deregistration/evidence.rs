@@ -4,7 +4,7 @@ use rig::{Container, Fault, Flow, GitHub, Signal, Spec};
 
 use crate::fixtures::*;
 use crate::scene::*;
-use crate::wrap_deregistration::forgetful_script;
+use crate::wrap::deregistration::forgetful_script;
 
 /// Another pod registers under the same name. `--replace` keeps the id.
 fn replace(scene: &Scene) {

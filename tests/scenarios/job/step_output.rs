@@ -2,9 +2,9 @@
 
 use rig::{Container, Job, JobRecord, Outcome, Spec, Step};
 
-use crate::controls::run_sh;
 use crate::fixtures::*;
 use crate::scene::*;
+use crate::stop::controls::run_sh;
 
 /// With its line break it has 42 bytes, so a block of 4096 ends in the middle of it.
 const SECRET: &str = "Zq8vK2xWm9RtB4nYc7LpD1fHs6JgA3eUo5iQw0XzV";

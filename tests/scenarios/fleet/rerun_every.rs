@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use rig::github::{Run, RunJob};
 use rig::{Call, Container, Fault, Signal, Spec};
 
-use crate::probes::{ADDR, address, request};
-use crate::rerun::{DAY, as_an_app, rerun, verdicts};
+use crate::fleet::rerun::{DAY, as_an_app, rerun, verdicts};
+use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
 
 fn service(scene: &Scene) -> Spec {

@@ -6,7 +6,7 @@ use rig::github::Run;
 use rig::{Fault, GitHub};
 
 use crate::fixtures::*;
-use crate::rerun::{as_an_app, rerun, verdicts};
+use crate::fleet::rerun::{as_an_app, rerun, verdicts};
 use crate::scene::*;
 
 fn slow_to_spread() -> Scene {

@@ -4,7 +4,7 @@ use rig::{Container, Fault, GitHub, Job, Launch, Signal, Spec, skip_on_real_runn
 use serde_json::{Value, json};
 
 use crate::fixtures::{by_pat, contents, put};
-use crate::probes::{ADDR, address, request};
+use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
 
 const GITHUB_SUCCESS: &str = "github_calls_total{outcome=\"success\"}";

@@ -4,8 +4,8 @@ use rig::{Fault, GitHub, Job, Signal};
 
 use super::behind_a_proxy;
 use crate::fixtures::*;
-use crate::images::legacy_image;
 use crate::scene::*;
+use crate::startup::images::legacy_image;
 
 /// Another server, which records what it is sent and serves nothing.
 fn stranger() -> GitHub {

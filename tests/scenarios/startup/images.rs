@@ -166,7 +166,7 @@ fn a_home_with_only_scripts_is_run_through_them() {
 /// `command`, or words after the image alone, would run below the image's script, and so run that twice.
 #[test]
 fn each_documented_recipe_for_myoung34s_image_runs_its_script_once() {
-    let section = include_str!("../../docs/migration.md").split("\n## myoung34's image").nth(1).unwrap();
+    let section = include_str!("../../../docs/migration.md").split("\n## myoung34's image").nth(1).unwrap();
     let recipe = |first_line: &str, key: &str| {
         let block = section.split("```").find(|block| block.contains(first_line)).unwrap().replace("\\\n", " ");
         let line = block.split_once(key).unwrap().1.lines().next().unwrap();

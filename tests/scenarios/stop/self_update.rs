@@ -113,7 +113,7 @@ fn a_stop_lets_the_update_finish_before_a_script_deregisters() {
         let scene = Scene::new();
         let update = scene.github.latch("update");
         scene.github.order_update(scene.home.package(&update.command()));
-        let runner = scene.pod.start(crate::wrap::script_under(&scene, &[], body));
+        let runner = scene.pod.start(crate::wrap::scripts::script_under(&scene, &[], body));
         runner.wait_for_log("Runner listener exit because of updating");
         scene.pod.evict();
         runner.wait_for_log("stop requested");
@@ -133,6 +133,6 @@ fn the_listener_after_an_update_in_a_drain_is_not_taken_for_a_loop_of_the_script
     let helper = std::fs::read_to_string(scene.home.join("run-helper.sh")).unwrap();
     let once = "status=$?; [[ -e updated ]] || { touch updated update.finished; status=3; }";
     scene.home.write("run-helper.sh", &helper.replace("status=$?", once));
-    crate::fixtures::comes_and_goes(&scene, crate::wrap::script_under(&scene, &[], "./run.sh; remove"));
+    crate::fixtures::comes_and_goes(&scene, crate::wrap::scripts::script_under(&scene, &[], "./run.sh; remove"));
     assert_eq!(scene.home.launches(), 2);
 }

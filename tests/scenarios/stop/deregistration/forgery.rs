@@ -6,7 +6,7 @@ use rig::{GitHub, Job, RunnerHome, Signal, Spec};
 
 use crate::fixtures::*;
 use crate::scene::*;
-use crate::wrap_deregistration::{forgetful_script, script};
+use crate::wrap::deregistration::{forgetful_script, script};
 
 /// Turns the `.runner` of runner 2, which is ours, into that of runner 1.
 const AS_THE_VICTIM: &str = r#"s/"agentId": 2/"agentId": 1/; s/"r1"/"victim"/"#;

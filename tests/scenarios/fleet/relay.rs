@@ -7,10 +7,10 @@ use rig::cloud::Cloud;
 use rig::{Container, Outcome, Signal, Spec};
 use serde_json::{Value, json};
 
-use crate::lost_sources::assert_blind_only_to;
-use crate::notices::{AWS_LOOK, NOTICE, announced, bystander, check_online, watching};
-use crate::probes::{ADDR, request};
+use crate::hostile::lost_sources::assert_blind_only_to;
+use crate::report::probes::{ADDR, request};
 use crate::scene::*;
+use crate::stop::notices::{AWS_LOOK, NOTICE, announced, bystander, check_online, watching};
 
 struct Relay {
     container: Container,

@@ -1,0 +1,7 @@
+//! What a job that a stop ends is told, and what GitHub is told of it.
+
+mod annotations;
+mod cleanup;
+mod reports;
+mod step_output;
+mod stop_file;

@@ -1,0 +1,16 @@
+//! How a runner stops: the drain, the abort, the last call, the deregistration and the release of its sidecars.
+
+mod abort;
+pub mod controls;
+mod deregistration;
+mod drain;
+mod endings;
+mod ghes;
+mod last_call;
+mod listener_exits;
+pub mod notices;
+mod pod_grace_period;
+mod retirement;
+mod self_update;
+mod sidecars;
+mod soak_seeds;
