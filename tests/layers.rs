@@ -118,3 +118,16 @@ fn the_lifecycle_has_no_clock_and_no_input_or_output() {
         }
     }
 }
+
+#[test]
+fn the_files_that_the_guides_to_the_code_name_exist() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    for page in ["CONTRIBUTING.md", "docs/architecture.md"] {
+        let text = fs::read_to_string(root.join(page)).unwrap();
+        let quoted = text.split('`').filter_map(|code| code.split(' ').next());
+        let paths =
+            Vec::from_iter(quoted.filter(|word| ["src/", "tests/", "docs/"].iter().any(|it| word.starts_with(it))));
+        assert!(paths.len() > 5, "{page} names no files");
+        paths.iter().for_each(|path| assert!(root.join(path).exists(), "{page} names {path}"));
+    }
+}
