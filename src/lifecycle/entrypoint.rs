@@ -40,7 +40,7 @@ impl Entrypoint {
 
     /// Where the script's SIGTERM goes: past every launcher, but through the inits directly above the script.
     /// It never goes past a manager, which would start the script again.
-    pub(super) fn way_to_script(&self) -> Depth {
+    pub(super) fn sigterm_target(&self) -> Depth {
         let above = Vec::from_iter(self.0.iter().take_while(|role| matches!(role, Role::Init | Role::Launcher)));
         let past_launchers = above.iter().rposition(|&&role| role == Role::Launcher).map_or(0, |depth| depth + 1);
         if past_launchers < self.0.len() { past_launchers } else { 0 }

@@ -115,7 +115,7 @@ impl Mode for ManagedMode {
             (Event::Launched(Ok(())), State::Launching { .. }) => self.state = State::Running,
             (Event::Launched(Err(cause)), State::Launching { .. }) => self.listener_exited(cause, pod, turn),
             (Event::Frozen, State::Freezing) => {
-                match pod.stoppable(self.gone_by(pod), turn).first() {
+                match pod.stoppable(self.kill_by(pod), turn).first() {
                     Some(&id) => pod.runners.interrupt(id, turn),
                     None => turn.own(Action::OpenGate),
                 }
@@ -160,8 +160,8 @@ impl Mode for ManagedMode {
         if let Some(reason) = pod.out_of_time(turn) {
             return self.cut_off(reason, pod, turn);
         }
-        let gone_by = self.gone_by(pod);
-        pod.advance(gone_by, turn);
+        let kill_by = self.kill_by(pod);
+        pod.advance(kill_by, turn);
         let listener_gone = self.runner(pod).is_none_or(|runner| runner.listener() == Listener::Gone);
         let given_up = listener_gone && self.runner(pod).is_some_and(Runner::was_interrupted);
         match (&mut self.state, pod.reason.clone()) {
@@ -176,7 +176,7 @@ impl Mode for ManagedMode {
                 self.stop_before_registering(reason, pod, turn)
             }
             (State::Registering(attempts), Some(reason)) if !attempts.in_flight() => {
-                self.wind_up(reason, false, pod, turn)
+                self.finish_or_deregister(reason, false, pod, turn)
             }
             (State::Registering(attempts), _) => {
                 let actions = [Action::Start(Task::Register), Action::CancelTask];
@@ -193,8 +193,8 @@ impl Mode for ManagedMode {
             (State::Running, None) | (State::Freezing | State::Ended(_), _) => {}
             (State::Running, Some(_)) if given_up => self.enter(State::ListenerGone(ExitCause::Finished), turn),
             (State::Running, Some(_)) => {
-                if !pod.stoppable(gone_by, turn).is_empty() {
-                    let gated = self.runner(pod).is_some_and(Runner::needs_the_gate_to_the_end);
+                if !pod.stoppable(kill_by, turn).is_empty() {
+                    let gated = self.runner(pod).is_some_and(Runner::needs_gate_until_exit);
                     self.start(Task::Freeze { gated }, State::Freezing, turn);
                 }
             }
@@ -216,7 +216,7 @@ impl Mode for ManagedMode {
                     self.launch(turn);
                 }
             }
-            (State::Relaunching { .. }, Some(reason)) => self.wind_up(reason, false, pod, turn),
+            (State::Relaunching { .. }, Some(reason)) => self.finish_or_deregister(reason, false, pod, turn),
             (State::Deregistering(deregistration), _) => {
                 if let Some(ending) =
                     deregistration.advance([Action::Start(Task::Deregister), Action::CancelTask], pod, turn)
@@ -242,13 +242,13 @@ impl Mode for ManagedMode {
 
 impl ManagedMode {
     /// GitHub has the runner of a JIT config before the pod starts.
-    pub fn new(made_beforehand: Option<Registration>) -> Self {
-        Self { registration: made_beforehand, ..Self::default() }
+    pub fn new(existing: Option<Registration>) -> Self {
+        Self { registration: existing, ..Self::default() }
     }
 
     fn stop_before_registering(&mut self, reason: Reason, pod: &mut PodState, turn: &mut Turn) {
         match self.registration {
-            Some(_) => self.wind_up(reason, false, pod, turn),
+            Some(_) => self.finish_or_deregister(reason, false, pod, turn),
             None => self.enter(State::Ended(pod.ending(reason, RegistrationOutcome::NeverRegistered)), turn),
         }
     }
@@ -268,10 +268,10 @@ impl ManagedMode {
 
     /// When the Listener must have made way for the deregistration. Its orderly exit only closes its
     /// session, which a removed runner no longer has.
-    fn gone_by(&self, pod: &PodState) -> Option<Time> {
+    fn kill_by(&self, pod: &PodState) -> Option<Time> {
         pod.stop
             .deadlines()
-            .filter(|_| self.outcome_without_a_call(false, pod).is_none())
+            .filter(|_| self.outcome_without_api_call(false, pod).is_none())
             .map(Deadlines::deregistration)
     }
 
@@ -282,14 +282,14 @@ impl ManagedMode {
             turn.report(Report::Registered);
         }
         match (result, pod.reason.clone()) {
-            (_, Some(reason)) => self.wind_up(reason, false, pod, turn),
+            (_, Some(reason)) => self.finish_or_deregister(reason, false, pod, turn),
             (Ok(_), None) => self.launch(turn),
             (Err(failure), None) => {
                 let may_pass = matches!(failure, Failure::Transient { .. });
                 match attempts.failed(failure, registration_limit(attempts, pod), &mut pod.random, turn.now) {
                     Verdict::Retry { cause, delay } => turn.report(Report::RegistrationRetry { cause, delay }),
                     Verdict::GiveUp { cause } => {
-                        self.wind_up(Reason::RegistrationFailed { cause, may_pass }, false, pod, turn)
+                        self.finish_or_deregister(Reason::RegistrationFailed { cause, may_pass }, false, pod, turn)
                     }
                 }
             }
@@ -325,10 +325,10 @@ impl ManagedMode {
             cause == ExitCause::Finished && !runner.was_interrupted() && !evidence.registered && !evidence.ephemeral
         });
         let registration_gone = said_to_be_gone || files_deleted;
-        let may_return = !spent
+        let may_restart = !spent
             && !registration_gone
             && matches!(cause, ExitCause::Retryable | ExitCause::Updating | ExitCause::NoResources);
-        let delay = (may_return && pod.reason.is_none())
+        let delay = (may_restart && pod.reason.is_none())
             .then(|| retry::LAUNCH.delay(self.relaunches_in_a_row + 1, None, None, &mut pod.random))
             .flatten();
         let reason = match cause {
@@ -344,17 +344,17 @@ impl ManagedMode {
             pod.stop_for(reason.clone());
         }
         match delay {
-            _ if may_return && cause == ExitCause::Updating => {
+            _ if may_restart && cause == ExitCause::Updating => {
                 self.start(Task::AwaitUpdate, State::Updating { since: turn.now }, turn)
             }
             Some(delay) => self.state = State::Relaunching { at: turn.now + delay },
-            None => self.wind_up(reason, said_to_be_gone, pod, turn),
+            None => self.finish_or_deregister(reason, said_to_be_gone, pod, turn),
         }
     }
 
     /// Nothing runs any more: deregisters if that is ours to do.
-    fn wind_up(&mut self, reason: Reason, registration_gone: bool, pod: &mut PodState, turn: &mut Turn) {
-        let state = match self.outcome_without_a_call(registration_gone, pod) {
+    fn finish_or_deregister(&mut self, reason: Reason, registration_gone: bool, pod: &mut PodState, turn: &mut Turn) {
+        let state = match self.outcome_without_api_call(registration_gone, pod) {
             Some(outcome) => State::Ended(pod.ending(reason, outcome)),
             None => State::Deregistering(Deregistration::new(pod.stop_for(reason), turn.now)),
         };
@@ -362,7 +362,7 @@ impl ManagedMode {
     }
 
     /// None also when no attempt to register was confirmed: one may have gone through all the same.
-    fn outcome_without_a_call(&self, registration_gone: bool, pod: &PodState) -> Option<RegistrationOutcome> {
+    fn outcome_without_api_call(&self, registration_gone: bool, pod: &PodState) -> Option<RegistrationOutcome> {
         let registration = self.registration?;
         let reported = pod.runners.last_job_end().is_some_and(|(_, end)| end.reported);
         match registration.owner {
@@ -381,7 +381,7 @@ impl ManagedMode {
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
         let outcome = match self.state {
             State::New | State::Preparing if self.registration.is_none() => RegistrationOutcome::NeverRegistered,
-            _ => self.outcome_without_a_call(false, pod).unwrap_or_else(|| deregistration::out_of_time(begun)),
+            _ => self.outcome_without_api_call(false, pod).unwrap_or_else(|| deregistration::out_of_time(begun)),
         };
         self.state = State::Ended(pod.ending(reason, outcome));
     }

@@ -91,7 +91,7 @@ impl<M: Mode> Lifecycle<M> {
         let stop = &self.pod.stop;
         let at = stop.deadlines().map(|deadlines| deadlines.watchdog);
         self.mode.keeps_deadlines(&self.pod).then(|| WatchdogDeadline {
-            at: at.map(|at| self.teardown.as_ref().map_or(at, |teardown| at.max(teardown.least_end()))),
+            at: at.map(|at| self.teardown.as_ref().map_or(at, |teardown| at.max(teardown.earliest_forced_exit()))),
             after_stop_signal: stop
                 .deadlines_of_a_stop_signal(now)
                 .map(|deadlines| deadlines.watchdog.saturating_sub(now)),
@@ -119,10 +119,10 @@ impl<M: Mode> Lifecycle<M> {
         let Self { mode, pod, .. } = self;
         match (event, &mut self.teardown) {
             (Event::Tick, _) => {}
-            (Event::StopRequested(arrival), Some(_)) => pod.request_stop(arrival, turn),
-            (Event::StopRequested(arrival), None) => {
-                pod.request_stop(arrival, turn);
-                mode.stop_requested(arrival.request, pod);
+            (Event::StopRequested(received), Some(_)) => pod.request_stop(received, turn),
+            (Event::StopRequested(received), None) => {
+                pod.request_stop(received, turn);
+                mode.stop_requested(received.request, pod);
             }
             (Event::NoticeWithdrawn, _) => pod.withdraw_notice(turn),
             // The signal that follows a hook is the image's STOPSIGNAL, which may be any.

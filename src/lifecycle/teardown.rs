@@ -34,7 +34,7 @@ impl Teardown {
     }
 
     /// A teardown that began after the deadline still has until then.
-    pub fn least_end(&self) -> Time {
+    pub fn earliest_forced_exit(&self) -> Time {
         self.began + timeouts::CLOSING_OVERRUN + timeouts::LOG_FLUSH
     }
 

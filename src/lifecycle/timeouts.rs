@@ -52,13 +52,13 @@ pub const POD_POLL: Duration = secs(5);
 /// The Listener has this long to report the job of a Worker that died. It tries five times, up to 15 s apart.
 pub const REPORT_FOR_DEAD_WORKER: Duration = secs(90);
 /// A new Worker's log is watched for this long, until it says which job it has.
-pub const JOB_INTRODUCTION: Duration = secs(20);
+pub const JOB_IDENTIFICATION: Duration = secs(20);
 /// The evidence is read this often while a job is being ended, or a Listener is watched for a job's delivery.
-pub const LOOK_OFTEN: Duration = millis(20);
+pub const FAST_SNAPSHOT_INTERVAL: Duration = millis(20);
 /// The evidence is read this often while anything else is awaited that wakes nobody.
-pub const LOOK_SELDOM: Duration = millis(100);
+pub const SLOW_SNAPSHOT_INTERVAL: Duration = millis(100);
 /// The evidence is read this often while a failed job runs its cleanup steps, besides whenever its log grows.
-pub const LOOK_AT_FAILED_JOB: Duration = secs(1);
+pub const FAILED_JOB_SNAPSHOT_INTERVAL: Duration = secs(1);
 /// After this long without the runner's files, the stop goes by its processes alone.
 pub const UNREADABLE_FILES: Duration = secs(5);
 
@@ -75,7 +75,7 @@ pub const INTERRUPT_REPEAT: Duration = millis(250);
 /// Job messages that are held back stay so for this long after SIGINT, which takes in its first repeat.
 pub const GATE_AFTER_INTERRUPT: Duration = millis(300);
 /// A Listener that takes whole jobs is interrupted after this long even if it keeps using the CPU.
-pub const RESTLESS_LISTENER: Duration = secs(1);
+pub const QUIET_PERIOD_WAIT: Duration = secs(1);
 /// In a stop, an ephemeral Listener has this long to exit by itself after its job.
 pub const LISTENER_OWN_EXIT: Duration = secs(2);
 /// An idle Listener is killed this long after SIGINT.
@@ -87,7 +87,7 @@ pub const DOCKER_OUTAGE: Duration = secs(5);
 /// With no stop, an ephemeral Listener has this long to close its session and exit after its job.
 pub const SPENT_LISTENER: Duration = secs(35);
 /// A Worker is killed if it has not reacted this long after GitHub ended its job: the least that the Listener gives one.
-pub const DEAF_WORKER: Duration = secs(45);
+pub const UNRESPONSIVE_WORKER: Duration = secs(45);
 /// One that has reacted has this long for its cleanup steps, as GitHub gives a job that is cancelled.
 pub const DISMISSED_WORKER: Duration = secs(300);
 

@@ -160,7 +160,7 @@ impl Mode for WrapMode {
                 pod.observe(evidence, turn);
             }
             (Event::CommandExited(status), _) => self.command_exited(status, pod),
-            (Event::GateHolds, State::Gating) => self.behind_the_gate(pod, turn),
+            (Event::GateHolds, State::Gating) => self.stop_idle_listeners(pod, turn),
             (Event::Deregistered(result), State::Deregistering(deregistration)) => {
                 let outcome = result.map(|removal| match removal {
                     Removal::Removed => RegistrationOutcome::Removed,
@@ -209,16 +209,16 @@ impl Mode for WrapMode {
             if let Some(reason) = pod.out_of_time(turn) {
                 return self.cut_off(reason, pod, turn);
             }
-            let gone_by = pod.stop.deadlines().filter(|_| self.policy.deregister).map(Deadlines::deregistration);
-            pod.advance(gone_by, turn);
+            let kill_by = pod.stop.deadlines().filter(|_| self.policy.deregister).map(Deadlines::deregistration);
+            pod.advance(kill_by, turn);
         }
         let Some(reason) = pod.reason.clone() else { return };
         let stopping_since = *self.stopping_since.get_or_insert(turn.now);
         // A script may start a Listener at any moment, and nothing need announce it.
         if !pod.runners.busy() || self.drain != Drain::NoListenerEnded {
-            pod.look_every(timeouts::LOOK_SELDOM, turn);
+            pod.snapshot_every(timeouts::SLOW_SNAPSHOT_INTERVAL, turn);
         }
-        self.bound_command(stopping_since, pod, turn);
+        self.kill_overdue_command(stopping_since, pod, turn);
         let active = pod.runners.active();
         match &mut self.state {
             State::Running | State::HoldingBack { .. } | State::AwaitingCommand if active => {
@@ -246,19 +246,19 @@ impl Mode for WrapMode {
                 self.enter(State::AwaitingCommand, turn);
             }
             State::Draining => {
-                if !pod.stoppable(None, turn).is_empty() || self.script_must_know(self.drain, pod, turn) {
+                if !pod.stoppable(None, turn).is_empty() || self.should_signal_script(self.drain, pod, turn) {
                     turn.own(Action::Start(Task::CloseGate));
                     self.state = State::Gating;
                 }
             }
             State::Gating | State::Ended(_) => {}
             // An open gate would let a Listener through whose job has ended meanwhile.
-            State::Interrupting { .. } if !pod.stoppable(None, turn).is_empty() => self.behind_the_gate(pod, turn),
+            State::Interrupting { .. } if !pod.stoppable(None, turn).is_empty() => self.stop_idle_listeners(pod, turn),
             State::Interrupting { since } => {
                 let leaving = |runner: &Runner| runner.listener() == Listener::Interrupted;
                 let needed = pod
                     .runners
-                    .any(|runner| leaving(runner) && runner.needs_the_gate_to_the_end() && !runner.jobs.may_have_job());
+                    .any(|runner| leaving(runner) && runner.needs_gate_until_exit() && !runner.jobs.may_have_job());
                 if !pod.runners.any(leaving) || (!needed && turn.due(*since + timeouts::GATE_AFTER_INTERRUPT)) {
                     turn.own(Action::OpenGate);
                     self.state = State::Draining;
@@ -337,7 +337,7 @@ impl WrapMode {
 
     /// The script is told before its last Listener goes. Afterwards its `wait` may have returned, and its trap
     /// would never run. Before every job is over, the trap would find the runner busy, or kill it.
-    fn script_must_know(&self, drain: Drain, pod: &PodState, turn: &mut Turn) -> bool {
+    fn should_signal_script(&self, drain: Drain, pod: &PodState, turn: &mut Turn) -> bool {
         let has_a_trap = self.evidence.entrypoint.script() == Some(Role::Trapping);
         let is_a_relaunch = self.may_relaunch.is_some() && self.may_relaunch == self.evidence.below_script;
         let wanted = match drain {
@@ -349,7 +349,7 @@ impl WrapMode {
         wanted && self.command == Command::Running && !may_have_a_job && pod.evidence_settled(turn)
     }
 
-    fn behind_the_gate(&mut self, pod: &mut PodState, turn: &mut Turn) {
+    fn stop_idle_listeners(&mut self, pod: &mut PodState, turn: &mut Turn) {
         let idle = pod.stoppable(None, turn);
         // ARC's trap waits for ever for a `.runner` that an ephemeral Listener deletes after its job.
         let stays_registered = (idle.iter().filter_map(|&id| pod.runners.get(id)))
@@ -357,11 +357,11 @@ impl WrapMode {
         if stays_registered && self.drain == Drain::NoListenerEnded {
             self.drain = Drain::TrapOwed;
         }
-        if self.script_must_know(self.drain, pod, turn) {
+        if self.should_signal_script(self.drain, pod, turn) {
             (self.command, self.state) = (Command::Signalled, State::Gating);
             let halfway = pod.stop.deadlines().map(|deadlines| deadlines.halfway_from(turn.now));
             return turn.own(Action::Start(Task::TerminateScript {
-                addressee: self.evidence.entrypoint.way_to_script(),
+                addressee: self.evidence.entrypoint.sigterm_target(),
                 script: self.evidence.entrypoint.depth_of_script(),
                 within: sooner(turn.now + timeouts::SIGNAL_TO_SCRIPT, halfway) - turn.now,
             }));
@@ -377,7 +377,7 @@ impl WrapMode {
     }
 
     /// Kills a command that would keep a retiring pod for ever, or use up the time of `RUNNER_DEREGISTER`.
-    fn bound_command(&mut self, stopping_since: Time, pod: &PodState, turn: &mut Turn) {
+    fn kill_overdue_command(&mut self, stopping_since: Time, pod: &PodState, turn: &mut Turn) {
         let drained = matches!(self.drain, Drain::Complete { .. }) || matches!(self.state, State::AwaitingCommand);
         if !drained || pod.runners.busy() || !matches!(self.command, Command::Running | Command::Signalled) {
             return;

@@ -31,8 +31,8 @@ pub enum JobAbort {
 
 /// What is known of a live Worker.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
-    pub born: Time,
+pub struct WorkerContext<'a> {
+    pub started_at: Time,
     /// Since when the Listener has had the job, if it may still be sending it to the Worker.
     pub handing_over: Option<Time>,
     pub cancellation: Cancellation,
@@ -57,15 +57,17 @@ impl JobAbort {
     }
 
     /// How often to look, where the next state depends on something that may wake nobody.
-    pub fn look_interval(&self) -> Option<Duration> {
+    pub fn snapshot_interval(&self) -> Option<Duration> {
         match self {
-            Self::CleaningUp(cleanup) => Some(cleanup.look_interval()),
-            Self::AwaitingStep | Self::AwaitingHandover | Self::Cancelling { .. } => Some(timeouts::LOOK_OFTEN),
+            Self::CleaningUp(cleanup) => Some(cleanup.snapshot_interval()),
+            Self::AwaitingStep | Self::AwaitingHandover | Self::Cancelling { .. } => {
+                Some(timeouts::FAST_SNAPSHOT_INTERVAL)
+            }
             Self::Untouched | Self::StepsInterrupted { .. } | Self::StepsKilled | Self::WorkerKilled => None,
         }
     }
 
-    pub fn advance(&mut self, situation: Situation, deadlines: Deadlines, turn: &mut RunnerTurn) {
+    pub fn advance(&mut self, context: WorkerContext, deadlines: Deadlines, turn: &mut RunnerTurn) {
         if !turn.due(deadlines.job) {
             return;
         }
@@ -77,7 +79,7 @@ impl JobAbort {
         let may_finish = match self {
             Self::Untouched | Self::AwaitingStep => true,
             Self::CleaningUp(cleanup) if time_to_clean_up => {
-                if situation.steps.is_none_or(|steps| cleanup.advance(steps, turn)) {
+                if context.steps.is_none_or(|steps| cleanup.advance(steps, turn)) {
                     return;
                 }
                 false
@@ -87,8 +89,8 @@ impl JobAbort {
         };
         // A job with no step left has its true result, which only the Worker's own report can give to GitHub.
         if may_finish
-            && situation.steps.is_none_or(|steps| steps.between_steps)
-            && !turn.due(deadlines.own_report(situation.fast_report_takes))
+            && context.steps.is_none_or(|steps| steps.between_steps)
+            && !turn.due(deadlines.own_report(context.fast_report_takes))
         {
             if *self == Self::Untouched {
                 (*self, turn.changed) = (Self::AwaitingStep, true);
@@ -99,13 +101,13 @@ impl JobAbort {
             *self = Self::AwaitingHandover;
             turn.report(Report::Aborting);
         }
-        self.abort(situation, deadlines, turn);
+        self.abort(context, deadlines, turn);
     }
 
     /// Left alone, the Worker takes 14 to 17 s to end a step, since it signals only the step's shell.
     fn abort(
         &mut self,
-        Situation { born, handing_over, cancellation, listener, .. }: Situation,
+        WorkerContext { started_at, handing_over, cancellation, listener, .. }: WorkerContext,
         deadlines: Deadlines,
         turn: &mut RunnerTurn,
     ) {
@@ -121,7 +123,7 @@ impl JobAbort {
         // The Listener reports nothing for a Worker that dies before it has been sent its job.
         if *self == Self::AwaitingHandover
             && (cancellation != Cancellation::Unknown
-                || (handing_over.is_none() && turn.due(born + timeouts::SILENT_WORKER)))
+                || (handing_over.is_none() && turn.due(started_at + timeouts::SILENT_WORKER)))
         {
             *self = Self::Cancelling { since: turn.now, repeat_at: turn.now };
             turn.act(RunnerAction::Annotate(Annotation::ByWorker));

@@ -26,11 +26,11 @@ impl Cleanup {
     }
 
     /// Just after a step was ended, the job may be about to pass over it. Once it has failed, no ordinary step begins.
-    pub fn look_interval(&self) -> Duration {
+    pub fn snapshot_interval(&self) -> Duration {
         match self.kill_remains_at {
-            _ if self.job_failed => timeouts::LOOK_AT_FAILED_JOB,
-            Some(_) => timeouts::LOOK_OFTEN,
-            None => timeouts::LOOK_SELDOM,
+            _ if self.job_failed => timeouts::FAILED_JOB_SNAPSHOT_INTERVAL,
+            Some(_) => timeouts::FAST_SNAPSHOT_INTERVAL,
+            None => timeouts::SLOW_SNAPSHOT_INTERVAL,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::abort::{JobAbort, Listener, Situation};
+use super::abort::{JobAbort, Listener, WorkerContext};
 use crate::lifecycle::action::Signal;
 use crate::lifecycle::evidence::{Cancellation, Dismissal, RunnerEvidence, StepEvidence, WorkerState};
 use crate::lifecycle::report::{JobEnd, Report};
@@ -156,8 +156,8 @@ impl JobTracker {
                     if let Some(deadlines) = deadlines {
                         let steps = (self.steps.1 >= deadlines.job).then_some(&self.steps.0);
                         job.abort.advance(
-                            Situation {
-                                born: job.since,
+                            WorkerContext {
+                                started_at: job.since,
                                 handing_over,
                                 cancellation,
                                 steps,
@@ -194,11 +194,11 @@ impl JobTracker {
     /// The Listener waits for ever for a Worker whose job GitHub has ended. Nothing is left to report.
     fn end_hung_worker(&mut self, turn: &mut RunnerTurn) {
         let Some(Job { worker: Worker::Alive(_), dismissal: Some((dismissal, since)), .. }) = self.job else { return };
-        let patience = match dismissal {
-            Dismissal::Unheeded => timeouts::DEAF_WORKER,
+        let timeout = match dismissal {
+            Dismissal::Unheeded => timeouts::UNRESPONSIVE_WORKER,
             Dismissal::Heeded => timeouts::DISMISSED_WORKER,
         };
-        if turn.due(since + patience) {
+        if turn.due(since + timeout) {
             self.killed_a_hung_worker = true;
             turn.report(Report::WorkerHangs { waited: turn.now - since });
             turn.signal(Signal::KillWorker);
@@ -232,18 +232,18 @@ impl JobTracker {
     }
 
     /// How often to look, while something is awaited that wakes nobody.
-    pub fn look_interval(&self, now: Time) -> Option<Duration> {
+    pub fn snapshot_interval(&self, now: Time) -> Option<Duration> {
         let for_the_worker = match &self.job {
-            Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(timeouts::LOOK_OFTEN),
+            Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(timeouts::FAST_SNAPSHOT_INTERVAL),
             Some(Job { worker: Worker::Alive(Cancellation::Unknown), since, .. })
-                if now < *since + timeouts::JOB_INTRODUCTION =>
+                if now < *since + timeouts::JOB_IDENTIFICATION =>
             {
-                Some(timeouts::LOOK_SELDOM)
+                Some(timeouts::SLOW_SNAPSHOT_INTERVAL)
             }
             Some(_) => None,
-            None => self.busy().then_some(timeouts::LOOK_SELDOM),
+            None => self.busy().then_some(timeouts::SLOW_SNAPSHOT_INTERVAL),
         };
-        for_the_worker.into_iter().chain(self.abort().look_interval()).min()
+        for_the_worker.into_iter().chain(self.abort().snapshot_interval()).min()
     }
 
     fn end_job(&mut self, reported: bool, turn: &mut RunnerTurn) {

@@ -35,7 +35,7 @@ impl ListenerStop {
         &mut self,
         jobs: &JobTracker,
         deadlines: Option<Deadlines>,
-        gone_by: Option<Time>,
+        kill_by: Option<Time>,
         turn: &mut RunnerTurn,
     ) {
         match self {
@@ -43,7 +43,7 @@ impl ListenerStop {
             Self::Interrupted { .. } if jobs.may_have_job() => {}
             Self::Interrupted { idle_since, repeat_at } => {
                 let since = jobs.last_end().map_or(*idle_since, |(at, _)| at.max(*idle_since));
-                if turn.due(sooner(since + timeouts::LISTENER_EXIT, wait_limit(since, deadlines, gone_by))) {
+                if turn.due(sooner(since + timeouts::LISTENER_EXIT, wait_limit(since, deadlines, kill_by))) {
                     *self = Self::Killed { at: turn.now };
                     turn.signal(Signal::KillListener);
                 } else if turn.due(*repeat_at) {
@@ -52,7 +52,7 @@ impl ListenerStop {
                 }
             }
             Self::Killed { at } => {
-                if turn.due(sooner(*at + timeouts::KILLED_EXIT, gone_by)) {
+                if turn.due(sooner(*at + timeouts::KILLED_EXIT, kill_by)) {
                     (*self, turn.changed) = (Self::GivenUp, true);
                 }
             }
@@ -61,8 +61,8 @@ impl ListenerStop {
 }
 
 /// A wait for the Listener that began at `since` leaves as much time again to what follows it.
-pub fn wait_limit(since: Time, deadlines: Option<Deadlines>, gone_by: Option<Time>) -> Option<Time> {
-    deadlines.map(|deadlines| sooner(deadlines.halfway_from(since), gone_by))
+pub fn wait_limit(since: Time, deadlines: Option<Deadlines>, kill_by: Option<Time>) -> Option<Time> {
+    deadlines.map(|deadlines| sooner(deadlines.halfway_from(since), kill_by))
 }
 
 /// An idle Listener uses less than one part in this many of a core.
@@ -95,12 +95,12 @@ impl QuietPeriod {
             Self::Reached => return,
         };
         let (passed, used) = (sample.0 - earlier, sample.1.saturating_sub(used_earlier));
-        let telling = passed >= timeouts::LOOK_OFTEN;
-        let limit = sooner(since + timeouts::RESTLESS_LISTENER, deadlines.map(|deadlines| deadlines.worker));
-        if (telling && used * IDLE_SHARE < passed && !evidence.wants_cpu) || turn.due(limit) {
+        let long_enough = passed >= timeouts::FAST_SNAPSHOT_INTERVAL;
+        let limit = sooner(since + timeouts::QUIET_PERIOD_WAIT, deadlines.map(|deadlines| deadlines.worker));
+        if (long_enough && used * IDLE_SHARE < passed && !evidence.wants_cpu) || turn.due(limit) {
             (*self, turn.changed) = (Self::Reached, true);
         } else {
-            *self = Self::Awaited { since, sample: if telling { sample } else { (earlier, used_earlier) } };
+            *self = Self::Awaited { since, sample: if long_enough { sample } else { (earlier, used_earlier) } };
         }
     }
 }

@@ -42,7 +42,7 @@ impl Runner {
     }
 
     /// Whether a job that reaches it after its SIGINT would be begun, and fail.
-    pub fn needs_the_gate_to_the_end(&self) -> bool {
+    pub fn needs_gate_until_exit(&self) -> bool {
         self.listening() && self.evidence.takes_whole_jobs && self.spent_at().is_none()
     }
 
@@ -69,26 +69,26 @@ impl Runner {
         self.jobs.last_end().map(|(at, _)| at).filter(|_| self.evidence.ephemeral)
     }
 
-    pub fn stoppable(&self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) -> bool {
-        let own_exit = |at| sooner(at + timeouts::LISTENER_OWN_EXIT, wait_limit(at, deadlines, gone_by));
+    pub fn stoppable(&self, deadlines: Option<Deadlines>, kill_by: Option<Time>, turn: &mut RunnerTurn) -> bool {
+        let own_exit = |at| sooner(at + timeouts::LISTENER_OWN_EXIT, wait_limit(at, deadlines, kill_by));
         self.listener() == Listener::Undisturbed
             && !self.jobs.busy()
-            && (self.quiet_period == QuietPeriod::Reached || !self.needs_the_gate_to_the_end())
+            && (self.quiet_period == QuietPeriod::Reached || !self.needs_gate_until_exit())
             && self.spent_at().is_none_or(|at| turn.due(own_exit(at)))
     }
 
     /// Only once the pod is stopping.
-    pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, gone_by: Option<Time>, turn: &mut RunnerTurn) {
+    pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, kill_by: Option<Time>, turn: &mut RunnerTurn) {
         if self.jobs.busy() {
             // It polls as busy until its job is over, and any wait after that would let the next job in.
             self.quiet_period = QuietPeriod::Reached;
-        } else if self.needs_the_gate_to_the_end() {
+        } else if self.needs_gate_until_exit() {
             self.quiet_period.advance(self.seen_at, &self.evidence, deadlines, turn);
         } else if self.awaits_quiet_period() {
             self.quiet_period = QuietPeriod::NotAwaited;
         }
         if self.evidence.listener {
-            self.stop.advance(&self.jobs, deadlines, gone_by, turn);
+            self.stop.advance(&self.jobs, deadlines, kill_by, turn);
         }
     }
 

@@ -21,7 +21,7 @@ pub struct PodState {
     policy: Policy,
     /// Since when no look has been able to read the runner's files.
     unreadable_since: Option<Time>,
-    last_look: Time,
+    last_snapshot: Time,
     holds_messages: bool,
 }
 
@@ -36,15 +36,15 @@ impl PodState {
             reason: None,
             policy,
             unreadable_since: None,
-            last_look: Time::ZERO,
+            last_snapshot: Time::ZERO,
             holds_messages: false,
         }
     }
 
-    pub fn request_stop<Own>(&mut self, arrival: ReceivedRequest, turn: &mut Turn<Own>) {
-        self.stop.request(arrival, self.runners.busy(), turn);
+    pub fn request_stop<Own>(&mut self, received: ReceivedRequest, turn: &mut Turn<Own>) {
+        self.stop.request(received, self.runners.busy(), turn);
         self.reason.take_if(|reason| reason.gives_way());
-        self.stop_for(Reason::Requested(arrival.request));
+        self.stop_for(Reason::Requested(received.request));
     }
 
     /// The Listener may already have been interrupted, so the runner still retires, but its job has no deadline.
@@ -65,7 +65,7 @@ impl PodState {
     }
 
     pub fn observe<Own>(&mut self, evidence: PodEvidence, turn: &mut Turn<Own>) {
-        self.last_look = turn.now;
+        self.last_snapshot = turn.now;
         self.unreadable_since =
             (evidence.visibility != Visibility::Full).then(|| self.unreadable_since.unwrap_or(turn.now));
         let had_job = self.runners.has_job();
@@ -89,30 +89,33 @@ impl PodState {
     }
 
     /// The runners whose Listener can be interrupted without costing a job, as of the last look.
-    pub fn stoppable<Own>(&self, gone_by: Option<Time>, turn: &mut Turn<Own>) -> Vec<RunnerId> {
+    pub fn stoppable<Own>(&self, kill_by: Option<Time>, turn: &mut Turn<Own>) -> Vec<RunnerId> {
         let (settled, deadlines) = (self.evidence_settled(turn), self.stop.deadlines());
         let mut ready =
-            |id, runner: &Runner| settled && turn.for_runner(id, |turn| runner.stoppable(deadlines, gone_by, turn));
+            |id, runner: &Runner| settled && turn.for_runner(id, |turn| runner.stoppable(deadlines, kill_by, turn));
         self.runners.iter().filter(|&(id, runner)| ready(id, runner)).map(|(id, _)| id).collect()
     }
 
     /// `gone_by` is when an interrupted Listener is killed at the latest, and no longer waited for.
-    pub fn advance<Own>(&mut self, gone_by: Option<Time>, turn: &mut Turn<Own>) {
+    pub fn advance<Own>(&mut self, kill_by: Option<Time>, turn: &mut Turn<Own>) {
         let (deadlines, settled) = (self.stop.deadlines(), self.evidence_settled(turn));
         self.runners.each(turn, |runner, turn| {
             runner.jobs.advance(deadlines, self.policy.pickup_timeout, runner.listener(), settled, turn);
             runner.connection.advance(turn);
             if self.reason.is_some() {
-                runner.advance_stop(deadlines, gone_by, turn);
+                runner.advance_stop(deadlines, kill_by, turn);
             }
         });
         let wanted = deadlines.is_some_and(|deadlines| self.must_hold_messages(deadlines, turn));
         self.hold_messages(wanted, turn);
         let for_jobs = self.runners.iter().filter_map(|(_, runner)| {
-            runner.awaits_quiet_period().then_some(timeouts::LOOK_OFTEN).or(runner.jobs.look_interval(turn.now))
+            runner
+                .awaits_quiet_period()
+                .then_some(timeouts::FAST_SNAPSHOT_INTERVAL)
+                .or(runner.jobs.snapshot_interval(turn.now))
         });
-        if let Some(interval) = for_jobs.chain(self.unreadable_since.map(|_| timeouts::LOOK_SELDOM)).min() {
-            self.look_every(interval, turn);
+        if let Some(interval) = for_jobs.chain(self.unreadable_since.map(|_| timeouts::SLOW_SNAPSHOT_INTERVAL)).min() {
+            self.snapshot_every(interval, turn);
         }
         self.stop.advance(self.runners.busy(), turn);
         if self.reason.is_none()
@@ -123,9 +126,9 @@ impl PodState {
         }
     }
 
-    pub fn look_every<Own>(&mut self, interval: Time, turn: &mut Turn<Own>) {
-        if turn.due(self.last_look + interval) {
-            self.last_look = turn.now;
+    pub fn snapshot_every<Own>(&mut self, interval: Time, turn: &mut Turn<Own>) {
+        if turn.due(self.last_snapshot + interval) {
+            self.last_snapshot = turn.now;
             turn.act(Action::Look);
         }
     }

@@ -12,7 +12,7 @@ pub struct Stop {
     /// None unless the API is to be asked.
     pod: Option<PodGrace>,
     /// Kept so that their deadlines can be worked out anew. Of requests of one kind, only the one that counts.
-    arrivals: Vec<ReceivedRequest>,
+    requests: Vec<ReceivedRequest>,
     schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
@@ -29,7 +29,7 @@ impl Stop {
         Self {
             limits,
             pod: (limits.grace_period == GracePeriod::FromPod).then(PodGrace::new),
-            arrivals: Vec::new(),
+            requests: Vec::new(),
             schedule: None,
             since: None,
             expects_stop_signal: false,
@@ -47,8 +47,8 @@ impl Stop {
     /// The deadlines that a SIGTERM would bring, if it came now.
     pub fn deadlines_of_a_stop_signal(&self, now: Time) -> Option<Deadlines> {
         let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
-        let arrival = ReceivedRequest { request, at: now, under_hook: self.hook_waits, from_source: false };
-        Schedule::of(arrival, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
+        let received = ReceivedRequest { request, at: now, under_hook: self.hook_waits, from_source: false };
+        Schedule::of(received, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
     }
 
     /// Until when a registration that is under way is waited for. None unless a stop was requested.
@@ -57,34 +57,34 @@ impl Stop {
         Some(sooner(self.since? + timeouts::REGISTRATION_IN_A_STOP, deadline))
     }
 
-    pub fn request<Own>(&mut self, came: ReceivedRequest, busy: bool, turn: &mut Turn<Own>) {
-        self.hook_waits = came.under_hook;
-        let arrival = self.interpret(came);
-        self.since.get_or_insert(came.at);
-        if matches!(came.request, Request::KubeletHook { .. }) {
-            self.arrivals.iter_mut().for_each(|earlier| earlier.under_hook = true);
+    pub fn request<Own>(&mut self, incoming: ReceivedRequest, busy: bool, turn: &mut Turn<Own>) {
+        self.hook_waits = incoming.under_hook;
+        let received = self.interpret(incoming);
+        self.since.get_or_insert(incoming.at);
+        if matches!(incoming.request, Request::KubeletHook { .. }) {
+            self.requests.iter_mut().for_each(|earlier| earlier.under_hook = true);
         }
-        if arrival.request.is_signal() || arrival.request == Request::LastCall {
+        if received.request.is_signal() || received.request == Request::LastCall {
             self.expects_stop_signal = false;
-        } else if matches!(arrival.request, Request::PreStop | Request::KubeletHook { .. }) {
+        } else if matches!(received.request, Request::PreStop | Request::KubeletHook { .. }) {
             self.expects_stop_signal = true;
         }
-        self.keep(arrival);
+        self.keep(received);
         self.pod.iter_mut().for_each(PodGrace::stop_requested);
         let earlier = self.schedule;
         if let Some(schedule) = self.reschedule(turn.now) {
             let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
-            turn.report(Report::StopRequested { request: arrival.request, at: came.at, schedule, busy, moved });
+            turn.report(Report::StopRequested { request: received.request, at: incoming.at, schedule, busy, moved });
         }
     }
 
     /// A job that is already being ended cannot have its time back.
     pub fn withdraw_notice<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
         let is_too_late = self.deadlines().is_some_and(|deadlines| deadlines.job <= turn.now);
-        if is_too_late || self.arrivals.extract_if(.., |arrival| arrival.from_source).count() == 0 {
+        if is_too_late || self.requests.extract_if(.., |received| received.from_source).count() == 0 {
             return;
         }
-        if self.arrivals.is_empty() {
+        if self.requests.is_empty() {
             (self.schedule, self.since) = (None, None);
         }
         let schedule = self.reschedule(turn.now);
@@ -113,46 +113,48 @@ impl Stop {
     }
 
     /// What a request means, given those before it.
-    fn interpret(&mut self, came: ReceivedRequest) -> ReceivedRequest {
-        let last_call = |at| ReceivedRequest { request: Request::LastCall, at, under_hook: true, ..came };
-        match came.request {
-            Request::Terminate if came.under_hook => last_call(came.at),
+    fn interpret(&mut self, incoming: ReceivedRequest) -> ReceivedRequest {
+        let last_call = |at| ReceivedRequest { request: Request::LastCall, at, under_hook: true, ..incoming };
+        match incoming.request {
+            Request::Terminate if incoming.under_hook => last_call(incoming.at),
             signal if signal.is_signal() => {
-                self.last_signal = Some(came.at);
+                self.last_signal = Some(incoming.at);
                 let is_second = signal == Request::Interrupt && std::mem::replace(&mut self.interrupted, true);
-                ReceivedRequest { request: if is_second { Request::Abort } else { signal }, ..came }
+                ReceivedRequest { request: if is_second { Request::Abort } else { signal }, ..incoming }
             }
             Request::KubeletHook { age } => {
                 // With a grace period of a second and a starved container, the kubelet's signal can overtake its hook.
                 let has_overtaken = |&signal: &Time| {
-                    let lead = came.at.saturating_sub(signal);
+                    let lead = incoming.at.saturating_sub(signal);
                     lead < timeouts::KUBELET_FLOOR && age > lead + timeouts::HOOK_AGE_TOLERANCE
                 };
-                self.last_signal.filter(has_overtaken).map_or(ReceivedRequest { under_hook: true, ..came }, last_call)
+                self.last_signal
+                    .filter(has_overtaken)
+                    .map_or(ReceivedRequest { under_hook: true, ..incoming }, last_call)
             }
-            _ => came,
+            _ => incoming,
         }
     }
 
     /// A repeat has later deadlines than the first of its kind, unless it is a notice of an earlier end.
     fn keep(&mut self, new: ReceivedRequest) {
-        let kind = |arrival: &ReceivedRequest| {
-            (std::mem::discriminant(&arrival.request), arrival.under_hook, arrival.from_source)
+        let kind = |received: &ReceivedRequest| {
+            (std::mem::discriminant(&received.request), received.under_hook, received.from_source)
         };
-        let end = |arrival: &ReceivedRequest| match arrival.request {
-            Request::MachineEnds { within } => arrival.at + within,
-            _ => arrival.at,
+        let end = |received: &ReceivedRequest| match received.request {
+            Request::MachineEnds { within } => received.at + within,
+            _ => received.at,
         };
-        self.arrivals.retain(|earlier| !(earlier.from_source && new.from_source));
-        self.arrivals.push(new);
-        self.arrivals.sort_by_key(end);
+        self.requests.retain(|earlier| !(earlier.from_source && new.from_source));
+        self.requests.push(new);
+        self.requests.sort_by_key(end);
         let mut kinds = std::collections::HashSet::new();
-        self.arrivals.retain(|arrival| kinds.insert(kind(arrival)));
+        self.requests.retain(|received| kinds.insert(kind(received)));
     }
 
     fn reschedule(&mut self, now: Time) -> Option<Schedule> {
         let pod = self.pod.as_ref().and_then(|pod| pod.known);
-        let each = self.arrivals.iter().map(|&arrival| Schedule::of(arrival, self.limits, pod));
+        let each = self.requests.iter().map(|&received| Schedule::of(received, self.limits, pod));
         let mut schedule = each.reduce(Schedule::earliest)?;
         if let Some(earlier @ Schedule { deadlines: Some(passed), .. }) = self.schedule
             && passed.job <= now

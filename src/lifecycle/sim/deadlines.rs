@@ -17,14 +17,14 @@ fn deletion(spec: u64, grace: u64, has_hook: bool) -> Kubelet {
     Kubelet { at: secs(10), spec: secs(spec), grace: secs(grace), has_hook, is_deletion: true }
 }
 
-fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, temper: Temper) -> Plan {
-    let mut plan = Plan { kubelet: Some(kubelet), jobs: vec![job(secs(5), length, temper)], ..Plan::default() };
+fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, response: AbortResponse) -> Plan {
+    let mut plan = Plan { kubelet: Some(kubelet), jobs: vec![job(secs(5), length, response)], ..Plan::default() };
     plan.policy.limits = limits;
     plan
 }
 
 fn endless(kubelet: Kubelet, limits: StopLimits) -> Plan {
-    stopped(kubelet, limits, 10 * HOUR, Temper::StepDiesOfInterrupt)
+    stopped(kubelet, limits, 10 * HOUR, AbortResponse::StepDiesOfInterrupt)
 }
 
 fn given(seconds: u64) -> StopLimits {
@@ -80,7 +80,7 @@ fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, 
 }
 
 fn asks(at: u64, request: Request, hook_waits: bool) -> (u64, Event) {
-    (at, Event::StopRequested(arrival(request, millis(at), hook_waits)))
+    (at, Event::StopRequested(received_request(request, millis(at), hook_waits)))
 }
 
 fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> (u64, Event) {
@@ -91,7 +91,7 @@ fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> (u64, Event) {
 #[test]
 fn with_the_hook_and_no_duration_a_job_has_the_whole_grace_period() {
     let kubelet = deletion(3600, 3600, true);
-    let life = managed(stopped(kubelet, StopLimits::default(), HOUR, Temper::StepNeedsKill));
+    let life = managed(stopped(kubelet, StopLimits::default(), HOUR, AbortResponse::StepNeedsKill));
     assert_eq!(life.world.outcomes, [Outcome::Succeeded]);
     assert!(!life.actions.iter().any(|(_, action)| matches!(action, Action::Runner(_, RunnerAction::Annotate(_)))));
     let reminders = life.reports().filter(|report| matches!(report, Report::StillDraining { left: None })).count();
@@ -168,7 +168,7 @@ fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
         let life = managed(Plan {
             report_takes: millis(report),
             deregister: vec![Some((millis(removal), Ok(Removal::Removed)))],
-            listener_deaf: true,
+            listener_hangs: true,
             dying_takes: millis(200),
             ..endless(deletion(3600, 20, true), given(3600))
         });
@@ -194,7 +194,7 @@ fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
 fn with_time_to_spare_a_worker_gets_28_seconds_to_report() {
     let killed_after = |has_hook, grace_period| {
         let limits = StopLimits { timeout: Some(secs(5)), grace_period, ..StopLimits::default() };
-        let life = managed(stopped(deletion(3600, 3600, has_hook), limits, HOUR, Temper::WorkerHangs));
+        let life = managed(stopped(deletion(3600, 3600, has_hook), limits, HOUR, AbortResponse::WorkerHangs));
         (life.sent(Signal::KillWorker)[0] - secs(15)).as_secs()
     };
     assert_eq!(killed_after(false, GracePeriod::Given(HOUR)), 28);
@@ -247,11 +247,11 @@ fn at_the_last_call_a_worker_with_no_step_running_has_all_that_its_listener_can_
             asks(1000, HOOK, true),
             asks(9000, Request::Terminate, true),
         ];
-        let looks = (9000..10_600).step_by(20).map(|at| (at, seen(1, next_step.is_none_or(|next| at < next))));
+        let snapshots = (9000..10_600).step_by(20).map(|at| (at, seen(1, next_step.is_none_or(|next| at < next))));
         let kill = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::KillWorker));
         start
             .into_iter()
-            .chain(looks)
+            .chain(snapshots)
             .find(|(at, event)| lifecycle.step(event.clone(), millis(*at)).contains(&kill))
             .unwrap()
             .0
@@ -266,7 +266,7 @@ fn at_the_last_call_a_worker_with_no_step_running_has_all_that_its_listener_can_
 fn a_job_that_is_queued_behind_an_aborted_one_stays_queued_however_slow_the_supervisor() {
     for (grace, whole_jobs) in [(5, false), (5, true), (60, false), (60, true)] {
         let mut plan = endless(deletion(grace, grace, false), given(grace));
-        plan.jobs.push(job(secs(6), HOUR, Temper::StepDiesOfInterrupt));
+        plan.jobs.push(job(secs(6), HOUR, AbortResponse::StepDiesOfInterrupt));
         let life = managed(Plan { freeze_takes: millis(200), whole_jobs, ..plan });
         assert_eq!(life.world.outcomes, [Outcome::Failed, Outcome::Queued], "{}", life.history());
     }
@@ -284,7 +284,7 @@ fn a_request_counts_from_its_arrival_however_late_the_loop_takes_it_up() {
 fn a_sources_notice_stands_only_until_the_source_says_otherwise() {
     let ends = |at, seconds, from_source| {
         let request = Request::MachineEnds { within: secs(seconds) };
-        (at, Event::StopRequested(ReceivedRequest { from_source, ..arrival(request, millis(at), false) }))
+        (at, Event::StopRequested(ReceivedRequest { from_source, ..received_request(request, millis(at), false) }))
     };
     let job_is_ended = |events: &[(u64, Event)]| {
         let mut lifecycle = busy(given(3600));
@@ -368,7 +368,7 @@ fn a_deletion_counts_from_when_it_really_began() {
 fn a_cleanup_judges_the_step_that_runs_at_the_deadline_and_not_an_earlier_one() {
     let limits = StopLimits { timeout: Some(secs(20)), cleanup: secs(60), ..StopLimits::default() };
     let mut lifecycle = busy(limits);
-    lifecycle.step(Event::StopRequested(arrival(Request::Terminate, secs(1), false)), secs(1));
+    lifecycle.step(Event::StopRequested(received_request(Request::Terminate, secs(1), false)), secs(1));
     let end_step = Action::Runner(RunnerId(0), RunnerAction::Signal(Signal::EndStep { process: 1 }));
     assert!(!lifecycle.step(Event::Tick, secs(21)).contains(&end_step));
     assert!(lifecycle.step(in_a_step(), secs(21)).contains(&end_step));

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use super::plan::*;
-use super::world::{Agenda, HORIZON, Harm, News, World};
+use super::world::{EventQueue, HORIZON, Harm, Wakeup, World};
 use crate::lifecycle::*;
 
 pub type OwnEvent<D> = <<D as Driver>::Mode as Mode>::Event;
@@ -16,8 +16,8 @@ pub type RunningTask<D> = Option<(Time, OwnEvent<D>)>;
 pub trait Driver: Sized {
     type Mode: Mode<Action: Clone + Debug + PartialEq>;
 
-    fn look(&mut self, world: &World) -> OwnEvent<Self>;
-    fn event_for(news: News) -> Option<OwnEvent<Self>>;
+    fn snapshot(&mut self, world: &World) -> OwnEvent<Self>;
+    fn event_for(wakeup: Wakeup) -> Option<OwnEvent<Self>>;
     fn carry_out(&mut self, action: OwnAction<Self>, world: &mut World, task: &mut RunningTask<Self>);
     fn task_ends(event: &OwnEvent<Self>, world: &mut World);
 }
@@ -33,7 +33,7 @@ pub struct Life<D: Driver> {
     pub lifecycle: Lifecycle<D::Mode>,
     driver: D,
     task: RunningTask<D>,
-    inputs: Agenda<Input>,
+    inputs: EventQueue<Input>,
     hook_waits: bool,
     /// The earliest of the times at which a request is followed by SIGKILL, worked out apart from the lifecycle.
     pub last_deadline: Time,
@@ -45,7 +45,7 @@ pub struct Life<D: Driver> {
 
 impl<D: Driver> Life<D> {
     pub fn play(world: World, mode: D::Mode, driver: D) -> Self {
-        let (mut inputs, kubelet) = (Agenda::new(), world.plan.kubelet);
+        let (mut inputs, kubelet) = (EventQueue::new(), world.plan.kubelet);
         world.plan.requests.iter().for_each(|&(at, request)| inputs.add(at, Input::Request(request)));
         if let Some(kubelet) = kubelet {
             if kubelet.has_hook {
@@ -96,20 +96,20 @@ impl<D: Driver> Life<D> {
 
     /// All actions but the looks, for a failure's message.
     pub fn history(&self) -> String {
-        let told = self.actions.iter().filter(|(_, action)| *action != Action::Look);
-        told.map(|(at, action)| format!("\n{at:?} {action:?}")).collect()
+        let shown = self.actions.iter().filter(|(_, action)| *action != Action::Look);
+        shown.map(|(at, action)| format!("\n{at:?} {action:?}")).collect()
     }
 
     /// Returns false at the horizon.
     fn turn(&mut self, horizon: Time) -> bool {
-        if let Some(news) = self.world.news.pop_front() {
-            self.look_and_send(D::event_for(news).map(Event::Own));
+        if let Some(wakeup) = self.world.wakeups.pop_front() {
+            self.snapshot_and_send(D::event_for(wakeup).map(Event::Own));
             return true;
         }
         let wake = self.lifecycle.wake_at().unwrap_or(HORIZON);
         assert!(wake > self.world.now, "the lifecycle would spin: {}", self.history());
         let task_end = self.task.as_ref().map_or(HORIZON, |(at, _)| *at);
-        let now = wake.min(task_end).min(self.inputs.next_at()).min(self.world.agenda.next_at());
+        let now = wake.min(task_end).min(self.inputs.next_at()).min(self.world.queue.next_at());
         self.world.now = now;
         if now >= horizon {
             return false;
@@ -117,11 +117,11 @@ impl<D: Driver> Life<D> {
             self.send(Event::Tick);
         } else if let Some(input) = self.inputs.pop_due(now) {
             self.take(input);
-        } else if let Some(happening) = self.world.agenda.pop_due(now) {
-            self.world.happen(happening);
+        } else if let Some(event) = self.world.queue.pop_due(now) {
+            self.world.apply(event);
         } else if let Some((_, event)) = self.task.take() {
             D::task_ends(&event, &mut self.world);
-            self.look_and_send(Some(Event::Own(event)));
+            self.snapshot_and_send(Some(Event::Own(event)));
         }
         true
     }
@@ -131,15 +131,19 @@ impl<D: Driver> Life<D> {
             Input::Request(request) => {
                 self.note_deadlines(request);
                 self.hook_waits |= matches!(request, Request::KubeletHook { .. });
-                self.look_and_send(Some(Event::StopRequested(arrival(request, self.world.now, self.hook_waits))));
+                self.snapshot_and_send(Some(Event::StopRequested(received_request(
+                    request,
+                    self.world.now,
+                    self.hook_waits,
+                ))));
             }
-            Input::ApiAnswers(result) => self.look_and_send(Some(Event::PodRead(result.map(|()| self.pod())))),
+            Input::ApiAnswers(result) => self.snapshot_and_send(Some(Event::PodRead(result.map(|()| self.pod())))),
             Input::TornDown(step) => self.send(Event::TornDown(step)),
         }
     }
 
-    fn look_and_send(&mut self, event: Option<Event<OwnEvent<D>>>) {
-        let observed = Event::Own(self.driver.look(&self.world));
+    fn snapshot_and_send(&mut self, event: Option<Event<OwnEvent<D>>>) {
+        let observed = Event::Own(self.driver.snapshot(&self.world));
         [observed].into_iter().chain(event).for_each(|event| self.send(event));
     }
 
@@ -155,7 +159,7 @@ impl<D: Driver> Life<D> {
             self.carry_out(action.clone(), out_of_time);
         }
         if actions.contains(&Action::Look) {
-            self.look_and_send(None);
+            self.snapshot_and_send(None);
         }
     }
 

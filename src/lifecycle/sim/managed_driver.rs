@@ -2,7 +2,7 @@
 
 use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
-use super::world::{ListenerMove, News, World};
+use super::world::{ListenerOp, Wakeup, World};
 use crate::lifecycle::managed::{Action, Event, ManagedMode, Task};
 use crate::lifecycle::{self, Owner, PodEvidence, RunnerId, Time, Visibility};
 
@@ -32,13 +32,13 @@ impl Life<Managed> {
 impl Driver for Managed {
     type Mode = ManagedMode;
 
-    fn look(&mut self, world: &World) -> Event {
+    fn snapshot(&mut self, world: &World) -> Event {
         let latest = (0..).map(RunnerId).zip(world.runners.iter().map(|runner| runner.seen_at(world.now))).last();
         Event::Observed(PodEvidence { visibility: Visibility::Full, runners: latest.into_iter().collect() })
     }
 
-    fn event_for(news: News) -> Option<Event> {
-        if let News::ListenerExited(cause) = news { Some(Event::ListenerExited(cause)) } else { None }
+    fn event_for(wakeup: Wakeup) -> Option<Event> {
+        if let Wakeup::ListenerExited(cause) = wakeup { Some(Event::ListenerExited(cause)) } else { None }
     }
 
     fn carry_out(&mut self, action: Action, world: &mut World, running: &mut RunningTask<Self>) {
@@ -80,7 +80,7 @@ impl Managed {
             Task::Freeze { gated } => {
                 let takes = plan.freeze_takes;
                 world.perf_file_leased = gated;
-                world.listener_will(world.runners.len() - 1, takes, ListenerMove::Stop);
+                world.listener_will(world.runners.len() - 1, takes, ListenerOp::Stop);
                 Some((takes, Event::Frozen))
             }
             Task::AwaitUpdate => Some((secs(3), Event::UpdateFinished)),

@@ -4,9 +4,9 @@
 //! knows the truth that the lifecycle only has evidence of. A `Life` is the loop between the two.
 
 mod deadlines;
+mod faults;
 mod life;
 mod managed_driver;
-mod mishaps;
 mod plan;
 mod processes;
 mod properties;

@@ -30,12 +30,12 @@ pub struct Plan {
     pub listener_exits: Vec<(Time, ExitCause)>,
     pub worker_crashes: Vec<Time>,
     /// Each to the oldest Listener that lives.
-    pub mishaps: Vec<(Time, Mishap)>,
+    pub faults: Vec<(Time, Fault)>,
     /// Jobs come as on GHES.
     pub whole_jobs: bool,
     /// How long a Listener that has been sent a whole job waits for a core.
     pub starved_for: Duration,
-    pub listener_deaf: bool,
+    pub listener_hangs: bool,
     /// Job messages wake nobody, as without inotify.
     pub unwatched: bool,
     pub freeze_takes: Duration,
@@ -50,7 +50,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Mishap {
+pub enum Fault {
     /// The Listener will try again in 10 s.
     PollFails {
         registration_unknown: bool,
@@ -153,7 +153,7 @@ pub struct JobPlan {
     pub queued: Time,
     pub pickup: Pickup,
     pub length: Duration,
-    pub temper: Temper,
+    pub response: AbortResponse,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -163,8 +163,8 @@ pub enum Pickup {
     Never,
 }
 
-pub fn job(queued: Time, length: Time, temper: Temper) -> JobPlan {
-    JobPlan { queued, pickup: Pickup::After(millis(100)), length, temper }
+pub fn job(queued: Time, length: Time, response: AbortResponse) -> JobPlan {
+    JobPlan { queued, pickup: Pickup::After(millis(100)), length, response }
 }
 
 pub fn ordinary_step(process: u32) -> StepEvidence {
@@ -173,7 +173,7 @@ pub fn ordinary_step(process: u32) -> StepEvidence {
 
 /// What it takes to end the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Temper {
+pub enum AbortResponse {
     StepDiesOfInterrupt,
     StepNeedsKill,
     WorkerLogsNothing,
@@ -200,10 +200,10 @@ impl Default for Plan {
             api: Some((millis(20), Ok(()))),
             listener_exits: Vec::new(),
             worker_crashes: Vec::new(),
-            mishaps: Vec::new(),
+            faults: Vec::new(),
             whole_jobs: false,
             starved_for: Duration::ZERO,
-            listener_deaf: false,
+            listener_hangs: false,
             unwatched: false,
             freeze_takes: millis(2),
             report_takes: millis(40),
@@ -220,6 +220,6 @@ impl Default for Plan {
     }
 }
 
-pub fn arrival(request: Request, at: Time, under_hook: bool) -> ReceivedRequest {
+pub fn received_request(request: Request, at: Time, under_hook: bool) -> ReceivedRequest {
     ReceivedRequest { request, at, under_hook, from_source: false }
 }

@@ -1,7 +1,7 @@
 //! The processes of a wrapped command in the simulated world: each has one child, and the last has the Listeners.
 
 use super::plan::*;
-use super::world::{Happening, Harm, News, Process, ProcessMove, World};
+use super::world::{Harm, Process, ProcessOp, Wakeup, World, WorldEvent};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::{Signal, Time};
 
@@ -15,36 +15,36 @@ impl World {
         self.processes.extend(self.plan.command.programs[depth..].iter().copied().map(Process::new));
         let (innermost, takes) = (self.processes.len() - 1, self.plan.command.configure_takes);
         self.registering = true;
-        self.after(takes / 2, Happening::Process(innermost, ProcessMove::RegisterRunners));
-        self.after(takes, Happening::Process(innermost, ProcessMove::StartListeners));
+        self.after(takes / 2, WorldEvent::Process(innermost, ProcessOp::RegisterRunners));
+        self.after(takes, WorldEvent::Process(innermost, ProcessOp::StartListeners));
     }
 
     pub fn entrypoint(&self) -> Entrypoint {
         Entrypoint(self.processes.iter().take_while(|process| process.alive).map(Process::role).collect())
     }
 
-    pub fn process_does(&mut self, depth: Depth, does: ProcessMove) {
+    pub fn process_does(&mut self, depth: Depth, op: ProcessOp) {
         let process = &mut self.processes[depth];
-        match (does, process.program) {
+        match (op, process.program) {
             // A `config.sh` outlives the shell that started it.
-            (ProcessMove::RegisterRunners, _) if self.registering => self.registered = self.plan.command.listeners,
-            (ProcessMove::StartListeners, _) => {
+            (ProcessOp::RegisterRunners, _) if self.registering => self.registered = self.plan.command.listeners,
+            (ProcessOp::StartListeners, _) => {
                 let registered = std::mem::take(&mut self.registering);
                 if registered && process.alive && !process.signalled {
                     (0..self.plan.command.listeners).for_each(|_| self.start_listener());
                 }
             }
             _ if !process.alive => {}
-            (ProcessMove::KillChild, _) => {
+            (ProcessOp::KillChild, _) => {
                 self.exit(depth + 1, 137);
                 self.exit(depth, 143);
             }
-            (ProcessMove::EndTrap, Program::Shell(shell)) => {
+            (ProcessOp::EndTrap, Program::Shell(shell)) => {
                 process.trap_ran = true;
                 self.deregister_by(shell);
                 self.exit(depth, 143);
             }
-            (ProcessMove::EndNextLine, Program::Shell(shell)) if !process.signalled => {
+            (ProcessOp::EndNextLine, Program::Shell(shell)) if !process.signalled => {
                 process.next_line_ran = true;
                 self.deregister_by(shell);
                 match shell.then {
@@ -75,7 +75,7 @@ impl World {
             Program::DumbInit => self.terminate_group(depth + 1),
             Program::Su | Program::Supervisord if again => {}
             Program::Su => {
-                self.after(secs(2), Happening::Process(depth, ProcessMove::KillChild));
+                self.after(secs(2), WorldEvent::Process(depth, ProcessOp::KillChild));
                 self.terminate(depth + 1);
             }
             Program::Supervisord if self.processes[depth + 1].alive => self.terminate(depth + 1),
@@ -84,7 +84,7 @@ impl World {
             Program::Shell(Shell { trap: true, .. }) => {
                 self.harm_if(again, Harm::TrapBrokenInto);
                 self.harm_if(self.job_runs(), Harm::TrapUnderAJob);
-                self.after(SCRIPT_LINE, Happening::Process(depth, ProcessMove::EndTrap));
+                self.after(SCRIPT_LINE, WorldEvent::Process(depth, ProcessOp::EndTrap));
             }
             Program::Shell(_) => self.exit(depth, 143),
         }
@@ -138,7 +138,7 @@ impl World {
             Program::Supervisord => {}
             Program::Tini | Program::DumbInit | Program::Sudo | Program::Su => self.exit(depth, status),
             Program::Shell(_) if std::mem::replace(&mut process.has_waited, true) => {}
-            Program::Shell(_) => self.after(SCRIPT_LINE, Happening::Process(depth, ProcessMove::EndNextLine)),
+            Program::Shell(_) => self.after(SCRIPT_LINE, WorldEvent::Process(depth, ProcessOp::EndNextLine)),
         }
     }
 
@@ -146,7 +146,7 @@ impl World {
         if self.processes.get_mut(depth).is_some_and(|process| std::mem::take(&mut process.alive)) {
             match depth.checked_sub(1) {
                 Some(parent) => self.child_exited(parent, status),
-                None => self.news.push_back(News::CommandExited(status)),
+                None => self.wakeups.push_back(Wakeup::CommandExited(status)),
             }
         }
     }

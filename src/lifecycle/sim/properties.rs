@@ -38,7 +38,7 @@ fn below_inits_and_launchers(mut plan: Plan, shell: Shell) -> Plan {
     plan.requests = vec![(plan.requests[0].0 + secs(2), Request::Terminate)];
     plan.listener_exits.clear();
     plan.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));
-    Plan { listener_deaf: false, ..plan }
+    Plan { listener_hangs: false, ..plan }
 }
 
 macro_rules! in_both_modes {

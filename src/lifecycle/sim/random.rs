@@ -63,17 +63,17 @@ pub fn registration() -> impl Strategy<Value = Registration> {
 
 fn job_plan() -> impl Strategy<Value = JobPlan> {
     let pickup = prop_oneof![8 => (0_u64..400).prop_map(|delay| Pickup::After(millis(delay))), 1 => Just(Pickup::Skipped), 1 => Just(Pickup::Never)];
-    let temper = select(vec![
-        Temper::StepDiesOfInterrupt,
-        Temper::StepNeedsKill,
-        Temper::WorkerLogsNothing,
-        Temper::WorkerHangs,
+    let response = select(vec![
+        AbortResponse::StepDiesOfInterrupt,
+        AbortResponse::StepNeedsKill,
+        AbortResponse::WorkerLogsNothing,
+        AbortResponse::WorkerHangs,
     ]);
-    (moment(), pickup, moment(), temper).prop_map(|(queued, pickup, length, temper)| JobPlan {
+    (moment(), pickup, moment(), response).prop_map(|(queued, pickup, length, response)| JobPlan {
         queued,
         pickup,
         length,
-        temper,
+        response,
     })
 }
 
@@ -108,13 +108,13 @@ prop_compose! {
         mut requests in vec((moment(), request()), 1..3),
         listener_exits in prop_oneof![Just(vec![]), vec((moment(), exit_cause()), 1..4)],
         worker_crashes in vec(moment(), 0..2),
-        (listener_deaf, unwatched, whole_jobs) in (proptest::bool::weighted(0.2), proptest::bool::weighted(0.3), proptest::bool::weighted(0.3)),
+        (listener_hangs, unwatched, whole_jobs) in (proptest::bool::weighted(0.2), proptest::bool::weighted(0.3), proptest::bool::weighted(0.3)),
         freeze_takes in select(vec![millis(2), millis(150)]),
         (slow_teardown, command) in (vec((teardown_step(), moment()), 0..2), command()),
     ) -> Plan {
         // A second notice replaces the first.
         requests.dedup_by(|one, other| matches!((one.1, other.1), (Request::MachineEnds { .. }, Request::MachineEnds { .. })));
-        Plan { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, whole_jobs, listener_deaf, unwatched, freeze_takes, slow_teardown, command, ..Plan::default() }
+        Plan { policy, registration, prepare, register, deregister, jobs, requests, listener_exits, worker_crashes, whole_jobs, listener_hangs, unwatched, freeze_takes, slow_teardown, command, ..Plan::default() }
     }
 }
 

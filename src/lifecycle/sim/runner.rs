@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::plan::*;
-use super::world::{DECRYPTING, HORIZON, Happening, Harm, ListenerMove, News, Outcome, Runner, WorkerMove, World};
+use super::world::{DECRYPTING, HORIZON, Harm, ListenerOp, Outcome, Runner, Wakeup, WorkerOp, World, WorldEvent};
 use crate::lifecycle::*;
 
 impl World {
@@ -17,11 +17,11 @@ impl World {
             ..RunnerEvidence::default()
         };
         self.runners.push(Runner { evidence, ..Runner::default() });
-        self.listener_will(self.runners.len() - 1, secs(1), ListenerMove::Connect);
+        self.listener_will(self.runners.len() - 1, secs(1), ListenerOp::Connect);
     }
 
-    pub fn listener_will(&mut self, runner: usize, delay: Duration, does: ListenerMove) {
-        self.after(delay, Happening::Listener(runner, does));
+    pub fn listener_will(&mut self, runner: usize, delay: Duration, op: ListenerOp) {
+        self.after(delay, WorldEvent::Listener(runner, op));
     }
 
     /// Lets it go on after a SIGSTOP or at an open gate.
@@ -30,50 +30,50 @@ impl World {
         std::mem::take(&mut self.runners[runner].held).into_iter().for_each(|held| self.listener_tries(runner, held));
     }
 
-    pub fn listener_tries(&mut self, index: usize, does: ListenerMove) {
+    pub fn listener_tries(&mut self, index: usize, op: ListenerOp) {
         let runner = &mut self.runners[index];
         // Each of these begins with a line in the perf file.
         let gated = (self.perf_file_leased || self.messages_held)
-            && match does {
-                ListenerMove::Poll => !self.plan.whole_jobs,
-                other => matches!(other, ListenerMove::Connect | ListenerMove::Announce(_)),
+            && match op {
+                ListenerOp::Poll => !self.plan.whole_jobs,
+                other => matches!(other, ListenerOp::Connect | ListenerOp::Announce(_)),
             };
-        match does {
-            ListenerMove::Die if runner.evidence.listener => self.listener_exits(index, ExitCause::Signal(9)),
+        match op {
+            ListenerOp::Die if runner.evidence.listener => self.listener_exits(index, ExitCause::Signal(9)),
             _ if !runner.runs_code() => {}
-            _ if runner.stopped || gated => runner.held.push(does),
-            _ => self.listener_does(index, does),
+            _ if runner.stopped || gated => runner.held.push(op),
+            _ => self.listener_does(index, op),
         }
     }
 
-    fn listener_does(&mut self, index: usize, does: ListenerMove) {
+    fn listener_does(&mut self, index: usize, op: ListenerOp) {
         let runner = &mut self.runners[index];
-        match does {
-            ListenerMove::Stop => {
+        match op {
+            ListenerOp::Stop => {
                 runner.stopped = true;
                 return self.listener_stopped();
             }
-            ListenerMove::Exit(_) if runner.in_hand.is_some() => return,
-            ListenerMove::Exit(cause) => return self.listener_exits(index, cause),
-            ListenerMove::Die => return,
-            ListenerMove::Announce(job) => {
+            ListenerOp::Exit(_) if runner.in_hand.is_some() => return,
+            ListenerOp::Exit(cause) => return self.listener_exits(index, cause),
+            ListenerOp::Die => return,
+            ListenerOp::Announce(job) => {
                 (runner.evidence, runner.in_hand) = (runner.seen_at(self.now), None);
                 return self.take(index, job);
             }
             _ if runner.interrupted => return,
-            ListenerMove::Connect => {
+            ListenerOp::Connect => {
                 runner.evidence.listening = true;
-                self.listener_will(index, Duration::ZERO, ListenerMove::Poll);
+                self.listener_will(index, Duration::ZERO, ListenerOp::Poll);
             }
-            ListenerMove::Poll => return self.poll(index),
-            ListenerMove::StartWorker(job) => self.start_worker(index, job),
-            ListenerMove::Skip => {
+            ListenerOp::Poll => return self.poll(index),
+            ListenerOp::StartWorker(job) => self.start_worker(index, job),
+            ListenerOp::Skip => {
                 (runner.message_since, runner.evidence.message) = (None, None);
-                return self.listener_will(index, Duration::ZERO, ListenerMove::Poll);
+                return self.listener_will(index, Duration::ZERO, ListenerOp::Poll);
             }
-            ListenerMove::Report(job) => self.job_reported(index, job, Outcome::Failed),
+            ListenerOp::Report(job) => self.job_reported(index, job, Outcome::Failed),
         }
-        self.news.push_back(News::Changed);
+        self.wakeups.push_back(Wakeup::Changed);
     }
 
     pub fn listener_exits(&mut self, index: usize, cause: ExitCause) {
@@ -81,7 +81,7 @@ impl World {
         // GHES gives a job that was never renewed to another runner.
         *in_hand = None;
         (*message_since, evidence.message, evidence.listening, evidence.listener) = (None, None, false, false);
-        self.news.push_back(News::ListenerExited(cause));
+        self.wakeups.push_back(Wakeup::ListenerExited(cause));
         self.listener_reaped();
     }
 
@@ -91,13 +91,13 @@ impl World {
         let Some(job) = (0..self.outcomes.len()).find(waiting) else { return };
         let plan = self.plan.jobs[job];
         if plan.queued > self.now {
-            return self.listener_will(index, plan.queued - self.now, ListenerMove::Poll);
+            return self.listener_will(index, plan.queued - self.now, ListenerOp::Poll);
         }
         if !self.plan.whole_jobs {
             return self.take(index, job);
         }
         self.runners[index].in_hand = Some((job, self.now + self.plan.starved_for));
-        self.listener_will(index, self.plan.starved_for + DECRYPTING, ListenerMove::Announce(job));
+        self.listener_will(index, self.plan.starved_for + DECRYPTING, ListenerOp::Announce(job));
     }
 
     fn take(&mut self, index: usize, job: usize) {
@@ -108,44 +108,46 @@ impl World {
         (*message_since, evidence.message) = (Some(self.now), Some(job as u32 + 1));
         evidence.last_message = evidence.message;
         match plan.pickup {
-            Pickup::After(delay) => self.listener_will(index, delay, ListenerMove::StartWorker(job)),
-            Pickup::Skipped => self.listener_will(index, millis(50), ListenerMove::Skip),
+            Pickup::After(delay) => self.listener_will(index, delay, ListenerOp::StartWorker(job)),
+            Pickup::Skipped => self.listener_will(index, millis(50), ListenerOp::Skip),
             Pickup::Never => {}
         }
-        self.news.extend((!self.plan.unwatched).then_some(News::Changed));
+        self.wakeups.extend((!self.plan.unwatched).then_some(Wakeup::Changed));
     }
 
     fn start_worker(&mut self, index: usize, job: usize) {
-        let (runner, JobPlan { length, temper, .. }) = (&mut self.runners[index], self.plan.jobs[job]);
-        (runner.message_since, runner.evidence.message, runner.job, runner.told) = (None, None, Some(job), Vec::new());
+        let (runner, JobPlan { length, response, .. }) = (&mut self.runners[index], self.plan.jobs[job]);
+        (runner.message_since, runner.evidence.message, runner.job, runner.annotations) =
+            (None, None, Some(job), Vec::new());
         runner.evidence.workers_started += 1;
         runner.evidence.previous_job_reported = runner.evidence.worker == WorkerState::Reported;
-        runner.evidence.steps = if temper == Temper::WorkerHangs { StepEvidence::default() } else { ordinary_step(1) };
-        let silent = temper == Temper::WorkerLogsNothing;
+        runner.evidence.steps =
+            if response == AbortResponse::WorkerHangs { StepEvidence::default() } else { ordinary_step(1) };
+        let silent = response == AbortResponse::WorkerLogsNothing;
         runner.evidence.worker = WorkerState::Alive(if silent { Cancellation::Unknown } else { Cancellation::NotYet });
-        self.worker_will(index, length, WorkerMove::End(Some(Outcome::Succeeded)));
+        self.worker_will(index, length, WorkerOp::End(Some(Outcome::Succeeded)));
     }
 
-    fn worker_will(&mut self, runner: usize, delay: Duration, does: WorkerMove) {
+    fn worker_will(&mut self, runner: usize, delay: Duration, op: WorkerOp) {
         if let Some(job) = self.runners[runner].job {
-            self.after(delay, Happening::Worker { runner, job, does });
+            self.after(delay, WorldEvent::Worker { runner, job, op });
         }
     }
 
-    pub fn worker_does(&mut self, index: usize, job: usize, does: WorkerMove) {
+    pub fn worker_does(&mut self, index: usize, job: usize, op: WorkerOp) {
         let runner = &mut self.runners[index];
-        match does {
+        match op {
             _ if runner.job != Some(job) => return,
-            WorkerMove::NoticeCancellation => {
+            WorkerOp::NoticeCancellation => {
                 return runner.evidence.worker = WorkerState::Alive(Cancellation::Underway);
             }
-            WorkerMove::End(Some(outcome)) => self.job_reported(index, job, outcome),
-            WorkerMove::End(None) => {
+            WorkerOp::End(Some(outcome)) => self.job_reported(index, job, outcome),
+            WorkerOp::End(None) => {
                 (runner.job, runner.evidence.worker) = (None, WorkerState::LeftToListener);
-                self.listener_will(index, self.plan.report_takes, ListenerMove::Report(job));
+                self.listener_will(index, self.plan.report_takes, ListenerOp::Report(job));
             }
         }
-        self.news.push_back(News::Changed);
+        self.wakeups.push_back(Wakeup::Changed);
     }
 
     fn job_reported(&mut self, index: usize, job: usize, outcome: Outcome) {
@@ -153,77 +155,76 @@ impl World {
         let runner = &mut self.runners[index];
         (runner.job, runner.evidence.worker) = (None, WorkerState::Reported);
         if !runner.evidence.ephemeral {
-            return self.listener_will(index, millis(10), ListenerMove::Poll);
+            return self.listener_will(index, millis(10), ListenerOp::Poll);
         }
         self.registered = self.registered.saturating_sub(1);
-        if !self.plan.listener_deaf {
-            self.listener_will(index, millis(10), ListenerMove::Exit(ExitCause::Finished));
+        if !self.plan.listener_hangs {
+            self.listener_will(index, millis(10), ListenerOp::Exit(ExitCause::Finished));
         }
     }
 
-    pub fn befall(&mut self, index: usize, mishap: Mishap) {
+    pub fn inject_fault(&mut self, index: usize, fault: Fault) {
         let Runner { evidence, job, .. } = &mut self.runners[index];
-        match mishap {
-            Mishap::PollFails { registration_unknown } => {
+        match fault {
+            Fault::PollFails { registration_unknown } => {
                 let number = evidence.poll_failure.map_or(1, |failure| failure.number + 1);
                 evidence.poll_failure = Some(PollFailure { number, retry_in: secs(10), registration_unknown });
             }
-            Mishap::GitHubEndsTheJob(dismissal) => evidence.dismissal = job.map(|_| dismissal),
-            Mishap::UnnamedChild { there } => evidence.unnamed_child = there,
-            Mishap::Steps(running) => evidence.steps.running = running.to_vec(),
+            Fault::GitHubEndsTheJob(dismissal) => evidence.dismissal = job.map(|_| dismissal),
+            Fault::UnnamedChild { there } => evidence.unnamed_child = there,
+            Fault::Steps(running) => evidence.steps.running = running.to_vec(),
         }
-        self.news.push_back(News::Changed);
+        self.wakeups.push_back(Wakeup::Changed);
     }
 
     pub fn annotate(&mut self, index: usize, way: Annotation) {
         assert!(self.runners[index].job.is_some(), "annotated a job that is over");
-        self.runners[index].told.push(way);
+        self.runners[index].annotations.push(way);
     }
 
     pub fn signal_runner(&mut self, index: usize, signal: Signal, out_of_time: bool) {
         let runner = &self.runners[index];
-        let patience = self.plan.policy.pickup_timeout.unwrap_or(HORIZON);
+        let timeout = self.plan.policy.pickup_timeout.unwrap_or(HORIZON);
         let dismissed = runner.evidence.dismissal.is_some();
         let busy = (runner.job.is_some() && !dismissed)
             || runner.evidence.unnamed_child
-            || runner.message_since.is_some_and(|since| self.now < since + patience);
-        let untold = match signal {
-            Signal::EndStep { process } => !runner.told.contains(&Annotation::InFrozenStep { process }),
-            Signal::CancelWorker => !runner.told.contains(&Annotation::ByWorker),
+            || runner.message_since.is_some_and(|since| self.now < since + timeout);
+        let unannotated = match signal {
+            Signal::EndStep { process } => !runner.annotations.contains(&Annotation::InFrozenStep { process }),
+            Signal::CancelWorker => !runner.annotations.contains(&Annotation::ByWorker),
             // At the very end nobody is left to send an annotation.
-            Signal::KillWorker => !runner.told.contains(&Annotation::ByListener) && !out_of_time && !dismissed,
+            Signal::KillWorker => !runner.annotations.contains(&Annotation::ByListener) && !out_of_time && !dismissed,
             _ => false,
         };
         let unaware = runner.evidence.worker == WorkerState::Alive(Cancellation::NotYet);
         self.harm_if(busy && self.now < self.job_deadline, Harm::JobDisturbed);
-        self.harm_if(untold, Harm::JobNotToldWhy);
+        self.harm_if(unannotated, Harm::JobNotToldWhy);
         self.harm_if(unaware && matches!(signal, Signal::InterruptSteps | Signal::KillSteps), Harm::FalseSuccess);
 
         let runner = &mut self.runners[index];
-        let fails = WorkerMove::End(Some(Outcome::Failed));
-        match (signal, runner.job.map(|job| (job, self.plan.jobs[job].temper))) {
+        let fails = WorkerOp::End(Some(Outcome::Failed));
+        match (signal, runner.job.map(|job| (job, self.plan.jobs[job].response))) {
             (Signal::InterruptListener, _) => {
                 runner.interrupted = true;
-                if !self.plan.listener_deaf {
-                    self.listener_will(index, millis(60), ListenerMove::Exit(ExitCause::Finished));
+                if !self.plan.listener_hangs {
+                    self.listener_will(index, millis(60), ListenerOp::Exit(ExitCause::Finished));
                 }
             }
             (Signal::KillListener, _) => {
                 runner.killed = true;
-                self.listener_will(index, self.plan.dying_takes, ListenerMove::Die);
+                self.listener_will(index, self.plan.dying_takes, ListenerOp::Die);
             }
-            (Signal::CancelWorker, Some((_, Temper::StepDiesOfInterrupt | Temper::StepNeedsKill))) => {
-                self.worker_will(index, millis(100), WorkerMove::NoticeCancellation)
+            (Signal::CancelWorker, Some((_, AbortResponse::StepDiesOfInterrupt | AbortResponse::StepNeedsKill))) => {
+                self.worker_will(index, millis(100), WorkerOp::NoticeCancellation)
             }
-            (Signal::InterruptSteps, Some((_, Temper::StepNeedsKill))) => {}
+            (Signal::InterruptSteps, Some((_, AbortResponse::StepNeedsKill))) => {}
             (Signal::InterruptSteps | Signal::KillSteps, _) => self.worker_will(index, millis(900), fails),
-            (Signal::KillWorker, Some((job, _))) => self.worker_does(index, job, WorkerMove::End(None)),
-            (Signal::EndStep { .. }, Some((_, temper))) => {
+            (Signal::KillWorker, Some((job, _))) => self.worker_does(index, job, WorkerOp::End(None)),
+            (Signal::EndStep { .. }, Some((_, response))) => {
                 // It either runs cleanup steps for five seconds, or goes on to the next step after all.
-                let goes_on = temper == Temper::StepNeedsKill;
+                let goes_on = response == AbortResponse::StepNeedsKill;
                 runner.evidence.steps = StepEvidence { job_failed: !goes_on, ..ordinary_step(2) };
-                self.agenda
-                    .cancel(|happening| matches!(happening, Happening::Worker { runner, .. } if *runner == index));
+                self.queue.cancel(|event| matches!(event, WorldEvent::Worker { runner, .. } if *runner == index));
                 self.worker_will(index, secs(5), fails);
             }
             (Signal::FreezeStep { .. } | Signal::EndStep { .. } | Signal::KillEndedSteps, _) => {}

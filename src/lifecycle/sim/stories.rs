@@ -35,7 +35,7 @@ fn the_grace_period_is_divided() {
 
 #[test]
 fn a_long_drain_sends_nothing_and_says_how_long_is_left() {
-    let life = managed(evicted_at_10s(Some(HOUR), &[job(secs(5), HOUR, Temper::StepNeedsKill)]));
+    let life = managed(evicted_at_10s(Some(HOUR), &[job(secs(5), HOUR, AbortResponse::StepNeedsKill)]));
     assert_eq!(
         (&life.world.outcomes[..], ending(&life)),
         (&[Outcome::Succeeded][..], (0, RegistrationOutcome::Removed))
@@ -53,14 +53,15 @@ fn an_idle_runner_needs_no_timer() {
 
 #[test]
 fn the_second_job_stays_queued() {
-    let life = managed(evicted_at_10s(None, &[job(secs(5), secs(10), Temper::StepNeedsKill); 2]));
+    let life = managed(evicted_at_10s(None, &[job(secs(5), secs(10), AbortResponse::StepNeedsKill); 2]));
     assert_eq!(life.world.outcomes, [Outcome::Succeeded, Outcome::Queued]);
 }
 
 #[test]
 fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
     // It comes after the Worker's exit was seen, and before the signal that freezes the Listener has arrived.
-    let jobs = [job(secs(5), secs(10), Temper::StepNeedsKill), job(secs(5), secs(2), Temper::StepNeedsKill)];
+    let jobs =
+        [job(secs(5), secs(10), AbortResponse::StepNeedsKill), job(secs(5), secs(2), AbortResponse::StepNeedsKill)];
     let life = managed(Plan { unwatched: true, freeze_takes: millis(150), ..evicted_at_10s(None, &jobs) });
     assert_eq!((&life.world.outcomes[..], life.freezes().len()), (&[Outcome::Succeeded; 2][..], 2));
 }
@@ -68,8 +69,8 @@ fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
 #[test]
 fn an_abort_goes_only_as_far_as_it_must() {
     use Signal::*;
-    let ladder = |temper| {
-        let life = managed(evicted_at_10s(None, &[job(secs(5), HOUR, temper)]));
+    let ladder = |response| {
+        let life = managed(evicted_at_10s(None, &[job(secs(5), HOUR, response)]));
         assert_eq!(
             (&life.world.outcomes[..], ending(&life)),
             (&[Outcome::Failed][..], (0, RegistrationOutcome::Removed))
@@ -82,16 +83,16 @@ fn an_abort_goes_only_as_far_as_it_must() {
             .map(|(at, signal)| (at.as_millis() / 100, signal))
             .collect::<Vec<_>>()
     };
-    assert_eq!(ladder(Temper::StepDiesOfInterrupt), [(250, CancelWorker), (251, InterruptSteps)]);
-    assert_eq!(ladder(Temper::StepNeedsKill), [(250, CancelWorker), (251, InterruptSteps), (281, KillSteps)]);
-    assert_eq!(ladder(Temper::WorkerLogsNothing), [(250, CancelWorker), (280, InterruptSteps)]);
-    assert_eq!(ladder(Temper::WorkerHangs), [(250, CancelWorker), (350, KillWorker)]);
+    assert_eq!(ladder(AbortResponse::StepDiesOfInterrupt), [(250, CancelWorker), (251, InterruptSteps)]);
+    assert_eq!(ladder(AbortResponse::StepNeedsKill), [(250, CancelWorker), (251, InterruptSteps), (281, KillSteps)]);
+    assert_eq!(ladder(AbortResponse::WorkerLogsNothing), [(250, CancelWorker), (280, InterruptSteps)]);
+    assert_eq!(ladder(AbortResponse::WorkerHangs), [(250, CancelWorker), (350, KillWorker)]);
 }
 
 #[test]
 fn a_later_request_never_extends_a_deadline_and_a_second_sigint_ends_the_wait() {
     let abort_time = |second| {
-        let mut plan = evicted_at_10s(Some(secs(60)), &[job(secs(5), HOUR, Temper::StepNeedsKill)]);
+        let mut plan = evicted_at_10s(Some(secs(60)), &[job(secs(5), HOUR, AbortResponse::StepNeedsKill)]);
         plan.requests = vec![(secs(10), Request::Interrupt), (secs(20), second)];
         managed(plan).signals()[0].0
     };
@@ -103,21 +104,21 @@ fn a_later_request_never_extends_a_deadline_and_a_second_sigint_ends_the_wait() 
 
 #[test]
 fn a_message_without_a_worker_is_given_up() {
-    let stuck = JobPlan { pickup: Pickup::Never, ..job(secs(5), HOUR, Temper::WorkerHangs) };
+    let stuck = JobPlan { pickup: Pickup::Never, ..job(secs(5), HOUR, AbortResponse::WorkerHangs) };
     assert_eq!(managed(evicted_at_10s(None, &[stuck])).signals()[0].0, millis(35_002));
     assert_eq!(managed(evicted_at_10s(Some(HOUR), &[stuck])).signals()[0].0, millis(605_002));
 }
 
 #[test]
 fn a_deaf_idle_listener_is_killed_after_five_seconds() {
-    let life = managed(Plan { listener_deaf: true, ..evicted_at_10s(None, &[]) });
+    let life = managed(Plan { listener_hangs: true, ..evicted_at_10s(None, &[]) });
     assert_eq!(life.sent(Signal::KillListener), [millis(15_002)]);
     assert_eq!(ending(&life), (0, RegistrationOutcome::Removed));
 }
 
 #[test]
 fn a_worker_that_outlives_its_listener_holds_the_relaunch_back() {
-    let jobs = vec![job(secs(5), secs(100), Temper::WorkerHangs)];
+    let jobs = vec![job(secs(5), secs(100), AbortResponse::WorkerHangs)];
     let life = managed(Plan { jobs, listener_exits: vec![(secs(10), ExitCause::Retryable)], ..Plan::default() });
     let [first, second] = life.launches()[..] else { panic!("{:?}", life.launches()) };
     assert!(first == secs(1) && (millis(105_100)..secs(107)).contains(&second), "{second:?}");
@@ -138,7 +139,8 @@ fn relaunches_in_a_row_are_bounded() {
 #[test]
 fn a_finished_ephemeral_runner_needs_no_call() {
     let registration = Registration { ephemeral: true, owner: Owner::Supervisor };
-    let life = managed(Plan { registration, ..evicted_at_10s(None, &[job(secs(5), secs(10), Temper::WorkerHangs)]) });
+    let life =
+        managed(Plan { registration, ..evicted_at_10s(None, &[job(secs(5), secs(10), AbortResponse::WorkerHangs)]) });
     assert_eq!((life.signals(), ending(&life)), (vec![], (0, RegistrationOutcome::Spent)));
 }
 
@@ -193,7 +195,7 @@ fn a_spot_notice_gives_the_job_all_that_is_left_whatever_the_timeout() {
     for (length, outcome, first_signal) in
         [(secs(100), Outcome::Succeeded, millis(105_102)), (HOUR, Outcome::Failed, secs(115))]
     {
-        let mut plan = evicted_at_10s(Some(HOUR), &[job(secs(5), length, Temper::StepNeedsKill)]);
+        let mut plan = evicted_at_10s(Some(HOUR), &[job(secs(5), length, AbortResponse::StepNeedsKill)]);
         plan.requests = vec![(secs(10), Request::MachineEnds { within: secs(120) })];
         let life = managed(plan);
         assert_eq!((life.world.outcomes[0], life.signals()[0].0), (outcome, first_signal));
@@ -202,34 +204,34 @@ fn a_spot_notice_gives_the_job_all_that_is_left_whatever_the_timeout() {
 
 #[test]
 fn a_cleanup_ends_one_step_and_aborts_only_if_that_does_not_do() {
-    let first_three = |temper| {
-        let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
+    let first_three = |response| {
+        let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, response)]);
         (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
         managed(plan).signals()[..3].to_vec()
     };
     assert_eq!(
-        first_three(Temper::StepDiesOfInterrupt),
+        first_three(AbortResponse::StepDiesOfInterrupt),
         [
             (secs(30), Signal::FreezeStep { process: 1 }),
             (secs(30), Signal::EndStep { process: 1 }),
             (secs(33), Signal::KillEndedSteps)
         ]
     );
-    let passed_over = first_three(Temper::StepNeedsKill);
+    let passed_over = first_three(AbortResponse::StepNeedsKill);
     assert!(passed_over[2].1 == Signal::CancelWorker && passed_over[2].0 < millis(30_050));
-    assert_eq!(first_three(Temper::WorkerHangs)[0], (secs(90), Signal::CancelWorker));
+    assert_eq!(first_three(AbortResponse::WorkerHangs)[0], (secs(90), Signal::CancelWorker));
 }
 
 #[test]
 fn a_cleanup_is_not_looked_at_often_unless_the_job_may_be_passing_over_an_ended_step() {
-    let looks_in_4s = |temper| {
-        let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, temper)]);
+    let snapshots_in_4s = |response| {
+        let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, response)]);
         (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
         managed(plan).times(&Action::Look).iter().filter(|&&at| secs(30) < at && at <= secs(34)).count()
     };
     // The first job has failed, and the second has no step that can be ended.
-    assert!(looks_in_4s(Temper::StepDiesOfInterrupt) <= 5);
-    assert_eq!(looks_in_4s(Temper::WorkerHangs), 40);
+    assert!(snapshots_in_4s(AbortResponse::StepDiesOfInterrupt) <= 5);
+    assert_eq!(snapshots_in_4s(AbortResponse::WorkerHangs), 40);
 }
 
 #[test]
@@ -251,7 +253,7 @@ fn a_fleet_retires_over_a_tenth_of_its_limit() {
 fn a_message_that_leads_nowhere_recycles_only_an_ephemeral_runner() {
     for pickup in [Pickup::Never, Pickup::Skipped] {
         let life = |ephemeral| {
-            let jobs = vec![JobPlan { pickup, ..job(secs(5), HOUR, Temper::WorkerHangs) }];
+            let jobs = vec![JobPlan { pickup, ..job(secs(5), HOUR, AbortResponse::WorkerHangs) }];
             managed(Plan {
                 jobs,
                 registration: Registration { ephemeral, owner: Owner::Controller },
@@ -267,9 +269,9 @@ fn a_message_that_leads_nowhere_recycles_only_an_ephemeral_runner() {
 fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
     let registration = Registration { ephemeral: true, owner: Owner::Controller };
     let mut plan = Plan {
-        jobs: vec![job(secs(5), 3 * HOUR, Temper::WorkerLogsNothing)],
+        jobs: vec![job(secs(5), 3 * HOUR, AbortResponse::WorkerLogsNothing)],
         registration,
-        listener_deaf: true,
+        listener_hangs: true,
         ..Plan::default()
     };
     plan.policy.idle_timeout = Some(secs(60));
@@ -280,7 +282,7 @@ fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
 
 #[test]
 fn an_eviction_and_not_the_maximum_age_is_blamed_for_an_abort() {
-    let mut plan = evicted_at_10s(None, &[job(secs(3), HOUR, Temper::StepNeedsKill)]);
+    let mut plan = evicted_at_10s(None, &[job(secs(3), HOUR, AbortResponse::StepNeedsKill)]);
     plan.policy.max_age = Some(secs(5));
     assert_eq!(managed(plan).ending.unwrap().reason, Reason::Requested(Request::Terminate));
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::{option, result};
 
-use super::plan::{arrival, millis, ordinary_step, secs};
+use super::plan::{millis, ordinary_step, received_request, secs};
 use super::random::*;
 use crate::lifecycle::entrypoint::{Entrypoint, Role};
 use crate::lifecycle::wrapped::{CommandEvidence, WrapMode, WrapPolicy};
@@ -86,7 +86,7 @@ fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own:
     let event = (0..13, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
         0 => Event::StopRequested(ReceivedRequest {
             from_source: !request.is_signal(),
-            ..arrival(request, Time::ZERO, false)
+            ..received_request(request, Time::ZERO, false)
         }),
         2 => Event::NoticeWithdrawn,
         1 => Event::TornDown(step),
@@ -101,23 +101,22 @@ fn assert_exits_once_and_in_time<M: Mode>(mode: M, policy: Policy, events: Vec<(
     let mut step = |lifecycle: &mut Lifecycle<M>, event, now| {
         exits += lifecycle.step(event, now).iter().filter(|action| matches!(action, Action::Exit(_))).count();
     };
-    let sigterm = Event::StopRequested(arrival(Request::Terminate, Time::ZERO, false));
+    let sigterm = Event::StopRequested(received_request(Request::Terminate, Time::ZERO, false));
     for (gap, mut event) in events.into_iter().chain([(0, sigterm)]) {
         now += millis(gap);
-        if let Event::StopRequested(arrival) = &mut event {
-            arrival.at = now;
+        if let Event::StopRequested(received) = &mut event {
+            received.at = now;
         }
         step(&mut lifecycle, event, now);
     }
     let sigkill = now + policy.limits.timing().grace_period.max(secs(2));
-    let watchdog_deadline =
-        lifecycle.watchdog_deadline(now).and_then(|watchdog_deadline| watchdog_deadline.at).unwrap();
+    let watchdog_deadline = lifecycle.watchdog_deadline(now).and_then(|deadline| deadline.at).unwrap();
     assert!(watchdog_deadline < sigkill);
     while let Some(wake) = lifecycle.wake_at() {
         assert!(
             lifecycle
                 .watchdog_deadline(wake)
-                .and_then(|watchdog_deadline| watchdog_deadline.at)
+                .and_then(|deadline| deadline.at)
                 .is_some_and(|at| wake < at && at < sigkill)
         );
         step(&mut lifecycle, Event::Tick, wake);

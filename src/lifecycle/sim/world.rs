@@ -38,35 +38,35 @@ pub enum Harm {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Happening {
-    Listener(usize, ListenerMove),
+pub enum WorldEvent {
+    Listener(usize, ListenerOp),
     Worker {
         runner: usize,
         job: usize,
-        does: WorkerMove,
+        op: WorkerOp,
     },
-    Process(Depth, ProcessMove),
+    Process(Depth, ProcessOp),
     /// To the oldest Listener that lives.
     ListenerDies(ExitCause),
     WorkerCrashes,
-    Mishap(Mishap),
+    Fault(Fault),
 }
 
 /// What wakes the driver.
 #[derive(Clone, Copy, Debug)]
-pub enum News {
+pub enum Wakeup {
     Changed,
     ListenerExited(ExitCause),
     CommandExited(u8),
 }
 
 /// In the order of time, and then of entry.
-pub struct Agenda<T> {
+pub struct EventQueue<T> {
     entries: BTreeMap<(Time, usize), T>,
     count: usize,
 }
 
-impl<T> Agenda<T> {
+impl<T> EventQueue<T> {
     pub fn new() -> Self {
         Self { entries: BTreeMap::new(), count: 0 }
     }
@@ -92,8 +92,8 @@ impl<T> Agenda<T> {
 pub struct World {
     pub plan: Plan,
     pub now: Time,
-    pub agenda: Agenda<Happening>,
-    pub news: VecDeque<News>,
+    pub queue: EventQueue<WorldEvent>,
+    pub wakeups: VecDeque<Wakeup>,
     /// Every Listener that was ever started. Its index is its `RunnerId`.
     pub runners: Vec<Runner>,
     /// The wrapped command's, by depth. Empty in managed mode.
@@ -115,16 +115,16 @@ pub struct World {
 
 impl World {
     pub fn new(plan: Plan) -> Self {
-        let mut agenda = Agenda::new();
-        plan.listener_exits.iter().for_each(|&(at, cause)| agenda.add(at, Happening::ListenerDies(cause)));
-        plan.worker_crashes.iter().for_each(|&at| agenda.add(at, Happening::WorkerCrashes));
-        plan.mishaps.iter().for_each(|&(at, mishap)| agenda.add(at, Happening::Mishap(mishap)));
+        let mut queue = EventQueue::new();
+        plan.listener_exits.iter().for_each(|&(at, cause)| queue.add(at, WorldEvent::ListenerDies(cause)));
+        plan.worker_crashes.iter().for_each(|&at| queue.add(at, WorldEvent::WorkerCrashes));
+        plan.faults.iter().for_each(|&(at, fault)| queue.add(at, WorldEvent::Fault(fault)));
         Self {
             outcomes: vec![Outcome::Queued; plan.jobs.len()],
             plan,
             now: Time::ZERO,
-            agenda,
-            news: VecDeque::new(),
+            queue,
+            wakeups: VecDeque::new(),
             runners: Vec::new(),
             processes: Vec::new(),
             registering: false,
@@ -152,26 +152,26 @@ impl World {
         self.harms.extend(done.then_some(harm));
     }
 
-    pub fn after(&mut self, delay: Duration, happening: Happening) {
-        self.agenda.add(self.now + delay, happening);
+    pub fn after(&mut self, delay: Duration, event: WorldEvent) {
+        self.queue.add(self.now + delay, event);
     }
 
-    pub fn happen(&mut self, happening: Happening) {
-        match happening {
-            Happening::Listener(runner, does) => self.listener_tries(runner, does),
-            Happening::Worker { runner, job, does } => self.worker_does(runner, job, does),
-            Happening::Process(depth, does) => self.process_does(depth, does),
-            Happening::ListenerDies(cause) => {
+    pub fn apply(&mut self, event: WorldEvent) {
+        match event {
+            WorldEvent::Listener(runner, op) => self.listener_tries(runner, op),
+            WorldEvent::Worker { runner, job, op } => self.worker_does(runner, job, op),
+            WorldEvent::Process(depth, op) => self.process_does(depth, op),
+            WorldEvent::ListenerDies(cause) => {
                 self.listeners().into_iter().take(1).for_each(|runner| self.listener_exits(runner, cause))
             }
-            Happening::Mishap(mishap) => {
-                self.listeners().into_iter().take(1).for_each(|runner| self.befall(runner, mishap))
+            WorldEvent::Fault(fault) => {
+                self.listeners().into_iter().take(1).for_each(|runner| self.inject_fault(runner, fault))
             }
-            Happening::WorkerCrashes => {
+            WorldEvent::WorkerCrashes => {
                 let mut workers =
                     self.runners.iter().enumerate().filter_map(|(index, runner)| Some((index, runner.job?)));
                 if let Some((runner, job)) = workers.next() {
-                    self.worker_does(runner, job, WorkerMove::End(None));
+                    self.worker_does(runner, job, WorkerOp::End(None));
                 }
             }
         }
@@ -217,7 +217,7 @@ pub struct Process {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum ProcessMove {
+pub enum ProcessOp {
     RegisterRunners,
     StartListeners,
     EndNextLine,
@@ -249,17 +249,17 @@ pub struct Runner {
     pub job: Option<usize>,
     pub stopped: bool,
     /// What it will do once it is no longer stopped or gated.
-    pub held: Vec<ListenerMove>,
+    pub held: Vec<ListenerOp>,
     pub interrupted: bool,
     pub killed: bool,
     pub message_since: Option<Time>,
     /// A whole job that it has been sent and not yet logged, and from when it has a core for it.
     pub in_hand: Option<(usize, Time)>,
-    pub told: Vec<Annotation>,
+    pub annotations: Vec<Annotation>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum ListenerMove {
+pub enum ListenerOp {
     Connect,
     Poll,
     /// It has decrypted a whole job, and goes on with it even after a SIGINT.
@@ -274,7 +274,7 @@ pub enum ListenerMove {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum WorkerMove {
+pub enum WorkerOp {
     NoticeCancellation,
     /// None for a Worker that dies without a report.
     End(Option<Outcome>),

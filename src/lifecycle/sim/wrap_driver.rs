@@ -2,7 +2,7 @@
 
 use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
-use super::world::{ListenerMove, News, World};
+use super::world::{ListenerOp, Wakeup, World};
 use crate::lifecycle::wrapped::{Action, CommandEvidence, Event, Task, WrapMode, WrapPolicy};
 use crate::lifecycle::{PodEvidence, RunnerId, Visibility};
 
@@ -23,7 +23,7 @@ pub fn wrapped(plan: Plan) -> Life<Wrapped> {
 impl Driver for Wrapped {
     type Mode = WrapMode;
 
-    fn look(&mut self, world: &World) -> Event {
+    fn snapshot(&mut self, world: &World) -> Event {
         let all = (0..).map(RunnerId).zip(&world.runners);
         let listed = Vec::from_iter(all.filter(|(id, _)| !self.finished.contains(id)));
         let gone = listed.iter().filter(|(_, runner)| !runner.evidence.listener && runner.job.is_none());
@@ -37,8 +37,8 @@ impl Driver for Wrapped {
         Event::Observed(PodEvidence { visibility: Visibility::Full, runners }, command)
     }
 
-    fn event_for(news: News) -> Option<Event> {
-        if let News::CommandExited(status) = news { Some(Event::CommandExited(status)) } else { None }
+    fn event_for(wakeup: Wakeup) -> Option<Event> {
+        if let Wakeup::CommandExited(status) = wakeup { Some(Event::CommandExited(status)) } else { None }
     }
 
     fn carry_out(&mut self, action: Action, world: &mut World, running: &mut RunningTask<Self>) {
@@ -72,7 +72,7 @@ impl Wrapped {
         match task {
             Task::CloseGate => {
                 if world.plan.command.gate == Gate::Sigstop {
-                    world.listeners().into_iter().for_each(|runner| world.listener_tries(runner, ListenerMove::Stop));
+                    world.listeners().into_iter().for_each(|runner| world.listener_tries(runner, ListenerOp::Stop));
                 }
                 Some((world.plan.freeze_takes, Event::GateHolds))
             }

@@ -46,7 +46,8 @@ fn two_listeners_both_finish_their_jobs_and_take_no_other() {
     for second in [12_000, 8005, 8030] {
         let mut plan = evicted_at_10s(&[Program::Shell(TRAPPING)]);
         plan.command.listeners = 2;
-        plan.jobs = [8000, second, 1000].map(|length| job(secs(5), millis(length), Temper::StepNeedsKill)).into();
+        plan.jobs =
+            [8000, second, 1000].map(|length| job(secs(5), millis(length), AbortResponse::StepNeedsKill)).into();
         let life = wrapped(plan);
         assert_eq!(life.world.outcomes, [Outcome::Succeeded, Outcome::Succeeded, Outcome::Queued], "{second} ms");
         assert!(life.world.processes[0].trap_ran && life.world.harms().is_empty());
@@ -66,7 +67,7 @@ fn a_retirement_kills_a_script_that_never_ends() {
 fn a_script_that_loops_over_ephemeral_runners_is_left_to_it_until_a_stop() {
     let mut plan = evicted_at_10s(&[Program::Shell(Shell { then: Then::StartsAgain, ..PLAIN })]);
     plan.registration.ephemeral = true;
-    plan.jobs = vec![job(secs(2), secs(1), Temper::StepNeedsKill); 2];
+    plan.jobs = vec![job(secs(2), secs(1), AbortResponse::StepNeedsKill); 2];
     let life = wrapped(Plan { requests: Vec::new(), ..plan.clone() });
     assert_eq!(life.world.outcomes, [Outcome::Succeeded; 2]);
     assert_eq!((life.lifecycle.phase(), life.lifecycle.wake_at()), (Phase::Idle, None));

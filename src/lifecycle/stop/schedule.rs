@@ -36,29 +36,29 @@ pub enum DeadlineSource {
 }
 
 impl Schedule {
-    pub fn of(arrival: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
-        let fixed = |timing, source| Self::timed(timing, source, arrival.request, arrival.at);
-        match arrival.request {
+    pub fn of(received: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
+        let fixed = |timing, source| Self::timed(timing, source, received.request, received.at);
+        match received.request {
             Request::LastCall => fixed(Timing::at_once(timeouts::KUBELET_FLOOR), DeadlineSource::LastCall),
             Request::MachineEnds { within } => {
                 fixed(Timing::of_a_notice(limits.cleanup, within), DeadlineSource::Notice)
             }
             // A lifecycle hook can hold the machine for an hour, so an assumed deadline would end a job for nothing.
             Request::MachineLeaves => {
-                match Self::by_grace_period(ReceivedRequest { under_hook: true, ..arrival }, limits, pod) {
+                match Self::by_grace_period(ReceivedRequest { under_hook: true, ..received }, limits, pod) {
                     open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
                     by_the_settings => by_the_settings,
                 }
             }
             Request::Abort => {
                 let limits = StopLimits { timeout: Some(Duration::ZERO), cleanup: Duration::ZERO, ..limits };
-                Self { source: DeadlineSource::Abort, ..Self::by_grace_period(arrival, limits, pod) }
+                Self { source: DeadlineSource::Abort, ..Self::by_grace_period(received, limits, pod) }
             }
             Request::Terminate
             | Request::Interrupt
             | Request::PreStop
             | Request::KubeletHook { .. }
-            | Request::Notice => Self::by_grace_period(arrival, limits, pod),
+            | Request::Notice => Self::by_grace_period(received, limits, pod),
         }
     }
 
@@ -77,11 +77,11 @@ impl Schedule {
         Self { deadlines: Some(Deadlines::of(timing, start)), source, request }
     }
 
-    fn by_grace_period(arrival: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
-        let ReceivedRequest { request, at, under_hook, .. } = arrival;
+    fn by_grace_period(received: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
+        let ReceivedRequest { request, at, under_hook, .. } = received;
         let StopLimits { timeout, cleanup, grace_period, assumed_period } = limits;
         let (period, source) = match (pod, grace_period.given(), timeout) {
-            (Some(pod), ..) => by_the_api(arrival, pod),
+            (Some(pod), ..) => by_the_api(received, pod),
             (None, Some(period), _) => (Some(period), DeadlineSource::Setting),
             (None, None, _) if !under_hook => (assumed_period, DeadlineSource::Assumed),
             (None, None, Some(timeout)) => {
@@ -111,12 +111,12 @@ impl Schedule {
 
 /// The time from the request to SIGKILL.
 fn by_the_api(
-    arrival: ReceivedRequest,
+    received: ReceivedRequest,
     CachedReading { reading, since }: CachedReading,
 ) -> (Option<Duration>, DeadlineSource) {
     let Some(deletion) = reading.deletion else { return (Some(reading.period), DeadlineSource::Pod) };
-    let by_its_clock = (since + deletion.left).saturating_sub(arrival.at);
-    let period = match arrival.request {
+    let by_its_clock = (since + deletion.left).saturating_sub(received.at);
+    let period = match received.request {
         // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion.
         Request::KubeletHook { .. } => deletion.period.max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION)),
         // A SIGTERM comes only after any hook of the user's own, whose time is already spent.

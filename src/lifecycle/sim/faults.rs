@@ -7,11 +7,11 @@ use super::world::Outcome;
 use super::wrap_driver::wrapped;
 use crate::lifecycle::*;
 
-const OUTAGE: Mishap = Mishap::PollFails { registration_unknown: false };
+const OUTAGE: Fault = Fault::PollFails { registration_unknown: false };
 
-fn with(mishaps: &[(u64, Mishap)], jobs: &[JobPlan]) -> Plan {
-    let mishaps = mishaps.iter().map(|&(at, mishap)| (secs(at), mishap)).collect();
-    Plan { mishaps, jobs: jobs.to_vec(), ..Plan::default() }
+fn with(faults: &[(u64, Fault)], jobs: &[JobPlan]) -> Plan {
+    let faults = faults.iter().map(|&(at, fault)| (secs(at), fault)).collect();
+    Plan { faults, jobs: jobs.to_vec(), ..Plan::default() }
 }
 
 fn times_of<D: Driver>(life: &Life<D>, report: Report) -> Vec<Time> {
@@ -29,7 +29,7 @@ fn an_outage_of_hours_makes_the_runner_unready_once_and_ends_nothing() {
 
 #[test]
 fn a_runner_that_github_does_not_know_leaves_once_its_job_is_over() {
-    let deleted = [(10, Mishap::PollFails { registration_unknown: true })];
+    let deleted = [(10, Fault::PollFails { registration_unknown: true })];
     // A job can forge the Listener's log, so a runner that is ours to remove is asked about all the same.
     let idle = managed(Plan { deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))], ..with(&deleted, &[]) });
     assert_eq!(idle.starts(managed::Task::Deregister).len(), 1);
@@ -38,14 +38,14 @@ fn a_runner_that_github_does_not_know_leaves_once_its_job_is_over() {
         Some(Ending { reason: Reason::RegistrationGone, outcome: RegistrationOutcome::AlreadyGone })
     );
     assert_eq!((idle.world.now.as_secs(), idle.exit_code), (10, Some(0)));
-    let busy = wrapped(with(&deleted, &[job(secs(5), HOUR, Temper::WorkerHangs)]));
+    let busy = wrapped(with(&deleted, &[job(secs(5), HOUR, AbortResponse::WorkerHangs)]));
     assert_eq!((busy.world.outcomes[0], busy.exit_code, busy.world.harms()), (Outcome::Succeeded, Some(0), vec![]));
 }
 
 #[test]
 fn a_worker_whose_job_github_has_ended_has_its_time_and_no_more() {
     let life = |dismissal, length| {
-        managed(with(&[(100, Mishap::GitHubEndsTheJob(dismissal))], &[job(secs(5), length, Temper::WorkerHangs)]))
+        managed(with(&[(100, Fault::GitHubEndsTheJob(dismissal))], &[job(secs(5), length, AbortResponse::WorkerHangs)]))
     };
     assert_eq!(life(Dismissal::Unheeded, HOUR).sent(Signal::KillWorker), [secs(145)]);
     let slow = life(Dismissal::Heeded, HOUR);
@@ -56,7 +56,7 @@ fn a_worker_whose_job_github_has_ended_has_its_time_and_no_more() {
 
 #[test]
 fn a_child_that_cannot_be_named_holds_back_a_retirement_for_good_and_a_stop_for_the_jobs_time() {
-    let child = |there| Mishap::UnnamedChild { there };
+    let child = |there| Fault::UnnamedChild { there };
     let mut plan = with(&[(5, child(true)), (7200, child(false))], &[]);
     plan.policy.max_age = Some(secs(60));
     assert_eq!(managed(plan.clone()).signals()[0], (millis(7_200_002), Signal::InterruptListener));
@@ -76,7 +76,7 @@ fn a_cleanup_ends_every_ordinary_step_and_no_other() {
         step(14, [false; 3]),
     ];
     let signals = |steps| {
-        let mut plan = with(&[(6, Mishap::Steps(steps))], &[job(secs(5), HOUR, Temper::StepDiesOfInterrupt)]);
+        let mut plan = with(&[(6, Fault::Steps(steps))], &[job(secs(5), HOUR, AbortResponse::StepDiesOfInterrupt)]);
         plan.requests = vec![(secs(10), Request::Terminate)];
         (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
         managed(plan).signals()
@@ -94,7 +94,7 @@ fn a_cleanup_ends_every_ordinary_step_and_no_other() {
 fn a_whole_job_finishes_or_is_never_taken_wherever_the_stop_falls() {
     let mut outcomes = Vec::new();
     for offset in 0..200 {
-        let jobs = [job(secs(10), secs(5), Temper::WorkerHangs)];
+        let jobs = [job(secs(10), secs(5), AbortResponse::WorkerHangs)];
         let requests = vec![(millis(9900 + offset), Request::Terminate)];
         let plan = Plan { whole_jobs: true, requests, ..with(&[], &jobs) };
         for world in [managed(plan.clone()).world, wrapped(plan).world] {
@@ -108,7 +108,7 @@ fn a_whole_job_finishes_or_is_never_taken_wherever_the_stop_falls() {
 
 #[test]
 fn a_whole_job_finishes_whose_listener_is_waiting_for_a_core_at_the_stop() {
-    let jobs = [job(secs(10), secs(5), Temper::WorkerHangs)];
+    let jobs = [job(secs(10), secs(5), AbortResponse::WorkerHangs)];
     let requests = vec![(millis(10_100), Request::Terminate)];
     let plan = Plan { whole_jobs: true, starved_for: millis(500), requests, ..with(&[], &jobs) };
     for world in [managed(plan.clone()).world, wrapped(plan).world] {
