@@ -1,61 +1,67 @@
-//! What comes out of the lifecycle in either mode.
+//! The actions that the lifecycle asks its driver to carry out, in either mode.
 
 use super::event::TeardownStep;
 use super::evidence::RunnerId;
 use super::report::{Ending, Report};
 
-/// `Own` is the mode's own kind of action.
+/// Something for the driver to do. `Own` is the type of the actions that are specific to the mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action<Own> {
-    /// Read the evidence now.
+    /// Take a snapshot of the runners' processes and files now.
     Look,
-    /// Ask the Kubernetes API for the pod's grace period. It replaces a question that is still open.
+    /// Ask the Kubernetes API for the pod's grace period. This replaces any earlier call that is still unanswered.
     ReadPod,
-    /// Begin or cease to make any Listener that gets a job message wait before it acquires the job.
+    /// Close (true) or open (false) the gate: the lease on the perf file that makes a Listener with a job message wait
+    /// before it acquires the job.
     HoldMessages(bool),
     Report(Report),
     Runner(RunnerId, RunnerAction),
     Own(Own),
-    /// Begin this step. One that is out of time is left running beside the next.
+    /// Begin this step of the teardown. An earlier step that has run out of time is left running alongside.
     TearDown(TeardownStep, Ending),
-    /// Comes once, last.
+    /// Exit with this code. This action comes exactly once, and is the last.
     Exit(u8),
 }
 
-/// What is done to one runner, or said about it.
+/// An action on one runner, or a report about that runner.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunnerAction {
-    /// Tell the job why it is ended. Comes just before the signal that ends it.
+    /// Give the job an annotation that says why the job is being ended. This action comes just before the signal that
+    /// ends the job.
     Annotate(Annotation),
     Signal(Signal),
     Report(Report),
 }
 
-/// The way by which the reason reaches GitHub.
+/// How the annotation that explains a job's end reaches GitHub.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Annotation {
-    /// With the results of the steps, which the Worker sends.
+    /// The Worker sends the annotation with the results of the steps.
     ByWorker,
-    /// The same, but only if `FreezeStep` has caught this step. One that has exited first may have let the job pass.
+    /// Like `ByWorker`, but only if `FreezeStep` stopped this step in time. A step that exited first may have let the
+    /// job pass.
     InFrozenStep { process: u32 },
-    /// With the Listener's report for a killed Worker, which has no results of steps.
+    /// The Listener sends the annotation in its report for a killed Worker. That report has no step results.
     ByListener,
 }
 
+/// A signal to one runner's Listener, Worker or steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     InterruptListener,
     KillListener,
-    /// SIGSTOP to this step's own process, so that it cannot exit 0 once the job is told. `EndStep` always follows.
+    /// SIGSTOP to this step's own process, so that the step cannot exit 0 once the job has its annotation. `EndStep`
+    /// always follows.
     FreezeStep {
         process: u32,
     },
-    /// SIGKILL to this step's own process, and SIGINT to the rest of it.
+    /// SIGKILL to this step's own process, and SIGINT to the step's other processes.
     EndStep {
         process: u32,
     },
-    /// SIGKILL to what is left of the steps that `EndStep` ended, and to no later one.
+    /// SIGKILL to the remaining processes of the steps that `EndStep` ended. Steps that began later are left alone.
     KillEndedSteps,
+    /// SIGTERM to the Worker, which makes the Worker cancel its job.
     CancelWorker,
     InterruptSteps,
     KillSteps,

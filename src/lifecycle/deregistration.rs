@@ -18,13 +18,14 @@ impl Deregistration {
         Self { reason, attempts: Attempts::to_deregister(now), last_failure: None }
     }
 
-    /// `actions` are the mode's own for starting an attempt and for cancelling one. Some once it is given up.
+    /// Starts the next attempt when due, and cancels an attempt that takes too long. `actions` are the mode's actions
+    /// for starting and for cancelling an attempt. Returns the ending once deregistering is given up.
     pub fn advance<Own>(&mut self, actions: [Own; 2], pod: &mut PodState, turn: &mut Turn<Own>) -> Option<Ending> {
         let failure = self.attempts.advance(actions, self.limit(pod), turn)?;
         self.attempt_ended(Err(failure), pod, turn)
     }
 
-    /// None if there will be another attempt.
+    /// Records an attempt's result. Returns the ending, or None if there will be another attempt.
     pub fn attempt_ended<Own>(
         &mut self,
         result: Result<RegistrationOutcome, Failure>,
@@ -49,6 +50,7 @@ impl Deregistration {
     }
 }
 
+/// The outcome when the stop's final deadline comes before the runner is deregistered.
 pub fn out_of_time(begun: Option<&Deregistration>) -> RegistrationOutcome {
     let cause = match begun.and_then(|begun| begun.last_failure.as_ref()) {
         Some(failure) => format!("the grace period ran out, and the last attempt had ended with: {failure}"),

@@ -1,24 +1,26 @@
-//! The processes between a wrapped command and its Listener, and which of them SIGTERM is for.
+//! The chain of processes between a wrapped command and its Listener, and which of those processes should get SIGTERM.
 
 /// What a process does with SIGTERM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It passes the signal on, perhaps to a whole process group, which a script below it may count on.
+    /// An init passes the signal on, perhaps to a whole process group. A script below the init may rely on that
+    /// behaviour.
     Init,
-    /// It runs one command as `sudo` does. `su` passes the signal on, and kills that command 2 s later.
+    /// A launcher runs one command, as `sudo` does. `su` passes the signal on, and kills its command 2 s later.
     Launcher,
-    /// It passes the signal on to the programs that it runs, and without the signal it outlives them, as supervisord does.
+    /// A process manager, such as supervisord, passes the signal on to its programs. Without the signal, the manager
+    /// keeps running after its programs have ended.
     Manager,
-    /// It dies before its next line, which may be its deregistration.
+    /// A script with no handler dies before its next line, which may be the line that deregisters the runner.
     Untrapped,
-    /// It has a handler: a TERM trap, or in bash an EXIT trap too.
+    /// A script that has a handler for the signal: a TERM trap, or in bash also an EXIT trap.
     Trapping,
 }
 
-/// A process's place in an `Entrypoint`. The command is at 0.
+/// A process's index in an `Entrypoint`. The wrapped command is at 0.
 pub type Depth = usize;
 
-/// The command first, and then each one's child on the way to a Listener.
+/// The roles of the processes from the wrapped command down towards a Listener. Each process is the parent of the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entrypoint(pub Vec<Role>);
 
@@ -29,7 +31,7 @@ impl Role {
 }
 
 impl Entrypoint {
-    /// The script is the process that a SIGTERM to the command would end up at.
+    /// The role of the script, which is the process that a SIGTERM to the command would finally reach.
     pub(super) fn script(&self) -> Option<Role> {
         self.0.get(self.depth_of_script()?).copied()
     }
@@ -38,15 +40,17 @@ impl Entrypoint {
         self.0.iter().position(|role| !role.passes_signals_on())
     }
 
-    /// Where the script's SIGTERM goes: past every launcher, but through the inits directly above the script.
-    /// It never goes past a manager, which would start the script again.
+    /// The process to signal so that SIGTERM reaches the script. Launchers are bypassed, but the signal goes through
+    /// any inits directly above the script. A manager is never bypassed, since the manager would start the script
+    /// again.
     pub(super) fn sigterm_target(&self) -> Depth {
         let above = Vec::from_iter(self.0.iter().take_while(|role| matches!(role, Role::Init | Role::Launcher)));
         let past_launchers = above.iter().rposition(|&&role| role == Role::Launcher).map_or(0, |depth| depth + 1);
         if past_launchers < self.0.len() { past_launchers } else { 0 }
     }
 
-    /// A manager whose program for the runner has ended, once no Listener is left.
+    /// The last process of the chain, if that process is a manager. Once no Listener is left, this means that the
+    /// manager's program for the runner has ended.
     pub(super) fn idle_manager(&self) -> Option<Depth> {
         (self.0.last() == Some(&Role::Manager)).then(|| self.0.len() - 1)
     }

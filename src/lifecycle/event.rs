@@ -1,24 +1,35 @@
-//! What goes into the lifecycle in either mode.
+//! The inputs of the lifecycle in either mode: its policy, its events, and the types that the events carry.
 
 use std::time::Duration;
 
 use super::stop::{PodReading, ReceivedRequest, StopLimits};
 use super::timeouts;
 
-/// `Own` is the mode's own kind of event.
+/// The settings that the lifecycle's decisions depend on.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub limits: StopLimits,
+    pub pickup_timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub max_age: Option<Duration>,
+    /// Seeds the jitter of retries and retirements.
+    pub seed: u64,
+}
+
+/// Something that has happened. `Own` is the type of the events that are specific to the mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event<Own> {
     /// The supervisor has started, or the time given by `Lifecycle::wake_at` has come.
     Tick,
     StopRequested(ReceivedRequest),
-    /// The source of notices no longer has the one that it gave.
+    /// The source of stop notices has withdrawn the notice that it gave earlier.
     NoticeWithdrawn,
-    /// A signal that is no stop request, by its number.
+    /// The supervisor received the signal with this number, which is not a stop request.
     OtherSignal(i32),
-    /// Answers `Action::ReadPod`.
+    /// The Kubernetes API's answer to `Action::ReadPod`, or why the call failed.
     PodRead(Result<PodReading, String>),
     Own(Own),
-    /// Answers `Action::TearDown`.
+    /// The step that `Action::TearDown` began has finished.
     TornDown(TeardownStep),
 }
 
@@ -28,20 +39,20 @@ pub struct Registration {
     pub owner: Owner,
 }
 
-/// Whose duty it is to remove a registration.
+/// Who is responsible for removing a registration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     Supervisor,
-    /// It came as a JIT config, with no credential.
+    /// The registration came as a JIT config, and the supervisor has no credential.
     Controller,
-    /// It was there at start.
+    /// The registration already existed when the supervisor started.
     User,
 }
 
 /// Why one attempt to register or deregister failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
-    /// Another attempt may work, after `wait` if the server named one.
+    /// Another attempt may work. `wait` is the delay that the server asked for, if any.
     Transient {
         cause: String,
         wait: Option<Duration>,
@@ -61,6 +72,7 @@ impl Failure {
     }
 }
 
+/// The result of a successful attempt to deregister.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
     Removed,
@@ -80,29 +92,22 @@ pub enum ExitCause {
     UnknownCode(i32),
     Signal(i32),
     NotStarted,
-    /// It could not be started for want of a process, a descriptor or memory.
+    /// The Listener could not be started, because the system was out of processes, file descriptors or memory.
     NoResources,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub limits: StopLimits,
-    pub pickup_timeout: Option<Duration>,
-    pub idle_timeout: Option<Duration>,
-    pub max_age: Option<Duration>,
-    /// Seeds the jitter of retries and retirements.
-    pub seed: u64,
-}
-
+/// One step of the teardown, which runs between the end of the runner's life and the supervisor's exit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TeardownStep {
-    /// Make the closing record, run the last event hooks and lift the eviction guard, while a mesh still carries traffic.
+    /// Make the closing record, run the last event hooks and lift the eviction guard. This step comes first, while a
+    /// service mesh's proxy still carries traffic.
     LastEvents,
-    /// Put the registration files away, and stop dockerd and the mesh proxy.
+    /// Delete or save the registration files, and stop dockerd and the mesh proxy.
     Services,
-    /// Wait for the files that are being written, which sidecars read once they are released.
+    /// Wait for pending file writes, since sidecars read those files after their release.
     LastWrites,
-    /// Let the sidecars go, and wait for preStop hooks to leave: one that our exit kills is recorded as failed.
+    /// Release the sidecars, and wait for preStop hooks to exit. The kubelet records a hook as failed if the
+    /// supervisor's exit kills the hook.
     Release,
     /// Wait until the last output has been read.
     Output,

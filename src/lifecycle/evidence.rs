@@ -1,20 +1,22 @@
-//! What the pod itself shows of its runners' work.
+//! The evidence that the lifecycle decides on: what the runners' processes and files show of their work.
 
 use std::time::Duration;
 
-/// Counts the Listeners that the supervisor has seen. Each launch has a number of its own.
+/// Identifies a Listener that the supervisor has seen. Listeners are numbered in order, and each launch gets a new
+/// number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunnerId(pub u32);
 
-/// One look at every runner.
+/// A snapshot of every runner in the pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodEvidence {
     pub visibility: Visibility,
-    /// A runner is listed until its Listener and its Worker have both been shown as gone.
+    /// The evidence for each runner. A runner stays in the list until a snapshot has shown both its Listener and its
+    /// Worker as gone.
     pub runners: Vec<(RunnerId, RunnerEvidence)>,
 }
 
-/// How much a look could see.
+/// Which sources a snapshot was able to read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Visibility {
     #[default]
@@ -23,54 +25,57 @@ pub enum Visibility {
     ProcessesOnly,
 }
 
-/// One Listener, and the Worker that may outlive it.
+/// A snapshot of one Listener and of its Worker, which may outlive the Listener.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunnerEvidence {
     /// The Listener is alive.
     pub listener: bool,
-    /// It has a session with GitHub.
+    /// The Listener has a session with GitHub.
     pub listening: bool,
     pub poll_failure: Option<PollFailure>,
-    /// Its jobs may come as on GHES: in the message itself, which it dispatches even after a SIGINT.
+    /// The Listener may get "whole jobs", as on GHES: the job message itself holds the job, and the Listener dispatches
+    /// that job even after a SIGINT.
     pub takes_whole_jobs: bool,
     /// How much CPU time the Listener has used.
     pub cpu_time: Duration,
-    /// It runs or waits to run. Only told of one that takes whole jobs, and has no Worker.
+    /// The Listener is running on a CPU or waiting for one. This is only set for a Listener that takes whole jobs and
+    /// has no Worker.
     pub wants_cpu: bool,
-    /// It is registered for one job only.
+    /// The runner is registered for one job only.
     pub ephemeral: bool,
-    /// Its home has the files of a registration.
+    /// The runner's home contains registration files.
     pub registered: bool,
-    /// Its log says that GitHub has dropped the registration.
+    /// The Listener's log says that GitHub has dropped the registration.
     pub registration_gone: bool,
     /// The number of a job message that has neither become a Worker nor been skipped.
     pub message: Option<u32>,
-    /// The number of the last job message, whatever became of it.
+    /// The number of the last job message, whether or not a Worker was started for that message.
     pub last_message: Option<u32>,
     pub workers_started: u32,
-    /// The last Worker that it has started.
+    /// The state of the last Worker that the Listener has started.
     pub worker: WorkerState,
-    /// The job of the Worker before that is known to have been reported.
+    /// The job of the second-to-last Worker is known to have been reported.
     pub previous_job_reported: bool,
     pub dismissal: Option<Dismissal>,
     pub steps: StepEvidence,
-    /// The Listener has a child that is not known to be a Worker, nor known not to be one.
+    /// The Listener has a child process that may or may not be a Worker.
     pub unnamed_child: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WorkerState {
     Alive(Cancellation),
-    /// Gone with no proof of a report, which the Listener may yet make.
+    /// The Worker is gone with no proof that it reported its job. The Listener may still report the job.
     LeftToListener,
-    /// Gone with no proof of a report, and the Listener is done with the job.
+    /// The Worker is gone with no proof of a report, and the Listener has finished with the job.
     Unreported,
-    /// Gone, and GitHub has accepted its job's result. Also stands for no Worker yet.
+    /// The Worker is gone, and GitHub has accepted its job's result. This is also the state before the first Worker.
     #[default]
     Reported,
 }
 
-/// GitHub has ended the last Worker's job by itself, and the Listener has told the Worker to cancel it.
+/// How a Worker has reacted to a dismissal. A job is dismissed when GitHub ends the job by itself and the Listener
+/// tells the Worker to cancel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dismissal {
     /// The Worker's log can be read, and shows no reaction.
@@ -79,41 +84,44 @@ pub enum Dismissal {
     Heeded,
 }
 
-/// Whether the Worker knows that its job is cancelled. Until it does, a step that exits 0 is a success.
+/// Whether the Worker knows that its job is cancelled. Until the Worker knows, a step that exits 0 counts as a success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cancellation {
     NotYet,
     Underway,
-    /// Its log cannot tell.
+    /// The Worker's log does not show whether the Worker knows.
     Unknown,
 }
 
-/// What a look shows of a live Worker's steps.
+/// What a snapshot shows of a live Worker's steps.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StepEvidence {
-    /// Only those that are known to be steps of the job's own list: no post step, and none that cannot be identified.
+    /// The running steps that are known to be in the job's own list of steps. Post steps and steps that cannot be
+    /// identified are left out.
     pub running: Vec<RunningStep>,
     /// An earlier step has failed the job, so that only cleanup steps still begin.
     pub job_failed: bool,
-    /// How many steps have failed and been passed over.
+    /// How many steps have failed without failing the job, as under `continue-on-error`.
     pub forgiven: u32,
-    /// A step has run, and none has a process now. The next is about to start, or the Worker is making its report.
+    /// At least one step has run, and no step has a process now. Either the next step is about to start, or the Worker
+    /// is reporting the job.
     pub between_steps: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RunningStep {
     pub process: u32,
-    /// It has a condition such as `always()`, or is cleaning up within a composite action that has failed.
+    /// The step has a condition such as `always()`, or is cleaning up within a composite action that has failed.
     pub runs_anyway: bool,
-    /// `continue-on-error` may apply to it, by its own definition or by that of an action round it.
+    /// `continue-on-error` may apply to the step, through its own definition or that of an enclosing action.
     pub may_fail: bool,
-    /// The job goes on beside it, and takes up its result later.
+    /// The step runs in the background: the job goes on meanwhile, and collects the step's result later.
     pub background: bool,
 }
 
 impl StepEvidence {
-    /// Those whose end cannot leave the job green, and costs it no cleanup.
+    /// The running steps that a cleanup may end. Ending such a step cannot leave the job green, and does not interrupt
+    /// a cleanup step.
     pub fn ordinary(&self) -> impl Iterator<Item = &RunningStep> {
         // A failed job still waits for its background steps before its post steps.
         let can_go = |step: &RunningStep| if self.job_failed { step.background } else { !step.may_fail };
@@ -121,10 +129,10 @@ impl StepEvidence {
     }
 }
 
-/// The Listener's last poll for a job failed, and nothing since shows that it is connected.
+/// The Listener's last poll for a job failed, and nothing since then shows that the Listener is connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PollFailure {
-    /// Counts all of this Listener's.
+    /// How many of this Listener's polls have failed in all, including this poll.
     pub number: u32,
     pub retry_in: Duration,
     /// GitHub keeps answering that it has no such registration.

@@ -1,4 +1,4 @@
-//! Managed mode: prepare, register, run, deregister.
+//! The state machine of managed mode, in which the supervisor prepares, registers, runs and deregisters the runner.
 
 use super::deregistration::{self, Deregistration};
 use super::event::{ExitCause, Failure, Owner, Registration, Removal, TeardownStep};
@@ -13,15 +13,15 @@ use super::turn::sooner;
 
 type Turn = super::turn::Turn<Action>;
 
-/// Every event but `Observed` comes straight after a look.
+/// The events of managed mode. The driver sends a fresh `Observed` just before each of the other events.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Answers a look. Also comes unasked, whenever the evidence may have changed.
+    /// A snapshot. The driver sends one in answer to `Action::Look`, and also whenever the evidence may have changed.
     Observed(PodEvidence),
     Prepared(Result<(), String>),
     Registered(Result<Registration, Failure>),
     Launched(Result<(), ExitCause>),
-    /// The Listener stood still during the last look, and still does.
+    /// The Listener was stopped by SIGSTOP throughout the last snapshot, and is still stopped.
     Frozen,
     ListenerExited(ExitCause),
     UpdateFinished,
@@ -34,13 +34,14 @@ pub enum Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// At most one task runs at a time. Each ends with an event.
+    /// Start a task. At most one task runs at a time, and each task ends with an event.
     Start(Task),
-    /// Drops the running task, with any process that it started. Its event does not come.
+    /// Drop the running task, with any process that the task started. The task's event will not come.
     CancelTask,
     /// SIGCONT to the Listener.
     Thaw,
-    /// The gate also opens when the Listener exits.
+    /// Open the gate: the lease on the perf file that keeps a Listener from acquiring a job. The gate also opens when
+    /// the Listener exits.
     OpenGate,
 }
 
@@ -49,8 +50,9 @@ pub enum Task {
     Prepare,
     Register,
     Launch(RunnerId),
-    /// SIGSTOP to the Listener, which is our own child, so that no job can arrive between a look and its SIGINT.
-    /// With `gated`, no job message gets past the perf file from then on.
+    /// SIGSTOP to the Listener, which is the supervisor's own child, so that no job can arrive between a snapshot and
+    /// the Listener's SIGINT. With `gated`, the gate is closed too, so no job message gets past the perf file from then
+    /// on.
     Freeze {
         gated: bool,
     },
@@ -70,7 +72,7 @@ enum State {
     /// The Listener is alive.
     Running,
     Freezing,
-    /// The Listener is gone. Its Worker may not be, and nothing goes on before it is.
+    /// The Listener is gone. Its Worker may still be running, and the next state waits until the Worker is gone too.
     ListenerGone(ExitCause),
     Updating {
         since: Time,
@@ -99,7 +101,7 @@ impl Mode for ManagedMode {
         &[LastEvents, Services, LastWrites, Release, Output]
     };
 
-    /// An event that ends a task or a launch means nothing outside the state that waits for it.
+    /// Applies an event. An event that ends a task or a launch is ignored outside the state that waits for that event.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
         match (event, &mut self.state) {
             (Event::Observed(evidence), _) => pod.observe(evidence, turn),
@@ -151,7 +153,7 @@ impl Mode for ManagedMode {
         }
     }
 
-    /// The Listener has no use for any other signal, and most would kill it.
+    /// Ignores the signal. The Listener has no use for any other signal, and most signals would kill it.
     fn other_signal(&self, _signal: i32) -> Option<Action> {
         None
     }
@@ -203,7 +205,8 @@ impl Mode for ManagedMode {
                     self.after_listener(cause, pod, turn);
                 }
             }
-            // Even a stop waits for the update script: killed halfway, it leaves a home with no `bin`.
+            // Even a stop waits for the update script, since a script that is killed halfway leaves a home with no
+            // `bin`.
             (State::Updating { since }, _) => {
                 let job_deadline = pod.stop.deadlines().map(|deadlines| deadlines.job);
                 if turn.due(sooner(*since + timeouts::SELF_UPDATE, job_deadline)) {
@@ -241,7 +244,7 @@ impl Mode for ManagedMode {
 }
 
 impl ManagedMode {
-    /// GitHub has the runner of a JIT config before the pod starts.
+    /// `existing` is a registration that GitHub has before the pod starts, as with a JIT config.
     pub fn new(existing: Option<Registration>) -> Self {
         Self { registration: existing, ..Self::default() }
     }
@@ -266,8 +269,9 @@ impl ManagedMode {
         pod.runners.get(self.launch?.0)
     }
 
-    /// When the Listener must have made way for the deregistration. Its orderly exit only closes its
-    /// session, which a removed runner no longer has.
+    /// The time by which the Listener is killed to leave time for deregistering, if the supervisor has to deregister.
+    /// Nothing is lost by the kill: an orderly exit only closes the Listener's session, and a removed runner has no
+    /// session.
     fn kill_by(&self, pod: &PodState) -> Option<Time> {
         pod.stop
             .deadlines()
@@ -319,8 +323,9 @@ impl ManagedMode {
         let spent = self.runner(pod).and_then(Runner::spent_at).is_some();
         let said_to_be_gone =
             self.runner(pod).is_some_and(|runner| runner.evidence.registration_gone || runner.is_unknown_to_github());
-        // A persistent Listener deletes its files only when GitHub no longer has it, and an ephemeral one also after
-        // any job that it has given up. A job can delete them too, so their absence proves no removal.
+        // A persistent Listener deletes its registration files only when GitHub no longer has the runner. An ephemeral
+        // Listener also deletes the files after any job that it has given up. A job can delete the files too, so their
+        // absence does not prove that the runner was removed.
         let files_deleted = self.runner(pod).is_some_and(|runner @ Runner { evidence, .. }| {
             cause == ExitCause::Finished && !runner.was_interrupted() && !evidence.registered && !evidence.ephemeral
         });
@@ -352,7 +357,8 @@ impl ManagedMode {
         }
     }
 
-    /// Nothing runs any more: deregisters if that is ours to do.
+    /// Begins to deregister if the supervisor has to, and otherwise ends the runner's life. No process of the runner is
+    /// left by now.
     fn finish_or_deregister(&mut self, reason: Reason, registration_gone: bool, pod: &mut PodState, turn: &mut Turn) {
         let state = match self.outcome_without_api_call(registration_gone, pod) {
             Some(outcome) => State::Ended(pod.ending(reason, outcome)),
@@ -361,7 +367,8 @@ impl ManagedMode {
         self.enter(state, turn);
     }
 
-    /// None also when no attempt to register was confirmed: one may have gone through all the same.
+    /// The registration's outcome if no call to GitHub is needed, or None if the supervisor has to deregister. The
+    /// result is also None when no attempt to register was confirmed, since an attempt may have succeeded all the same.
     fn outcome_without_api_call(&self, registration_gone: bool, pod: &PodState) -> Option<RegistrationOutcome> {
         let registration = self.registration?;
         let reported = pod.runners.last_job_end().is_some_and(|(_, end)| end.reported);

@@ -1,8 +1,8 @@
-//! All policy, as a state machine with no I/O and no clock.
+//! All of the supervisor's decisions, as a state machine that does no I/O and reads no clock.
 //!
-//! The driver calls [`Lifecycle::step`] with each event and the time, carries out the actions in
-//! order, and sends [`Event::Tick`] at [`Lifecycle::wake_at`]. A step has two halves: `record` notes
-//! what the event says, and `advance` does whatever the state and the time now call for.
+//! The driver (the supervisor's event loop, or the simulation in `sim`) calls [`Lifecycle::step`] with each event and
+//! the time, carries out the returned actions in order, and sends [`Event::Tick`] at [`Lifecycle::wake_at`]. A step has
+//! two halves: `record` stores what the event says, and `advance` does whatever the state and the time now call for.
 
 mod action;
 mod deregistration;
@@ -44,16 +44,17 @@ use teardown::Teardown;
 pub use timeouts::Time;
 use turn::Turn;
 
-/// When the process must exit even if the loop has stopped turning.
+/// When the watchdog must end the process, even if the event loop is stuck.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WatchdogDeadline {
-    /// For the stop that is under way.
+    /// The deadline of the stop that is under way, if there is such a deadline.
     pub at: Option<Time>,
-    /// Counted from a stop signal that the loop never takes up.
+    /// How long after a stop signal the process must exit, if the event loop never handles that signal.
     pub after_stop_signal: Option<Duration>,
     pub exit_code: u8,
 }
 
+/// The state machine of one run of the supervisor, from start to exit. `M` is managed mode or wrap mode.
 pub struct Lifecycle<M> {
     mode: M,
     pod: PodState,
@@ -70,10 +71,12 @@ impl<M: Mode> Lifecycle<M> {
         let mut turn = Turn::new(now);
         self.record(event, &mut turn);
         if self.teardown.is_some() {
-            // A request still moves the deadlines, but the closing record has been made and must stay the last word.
+            // During the teardown a stop request still moves the deadlines, but is not reported: the closing record has
+            // been made, and no report may follow that record.
             turn.actions.retain(|action| !matches!(action, Action::Report(_)));
         }
-        // One decision can make the next due. The pass that decides nothing has seen every pending deadline.
+        // One decision can make another due, so `advance` is repeated until a pass decides nothing. That last pass has
+        // checked every pending deadline, so its `wake_at` is the one to keep.
         turn.changed = true;
         while turn.changed {
             (turn.wake_at, turn.changed) = (None, false);
@@ -125,13 +128,15 @@ impl<M: Mode> Lifecycle<M> {
                 mode.stop_requested(received.request, pod);
             }
             (Event::NoticeWithdrawn, _) => pod.withdraw_notice(turn),
-            // The signal that follows a hook is the image's STOPSIGNAL, which may be any.
+            // The signal that the kubelet sends after a preStop hook is the image's `STOPSIGNAL`, which may be any
+            // signal.
             (Event::OtherSignal(_), Some(_)) => pod.stop.expects_stop_signal = false,
             (Event::OtherSignal(signal), None) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
             (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),
             (Event::TornDown(step), Some(teardown)) => teardown.step_done(step, turn),
-            // The runner's processes no longer matter in the teardown, and no step of it ends before it has begun.
+            // The mode's events, which are about the runner's processes, no longer matter during the teardown. A
+            // teardown step cannot end before the teardown has begun.
             (Event::Own(_), Some(_)) | (Event::TornDown(_), None) => {}
         }
     }

@@ -1,4 +1,4 @@
-//! What the lifecycle tells of itself: its reports, its phase, and how it ended.
+//! What the lifecycle tells the outside: its reports, its phase, why it ended, and the exit code.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::event::ExitCause;
 use super::stop::{PodReading, Request, Schedule};
 use super::timeouts::Time;
 
-/// Something that an operator may want to know. Nothing depends on its delivery.
+/// Something that an operator may want to know. No decision depends on a report being delivered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Report {
     Registered,
@@ -24,11 +24,11 @@ pub enum Report {
     MessageAbandoned {
         waited: Duration,
     },
-    /// GitHub ended the job this long ago, and its Worker is still there.
+    /// GitHub ended the job `waited` ago, and the job's Worker is still running.
     WorkerHangs {
         waited: Duration,
     },
-    /// `moved` is false for a later request that changes no deadline.
+    /// A stop request has arrived. `moved` is false for a later request that changes no deadline.
     StopRequested {
         request: Request,
         at: Time,
@@ -36,20 +36,21 @@ pub enum Report {
         busy: bool,
         moved: bool,
     },
-    /// `schedule` is that of the other requests, if there are any.
+    /// A stop notice was withdrawn. `schedule` is the schedule of the remaining requests, if there are any.
     NoticeWithdrawn {
         schedule: Option<Schedule>,
         busy: bool,
     },
-    /// The Kubernetes API has given another answer than the last time.
+    /// The Kubernetes API's answer differs from its previous answer.
     PodRead(Result<PodReading, String>),
-    /// That answer has changed the stop's deadlines, or only confirmed them.
+    /// An answer from the Kubernetes API has changed the stop's deadlines (`moved`), or has only confirmed them.
     Rescheduled {
         schedule: Schedule,
         busy: bool,
         moved: bool,
     },
-    /// `left` is None while the job may run until the kubelet's last call.
+    /// A periodic reminder of how long the draining job has left. `left` is None while the job may run until the
+    /// kubelet's last call.
     StillDraining {
         left: Option<Duration>,
     },
@@ -57,7 +58,7 @@ pub enum Report {
         left: Duration,
     },
     Aborting,
-    /// The Listener exited unasked.
+    /// The Listener exited although the supervisor had not interrupted it.
     ListenerExited {
         cause: ExitCause,
         job_goes_on: bool,
@@ -71,10 +72,12 @@ pub enum Report {
         delay: Duration,
     },
     RegistrationEnded(RegistrationOutcome),
-    /// The runner stops by its own decision. Nothing is about to kill the pod, so a job may take its time.
+    /// The supervisor has decided by itself to stop the runner. Nothing is about to kill the pod, so a running job has
+    /// no deadline.
     Retiring(Reason),
     /// In wrap mode, a stop request is held back while the script registers a runner.
     AwaitingRegistration,
+    /// The stop's final deadline has come, and any Worker or Listener that is left is killed.
     OutOfTime,
 }
 
@@ -87,6 +90,7 @@ pub struct JobEnd {
     pub dismissed: bool,
 }
 
+/// Why the runner's life ended, and what became of its registration.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ending {
     pub reason: Reason,
@@ -102,7 +106,8 @@ pub enum Reason {
     RegistrationGone,
     ListenerExited(ExitCause),
     PreparationFailed(String),
-    /// `may_pass` is true after an outage, and false for a refusal that only another setting can cure.
+    /// Registering was given up. `may_pass` is true after an outage, and false after a refusal that only a change of
+    /// settings can fix.
     RegistrationFailed {
         cause: String,
         may_pass: bool,
@@ -118,7 +123,7 @@ pub enum Reason {
     Lingering,
     /// A Worker had to be killed after GitHub had ended its job.
     WorkerHung,
-    /// In wrap mode, with the status to exit with.
+    /// The wrapped command has exited. The value is the status for the supervisor to exit with.
     CommandExited(u8),
 }
 
@@ -127,12 +132,12 @@ pub enum Reason {
 pub enum RegistrationOutcome {
     NeverRegistered,
     Removed,
-    /// GitHub removes an ephemeral runner after its job.
+    /// The runner was ephemeral, so GitHub removes it after its job.
     Spent,
     AlreadyGone,
     LeftToController,
     LeftToScript,
-    /// The registration was there at start, and stays.
+    /// The registration existed before the supervisor started, and is left in place.
     Kept,
     LeftBehind {
         cause: String,
@@ -187,17 +192,20 @@ impl Phase {
     }
 }
 
-/// `rerun` and other tools know a lost job by this, so it never changes.
+/// The start of the annotation on a job that the supervisor ends. `rerun` and other tools recognise a lost job by this
+/// prefix, so the prefix must never change.
 pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 
 pub const EXIT_DONE: u8 = 0;
 pub const EXIT_FAILED: u8 = 1;
 pub const EXIT_BAD_SETUP: u8 = 2;
-/// One pod that exits with it makes ARC take the whole scale set down.
+/// The Listener's exit code for a runner version that is too old. A single pod that exits with this code makes ARC take
+/// the whole scale set down.
 pub const EXIT_OUTDATED: u8 = 7;
 
 impl Reason {
-    /// Whether a later request takes this reason's place. A retirement never aborts a job, so it must not get the blame.
+    /// Whether a later stop request replaces this reason. A retirement never aborts a job, so a retirement must not be
+    /// named as the cause of an abort.
     pub fn gives_way(&self) -> bool {
         matches!(self, Self::Idle | Self::MaxAge | Self::NoticeWithdrawn)
     }
@@ -205,7 +213,7 @@ impl Reason {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Requested(_) | Self::NoticeWithdrawn | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
-            // After any other code a scale set would try the same registration again.
+            // After any exit code but 0, a scale set would try the same registration again.
             Self::Idle | Self::MaxAge | Self::JobNeverStarted | Self::Lingering | Self::WorkerHung => EXIT_DONE,
             Self::PreparationFailed(_) | Self::DockerLost | Self::RegistrationFailed { may_pass: true, .. } => {
                 EXIT_FAILED

@@ -1,4 +1,5 @@
-//! The one policy for trying again: doubling delays with jitter, or the wait that a server names, within a limit.
+//! The retry policy for registering, deregistering and relaunching: doubling delays with jitter, or the delay that a
+//! server asks for, within a time limit.
 
 use std::time::Duration;
 
@@ -19,8 +20,8 @@ pub const DEREGISTRATION: Backoff = Backoff { most_attempts: u32::MAX, delays: t
 pub const LAUNCH: Backoff = Backoff { most_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
 
 impl Backoff {
-    /// The delay after `failed` attempts in a row, or None if there is to be no other.
-    /// `named` is the server's own wait, and `room` the time in which the next attempt must start.
+    /// The delay after `failed` consecutive failures, or None if there should be no further attempt. `named` is the
+    /// delay that the server asked for, and `room` is the time within which the next attempt must start.
     pub fn delay(
         self,
         failed: u32,
@@ -43,7 +44,7 @@ impl Backoff {
     }
 }
 
-/// The attempts so far to register, or to deregister.
+/// Tracks a series of attempts to register or to deregister.
 #[derive(Debug)]
 pub(super) struct Attempts {
     backoff: Backoff,
@@ -86,7 +87,8 @@ impl Attempts {
         matches!(self.state, State::InFlight { .. })
     }
 
-    /// Emits `start` when the next attempt is due. For one that has run too long, emits `cancel` and returns a failure.
+    /// Emits `start` when the next attempt is due. If an attempt has run too long, emits `cancel` and returns a
+    /// failure.
     pub fn advance<Own>(&mut self, [start, cancel]: [Own; 2], limit: Time, turn: &mut Turn<Own>) -> Option<Failure> {
         match self.state {
             State::Waiting { until } => {
@@ -104,7 +106,7 @@ impl Attempts {
         }
     }
 
-    /// No attempt starts at or after `limit`.
+    /// Records a failed attempt, and decides whether to retry. No attempt starts at or after `limit`.
     pub fn failed(&mut self, failure: Failure, limit: Time, random: &mut fastrand::Rng, now: Time) -> Verdict {
         let (cause, named) = match failure {
             Failure::Permanent { cause } => return Verdict::GiveUp { cause },

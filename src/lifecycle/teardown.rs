@@ -1,4 +1,5 @@
-//! From the end of the runner's life to the exit. Each step has a limit of its own, and none may outlast the stop.
+//! Runs the teardown: the steps between the end of the runner's life and the supervisor's exit. Each step has its own
+//! time limit, and is also bounded by the stop's deadline.
 
 use super::action::Action;
 use super::event::TeardownStep;
@@ -14,8 +15,9 @@ enum State {
         later: &'static [TeardownStep],
         since: Time,
     },
-    /// The kubelet stops a container the moment that its hook returns, and containerd can fail that call for
-    /// one that is exiting just then. The kubelet then keeps native sidecars until the grace period ends.
+    /// The exit waits for the kubelet's stop signal. The kubelet stops a container as soon as its preStop hook returns,
+    /// and containerd can fail that call if the container is exiting just then. The kubelet then keeps native sidecars
+    /// until the grace period ends.
     AwaitingStopSignal {
         since: Time,
     },
@@ -33,12 +35,14 @@ impl Teardown {
         Self { state: first_of(steps, &ending, turn), ending, began: turn.now }
     }
 
-    /// A teardown that began after the deadline still has until then.
+    /// The earliest time at which the watchdog may end the process, so that a teardown which began after the deadline
+    /// still gets a moment.
     pub fn earliest_forced_exit(&self) -> Time {
         self.began + timeouts::CLOSING_OVERRUN + timeouts::LOG_FLUSH
     }
 
-    /// A step that ends after its limit has already been left behind.
+    /// Begins the next step if `done` is the current step. A step that ends after its time limit is ignored, since the
+    /// teardown has already moved on.
     pub fn step_done<Own>(&mut self, done: TeardownStep, turn: &mut Turn<Own>) {
         if let State::Running { step, later, .. } = self.state
             && step == done

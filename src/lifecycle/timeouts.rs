@@ -1,6 +1,9 @@
-//! The lifecycle's waits, intervals and margins, each with when it fires and why then.
+//! The lifecycle's timeouts, intervals and margins, with the reasons for their values.
 
 use std::time::Duration;
+
+/// Time since the supervisor started.
+pub type Time = Duration;
 
 const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -12,69 +15,80 @@ const fn millis(millis: u64) -> Duration {
 
 // Dividing a grace period.
 
-/// A job has this long after a stop request if nothing says otherwise, as under ARC's scripts.
+/// A job may run for this long after a stop request if no setting says otherwise, as under ARC's scripts.
 pub const DEFAULT_JOB_TIME: Duration = secs(15);
-/// The end of a grace period is kept for aborting, reporting and deregistering.
+/// The reserve: this much at the end of a grace period is kept for aborting, reporting and deregistering.
 pub const FULL_RESERVE: Duration = secs(15);
 /// Even a short grace period keeps this much for a fast report and the exit.
 pub const LEAST_RESERVE: Duration = secs(3);
-/// Where the kubelet's hook will announce the real end, a timeout is followed by time for the longest abort and removal.
+/// The time that follows the timeout and the cleanup when the grace period is unknown, but the last call will announce
+/// its end. This is enough for the longest abort and deregistration.
 pub const RESERVE_UNDER_THE_HOOK: Duration = secs(120);
 /// The kubelet never sends SIGKILL sooner than this after SIGTERM, however little of the grace period is left.
 pub const KUBELET_FLOOR: Duration = secs(2);
-/// A notice whose time has passed leaves this much to report the job, since the machine is evidently still here.
+/// A notice whose time has passed still leaves this long to report the job, since the machine is evidently still
+/// running.
 pub const LAST_CHANCE: Duration = secs(6);
-/// With less time than this the ordinary abort is not begun. It takes 2 to 4 s with GitHub 150 to 300 ms away.
+/// The ordinary abort is only begun if the Worker would have at least this long. An ordinary abort takes 2 to 4 s with
+/// GitHub 150 to 300 ms away.
 pub const SHORTEST_ABORT: Duration = secs(5);
-/// A cancelled Worker is killed after this long, so that we can say why. .NET would end it at 30 s.
+/// A cancelled Worker is killed after this long, so that the supervisor can still annotate the job. .NET would end the
+/// Worker at 30 s.
 pub const LONGEST_ABORT: Duration = secs(28);
 /// The Listener has this long to connect to GitHub and report a killed Worker's job.
 pub const FAST_REPORT: Duration = secs(2);
-/// A job that is taken when the time for a report has come still has this long to reach its Worker.
+/// A job that is taken when the fast report is already due still has this long to reach its Worker.
 pub const LATE_HANDOVER: Duration = secs(1);
-/// This much is kept for one DELETE on a new TLS connection, which takes up to four round trips.
+/// The time kept for deregistering: one DELETE on a new TLS connection, which takes up to four round trips.
 pub const ONE_REMOVAL: Duration = secs(1);
-/// The runner's life is over this long before SIGKILL, since the kubelet's clock starts before its signal reaches us.
+/// The runner's life ends this long before the expected SIGKILL, since the kubelet starts counting before its signal
+/// reaches the supervisor.
 pub const EXIT_MARGIN: Duration = millis(1250);
 /// The API gives a deletion's time in whole seconds.
 pub const API_RESOLUTION: Duration = secs(1);
-/// A hook counts as older than a SIGTERM only by more than this. The kernel counts a process's age in steps of 10 ms.
+/// A hook counts as having started before a stop signal only if the difference is more than this. The kernel counts a
+/// process's age in steps of 10 ms.
 pub const HOOK_AGE_TOLERANCE: Duration = millis(250);
 
 // Draining.
 
-/// The log says how long the job still has at least this far apart.
+/// The shortest interval between the log lines that say how long a draining job has left.
 pub const SHORTEST_REMINDER: Duration = secs(10);
-/// The log says how long the job still has at most this far apart.
+/// The longest interval between the log lines that say how long a draining job has left.
 pub const LONGEST_REMINDER: Duration = secs(300);
-/// The pod is read this often in a drain, since a second deletion can shorten the first.
+/// The pod is read from the Kubernetes API this often during a drain, since a second deletion can shorten the first.
 pub const POD_POLL: Duration = secs(5);
-/// The Listener has this long to report the job of a Worker that died. It tries five times, up to 15 s apart.
+/// The Listener has this long to report the job of a Worker that died. The Listener tries five times, up to 15 s apart.
 pub const REPORT_FOR_DEAD_WORKER: Duration = secs(90);
-/// A new Worker's log is watched for this long, until it says which job it has.
+/// A new Worker's log is polled for at most this long, until the log says which job the Worker has.
 pub const JOB_IDENTIFICATION: Duration = secs(20);
-/// The evidence is read this often while a job is being ended, or a Listener is watched for a job's delivery.
+/// A snapshot is taken this often while a job is being ended, or while a Listener is watched for the delivery of a job.
 pub const FAST_SNAPSHOT_INTERVAL: Duration = millis(20);
-/// The evidence is read this often while anything else is awaited that wakes nobody.
+/// A snapshot is taken this often while the supervisor waits for any other change that would not wake it.
 pub const SLOW_SNAPSHOT_INTERVAL: Duration = millis(100);
-/// The evidence is read this often while a failed job runs its cleanup steps, besides whenever its log grows.
+/// A snapshot is taken this often while a failed job runs its cleanup steps, and also whenever the Worker's log grows.
 pub const FAILED_JOB_SNAPSHOT_INTERVAL: Duration = secs(1);
-/// After this long without the runner's files, the stop goes by its processes alone.
+/// Once the runner's files have been unreadable for this long, the stop is decided from the runner's processes alone.
 pub const UNREADABLE_FILES: Duration = secs(5);
 
 // Ending a job.
 
-/// Where its log cannot tell, a Worker has this long to take its job, and again to notice its cancellation.
+/// If a Worker's log shows nothing, the Worker is given this long to receive its job, and as long again to notice its
+/// cancellation.
 pub const SILENT_WORKER: Duration = secs(3);
-/// The Worker's SIGTERM is repeated this often, since .NET loses a signal that arrives in its first milliseconds.
+/// The Worker's SIGTERM is repeated this often, since .NET loses a signal that arrives in a process's first
+/// milliseconds.
 pub const CANCEL_REPEAT: Duration = secs(1);
 /// A step gets SIGKILL this long after SIGINT.
 pub const STEP_EXIT: Duration = secs(3);
-/// The Listener's SIGINT is repeated this often, since it swallows one that arrives about 200 ms into its start.
+/// The Listener's SIGINT is repeated this often, since a Listener loses a SIGINT that arrives about 200 ms after its
+/// start.
 pub const INTERRUPT_REPEAT: Duration = millis(250);
-/// Job messages that are held back stay so for this long after SIGINT, which takes in its first repeat.
+/// The gate (the lease on the perf file that keeps a Listener from acquiring a job) stays closed for this long after
+/// the Listener's SIGINT. This covers the first repeat of the SIGINT.
 pub const GATE_AFTER_INTERRUPT: Duration = millis(300);
-/// A Listener that takes whole jobs is interrupted after this long even if it keeps using the CPU.
+/// A stop waits at most this long for a Listener that takes whole jobs, as on GHES, to stop using the CPU. The Listener
+/// is then interrupted anyway.
 pub const QUIET_PERIOD_WAIT: Duration = secs(1);
 /// In a stop, an ephemeral Listener has this long to exit by itself after its job.
 pub const LISTENER_OWN_EXIT: Duration = secs(2);
@@ -82,35 +96,38 @@ pub const LISTENER_OWN_EXIT: Duration = secs(2);
 pub const LISTENER_EXIT: Duration = secs(5);
 /// A process that outlives SIGKILL by this long is stuck in the kernel, and will run no more code.
 pub const KILLED_EXIT: Duration = secs(2);
-/// An idle runner retires once docker has been gone for this long, which a restart of the daemon does not take.
+/// An idle runner retires once the docker daemon has been gone for this long. A restart of the daemon takes less time.
 pub const DOCKER_OUTAGE: Duration = secs(5);
-/// With no stop, an ephemeral Listener has this long to close its session and exit after its job.
+/// Outside a stop, an ephemeral Listener has this long to close its session and exit after its job.
 pub const SPENT_LISTENER: Duration = secs(35);
-/// A Worker is killed if it has not reacted this long after GitHub ended its job: the least that the Listener gives one.
+/// A Worker is killed if it has not reacted this long after GitHub ended its job. This is the shortest time that the
+/// Listener itself gives a Worker.
 pub const UNRESPONSIVE_WORKER: Duration = secs(45);
-/// One that has reacted has this long for its cleanup steps, as GitHub gives a job that is cancelled.
+/// A Worker that has reacted to GitHub ending its job has this long for its cleanup steps. GitHub gives a cancelled job
+/// the same time.
 pub const DISMISSED_WORKER: Duration = secs(300);
 
 // Readiness.
 
-/// A Listener is connected again once a poll has gone on this much longer than the last one took to fail.
+/// A Listener counts as connected again once its poll has lasted this much longer than the previous poll took to fail.
 pub const POLL_WITHOUT_FAILURE: Duration = secs(10);
-/// A poll has failed or been answered within this long. The Listener gives one up after 100 s.
+/// Every poll for a job fails or is answered within this time, since the Listener abandons a poll after 100 s.
 pub const SLOWEST_POLL_FAILURE: Duration = secs(110);
 
 // Managed mode.
 
 /// A Listener whose program has not been loaded in this long counts as not started.
 pub const LAUNCH: Duration = secs(120);
-/// A launch that lasted this long starts the count of relaunches anew.
+/// A Listener that ran for this long resets the count of consecutive relaunches.
 pub const HEALTHY_LAUNCH: Duration = secs(300);
 /// The runner's update script has this long, as in `run-helper.sh`.
 pub const SELF_UPDATE: Duration = secs(31);
 /// One attempt to register is given up after this long.
 pub const REGISTRATION_ATTEMPT: Duration = secs(180);
-/// Registering is given up after this long, which outwaits GitHub's hourly rate limit.
+/// Registering is given up after this long, which is enough for GitHub's hourly rate limit to reset.
 pub const REGISTRATION: Duration = secs(5400);
-/// A stop waits this long for a registration under way. Cut short, it may leave a runner whose id nobody knows.
+/// A stop waits this long for a registration that is under way. A registration that is cut short may leave a runner at
+/// GitHub whose id nobody knows.
 pub const REGISTRATION_IN_A_STOP: Duration = secs(20);
 /// One attempt to deregister is given up after this long.
 pub const DEREGISTRATION_ATTEMPT: Duration = secs(30);
@@ -119,35 +136,40 @@ pub const DEREGISTRATION: Duration = secs(90);
 
 // Wrap mode.
 
-/// The Listener is interrupted this long after a SIGTERM that has not reached the script. supervisord takes up to 1 s.
+/// The SIGTERM for the script has this long to reach the script, and then the Listener is interrupted anyway.
+/// supervisord takes up to 1 s to pass the signal on.
 pub const SIGNAL_TO_SCRIPT: Duration = secs(3);
-/// The command gets SIGTERM if it is still there this long after its last Listener.
+/// The command gets SIGTERM if it is still running this long after its last Listener exited.
 pub const COMMAND_OWN_EXIT: Duration = secs(30);
-/// In a retirement, which no SIGKILL follows, the command is killed this long after its last Listener.
+/// In a retirement the command is killed this long after its last Listener exited, since no SIGKILL will come from the
+/// kubelet.
 pub const COMMAND_IN_A_RETIREMENT: Duration = secs(60);
-/// With `RUNNER_DEREGISTER`, the command is killed this long before the end, which the runner's own `remove` needs.
+/// With `RUNNER_DEREGISTER`, the command is killed this long before the stop's final deadline, to leave time for the
+/// runner's own `remove` command.
 pub const REMOVAL_AFTER_COMMAND: Duration = secs(3);
 
 // Teardown.
 
-/// The last event hooks have this long, and so has dockerd, which gives its containers 10 s.
+/// The limit for the last event hooks, and also for stopping dockerd, which gives its containers 10 s.
 pub const TEARDOWN_STEP: Duration = secs(15);
 /// The status, the closing record and the registration files have this long to reach their disks.
 pub const LAST_WRITES: Duration = secs(5);
-/// PreStop hooks have this long to leave.
+/// PreStop hooks have this long to exit.
 pub const CLOSING: Duration = secs(2);
-/// A slow reader has this long to take the last output. Once a hook has left, SIGKILL may come after `KUBELET_FLOOR`.
+/// A slow reader has this long to read the last output. Once a preStop hook has exited, SIGKILL may come as soon as
+/// `KUBELET_FLOOR` later.
 pub const LAST_OUTPUT: Duration = millis(1500);
 /// The last writes may run this far past the deadline.
 pub const LAST_WRITES_OVERRUN: Duration = millis(75);
-/// Hooks and output may run this far past the deadline.
+/// The waits for preStop hooks and for the last output may run this far past the deadline.
 pub const CLOSING_OVERRUN: Duration = millis(125);
-/// Any command waits this long at its exit for a stalled reader of stderr.
+/// Every subcommand waits at most this long at its exit for a stalled reader of stderr.
 pub const LOG_FLUSH: Duration = millis(100);
-/// The exit waits this long for the kubelet's SIGTERM after its hook. None follows a `prestop` that a person typed.
+/// Before exiting, the supervisor waits at most this long for the SIGTERM that the kubelet sends after a preStop hook.
+/// No SIGTERM follows a `prestop` that a person typed.
 pub const KUBELET_STOP_SIGNAL: Duration = secs(2);
 
-// Retries: the first delay, and the longest that doubling leads to.
+// Retries. Each pair is the first delay and the longest delay that doubling may reach.
 
 /// Registering backs off as far as a Listener does for its session, so that a fleet does not add to an outage.
 pub const REGISTRATION_RETRY: [Duration; 2] = [secs(1), secs(30)];
@@ -155,8 +177,5 @@ pub const REGISTRATION_RETRY: [Duration; 2] = [secs(1), secs(30)];
 pub const DEREGISTRATION_RETRY: [Duration; 2] = [millis(500), secs(8)];
 /// A Listener is relaunched no later than `run-helper.sh` would.
 pub const RELAUNCH_RETRY: [Duration; 2] = [secs(1), secs(4)];
-/// Pods that are told the same time to come back spread over at least this much.
+/// When a server names a time to retry, the jitter spans at least this long, so that pods do not all retry together.
 pub const LEAST_SPREAD: Duration = secs(2);
-
-/// Time since the supervisor started.
-pub type Time = Duration;

@@ -1,13 +1,13 @@
-//! One step of the lifecycle: the time, what was decided, and when to decide again.
+//! A turn collects the result of one step of the lifecycle: the actions that were decided, and when to decide again.
 
 use super::action::{Action, RunnerAction, Signal};
 use super::evidence::RunnerId;
 use super::report::Report;
 use super::timeouts::Time;
 
-/// A step as the pod's state machines see it. `Own` is the mode's own kind of action.
+/// The turn that the pod's state machines work on. `Own` is the type of the actions that are specific to the mode.
 pub type Turn<Own> = Decisions<Action<Own>>;
-/// A step as one runner's state machines see it.
+/// The turn that one runner's state machines work on.
 pub type RunnerTurn = Decisions<RunnerAction>;
 
 pub struct Decisions<A> {
@@ -23,8 +23,8 @@ impl<A> Decisions<A> {
         Self { now, actions: Vec::new(), wake_at: None, changed: false }
     }
 
-    /// Whether `deadline` has come. If not, the lifecycle is woken when it does,
-    /// so a deadline that is checked cannot be slept through.
+    /// Whether `deadline` has been reached. If not, this also schedules a wake-up for `deadline`, so the lifecycle
+    /// never sleeps through a deadline that it has checked.
     pub fn due(&mut self, deadline: Time) -> bool {
         if self.now < deadline {
             self.wake_at = Some(sooner(deadline, self.wake_at));
@@ -47,7 +47,8 @@ impl<Own> Turn<Own> {
         self.act(Action::Report(report));
     }
 
-    /// Addresses to that runner whatever `decide` decides.
+    /// Runs `decide` with a turn for the runner `id`, and adds the resulting actions to this turn, addressed to that
+    /// runner.
     pub fn for_runner<T>(&mut self, id: RunnerId, decide: impl FnOnce(&mut RunnerTurn) -> T) -> T {
         let mut turn = RunnerTurn { wake_at: self.wake_at, changed: self.changed, ..Decisions::new(self.now) };
         let result = decide(&mut turn);

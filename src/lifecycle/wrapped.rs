@@ -1,7 +1,9 @@
-//! Wrap mode: the same drain in front of someone else's script, and a plain init if it runs no runner.
+//! The state machine of wrap mode, which drains the runners that the user's own script starts. If the script starts no
+//! runner, the supervisor acts as a plain init.
 //!
-//! No process is ever stopped here. `sudo` and `su` stop themselves when their child stops, and a shell with job
-//! control takes a stopped child for one that has ended, with status 147.
+//! Wrap mode keeps a Listener from acquiring a job with the gate, a lease on the perf file, and never with SIGSTOP.
+//! `sudo` and `su` stop themselves when their child stops, and a shell with job control treats a stopped child as
+//! having ended, with status 147.
 
 use std::time::Duration;
 
@@ -18,48 +20,50 @@ use super::turn::sooner;
 
 type Turn = super::turn::Turn<Action>;
 
-/// Every event but `Observed` comes straight after a look.
+/// The events of wrap mode. The driver sends a fresh `Observed` just before each of the other events.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Answers a look. Also comes unasked, whenever the evidence may have changed.
+    /// A snapshot. The driver sends one in answer to `Action::Look`, and also whenever the evidence may have changed.
     Observed(PodEvidence, CommandEvidence),
-    /// Ends `Task::CloseGate` and `Task::TerminateScript`: no job message has got past the last look.
+    /// Ends `Task::CloseGate` and `Task::TerminateScript`. The gate is closed, so the last snapshot shows every job
+    /// message that has got through.
     GateHolds,
-    /// With the status that a shell would report.
+    /// The command has exited, with this status as a shell would report it.
     CommandExited(u8),
     Deregistered(Result<Removal, Failure>),
 }
 
-/// What a look shows of the command, besides its runners.
+/// What a snapshot shows of the wrapped command, apart from its runners.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandEvidence {
     pub entrypoint: Entrypoint,
-    /// The script's child on the way to a Listener.
+    /// The process id of the script's child in the chain that leads to a Listener.
     pub below_script: Option<u32>,
     /// A `config.sh` is registering a runner.
     pub registering: bool,
-    /// A `config.sh` is removing one. A signal would break into the trap that runs it.
+    /// A `config.sh` is removing a runner. A signal now would interrupt the trap that runs this `config.sh`.
     pub deregistering: bool,
-    /// The perf file shows a session, even if its Listener came and went between two looks.
+    /// The perf file shows that a Listener had a session, even if that Listener came and went between two snapshots.
     pub had_session: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// At most one task runs at a time. Each ends with an event.
+    /// Start a task. At most one task runs at a time, and each task ends with an event.
     Start(Task),
-    /// Drops the running task, with any process that it started. Its event does not come.
+    /// Drop the running task, with any process that the task started. The task's event will not come.
     CancelTask,
     OpenGate,
     /// Pass the signal of this request on to the command.
     Forward(Request),
-    /// Pass this signal, which is no stop request, on to the command.
+    /// Pass this signal, which is not a stop request, on to the command.
     ForwardOther(i32),
-    /// SIGTERM to this process of the entrypoint, which has outlived its Listener.
+    /// SIGTERM to the process manager at this depth of the entrypoint, which has outlived its Listener.
     TerminateManager(Depth),
     /// SIGKILL to the command and to all that it has started.
     KillCommand,
-    /// SIGKILL to the scripts that ran or registered a runner and have outlived the command. They might start another.
+    /// SIGKILL to the scripts that ran or registered a runner and have outlived the command, since those scripts might
+    /// start another runner.
     KillOrphanedScripts,
     /// SIGKILL to the process that is registering a runner.
     KillRegistration,
@@ -69,7 +73,8 @@ pub enum Action {
 pub enum Task {
     /// Make any Listener that gets a job message wait before it acquires the job.
     CloseGate,
-    /// SIGTERM to the addressee, and wait at most so long until it and the script have taken it up.
+    /// Send SIGTERM to the process `addressee`, and wait at most `within` until both that process and the script have
+    /// handled the signal.
     TerminateScript { addressee: Depth, script: Option<Depth>, within: Duration },
     /// Remove what the command has left registered.
     Deregister,
@@ -78,20 +83,21 @@ pub enum Task {
 enum State {
     /// No stop has begun. Until a Listener appears, the supervisor is a plain init.
     Running,
-    /// Requests came with no Listener to drain. They are passed on once that is certain, and no `config.sh` is cut short.
+    /// Stop requests came while there was no Listener to drain. The requests are passed on to the command once it is
+    /// certain that there is no Listener, and that the signal would not cut a `config.sh` short.
     HoldingBack {
         requests: Vec<Request>,
         announced: bool,
     },
-    /// Each Listener is waited for until it is idle.
+    /// The supervisor waits for each Listener to become idle.
     Draining,
-    /// The gate is being closed, or the script told, so that idle Listeners can be interrupted.
+    /// The gate is being closed, or the script is being signalled, so that idle Listeners can then be interrupted.
     Gating,
     /// Listeners have been interrupted, and the gate is still closed.
     Interrupting {
         since: Time,
     },
-    /// No Listener is left.
+    /// No Listener is left, and the supervisor waits for the command to exit.
     AwaitingCommand,
     Deregistering(Deregistration),
     Ended(Ending),
@@ -100,7 +106,7 @@ enum State {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Command {
     Running,
-    /// It has had its signal. A second would break into the trap that is deregistering the runner.
+    /// The command has been signalled. A second signal would interrupt the trap that is deregistering the runner.
     Signalled,
     Killed {
         at: Time,
@@ -112,9 +118,10 @@ enum Command {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Drain {
     NoListenerEnded,
-    /// A Listener was interrupted whose registration the script's trap may have to remove.
+    /// The stop is interrupting a Listener that stays registered, so the script's trap may have to run to remove the
+    /// registration.
     TrapOwed,
-    /// At that time none was left. A script that starts another one after it is looping.
+    /// No Listener was left at the time `at`. A script that starts another Listener after that time is running a loop.
     Complete {
         at: Time,
     },
@@ -122,7 +129,7 @@ enum Drain {
 
 #[derive(Clone, Copy, Debug)]
 pub struct WrapPolicy {
-    /// ARC takes a whole scale set down when one of its pods exits with 7.
+    /// The pod belongs to a scale set. ARC takes a whole scale set down when one of its pods exits with 7.
     pub in_scale_set: bool,
     /// `RUNNER_DEREGISTER`.
     pub deregister: bool,
@@ -133,8 +140,8 @@ pub struct WrapMode {
     state: State,
     command: Command,
     drain: Drain,
-    /// What ran the last Listener for the script. If that starts one more, it is `run.sh` after a self-update, and no
-    /// loop of the script's.
+    /// The script's child that ran the last Listener. If the same process starts another Listener, the process is
+    /// `run.sh` relaunching after a self-update, and the script itself is not looping.
     may_relaunch: Option<u32>,
     manager_terminated: bool,
     /// No Listener has been seen since `Action::KillOrphanedScripts`.
@@ -152,7 +159,7 @@ impl Mode for WrapMode {
         &[LastEvents, LastWrites, Release, Output]
     };
 
-    /// An event that ends a task means nothing outside the state that waits for it.
+    /// Applies an event. An event that ends a task is ignored outside the state that waits for that event.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
         match (event, &mut self.state) {
             (Event::Observed(evidence, command), _) => {
@@ -174,8 +181,10 @@ impl Mode for WrapMode {
         }
     }
 
-    /// A plain init passes every request on. A script between two Listeners gets the first, unless that would kill
-    /// it before the line on which it deregisters, or run its trap while a self-update has taken `bin` away.
+    /// Queues a stop request to be passed on to the command. Until a Listener has been seen, every request is passed
+    /// on, as by a plain init. A script that is between two Listeners gets only the first request. Even that request is
+    /// withheld if the signal would kill the script before the line that deregisters, or would run the script's trap
+    /// while a self-update has taken `bin` away.
     fn stop_requested(&mut self, request: Request, pod: &PodState) {
         let between_listeners = !pod.runners.active()
             && self.drain == Drain::NoListenerEnded
@@ -214,7 +223,7 @@ impl Mode for WrapMode {
         }
         let Some(reason) = pod.reason.clone() else { return };
         let stopping_since = *self.stopping_since.get_or_insert(turn.now);
-        // A script may start a Listener at any moment, and nothing need announce it.
+        // A script may start a Listener at any moment without waking the supervisor, so the supervisor polls.
         if !pod.runners.busy() || self.drain != Drain::NoListenerEnded {
             pod.snapshot_every(timeouts::SLOW_SNAPSHOT_INTERVAL, turn);
         }
@@ -252,7 +261,8 @@ impl Mode for WrapMode {
                 }
             }
             State::Gating | State::Ended(_) => {}
-            // An open gate would let a Listener through whose job has ended meanwhile.
+            // Another Listener's job has ended meanwhile. That Listener is stopped now, since opening the gate would
+            // let it take a new job.
             State::Interrupting { .. } if !pod.stoppable(None, turn).is_empty() => self.stop_idle_listeners(pod, turn),
             State::Interrupting { since } => {
                 let leaving = |runner: &Runner| runner.listener() == Listener::Interrupted;
@@ -265,7 +275,8 @@ impl Mode for WrapMode {
                 }
             }
             State::AwaitingCommand => self.await_command(reason, stopping_since, pod, turn),
-            // What the command left running has started a Listener, which GitHub may give a job before it is removed.
+            // A process that the command left running has started a Listener. GitHub may give that Listener a job
+            // before the runner is removed, so the drain starts again.
             State::Deregistering(_) if active => {
                 turn.own(Action::CancelTask);
                 self.state = State::Draining;
@@ -280,7 +291,8 @@ impl Mode for WrapMode {
         }
     }
 
-    /// With no runner and nothing to remove there is no deadline of ours, as under tini.
+    /// The supervisor has deadlines only once it has seen a Listener, or if it has to deregister. Otherwise it waits
+    /// for the command without a limit, as tini does.
     fn keeps_deadlines(&self, pod: &PodState) -> bool {
         had_listener(pod) || self.policy.deregister
     }
@@ -295,7 +307,7 @@ impl Mode for WrapMode {
 }
 
 impl WrapMode {
-    /// The command has just been started.
+    /// The initial state, for a command that has just been started.
     pub fn new(policy: WrapPolicy) -> Self {
         Self {
             policy,
@@ -320,7 +332,8 @@ impl WrapMode {
         }
     }
 
-    /// The command's own status is the pod's, unless the supervisor has drained a runner or killed the command.
+    /// Records the command's exit. The supervisor exits with the command's status, unless the supervisor has drained a
+    /// runner or killed the command.
     fn command_exited(&mut self, status: u8, pod: &mut PodState) {
         let listeners_own = had_listener(pod) || self.evidence.had_session;
         let status =
@@ -335,8 +348,9 @@ impl WrapMode {
         pod.stop_for(Reason::CommandExited(status));
     }
 
-    /// The script is told before its last Listener goes. Afterwards its `wait` may have returned, and its trap
-    /// would never run. Before every job is over, the trap would find the runner busy, or kill it.
+    /// Whether to send the script SIGTERM now. The script must get the signal before its last Listener exits, because
+    /// afterwards the script's `wait` may have returned, and its trap would never run. The script must not get the
+    /// signal until every job is over, because its trap would find the runner busy, or kill the runner.
     fn should_signal_script(&self, drain: Drain, pod: &PodState, turn: &mut Turn) -> bool {
         let has_a_trap = self.evidence.entrypoint.script() == Some(Role::Trapping);
         let is_a_relaunch = self.may_relaunch.is_some() && self.may_relaunch == self.evidence.below_script;
@@ -349,9 +363,11 @@ impl WrapMode {
         wanted && self.command == Command::Running && !may_have_a_job && pod.evidence_settled(turn)
     }
 
+    /// Interrupts the idle Listeners, after first signalling the script if that is needed. The gate is closed by now.
     fn stop_idle_listeners(&mut self, pod: &mut PodState, turn: &mut Turn) {
         let idle = pod.stoppable(None, turn);
-        // ARC's trap waits for ever for a `.runner` that an ephemeral Listener deletes after its job.
+        // The trap is only needed for a runner that stays registered. ARC's trap would wait for ever for the `.runner`
+        // file, which an ephemeral Listener deletes after its job.
         let stays_registered = (idle.iter().filter_map(|&id| pod.runners.get(id)))
             .any(|runner| runner.evidence.registered && runner.spent_at().is_none());
         if stays_registered && self.drain == Drain::NoListenerEnded {
@@ -370,13 +386,14 @@ impl WrapMode {
         self.state = State::Interrupting { since: turn.now };
     }
 
-    /// Since when the command has had no runner to wait for.
+    /// The time since which the command has had no runner to wait for.
     fn free_since(&self, stopping_since: Time, pod: &PodState) -> Time {
         let drained = if let Drain::Complete { at } = self.drain { at } else { stopping_since };
         pod.runners.last_job_end().map_or(drained, |(at, _)| at.max(drained))
     }
 
-    /// Kills a command that would keep a retiring pod for ever, or use up the time of `RUNNER_DEREGISTER`.
+    /// Kills a command that would keep a retiring pod alive for ever, or would use up the time that `RUNNER_DEREGISTER`
+    /// needs.
     fn kill_overdue_command(&mut self, stopping_since: Time, pod: &PodState, turn: &mut Turn) {
         let drained = matches!(self.drain, Drain::Complete { .. }) || matches!(self.state, State::AwaitingCommand);
         if !drained || pod.runners.busy() || !matches!(self.command, Command::Running | Command::Signalled) {

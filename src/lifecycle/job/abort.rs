@@ -1,4 +1,4 @@
-//! How a job that is out of time is ended: by a cleanup if there is time set aside for one, then by an abort.
+//! Ends a job that is out of time: first by a cleanup, if time is set aside for cleanup steps, and then by an abort.
 
 use std::time::Duration;
 
@@ -10,13 +10,15 @@ use crate::lifecycle::stop::Deadlines;
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::RunnerTurn;
 
+/// How far the supervisor has got with ending a job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum JobAbort {
     #[default]
     Untouched,
     CleaningUp(Cleanup),
-    /// The job is out of time, and no step of it has been seen running since. It may have none left.
+    /// The job is out of time, but no step has been seen running since the deadline. The job may have no step left.
     AwaitingStep,
+    /// The abort has begun, and waits until the Listener has sent the job to the Worker.
     AwaitingHandover,
     Cancelling {
         since: Time,
@@ -29,18 +31,29 @@ pub enum JobAbort {
     WorkerKilled,
 }
 
-/// What is known of a live Worker.
+/// What an abort needs to know about a live Worker and its Listener.
 #[derive(Clone, Copy)]
 pub struct WorkerContext<'a> {
     pub started_at: Time,
-    /// Since when the Listener has had the job, if it may still be sending it to the Worker.
+    /// When the Listener received the job, if the Listener may still be sending the job to the Worker.
     pub handing_over: Option<Time>,
     pub cancellation: Cancellation,
-    /// None until a look has followed the job's deadline, since nothing need announce the job's next step.
+    /// The job's steps, or None until a snapshot has been taken after the job's deadline. An earlier snapshot may be
+    /// stale, since a new step can start without waking the supervisor.
     pub steps: Option<&'a StepEvidence>,
     pub listener: Listener,
-    /// The least that the Listener is expected to need for a report in the Worker's place.
+    /// The shortest time in which the Listener is expected to report the job in the Worker's place.
     pub fast_report_takes: Duration,
+}
+
+/// The state of a Listener, which decides whether the Listener can still report a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listener {
+    Undisturbed,
+    /// The Listener has been signalled, and cancels any job itself. A SIGTERM to the Worker as well would end the
+    /// Worker without a report.
+    Interrupted,
+    Gone,
 }
 
 impl JobAbort {
@@ -48,7 +61,7 @@ impl JobAbort {
         matches!(self, Self::CleaningUp(_))
     }
 
-    /// Whether the job's result is our doing.
+    /// Whether the supervisor has influenced the job's result.
     pub fn interfered(&self) -> bool {
         match self {
             Self::CleaningUp(cleanup) => cleanup.has_ended_a_step(),
@@ -56,7 +69,7 @@ impl JobAbort {
         }
     }
 
-    /// How often to look, where the next state depends on something that may wake nobody.
+    /// How often to take a snapshot, in the states that wait for a change that may not wake the supervisor.
     pub fn snapshot_interval(&self) -> Option<Duration> {
         match self {
             Self::CleaningUp(cleanup) => Some(cleanup.snapshot_interval()),
@@ -87,7 +100,8 @@ impl JobAbort {
             Self::CleaningUp(cleanup) => !cleanup.may_be_passed_over(),
             _ => false,
         };
-        // A job with no step left has its true result, which only the Worker's own report can give to GitHub.
+        // A job with no step left already has its true result, and only the Worker's own report can give that result to
+        // GitHub.
         if may_finish
             && context.steps.is_none_or(|steps| steps.between_steps)
             && !turn.due(deadlines.own_report(context.fast_report_takes))
@@ -104,14 +118,16 @@ impl JobAbort {
         self.abort(context, deadlines, turn);
     }
 
-    /// Left alone, the Worker takes 14 to 17 s to end a step, since it signals only the step's shell.
+    /// Advances the abort. The supervisor signals the steps itself, since the Worker signals only a step's shell and so
+    /// takes 14 to 17 s to end a step.
     fn abort(
         &mut self,
         WorkerContext { started_at, handing_over, cancellation, listener, .. }: WorkerContext,
         deadlines: Deadlines,
         turn: &mut RunnerTurn,
     ) {
-        // With no Listener to report in its place, the Worker keeps all the time there is.
+        // The Worker is killed only if an undisturbed Listener can report in its place. Otherwise the Worker keeps all
+        // the remaining time.
         if listener == Listener::Undisturbed
             && *self != Self::WorkerKilled
             && turn.due(handing_over.map_or(deadlines.worker, |since| deadlines.handover(since)))
@@ -134,7 +150,8 @@ impl JobAbort {
                     *repeat_at = turn.now + timeouts::CANCEL_REPEAT;
                     turn.signal(Signal::CancelWorker);
                 }
-                // A step that traps SIGINT and exits 0 would turn the job green if this came early.
+                // The steps are interrupted only once the Worker knows of the cancellation. Before then, a step that
+                // traps SIGINT and exits 0 would turn the job green.
                 let noticed = match cancellation {
                     Cancellation::Underway => true,
                     Cancellation::NotYet => false,
@@ -159,13 +176,4 @@ impl JobAbort {
             | Self::WorkerKilled => {}
         }
     }
-}
-
-/// What the Listener can still do for a job.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Listener {
-    Undisturbed,
-    /// An interrupted Listener cancels any job itself, and a SIGTERM on top of that would end the Worker unreported.
-    Interrupted,
-    Gone,
 }

@@ -1,4 +1,5 @@
-//! Failing a job that is out of time by ending only its ordinary steps, so that it runs its cleanup steps.
+//! The cleanup: fails a job that is out of time by ending only its ordinary steps, so that the job runs its cleanup
+//! steps.
 
 use std::time::Duration;
 
@@ -20,12 +21,14 @@ impl Cleanup {
         !self.ended.is_empty()
     }
 
-    /// Whether a step has been ended, and the job has yet to fail for it.
+    /// Whether a step has been ended but the job has not failed yet, so that the job may still go on as if the step had
+    /// passed.
     pub fn may_be_passed_over(&self) -> bool {
         self.has_ended_a_step() && !self.job_failed
     }
 
-    /// Just after a step was ended, the job may be about to pass over it. Once it has failed, no ordinary step begins.
+    /// How often to take a snapshot. Snapshots are frequent just after a step was ended, since the job may be about to
+    /// go on as if the step had passed. They are rare once the job has failed, since no ordinary step begins then.
     pub fn snapshot_interval(&self) -> Duration {
         match self.kill_remains_at {
             _ if self.job_failed => timeouts::FAILED_JOB_SNAPSHOT_INTERVAL,
@@ -34,7 +37,8 @@ impl Cleanup {
         }
     }
 
-    /// Returns false if the job goes on as if an ended step had passed.
+    /// Ends every ordinary step that has not been ended yet. Returns false if the job is going on as if an ended step
+    /// had passed.
     pub fn advance(&mut self, steps: &StepEvidence, turn: &mut RunnerTurn) -> bool {
         self.job_failed = steps.job_failed;
         let is_new = |step: &&RunningStep| self.ended.iter().all(|ended| ended.process != step.process);
@@ -50,7 +54,8 @@ impl Cleanup {
         if !new.is_empty() {
             let processes = || new.iter().map(|step| step.process);
             processes().for_each(|process| turn.signal(Signal::FreezeStep { process }));
-            // The first that can be reached carries the annotation, and the youngest is the one in the foreground.
+            // The first step that can be reached carries the annotation. The youngest step is tried first, since the
+            // youngest is the foreground step.
             processes()
                 .rev()
                 .for_each(|process| turn.act(RunnerAction::Annotate(Annotation::InFrozenStep { process })));

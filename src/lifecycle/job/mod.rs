@@ -1,4 +1,4 @@
-//! One runner's job: following it to its end, and ending it when it is out of time.
+//! Follows one runner's job to its end, and ends the job if its time runs out.
 
 mod abort;
 mod cleanup;

@@ -1,4 +1,4 @@
-//! Whether one runner is busy, from its job message to the report of its job.
+//! Tracks whether one runner is busy, from the arrival of a job message until the job is reported.
 
 use std::time::Duration;
 
@@ -36,16 +36,17 @@ struct Job {
     worker: Worker,
     abort: JobAbort,
     fast_report_takes: Duration,
-    /// GitHub has ended the job, as was first seen then.
+    /// Set once GitHub has ended the job: the Worker's reaction, and when the dismissal was first seen.
     dismissal: Option<(Dismissal, Time)>,
 }
 
+/// The state of a child of the Listener that may or may not be a Worker. A stop waits for such a child as for a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum UnnamedChild {
     #[default]
     None,
     Awaited,
-    /// If it is a job, it is left to the Listener to cancel.
+    /// The abort deadline has passed. If the child is running a job, the Listener is left to cancel that job.
     OutOfTime,
 }
 
@@ -114,11 +115,13 @@ impl JobTracker {
         }
         if evidence.workers_started > self.workers_started {
             self.workers_started = evidence.workers_started;
-            // The Listener starts no Worker before it has dealt with the last.
+            // The previous job is over, since the Listener starts no Worker before it has finished with the previous
+            // Worker.
             self.end_job(evidence.previous_job_reported, turn);
             let worker = Worker::Alive(Cancellation::NotYet);
-            // On github.com a fast report is one call. On GHES it is a new connection and three calls, which take
-            // about two and a half times as long as the pickup of the job, so that shows how far the server is.
+            // On github.com a fast report is one call. On GHES a fast report needs a new connection and three calls,
+            // which take about two and a half times as long as the job's pickup. So the pickup's duration shows how far
+            // away the server is.
             let pickup = self.last_message().filter(|_| evidence.takes_whole_jobs).map(|at| turn.now - at);
             let (abort, fast_report_takes) = (JobAbort::Untouched, pickup.unwrap_or_default() * 5 / 2);
             self.job = Some(Job { since: turn.now, worker, abort, fast_report_takes, dismissal: None });
@@ -135,7 +138,8 @@ impl JobTracker {
         }
     }
 
-    /// `files_settled` is false while the runner's files may hold a report that could not be read yet.
+    /// Acts on the deadlines of the pending job message and of the job. `files_settled` is false while the runner's
+    /// files may hold a report that could not be read yet.
     pub fn advance(
         &mut self,
         deadlines: Option<Deadlines>,
@@ -169,8 +173,9 @@ impl JobTracker {
                         );
                     }
                 }
-                // A Listener that is interrupted now takes the job for cancelled and reports nothing. No time is kept
-                // for the deregistration, which GitHub refuses while the job is unreported.
+                // The runner stays busy, since a Listener that is interrupted now treats the job as cancelled and
+                // reports nothing. No time is kept for the deregistration, which GitHub refuses while the job is
+                // unreported.
                 Worker::DiedUnreported { at } => {
                     if (listener == Listener::Gone && files_settled)
                         || turn.due(sooner(at + timeouts::REPORT_FOR_DEAD_WORKER, deadlines.map(|all| all.end)))
@@ -182,7 +187,7 @@ impl JobTracker {
         }
     }
 
-    /// The lifecycle is ending, whatever the job is doing.
+    /// Kills any live Worker and ends the job as unreported, because the stop's final deadline has come.
     pub fn cut_off(&mut self, turn: &mut RunnerTurn) {
         if let Some(job @ Job { worker: Worker::Alive(_), .. }) = &mut self.job {
             job.abort = JobAbort::WorkerKilled;
@@ -191,7 +196,8 @@ impl JobTracker {
         self.end_job(false, turn);
     }
 
-    /// The Listener waits for ever for a Worker whose job GitHub has ended. Nothing is left to report.
+    /// Kills a Worker that is still running long after GitHub ended its job. The Listener would wait for such a Worker
+    /// for ever, and nothing is left to report.
     fn end_hung_worker(&mut self, turn: &mut RunnerTurn) {
         let Some(Job { worker: Worker::Alive(_), dismissal: Some((dismissal, since)), .. }) = self.job else { return };
         let timeout = match dismissal {
@@ -219,8 +225,8 @@ impl JobTracker {
             message.abandoned = true;
             return;
         }
-        // A signal between acquiring a job and starting its Worker strands the job. So even
-        // past the job's deadline the Worker is awaited, to have something that can report.
+        // A signal between acquiring a job and starting its Worker leaves the job unreported. So the supervisor waits
+        // for the Worker even past the job's deadline, to have a process that can report.
         let limits = [
             pickup_timeout.map(|timeout| message.since + timeout),
             deadlines.map(|deadlines| deadlines.handover(message.since)),
@@ -231,7 +237,7 @@ impl JobTracker {
         }
     }
 
-    /// How often to look, while something is awaited that wakes nobody.
+    /// How often to take a snapshot, while the tracker waits for a change that would not wake the supervisor.
     pub fn snapshot_interval(&self, now: Time) -> Option<Duration> {
         let for_the_worker = match &self.job {
             Some(Job { worker: Worker::DiedUnreported { .. }, .. }) => Some(timeouts::FAST_SNAPSHOT_INTERVAL),

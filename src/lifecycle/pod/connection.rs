@@ -1,7 +1,7 @@
-//! Whether a Listener can reach GitHub.
+//! Infers whether a Listener can reach GitHub.
 //!
-//! It logs each poll that fails and when it will try again, but on github.com nothing when one works. So it counts as
-//! connected again once that try has had the time to fail, and has not.
+//! The Listener logs each failed poll and when it will try again, but on github.com it logs nothing when a poll works.
+//! So the Listener counts as connected again once its next try has had enough time to fail, and has not failed.
 
 use crate::lifecycle::evidence::PollFailure;
 use crate::lifecycle::report::Report;
@@ -26,7 +26,8 @@ impl Connection {
             return;
         }
         let retry_at = turn.now + retry_in;
-        // A refusal comes at once, and a timeout after minutes. The next try is likely to fail as the last one did.
+        // A refused poll fails at once, and a poll that times out fails after minutes. The next try is likely to take
+        // as long to fail as the last try did.
         let took = self.last_failure.replace((number, retry_at)).map(|(_, tried_at)| turn.now.saturating_sub(tried_at));
         let took = took.filter(|&took| took <= timeouts::SLOWEST_POLL_FAILURE).unwrap_or_default();
         if self.lost_until.replace(retry_at + took + timeouts::POLL_WITHOUT_FAILURE).is_none() {

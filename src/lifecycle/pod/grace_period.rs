@@ -1,4 +1,4 @@
-//! What the Kubernetes API has said of the pod's grace period, and when to ask it again.
+//! Caches what the Kubernetes API has said about the pod's grace period, and decides when to ask again.
 
 use crate::lifecycle::action::Action;
 use crate::lifecycle::report::Report;
@@ -25,22 +25,26 @@ impl PodGrace {
         Self { known: None, failure: None, read: ReadState::Due }
     }
 
-    /// An answer that is on its way may be from before the deletion, so it is not waited for.
+    /// Makes a new read due at once. A read that is in flight is not waited for, since its answer may predate the
+    /// deletion.
     pub fn stop_requested(&mut self) {
         self.read = ReadState::Due;
     }
 
-    /// A second chance after a failure at start, at a moment when the supervisor is awake anyway.
+    /// Retries the read if no read has succeeded yet. The start of a job is a moment when the supervisor is awake
+    /// anyway.
     pub fn job_started(&mut self) {
         if self.known.is_none() && matches!(self.read, ReadState::Answered { .. }) {
             self.read = ReadState::Due;
         }
     }
 
-    /// A failure leaves in force what was known before.
+    /// Records the API's answer, and reports the answer if it has changed. After a failure, the previous reading stays
+    /// in force.
     pub fn answered<Own>(&mut self, answer: &Result<PodReading, String>, turn: &mut Turn<Own>) {
         self.read = ReadState::Answered { at: turn.now };
-        // The time left is given in whole seconds, so counting it anew from each answer would make the deadline wander.
+        // Only a change of period counts as a new reading. The API gives the time left in whole seconds, so
+        // recalculating from every answer would make the deadline drift.
         let periods = |reading: PodReading| (reading.period, reading.deletion.map(|deletion| deletion.period));
         let news = answer.clone().ok().filter(|&new| self.known.is_none_or(|old| periods(old.reading) != periods(new)));
         self.known = news.map(|reading| CachedReading { reading, since: turn.now }).or(self.known);

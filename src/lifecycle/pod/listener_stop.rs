@@ -1,4 +1,4 @@
-//! Seeing an idle Listener out, from its SIGINT to its SIGKILL.
+//! Stops an idle Listener: the wait for a quiet period on GHES, then SIGINT, and SIGKILL if the Listener does not exit.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub enum ListenerStop {
     Killed {
         at: Time,
     },
-    /// It has outlived SIGKILL, and is no longer waited for.
+    /// The Listener has outlived SIGKILL, and is no longer waited for.
     GivenUp,
 }
 
@@ -30,7 +30,8 @@ impl ListenerStop {
         Self::Interrupted { idle_since: turn.now, repeat_at: turn.now + timeouts::INTERRUPT_REPEAT }
     }
 
-    /// At `gone_by` an idle Listener is killed, and its exit is not awaited.
+    /// Repeats the SIGINT, and kills an idle Listener that does not exit in time. At `kill_by` an idle Listener is
+    /// killed at the latest, and its exit is not awaited.
     pub fn advance(
         &mut self,
         jobs: &JobTracker,
@@ -60,21 +61,24 @@ impl ListenerStop {
     }
 }
 
-/// A wait for the Listener that began at `since` leaves as much time again to what follows it.
+/// The limit of a wait for the Listener that began at `since`: halfway to the stop's final deadline, so that as much
+/// time is left for the work after the wait, or `kill_by` if that is sooner.
 pub fn wait_limit(since: Time, deadlines: Option<Deadlines>, kill_by: Option<Time>) -> Option<Time> {
     deadlines.map(|deadlines| sooner(deadlines.halfway_from(since), kill_by))
 }
 
-/// An idle Listener uses less than one part in this many of a core.
+/// An idle Listener uses less than 1/`IDLE_SHARE` of a core.
 const IDLE_SHARE: u32 = 10;
 
+/// The wait, before its SIGINT, until a Listener that takes whole jobs has stopped using the CPU. On GHES a Listener
+/// decrypts a job before it logs anything, so CPU use is the only early sign of a delivered job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum QuietPeriod {
     #[default]
     NotAwaited,
     Awaited {
         since: Time,
-        /// When the Listener had used how much CPU time.
+        /// The time of the last sample, and the CPU time that the Listener had used by then.
         sample: (Time, Duration),
     },
     Reached,

@@ -1,4 +1,5 @@
-//! Reasons for a runner to stop that come from itself. None of them cuts a job short.
+//! Decides when a runner retires, which means that it stops without a stop request. A retirement never cuts a job
+//! short.
 
 use std::time::Duration;
 
@@ -9,7 +10,8 @@ use crate::lifecycle::report::Reason;
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::Turn;
 
-/// A limit varies by this part of itself, so that pods that started together do not retire together.
+/// The idle timeout and the maximum age vary by up to this fraction, so that pods that started together do not retire
+/// together.
 const JITTER: f64 = 0.1;
 
 #[derive(Debug)]
@@ -21,7 +23,8 @@ pub struct Retirement {
 }
 
 impl Retirement {
-    /// A runner is never idle for less than the timeout, nor takes a job when older than the age.
+    /// Applies the jitter, which only lengthens the idle timeout and only shortens the maximum age. So a runner never
+    /// retires as idle before the timeout, and never takes a job when older than the maximum age.
     pub fn new(policy: &Policy, random: &mut fastrand::Rng) -> Self {
         Self {
             idle_timeout: policy.idle_timeout.map(|timeout| timeout.mul_f64(1.0 + JITTER * random.f64())),
@@ -52,7 +55,8 @@ impl Retirement {
         } else if runners.any(|runner| runner.jobs.killed_a_hung_worker()) {
             Some(Reason::WorkerHung)
         } else if runners.busy() {
-            // A silent job is no sign of anything, and a job may stop and start docker itself.
+            // The remaining checks skip a busy runner: a job's silence is not a sign of trouble, and a job may stop and
+            // start docker itself.
             None
         } else if live().next().is_some() && live().all(Runner::is_unknown_to_github) {
             Some(Reason::RegistrationGone)
@@ -61,7 +65,7 @@ impl Retirement {
         } else if passed(spent, self.pickup_timeout.map(|timeout| timeout.min(timeouts::SPENT_LISTENER))) {
             Some(Reason::Lingering)
         } else if passed(offered, self.pickup_timeout) {
-            // GitHub may count an ephemeral runner's one job as given, and then never sends another.
+            // GitHub may count an ephemeral runner's one job as delivered, and then never sends the runner another job.
             Some(Reason::JobNeverStarted)
         } else {
             let idle_since = runners.last_job_end().map(|(at, _)| at).or(runners.first_launch);

@@ -12,7 +12,7 @@ use crate::lifecycle::stop::Deadlines;
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{RunnerTurn, Turn, sooner};
 
-/// One Listener, and the Worker that may outlive it.
+/// The lifecycle's state for one Listener and for its Worker, which may outlive the Listener.
 #[derive(Default)]
 pub struct Runner {
     pub jobs: JobTracker,
@@ -41,12 +41,15 @@ impl Runner {
         self.evidence.poll_failure.is_some_and(|failure| failure.registration_unknown)
     }
 
-    /// Whether a job that reaches it after its SIGINT would be begun, and fail.
+    /// Whether the gate (the lease on the perf file that keeps a Listener from acquiring a job) must stay closed until
+    /// this Listener exits. A Listener that takes whole jobs, as on GHES, would start a job that arrives after its
+    /// SIGINT, and that job would fail.
     pub fn needs_gate_until_exit(&self) -> bool {
         self.listening() && self.evidence.takes_whole_jobs && self.spent_at().is_none()
     }
 
-    /// A SIGINT takes a moment to reach the Listener's poll.
+    /// Whether the Listener could still take a job. This stays true briefly after the SIGINT, which takes a moment to
+    /// cancel the Listener's poll.
     pub fn may_take_a_job<Own>(&self, turn: &mut Turn<Own>) -> bool {
         self.evidence.listener
             && match self.stop {
@@ -77,10 +80,11 @@ impl Runner {
             && self.spent_at().is_none_or(|at| turn.due(own_exit(at)))
     }
 
-    /// Only once the pod is stopping.
+    /// Advances the wait for a quiet period, and the stop of the Listener. Call this only once the pod is stopping.
     pub fn advance_stop(&mut self, deadlines: Option<Deadlines>, kill_by: Option<Time>, turn: &mut RunnerTurn) {
         if self.jobs.busy() {
-            // It polls as busy until its job is over, and any wait after that would let the next job in.
+            // A busy runner needs no quiet period. Its Listener polls as busy until the job is over, and any wait after
+            // the job would let the next job in.
             self.quiet_period = QuietPeriod::Reached;
         } else if self.needs_gate_until_exit() {
             self.quiet_period.advance(self.seen_at, &self.evidence, deadlines, turn);
@@ -144,7 +148,7 @@ impl Runners {
         self.any(|runner| runner.jobs.has_job())
     }
 
-    /// Whether a Listener is alive, or a job that has outlived its Listener.
+    /// Whether any Listener is alive, or any job has outlived its Listener.
     pub fn active(&self) -> bool {
         self.any(|runner| runner.listener() != Listener::Gone || runner.jobs.has_job())
     }

@@ -1,4 +1,4 @@
-//! What is known in either mode: the stop, the runners, and how well they can be seen.
+//! `PodState`, which holds the stop and the runners in either mode, and the `Mode` trait that each mode implements.
 
 use super::retirement::Retirement;
 use super::runners::{Runner, Runners};
@@ -16,10 +16,11 @@ pub struct PodState {
     pub stop: Stop,
     pub runners: Runners,
     pub retirement: Retirement,
-    /// Why the runner's life is ending. The first reason stands, unless it gives way.
+    /// Why the runner's life is ending. The first reason is kept, unless `Reason::gives_way` lets a stop request
+    /// replace it.
     pub reason: Option<Reason>,
     policy: Policy,
-    /// Since when no look has been able to read the runner's files.
+    /// The time since which no snapshot has been able to read the runner's files.
     unreadable_since: Option<Time>,
     last_snapshot: Time,
     holds_messages: bool,
@@ -47,7 +48,8 @@ impl PodState {
         self.stop_for(Reason::Requested(received.request));
     }
 
-    /// The Listener may already have been interrupted, so the runner still retires, but its job has no deadline.
+    /// Removes a withdrawn notice's deadlines. The runner still retires, since its Listener may already have been
+    /// interrupted, but the notice no longer limits its job.
     pub fn withdraw_notice<Own>(&mut self, turn: &mut Turn<Own>) {
         self.stop.withdraw_notice(self.runners.busy(), turn);
         if self.stop.since.is_none() && matches!(self.reason, Some(Reason::Requested(_))) {
@@ -55,7 +57,7 @@ impl PodState {
         }
     }
 
-    /// Returns the reason that stands, which may be an earlier one.
+    /// Begins to stop for `reason`, unless an earlier reason is already set. Returns the reason that applies.
     pub fn stop_for(&mut self, reason: Reason) -> Reason {
         self.reason.get_or_insert(reason).clone()
     }
@@ -75,12 +77,13 @@ impl PodState {
         }
     }
 
-    /// The reason for the stop, once its last deadline has come.
+    /// The reason for the stop if the stop's final deadline has come, and otherwise None.
     pub fn out_of_time<Own>(&self, turn: &mut Turn<Own>) -> Option<Reason> {
         self.reason.clone().filter(|_| self.stop.deadlines().is_some_and(|deadlines| turn.due(deadlines.end)))
     }
 
-    /// Whether the runner's files have been read, or have been waited for long enough.
+    /// Whether the evidence can be acted on: the runner's files have been read, or the wait for the files has timed
+    /// out.
     pub fn evidence_settled<Own>(&self, turn: &mut Turn<Own>) -> bool {
         self.unreadable_since.is_none_or(|since| {
             let halfway = self.stop.deadlines().map(|deadlines| deadlines.halfway_from(since));
@@ -88,7 +91,7 @@ impl PodState {
         })
     }
 
-    /// The runners whose Listener can be interrupted without costing a job, as of the last look.
+    /// The runners whose Listener can be interrupted without losing a job, according to the last snapshot.
     pub fn stoppable<Own>(&self, kill_by: Option<Time>, turn: &mut Turn<Own>) -> Vec<RunnerId> {
         let (settled, deadlines) = (self.evidence_settled(turn), self.stop.deadlines());
         let mut ready =
@@ -96,7 +99,8 @@ impl PodState {
         self.runners.iter().filter(|&(id, runner)| ready(id, runner)).map(|(id, _)| id).collect()
     }
 
-    /// `gone_by` is when an interrupted Listener is killed at the latest, and no longer waited for.
+    /// Advances every runner, the stop and the retirement, and asks for a snapshot when one is due. `kill_by` is the
+    /// latest time at which an interrupted Listener is killed and no longer waited for.
     pub fn advance<Own>(&mut self, kill_by: Option<Time>, turn: &mut Turn<Own>) {
         let (deadlines, settled) = (self.stop.deadlines(), self.evidence_settled(turn));
         self.runners.each(turn, |runner, turn| {
@@ -133,21 +137,24 @@ impl PodState {
         }
     }
 
-    /// The last deadline has come, whatever the runners are doing.
+    /// Kills every Worker and Listener that is left, because the stop's final deadline has come.
     pub fn cut_off<Own>(&mut self, turn: &mut Turn<Own>) {
         turn.report(Report::OutOfTime);
         self.runners.each(turn, Runner::cut_off);
         self.hold_messages(false, turn);
     }
 
-    /// A persistent Listener polls for its next job within milliseconds of the report of its last, which can be before
-    /// we know of that report. Past the deadline such a job would be lost. Until then no message is held back, since
-    /// GitHub's word to cancel a job would wait too.
+    /// Whether to close the gate: the lease on the perf file that keeps a Listener from acquiring a job.
+    ///
+    /// A persistent Listener polls for its next job within milliseconds of the previous job's report, which can be
+    /// before the supervisor knows of that report. A job that is taken after the abort deadline would be lost. Before
+    /// that deadline the gate stays open, since a closed gate would also delay GitHub's message to cancel a job.
     fn must_hold_messages<Own>(&self, deadlines: Deadlines, turn: &mut Turn<Own>) -> bool {
         let has_a_last_job = self.runners.any(|runner| runner.jobs.has_job() && !runner.evidence.ephemeral);
         (has_a_last_job || self.holds_messages)
             && turn.due(deadlines.abort)
-            // A Listener that is handing a job to its Worker writes to the perf file too.
+            // A Listener that is handing a job to its Worker also writes to the perf file, so the gate would block the
+            // handover.
             && !self.runners.any(|runner| runner.jobs.awaits_pickup())
             && self.runners.any(|runner| runner.may_take_a_job(turn))
     }
@@ -159,21 +166,21 @@ impl PodState {
     }
 }
 
-/// The part of a life that differs between managed mode and wrap mode: all of it up to the teardown.
+/// The part of the lifecycle that differs between managed mode and wrap mode, which is everything before the teardown.
 pub trait Mode {
     type Event;
     type Action;
     const TEARDOWN: &[TeardownStep];
 
     fn record(&mut self, event: Self::Event, pod: &mut PodState, turn: &mut Turn<Self::Action>);
-    /// `pod` has already noted the request and its deadlines.
+    /// Reacts to a stop request. `pod` has already recorded the request and its deadlines.
     fn stop_requested(&mut self, _request: Request, _pod: &PodState) {}
-    /// What to do about a signal that is no stop request.
+    /// The action to take, if any, for a signal that is not a stop request.
     fn other_signal(&self, signal: i32) -> Option<Self::Action>;
     fn advance(&mut self, pod: &mut PodState, turn: &mut Turn<Self::Action>);
     /// Whether the supervisor promises to exit by a stop's deadline.
     fn keeps_deadlines(&self, pod: &PodState) -> bool;
     fn deregistering(&self) -> bool;
-    /// Some once the teardown can begin.
+    /// How the runner's life ended, or None while it goes on. The teardown begins as soon as this is `Some`.
     fn ending(&self) -> Option<&Ending>;
 }

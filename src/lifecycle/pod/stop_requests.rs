@@ -1,4 +1,4 @@
-//! The stop requests so far, folded into one schedule.
+//! Records the stop requests so far, and merges their deadlines into one schedule.
 
 use super::grace_period::PodGrace;
 use crate::lifecycle::report::Report;
@@ -9,14 +9,15 @@ use crate::lifecycle::turn::{Turn, sooner};
 #[derive(Debug)]
 pub struct Stop {
     limits: StopLimits,
-    /// None unless the API is to be asked.
+    /// What the Kubernetes API has said. This is None unless the grace period is to be read from the API.
     pod: Option<PodGrace>,
-    /// Kept so that their deadlines can be worked out anew. Of requests of one kind, only the one that counts.
+    /// The requests so far, kept so that their deadlines can be recalculated. Of each kind, only the request with the
+    /// earliest deadlines is kept.
     requests: Vec<ReceivedRequest>,
     schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
-    /// A hook has asked for the stop, and the signal that the kubelet sends after one has not come yet.
+    /// A preStop hook has asked for the stop, and the signal that the kubelet sends after a hook has not come yet.
     pub expects_stop_signal: bool,
     hook_waits: bool,
     last_signal: Option<Time>,
@@ -44,14 +45,14 @@ impl Stop {
         self.schedule?.deadlines
     }
 
-    /// The deadlines that a SIGTERM would bring, if it came now.
+    /// The deadlines that a SIGTERM would set if it came now.
     pub fn deadlines_of_a_stop_signal(&self, now: Time) -> Option<Deadlines> {
         let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
         let received = ReceivedRequest { request, at: now, under_hook: self.hook_waits, from_source: false };
         Schedule::of(received, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
     }
 
-    /// Until when a registration that is under way is waited for. None unless a stop was requested.
+    /// How long a stop waits for a registration that is under way, as a deadline. None if no stop was requested.
     pub fn registration_limit(&self) -> Option<Time> {
         let deadline = self.deadlines().map(|deadlines| deadlines.worker);
         Some(sooner(self.since? + timeouts::REGISTRATION_IN_A_STOP, deadline))
@@ -78,7 +79,8 @@ impl Stop {
         }
     }
 
-    /// A job that is already being ended cannot have its time back.
+    /// Drops the request that came from the source of notices, unless the job's deadline has passed: ending a job
+    /// cannot be undone.
     pub fn withdraw_notice<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
         let is_too_late = self.deadlines().is_some_and(|deadlines| deadlines.job <= turn.now);
         if is_too_late || self.requests.extract_if(.., |received| received.from_source).count() == 0 {
@@ -112,7 +114,8 @@ impl Stop {
         }
     }
 
-    /// What a request means, given those before it.
+    /// Reinterprets a request in the light of earlier requests: as the last call, or as an abort if the request is a
+    /// second SIGINT.
     fn interpret(&mut self, incoming: ReceivedRequest) -> ReceivedRequest {
         let last_call = |at| ReceivedRequest { request: Request::LastCall, at, under_hook: true, ..incoming };
         match incoming.request {
@@ -136,7 +139,8 @@ impl Stop {
         }
     }
 
-    /// A repeat has later deadlines than the first of its kind, unless it is a notice of an earlier end.
+    /// Stores `new`, and then keeps only the earliest request of each kind. A repeated request has later deadlines than
+    /// the first of its kind, unless the repeat is a notice of an earlier end.
     fn keep(&mut self, new: ReceivedRequest) {
         let kind = |received: &ReceivedRequest| {
             (std::mem::discriminant(&received.request), received.under_hook, received.from_source)
@@ -168,7 +172,8 @@ impl Stop {
         self.schedule
     }
 
-    /// Says how long the job still has: more often as a deadline nears, and less often as an open wait goes on.
+    /// Reports how long the job has left. Reminders get more frequent as a deadline nears, and less frequent as a wait
+    /// with no deadline goes on.
     fn remind<Own>(&mut self, turn: &mut Turn<Own>) {
         let deadline = self.deadlines().map(|deadlines| deadlines.job);
         let interval = match deadline {

@@ -1,4 +1,5 @@
-//! Where a stop's deadline comes from. The job runs from 5.1 s on, and the stop comes at 10 s.
+//! Tests of where a stop's deadline comes from. In the tests that play a plan, the job runs from 5.1 s on, and the stop
+//! comes at 10 s.
 
 use super::managed_driver::managed;
 use super::plan::*;
@@ -31,7 +32,8 @@ fn given(seconds: u64) -> StopLimits {
     StopLimits { grace_period: GracePeriod::Given(secs(seconds)), ..StopLimits::default() }
 }
 
-/// The first signal, with its time in whole seconds after the stop began. The job must have been reported.
+/// Plays the plan, and returns the first signal with its time in whole seconds after the stop began. Asserts that the
+/// job was reported as failed.
 #[track_caller]
 fn first_signal(plan: Plan) -> (u64, Signal) {
     let life = managed(plan);
@@ -66,7 +68,7 @@ fn busy(limits: StopLimits) -> Lifecycle<ManagedMode> {
     lifecycle
 }
 
-/// The job's deadline in whole seconds after these events, each at its time in ms, and where it came from.
+/// Sends these events, each at its time in ms. Returns the job's deadline in whole seconds, and the deadline's source.
 fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, DeadlineSource) {
     let mut lifecycle = busy(limits);
     let actions = events.iter().cloned().flat_map(|(at, event)| lifecycle.step(event, millis(at)));
@@ -161,7 +163,7 @@ fn the_fast_report_is_used_wherever_the_ordinary_abort_cannot_fit() {
     );
 }
 
-/// A starved Listener is slow to report, to exit and even to die. A distant GitHub is slow to answer.
+/// A Listener that is starved of CPU is slow to report, to exit and even to die. A distant GitHub is slow to answer.
 #[test]
 fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
     for (report, removal) in [(40, 900), (700, 800), (1300, 250), (1450, 100)] {
@@ -180,7 +182,8 @@ fn the_listeners_exit_never_takes_the_time_that_the_deregistration_needs() {
     }
 }
 
-/// A killed Listener leaves its session open, and the next start with that registration has to outwait it.
+/// A killed Listener leaves its session open, and the next Listener with that registration has to wait for the session
+/// to expire.
 #[test]
 fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
     let registration = Registration { ephemeral: false, owner: Owner::User };
@@ -213,7 +216,7 @@ fn only_a_stop_signal_while_the_kubelets_hook_waits_is_the_last_call() {
     assert_eq!(after(&[asks(0, HOOK, true), asks(90_000, HOOK, true)]), (None, LastCall));
     assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Terminate, true)]), (Some(9), LastCall));
     assert_eq!(after(&[asks(0, HOOK, true), asks(9000, Request::Interrupt, true)]), (None, LastCall));
-    // A hook that began a second before the signal, and was slow to arrive.
+    // The hook's process started a second before the signal, but its request arrived after the signal.
     let slow_hook = Request::KubeletHook { age: millis(1300) };
     for signal in [Request::Terminate, Request::Interrupt] {
         assert_eq!(after(&[asks(5000, signal, false), asks(5300, slow_hook, true)]), (Some(5), LastCall));
@@ -302,7 +305,7 @@ fn a_sources_notice_stands_only_until_the_source_says_otherwise() {
     assert_eq!(after(&[ends(0, 120, true), ends(1000, 600, true)]), Some(586));
     assert_eq!(after(&[ends(0, 120, true), withdrawn(1000), ends(2000, 600, true)]), Some(587));
     assert_eq!(after(&[ends(0, 120, true), asks(0, Request::Terminate, false), withdrawn(1000)]), Some(3585));
-    // `prestop --within` is no source, and nobody can take its word back.
+    // `prestop --within` does not come from the source of notices, so its request cannot be withdrawn.
     assert_eq!(after(&[ends(0, 600, false), ends(0, 120, true), withdrawn(1000)]), Some(585));
 }
 
@@ -353,9 +356,9 @@ fn an_assumed_deadline_gives_way_to_one_that_is_learnt_until_it_has_passed() {
 #[test]
 fn a_deletion_counts_from_when_it_really_began() {
     let after = |events: &[(u64, Event)]| deadline_after(FROM_POD, events).0;
-    // A hook of the user's own has used 20 of the 60 s before the SIGTERM.
+    // The user's own preStop hook has used 20 of the 60 s before the SIGTERM.
     assert_eq!(after(&[asks(0, Request::Terminate, false), api_says(0, 60, Some((60, 40)))]), Some(25));
-    // A kubelet that was down starts the period anew.
+    // A kubelet that was down during the deletion counts the whole grace period from the start of its hook.
     assert_eq!(after(&[asks(0, HOOK, true), api_says(0, 60, Some((60, 0)))]), Some(45));
     // A second deletion leaves 40 s, or nothing.
     for (second, deadline) in [((140, 40), 125), ((1, 0), 100)] {

@@ -1,4 +1,4 @@
-//! Lives in which GitHub or the runner does something odd. The Listener listens from 2 s on.
+//! Scenarios in which GitHub or the runner misbehaves. The Listener listens from 2 s on.
 
 use super::life::{Driver, Life};
 use super::managed_driver::managed;
@@ -30,7 +30,8 @@ fn an_outage_of_hours_makes_the_runner_unready_once_and_ends_nothing() {
 #[test]
 fn a_runner_that_github_does_not_know_leaves_once_its_job_is_over() {
     let deleted = [(10, Fault::PollFails { registration_unknown: true })];
-    // A job can forge the Listener's log, so a runner that is ours to remove is asked about all the same.
+    // A job can forge the Listener's log, so the supervisor still calls GitHub to remove a runner that it is
+    // responsible for.
     let idle = managed(Plan { deregister: vec![Some((Time::ZERO, Ok(Removal::Absent)))], ..with(&deleted, &[]) });
     assert_eq!(idle.starts(managed::Task::Deregister).len(), 1);
     assert_eq!(

@@ -1,4 +1,5 @@
-//! The loop between a lifecycle and the simulated world, with the kubelet and whoever else asks for a stop.
+//! The event loop between a lifecycle and the simulated world. The loop also plays the kubelet and any other source of
+//! stop requests.
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -9,10 +10,10 @@ use crate::lifecycle::*;
 
 pub type OwnEvent<D> = <<D as Driver>::Mode as Mode>::Event;
 pub type OwnAction<D> = <<D as Driver>::Mode as Mode>::Action;
-/// The running task: when it ends, and with what. None also stands for one that never ends.
+/// When the running task ends, and with which event. None means that there is no task, or that the task never ends.
 pub type RunningTask<D> = Option<(Time, OwnEvent<D>)>;
 
-/// The counterpart of a `Workload`.
+/// Connects one mode to the simulated world, as the supervisor's `Workload` connects a mode to real processes.
 pub trait Driver: Sized {
     type Mode: Mode<Action: Clone + Debug + PartialEq>;
 
@@ -28,6 +29,7 @@ enum Input {
     TornDown(TeardownStep),
 }
 
+/// One simulated run of the supervisor, with a record of every action.
 pub struct Life<D: Driver> {
     pub world: World,
     pub lifecycle: Lifecycle<D::Mode>,
@@ -35,10 +37,10 @@ pub struct Life<D: Driver> {
     task: RunningTask<D>,
     inputs: EventQueue<Input>,
     hook_waits: bool,
-    /// The earliest of the times at which a request is followed by SIGKILL, worked out apart from the lifecycle.
+    /// The earliest time at which SIGKILL follows any stop request, calculated independently of the lifecycle.
     pub last_deadline: Time,
     pub actions: Vec<(Time, Action<OwnAction<D>>)>,
-    /// Both are None if the supervisor never exits, or is killed.
+    /// How the runner's life ended. Both this and `exit_code` are None if the supervisor never exits, or is killed.
     pub ending: Option<Ending>,
     pub exit_code: Option<u8>,
 }
@@ -94,13 +96,13 @@ impl<D: Driver> Life<D> {
         })
     }
 
-    /// All actions but the looks, for a failure's message.
+    /// Lists all actions except `Action::Look`, for the message of a failed assertion.
     pub fn history(&self) -> String {
         let shown = self.actions.iter().filter(|(_, action)| *action != Action::Look);
         shown.map(|(at, action)| format!("\n{at:?} {action:?}")).collect()
     }
 
-    /// Returns false at the horizon.
+    /// Handles the next event, and moves the clock forward if need be. Returns false once the clock reaches `horizon`.
     fn turn(&mut self, horizon: Time) -> bool {
         if let Some(wakeup) = self.world.wakeups.pop_front() {
             self.snapshot_and_send(D::event_for(wakeup).map(Event::Own));
@@ -191,7 +193,7 @@ impl<D: Driver> Life<D> {
         }
     }
 
-    /// The kubelet's hook returns with the sidecars' release, and SIGTERM follows it.
+    /// Releases the sidecars. The kubelet's hook returns at the same moment, and the kubelet then sends SIGTERM.
     fn release(&mut self) {
         self.world.sidecars_released = true;
         self.world.harm_if(self.world.job_runs(), Harm::SidecarsReleasedUnderAJob);

@@ -76,7 +76,7 @@ impl Managed {
                 world.start_listener();
                 Some((Time::ZERO, Event::Launched(Ok(()))))
             }
-            // A thread may run on for as long as the signal takes to reach it.
+            // The Listener's threads may keep running until the SIGSTOP reaches them.
             Task::Freeze { gated } => {
                 let takes = plan.freeze_takes;
                 world.perf_file_leased = gated;

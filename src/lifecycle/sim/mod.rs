@@ -1,7 +1,8 @@
-//! The policy in simulated time.
+//! Tests of the lifecycle in simulated time.
 //!
-//! A `Plan` says what will happen. The `World` plays it, with a GitHub, Listeners and the processes above them, and
-//! knows the truth that the lifecycle only has evidence of. A `Life` is the loop between the two.
+//! A `Plan` describes a scenario. The `World` plays the plan, with a simulated GitHub, Listeners and the processes
+//! above the Listeners. The `World` knows the true state, of which the lifecycle only sees evidence. A `Life` is one
+//! run of the event loop between the `World` and the lifecycle.
 
 mod deadlines;
 mod faults;

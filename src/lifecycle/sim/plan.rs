@@ -1,4 +1,4 @@
-//! What a story sets up for the simulated world to play: the jobs, the stops, and how long each party takes.
+//! The scenario that a test gives the simulated world: the jobs, the stop requests, and how long each party takes.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub struct Plan {
     pub policy: Policy,
     pub registration: Registration,
     pub prepare: Reply<Result<(), String>>,
-    /// One for each attempt. The last repeats.
+    /// The reply to each attempt to register. The last reply is repeated for any further attempts.
     pub register: Vec<Reply<Result<(), Failure>>>,
     pub deregister: Vec<Reply<Result<Removal, Failure>>>,
     pub jobs: Vec<JobPlan>,
@@ -29,29 +29,30 @@ pub struct Plan {
     pub api: Reply<Result<(), String>>,
     pub listener_exits: Vec<(Time, ExitCause)>,
     pub worker_crashes: Vec<Time>,
-    /// Each to the oldest Listener that lives.
+    /// Faults, each of which hits the oldest live Listener at the given time.
     pub faults: Vec<(Time, Fault)>,
-    /// Jobs come as on GHES.
+    /// The job message holds the whole job, as on GHES.
     pub whole_jobs: bool,
     /// How long a Listener that has been sent a whole job waits for a core.
     pub starved_for: Duration,
+    /// The Listener exits neither on SIGINT nor after an ephemeral runner's job.
     pub listener_hangs: bool,
-    /// Job messages wake nobody, as without inotify.
+    /// Job messages do not wake the supervisor, as when inotify is unavailable.
     pub unwatched: bool,
     pub freeze_takes: Duration,
-    /// For the Listener to report the job of a Worker that died.
+    /// How long the Listener takes to report the job of a Worker that died.
     pub report_takes: Duration,
-    /// From the Listener's SIGKILL until its exit is seen. It runs no code meanwhile.
+    /// The time from the Listener's SIGKILL until its exit is seen. The Listener runs no code meanwhile.
     pub dying_takes: Duration,
-    /// How long these steps of the teardown take. The others end at once.
+    /// How long these steps of the teardown take. All other steps end at once.
     pub slow_teardown: Vec<(TeardownStep, Duration)>,
-    /// Only for wrap mode.
+    /// The wrapped command, which only wrap mode uses.
     pub command: Command,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    /// The Listener will try again in 10 s.
+    /// A poll for a job fails, and the Listener will try again in 10 s.
     PollFails {
         registration_unknown: bool,
     },
@@ -59,18 +60,19 @@ pub enum Fault {
     UnnamedChild {
         there: bool,
     },
-    /// The job's steps are these from now on.
+    /// The job's running steps change to this list.
     Steps(&'static [RunningStep]),
 }
 
 /// A wrapped command.
 #[derive(Clone, Debug)]
 pub struct Command {
-    /// The command first, and then each one's child. The last starts the Listeners.
+    /// The chain of programs, starting with the command. Each program is the parent of the next, and the last program
+    /// starts the Listeners.
     pub programs: Vec<Program>,
-    /// Each has a home and a registration of its own.
+    /// How many Listeners are started. Each Listener has its own home and registration.
     pub listeners: usize,
-    /// GitHub has the runners after half of this time.
+    /// How long `config.sh` takes. The runners are registered at GitHub after half of this time.
     pub configure_takes: Duration,
     /// `RUNNER_DEREGISTER`.
     pub deregister: bool,
@@ -80,32 +82,33 @@ pub struct Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
     Tini,
-    /// It signals its child's whole process group.
+    /// dumb-init signals its child's whole process group.
     DumbInit,
-    /// It stops when its child does, and nothing wakes it.
+    /// `sudo` stops itself when its child is stopped, and nothing resumes it.
     Sudo,
-    /// As `Sudo`, and it kills its child 2 s after SIGTERM.
+    /// `su` behaves like `Sudo`, and also kills its child 2 s after SIGTERM.
     Su,
     Supervisord,
     Shell(Shell),
 }
 
-/// It starts its child in the background and waits. Its trap and its next line both deregister, unless it is forgetful.
+/// A shell script that starts its child in the background and waits. Both the script's trap and its "next line", the
+/// line after the `wait`, deregister the runner, unless `forgetful` is set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shell {
     pub trap: bool,
-    /// Its `wait` returns 147 for a child that is stopped.
+    /// The shell has job control, so its `wait` returns 147 for a child that is stopped.
     pub job_control: bool,
     pub forgetful: bool,
     pub then: Then,
 }
 
-/// What a shell does after its next line.
+/// What a shell does after the line that follows its `wait`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Then {
     #[default]
     Exits,
-    /// It never ends, and ignores SIGTERM from then on.
+    /// The shell never exits, and ignores SIGTERM from then on.
     Hangs,
     StartsAgain,
 }
@@ -114,20 +117,21 @@ pub enum Then {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
     Lease,
-    /// For the control: a way that the Listener's parents notice.
+    /// SIGSTOP, which the Listener's parents notice. Only the control test uses this, to show why wrap mode needs the
+    /// lease.
     Sigstop,
 }
 
-/// A kubelet that stops the pod. Its SIGKILL ends the story.
+/// A kubelet that stops the pod. Its SIGKILL ends the simulation.
 #[derive(Clone, Copy, Debug)]
 pub struct Kubelet {
     pub at: Time,
     /// The pod's `terminationGracePeriodSeconds`.
     pub spec: Duration,
-    /// What this stop really gives.
+    /// The grace period that this stop actually grants.
     pub grace: Duration,
     pub has_hook: bool,
-    /// False for the kubelet's own evictions, which the API does not show.
+    /// Whether the stop is a deletion. This is false for the kubelet's own evictions, which the API does not show.
     pub is_deletion: bool,
 }
 
@@ -141,7 +145,7 @@ impl Kubelet {
     }
 }
 
-/// After how long, and what. None never comes.
+/// A reply's delay and its value. None stands for a reply that never comes.
 pub type Reply<T> = Option<(Duration, T)>;
 
 pub fn reply_to<T: Clone>(attempt: usize, replies: &[Reply<T>]) -> Reply<T> {
@@ -171,7 +175,7 @@ pub fn ordinary_step(process: u32) -> StepEvidence {
     StepEvidence { running: vec![RunningStep { process, ..RunningStep::default() }], ..StepEvidence::default() }
 }
 
-/// What it takes to end the job.
+/// How a job responds to an abort, and so which signal is needed to end the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AbortResponse {
     StepDiesOfInterrupt,

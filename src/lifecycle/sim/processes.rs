@@ -1,15 +1,16 @@
-//! The processes of a wrapped command in the simulated world: each has one child, and the last has the Listeners.
+//! The processes of a wrapped command in the simulated world. Each process has one child, except the last, which is the
+//! parent of the Listeners.
 
 use super::plan::*;
 use super::world::{Harm, Process, ProcessOp, Wakeup, World, WorldEvent};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::{Signal, Time};
 
-/// A trap or a next line runs for this long.
+/// A script's trap, or the line after its `wait`, runs for this long.
 pub const SCRIPT_LINE: Time = Time::from_millis(300);
 
 impl World {
-    /// Starts the program at that depth, which starts those below it.
+    /// Starts the program at `depth`, and all the programs below that depth.
     pub fn start_processes(&mut self, depth: Depth) {
         self.processes.truncate(depth);
         self.processes.extend(self.plan.command.programs[depth..].iter().copied().map(Process::new));
@@ -57,7 +58,7 @@ impl World {
         }
     }
 
-    /// SIGTERM. At the depth below the last process it goes to the Listeners.
+    /// Sends SIGTERM to the process at `depth`. A depth beyond the last process stands for the Listeners.
     pub fn terminate(&mut self, depth: Depth) {
         let Some(process) = self.processes.get_mut(depth) else {
             return self
@@ -90,14 +91,15 @@ impl World {
         }
     }
 
-    /// All have the signal before any can act on it. Only a shell without job control keeps its child in its group.
+    /// Sends SIGTERM to a process group. Every member has the signal before any member can act on it. Only a shell
+    /// without job control keeps its child in its own group.
     fn terminate_group(&mut self, leader: Depth) {
         let shares_group = |process: &Process| matches!(process.program, Program::Shell(shell) if !shell.job_control);
         let last = leader + self.processes[leader..].iter().take_while(|process| shares_group(process)).count();
         (leader..=last).for_each(|depth| self.terminate(depth));
     }
 
-    /// SIGKILL to the command and all below it.
+    /// Sends SIGKILL to the command and all its descendants.
     pub fn kill_command(&mut self) {
         self.registering = false;
         self.exit(0, 137);

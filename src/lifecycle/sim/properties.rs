@@ -1,4 +1,4 @@
-//! Random lives, judged by the state that the world is in when the supervisor exits.
+//! Property tests that play random plans, and check the state of the world when the supervisor exits.
 
 use proptest::prelude::*;
 use proptest::{option, result};
@@ -23,14 +23,15 @@ fn assert_no_job_stranded<D: Driver>(life: &Life<D>) {
     assert!(!life.world.outcomes.contains(&Outcome::Stranded), "{}", life.history());
 }
 
-/// Until it has seen a Listener, wrap mode is a plain init and has no deadline. Here they listen from 2 s on.
+/// Delays every stop by 2 s, which is when the Listeners begin to listen. Until wrap mode has seen a Listener, it is a
+/// plain init and has no deadline.
 fn after_the_start(mut plan: Plan) -> Plan {
     plan.requests.iter_mut().for_each(|(at, _)| *at += secs(2));
     plan.kubelet.iter_mut().for_each(|kubelet| kubelet.at += secs(2));
     plan
 }
 
-/// A script with a quick next line or trap, below whatever passes signals on.
+/// Changes the plan to have a single script, with a quick trap or next line, below programs that only pass signals on.
 fn below_inits_and_launchers(mut plan: Plan, shell: Shell) -> Plan {
     plan.command.programs.retain(|program| !matches!(program, Program::Shell(_)));
     plan.command.programs.push(Program::Shell(shell));
@@ -56,7 +57,7 @@ macro_rules! in_both_modes {
                     prop_assert!(life.world.now < life.last_deadline, "{}", life.history());
                 }
 
-                /// With the usual reserve and Listeners that live, whatever the jobs do.
+                /// This holds whatever the jobs do, given the usual reserve and Listeners that do not die.
                 #[test]
                 fn no_job_that_got_a_worker_is_stranded(mut plan in plan(), timeout in option::of(moment())) {
                     plan.policy.limits = StopLimits { timeout, grace_period: GracePeriod::Unset, ..plan.policy.limits };
@@ -70,7 +71,7 @@ macro_rules! in_both_modes {
                     assert_no_job_stranded(&$play(plan));
                 }
 
-                /// Whatever the settings believe, and whatever the API does.
+                /// This holds whatever grace period the settings give, and whatever the Kubernetes API does.
                 #[test]
                 fn with_the_hook_every_job_is_reported_before_sigkill(
                     plan in plan(),
@@ -102,7 +103,8 @@ macro_rules! in_both_modes {
                     prop_assert!(!life.world.outcomes.contains(&Outcome::Failed));
                 }
 
-                /// With a supervisor that is quicker than a Listener's next poll. A whole job is waited for instead.
+                /// This holds if the supervisor is quicker than a Listener's next poll. Whole jobs, as on GHES, are
+                /// left out, since the supervisor waits for such a job instead.
                 #[test]
                 fn no_job_is_taken_after_a_request(plan in plan()) {
                     let mut plan = Plan { freeze_takes: millis(2), listener_exits: Vec::new(), whole_jobs: false, ..plan };
@@ -147,7 +149,7 @@ proptest! {
         prop_assert_eq!(found, (trap, !trap, 0, Some(0)), "{}", life.history());
     }
 
-    /// Whenever the stop comes, which may be in the middle of `config.sh`.
+    /// This holds whenever the stop comes, even in the middle of `config.sh`.
     #[test]
     fn with_runner_deregister_nothing_stays_registered(mut plan in plan(), configure_takes in moment()) {
         plan.command = Command { deregister: true, configure_takes, ..plan.command };

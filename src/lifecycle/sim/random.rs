@@ -1,4 +1,4 @@
-//! Random plans.
+//! Proptest strategies that generate random plans and their parts.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use proptest::sample::select;
 use super::plan::*;
 use crate::lifecycle::*;
 
-/// Bunched, so that things often happen within milliseconds of each other.
+/// A random time. The times are clustered, so that events often happen within milliseconds of each other.
 pub fn moment() -> impl Strategy<Value = Time> {
     (select(vec![0, 1000, 2000, 5000, 20_000, 700_000]), prop_oneof![0_u64..5, 0_u64..200, 0_u64..20_000])
         .prop_map(|(base, offset)| millis(base + offset))
@@ -129,7 +129,7 @@ pub fn kubelet() -> impl Strategy<Value = Kubelet> {
     })
 }
 
-/// A life that only the kubelet ends, with a Listener that lives and jobs that reach a Worker.
+/// Changes the plan so that only the kubelet asks for a stop, no Listener dies, and every job reaches a Worker.
 pub fn stopped_only_by(kubelet: Kubelet, mut plan: Plan) -> Plan {
     (plan.kubelet, plan.requests, plan.listener_exits) = (Some(kubelet), Vec::new(), Vec::new());
     plan.jobs.retain(|job| matches!(job.pickup, Pickup::After(_)));

@@ -24,7 +24,7 @@ impl World {
         self.after(delay, WorldEvent::Listener(runner, op));
     }
 
-    /// Lets it go on after a SIGSTOP or at an open gate.
+    /// Lets the Listener continue after a SIGSTOP, or after the gate (the lease on the perf file) has opened.
     pub fn resume_listener(&mut self, runner: usize) {
         self.runners[runner].stopped = false;
         std::mem::take(&mut self.runners[runner].held).into_iter().for_each(|held| self.listener_tries(runner, held));
@@ -32,7 +32,7 @@ impl World {
 
     pub fn listener_tries(&mut self, index: usize, op: ListenerOp) {
         let runner = &mut self.runners[index];
-        // Each of these begins with a line in the perf file.
+        // Each of these operations begins by writing a line to the perf file, so a lease blocks the operation.
         let gated = (self.perf_file_leased || self.messages_held)
             && match op {
                 ListenerOp::Poll => !self.plan.whole_jobs,
@@ -192,7 +192,7 @@ impl World {
         let unannotated = match signal {
             Signal::EndStep { process } => !runner.annotations.contains(&Annotation::InFrozenStep { process }),
             Signal::CancelWorker => !runner.annotations.contains(&Annotation::ByWorker),
-            // At the very end nobody is left to send an annotation.
+            // At the final deadline no process is left to send an annotation.
             Signal::KillWorker => !runner.annotations.contains(&Annotation::ByListener) && !out_of_time && !dismissed,
             _ => false,
         };
@@ -221,7 +221,8 @@ impl World {
             (Signal::InterruptSteps | Signal::KillSteps, _) => self.worker_will(index, millis(900), fails),
             (Signal::KillWorker, Some((job, _))) => self.worker_does(index, job, WorkerOp::End(None)),
             (Signal::EndStep { .. }, Some((_, response))) => {
-                // It either runs cleanup steps for five seconds, or goes on to the next step after all.
+                // The job either runs cleanup steps for five seconds, or goes on to its next step as if the ended step
+                // had passed.
                 let goes_on = response == AbortResponse::StepNeedsKill;
                 runner.evidence.steps = StepEvidence { job_failed: !goes_on, ..ordinary_step(2) };
                 self.queue.cancel(|event| matches!(event, WorldEvent::Worker { runner, .. } if *runner == index));

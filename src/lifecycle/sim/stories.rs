@@ -1,4 +1,4 @@
-//! One life each in managed mode, with exact times. The Listener starts at 1 s and listens at 2 s.
+//! Fixed scenarios in managed mode, with exact times. The Listener starts at 1 s and listens at 2 s.
 
 use super::life::Life;
 use super::managed_driver::{Managed, managed};
@@ -59,7 +59,8 @@ fn the_second_job_stays_queued() {
 
 #[test]
 fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
-    // It comes after the Worker's exit was seen, and before the signal that freezes the Listener has arrived.
+    // The second job's message comes after the first Worker's exit was seen, and before SIGSTOP has reached the
+    // Listener.
     let jobs =
         [job(secs(5), secs(10), AbortResponse::StepNeedsKill), job(secs(5), secs(2), AbortResponse::StepNeedsKill)];
     let life = managed(Plan { unwatched: true, freeze_takes: millis(150), ..evicted_at_10s(None, &jobs) });

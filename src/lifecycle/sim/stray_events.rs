@@ -1,4 +1,4 @@
-//! Any events in any order, whether or not a world could produce them.
+//! Property tests that send the lifecycle arbitrary events in any order, even sequences that no real pod could produce.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -81,7 +81,7 @@ fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
     ]
 }
 
-/// Each with the time since the one before.
+/// Random events, each with the milliseconds since the previous event.
 fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own::Value>)>> {
     let event = (0..13, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
         0 => Event::StopRequested(ReceivedRequest {
@@ -95,7 +95,8 @@ fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own:
     vec((0_u64..3000, event), 0..40)
 }
 
-/// After the events and a SIGTERM, nothing answers any more.
+/// Sends the events and a SIGTERM, and then only ticks, as if nothing answered any more. The lifecycle must exit
+/// exactly once, before SIGKILL.
 fn assert_exits_once_and_in_time<M: Mode>(mode: M, policy: Policy, events: Vec<(u64, Event<M::Event>)>) {
     let (mut lifecycle, mut now, mut exits) = (Lifecycle::new(mode, policy), Time::ZERO, 0);
     let mut step = |lifecycle: &mut Lifecycle<M>, event, now| {

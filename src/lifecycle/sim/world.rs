@@ -1,4 +1,4 @@
-//! What is really so in the pod and at GitHub. The clock jumps to whatever happens next.
+//! The true state of the simulated pod and of GitHub. The simulated clock jumps from one event to the next.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -7,28 +7,30 @@ use super::plan::*;
 use crate::lifecycle::entrypoint::{Depth, Role};
 use crate::lifecycle::*;
 
-/// Stories end by then, stopped or not.
+/// Every simulation ends by this time, whether or not the supervisor has exited.
 pub const HORIZON: Duration = Duration::from_secs(24 * 3600);
 
+/// How much CPU time a Listener needs to decrypt a whole job, as on GHES.
 pub(super) const DECRYPTING: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Queued,
-    /// Taken, and no result yet.
+    /// A runner has taken the job, and GitHub has no result yet.
     Stranded,
     Succeeded,
     Failed,
 }
 
-/// What a user would find afterwards, and would not have found under tini with a patient kubelet.
+/// Damage that a user would find afterwards, and that would not have happened under tini with a kubelet that waits long
+/// enough.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harm {
     LeftStopped,
     Status147,
     /// A runner was signalled while its job still had time.
     JobDisturbed,
-    /// A step was ended before its Worker knew of the cancellation, so its exit 0 would pass.
+    /// A step was ended before its Worker knew of the cancellation, so an exit code of 0 would have made the job pass.
     FalseSuccess,
     JobNotToldWhy,
     TrapUnderAJob,
@@ -46,13 +48,13 @@ pub enum WorldEvent {
         op: WorkerOp,
     },
     Process(Depth, ProcessOp),
-    /// To the oldest Listener that lives.
+    /// The oldest live Listener exits.
     ListenerDies(ExitCause),
     WorkerCrashes,
     Fault(Fault),
 }
 
-/// What wakes the driver.
+/// A change in the world that wakes the driver.
 #[derive(Clone, Copy, Debug)]
 pub enum Wakeup {
     Changed,
@@ -60,7 +62,7 @@ pub enum Wakeup {
     CommandExited(u8),
 }
 
-/// In the order of time, and then of entry.
+/// A queue of future events, ordered by time and then by insertion.
 pub struct EventQueue<T> {
     entries: BTreeMap<(Time, usize), T>,
     count: usize,
@@ -94,20 +96,20 @@ pub struct World {
     pub now: Time,
     pub queue: EventQueue<WorldEvent>,
     pub wakeups: VecDeque<Wakeup>,
-    /// Every Listener that was ever started. Its index is its `RunnerId`.
+    /// Every Listener that was ever started. A Listener's index is its `RunnerId`.
     pub runners: Vec<Runner>,
-    /// The wrapped command's, by depth. Empty in managed mode.
+    /// The wrapped command's processes, indexed by depth. The list is empty in managed mode.
     pub processes: Vec<Process>,
     pub registering: bool,
     /// How many runners GitHub has.
     pub registered: usize,
     pub perf_file_leased: bool,
-    /// A second lease, for `Action::HoldMessages`.
+    /// A second lease on the perf file, which `Action::HoldMessages` controls.
     pub messages_held: bool,
     pub outcomes: Vec<Outcome>,
     /// When each job was taken.
     pub taken: Vec<Time>,
-    /// The earliest of the requests' own deadlines for a job, worked out apart from the lifecycle.
+    /// The earliest job deadline of any stop request, calculated independently of the lifecycle.
     pub job_deadline: Time,
     pub sidecars_released: bool,
     harms: Vec<Harm>,
@@ -138,7 +140,7 @@ impl World {
         }
     }
 
-    /// As of now, which is the supervisor's exit once a life has been played.
+    /// The harms done so far. Once a `Life` has been played, these are the harms at the supervisor's exit.
     pub fn harms(&self) -> Vec<Harm> {
         let stopped = self.processes.iter().any(|process| process.alive && process.stopped)
             || self
@@ -196,7 +198,7 @@ impl World {
         self.runners.iter().any(|runner| runner.job.is_some())
     }
 
-    /// The supervisor's own call to GitHub.
+    /// Applies the result of the supervisor's own call to GitHub to deregister.
     pub fn remove_runners(&mut self, result: &Result<Removal, Failure>) {
         self.harm_if(self.job_runs() || self.runners.iter().any(Runner::runs_code), Harm::RemovedWhileAlive);
         if result.is_ok() {
@@ -210,7 +212,7 @@ pub struct Process {
     pub alive: bool,
     pub stopped: bool,
     pub signalled: bool,
-    /// A shell is past its `wait`.
+    /// The process is a shell whose `wait` has returned.
     pub has_waited: bool,
     pub trap_ran: bool,
     pub next_line_ran: bool,
@@ -245,15 +247,17 @@ impl Process {
 #[derive(Default)]
 pub struct Runner {
     pub evidence: RunnerEvidence,
-    /// The job of its live Worker.
+    /// The index of the job that the runner's live Worker has.
     pub job: Option<usize>,
     pub stopped: bool,
-    /// What it will do once it is no longer stopped or gated.
+    /// The operations that the Listener will carry out once neither SIGSTOP nor the gate blocks it. The gate is the
+    /// lease on the perf file that keeps a Listener from acquiring a job.
     pub held: Vec<ListenerOp>,
     pub interrupted: bool,
     pub killed: bool,
     pub message_since: Option<Time>,
-    /// A whole job that it has been sent and not yet logged, and from when it has a core for it.
+    /// A whole job that the Listener has been sent but has not logged yet, and the time at which the Listener gets a
+    /// core to decrypt the job.
     pub in_hand: Option<(usize, Time)>,
     pub annotations: Vec<Annotation>,
 }
@@ -262,13 +266,13 @@ pub struct Runner {
 pub enum ListenerOp {
     Connect,
     Poll,
-    /// It has decrypted a whole job, and goes on with it even after a SIGINT.
+    /// The Listener has decrypted a whole job, and goes on with the job even after a SIGINT.
     Announce(usize),
     StartWorker(usize),
     Skip,
     Report(usize),
     Exit(ExitCause),
-    /// A signal that it cannot catch takes effect.
+    /// A signal that the Listener cannot catch takes effect.
     Die,
     Stop,
 }
@@ -276,7 +280,7 @@ pub enum ListenerOp {
 #[derive(Clone, Copy, Debug)]
 pub enum WorkerOp {
     NoticeCancellation,
-    /// None for a Worker that dies without a report.
+    /// The Worker exits and reports this outcome. None stands for a Worker that dies without a report.
     End(Option<Outcome>),
 }
 

@@ -8,7 +8,7 @@ use crate::lifecycle::{PodEvidence, RunnerId, Visibility};
 
 #[derive(Default)]
 pub struct Wrapped {
-    /// The runners whose end has been shown.
+    /// The runners that a snapshot has already shown as gone. Later snapshots leave these runners out.
     finished: Vec<RunnerId>,
     removals: usize,
 }

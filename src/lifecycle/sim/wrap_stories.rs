@@ -1,4 +1,4 @@
-//! One life each in wrap mode. The Listeners start at 1 s and listen at 2 s.
+//! Fixed scenarios in wrap mode. The Listeners start at 1 s and listen at 2 s.
 
 use super::plan::*;
 use super::world::{Harm, Outcome};
@@ -42,7 +42,8 @@ fn an_idle_stop_takes_no_longer_than_the_script_does() {
 
 #[test]
 fn two_listeners_both_finish_their_jobs_and_take_no_other() {
-    // The two jobs end far apart, and then while the first Listener is being interrupted.
+    // In the first case the two jobs end far apart. In the other cases the second job ends while the first Listener is
+    // being interrupted.
     for second in [12_000, 8005, 8030] {
         let mut plan = evicted_at_10s(&[Program::Shell(TRAPPING)]);
         plan.command.listeners = 2;

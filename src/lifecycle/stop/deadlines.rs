@@ -10,7 +10,8 @@ pub struct StopLimits {
     pub timeout: Option<Duration>,
     pub cleanup: Duration,
     pub grace_period: GracePeriod,
-    /// Stands in for a grace period that is not known. With None, one is assumed that fits the timeout and the cleanup.
+    /// The grace period to assume when the real period is unknown. With None, the assumed period is just long enough
+    /// for the timeout, the cleanup and the reserve.
     pub assumed_period: Option<Duration>,
 }
 
@@ -19,7 +20,7 @@ pub enum GracePeriod {
     #[default]
     Unset,
     Given(Duration),
-    /// The Kubernetes API is asked for it.
+    /// The grace period is read from the Kubernetes API.
     FromPod,
 }
 
@@ -30,13 +31,14 @@ impl GracePeriod {
 }
 
 impl StopLimits {
-    /// From the settings alone, with neither the kubelet's hook nor an answer from the API.
+    /// The timing that follows from the settings alone, with neither the kubelet's hook nor an answer from the API.
     pub fn timing(self) -> Timing {
         Timing::new(self.timeout, self.cleanup, self.grace_period.given().or(self.assumed_period))
     }
 }
 
-/// How a grace period is divided. What the timeout and the cleanup leave is the reserve.
+/// How a grace period is divided between the job (`timeout`), its cleanup steps, and the reserve for aborting and
+/// deregistering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
     pub timeout: Duration,
@@ -46,7 +48,8 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Fills in what is not given. Where the timeout and the grace period disagree, the earlier wins.
+    /// Divides the grace period, and derives the timeout or the grace period if either is not given. A timeout that
+    /// does not fit into the grace period is shortened.
     pub fn new(timeout: Option<Duration>, cleanup: Duration, grace_period: Option<Duration>) -> Self {
         let Some(grace_period) = grace_period else {
             let timeout = timeout.unwrap_or(timeouts::DEFAULT_JOB_TIME);
@@ -63,15 +66,16 @@ impl Timing {
         Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), cleanup, reserve, grace_period }
     }
 
-    /// For a period that is cut short from outside, so that the user could not size the cleanup for it. The job keeps
-    /// at least half of what the reserve leaves, since a job that finishes needs no cleanup.
+    /// The timing for a period that was cut short from outside, so that the user could not size the cleanup for that
+    /// period. The job keeps at least half of what the reserve leaves, since a job that finishes needs no cleanup.
     pub(super) fn cut_short(timeout: Option<Duration>, cleanup: Duration, period: Duration) -> Self {
         let available = Self::new(None, Duration::ZERO, Some(period)).timeout;
         let for_the_job = timeout.map_or(available / 2, |wanted| wanted.min(available / 2));
         Self::new(timeout, cleanup.min(available - for_the_job), Some(period))
     }
 
-    /// For a notice that the machine ends `within` this long. The timeout is for other stops.
+    /// The timing for a notice that the machine ends `within` this long. The user's timeout does not apply to such a
+    /// notice.
     pub fn of_a_notice(cleanup: Duration, within: Duration) -> Self {
         if within < timeouts::LAST_CHANCE {
             return Self::at_once(timeouts::LAST_CHANCE);
@@ -79,12 +83,12 @@ impl Timing {
         Self::cut_short(None, cleanup, within)
     }
 
-    /// The job is ended at once, and all of `grace_period` is for reporting it.
+    /// The timing that ends the job at once, and leaves all of `grace_period` for reporting the job.
     pub(super) fn at_once(grace_period: Duration) -> Self {
         Self::new(Some(Duration::ZERO), Duration::ZERO, Some(grace_period))
     }
 
-    /// As a pod spec takes it.
+    /// The grace period rounded up to whole seconds, as `terminationGracePeriodSeconds` needs.
     pub fn grace_seconds(self) -> u64 {
         self.grace_period.as_secs_f64().ceil() as u64
     }
@@ -93,21 +97,21 @@ impl Timing {
 /// The deadlines of a stop, in the order in which they fall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadlines {
-    /// The job is left alone until then.
+    /// The job runs undisturbed until this time.
     pub job: Time,
-    /// Until then it may run its cleanup steps.
+    /// The job may run its cleanup steps until this time, and is then aborted.
     pub abort: Time,
-    /// A Worker that has not reported by then is killed, so that the Listener reports: the fast report.
-    /// The same as `abort` where the ordinary abort cannot fit.
+    /// A Worker that has not reported by this time is killed, so that the Listener makes the fast report. This equals
+    /// `abort` when there is no time for the ordinary abort.
     pub worker: Time,
-    /// The runner's life ends by then, whatever hangs. Only the last writes and output come later.
+    /// The runner's life ends by this time, whatever hangs. Only the last writes and the last output may come later.
     pub end: Time,
-    /// The process exits by then, even if its loop is stuck.
+    /// The supervisor exits by this time, even if its event loop is stuck.
     pub watchdog: Time,
 }
 
 impl Deadlines {
-    /// For a grace period that began at `start`.
+    /// The deadlines for a grace period that began at `start`.
     pub fn of(timing: Timing, start: Time) -> Self {
         let grace_period = timing.grace_period.max(timeouts::KUBELET_FLOOR);
         let job = start + timing.timeout;
@@ -131,8 +135,8 @@ impl Deadlines {
         }
     }
 
-    /// For a job that was already out of time under `earlier`. Ending it cannot be taken back, so
-    /// time that has been gained goes only to its report and to the exit.
+    /// Adapts these new deadlines to a job that had already run out of time under `earlier`. Ending a job cannot be
+    /// undone, so any time gained goes only to the job's report and to the exit.
     pub fn continuing(self, earlier: Self) -> Self {
         let abort = self.abort.min(earlier.abort);
         Self { job: self.job.min(earlier.job), abort, worker: self.worker.min(abort + timeouts::LONGEST_ABORT), ..self }
@@ -143,26 +147,28 @@ impl Deadlines {
         self.worker <= self.abort
     }
 
-    /// For a wait that must leave as much time again to what follows it.
+    /// The time halfway between `since` and `end`. This limits a wait that must leave as much time again for the work
+    /// after the wait.
     pub fn halfway_from(self, since: Time) -> Time {
         since + self.end.saturating_sub(since) / 2
     }
 
-    /// Until when a job is waited for that has been on its way to its Worker `since` then.
-    /// Nobody reports one that does not arrive.
+    /// The deadline for a job whose message arrived at `since` to reach its Worker. Nobody reports a job that never
+    /// reaches its Worker.
     pub fn handover(self, since: Time) -> Time {
         let usual = self.worker.max(self.halfway_from(self.worker).min(self.abort + timeouts::SHORTEST_ABORT));
         usual.max(self.halfway_from(since).min(since + timeouts::LATE_HANDOVER))
     }
 
-    /// Until when a Worker that has no step running is left to make its own report. What remains is for the Listener's.
+    /// The deadline for a Worker with no running step to report its job itself. The time after this deadline is for the
+    /// Listener's fast report.
     pub fn own_report(self, fast_report_takes: Duration) -> Time {
         let usual = (self.end.saturating_sub(self.abort) / 4).min(timeouts::FAST_REPORT + timeouts::ONE_REMOVAL);
         let latest = self.end.saturating_sub(usual.max(fast_report_takes));
         latest.min(self.abort + timeouts::LONGEST_ABORT).max(self.worker)
     }
 
-    /// From when the time that is left is needed to deregister.
+    /// The time from which the rest of the stop is needed for deregistering.
     pub fn deregistration(self) -> Time {
         self.end.saturating_sub(timeouts::ONE_REMOVAL)
     }

@@ -1,4 +1,5 @@
-//! What a stop request is, and which deadlines follow from it. This is arithmetic, with no state.
+//! The kinds of stop request, and the deadlines that follow from a request. This module only calculates, and keeps no
+//! state.
 
 mod deadlines;
 mod request;

@@ -1,18 +1,20 @@
-//! The ways in which a stop is requested, and what the Kubernetes API adds to them.
+//! The ways in which a stop is requested, and what the Kubernetes API says about the pod's grace period.
 
 use std::time::Duration;
 
 use crate::lifecycle::timeouts::Time;
 
-/// One stop request, as it came.
+/// One stop request, with the circumstances of its arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReceivedRequest {
     pub request: Request,
-    /// When it reached the process, which can be well before the loop takes it up.
+    /// When the request reached the process, which can be well before the event loop handles the request.
     pub at: Time,
-    /// The newest `prestop --kubelet` is alive and waiting. It will announce the end, so none need be assumed.
+    /// The newest `prestop --kubelet` is alive and waiting. The last call will then announce the end of the grace
+    /// period, so no deadline has to be assumed.
     pub under_hook: bool,
-    /// It is what the source of notices says now, and so replaces whatever that source has said before.
+    /// The request is the current notice from the source of stop notices, and so replaces any earlier notice from that
+    /// source.
     pub from_source: bool,
 }
 
@@ -20,19 +22,20 @@ pub struct ReceivedRequest {
 pub enum Request {
     /// SIGTERM, or any other signal that the container runtime sends while the kubelet's hook waits.
     Terminate,
-    /// SIGINT. A second one counts as `Abort`.
+    /// SIGINT. A second SIGINT counts as `Abort`.
     Interrupt,
     PreStop,
-    /// `prestop --kubelet`, whose process started this long ago.
+    /// `prestop --kubelet`. `age` is how long ago the hook's process started.
     KubeletHook {
         age: Duration,
     },
-    /// `Terminate` while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away.
-    /// The lifecycle concludes this itself.
+    /// `Terminate` while the kubelet's hook waits: the grace period is over, and SIGKILL is 2 s away. The driver never
+    /// sends this request: the lifecycle derives it.
     LastCall,
     /// A stop notice that asks for an ordinary stop.
     Notice,
-    /// The machine is to go, and nobody says when. Whatever then stops the pod brings deadlines of its own.
+    /// A notice that the machine will be taken away, at an unknown time. The request that later stops the pod brings
+    /// its own deadlines.
     MachineLeaves,
     MachineEnds {
         within: Duration,
@@ -42,13 +45,14 @@ pub enum Request {
 }
 
 impl Request {
-    /// An image's `STOPSIGNAL` decides which of these the container runtime sends.
+    /// Whether the request is a signal. An image's `STOPSIGNAL` decides which of these signals the container runtime
+    /// sends.
     pub fn is_signal(self) -> bool {
         matches!(self, Self::Terminate | Self::Interrupt | Self::Abort)
     }
 }
 
-/// What the Kubernetes API says of our own pod.
+/// What the Kubernetes API says about the supervisor's own pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PodReading {
     /// `terminationGracePeriodSeconds`.
@@ -58,8 +62,8 @@ pub struct PodReading {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deletion {
-    /// What this deletion grants, which may be more or less than the pod's own grace period.
+    /// The grace period that this deletion grants, which may be longer or shorter than the pod's own.
     pub period: Duration,
-    /// What remains of that, by the API server's clock.
+    /// How much of `period` remains, by the API server's clock.
     pub left: Duration,
 }

@@ -1,4 +1,4 @@
-//! Which grace period a stop request has to go by, and so what its deadlines are.
+//! Chooses the grace period that applies to a stop request, and derives the request's deadlines.
 
 use std::time::Duration;
 
@@ -6,14 +6,15 @@ use super::deadlines::{Deadlines, StopLimits, Timing};
 use super::request::{PodReading, ReceivedRequest, Request};
 use crate::lifecycle::timeouts::{self, Time};
 
-/// When a stop ends the job, and why then.
+/// The deadlines of a stop, and where they came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Schedule {
-    /// None while the job may run until the kubelet's last call, or until whatever follows a notice with no time.
+    /// The deadlines, or None if the job may run until the kubelet's last call, or until the request that follows a
+    /// notice with no end time.
     pub deadlines: Option<Deadlines>,
     /// Where the job's deadline came from.
     pub source: DeadlineSource,
-    /// The request that set it.
+    /// The request that set the job's deadline.
     pub request: Request,
 }
 
@@ -23,7 +24,7 @@ pub enum DeadlineSource {
     Assumed,
     /// The timeout that the user has set.
     Timeout,
-    /// The user's copy of the grace period.
+    /// The grace period that the user has copied into a setting.
     Setting,
     /// The pod's spec, from the API.
     Pod,
@@ -35,6 +36,14 @@ pub enum DeadlineSource {
     Abort,
 }
 
+/// The last answer from the Kubernetes API.
+#[derive(Clone, Copy, Debug)]
+pub struct CachedReading {
+    pub reading: PodReading,
+    /// When the API first gave this answer.
+    pub since: Time,
+}
+
 impl Schedule {
     pub fn of(received: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
         let fixed = |timing, source| Self::timed(timing, source, received.request, received.at);
@@ -43,7 +52,8 @@ impl Schedule {
             Request::MachineEnds { within } => {
                 fixed(Timing::of_a_notice(limits.cleanup, within), DeadlineSource::Notice)
             }
-            // A lifecycle hook can hold the machine for an hour, so an assumed deadline would end a job for nothing.
+            // A cloud's lifecycle hook can keep the machine for an hour, so an assumed deadline would end a job
+            // needlessly.
             Request::MachineLeaves => {
                 match Self::by_grace_period(ReceivedRequest { under_hook: true, ..received }, limits, pod) {
                     open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
@@ -62,7 +72,8 @@ impl Schedule {
         }
     }
 
-    /// Each deadline is the earlier of the two, and the blame goes to the one that ends the job.
+    /// Merges two schedules by taking the earlier of each pair of deadlines. `source` and `request` come from the
+    /// schedule that ends the job first.
     pub fn earliest(self, other: Self) -> Self {
         match (self.deadlines, other.deadlines) {
             (_, None) => self,
@@ -99,7 +110,8 @@ impl Schedule {
         };
         let source = if timeout == Some(timing.timeout) { DeadlineSource::Timeout } else { source };
         match pod {
-            // The news came after the abort should have begun, so only what is left from then on can be divided.
+            // The API's answer came after the abort should have begun, so only the time left since that answer can be
+            // divided.
             Some(CachedReading { since, .. }) if at + timing.timeout + timing.cleanup < since => {
                 let left = (at + timing.grace_period).saturating_sub(since);
                 Self::timed(Timing::at_once(left), source, request, since)
@@ -109,7 +121,7 @@ impl Schedule {
     }
 }
 
-/// The time from the request to SIGKILL.
+/// The time from the request to SIGKILL according to the Kubernetes API, and which part of the pod gave that time.
 fn by_the_api(
     received: ReceivedRequest,
     CachedReading { reading, since }: CachedReading,
@@ -119,15 +131,8 @@ fn by_the_api(
     let period = match received.request {
         // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion.
         Request::KubeletHook { .. } => deletion.period.max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION)),
-        // A SIGTERM comes only after any hook of the user's own, whose time is already spent.
+        // A SIGTERM comes only after any preStop hook of the user's own, which has already used part of the period.
         _ => by_its_clock,
     };
     (Some(period), DeadlineSource::Deletion)
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct CachedReading {
-    pub reading: PodReading,
-    /// When the API first gave this answer.
-    pub since: Time,
 }
