@@ -23,12 +23,12 @@ fn main() -> ExitCode {
     cli::dispatch().into()
 }
 
-/// Property tests run the same cases every time.
+/// The configuration for property tests, with a fixed seed so that they run the same cases every time.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     let config = Config::default();
-    // PROPTEST_CASES and PROPTEST_RNG_SEED ask for a longer or another run.
+    // PROPTEST_CASES and PROPTEST_RNG_SEED override the number of cases and the seed.
     Config {
         cases: if std::env::var_os("PROPTEST_CASES").is_some() { config.cases } else { cases },
         rng_seed: if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed },

@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line's commands and options. Their doc comments are the `--help` text.
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -36,7 +36,8 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Exits as clap does. Its errors quote the argument at fault, which may be a secret.
+    /// Parses the command line, and exits as clap does on an error or `--help`. clap's errors quote the argument at
+    /// fault, so an argument that may be a secret is hidden first.
     pub fn read() -> Self {
         Self::try_parse().unwrap_or_else(|mut error| {
             for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
@@ -45,7 +46,7 @@ impl Cli {
                     kind == ContextKind::InvalidArg && given.starts_with("--") && secret::redact(given) == *given;
                 if !is_option && secret::quote(given) == secret::HIDDEN {
                     error.insert(kind, ContextValue::String(secret::HIDDEN.into()));
-                    // A tip repeats it.
+                    // clap's tip would repeat the argument.
                     error.remove(ContextKind::Suggested);
                 }
             }

@@ -1,4 +1,5 @@
-//! `check`: a dry run of managed mode's settings. The verdict comes first, then the timeline, then what was set.
+//! The `check` command: a dry run of managed mode's settings. It prints the verdict, then a stop's timeline, then the
+//! variables that are set.
 
 use futures_util::future::OptionFuture;
 
@@ -49,7 +50,7 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
     if usable { EXIT_DONE } else { EXIT_BAD_SETUP }
 }
 
-/// What `--online` has learnt.
+/// The results of the calls that `--online` makes.
 #[derive(Default)]
 struct Answers {
     credential: Option<&'static str>,
@@ -80,7 +81,8 @@ impl Answers {
     }
 }
 
-/// A supervisor that is running has examined the programs in front of it, and its status says what it found.
+/// A warning if a stop signal would not reach the supervisor. A running supervisor has already examined its ancestors,
+/// so the answer is then taken from its status.
 fn stop_signal_warning(location: &Location) -> Option<String> {
     match location.find() {
         Some((dir, HoldState::Held)) => Status::parse(&read_status(&dir).ok()?)?.0.blind_spot(Source::StopSignal),
@@ -88,7 +90,8 @@ fn stop_signal_warning(location: &Location) -> Option<String> {
     }
 }
 
-/// A container cannot see its own probes, so this is said of every credential that one would expose.
+/// A note that an exec probe would expose the credentials in the environment to a job. A container cannot see its own
+/// probes, so the note is given whether or not there is such a probe.
 fn exec_note(environment: &Environment) -> Option<String> {
     let names = Some(environment.credentials_by_value().join(" and ")).filter(|names| !names.is_empty())?;
     Some(format!(
@@ -170,7 +173,8 @@ fn print_deadlines(timing: Timing) {
     }
 }
 
-/// Minting a registration token takes the same permission as removing a runner.
+/// Tries the credential against GitHub without registering anything. A PAT or an App is tested by creating a
+/// registration token, which takes the same permission as removing a runner.
 async fn try_credentials(access: &Access) -> Result<&'static str, String> {
     match (access.api(), access.token_api()) {
         (Some(api), _) => api.registration_token().await.map(drop).map_err(|error| error.to_string()),

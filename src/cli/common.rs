@@ -14,14 +14,15 @@ use crate::os::{self, Children, Signals};
 use crate::state_dir::{ClaimError, HoldState, Location};
 use crate::supervisor::report::write_termination_log;
 
-/// What a command that may be PID 1 is given.
+/// The signal stream and the child reaper, for a command that may run as PID 1.
 pub(super) struct Init {
     pub signals: Signals,
     pub children: Children,
 }
 
 impl Init {
-    /// As PID 1 of a Job's pod, a command gets no signal that it does not ask for.
+    /// Runs `work` until it ends or a stop signal arrives, and returns the exit code. The command may be PID 1 of a
+    /// Job's pod, and the kernel gives PID 1 only the signals that it handles.
     pub(super) async fn until_signalled(mut self, work: impl Future<Output = u8>) -> io::Result<u8> {
         Ok(tokio::select! { code = work => code, signal = self.stop_signal() => 128 + signal as u8 })
     }
@@ -35,7 +36,8 @@ impl Init {
     }
 }
 
-/// Logs what a reading has to say, and returns its settings.
+/// Logs the warnings and problems found in the settings, and returns the settings if they are usable. If they are not,
+/// the problems also go to the termination log.
 pub(super) fn accept<T>(reading: Reading<T>, environment: &Environment) -> Option<T> {
     reading.warnings.iter().for_each(|warning| warn!("{warning}"));
     reading.problems.iter().for_each(|problem| error!("{problem}"));
@@ -46,8 +48,9 @@ pub(super) fn accept<T>(reading: Reading<T>, environment: &Environment) -> Optio
     reading.settings
 }
 
-/// Whether this is a second supervisor in a container, with settings of no use. It says so, and must leave the
-/// termination log, the state dirs and the mesh to the first.
+/// Whether another supervisor holds the state dir and this one's settings are unusable. If so, both facts are logged,
+/// and the caller must exit without touching the termination log, the state dirs or the mesh, which belong to the first
+/// supervisor.
 pub(super) fn is_stray<T>(location: &Location, read_settings: impl FnOnce() -> Reading<T>) -> bool {
     let Some((dir, HoldState::Held)) = location.find() else { return false };
     let Reading { settings: None, problems, .. } = read_settings() else { return false };
@@ -64,11 +67,12 @@ pub(super) fn blind_spots_at_start(unclaimed: Option<ClaimError>) -> Vec<BlindSp
     foreign_proc.into_iter().chain(unclaimed.map(|error| Source::StateDir.lost(error.cause()))).collect()
 }
 
-/// `println!` panics when stdout is closed.
+/// Prints a line to stdout. Unlike `println!`, this does not panic when stdout is closed.
 pub(super) fn print(text: &str) {
     os::write_all(io::stdout().as_fd(), format!("{text}\n").as_bytes());
 }
 
+/// Runs an asynchronous command that may be PID 1, and so must handle signals and reap orphans. Returns its exit code.
 pub(super) fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(Init) -> F) -> u8 {
     let runtime = Builder::new_current_thread().enable_all().build();
     let result = runtime.and_then(|runtime| {
@@ -82,6 +86,7 @@ pub(super) fn as_init<F: Future<Output = io::Result<u8>>>(command: impl FnOnce(I
     })
 }
 
+/// Runs a synchronous command that signals should end in the usual way. Returns its exit code.
 pub(super) fn as_client(command: impl FnOnce() -> u8) -> u8 {
     os::release_signals();
     command()

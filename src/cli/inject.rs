@@ -1,4 +1,4 @@
-//! `inject`.
+//! The `inject` command: adds the supervisor to the manifests on stdin, or with `--check` reviews them.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -57,7 +57,7 @@ fn inject(mut fleet: Fleet, injection: &Injection) -> Result<(String, u8), Strin
 }
 
 fn check(fleet: &Fleet) -> Result<(String, u8), String> {
-    // A command before ours in a pipe prints nothing when it fails, and that must not pass for a clean fleet.
+    // An earlier command in a pipeline prints nothing when it fails, and that must not pass for a fleet with no faults.
     if !fleet.has_objects() {
         return Err("the input is empty; give it manifests, or `kubectl get pods -o yaml`".into());
     }

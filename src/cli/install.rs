@@ -1,4 +1,5 @@
-//! `install`: for an init container that gives the binary to images that do not have it.
+//! The `install` command: copies this binary into a directory. An init container runs it, to give the binary to images
+//! that do not have it.
 
 use std::fs::{self, File};
 use std::io;
@@ -23,7 +24,7 @@ pub fn run(dir: &Path) -> u8 {
         return EXIT_FAILED;
     }
     let target = dir.join(env!("CARGO_PKG_NAME"));
-    // By rename, so that it can replace a copy that is running, or itself.
+    // The copy is renamed into place, so it can replace a binary that is running, even this process's own.
     let copy = |file: &mut File| io::copy(&mut File::open(std::env::current_exe()?)?, file).map(drop);
     match fs::create_dir_all(dir).and_then(|()| files::replace_with(&target, 0o755, copy)) {
         Ok(_) => {

@@ -1,4 +1,5 @@
-//! The command line: the arguments, the settings, and one file for each command, which only wires the other modules up.
+//! The command line: the arguments, the settings, and one file for each command. A command's file only connects the
+//! other modules.
 
 mod arguments;
 mod check;
@@ -28,7 +29,8 @@ pub fn dispatch() -> u8 {
     let cli = Cli::read();
     log::start(settings::log_style(environment));
     let location = settings::state_location(environment);
-    // A wrapped command and a sidecar's are given the secrets anyway, and may log through /proc/1/fd.
+    // Make the process non-dumpable, so that a job cannot read the credential from its /proc entries. Wrap mode and
+    // `sidecar` are exempt: their command is given the secrets anyway, and may log through /proc/1/fd.
     if environment.has_api_credential()
         && cli.wrapped.is_empty()
         && !matches!(cli.command, Some(Command::Sidecar { .. }))

@@ -1,4 +1,4 @@
-//! `prestop`.
+//! The `prestop` command: asks the running supervisor to stop, and waits until it has.
 
 use std::io::ErrorKind;
 
@@ -7,7 +7,8 @@ use tracing::{error, info};
 use crate::lifecycle::{EXIT_DONE, EXIT_FAILED};
 use crate::state_dir::{HoldState, Location, StopRequest, request_stop};
 
-/// With no supervisor to ask there is nothing to wait for, which is no failure of the hook.
+/// Sends the stop request, and returns the exit code. If no supervisor is running there is nothing to wait for, so the
+/// hook succeeds.
 pub fn run(location: &Location, request: StopRequest, wait: bool) -> u8 {
     let Some((dir, HoldState::Held)) = location.find_with_retry() else {
         info!("no supervisor is running");

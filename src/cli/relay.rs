@@ -1,4 +1,4 @@
-//! `relay`.
+//! The `relay` command: passes a node's stop notices on to its pods, until it is stopped.
 
 use std::io;
 use std::net::SocketAddr;

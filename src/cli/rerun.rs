@@ -1,4 +1,4 @@
-//! `rerun`.
+//! The `rerun` command: lists or restarts the workflow runs whose jobs were lost.
 
 use tracing::error;
 

@@ -1,4 +1,4 @@
-//! `run`: managed mode.
+//! The `run` command, which is the default: builds managed mode's supervisor from the settings, and runs it.
 
 use std::io;
 
@@ -23,7 +23,8 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     if is_stray(location, || settings::managed(environment)) {
         return Ok(EXIT_BAD_SETUP);
     }
-    // The hold comes before the settings are checked: a runner that fails on them must still release its sidecars.
+    // The state dir's hold is taken before the settings are checked: a runner that fails on its settings must still
+    // release its sidecars.
     let file_watch = FileWatch::start();
     let (state_dir, control, unclaimed) = match (StateDir::claim(location, file_watch.reader()), location) {
         (Ok((state_dir, control)), _) => (Some(state_dir), control, None),

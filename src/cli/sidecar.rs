@@ -1,4 +1,4 @@
-//! `sidecar`.
+//! The `sidecar` command: starts a sidecar's own command, and stops it only after the runner.
 
 use std::ffi::OsString;
 use std::io;

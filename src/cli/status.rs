@@ -1,4 +1,4 @@
-//! `status`.
+//! The `status` command: prints the status from the state dir.
 
 use tracing::error;
 
@@ -7,7 +7,8 @@ use crate::lifecycle::{EXIT_DONE, EXIT_FAILED, Phase};
 use crate::state_dir::{HoldState, Location, read_status};
 use crate::supervisor::report::status::Status;
 
-/// Fails if no supervisor is running, or, with `ready`, if its runner is not in service.
+/// Prints the status, and returns the exit code. It fails if no supervisor is running or, with `ready`, if the runner
+/// is not in service.
 pub fn run(location: &Location, json: bool, ready: bool) -> u8 {
     let Some((dir, hold)) = location.find_with_retry() else {
         error!("no supervisor has run here; if one is running, set RUNNER_STATE_DIR as in its container");

@@ -1,4 +1,4 @@
-//! `sweep`.
+//! The `sweep` command: lists or removes the runners that dead nodes left offline.
 
 use tracing::error;
 

@@ -1,4 +1,4 @@
-//! `-- CMD`: wrap mode.
+//! `runner-supervisor -- CMD`: builds wrap mode's supervisor from the settings, and runs it.
 
 use std::ffi::OsString;
 use std::io;
@@ -22,8 +22,8 @@ pub(super) async fn run(
     command: &[OsString],
     environment: &Environment,
 ) -> io::Result<u8> {
-    // The home is locked only once a Listener runs in it, since the command may itself be a supervisor.
-    // A job of the runner that is there may still use this binary as a plain init.
+    // This only tests that the home is free. The lock is kept only once a Listener runs there, since the command may
+    // itself be a supervisor. A home that an ancestor is using is no error: a job may use this binary as a plain init.
     if let Some(in_use) =
         HomeLock::take_vacant(&settings::home(environment)).err().filter(|in_use| !in_use.by_an_ancestor())
     {
@@ -48,7 +48,7 @@ pub(super) async fn run(
         supervision.perf_dir.unwrap_or_else(|| state_path.clone().unwrap_or_else(std::env::temp_dir).join("perf"));
     let perf = PerfLocation { path: std::path::absolute(&path).unwrap_or(path), is_ours };
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path.clone(), !policy.deregister);
-    // A plain init has nothing to say, so this waits until there is a runner.
+    // A plain init logs nothing, so the start-up lines wait until the first Listener appears.
     let announce = Box::new(move || narrate_start(limits, state_path.as_deref()));
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let plan = WrapPlan {

@@ -1,4 +1,5 @@
-//! The loop, from start to exit: it turns the world into events and carries out actions. It decides nothing.
+//! The supervisor's event loop. It turns signals, requests, timers and snapshots of the runners into events for the
+//! lifecycle state machine, and carries out the actions that come back. All decisions are the state machine's.
 
 use std::collections::VecDeque;
 
@@ -17,16 +18,18 @@ use crate::os::{Pending, StdoutPump, off_loop, wait};
 use crate::runner::Closed;
 use crate::state_dir::{StateDir, Upkeep};
 
+/// The components that the event loop drives. `W` is the workload of managed mode or of wrap mode.
 pub struct Supervisor<W> {
     pub requests: Requests,
     pub state_dir: Option<StateDir>,
     pub workload: W,
     pub reporter: Reporter,
     pub notifier: Notifier,
-    /// Those that will stay.
+    /// The blind spots that last until the exit. Those that can clear are tracked by the component that finds them.
     pub blind_spots: Vec<BlindSpot>,
 }
 
+/// The state of the running event loop.
 struct Loop<W: Workload> {
     parts: Supervisor<W>,
     lifecycle: Lifecycle<W::Mode>,
@@ -34,16 +37,22 @@ struct Loop<W: Workload> {
     events: VecDeque<Event<OwnEvent<W>>>,
     watchdog: Watchdog,
     teardown_steps: JoinSet<TeardownStep>,
-    /// Keeps the lease as its task's result.
+    /// The task that closes the gate for `Action::HoldMessages`. The gate is the lease on the perf file that keeps a
+    /// Listener from acquiring a job. The lease is the task's result, so it lasts until this set is replaced.
     message_hold: JoinSet<Option<Closed>>,
+    /// The deleting or saving of the registration files, which `TeardownStep::Services` starts and
+    /// `TeardownStep::LastWrites` waits for.
     registration_files: Option<Pending<()>>,
     state_dir_lost: Option<BlindSpot>,
-    /// The way of the stop signal is examined once, when a runner is in service: whatever started us has settled by then.
+    /// Whether the check that a stop signal can reach the supervisor has been started, or is not needed because the
+    /// supervisor is PID 1. The check runs once, when a runner is in service: whatever started the supervisor has
+    /// settled by then.
     stop_signal_examined: bool,
     stop_signal_obstacle: Option<Pending<Option<BlindSpot>>>,
 }
 
 impl<W: Workload> Supervisor<W> {
+    /// Runs the event loop until the lifecycle asks to exit, and returns the exit code.
     pub async fn run(self, lifecycle: Lifecycle<W::Mode>) -> u8 {
         let start = Instant::now();
         let mut running = Loop {
@@ -62,7 +71,8 @@ impl<W: Workload> Supervisor<W> {
         loop {
             while let Some(event) = running.events.pop_front() {
                 if let Some(code) = running.step(event).await {
-                    // Closing an inotify instance, or a file on a stalled disk, would hold the exit up.
+                    // Skip the destructors: closing an inotify instance, or a file on a stalled disk, would delay the
+                    // exit.
                     std::mem::forget(running);
                     return code;
                 }
@@ -75,7 +85,8 @@ impl<W: Workload> Supervisor<W> {
 }
 
 impl<W: Workload> Loop<W> {
-    /// Returns the exit code when it is time to exit.
+    /// Gives one event to the lifecycle and carries out the resulting actions. Returns the exit code if one of them is
+    /// to exit.
     async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
         let now = self.start.elapsed();
         let Supervisor { requests, workload, reporter, notifier, blind_spots, .. } = &mut self.parts;
@@ -139,7 +150,8 @@ impl<W: Workload> Loop<W> {
                 let (reports, files) = (reporter.last_writes(), wait::if_any(self.registration_files.take()));
                 Box::pin(async { _ = tokio::join!(reports, files) })
             }
-            // The control socket says when its clients have left, after any request that they made.
+            // This step needs no task. It ends with `Incoming::ClientsLeft`, which the control socket sends once its
+            // clients have left, and after any request that they made.
             TeardownStep::Release => {
                 state_dir.iter().for_each(StateDir::release);
                 reporter.released(ending);
@@ -175,6 +187,8 @@ impl<W: Workload> Loop<W> {
         }
     }
 
+    /// Waits for the next thing to happen, and queues its event. Where the lifecycle needs fresh evidence to handle the
+    /// event, a new snapshot of the runners is queued first.
     async fn await_events(&mut self) {
         let Supervisor { requests, state_dir, workload, reporter, blind_spots, .. } = &mut self.parts;
         let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);

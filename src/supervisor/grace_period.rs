@@ -1,4 +1,4 @@
-//! The pod's grace period and its deletion's, which the downward API refuses to give.
+//! Reads the pod's grace period, and that of its deletion, from the Kubernetes API. The downward API offers neither.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -12,7 +12,9 @@ use crate::os::duration::LONGEST;
 #[derive(Debug)]
 pub struct GraceReader {
     pod: OwnPod,
-    /// The eviction guard's account may patch and not get, and each refusal would be an entry in the audit log.
+    /// Whether the last successful read was a dry-run patch, which is then tried first. A service account that was set
+    /// up for the eviction guard may be allowed to patch pods but not to get them, and each refused call would add an
+    /// entry to the audit log.
     only_patches: Cell<bool>,
 }
 
@@ -38,7 +40,8 @@ impl GraceReader {
     }
 }
 
-/// `deletionTimestamp` is when the grace period ends, not when it began.
+/// Extracts the grace periods from the pod object. `deletionTimestamp` is when the grace period ends, not when it
+/// began.
 fn reading(Answer { pod, sent_at }: &Answer) -> Option<PodReading> {
     let seconds = |value: &Value| value.as_u64().map(|seconds| Duration::from_secs(seconds).min(LONGEST));
     let metadata = &pod["metadata"];

@@ -1,4 +1,4 @@
-//! A runner that the supervisor prepares, registers and starts itself.
+//! Managed mode's workload: a runner that the supervisor prepares, registers and starts itself.
 
 use std::io;
 use std::rc::Rc;
@@ -20,12 +20,10 @@ use crate::os::{Child, Pending, Process, StdoutPump, WatchedFiles, off_loop, wai
 use crate::runner::home::{Commands, Identity, exit_cause};
 use crate::runner::{Closed, Gate, PerfLocation, PodWatcher, StatusLine, watch_stdout};
 
-/// More status lines than this at once are forged, and can be dropped.
+/// The most status lines from the Listener's stdout that are queued. Any more at once must be forged, and can be
+/// dropped.
 const STATUS_LINE_BACKLOG: usize = 64;
-
-// Stopping a Listener.
-
-/// A signal is given this long to take effect. Threads stop within 2 ms, or 44 ms on a starved core.
+/// How long to wait for SIGSTOP to freeze the Listener. Its threads stop within 2 ms, or 44 ms on a starved core.
 const SIGNAL_DELIVERY: Duration = Duration::from_secs(1);
 
 pub struct ManagedRunner {
@@ -33,13 +31,15 @@ pub struct ManagedRunner {
     startup: Rc<Startup>,
     registrar: Rc<Registrar>,
     status_lines: mpsc::Receiver<StatusLine>,
-    /// Status lines that the next look will take in.
+    /// Status lines that have been received, and that go into the next snapshot.
     heard: Vec<StatusLine>,
     task: Option<Task<TaskEnd>>,
-    /// None once it has exited.
+    /// The Listener's process. None before the launch and after it has exited.
     listener: Option<Child>,
     watcher: AsyncWatcher,
+    /// The lease on the perf file that keeps a Listener from acquiring a job.
     gate: Gate,
+    /// Keeps the gate closed for as long as it is Some.
     closed: Option<Closed>,
 }
 
@@ -48,10 +48,12 @@ struct Launcher {
     run_arguments: Vec<String>,
     perf: PerfLocation,
     files: WatchedFiles,
-    /// None if no thread could be had for it. The Listener then writes to our stdout itself.
+    /// Copies the Listener's stdout to the supervisor's, and picks out the status lines. None if its thread could not
+    /// be started; the Listener then writes directly to the supervisor's stdout.
     stdout_pump: Option<Rc<StdoutPump>>,
 }
 
+/// The result of a task that the lifecycle started: an event, or a resource to store before the event is sent.
 enum TaskEnd {
     Event(Event),
     Launched(Child, Box<PodWatcher>),
@@ -124,7 +126,8 @@ impl ManagedRunner {
                     }
                 }
                 managed::Task::Freeze { gated } => {
-                    // A thread that takes longer is in the kernel, and stops on its way out.
+                    // A timeout is harmless: a thread that has not stopped by then is inside the kernel, and stops
+                    // before it returns to user space.
                     let frozen = wait::until(async || listener.is_none_or(Process::frozen));
                     let _ = timeout(SIGNAL_DELIVERY, frozen).await;
                     return TaskEnd::Frozen(if gated { gate.close().await } else { None });

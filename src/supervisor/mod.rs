@@ -1,4 +1,6 @@
-//! What runs in a runner's pod: the event loop, its two modes, and the sidecar.
+//! The long-running code in a runner's pod: the event loop, the managed and wrap modes that it drives, and the
+//! `sidecar` command's own loop. The decisions about the runner are made in `crate::lifecycle`; this module does the
+//! I/O.
 
 mod event_loop;
 mod grace_period;

@@ -1,4 +1,6 @@
-//! What acts on reports: the event hook, the eviction guard, all that a running job is told, and room for its report.
+//! Tells others what the runner is doing: it runs the event hook, sets the eviction guard, and tells a running job of a
+//! stop. On GHES it also creates the cache directory that a fast report needs in order to be quick.
+//!
 //! A failure here is logged, and changes nothing about the stop.
 
 use std::collections::BTreeMap;
@@ -12,7 +14,7 @@ use crate::os::{Tools, off_loop, wait};
 use crate::runner::RunnerSnapshot;
 use crate::runner::home::route_cache;
 
-/// The outlets that settings turn on.
+/// The optional parts of the `Notifier` that the settings turn on.
 #[derive(Clone, Debug)]
 pub struct NotifierPlan {
     pub hook: Option<HookPlan>,
@@ -25,6 +27,7 @@ pub struct Notifier {
     jobs: BTreeMap<RunnerId, JobNotices>,
 }
 
+/// The state of what one runner's job is told about a stop.
 #[derive(Default)]
 struct JobNotices {
     annotator: Annotator,
@@ -46,12 +49,13 @@ impl Notifier {
         self.jobs.entry(runner.id).or_default().annotator.annotate(way, runner, text).await;
     }
 
-    /// Before each signal to a runner's processes.
+    /// Lets the annotator prepare for `signal`. Call this before each signal to a runner's processes.
     pub async fn before_signal(&mut self, runner: &RunnerSnapshot, signal: Signal) {
         self.jobs.entry(runner.id).or_default().annotator.before_signal(signal, runner).await;
     }
 
-    /// After each step of the lifecycle. `stop_file` is the content that each running job should find.
+    /// Brings the eviction guard and each job's notices up to date. Call this after each step of the lifecycle.
+    /// `stop_file` is the content that each running job should find in `runner-stop.json`.
     pub fn update(&mut self, phase: Phase, runners: &[RunnerSnapshot], stop_file: Option<String>) {
         self.guard.as_ref().inspect(|guard| guard.set(phase.has_job()));
         self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
@@ -59,7 +63,8 @@ impl Notifier {
             let job = self.jobs.entry(runner.id).or_default();
             job.annotator.update(runner.running_job());
             job.stop_file.set(runner.running_job(), stop_file.clone());
-            // The Listener opens a new connection for a fast report, which any stop of a busy runner may end in.
+            // Any stop of a busy runner may end in a fast report. On GHES the Listener opens a new connection for that,
+            // which is slow unless it has a directory in which to cache the server's routes.
             let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.takes_whole_jobs;
             if let Some(listener) = runner.dispatcher.filter(|_| may_report && !job.has_room_for_routes) {
                 job.has_room_for_routes = true;
@@ -68,7 +73,7 @@ impl Notifier {
         }
     }
 
-    /// Ends once the hook has had every event so far, and the guard is lifted.
+    /// Returns a future that ends once the event hook has handled every event so far, and the eviction guard is lifted.
     pub fn finish(&mut self) -> impl Future<Output = ()> + use<> {
         let hook = wait::if_any(self.hook.take().map(EventHook::finish));
         let guard = wait::if_any(self.guard.take().map(EvictionGuard::lift));

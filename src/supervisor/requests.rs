@@ -1,4 +1,5 @@
-//! Everything that can ask for a stop or say how much time it has.
+//! Merges the sources of stop requests and deadlines into one stream: signals, the control socket, notices, and the pod
+//! as the Kubernetes API shows it.
 
 use std::ffi::c_int;
 use std::rc::Rc;
@@ -31,7 +32,7 @@ pub(super) enum Incoming {
     PodRead(Result<PodReading, String>),
     /// The control socket has been closed, and its last client has left.
     ClientsLeft,
-    /// The source of notices has been lost, or is back.
+    /// The source of notices has become unreadable, or is readable again.
     NoticeHealth,
     NoticeWithdrawn,
 }
@@ -58,7 +59,7 @@ impl Requests {
         self.pod_read = self.grace_reader.clone().map(|reader| Box::pin(async move { reader.read().await }) as PodRead);
     }
 
-    /// Times count from `start`. Safe to cancel.
+    /// Waits for the next input from any source. A request's arrival time is counted from `start`. Safe to cancel.
     pub(super) async fn next(&mut self, start: Instant) -> Incoming {
         let (request, at, from_source) = tokio::select! {
             biased;
@@ -107,8 +108,9 @@ fn request_of_notice(notice: Notice) -> Request {
     }
 }
 
-/// An image's `STOPSIGNAL` can name any signal in place of SIGTERM. Unless we are PID 1, an init may have passed the
-/// runtime's signal on, so its sender tells nothing.
+/// Whether the signal may be the container's stop signal, which an image's `STOPSIGNAL` can set to any signal in place
+/// of SIGTERM. The runtime sends it from outside the PID namespace. But unless the supervisor is PID 1, an init may
+/// have passed it on, so SIGINT and SIGQUIT then count whoever sent them.
 fn may_be_the_stop_signal(Received { signal, from_outside, .. }: Received) -> bool {
     from_outside || (std::process::id() != 1 && matches!(signal, libc::SIGINT | libc::SIGQUIT))
 }

@@ -1,4 +1,5 @@
-//! PID 1 of a sidecar: keeps SIGTERM from its command until the runner's supervisor lets go.
+//! PID 1 of a sidecar container. It withholds SIGTERM from its command until the runner's supervisor releases the hold,
+//! which is a lock on a file in the state dir.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -17,23 +18,26 @@ const COMMAND_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A sidecar warns once it has seen no supervisor for this long. A slow pull of an image can take longer.
 const OVERDUE_SUPERVISOR: Duration = Duration::from_secs(60);
 
-/// The state dir and its hold. None while no supervisor has been there.
+/// The state dir's path and the state of its hold. None while no supervisor has used the state dir.
 type Found = Option<(PathBuf, HoldState)>;
 
 pub struct Sidecar {
     pub location: Location,
-    /// Outlive the runner, and stop only after SIGTERM.
+    /// `--stay`: outlive the runner, and stop only after SIGTERM.
     pub stay: bool,
     pub signals: Signals,
 }
 
 impl Sidecar {
-    /// Whether the runner has come and gone, so that the command need not start.
+    /// Whether the runner has already finished, so that the command need not start.
     pub fn too_late(&self) -> bool {
         !self.stay && matches!(self.location.find(), Some((_, HoldState::Released)))
     }
 
-    /// The hold is watched from the start, while a thread can still be had for that.
+    /// Supervises `command` until it exits or is to be stopped, and returns the sidecar's exit code.
+    ///
+    /// The hold is watched from the start, and not only after SIGTERM, because waiting for it takes a thread and a job
+    /// may later use up the pod's pids.
     pub async fn run(mut self, command: Child) -> u8 {
         let look = |last| look(self.location.clone(), last);
         let mut overdue = pin!(sleep(OVERDUE_SUPERVISOR));
@@ -101,7 +105,8 @@ enum Presence {
     Seen,
 }
 
-/// Looks at once, or with `last` when there may be something new.
+/// Reads the state of the hold. With no `last` result it reads at once. Otherwise it first waits until the state may
+/// have changed.
 async fn look(location: Location, last: Option<Found>) -> Found {
     match last {
         None => {}

@@ -1,4 +1,4 @@
-//! Signals to one Listener, its Worker and its steps, whoever started them.
+//! Turns the lifecycle's `Signal`s into Unix signals to one Listener, its Worker and its steps, in either mode.
 
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
@@ -8,21 +8,25 @@ use crate::runner::RunnerSnapshot;
 
 #[derive(Default)]
 pub struct Signaller {
-    /// Remembered from the first signal on, since a step that loses its parent leaves the Worker's tree.
+    /// The steps' processes. They are remembered from the first signal on, since a process that loses its parent can no
+    /// longer be found below the Worker.
     steps: Vec<Process>,
-    /// SIGTERM after SIGINT would end the Listener on the spot, so the choice is made once.
+    /// The signal that interrupts this Listener. It is chosen only once, since SIGTERM after SIGINT would end the
+    /// Listener immediately.
     interrupt: Option<nix::sys::signal::Signal>,
 }
 
 impl Signaller {
-    /// Each goes to single pids, since the Listener, the Worker and the steps share one process group.
+    /// Carries out `signal`. Processes are signalled one by one and never as a group, since the Listener, the Worker
+    /// and the steps share one process group.
     pub fn send(&mut self, signal: Signal, runner: &RunnerSnapshot) {
         let RunnerSnapshot { listener, worker, .. } = *runner;
         let send = |to: &[Process], signal| to.iter().for_each(|process| process.signal(signal));
         let send_to_listed = |to: &[Process], signal| to.iter().for_each(|process| process.signal_just_seen(signal));
         match signal {
             Signal::InterruptListener => {
-                // A shell starts a background command with SIGINT ignored, and .NET leaves it so.
+                // A shell starts a background command with SIGINT ignored, and .NET leaves it ignored. Such a Listener
+                // gets SIGTERM instead.
                 let deaf = || listener.is_some_and(|listener| listener.has_in_mask("SigIgn", SIGINT));
                 send(listener.as_slice(), *self.interrupt.get_or_insert_with(|| if deaf() { SIGTERM } else { SIGINT }));
             }
@@ -36,11 +40,13 @@ impl Signaller {
                 self.steps.retain(|earlier| earlier.alive());
                 self.steps.extend(family);
             }
-            // Most steps are gone by now, and the table is dear where a job has left thousands of orphans.
+            // Most steps have exited by now. Avoid reading the process table then, which is slow if a job has left
+            // thousands of orphans.
             Signal::KillEndedSteps if !self.steps.iter().any(|step| step.alive()) => self.steps.clear(),
             Signal::KillEndedSteps => send_to_listed(&ProcessTable::read().families(&self.steps), SIGKILL),
             Signal::CancelWorker => {
-                // The Worker is about to interrupt the step's shell, which orphans its children.
+                // List the steps' processes first: the Worker is about to interrupt the step's shell, which orphans the
+                // shell's children.
                 self.list_steps(worker);
                 send(worker.as_slice(), SIGTERM);
             }

@@ -1,6 +1,6 @@
-//! Warns of a program in front of the supervisor that keeps the container's stop signal from it.
+//! Detects an ancestor process, such as a wrapper script, that keeps the container's stop signal from the supervisor.
 //!
-//! The runtime signals only the container's main process. A program that has a handler for SIGTERM is taken to pass
+//! The runtime signals only the container's main process. A program that has a handler for SIGTERM is assumed to pass
 //! the signal on, since `/proc` cannot show what a handler does. Every function here may block.
 
 use nix::sys::signal::Signal::SIGTERM;
@@ -10,20 +10,22 @@ use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{Process, container};
 use crate::runner::role_of;
 
-/// These pass SIGTERM on, and kill their command 2 s later.
+/// Programs that pass SIGTERM on, but kill their command 2 s later.
 const SU: [&str; 2] = ["su", "runuser"];
 
-/// The outermost of our ancestors that is in the signal's way.
+/// Returns a blind spot for the outermost ancestor that drops the stop signal or follows it with SIGKILL, if any does.
 pub(super) fn obstacle() -> Option<BlindSpot> {
     let own = Process::own().filter(|_| container::is_inside_one())?;
-    // A supervisor further up finds the runner and drains it, whatever lies between.
+    // If an ancestor is itself a supervisor, it finds the runner and drains it, whatever processes lie between.
     if own.ancestors().any(Process::is_this_program) {
         return None;
     }
     own.ancestors().filter_map(fault_of).last().map(|fault| Source::StopSignal.lost(fault))
 }
 
-/// What `check` says where no supervisor is running. It may have been started in a supervisor's place, or by `exec`.
+/// The warning that `check` gives, if any, when no supervisor is running in the container. `check` may have been
+/// started in a supervisor's place, and then its own ancestors are examined. Or it may have been started from outside,
+/// as by `kubectl exec`.
 pub fn warning_without_a_supervisor() -> Option<String> {
     let (own, main) = (Process::own()?, container::main_process()?);
     if own == main || own.ancestors().any(|ancestor| ancestor == main) {

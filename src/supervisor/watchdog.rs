@@ -1,7 +1,7 @@
-//! Keeps the promise to exit in time even if the loop has stopped turning.
+//! The watchdog, which makes the process exit before the grace period ends even if the event loop is stuck.
 //!
-//! It has a thread of its own, which also runs the handlers for the stop signals: the kernel would wait with those for a main
-//! thread that is stuck.
+//! It has a thread of its own, which also runs the handlers for the stop signals. If the kernel delivered such a signal
+//! to a main thread that is stuck, the handler would not run.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -18,15 +18,18 @@ use super::report::log;
 use crate::lifecycle::{WatchdogDeadline, timeouts};
 use crate::os::{exit_now, keep_threads, lock, start_thread};
 
-/// Any other byte on the watchdog's socket is from the handler for a stop signal.
+/// The byte that tells the watchdog's thread to read its deadline again. Any other byte on its socket comes from the
+/// handler for a stop signal.
 const DEADLINE_MOVED: u8 = 0;
 const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT];
-/// One for the runner's files, and one for whatever else may be stuck meanwhile.
+/// How many `off_loop` threads are started along with the watchdog: one to read the runner's files, and one for
+/// whatever else may be stuck meanwhile.
 const SPARE_THREADS: usize = 2;
 
 pub struct Watchdog {
     shared: Arc<Shared>,
-    /// None until the first backstop, so that a plain init starts no thread for it.
+    /// The socket that wakes the watchdog's thread. None until the first `WatchdogDeadline` is set, so that a
+    /// supervisor that is only a plain init does not start the thread.
     alarm: Option<io::Result<UnixStream>>,
 }
 
@@ -39,7 +42,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     watchdog_deadline: Option<WatchdogDeadline>,
-    /// When a stop signal came that the loop has not turned since.
+    /// When a stop signal arrived, if the event loop has not run a step since.
     unanswered_since: Option<Instant>,
 }
 
@@ -48,7 +51,8 @@ impl Watchdog {
         Self { shared: Arc::new(Shared { start, state: Mutex::default(), signal_came: Notify::new() }), alarm: None }
     }
 
-    /// With each step of the lifecycle, which also shows that the loop is turning.
+    /// Sets the deadline. Call this at each step of the lifecycle: the call also proves that the event loop is not
+    /// stuck.
     pub fn set(&mut self, watchdog_deadline: Option<WatchdogDeadline>) {
         let earlier =
             std::mem::replace(&mut *lock(&self.shared.state), State { watchdog_deadline, unanswered_since: None });
@@ -60,7 +64,7 @@ impl Watchdog {
         }
     }
 
-    /// Returns when the watchdog wants to see the loop turn.
+    /// Returns when a stop signal has arrived. The event loop must then run a step, to prove that it is not stuck.
     pub async fn asks(&self) {
         self.shared.signal_came.notified().await;
     }
@@ -92,7 +96,8 @@ impl Shared {
                 log::flush(timeouts::LOG_FLUSH);
                 exit_now(code);
             }
-            // A socket's own read timeout runs on the kernel's timer wheel, which can add an eighth to a long wait.
+            // Wait with `poll`: a socket's own read timeout runs on the kernel's timer wheel, which can add an eighth
+            // to a long wait.
             let wait = deadline.map_or(PollTimeout::NONE, |(left, _)| left.try_into().unwrap_or(PollTimeout::MAX));
             let readable = poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], wait) == Ok(1);
             let mut byte = [DEADLINE_MOVED];

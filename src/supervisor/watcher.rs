@@ -1,4 +1,7 @@
-//! The loop's view of the runners. Each look is taken on another thread, and is waited for only briefly.
+//! `AsyncWatcher`: the event loop's view of the runners, and its way to signal them.
+//!
+//! Reading the runners' processes and files can block on a stalled disk. So each snapshot is taken by a `PodWatcher` on
+//! another thread, and the event loop waits for it only briefly.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,20 +17,21 @@ use crate::os::files::STALLED_READ;
 use crate::os::{Pending, WatchedFiles, off_loop, wait};
 use crate::runner::{PodWatcher, RunnerSnapshot, Snapshot, StatusLine};
 
-/// The log says that the runner's files cannot be read once that has lasted this long.
+/// How long the runner's files must have been unreadable before that is logged as a blind spot.
 const UNREADABLE_FILES_WARNING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct AsyncWatcher {
     pub snapshot: Snapshot,
-    /// None while a look has it, and before the first launch.
+    /// None while another thread is using it to take a snapshot, and before the first launch.
     pod_watcher: Option<PodWatcher>,
-    /// A look that has not come back in time.
+    /// A poll that did not finish within `STALLED_READ`. It hands the `PodWatcher` back when it does finish.
     late: Option<Pending<(PodWatcher, Snapshot)>>,
     files: Option<WatchedFiles>,
-    /// The next look also searches for Listeners beside those that are known.
+    /// Whether the next poll also searches for Listeners besides the known ones.
     pub search: bool,
-    /// As of the last look that could tell, and any of the looks since.
+    /// The blind spots of the last snapshot that could read the runner's files, plus one for those files if they have
+    /// been unreadable since.
     pub blind_spots: Vec<BlindSpot>,
     impaired_since: Option<Instant>,
     signallers: BTreeMap<RunnerId, Signaller>,
@@ -51,7 +55,8 @@ impl AsyncWatcher {
         self.runners().iter().find(|runner| runner.id == id)
     }
 
-    /// Takes the lines out of `heard` unless an earlier look is still stuck.
+    /// Updates `snapshot`, consuming the Listener's status lines in `heard`. While an earlier poll is still stuck, the
+    /// lines stay in `heard` and the snapshot is updated from the processes alone.
     pub async fn look(&mut self, heard: &mut Vec<StatusLine>) {
         let finished = self.snapshot.finished();
         if let Some((pod_watcher, snapshot)) = self.late.as_mut().and_then(FutureExt::now_or_never) {
@@ -82,7 +87,7 @@ impl AsyncWatcher {
         }
     }
 
-    /// Waits for the exit of any Listener or of a child of its. Safe to cancel.
+    /// Waits until any Listener, or any child of a Listener, exits. Safe to cancel.
     pub async fn exit(&self) {
         let mut exits = JoinSet::new();
         for process in

@@ -1,4 +1,4 @@
-//! What the event loop needs of managed mode and of wrap mode.
+//! The `Workload` trait: the interface through which the event loop drives managed mode and wrap mode.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use crate::os::{Pending, StdoutPump};
 use crate::runner::Gate;
 use crate::runner::home::Identity;
 
-/// Dropping it cancels it.
+/// Asynchronous work that its owner polls. Dropping the task cancels the work.
 pub(super) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 pub(super) type OwnEvent<W> = <<W as Workload>::Mode as Mode>::Event;
 type OwnAction<W> = <<W as Workload>::Mode as Mode>::Action;
@@ -20,11 +20,13 @@ pub trait Workload {
 
     fn carry_out(&mut self, action: OwnAction<Self>);
     fn signal(&mut self, id: RunnerId, signal: Signal);
-    /// Waits until something may have changed. A look follows, and then the event if there is one. Safe to cancel.
+    /// Waits until something may have changed. The event loop then takes a snapshot, and after that handles the
+    /// returned event, if there is one. Safe to cancel.
     async fn next(&mut self) -> Option<OwnEvent<Self>>;
-    /// Takes no longer than `STALLED_READ`.
+    /// Takes a new snapshot of the runners, and returns it as an event. Takes no longer than `STALLED_READ`.
     async fn look(&mut self) -> OwnEvent<Self>;
     fn watcher(&self) -> &AsyncWatcher;
+    /// The lease on the perf file that keeps a Listener from acquiring a job.
     fn gate(&self) -> Gate;
 
     /// The runner that the supervisor has registered itself.
@@ -32,12 +34,13 @@ pub trait Workload {
         None
     }
 
-    /// Begins `TeardownStep::Services`. Returns the work on files, and the rest.
+    /// Begins `TeardownStep::Services`. Returns the work on the registration files, which is already running, and a
+    /// task that stops docker and the mesh proxy. None if the mode has nothing to take down.
     fn take_down(&self, _ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
         None
     }
 
-    /// What passes the runner's stdout on.
+    /// The pump that copies the runner's stdout to the supervisor's, if the mode has one.
     fn stdout_pump(&self) -> Option<Rc<StdoutPump>> {
         None
     }

@@ -1,4 +1,4 @@
-//! The user's own command, and whatever Listeners turn up below it.
+//! Wrap mode's workload: the user's own command, and any Listeners that appear among its descendants.
 
 use std::ffi::OsString;
 use std::rc::Rc;
@@ -24,22 +24,25 @@ pub struct WrapPlan {
     pub command: Command,
     pub perf: PerfLocation,
     pub files: WatchedFiles,
-    /// Where a runner is if no process says otherwise.
+    /// The home that is assumed when no process shows another.
     pub usual_home: Home,
     pub remover: Option<Remover>,
     pub on_first_listener: Option<Box<dyn FnOnce()>>,
 }
 
 pub struct WrappedCommand {
-    /// None once it has exited.
+    /// The command's process. None once it has exited, or if it could not be started.
     child: Option<Child>,
     usual_home: Home,
     watcher: AsyncWatcher,
     task: Option<Task<(Event, Option<Closed>)>>,
+    /// The lease on the perf file that keeps a Listener from acquiring a job.
     gate: Gate,
+    /// Keeps the gate closed for as long as it is Some.
     closed: Option<Closed>,
     remover: Option<Rc<Remover>>,
-    /// Registrations that were under way when the command was signalled, and so may have left no file.
+    /// Registrations that were under way when the command was signalled. GitHub may have these runners even though no
+    /// file in their homes shows them.
     cut_short: Vec<UsedHome>,
     on_first_listener: Option<Box<dyn FnOnce()>>,
     warned_of_unseen_listener: bool,
@@ -83,7 +86,9 @@ impl WrappedCommand {
             wrapped::Task::TerminateScript { addressee, script, within } => {
                 debug!("sending the script SIGTERM");
                 let script = script.filter(|&depth| depth != addressee).and_then(|depth| self.in_entrypoint(depth));
-                // A signal that another process passes on is not pending until then. It shows by waking the script.
+                // If the addressee has to pass the signal on, the script has no pending signal until then, so its
+                // signal mask proves nothing. Delivery shows as the script waking up, so note how often it has slept so
+                // far.
                 let script = script.map(|script| (script, script.times_asleep()));
                 let addressee = self.in_entrypoint(addressee);
                 match addressee {
@@ -113,6 +118,7 @@ impl WrappedCommand {
         }
     }
 
+    /// The process at `depth` in the chain that leads from the command down to a Listener's parent.
     fn in_entrypoint(&self, depth: Depth) -> Option<Process> {
         self.watcher.snapshot.below_command.entrypoint.get(depth).map(|&(process, _)| process)
     }
@@ -121,7 +127,8 @@ impl WrappedCommand {
         self.child.as_ref().inspect(|child| child.signal(signal));
     }
 
-    /// Each look reads the perf file before it searches, so a Listener that shows only there is gone or is hidden from us.
+    /// Warns once if the perf file shows a session but no Listener has ever been found. Each poll reads the perf file
+    /// before it searches for processes, so such a Listener has exited or is hidden from the supervisor.
     fn warn_of_unseen_listener(&mut self) {
         let is_unseen = self.watcher.snapshot.had_session && self.on_first_listener.is_some() && self.child.is_some();
         if is_unseen && !std::mem::replace(&mut self.warned_of_unseen_listener, true) {
@@ -132,6 +139,7 @@ impl WrappedCommand {
         }
     }
 
+    /// Remembers the registrations that are under way, before a signal interrupts them.
     fn cut_registrations_short(&mut self) {
         let registering = &self.watcher.snapshot.below_command.registering;
         if !registering.is_empty() {
@@ -204,7 +212,8 @@ impl Workload for WrappedCommand {
         let has_runner = !self.watcher.runners().is_empty();
         if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
             announce();
-            // By now the script has installed any CA of its own, and no job has run.
+            // Load the trusted certificates now: the script has installed any CA of its own, and no job has yet been
+            // able to change them.
             if let Some(route) = self.remover.as_ref().map(|remover| remover.route()) {
                 spawn_local(async move { route.fix_trust().await });
             }

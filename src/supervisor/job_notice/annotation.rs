@@ -21,25 +21,28 @@ use crate::os::{PipeEnd, Process, off_loop, wait};
 use crate::runner::{RunnerSnapshot, RunningJob};
 
 const STDERR: u32 = 2;
-/// A step that we end may stop in the middle of a secret, and the runner masks only whole ones. It takes a line that
-/// has a command in this old syntax anywhere in it for that command alone, so the unfinished line is never logged.
+/// Ends the unfinished last line of a step that the supervisor has ended, so that the line is never logged. Such a step
+/// may stop in the middle of a secret, and the runner masks only whole secrets. If a line has a command in this old
+/// `##[...]` syntax anywhere in it, the runner takes the command and discards the text before it.
 const DROP_THE_LINE: &str = "##[debug]\n";
 
 /// A step's output is held for this long after the step's exit. The Worker stops reading it after 5 s.
 const HELD_OUTPUT: Duration = Duration::from_millis(4500);
 
+/// Delivers the annotation to the job of one runner.
 #[derive(Default)]
 pub struct Annotator {
     job: Option<EndedJob>,
 }
 
+/// A job that a stop is ending.
 struct EndedJob {
     job: RunningJob,
-    /// The annotation, for as long as no step is to carry it.
+    /// The annotation's text, until a step's output is chosen to carry it. The text is put back if that write fails.
     owed: Rc<RefCell<Option<String>>>,
-    /// The same text, until a step's summary is to get it.
+    /// The same text for the step summary, until a step is chosen to carry it.
     for_the_summary: Option<String>,
-    /// What becomes of a step that starts from now on.
+    /// The initial state of any step that starts from now on.
     new_steps: StepEnd,
     steps: Vec<HeldStep>,
     tasks: JoinSet<()>,
@@ -48,24 +51,26 @@ struct EndedJob {
 struct HeldStep {
     process: Process,
     end: watch::Sender<StepEnd>,
-    /// Only of a step whose output cannot be held, which the Worker may be done with the moment that it is signalled.
+    /// The step's summary, kept here only if the step's output cannot be held. It is then written before the signal,
+    /// since the Worker may be done with such a step the moment that the step is signalled.
     summary: Option<Summary>,
 }
 
-/// How far the ending of one step has got, in that order.
+/// How far the ending of one step has got. A step only moves down this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum StepEnd {
-    /// It runs to its own end, as a cleanup step does.
+    /// The step runs to its own end, as a cleanup step does.
     LeftAlone,
-    /// An abort has begun, and its Worker has not yet marked the job failed. A step is not over while its output has
-    /// a writer, so holding that keeps the job from passing.
+    /// An abort has begun, but the Worker has not yet marked the job failed. The Worker does not count a step as over
+    /// while its output has a writer, so holding the output open keeps the job from passing.
     MayPass,
     Interrupted,
     Killed,
 }
 
 impl Annotator {
-    /// `text` is one line of our own words.
+    /// Arranges for `text` to reach GitHub as the job's annotation, by the route that `way` names. `text` must be one
+    /// line, and hold only the supervisor's own words.
     pub async fn annotate(&mut self, way: Annotation, runner: &RunnerSnapshot, text: String) {
         let Some(job) = runner.running_job() else { return };
         match way {
@@ -109,7 +114,8 @@ impl Annotator {
         }
     }
 
-    /// After each step of the lifecycle. A later step, such as a cleanup step, carries an annotation that is still owed.
+    /// Holds the output of any new step, so that a later step, such as a cleanup step, can carry an annotation that is
+    /// not yet delivered. Call this after each step of the lifecycle.
     pub fn update(&mut self, job: Option<RunningJob>) {
         self.job.take_if(|ended| Some(ended.job.worker) != job.map(|job| job.worker));
         if let Some(ended) = self.job.as_mut().filter(|ended| ended.is_owed() || ended.new_steps != StepEnd::LeftAlone)
@@ -136,7 +142,8 @@ impl EndedJob {
         self.owed.borrow().is_some()
     }
 
-    /// The first step that can be held carries the annotation, and the youngest is the one in the foreground.
+    /// Holds the output of every running step, and advances each step to `end`. The youngest goes first, because it is
+    /// the step in the foreground and the first step that can be held carries the annotation.
     async fn hold_all(&mut self, end: StepEnd) {
         self.new_steps = end;
         for step in self.job.steps().into_iter().rev() {
@@ -151,7 +158,8 @@ impl EndedJob {
         Summary::find(&self.job, step, self.for_the_summary.take_if(|_| is_new)?).await
     }
 
-    /// Does nothing for a step that is already held.
+    /// Holds the step's output open, and starts the task that finishes the output after the step's exit. Does nothing
+    /// for a step that is already held.
     fn hold(&mut self, step: Process, end: StepEnd, mut summary: Option<Summary>) {
         if self.steps.iter().any(|held| held.process == step) {
             return;
@@ -188,7 +196,8 @@ impl Drop for EndedJob {
     }
 }
 
-/// Returns whether `text` was written.
+/// Waits for the step to exit and for its pipes to lose their other writers. Then appends the summary, writes `text` as
+/// an `::error` command, and closes the pipes. Returns whether `text` was written.
 async fn end_output(
     step: Process,
     mut output: StepOutput,
@@ -214,7 +223,8 @@ async fn end_output(
     timeout_at(limit + STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
 }
 
-/// When a Worker is killed, the Listener sends what it wrote to stderr as the job's annotation.
+/// Writes `text` to the Worker's stderr. When a Worker is killed, the Listener sends whatever is in that stream as the
+/// job's annotation.
 fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
     let stderr = PipeEnd::outputs_of(worker).into_iter().find(|end| end.fd == STDERR);
     let stderr = stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?;

@@ -1,8 +1,9 @@
-//! The pipes through which the Worker reads a step's stdout and stderr.
+//! Holds and writes to the pipes through which the Worker reads a step's stdout and stderr.
 //!
-//! The runner masks secrets line by line, and programs write to a pipe in blocks that end anywhere. A byte of ours
-//! between two blocks would cut a secret in two, and both halves would reach the log. So we write to a pipe only once
-//! it has no other writer. Until then we hold a writing end, since the Worker stops reading at the end of the file.
+//! The runner masks secrets line by line, and programs write to a pipe in blocks that can end anywhere. A byte from the
+//! supervisor between two blocks could cut a secret in two, and both halves would reach the log. So the supervisor
+//! writes to a pipe only once it has no other writer. Until then it holds a writing end open, since the Worker stops
+//! reading at end-of-file.
 
 use std::fs::File;
 use std::io;
@@ -16,12 +17,13 @@ use tokio::time::timeout;
 use crate::os::{PipeEnd, Process, ProcessTable, User, wait};
 use crate::runner::RunningJob;
 
-/// A step's pipes are looked for in no more of its processes than this, nearest first.
+/// The most processes of a step that are searched for its pipes, starting with those nearest to the step's own.
 const MOST_PROCESSES: usize = 64;
-/// stdout and stderr.
+/// A step has one pipe for stdout and one for stderr.
 const PIPES_OF_A_STEP: usize = 2;
 
-/// A step or a Worker that has not stopped this long after SIGSTOP is in the kernel, and stops on its way out.
+/// How long to wait for SIGSTOP to freeze a step or a Worker. A process that takes longer is inside the kernel, and
+/// stops before it returns to user space.
 pub const STEP_FREEZE: Duration = Duration::from_millis(100);
 
 pub struct StepOutput {
@@ -32,14 +34,17 @@ pub struct StepOutput {
 
 struct HeldPipe {
     workers_end: PipeEnd,
-    /// None if it could not be opened again.
+    /// The supervisor's writing end. None if it could not be reopened after `check_writers` closed it.
     our_end: Option<File>,
     has_other_writers: bool,
 }
 
 impl StepOutput {
-    /// Holds only pipes that the Worker has made and reads: a step may have pointed its own stdout and stderr at its
-    /// data. The Worker also has pipes that it inherited, and those of earlier steps.
+    /// Opens a writing end of each of the step's output pipes.
+    ///
+    /// Only pipes that the Worker has made and reads are held, since a step may have redirected its stdout and stderr
+    /// to pipes that carry its own data. The Worker's pipes alone do not identify them either: the Worker also has
+    /// pipes that it inherited, and those of earlier steps.
     pub fn hold(job: &RunningJob, step: Process) -> Self {
         let pipes = job.user.act(|| {
             let (mut read_by_worker, mut pipes) = (PipeEnd::all_of(job.worker), Vec::new());
@@ -63,8 +68,8 @@ impl StepOutput {
 
     /// Finds out which pipes have lost all their other writers, and returns true if all have.
     ///
-    /// The kernel tells only whether a pipe has any writer, so our own end must be closed for a moment. The Worker
-    /// stands still meanwhile, or it would see the end of the file.
+    /// The kernel tells only whether a pipe has any writer, so the supervisor's own end must be closed for a moment.
+    /// The Worker is frozen meanwhile, or it would see end-of-file.
     pub async fn check_writers(&mut self) -> bool {
         let frozen = Frozen(self.worker);
         let stands_still = wait::until(async || {
@@ -83,8 +88,9 @@ impl StepOutput {
         self.pipes.iter().all(|pipe| !pipe.has_other_writers)
     }
 
-    /// Returns work that kills whatever still writes to these pipes. It finds the part of a step that has lost its
-    /// parent, such as a server that a script has started in the background. It may block.
+    /// Returns a closure that kills every process that still has these pipes as its output. That catches processes of
+    /// the step that have lost their parent, such as a server that a script started in the background. The closure may
+    /// block.
     pub fn writers_killer(&self) -> impl FnOnce() + use<> {
         let (worker, inodes) = (self.worker, Vec::from_iter(self.pipes.iter().map(|pipe| pipe.workers_end.inode)));
         move || {
@@ -98,8 +104,9 @@ impl StepOutput {
         }
     }
 
-    /// Writes `line_end` to each pipe that has no other writer, and `last_line` to the first of them. Lets go of all,
-    /// and returns whether `last_line` was written. The caller bounds the wait for room.
+    /// Writes `line_end` to each pipe that has no other writer, and `last_line` to the first of them. Closes all the
+    /// pipes, and returns whether `last_line` was written. A full pipe makes this wait, so the caller must set a
+    /// timeout.
     pub async fn finish(self, line_end: &str, mut last_line: Option<&str>) -> bool {
         let free = self.pipes.into_iter().filter(|pipe| !pipe.has_other_writers).filter_map(|pipe| pipe.our_end);
         for pipe in free {
@@ -119,7 +126,7 @@ async fn write(pipe: File, text: &str) -> io::Result<()> {
     pipe::Sender::from_file(pipe)?.write_all(text.as_bytes()).await
 }
 
-/// Lets the process go on when it is dropped, as it also is when its task is cancelled.
+/// A guard that sends the process SIGCONT when it is dropped, so also when the task that holds it is cancelled.
 struct Frozen(Process);
 
 impl Drop for Frozen {
@@ -136,7 +143,8 @@ mod tests {
 
     use super::*;
 
-    /// This process plays the Worker. It still has the writing end, as the real one does just after a step's start.
+    /// The test's process plays the Worker. It still has the pipe's writing end open, as a real Worker does just after
+    /// it has started a step.
     #[test]
     fn a_newborn_steps_pipe_is_found_and_an_inherited_one_is_not() {
         let (reader, writer) = io::pipe().unwrap();

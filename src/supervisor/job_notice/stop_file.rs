@@ -12,7 +12,8 @@ use crate::runner::RunningJob;
 
 const NAME: &str = "runner-stop.json";
 
-/// `runner-stop.json` is looked for after a tenth of the time that it has been kept, within these bounds.
+/// The shortest and the longest pause between checks that `runner-stop.json` still exists. Within these bounds, the
+/// pause is a tenth of the time since the file was first written.
 const STOP_FILE_CHECK: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
 
 #[derive(Default)]
@@ -21,8 +22,8 @@ pub struct StopFile {
 }
 
 impl StopFile {
-    /// Keeps the file there with this content, or removes it once there is none. When the job is over, it is left to
-    /// the Worker, which empties the directory.
+    /// Keeps the file in the job's temp directory with this content, or removes it if `content` is None. Once the job
+    /// is over, the file is left for the Worker, which empties the directory.
     pub fn set(&mut self, job: Option<RunningJob>, content: Option<String>) {
         match (job, &mut self.kept) {
             (Some(job), Some((kept_for, latest))) if *kept_for == job => {
@@ -38,7 +39,8 @@ impl StopFile {
     }
 }
 
-/// The Worker empties the directory as it sets a job up, and so may a step.
+/// Writes each new content to the file, and restores the file whenever it disappears. The Worker empties the directory
+/// as it sets a job up, and so may a step.
 async fn keep(job: RunningJob, mut updates: watch::Receiver<Option<String>>) {
     let (start, [soonest, latest]) = (Instant::now(), STOP_FILE_CHECK);
     let (mut current, mut warned) = (false, false);

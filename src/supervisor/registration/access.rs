@@ -9,11 +9,11 @@ use crate::runner::home::{JitConfig, Refusal, RunnerConfig};
 pub enum RegistrationSource {
     Jit(JitConfig),
     Register(RunnerConfig),
-    /// The home was registered before we started.
+    /// The home was already registered when the supervisor started.
     Existing,
 }
 
-/// The credentials, and the way to GitHub.
+/// The credentials from the settings, the scope that they are for, and how to connect to GitHub.
 #[derive(Clone)]
 pub struct Access {
     pub token: Option<Secret>,
@@ -23,16 +23,18 @@ pub struct Access {
 }
 
 impl Access {
+    /// A client that authenticates with the PAT or the App, if one is set.
     pub fn api(&self) -> Option<Api> {
         Some(Api::new(self.target.clone()?, self.route.clone(), self.credential.clone()?))
     }
 
+    /// A client that authenticates with the registration token, `RUNNER_TOKEN`, if that is set.
     pub fn token_api(&self) -> Option<Api> {
         Some(Api::new(self.target.clone()?, self.route.clone(), Credential::Registration(self.token.clone()?)))
     }
 }
 
-/// A failed attempt. After a rejection another credential may be tried.
+/// Why an attempt with one credential failed. After `Rejected`, another credential may be tried.
 pub(super) enum AttemptError {
     Rejected(String),
     Other(Failure),

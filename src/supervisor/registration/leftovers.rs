@@ -26,8 +26,11 @@ impl Remover {
         self.credentials.route.clone()
     }
 
-    /// Tries every home, so that one runner's failure leaves no other behind. `usual_home` may have been
-    /// used unseen, but is left alone if it is another supervisor's, as it is when a job runs this one.
+    /// Removes the runners of all the `used` homes. Every home is tried, so that a failure for one runner leaves no
+    /// other behind.
+    ///
+    /// `usual_home` is tried too, since the command may have used it without being seen. It is skipped if another
+    /// supervisor is using it, as is the case when a job has started this supervisor.
     pub async fn remove_all(
         &self,
         mut used: Vec<UsedHome>,
@@ -45,8 +48,8 @@ impl Remover {
         outcome
     }
 
-    /// Removes the runner that the home was seen to have, and any other that it has now. The files go with the runner,
-    /// since they would make the next start's `config.sh` refuse.
+    /// Removes the runner that the home was seen to have, and any other that its files name now. The registration files
+    /// are then deleted, since `config.sh` would refuse to register over them at the next start.
     async fn clear(&self, used: UsedHome, mut provenance: Provenance) -> Result<Removal, Failure> {
         let files = RegistrationFiles::of(&used.home);
         let (on_disk, names) = files.off_loop(move |files| (provenance.read(files), provenance.names)).await;
@@ -72,7 +75,7 @@ impl Remover {
         Ok(removal)
     }
 
-    /// Why the credential must not be used on this runner.
+    /// Returns the reason why the credential must not be used to remove this runner, if there is one.
     fn objection(&self, Registered { identity, .. }: &Registered, seen_names: &[String]) -> Option<String> {
         let is_named = |name: &String| identity.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
         if !self.names.iter().chain(seen_names).any(is_named) {
@@ -92,7 +95,8 @@ impl Remover {
     }
 }
 
-/// A failure that another attempt may cure comes first, then any other, then a removal.
+/// Combines two results into the one to report. A transient failure wins, since another attempt may cure it. Then comes
+/// any other failure, then `Removed`, and last `Absent`.
 fn worse(one: Result<Removal, Failure>, other: Result<Removal, Failure>) -> Result<Removal, Failure> {
     match (one, other) {
         (Err(failure @ Failure::Transient { .. }), _) | (_, Err(failure)) | (Err(failure), _) => Err(failure),

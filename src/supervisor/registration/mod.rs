@@ -1,4 +1,5 @@
-//! Registering and deregistering: which credential, which call, which files. Each call here is one attempt.
+//! Registers and deregisters runners: chooses the credential and the API call, and looks after the registration files.
+//! Each function here makes one attempt, and the lifecycle decides whether to retry.
 
 mod access;
 mod leftovers;

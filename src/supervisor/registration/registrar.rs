@@ -1,4 +1,4 @@
-//! A managed runner's registration, and the files that go with it.
+//! Registers and deregisters managed mode's runner, and looks after its registration files.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -19,7 +19,7 @@ use crate::runner::home::{
     Commands, Identity, JitConfig, Refusal, Registered, RegistrationFiles, RunnerConfig, dot_env,
 };
 
-/// For how long an answer about the runner's key stands. It covers the whole of a last call.
+/// How long GitHub's answer on whether it accepts the runner's key is reused. This covers the whole of a last call.
 const KEY_STATUS_LASTS: Duration = Duration::from_secs(2);
 
 pub struct Registrar {
@@ -27,18 +27,20 @@ pub struct Registrar {
     credentials: Credentials,
     commands: Commands,
     files: RegistrationFiles,
-    /// Read before any job runs, since a job can change the files and the Listener may delete them.
+    /// The runner's identity and key. They are read before any job runs, since a job can change the files and the
+    /// Listener may delete them.
     runner: RefCell<Option<Registered>>,
-    /// An attempt got no clear answer, so GitHub may have a runner that no file shows.
+    /// Whether an attempt to register got no clear answer, so that GitHub may have a runner that no file shows.
     unconfirmed: Cell<bool>,
-    /// The registration is a saved one, which a job of an earlier start can have written.
+    /// Whether the registration was restored from the saved files, which a job of an earlier start may have written.
     taken_back: Cell<bool>,
-    /// A question about the runner's key that was put ahead of the removal, and when.
+    /// The check of the runner's key that `expect_removal` started ahead of the removal, and when it started.
     key_status: RefCell<Option<(Instant, JoinHandle<KeyStatus>)>>,
 }
 
 impl Registrar {
-    /// Clears away what a killed container left, which would make `configure` refuse.
+    /// If the runner is to be registered anew, this moves aside any registration files that a killed container left,
+    /// since `configure` would refuse to run with them there.
     pub fn new(source: RegistrationSource, access: Access, commands: Commands) -> Self {
         let files = RegistrationFiles::of(&commands.home);
         if matches!(source, RegistrationSource::Register(_)) {
@@ -58,6 +60,7 @@ impl Registrar {
         self.runner.borrow().as_ref().map(|runner| runner.identity.clone())
     }
 
+    /// The registration that already exists on GitHub because the pod was given a JIT config.
     pub fn made_beforehand(&self) -> Option<Registration> {
         let RegistrationSource::Jit(config) = &self.source else { return None };
         Some(Registration { ephemeral: config.identity().ephemeral, owner: self.owner_of_a_jit_runner() })
@@ -90,7 +93,7 @@ impl Registrar {
             && let Some(key) = self.sealing_key().await
         {
             let seal = hmac::sign(&key, &sealed_part(&runner));
-            // Without it a later start only names this runner, and does not remove it.
+            // If the seal cannot be written, a later start only names this runner in its log, and does not remove it.
             let _ = self.files.off_loop(move |files| files.set_seal(seal.as_ref())).await;
         }
         Ok(Registration { ephemeral, owner })
@@ -131,7 +134,8 @@ impl Registrar {
         }
     }
 
-    /// A pod may have a PAT for its jobs' own use, which cannot register runners.
+    /// Registers with the PAT or the App, and falls back on `RUNNER_TOKEN` if GitHub rejects that. A pod may have a PAT
+    /// that is meant for its jobs, and that cannot register runners.
     async fn register_with_any_credential(&self, config: &RunnerConfig) -> Result<(), AttemptError> {
         if let Some(api) = &self.credentials.api {
             match self.register_by_api(api, config).await {
@@ -149,16 +153,17 @@ impl Registrar {
     }
 
     async fn register_by_api(&self, api: &Api, config: &RunnerConfig) -> Result<(), AttemptError> {
-        // The call has no field for turning updates off.
+        // GitHub's call for a JIT config has no field for turning updates off.
         if config.ephemeral && !config.disable_update {
             match just_in_time(api, config).await {
                 Ok(config) => {
                     let Err(failure) = self.install(&config).await else { return Ok(()) };
-                    // The runner exists, and no file says so.
+                    // GitHub now has the runner, but no file records it. Remember it so that it can be removed.
                     self.runner.replace(Some(config.registered()));
                     return Err(AttemptError::Other(failure));
                 }
-                // An old GHES lacks the call, and only `configure` can replace a namesake that died in mid-job.
+                // An old GHES lacks the JIT call. And only `configure` can replace a runner of the same name that died
+                // in the middle of a job.
                 Err(ApiError::NotFound(cause) | ApiError::Unprocessable(cause)) => {
                     info!("registering through the runner instead: {cause}")
                 }
@@ -168,17 +173,20 @@ impl Registrar {
         let configured = self.commands.configure(config, &api.registration_token().await?).await;
         configured.map_err(|refusal| match refusal {
             Refusal::Invalid(cause) => AttemptError::Other(Failure::permanent(cause)),
-            // The token is new, so the next may fare better.
+            // The token was only just issued, so a rejection counts as transient: the next attempt gets another.
             Refusal::TokenRejected(cause) | Refusal::Other(cause) => AttemptError::Other(Failure::transient(cause)),
         })
     }
 
-    /// No job has the PAT or the App's key, so none can make a seal.
+    /// The key for the *seal*, an HMAC by which a later start can tell that the supervisor made a saved registration.
+    /// The key is the PAT or the App's private key. No job has either, so no job can forge a seal.
     async fn sealing_key(&self) -> Option<hmac::Key> {
         let secret = self.credentials.api.as_ref()?.secret().await.ok()?;
         Some(hmac::Key::new(hmac::HMAC_SHA256, secret.expose_secret().as_bytes()))
     }
 
+    /// Removes the runner of another name that an earlier start left, if the seal vouches for it. Otherwise it only
+    /// warns.
     async fn remove_predecessor(&self, old: &Registered) {
         let (seal, key) = (self.files.off_loop(RegistrationFiles::seal).await, self.sealing_key().await);
         let is_gone = key.is_some_and(|key| hmac::verify(&key, &sealed_part(old), &seal).is_ok()) && {
@@ -195,7 +203,8 @@ impl Registrar {
         }
     }
 
-    /// Asks about the runner's key while its processes are being stopped, so that the removal need not wait for it.
+    /// Starts to check whether GitHub still accepts the runner's key. This is called while the runner's processes are
+    /// being stopped, so that the removal need not wait for the answer.
     pub fn expect_removal(&self) {
         let mut asked = self.key_status.borrow_mut();
         if asked.as_ref().is_none_or(|(at, _)| at.elapsed() >= KEY_STATUS_LASTS)
@@ -208,7 +217,8 @@ impl Registrar {
     }
 
     pub async fn deregister(&self) -> Result<Removal, Failure> {
-        // With none, no attempt has got as far as clearing the home, so its files are not of our making.
+        // With no identity, no attempt to register has got as far as clearing the home, so any files there are not this
+        // supervisor's.
         let Some(known) = self.identity() else { return Ok(Removal::Absent) };
         if known.id.is_none() {
             match self.files.off_loop(RegistrationFiles::read).await {
@@ -229,7 +239,8 @@ impl Registrar {
                 }
                 IdSource::Unverified
             }
-            // Each repository counts its own ids.
+            // Runner ids are unique only within a repository, and this JIT config does not say where its runner
+            // belongs.
             RegistrationSource::Jit(_) if runner.url.is_none() => IdSource::Unverified,
             RegistrationSource::Register(_) | RegistrationSource::Jit(_) | RegistrationSource::Existing => {
                 IdSource::GitHub
@@ -243,7 +254,9 @@ impl Registrar {
         self.credentials.remove(&runner, source, &key.unwrap_or(KeyStatus::Unknown("it was not asked".into()))).await
     }
 
-    /// Once the Worker is gone. Legacy ARC's dind hook waits for `.runner` to go.
+    /// Deletes the registration files, or saves those of a persistent runner that could not be deregistered. The files
+    /// of a home that was already registered stay. Call this only once the Worker is gone: legacy ARC's dind hook waits
+    /// for `.runner` to disappear.
     pub fn put_files_away(&self, outcome: &RegistrationOutcome) -> Pending<()> {
         let persistent = self.identity().is_some_and(|identity| !identity.ephemeral);
         let put_away: fn(&RegistrationFiles) -> io::Result<()> = match (&self.source, outcome) {
@@ -255,7 +268,7 @@ impl Registrar {
         };
         self.files.off_loop(move |files| {
             files.warn_unless_cleared(put_away(files));
-            // A stop may have cut `configure` short.
+            // `.env` is set aside while `configure` runs, and a stop may have interrupted that.
             dot_env::put_back(files.path());
         })
     }
@@ -270,12 +283,14 @@ impl Registrar {
     }
 }
 
+/// The bytes that the seal covers: the runner's URL, id, name and key.
 fn sealed_part(Registered { identity, key }: &Registered) -> Vec<u8> {
     let place = serde_json::json!([identity.url, identity.id, identity.name]);
     [place.to_string().into_bytes(), key.bytes()].concat()
 }
 
-/// The call cannot replace, so a namesake is removed first. A crash loop thus holds one registration.
+/// Registers an ephemeral runner by asking GitHub for a JIT config. That call cannot replace a runner of the same name,
+/// so such a runner is removed first. A pod in a crash loop thus holds only one registration.
 async fn just_in_time(api: &Api, config: &RunnerConfig) -> Result<JitConfig, ApiError> {
     let group = api.group_id(config.group.as_deref()).await?;
     let labels = config.labels_with_defaults();

@@ -1,7 +1,7 @@
-//! Removing one runner, with a PAT or an App first and a registration token second.
+//! Removes one runner from GitHub, trying a PAT or an App first and a registration token second.
 //!
-//! The supervisor makes the calls itself. The runner's `remove` would take the token to wherever the files in its home
-//! say, and is itself a file that a job can replace.
+//! The supervisor makes the calls itself. The runner's own `remove` command would send the token to whatever server the
+//! files in its home name, and its program is itself a file that a job can replace.
 
 use tracing::info;
 
@@ -10,19 +10,19 @@ use crate::clients::github::{Api, ApiError, KeyStatus, Route};
 use crate::lifecycle::{Failure, Removal};
 use crate::runner::home::Identity;
 
-/// The ways to GitHub, all for the scope that the settings name.
+/// The API clients for each credential that is set, all for the scope that the settings name.
 pub(super) struct Credentials {
     pub api: Option<Api>,
     pub token: Option<Api>,
     pub route: Route,
 }
 
-/// What vouches for a runner's id.
+/// Where a runner's id came from, which decides whether it can be trusted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum IdSource {
-    /// GitHub gave it, for this scope, and no job has been able to change it.
+    /// GitHub issued the id, for this scope, and no job has been able to change it.
     GitHub,
-    /// It counts only if GitHub lists it under the runner's name.
+    /// The id is used only if GitHub lists it under the runner's name.
     Unverified,
 }
 
@@ -31,7 +31,8 @@ impl Credentials {
         Self { api: access.api(), token: access.token_api(), route: access.route.clone() }
     }
 
-    /// The caller vouches for the runner's name. One with no id is a registration that was cut short.
+    /// Removes `runner` from GitHub. The caller must have made sure that the runner's name is this pod's. A runner with
+    /// no id stands for a registration that was interrupted.
     pub async fn remove(&self, runner: &Identity, source: IdSource, key: &KeyStatus) -> Result<Removal, Failure> {
         if *key == KeyStatus::Refused {
             info!(
@@ -78,9 +79,10 @@ async fn remove_with(api: &Api, runner: &Identity, source: IdSource, key: &KeySt
             api.target.scope
         ))),
         (None, ..) => Ok(Removal::Absent),
-        // No Listener has run on a registration that was cut short, so one that is online is somebody else's.
+        // No Listener has run on a registration that was interrupted, so an online runner of that name is somebody
+        // else's.
         (Some(listed), None, _) if !listed.is_offline() => Ok(Removal::Absent),
-        // Our own Listener has ended, but GitHub can take a while to show that.
+        // This pod's Listener has exited, but GitHub can take a while to show it as offline, so try again later.
         (Some(listed), _, KeyStatus::Unknown(cause)) if !listed.is_offline() => Err(ApiError::transient(format!(
             "it is online, so it may be a successor of the same name, and its key does not tell: {cause}"
         ))),

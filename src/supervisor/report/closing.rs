@@ -1,4 +1,5 @@
-//! The closing record: why the runner ended, in one line that outlives the pod's log.
+//! The closing record: one line that says why the runner ended. It goes to the log, and to the container's termination
+//! log, which outlives the pod's log.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -8,10 +9,11 @@ use std::path::Path;
 use super::run_record::{Named, RunRecord};
 use crate::lifecycle::{Ending, RegistrationOutcome};
 
-/// The kubelet keeps 4096 bytes, and of a pod's 12 KiB an equal share for each container.
+/// The most bytes that are written to the termination log. The kubelet keeps 4096 bytes for a container, and at most an
+/// equal share of 12 KiB for the whole pod.
 const LIMIT: usize = 2048;
 
-/// The target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
+/// The `tracing` target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
 pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
 
 pub fn summary(ending: &Ending, record: &RunRecord) -> String {
@@ -58,7 +60,8 @@ pub fn log(ending: &Ending, record: &RunRecord) {
     }
 }
 
-/// May block. Writes only where the kubelet has made the file. A wrapped script's own message stays in front.
+/// Appends `text` to the termination log, after any message that a wrapped script has put there. Does nothing unless
+/// the kubelet has created the file. May block.
 pub fn write_termination_log(path: &Path, text: &str) {
     let line = format!("{}\n", &text[..text.floor_char_boundary(LIMIT - 1)]);
     let _ = OpenOptions::new()

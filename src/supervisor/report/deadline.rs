@@ -1,4 +1,5 @@
-//! How much time a stop has and where that figure comes from, in words and by name.
+//! Describes how much time a stop gives a job and where that figure comes from, as sentences for people and as names
+//! for JSON.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ const HOOK: &str = "the preStop hook `runner-supervisor prestop --kubelet`";
 pub struct GraceView {
     pub period: Option<Duration>,
     pub source: DeadlineSource,
-    /// Why the Kubernetes API did not answer the last time that it was asked.
+    /// Why the last read of the pod from the Kubernetes API failed, if it did.
     pub problem: Option<String>,
 }
 
@@ -34,7 +35,8 @@ impl GraceView {
     }
 }
 
-/// A container cannot see its own hooks, so each of these is true with the kubelet's and without.
+/// A sentence on how much time a job will get after a stop request. A container cannot see whether it has a preStop
+/// hook, so each sentence must be true both with and without `prestop --kubelet`.
 pub fn outlook(limits: StopLimits) -> String {
     let timing = limits.timing();
     let (timeout, needed) = (human(timing.timeout), timing.grace_seconds());
@@ -65,7 +67,7 @@ pub fn outlook(limits: StopLimits) -> String {
     }
 }
 
-/// For a job that is out of time: what ended it, and what would have given it more.
+/// Advice for the log when a job runs out of time: what set its deadline, and what would have given it longer.
 pub fn advice(source: DeadlineSource) -> String {
     match source {
         DeadlineSource::Assumed => {
@@ -87,7 +89,7 @@ pub fn advice(source: DeadlineSource) -> String {
     }
 }
 
-/// Names may be added, and never removed or changed.
+/// The name of a deadline's source in events and in the status. Names may be added, but never removed or changed.
 pub fn source_name(source: DeadlineSource) -> &'static str {
     match source {
         DeadlineSource::Assumed => "assumed",

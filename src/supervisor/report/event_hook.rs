@@ -1,4 +1,4 @@
-//! `RUNNER_EVENT_HOOK`: one run of the user's command for each event, in order.
+//! `RUNNER_EVENT_HOOK`: runs the user's command once for each event, in order.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const BACKLOG: usize = 256;
 #[derive(Clone, Debug)]
 pub struct HookPlan {
     pub script: String,
-    /// For one event.
+    /// How long the command may take for one event.
     pub timeout: Duration,
 }
 
@@ -50,7 +50,7 @@ impl EventHook {
         }
     }
 
-    /// Waits for the events so far. The caller bounds the wait.
+    /// Waits until the command has run for every queued event. The caller must set a timeout.
     pub async fn finish(self) {
         drop(self.queue);
         let _ = self.task.await;

@@ -16,7 +16,7 @@ const EVENT_VERSION: u32 = 1;
 
 type Name = &'static str;
 
-/// What the event hook gets, and a JSON log.
+/// One event, as the event hook gets it on stdin and as a JSON log shows it.
 #[derive(Serialize)]
 pub struct HookEvent {
     version: u32,
@@ -28,7 +28,7 @@ pub struct HookEvent {
     fields: Option<Fields>,
 }
 
-/// What every event and every line of a JSON log carries.
+/// The fields that every event and every line of a JSON log carries.
 #[derive(Serialize)]
 pub struct Context {
     runner: Option<RunnerFields>,
@@ -102,6 +102,7 @@ impl RunnerFields {
     }
 }
 
+/// The events that one of the lifecycle's reports gives rise to.
 pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
     let bare = |name| HookEvent::new(name, record, None);
     let with = |name, fields| HookEvent::new(name, record, Some(fields));

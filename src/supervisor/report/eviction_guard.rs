@@ -1,5 +1,5 @@
-//! The eviction guard: annotations that keep autoscalers off the pod while a job runs.
-//! It follows the runner and never holds it up.
+//! The eviction guard: pod annotations that keep autoscalers from evicting the pod while a job runs. They are set in
+//! the background as the runner's state changes, so the runner never waits for them.
 
 use std::time::Duration;
 
@@ -12,9 +12,19 @@ use crate::clients::kube::OwnPod;
 use crate::lifecycle::retry::Backoff;
 use crate::os::duration::LONGEST;
 
-/// The eviction guard keeps trying for as long as the pod lives.
+/// The delays between retries of a failed patch. The guard keeps trying for as long as the pod lives.
 pub const EVICTION_GUARD_BACKOFF: Backoff =
     Backoff { most_attempts: u32::MAX, delays: [Duration::from_secs(2), Duration::from_secs(60)] };
+
+const GUARD: [(&str, &str); 3] = [
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    // The largest cost allowed. A ReplicaSet that scales down removes the cheapest pods first.
+    ("controller.kubernetes.io/pod-deletion-cost", "2147483647"),
+];
+/// The annotation that saves the earlier values of the `GUARD` annotations. It is stored on the pod, and set in the
+/// same patch as they are, so that a restarted container can still undo the guard.
+const SAVED: &str = "runner-supervisor/before-job";
 
 pub struct EvictionGuard {
     wanted: watch::Sender<bool>,
@@ -22,7 +32,8 @@ pub struct EvictionGuard {
 }
 
 impl EvictionGuard {
-    /// Begins by undoing what a container that was killed in mid-job has left.
+    /// Starts the background task. It first undoes any guard left by a container that was killed in the middle of a
+    /// job.
     pub fn start(pod: OwnPod) -> Self {
         let wanted = watch::Sender::new(false);
         Self { task: tokio::task::spawn_local(follow(pod, wanted.subscribe())), wanted }
@@ -32,7 +43,7 @@ impl EvictionGuard {
         self.wanted.send_if_modified(|wanted| std::mem::replace(wanted, busy) != busy);
     }
 
-    /// The caller bounds the wait.
+    /// Restores the pod's annotations, and waits for the background task to end. The caller must set a timeout.
     pub async fn lift(self) {
         self.set(false);
         drop(self.wanted);
@@ -67,7 +78,8 @@ async fn follow(pod: OwnPod, mut wanted: watch::Receiver<bool>) {
     }
 }
 
-/// An empty patch returns the pod, so the permission to patch is the only one needed.
+/// Turns the guard on or off. The present annotations are read with an empty patch, which returns the pod, so the
+/// permission to patch is the only one needed.
 async fn apply(pod: &OwnPod, busy: bool) -> Result<(), String> {
     let present = pod.patch_annotations(json!({})).await?;
     match change(&present, busy) {
@@ -76,16 +88,8 @@ async fn apply(pod: &OwnPod, busy: bool) -> Result<(), String> {
     }
 }
 
-const GUARD: [(&str, &str); 3] = [
-    ("karpenter.sh/do-not-disrupt", "true"),
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-    // The largest there is. A ReplicaSet that scales down removes the cheapest pods first.
-    ("controller.kubernetes.io/pod-deletion-cost", "2147483647"),
-];
-/// On the pod itself, and set in the same patch, so that a restarted container can still undo the guard.
-const SAVED: &str = "runner-supervisor/before-job";
-
-/// A merge patch, in which null removes a key. None if there is nothing to change.
+/// Returns the merge patch that turns the guard on or off, given the `present` annotations. A null in the patch removes
+/// a key. None if there is nothing to change.
 pub fn change(present: &Value, busy: bool) -> Option<Value> {
     let from = |source: &Value| -> Map<String, Value> {
         GUARD.iter().map(|(key, _)| ((*key).to_owned(), source[key].clone())).collect()

@@ -1,4 +1,4 @@
-//! A stop as the job and its author are told of it.
+//! The texts that tell a job and its author of a stop: the annotation, and the content of `runner-stop.json`.
 
 use serde::Serialize;
 
@@ -7,7 +7,7 @@ use super::run_record::RunRecord;
 use crate::lifecycle::{ANNOTATION_PREFIX, DeadlineSource, Request};
 use crate::os::duration::human;
 
-/// Of `runner-stop.json`. Fields may be added, and never removed or changed.
+/// The format version of `runner-stop.json`. Fields may be added, but never removed or changed.
 const STOP_FILE_VERSION: u32 = 1;
 
 #[derive(Serialize)]
@@ -17,7 +17,8 @@ struct StopFile {
     deadline: Option<String>,
 }
 
-/// One line, with no text of the user's in it. None unless a stop has set the job a deadline.
+/// The annotation for a job that a stop ends: one line, with no user-supplied text in it. None unless a stop has set
+/// the job a deadline.
 pub fn annotation(record: &RunRecord) -> Option<String> {
     let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
     let cause = match (schedule.request, schedule.source) {
@@ -39,7 +40,8 @@ pub fn annotation(record: &RunRecord) -> Option<String> {
     ))
 }
 
-/// None unless a stop was requested. A runner that only retires lets its job take all the time it needs.
+/// The content of `runner-stop.json`. None unless a stop was requested: a runner that only retires lets its job take
+/// all the time it needs.
 pub fn stop_file(record: &RunRecord) -> Option<String> {
     let (schedule, (reason, _)) = (record.schedule?, record.stop.as_ref()?);
     let deadline = schedule.deadlines.map(|deadlines| timestamp(record.started + deadlines.job));

@@ -1,7 +1,7 @@
-//! Our own log lines, on stderr.
+//! The supervisor's own log, on stderr, as text or as JSON.
 //!
-//! A write to stderr blocks when nobody reads it, so lines go through a bounded queue to a thread.
-//! Those that do not fit are dropped and counted. In a JSON log each event is a line too, whatever the level.
+//! A write to stderr blocks when nobody reads it, so lines go through a bounded queue to a writer thread. Lines that do
+//! not fit are dropped and counted. In a JSON log each hook event is a line too, whatever the log level.
 
 use std::fmt::Write;
 use std::io;
@@ -20,7 +20,7 @@ use super::events;
 use crate::os::{lock, start_thread, write_all, write_without_waiting};
 
 const QUEUE_BYTES: usize = 256 * 1024;
-/// Events have this much more, so that those of the stop still fit when other lines have filled the queue.
+/// Extra room in the queue for hook events, so that the events of a stop still fit when other lines have filled it.
 const EVENT_RESERVE: usize = 64 * 1024;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
@@ -62,7 +62,8 @@ pub(super) fn set_context(context: events::Context) {
     *lock(&CONTEXT) = Some(context);
 }
 
-/// The hook's object, with the fields that every line has. An event with no message of its own has its name there.
+/// Writes a hook event to a JSON log: the object that the hook gets, plus the `level` and `message` fields that every
+/// line has. An event with no message of its own gets its name as the message.
 pub(super) fn event(event: &events::HookEvent) {
     if !IS_JSON.load(SeqCst) {
         return;
@@ -82,7 +83,7 @@ pub fn drained() -> bool {
     QUEUED_BYTES.load(SeqCst) == 0
 }
 
-/// Before the exit.
+/// Blocks until every queued line has been written, or for `limit` at most. Call this before the process exits.
 pub fn flush(limit: Duration) {
     let start = Instant::now();
     while !drained() && start.elapsed() < limit {
@@ -128,7 +129,8 @@ impl Style {
             let line = JsonLine { time, level: level.as_str().to_lowercase(), message, context: &lock(&CONTEXT) };
             return format!("{}\n", serde_json::json!(line));
         }
-        // A message may quote a server or a child. It stays one line, and cannot drive a terminal.
+        // A message may quote a server or a child process. Without control characters it stays on one line, and cannot
+        // send escape sequences to a terminal.
         let message = message.replace(char::is_control, " ");
         let colour = match level {
             Level::ERROR => 31,
@@ -145,7 +147,8 @@ fn enqueue(text: String, room: usize) -> bool {
     static QUEUE: Mutex<Option<Sender<String>>> = Mutex::new(None);
     let mut queue = lock(&QUEUE);
     *queue = queue.take().or_else(start_writer);
-    // The thread is tried for again with each line. Without it a line goes out only if stderr has room for it now.
+    // If the writer thread cannot be started, the next line tries again. Meanwhile a line is written only if stderr has
+    // room for it at once.
     let Some(queue) = &*queue else { return write_without_waiting(io::stderr().as_fd(), text.as_bytes()) };
     let length = text.len();
     let queued = QUEUED_BYTES.fetch_add(length, SeqCst) + length <= room && queue.send(text).is_ok();

@@ -1,5 +1,5 @@
-//! Whether memory ran out, from the container's cgroup. The kernel tells nobody else: the victim
-//! just dies of SIGKILL.
+//! Reads the container's cgroup to learn whether memory ran out. The kernel gives no other sign of that: the process
+//! that it picks just dies of SIGKILL.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 const ROOT: &str = "/sys/fs/cgroup";
-/// Version 1 writes "no limit" as nearly 2^63.
+/// A limit at or above this means that there is none. cgroup v1 writes "no limit" as nearly 2^63.
 const NO_LIMIT: u64 = 1 << 60;
 
-/// The files of the kill count, the limit and the peak.
+/// The names of the cgroup files that hold the OOM kill count, the limit and the peak, in that order.
 type Files = [&'static str; 3];
 const V1: Files = ["memory.oom_control", "memory.limit_in_bytes", "memory.max_usage_in_bytes"];
 const V2: Files = ["memory.events", "memory.max", "memory.peak"];
@@ -39,14 +39,14 @@ impl Memory {
                 .map_or("", |(_, path)| path.trim_start_matches('/'))
         };
         let (v1, v2) = (Path::new(ROOT).join("memory"), Path::new(ROOT));
-        // A container usually has its own group mounted at the root, whatever the path says.
+        // A container usually has its own cgroup mounted at the root, whatever path `/proc/self/cgroup` gives.
         let location = [(v1.join(own("memory")), V1), (v1, V1), (v2.join(own("")), V2), (v2.to_owned(), V2)];
         let (dir, files) = location.into_iter().find(|(dir, files)| dir.join(files[0]).is_file())?;
         let memory = Self { dir, files, kills_at_start: 0 };
         Some(Self { kills_at_start: memory.kills(), ..memory })
     }
 
-    /// Since the start.
+    /// How many processes the kernel has killed for lack of memory since `find` was called.
     pub fn kills(&self) -> u64 {
         let count = self.read(0).lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse::<u64>().ok());
         count.unwrap_or(0).saturating_sub(self.kills_at_start)

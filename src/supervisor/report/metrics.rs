@@ -1,4 +1,4 @@
-//! `/metrics`. Every label value comes from a fixed list, and none from a workflow.
+//! The Prometheus metrics at `/metrics`. Every label value comes from a fixed list, and none from a workflow.
 
 use std::cell::Cell;
 
@@ -79,6 +79,7 @@ impl Metrics {
         }
     }
 
+    /// Sets the gauges for the phase and the blind spots, and counts the stop once no job is holding it up.
     pub fn enter(&self, phase: Phase, record: &RunRecord) {
         Phase::ALL.iter().for_each(|each| self.phase.with_label_values(&[each.name()]).set((*each == phase).into()));
         for source in Source::ALL {

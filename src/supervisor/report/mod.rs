@@ -1,4 +1,5 @@
-//! Views of what the lifecycle reports. Nothing here can delay or fail a job.
+//! Turns the lifecycle's reports into what people and tools see: log lines, hook events, the status, metrics, the HTTP
+//! probes and the termination log. These are called the *views*. Nothing here can delay or fail a job.
 
 mod closing;
 mod deadline;
@@ -34,15 +35,17 @@ use crate::os::{Pending, off_loop, wait};
 use crate::runner::RunnerSnapshot;
 use crate::runner::home::Identity;
 
-/// The views that settings turn on.
+/// The settings for the HTTP server and the termination log.
 #[derive(Clone, Debug)]
 pub struct ReportPlan {
     pub http: Option<SocketAddr>,
     pub termination_log: PathBuf,
 }
 
+/// Keeps the `RunRecord`, and updates every view from it.
 pub struct Reporter {
-    /// A plain init has nothing to say until there is a runner below it.
+    /// Whether the supervisor may turn out to be only a plain init. If so, it reports nothing until a runner appears
+    /// below it.
     plain_init: bool,
     record: RunRecord,
     status: Rc<RefCell<Status>>,
@@ -50,7 +53,7 @@ pub struct Reporter {
     status_file: Option<StatusFile>,
     metrics: Option<Rc<Metrics>>,
     termination_log: PathBuf,
-    /// Work on disks that the exit should wait for.
+    /// File reads and writes on other threads that the exit should wait for.
     unfinished: Vec<Pending<()>>,
 }
 
@@ -74,7 +77,8 @@ impl Reporter {
         }
     }
 
-    /// Before each step of the lifecycle. `registered` is the managed runner, which is known before any Listener is.
+    /// Records the latest snapshots, and returns an event for each job that they newly identify. Call this before each
+    /// step of the lifecycle. `registered` is managed mode's runner, which is known before any Listener is.
     pub fn see(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<HookEvent> {
         let mut events = Vec::new();
         for id in self.record.see(registered, snapshots) {
@@ -86,7 +90,8 @@ impl Reporter {
         events
     }
 
-    /// Before each step of the lifecycle. Each source is warned of once, for as long as it stays lost.
+    /// Records the current blind spots. Each source gets one warning for as long as it stays lost. Call this before
+    /// each step of the lifecycle.
     pub fn blind_to<'a>(&mut self, spots: impl Iterator<Item = &'a BlindSpot>) {
         let mut now: Vec<BlindSpot> = Vec::new();
         for spot in spots.filter(|_| !self.quiet()) {
@@ -100,6 +105,7 @@ impl Reporter {
         self.status_file.iter().filter(|_| !self.quiet()).for_each(StatusFile::write_again);
     }
 
+    /// Passes one of the lifecycle's reports to the record, the log and the metrics. Returns the events for the hook.
     pub fn report(&mut self, about: Option<RunnerId>, report: &Report, now: Time) -> Vec<HookEvent> {
         let now = if let Report::StopRequested { at, .. } = report { *at } else { now };
         self.record.begin(about, report, now);
@@ -116,7 +122,7 @@ impl Reporter {
         events
     }
 
-    /// What a job that the stop ends is told.
+    /// The text of the annotation for a job that the stop ends.
     pub fn annotation(&self) -> Option<String> {
         job_texts::annotation(&self.record)
     }
@@ -126,7 +132,8 @@ impl Reporter {
         job_texts::stop_file(&self.record)
     }
 
-    /// After each step. Returns the status as JSON if it has changed.
+    /// Updates the status and the gauges, and returns the status as JSON if it has changed. Call this after each step
+    /// of the lifecycle.
     pub fn publish(&mut self, phase: Phase) -> Option<String> {
         self.metrics.as_ref().inspect(|metrics| metrics.enter(phase, &self.record));
         let status = Status::new(phase, &self.record);
@@ -139,7 +146,7 @@ impl Reporter {
         json
     }
 
-    /// Makes the closing record, and returns the last event.
+    /// Starts to write the closing record to the termination log, and returns the last event, `stopped`.
     pub fn close(&mut self, ending: &Ending) -> Option<HookEvent> {
         if self.quiet() {
             return None;
@@ -149,7 +156,8 @@ impl Reporter {
         Some(events::stopped(ending, &self.record)).inspect(log::event)
     }
 
-    /// Ends once all that has been reported is on its disk. The status file is not written again.
+    /// Returns a future that ends once every pending write has finished. The status file is not written again after
+    /// that.
     pub fn last_writes(&mut self) -> impl Future<Output = ()> + use<> {
         let (unfinished, status_file) = (std::mem::take(&mut self.unfinished), self.status_file.take());
         async {
@@ -160,7 +168,7 @@ impl Reporter {
         }
     }
 
-    /// The last line.
+    /// Logs the last line, which says that the sidecars are released and why the runner ended.
     pub fn released(&self, ending: &Ending) {
         if !self.quiet() {
             closing::log(ending, &self.record);
@@ -172,6 +180,7 @@ impl Reporter {
     }
 }
 
+/// Starts the HTTP server for the probes, the status and the metrics.
 pub fn start(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
     serve_probes(address, move |path| {
         let status = status.borrow();

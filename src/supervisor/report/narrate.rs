@@ -1,4 +1,4 @@
-//! The lifecycle in words, for the log.
+//! The log's sentences for the lifecycle's reports and signals, and the `Display` texts of its requests and reasons.
 
 use std::fmt;
 use std::path::Path;
@@ -107,7 +107,7 @@ fn time_left(schedule: &Schedule, now: Time) -> String {
     schedule.deadlines.map_or(open_end(schedule).into(), |deadlines| human(deadlines.job.saturating_sub(now)))
 }
 
-/// What a job with no deadline has.
+/// Describes how long a job with no deadline may run.
 fn open_end(schedule: &Schedule) -> &'static str {
     if schedule.request == Request::MachineLeaves { "the rest of the machine's time" } else { REST_OF_GRACE_PERIOD }
 }

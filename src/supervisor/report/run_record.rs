@@ -1,4 +1,5 @@
-//! What has happened so far. Every view tells it from here, so they agree.
+//! `RunRecord`: what has happened to the runner and its jobs so far. The log, the events, the status and the metrics
+//! (the *views*) are all made from this record, so they agree.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,28 +15,29 @@ use crate::os::{Pending, off_loop};
 use crate::runner::home::Identity;
 use crate::runner::{JobIdentity, RunnerSnapshot};
 
-/// A crash loop must not flood the log.
+/// How many times the end of a crashed process's log is copied to the supervisor's. A crash loop must not flood the
+/// log.
 const MOST_TAILS: u32 = 3;
 
 pub struct RunRecord {
     /// The wall-clock time of `Time::ZERO`.
     pub started: SystemTime,
-    /// The runner that the views tell of, or the last that there was.
+    /// The identity of the runner that the views describe, or of the last runner if none is left.
     pub runner: Option<Identity>,
     /// Why the runner is stopping, and since when.
     pub stop: Option<(Reason, Time)>,
-    /// None until a stop is requested.
+    /// The stop's deadlines and their source. None until a stop is requested.
     pub schedule: Option<Schedule>,
     pub grace: GraceView,
     /// The job that ended last.
     pub last_job: Option<Job>,
     pub memory: Option<Memory>,
-    /// One for each source that is lost.
+    /// The current blind spots, one for each source that is lost.
     pub blind_spots: Vec<BlindSpot>,
     pub runner_version: Option<String>,
     snapshots: BTreeMap<RunnerId, RunnerSnapshot>,
     running: BTreeMap<RunnerId, Job>,
-    /// The runner that the views tell of.
+    /// The runner that the views describe. In wrap mode there can be several to choose from.
     subject: Option<RunnerId>,
     tails: u32,
 }
@@ -46,12 +48,14 @@ pub struct Job {
     pub end: Option<JobEnd>,
     /// The job was still running when the stop began.
     pub drained: bool,
-    /// It ended during a stop that was requested, and no retirement, so the rest of the pod may have been stopping too.
+    /// The job ended during a stop that was requested, as opposed to a retirement, so the rest of the pod may have been
+    /// stopping too.
     pub under_request: bool,
-    /// Processes that the kernel killed for lack of memory while it ran.
+    /// How many processes the kernel killed for lack of memory while the job ran.
     pub memory_kills: u64,
     pub worker_exit: Option<u32>,
-    /// Nobody knows whether GitHub has kept the Worker's success or the Listener's failure.
+    /// The Worker was killed while it reported a success, and the Listener then reported a failure. The supervisor
+    /// cannot tell which of the two GitHub has kept.
     pub two_results_sent: bool,
     worker: u32,
     logged_result: Option<String>,
@@ -61,12 +65,13 @@ pub struct Job {
 impl Job {
     pub const RESULTS: [&str; 7] = ["succeeded", "failed", "canceled", "aborted", "abandoned", "unreported", "unknown"];
 
-    /// One of `RESULTS`, once it has ended.
+    /// The job's result, which is one of `RESULTS`. None until the job has ended.
     pub fn result(&self) -> Option<&'static str> {
         Some(match (self.end?, self.logged_result.as_deref()) {
             (JobEnd { reported: false, dismissed: true, .. }, _) => "abandoned",
             (JobEnd { reported: false, .. }, _) => "unreported",
-            // Even if an abort had begun: all its steps had passed before that.
+            // A logged success counts even if an abort had begun, since all the job's steps had passed before the
+            // abort.
             (_, Some("succeeded" | "succeededwithissues")) => "succeeded",
             _ if self.two_results_sent => "unknown",
             (JobEnd { aborted: true, .. }, _) => "aborted",
@@ -76,7 +81,8 @@ impl Job {
         })
     }
 
-    /// It failed by itself during a stop, which may have taken its docker or its pod.
+    /// Whether the job failed without being aborted, during a requested stop. The stop may still be the cause, by
+    /// taking away the job's docker daemon or its pod.
     pub fn failed_in_drain(&self) -> bool {
         self.under_request && !self.two_results_sent && matches!(self.result(), Some("failed" | "unknown"))
     }
@@ -101,7 +107,8 @@ impl RunRecord {
         }
     }
 
-    /// Returns the runners whose running job has just been identified.
+    /// Stores the latest snapshots, and updates the running jobs from them. Returns the runners whose running job has
+    /// just been identified.
     pub fn see(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<RunnerId> {
         if self.runner.is_none() && (registered.is_some() || !snapshots.is_empty()) {
             self.memory = Memory::find();
@@ -120,7 +127,8 @@ impl RunRecord {
         identified.map(|snapshot| snapshot.id).collect()
     }
 
-    /// Makes that runner the one that the views tell of. With None it is the first that has a job, or else the newest.
+    /// Selects the runner that the views describe. With None, it selects the first runner that has a job, or else the
+    /// newest.
     pub fn turn_to(&mut self, id: Option<RunnerId>) {
         self.subject = id.or(self.running.keys().next().or(self.snapshots.keys().next_back()).copied());
         self.runner = self.snapshot().map(|snapshot| snapshot.identity.clone()).or(self.runner.take());
@@ -128,7 +136,7 @@ impl RunRecord {
             self.snapshot().and_then(|snapshot| snapshot.details.version.clone()).or(self.runner_version.take());
     }
 
-    /// Before the views tell of `report`.
+    /// Records `report`. Call this before the views show the report.
     pub fn begin(&mut self, about: Option<RunnerId>, report: &Report, now: Time) {
         self.turn_to(about);
         let memory_kills = || self.memory.as_ref().map_or(0, Memory::kills);
@@ -172,7 +180,8 @@ impl RunRecord {
         }
     }
 
-    /// After the views have told of `report`.
+    /// Forgets a job that `report` has ended, and selects the default runner again. Call this after the views have
+    /// shown the report.
     pub fn conclude(&mut self, report: &Report) {
         if let (Report::JobEnded(_), Some(id)) = (report, self.subject) {
             self.running.remove(&id);
@@ -180,14 +189,15 @@ impl RunRecord {
         self.turn_to(None);
     }
 
-    /// The job that is running or about to.
+    /// The job that is running or about to start.
     pub fn current_job(&self) -> Option<JobIdentity> {
         let announced =
             || Some(JobIdentity { name: Some(self.snapshot()?.details.announced.clone()?), ..Default::default() });
         self.running_job().map(|job| job.identity.clone()).or_else(announced)
     }
 
-    /// `_diag` goes with the pod, so after a crash its end is copied to the log.
+    /// If `report` shows that a Listener or a Worker crashed, starts to copy the end of its log to the supervisor's
+    /// log. The original, in `_diag`, is lost with the pod.
     pub fn explain_crash(&mut self, report: &Report) -> Option<Pending<()>> {
         let details = &self.snapshot()?.details;
         let log = match report {
@@ -215,7 +225,8 @@ impl RunRecord {
     }
 }
 
-/// A job in a sentence. Its texts are the workflow author's, so they are quoted and escaped.
+/// Displays a job's name for use in a sentence, and with `in_full` its repository, workflow and run too. These texts
+/// come from the workflow's author, so they are quoted and escaped.
 pub struct Named<'a> {
     pub job: &'a JobIdentity,
     pub in_full: bool,

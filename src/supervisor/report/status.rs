@@ -21,7 +21,8 @@ use crate::os::off_loop;
 use crate::runner::JobIdentity;
 use crate::state_dir::{FORMAT_VERSION, write_status};
 
-/// One that is read may be from another version, so any field may be missing, and any name unknown.
+/// The supervisor's status. A status that is read back may come from another version of the supervisor, so any field
+/// may be missing, and any name may be unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
@@ -44,7 +45,7 @@ struct BlindSpotFields {
     message: String,
 }
 
-/// UTC times.
+/// The stop's deadlines, as UTC timestamps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 struct DeadlineFields {
@@ -62,7 +63,7 @@ struct GraceFields {
 }
 
 impl Status {
-    /// With no runner to speak of.
+    /// A status that has a phase, and no runner, job or stop.
     pub fn bare(phase: Phase) -> Self {
         Self::new(phase, &RunRecord::new(GracePeriod::Unset))
     }
@@ -93,7 +94,7 @@ impl Status {
         }
     }
 
-    /// Returns the JSON too, which may have fields that this version does not know.
+    /// Parses a status. Also returns the raw JSON, which may have fields that this version does not know.
     pub fn parse(json: &[u8]) -> Option<(Self, Value)> {
         let json = serde_json::from_slice(json).ok().filter(Value::is_object)?;
         Some((Self::deserialize(&json).ok()?, json))
@@ -103,7 +104,8 @@ impl Status {
         serde_json::json!(self)
     }
 
-    /// Adds the phase and the time left to the JSON object of this status. In a file both would go stale.
+    /// Sets the current phase and the time left in `json`, the JSON object of this status. Values that were stored in a
+    /// file would be stale.
     pub fn up_to_date(&self, mut json: Value) -> Value {
         json["phase"] = self.phase.clone().into();
         json["job_seconds_left"] = self.time_left().map(|left| left.as_secs()).into();
@@ -115,7 +117,7 @@ impl Status {
         self.is(Phase::Idle) || self.is(Phase::Busy)
     }
 
-    /// Its message, if that source is lost.
+    /// The message of the blind spot for `source`, if that source is lost.
     pub fn blind_spot(&self, source: Source) -> Option<String> {
         let spot = self.blind_spots.iter().find(|spot| spot.source == source.name())?;
         Some(spot.message.replace(char::is_control, " "))
@@ -166,6 +168,7 @@ impl Status {
     }
 }
 
+/// Writes `status.json` in the background, always with the latest status.
 pub struct StatusFile {
     latest: watch::Sender<String>,
     last_write_failed: Rc<Cell<bool>>,
@@ -195,7 +198,8 @@ impl StatusFile {
         Self { latest, last_write_failed, writer }
     }
 
-    /// With None the status is unchanged, and is written again only if that failed the last time.
+    /// Queues `json` to be written. None means that the status is unchanged; it is then written again only if the last
+    /// write failed.
     pub fn update(&self, json: Option<String>) {
         match json {
             Some(json) => _ = self.latest.send_replace(json),

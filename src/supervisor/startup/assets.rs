@@ -1,4 +1,6 @@
-//! Legacy ARC keeps the runner in the image and runs it from a volume, which dind shares.
+//! Fills the runner's home with the runner's programs (the *assets*) from the image.
+//!
+//! Legacy ARC keeps the runner in the image, but runs it from a volume that it shares with the dind container.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -14,17 +16,17 @@ use crate::os::duration::human;
 use crate::os::off_loop;
 use crate::runner::home::Home;
 
-/// Most of the time goes into creating files and waiting for the image's layers.
+/// How many threads copy files. Most of the time goes into creating files and waiting for the image's layers.
 const COPIERS: usize = 4;
 
 pub async fn fill(assets: Option<&Path>, home: &Home) -> Result<(), String> {
     let (root, present) = (home.path().to_owned(), home.clone());
-    // After a self-update the home has a newer version than the image.
+    // Do not copy over a runner that has updated itself: the home then has a newer version than the image.
     if let Some(assets) = assets
         && !off_loop(move || present.has_updated_itself()).await
     {
         let (start, from, to) = (tokio::time::Instant::now(), assets.to_owned(), home.path().to_owned());
-        // The threads see their task dropped by the count of references.
+        // If this future is dropped, `wanted` goes with it. The copying threads see its count reach zero, and stop.
         let wanted = Arc::new(());
         let watch = Arc::downgrade(&wanted);
         let copied = off_loop(move || copy_tree(&from, &to, &|| watch.strong_count() == 0)).await;
@@ -61,7 +63,7 @@ fn copy_tree(from: &Path, to: &Path, cancelled: &(dyn Fn() -> bool + Sync)) -> i
     })
 }
 
-/// Makes the directories and links, and lists the files.
+/// Recreates the directories and symlinks of `source` at `target`, and adds its regular files to `files` for copying.
 fn plan(source: PathBuf, target: PathBuf, files: &mut Vec<(PathBuf, PathBuf, Metadata)>) -> io::Result<()> {
     let metadata = fs::symlink_metadata(&source)?;
     if metadata.is_dir() {
@@ -79,13 +81,14 @@ fn plan(source: PathBuf, target: PathBuf, files: &mut Vec<(PathBuf, PathBuf, Met
     Ok(())
 }
 
-/// The time is set last, so a file that has it is whole, and a restart need not copy it again.
+/// Copies one file, unless the target has the same size and modification time. The time is set last, so a target with
+/// the source's time is complete, and a restart need not copy it again.
 fn copy_file(source: &Path, target: &Path, metadata: &Metadata) -> io::Result<()> {
     if let Ok(present) = fs::symlink_metadata(target) {
         if present.len() == metadata.len() && present.modified()? == metadata.modified()? {
             return Ok(());
         }
-        // The user has mounted a file of their own there.
+        // A busy target is a file that the user has mounted there, so it is kept.
         if fs::remove_file(target).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
             return Ok(());
         }
@@ -94,7 +97,8 @@ fn copy_file(source: &Path, target: &Path, metadata: &Metadata) -> io::Result<()
     File::open(target)?.set_modified(metadata.modified()?)
 }
 
-/// For a home that someone else has filled. Without `externals`, JavaScript actions have no node.
+/// Moves the contents of `externalstmp` to `externals`, in a home that something else has filled. Without `externals`,
+/// JavaScript actions have no Node.js to run on.
 fn adopt_externals(home: &Path) -> io::Result<()> {
     let Ok(entries) = fs::read_dir(home.join("externalstmp")) else { return Ok(()) };
     fs::create_dir_all(home.join("externals"))?;

@@ -1,4 +1,5 @@
-//! Docker's part in the runner's life: it comes before the registration, is watched, and goes last.
+//! The docker daemon that jobs use. It is started or waited for before the runner registers, watched while the runner
+//! lives, and stopped at the end if the supervisor started it.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use crate::os::duration::human;
 use crate::os::{Tools, wait};
 use crate::runner::home::Home;
 
-/// Docker is asked no more often than this once it has been up.
+/// The shortest time between two pings of a daemon that has been up.
 const DOCKER_RECHECK: Duration = Duration::from_secs(1);
 
 pub struct Docker {
@@ -28,7 +29,7 @@ impl Docker {
 
     pub async fn bring_up(&self, plan: &StartupPlan, home: &Home, tools: &Tools) -> Result<(), String> {
         let Some(endpoint) = &plan.docker else { return Ok(()) };
-        // The user's own script may have started one before it handed over to us.
+        // The user's own script may have started a daemon before it started the supervisor.
         if let Some(dockerd) = &plan.dockerd
             && endpoint.ping().await.is_err()
         {
@@ -52,8 +53,9 @@ impl Docker {
         Ok(())
     }
 
+    /// Waits until the daemon stops or starts answering, and returns whether it now answers.
     pub async fn change(&self) -> bool {
-        // We keep a sender, so the channel never closes.
+        // `self` keeps a sender, so the channel never closes.
         self.changes.1.lock().await.recv().await.unwrap_or(true)
     }
 

@@ -1,4 +1,5 @@
-//! A service mesh's proxy, which carries all the pod's traffic and does not end by itself.
+//! Waits for a service mesh's proxy at the start, and asks it to quit at the end. The proxy carries all the pod's
+//! traffic, and does not exit by itself.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! What is set up around the runner before it registers, and taken down after it.
+//! What managed mode sets up before the runner registers, and takes down at the end: CA certificates, the home's files
+//! and their owner, docker, a mesh proxy, and the runner's status in legacy ARC.
 
 mod assets;
 mod docker;
@@ -19,6 +20,10 @@ use crate::runner::home::Home;
 
 /// ARC's `update-status` is killed after this long.
 const ARC_STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+/// The update of the certificate store is killed after this long.
+const CA_UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
+/// The `chown` of the home is given up after this long. A work volume may hold a great many files.
+const CHOWN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Startup {
     plan: StartupPlan,
@@ -32,7 +37,7 @@ impl Startup {
         Self { plan, home, tools, docker: docker::Docker::new() }
     }
 
-    /// Dropping the future cancels it at any point.
+    /// Runs every step that comes before the registration. Dropping the future cancels the work at any point.
     pub async fn prepare(&self) -> Result<(), String> {
         let Self { plan, home, tools, .. } = self;
         if !plan.delay.is_zero() {
@@ -58,17 +63,18 @@ impl Startup {
         self.tell_arc("Idle").await;
     }
 
-    /// Whether docker now answers, each time that changes. Safe to cancel.
+    /// Waits until docker stops or starts answering, and returns whether it now answers. Safe to cancel.
     pub async fn docker_change(&self) -> bool {
         self.docker.change().await
     }
 
-    /// The caller bounds the wait.
+    /// Stops the docker daemon that the supervisor started, and asks the mesh proxy to quit. The caller must set a
+    /// timeout.
     pub async fn take_down(&self) {
         tokio::join!(self.docker.stop(), self.plan.mesh.quit());
     }
 
-    /// ARC's own script, which updates the Runner resource's phase.
+    /// Sets the phase of the Runner resource by running ARC's own `update-status` script, if the status hook is on.
     async fn tell_arc(&self, phase: &str) {
         if self.plan.status_hook
             && let Err(cause) = async {
@@ -80,11 +86,6 @@ impl Startup {
         }
     }
 }
-
-/// The update of the certificate store is killed after this long.
-const CA_UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
-/// Taking over the home is given up after this long. A work volume may hold a great many files.
-const CHOWN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub async fn update_ca_certs(tools: &Tools) {
     let name = if tools.find("update-ca-certificates").await.is_none() && tools.find("update-ca-trust").await.is_some()
@@ -101,11 +102,12 @@ pub async fn update_ca_certs(tools: &Tools) {
     }
 }
 
-/// Volumes are mounted as root's, and container jobs leave root's files in the work directory.
+/// Makes the supervisor's user the owner of everything in the home. Volumes are mounted with root as their owner, and
+/// container jobs leave files that root owns in the work directory.
 pub async fn own(home: &Home, tools: &Tools) {
     let has_docker_group = off_loop(|| matches!(Group::from_name("docker"), Ok(Some(_)))).await;
     let owner = format!("{}:{}", geteuid(), if has_docker_group { "docker".into() } else { getegid().to_string() });
-    // A read-only mount below the home makes it fail in part, which is harmless.
+    // A read-only mount below the home makes `chown` fail in part, which is harmless.
     if let Err(cause) =
         async { tools.run(tools.as_root("chown").await?.args(["-R", &owner]).args([home.path()]), CHOWN_TIMEOUT).await }
             .await

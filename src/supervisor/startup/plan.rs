@@ -10,10 +10,11 @@ use crate::clients::docker::{DaemonPlan, Endpoint};
 pub struct StartupPlan {
     pub delay: Duration,
     pub update_ca_certs: bool,
-    /// Set on legacy ARC's layout, and for a read-only root: the runner is copied from here into the home.
+    /// The directory from which the runner is copied into the home. Set for legacy ARC's layout, and for a read-only
+    /// root file system.
     pub assets: Option<PathBuf>,
     pub status_hook: bool,
-    /// Set if there is a daemon to start or to wait for.
+    /// The docker daemon's endpoint. Set if there is a daemon to start or to wait for.
     pub docker: Option<Endpoint>,
     pub dockerd: Option<DaemonPlan>,
     pub docker_wait: Option<DockerWait>,
@@ -23,6 +24,6 @@ pub struct StartupPlan {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DockerWait {
     pub limit: Option<Duration>,
-    /// ARC's wait fails when the time is up; that of `run.sh` goes on.
+    /// Whether the start fails if docker has not answered in time, as it does in ARC. `run.sh` goes on without docker.
     pub required: bool,
 }
