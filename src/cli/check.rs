@@ -12,7 +12,7 @@ use crate::os::blind_spot::Source;
 use crate::os::duration::human;
 use crate::state_dir::{HoldState, Location, read_status};
 use crate::supervisor::registration::{Access, RegistrationSource};
-use crate::supervisor::report::outlook;
+use crate::supervisor::report::describe_limits;
 use crate::supervisor::report::status::Status;
 use crate::supervisor::{GraceReader, stop_signal};
 
@@ -143,7 +143,7 @@ fn timeline(limits: StopLimits, pod: Option<PodReading>) {
     if limits.assumed_period.is_none() || limits.grace_period != GracePeriod::Unset {
         print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
     }
-    print(&format!("In short, {}.", outlook(limits)));
+    print(&format!("In short, {}.", describe_limits(limits)));
 }
 
 fn notice_timelines(limits: StopLimits, source: &NoticeSource) {

@@ -64,7 +64,7 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     let notifier = Notifier::start(supervision.notifier, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, Commands { environment: configure_environment, ..commands.clone() });
-    let mode = ManagedMode::new(registrar.made_beforehand());
+    let mode = ManagedMode::new(registrar.jit_registration());
     let startup = Startup::new(startup, home, tools);
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), startup, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);

@@ -90,15 +90,15 @@ impl<W: Workload> Loop<W> {
     async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
         let now = self.start.elapsed();
         let Supervisor { requests, workload, reporter, notifier, blind_spots, .. } = &mut self.parts;
-        notifier.emit(reporter.see(workload.registered(), workload.watcher().runners()));
+        notifier.emit(reporter.observe(workload.registered(), workload.watcher().runners()));
         let lost = [&self.state_dir_lost, &requests.notices_lost].into_iter().flatten();
-        reporter.blind_to(blind_spots.iter().chain(lost).chain(&workload.watcher().blind_spots));
+        reporter.set_blind_spots(blind_spots.iter().chain(lost).chain(&workload.watcher().blind_spots));
         let actions = self.lifecycle.step(event, now);
         self.watchdog.set(self.lifecycle.watchdog_deadline(now));
         for action in actions {
             let Supervisor { requests, workload, reporter, notifier, .. } = &mut self.parts;
             match action {
-                Action::Look => self.events.push_back(Event::Own(workload.look().await)),
+                Action::Look => self.events.push_back(Event::Own(workload.take_snapshot().await)),
                 Action::HoldMessages(wanted) => {
                     self.message_hold = JoinSet::new();
                     if wanted {
@@ -193,10 +193,10 @@ impl<W: Workload> Loop<W> {
         let Supervisor { requests, state_dir, workload, reporter, blind_spots, .. } = &mut self.parts;
         let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);
         let watching = self.lifecycle.phase() != Phase::Stopped;
-        let (look_first, event) = tokio::select! {
+        let (snapshot_first, event) = tokio::select! {
             biased;
             incoming = requests.next(self.start.into_std()) => match incoming {
-                Incoming::Stop(arrival) => (watching, Some(Event::StopRequested(arrival))),
+                Incoming::Stop(received) => (watching, Some(Event::StopRequested(received))),
                 Incoming::NoticeWithdrawn => (false, Some(Event::NoticeWithdrawn)),
                 Incoming::OtherSignal(signal) => (false, Some(Event::OtherSignal(signal))),
                 Incoming::PodRead(answer) => (watching, Some(Event::PodRead(answer))),
@@ -217,10 +217,10 @@ impl<W: Workload> Loop<W> {
                 blind_spots.extend(obstacle);
                 (false, Some(Event::Tick))
             }
-            () = self.watchdog.asks() => (false, Some(Event::Tick)),
+            () = self.watchdog.stop_signal_arrived() => (false, Some(Event::Tick)),
         };
-        if look_first {
-            self.events.push_back(Event::Own(workload.look().await));
+        if snapshot_first {
+            self.events.push_back(Event::Own(workload.take_snapshot().await));
         }
         self.events.extend(event);
     }

@@ -32,7 +32,7 @@ pub struct ManagedRunner {
     registrar: Rc<Registrar>,
     status_lines: mpsc::Receiver<StatusLine>,
     /// Status lines that have been received, and that go into the next snapshot.
-    heard: Vec<StatusLine>,
+    pending_lines: Vec<StatusLine>,
     task: Option<Task<TaskEnd>>,
     /// The Listener's process. None before the launch and after it has exited.
     listener: Option<Child>,
@@ -84,7 +84,7 @@ impl ManagedRunner {
             startup: Rc::new(startup),
             registrar: Rc::new(registrar),
             status_lines,
-            heard: Vec::new(),
+            pending_lines: Vec::new(),
             task: None,
             listener: None,
             watcher: AsyncWatcher::default(),
@@ -205,16 +205,18 @@ impl Workload for ManagedRunner {
             }
             () = self.watcher.exit() => {}
             answers = self.startup.docker_change() => return Some(Event::Docker { answers }),
-            Some(line) = self.status_lines.recv(), if self.heard.len() < STATUS_LINE_BACKLOG => self.heard.push(line),
+            Some(line) = self.status_lines.recv(), if self.pending_lines.len() < STATUS_LINE_BACKLOG => {
+                self.pending_lines.push(line)
+            }
             () = self.watcher.change() => {}
         }
         None
     }
 
-    async fn look(&mut self) -> Event {
+    async fn take_snapshot(&mut self) -> Event {
         let waiting = std::iter::from_fn(|| self.status_lines.try_recv().ok());
-        self.heard.extend(waiting.take(STATUS_LINE_BACKLOG - self.heard.len()));
-        self.watcher.look(&mut self.heard).await;
+        self.pending_lines.extend(waiting.take(STATUS_LINE_BACKLOG - self.pending_lines.len()));
+        self.watcher.refresh(&mut self.pending_lines).await;
         Event::Observed(self.watcher.snapshot.evidence())
     }
 

@@ -39,33 +39,33 @@ impl Sidecar {
     /// The hold is watched from the start, and not only after SIGTERM, because waiting for it takes a thread and a job
     /// may later use up the pod's pids.
     pub async fn run(mut self, command: Child) -> u8 {
-        let look = |last| look(self.location.clone(), last);
+        let poll_hold = |last| poll_hold(self.location.clone(), last);
         let mut overdue = pin!(sleep(OVERDUE_SUPERVISOR));
         let mut presence = Presence::NotYet;
-        let mut next_look = pin!(look(None));
-        let (mut held, mut asked, mut interrupted) = (false, false, false);
+        let mut next_poll = pin!(poll_hold(None));
+        let (mut held, mut stop_requested, mut interrupted) = (false, false, false);
         loop {
-            let holding_back = held && asked;
+            let holding_back = held && stop_requested;
             tokio::select! {
                 status = command.exited() => return exit_code(&Ok(status)),
-                found = &mut next_look => {
+                found = &mut next_poll => {
                     if found.is_some() {
                         if presence == Presence::WarnedOfAbsence {
                             info!("a supervisor has come after all, so the sidecar waits for it");
                         }
                         presence = Presence::Seen;
-                    } else if asked && presence == Presence::NotYet {
+                    } else if stop_requested && presence == Presence::NotYet {
                         warn!("at the stop, {}", self.location.no_supervisor());
                     }
                     match (&found, held) {
                         (Some((_, HoldState::Held)), _) => held = true,
-                        (_, false) if asked => break info!("asked to stop, and no runner holds the sidecar"),
-                        (Some(_), _) | (None, true) if asked || !self.stay => {
+                        (_, false) if stop_requested => break info!("asked to stop, and no runner holds the sidecar"),
+                        (Some(_), _) | (None, true) if stop_requested || !self.stay => {
                             break info!("released by the runner; stopping the sidecar");
                         }
                         _ => held = false,
                     }
-                    next_look.set(look(Some(found)));
+                    next_poll.set(poll_hold(Some(found)));
                 }
                 () = &mut overdue, if presence == Presence::NotYet => {
                     warn!("after {}, {}", human(OVERDUE_SUPERVISOR), self.location.no_supervisor());
@@ -74,15 +74,15 @@ impl Sidecar {
                 signal = self.signals.next() => match signal {
                     libc::SIGINT if std::mem::replace(&mut interrupted, true) => break,
                     libc::SIGTERM | libc::SIGINT => {
-                        asked = true;
+                        stop_requested = true;
                         if !held {
-                            next_look.set(look(None));
+                            next_poll.set(poll_hold(None));
                         }
                     }
                     other => command.signal(other),
                 },
             }
-            if held && asked && !holding_back {
+            if held && stop_requested && !holding_back {
                 info!("asked to stop; holding that back until the runner has finished");
             }
         }
@@ -107,7 +107,7 @@ enum Presence {
 
 /// Reads the state of the hold. With no `last` result it reads at once. Otherwise it first waits until the state may
 /// have changed.
-async fn look(location: Location, last: Option<Found>) -> Found {
+async fn poll_hold(location: Location, last: Option<Found>) -> Found {
     match last {
         None => {}
         // A `flock` can only be waited for by blocking, which takes a thread.

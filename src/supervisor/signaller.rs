@@ -27,8 +27,11 @@ impl Signaller {
             Signal::InterruptListener => {
                 // A shell starts a background command with SIGINT ignored, and .NET leaves it ignored. Such a Listener
                 // gets SIGTERM instead.
-                let deaf = || listener.is_some_and(|listener| listener.has_in_mask("SigIgn", SIGINT));
-                send(listener.as_slice(), *self.interrupt.get_or_insert_with(|| if deaf() { SIGTERM } else { SIGINT }));
+                let ignores_sigint = || listener.is_some_and(|listener| listener.has_in_mask("SigIgn", SIGINT));
+                send(
+                    listener.as_slice(),
+                    *self.interrupt.get_or_insert_with(|| if ignores_sigint() { SIGTERM } else { SIGINT }),
+                );
             }
             Signal::KillListener => send(listener.as_slice(), SIGKILL),
             Signal::FreezeStep { process } => send(runner.step(process).as_slice(), SIGSTOP),

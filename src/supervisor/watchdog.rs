@@ -30,7 +30,7 @@ pub struct Watchdog {
     shared: Arc<Shared>,
     /// The socket that wakes the watchdog's thread. None until the first `WatchdogDeadline` is set, so that a
     /// supervisor that is only a plain init does not start the thread.
-    alarm: Option<io::Result<UnixStream>>,
+    wakeup: Option<io::Result<UnixStream>>,
 }
 
 struct Shared {
@@ -48,7 +48,7 @@ struct State {
 
 impl Watchdog {
     pub fn new(start: Instant) -> Self {
-        Self { shared: Arc::new(Shared { start, state: Mutex::default(), signal_came: Notify::new() }), alarm: None }
+        Self { shared: Arc::new(Shared { start, state: Mutex::default(), signal_came: Notify::new() }), wakeup: None }
     }
 
     /// Sets the deadline. Call this at each step of the lifecycle: the call also proves that the event loop is not
@@ -57,29 +57,29 @@ impl Watchdog {
         let earlier =
             std::mem::replace(&mut *lock(&self.shared.state), State { watchdog_deadline, unanswered_since: None });
         let Some(watchdog_deadline) = watchdog_deadline else { return };
-        if let Ok(alarm) = self.alarm.get_or_insert_with(|| start(self.shared.clone()))
+        if let Ok(wakeup) = self.wakeup.get_or_insert_with(|| start(self.shared.clone()))
             && earlier.watchdog_deadline.and_then(|earlier| earlier.at) != watchdog_deadline.at
         {
-            let _ = alarm.write(&[DEADLINE_MOVED]);
+            let _ = wakeup.write(&[DEADLINE_MOVED]);
         }
     }
 
     /// Returns when a stop signal has arrived. The event loop must then run a step, to prove that it is not stuck.
-    pub async fn asks(&self) {
+    pub async fn stop_signal_arrived(&self) {
         self.shared.signal_came.notified().await;
     }
 }
 
 fn start(shared: Arc<Shared>) -> io::Result<UnixStream> {
     keep_threads(SPARE_THREADS);
-    let started = UnixStream::pair().and_then(|(alarm, socket)| {
-        alarm.set_nonblocking(true)?;
+    let started = UnixStream::pair().and_then(|(wakeup, socket)| {
+        wakeup.set_nonblocking(true)?;
         for signal in STOP_SIGNALS {
-            signal_hook::low_level::pipe::register(signal as libc::c_int, alarm.try_clone()?)?;
+            signal_hook::low_level::pipe::register(signal as libc::c_int, wakeup.try_clone()?)?;
         }
         start_thread("watchdog", move || shared.watch(socket))?;
         SigSet::from_iter(STOP_SIGNALS).thread_block()?;
-        Ok(alarm)
+        Ok(wakeup)
     });
     started.inspect_err(|cause| {
         warn!("cannot start the watchdog: {cause}. A stalled disk could now keep the pod until SIGKILL; raise its pids limit")

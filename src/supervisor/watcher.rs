@@ -26,7 +26,7 @@ pub struct AsyncWatcher {
     /// None while another thread is using it to take a snapshot, and before the first launch.
     pod_watcher: Option<PodWatcher>,
     /// A poll that did not finish within `STALLED_READ`. It hands the `PodWatcher` back when it does finish.
-    late: Option<Pending<(PodWatcher, Snapshot)>>,
+    stalled_poll: Option<Pending<(PodWatcher, Snapshot)>>,
     files: Option<WatchedFiles>,
     /// Whether the next poll also searches for Listeners besides the known ones.
     pub search: bool,
@@ -55,25 +55,25 @@ impl AsyncWatcher {
         self.runners().iter().find(|runner| runner.id == id)
     }
 
-    /// Updates `snapshot`, consuming the Listener's status lines in `heard`. While an earlier poll is still stuck, the
-    /// lines stay in `heard` and the snapshot is updated from the processes alone.
-    pub async fn look(&mut self, heard: &mut Vec<StatusLine>) {
+    /// Updates `snapshot`, consuming the Listener's `status_lines`. While an earlier poll is still stuck, the lines are
+    /// left in place and the snapshot is updated from the processes alone.
+    pub async fn refresh(&mut self, status_lines: &mut Vec<StatusLine>) {
         let finished = self.snapshot.finished();
-        if let Some((pod_watcher, snapshot)) = self.late.as_mut().and_then(FutureExt::now_or_never) {
-            (self.pod_watcher, self.snapshot, self.late) = (Some(pod_watcher), snapshot, None);
+        if let Some((pod_watcher, snapshot)) = self.stalled_poll.as_mut().and_then(FutureExt::now_or_never) {
+            (self.pod_watcher, self.snapshot, self.stalled_poll) = (Some(pod_watcher), snapshot, None);
         }
         if let Some(mut pod_watcher) = self.pod_watcher.take() {
-            let (heard, search) = (std::mem::take(heard), std::mem::take(&mut self.search));
-            let mut look = off_loop(move || {
-                let snapshot = pod_watcher.look(heard, &finished, search);
+            let (status_lines, search) = (std::mem::take(status_lines), std::mem::take(&mut self.search));
+            let mut poll = off_loop(move || {
+                let snapshot = pod_watcher.look(status_lines, &finished, search);
                 (pod_watcher, snapshot)
             });
-            match timeout(STALLED_READ, &mut look).await {
+            match timeout(STALLED_READ, &mut poll).await {
                 Ok((pod_watcher, snapshot)) => (self.pod_watcher, self.snapshot) = (Some(pod_watcher), snapshot),
-                Err(_) => self.late = Some(look),
+                Err(_) => self.stalled_poll = Some(poll),
             }
         }
-        if self.late.is_some() {
+        if self.stalled_poll.is_some() {
             (self.snapshot.visibility, self.snapshot.look_again) = (Visibility::ProcessesOnly, None);
             self.snapshot.runners.iter_mut().for_each(RunnerSnapshot::update_by_processes);
         }

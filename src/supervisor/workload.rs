@@ -24,7 +24,7 @@ pub trait Workload {
     /// returned event, if there is one. Safe to cancel.
     async fn next(&mut self) -> Option<OwnEvent<Self>>;
     /// Takes a new snapshot of the runners, and returns it as an event. Takes no longer than `STALLED_READ`.
-    async fn look(&mut self) -> OwnEvent<Self>;
+    async fn take_snapshot(&mut self) -> OwnEvent<Self>;
     fn watcher(&self) -> &AsyncWatcher;
     /// The lease on the perf file that keeps a Listener from acquiring a job.
     fn gate(&self) -> Gate;

@@ -43,7 +43,7 @@ pub struct WrappedCommand {
     remover: Option<Rc<Remover>>,
     /// Registrations that were under way when the command was signalled. GitHub may have these runners even though no
     /// file in their homes shows them.
-    cut_short: Vec<UsedHome>,
+    interrupted_registrations: Vec<UsedHome>,
     on_first_listener: Option<Box<dyn FnOnce()>>,
     warned_of_unseen_listener: bool,
 }
@@ -71,7 +71,7 @@ impl WrappedCommand {
             gate: Gate::new(perf_dir),
             closed: None,
             remover: remover.map(Rc::new),
-            cut_short: Vec::new(),
+            interrupted_registrations: Vec::new(),
             on_first_listener,
             warned_of_unseen_listener: false,
         }
@@ -107,7 +107,7 @@ impl WrappedCommand {
             wrapped::Task::Deregister => {
                 let (remover, usual_home) = (self.remover.clone(), self.usual_home.clone());
                 let provenance = self.watcher.snapshot.below_command.provenance.clone();
-                let used = [&self.cut_short[..], &self.watcher.snapshot.below_command.homes].concat();
+                let used = [&self.interrupted_registrations[..], &self.watcher.snapshot.below_command.homes].concat();
                 Box::pin(async move {
                     let removed = wait::or_never(
                         remover.as_ref().map(|remover| remover.remove_all(used, usual_home, provenance)),
@@ -140,10 +140,10 @@ impl WrappedCommand {
     }
 
     /// Remembers the registrations that are under way, before a signal interrupts them.
-    fn cut_registrations_short(&mut self) {
+    fn note_interrupted_registrations(&mut self) {
         let registering = &self.watcher.snapshot.below_command.registering;
         if !registering.is_empty() {
-            self.cut_short = registering.iter().map(|(_, home)| home.clone()).collect();
+            self.interrupted_registrations = registering.iter().map(|(_, home)| home.clone()).collect();
         }
     }
 }
@@ -158,7 +158,7 @@ impl Workload for WrappedCommand {
             Action::OpenGate => self.closed = None,
             Action::Forward(request) => {
                 debug!("passing {request} on to the command");
-                self.cut_registrations_short();
+                self.note_interrupted_registrations();
                 self.forward(signal_of(request));
             }
             Action::ForwardOther(signal) => self.forward(signal),
@@ -168,7 +168,7 @@ impl Workload for WrappedCommand {
             }
             Action::KillCommand => {
                 warn!("the command has not ended, though its runner has; killing it");
-                self.cut_registrations_short();
+                self.note_interrupted_registrations();
                 let command = self.child.as_ref().and_then(|child| Process::find(child.pid()));
                 let family = ProcessTable::read().families(command.as_slice());
                 self.forward(libc::SIGKILL);
@@ -179,7 +179,7 @@ impl Workload for WrappedCommand {
             }
             Action::KillRegistration => {
                 warn!("the command's registration has not ended; killing it");
-                self.cut_registrations_short();
+                self.note_interrupted_registrations();
                 self.watcher.snapshot.below_command.registrars().for_each(|process| process.signal(SIGKILL));
             }
         }
@@ -207,8 +207,8 @@ impl Workload for WrappedCommand {
         None
     }
 
-    async fn look(&mut self) -> Event {
-        self.watcher.look(&mut Vec::new()).await;
+    async fn take_snapshot(&mut self) -> Event {
+        self.watcher.refresh(&mut Vec::new()).await;
         let has_runner = !self.watcher.runners().is_empty();
         if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
             announce();

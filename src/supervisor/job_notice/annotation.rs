@@ -39,7 +39,7 @@ pub struct Annotator {
 struct EndedJob {
     job: RunningJob,
     /// The annotation's text, until a step's output is chosen to carry it. The text is put back if that write fails.
-    owed: Rc<RefCell<Option<String>>>,
+    undelivered: Rc<RefCell<Option<String>>>,
     /// The same text for the step summary, until a step is chosen to carry it.
     for_the_summary: Option<String>,
     /// The initial state of any step that starts from now on.
@@ -76,7 +76,7 @@ impl Annotator {
         match way {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
             Annotation::ByListener => {
-                self.job.iter().for_each(|ended| _ = ended.owed.take());
+                self.job.iter().for_each(|ended| _ = ended.undelivered.take());
                 if let Err(cause) = job.user.act(|| write_to_worker_stderr(job.worker, &text)) {
                     warn!(
                         "the job gets no annotation that says why it ended: cannot write to its Worker's stderr: {cause}"
@@ -118,7 +118,8 @@ impl Annotator {
     /// not yet delivered. Call this after each step of the lifecycle.
     pub fn update(&mut self, job: Option<RunningJob>) {
         self.job.take_if(|ended| Some(ended.job.worker) != job.map(|job| job.worker));
-        if let Some(ended) = self.job.as_mut().filter(|ended| ended.is_owed() || ended.new_steps != StepEnd::LeftAlone)
+        if let Some(ended) =
+            self.job.as_mut().filter(|ended| ended.is_undelivered() || ended.new_steps != StepEnd::LeftAlone)
         {
             ended.job.steps().into_iter().rev().for_each(|step| ended.hold(step, ended.new_steps, None));
         }
@@ -128,7 +129,7 @@ impl Annotator {
         self.job.take_if(|ended| ended.job.worker != job.worker);
         self.job.get_or_insert_with(|| EndedJob {
             job,
-            owed: Rc::new(RefCell::new(Some(text.clone()))),
+            undelivered: Rc::new(RefCell::new(Some(text.clone()))),
             for_the_summary: Some(text),
             new_steps: StepEnd::LeftAlone,
             steps: Vec::new(),
@@ -138,8 +139,8 @@ impl Annotator {
 }
 
 impl EndedJob {
-    fn is_owed(&self) -> bool {
-        self.owed.borrow().is_some()
+    fn is_undelivered(&self) -> bool {
+        self.undelivered.borrow().is_some()
     }
 
     /// Holds the output of every running step, and advances each step to `end`. The youngest goes first, because it is
@@ -167,10 +168,10 @@ impl EndedJob {
         self.steps.retain(|held| held.process.alive() || !held.end.is_closed());
         let (output, (end, ends)) = (StepOutput::hold(&self.job, step), watch::channel(end));
         if output.is_held() {
-            let (text, summary, owed) = (self.owed.take(), summary.take(), self.owed.clone());
+            let (text, summary, undelivered) = (self.undelivered.take(), summary.take(), self.undelivered.clone());
             self.tasks.spawn_local(async move {
                 if !end_output(step, output, ends, summary, text.as_deref()).await && text.is_some() {
-                    owed.replace(text);
+                    undelivered.replace(text);
                 }
             });
         }
@@ -187,7 +188,7 @@ impl EndedJob {
 
 impl Drop for EndedJob {
     fn drop(&mut self) {
-        if self.is_owed() {
+        if self.is_undelivered() {
             warn!(
                 "the job got no annotation that says why it ended: it had no step whose output went to the runner, \
                  and whose every writer could be ended"

@@ -72,11 +72,11 @@ impl StepOutput {
     /// The Worker is frozen meanwhile, or it would see end-of-file.
     pub async fn check_writers(&mut self) -> bool {
         let frozen = Frozen(self.worker);
-        let stands_still = wait::until(async || {
+        let until_frozen = wait::until(async || {
             frozen.0.signal(SIGSTOP);
             frozen.0.frozen()
         });
-        if timeout(STEP_FREEZE, stands_still).await.is_ok() {
+        if timeout(STEP_FREEZE, until_frozen).await.is_ok() {
             self.user.act(|| {
                 for pipe in self.pipes.iter_mut().filter(|pipe| pipe.has_other_writers) {
                     pipe.our_end = None;

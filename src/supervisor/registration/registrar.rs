@@ -33,7 +33,7 @@ pub struct Registrar {
     /// Whether an attempt to register got no clear answer, so that GitHub may have a runner that no file shows.
     unconfirmed: Cell<bool>,
     /// Whether the registration was restored from the saved files, which a job of an earlier start may have written.
-    taken_back: Cell<bool>,
+    restored: Cell<bool>,
     /// The check of the runner's key that `expect_removal` started ahead of the removal, and when it started.
     key_status: RefCell<Option<(Instant, JoinHandle<KeyStatus>)>>,
 }
@@ -52,8 +52,8 @@ impl Registrar {
             RegistrationSource::Jit(config) if credentials.api.is_some() => Some(config.registered()),
             RegistrationSource::Jit(_) | RegistrationSource::Register(_) | RegistrationSource::Existing => None,
         };
-        let (unconfirmed, taken_back, key_status) = Default::default();
-        Self { source, credentials, commands, files, runner: RefCell::new(runner), unconfirmed, taken_back, key_status }
+        let (unconfirmed, restored, key_status) = Default::default();
+        Self { source, credentials, commands, files, runner: RefCell::new(runner), unconfirmed, restored, key_status }
     }
 
     pub fn identity(&self) -> Option<Identity> {
@@ -61,7 +61,7 @@ impl Registrar {
     }
 
     /// The registration that already exists on GitHub because the pod was given a JIT config.
-    pub fn made_beforehand(&self) -> Option<Registration> {
+    pub fn jit_registration(&self) -> Option<Registration> {
         let RegistrationSource::Jit(config) = &self.source else { return None };
         Some(Registration { ephemeral: config.identity().ephemeral, owner: self.owner_of_a_jit_runner() })
     }
@@ -89,7 +89,7 @@ impl Registrar {
             self.credentials.route.fix_trust().await;
         }
         if matches!(self.source, RegistrationSource::Register(_))
-            && !self.taken_back.get()
+            && !self.restored.get()
             && let Some(key) = self.sealing_key().await
         {
             let seal = hmac::sign(&key, &sealed_part(&runner));
@@ -112,11 +112,11 @@ impl Registrar {
                 || (self.credentials.api.as_ref().is_some_and(Api::reached)
                     && matches!(result, Err(AttemptError::Other(Failure::Transient { wait: None, .. })))),
         );
-        let same_place = |Registered { identity, .. }: &Registered| {
+        let same_url = |Registered { identity, .. }: &Registered| {
             identity.url.as_ref().is_some_and(|url| url.trim_end_matches('/').eq_ignore_ascii_case(&config.url))
         };
         let saved = self.files.saved().off_loop(|saved| saved.read().filter(|_| saved.whole()));
-        let saved = saved.await.filter(same_place);
+        let saved = saved.await.filter(same_url);
         match (result, saved) {
             (Ok(()), saved) => {
                 if let Some(old) = saved.filter(|old| old.identity.name.as_ref() != Some(&config.name)) {
@@ -127,7 +127,7 @@ impl Registrar {
             }
             (Err(AttemptError::Rejected(cause)), Some(saved)) => {
                 warn!("{cause}; going on as {}, which an earlier start could not remove", saved.identity);
-                self.taken_back.set(true);
+                self.restored.set(true);
                 self.files.off_loop(RegistrationFiles::take_back).await.map_err(|error| self.unwritable(error))
             }
             (Err(error), _) => Err(error.into()),
@@ -155,7 +155,7 @@ impl Registrar {
     async fn register_by_api(&self, api: &Api, config: &RunnerConfig) -> Result<(), AttemptError> {
         // GitHub's call for a JIT config has no field for turning updates off.
         if config.ephemeral && !config.disable_update {
-            match just_in_time(api, config).await {
+            match create_jit_config(api, config).await {
                 Ok(config) => {
                     let Err(failure) = self.install(&config).await else { return Ok(()) };
                     // GitHub now has the runner, but no file records it. Remember it so that it can be removed.
@@ -206,13 +206,13 @@ impl Registrar {
     /// Starts to check whether GitHub still accepts the runner's key. This is called while the runner's processes are
     /// being stopped, so that the removal need not wait for the answer.
     pub fn expect_removal(&self) {
-        let mut asked = self.key_status.borrow_mut();
-        if asked.as_ref().is_none_or(|(at, _)| at.elapsed() >= KEY_STATUS_LASTS)
+        let mut check = self.key_status.borrow_mut();
+        if check.as_ref().is_none_or(|(at, _)| at.elapsed() >= KEY_STATUS_LASTS)
             && (self.credentials.api.is_some() || self.credentials.token.is_some())
             && let Some(runner) = self.runner.borrow().clone()
         {
             let route = self.credentials.route.clone();
-            *asked = Some((Instant::now(), spawn_local(async move { runner.key.status(&route).await })));
+            *check = Some((Instant::now(), spawn_local(async move { runner.key.status(&route).await })));
         }
     }
 
@@ -231,7 +231,7 @@ impl Registrar {
         }
         let runner = self.identity().unwrap_or_default();
         let source = match &self.source {
-            RegistrationSource::Register(config) if self.taken_back.get() => {
+            RegistrationSource::Register(config) if self.restored.get() => {
                 if runner.name.as_ref() != Some(&config.name) {
                     let cause =
                         "it is a saved registration under another name than this pod's, and a job can write those";
@@ -248,7 +248,7 @@ impl Registrar {
         };
         self.expect_removal();
         let key = match self.key_status.take() {
-            Some((_, asked)) => asked.await.ok(),
+            Some((_, check)) => check.await.ok(),
             None => None,
         };
         self.credentials.remove(&runner, source, &key.unwrap_or(KeyStatus::Unknown("it was not asked".into()))).await
@@ -291,7 +291,7 @@ fn sealed_part(Registered { identity, key }: &Registered) -> Vec<u8> {
 
 /// Registers an ephemeral runner by asking GitHub for a JIT config. That call cannot replace a runner of the same name,
 /// so such a runner is removed first. A pod in a crash loop thus holds only one registration.
-async fn just_in_time(api: &Api, config: &RunnerConfig) -> Result<JitConfig, ApiError> {
+async fn create_jit_config(api: &Api, config: &RunnerConfig) -> Result<JitConfig, ApiError> {
     let group = api.group_id(config.group.as_deref()).await?;
     let labels = config.labels_with_defaults();
     let create = || api.jit_config(&config.name, group, &labels, config.work_dir.as_deref().unwrap_or("_work"));

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::run_record::{Named, RunRecord};
+use super::run_record::{JobLabel, RunRecord};
 use crate::lifecycle::{Ending, RegistrationOutcome};
 
 /// The most bytes that are written to the termination log. The kubelet keeps 4096 bytes for a container, and at most an
@@ -39,7 +39,7 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
         RegistrationOutcome::LeftBehind { .. } => format!("{runner} could not be deregistered"),
     });
     parts.push(record.last_job.as_ref().map_or("it had no job".into(), |job| {
-        let name = Named { job: &job.identity, in_full: true };
+        let name = JobLabel { job: &job.identity, in_full: true };
         match job.result() {
             Some("aborted") => format!("{name} was aborted"),
             Some("abandoned") => format!("{name} was ended by GitHub"),

@@ -37,7 +37,7 @@ impl GraceView {
 
 /// A sentence on how much time a job will get after a stop request. A container cannot see whether it has a preStop
 /// hook, so each sentence must be true both with and without `prestop --kubelet`.
-pub fn outlook(limits: StopLimits) -> String {
+pub fn describe_limits(limits: StopLimits) -> String {
     let timing = limits.timing();
     let (timeout, needed) = (human(timing.timeout), timing.grace_seconds());
     match (limits.grace_period, limits.timeout) {

@@ -40,8 +40,8 @@ impl Memory {
         };
         let (v1, v2) = (Path::new(ROOT).join("memory"), Path::new(ROOT));
         // A container usually has its own cgroup mounted at the root, whatever path `/proc/self/cgroup` gives.
-        let location = [(v1.join(own("memory")), V1), (v1, V1), (v2.join(own("")), V2), (v2.to_owned(), V2)];
-        let (dir, files) = location.into_iter().find(|(dir, files)| dir.join(files[0]).is_file())?;
+        let candidates = [(v1.join(own("memory")), V1), (v1, V1), (v2.join(own("")), V2), (v2.to_owned(), V2)];
+        let (dir, files) = candidates.into_iter().find(|(dir, files)| dir.join(files[0]).is_file())?;
         let memory = Self { dir, files, kills_at_start: 0 };
         Some(Self { kills_at_start: memory.kills(), ..memory })
     }

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 pub use closing::write_termination_log;
-pub use deadline::outlook;
+pub use deadline::describe_limits;
 pub use event_hook::{EventHook, HookPlan};
 pub use events::HookEvent;
 use metrics::Metrics;
@@ -62,7 +62,7 @@ impl Reporter {
         let status = Rc::new(RefCell::new(Status::bare(Phase::Starting)));
         let metrics = plan.http.and_then(|address| {
             let metrics = Rc::new(Metrics::new().ok()?);
-            start(address, status.clone(), metrics.clone());
+            serve_http(address, status.clone(), metrics.clone());
             Some(metrics)
         });
         Self {
@@ -79,20 +79,20 @@ impl Reporter {
 
     /// Records the latest snapshots, and returns an event for each job that they newly identify. Call this before each
     /// step of the lifecycle. `registered` is managed mode's runner, which is known before any Listener is.
-    pub fn see(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<HookEvent> {
+    pub fn observe(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<HookEvent> {
         let mut events = Vec::new();
-        for id in self.record.see(registered, snapshots) {
-            self.record.turn_to(Some(id));
+        for id in self.record.observe(registered, snapshots) {
+            self.record.select_runner(Some(id));
             events.push(events::job_identified(&self.record));
         }
-        self.record.turn_to(None);
+        self.record.select_runner(None);
         events.iter().for_each(log::event);
         events
     }
 
     /// Records the current blind spots. Each source gets one warning for as long as it stays lost. Call this before
     /// each step of the lifecycle.
-    pub fn blind_to<'a>(&mut self, spots: impl Iterator<Item = &'a BlindSpot>) {
+    pub fn set_blind_spots<'a>(&mut self, spots: impl Iterator<Item = &'a BlindSpot>) {
         let mut now: Vec<BlindSpot> = Vec::new();
         for spot in spots.filter(|_| !self.quiet()) {
             now.extend(now.iter().all(|known| known.source != spot.source).then(|| spot.clone()));
@@ -181,7 +181,7 @@ impl Reporter {
 }
 
 /// Starts the HTTP server for the probes, the status and the metrics.
-pub fn start(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
+pub fn serve_http(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
     serve_probes(address, move |path| {
         let status = status.borrow();
         match path {

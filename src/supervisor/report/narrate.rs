@@ -5,8 +5,8 @@ use std::path::Path;
 
 use tracing::{debug, error, info, warn};
 
-use super::deadline::{self, outlook};
-use super::run_record::{Named, RunRecord};
+use super::deadline::{self, describe_limits};
+use super::run_record::{JobLabel, RunRecord};
 use crate::lifecycle::{
     ExitCause, JobEnd, PodReading, Reason, RegistrationOutcome, Report, Request, Schedule, Signal, StopLimits, Time,
 };
@@ -19,7 +19,7 @@ const REST_OF_GRACE_PERIOD: &str = "the rest of the pod's grace period";
 pub fn narrate_start(limits: StopLimits, state_dir: Option<&Path>) {
     let state_dir = state_dir.map_or("none".into(), Path::to_string_lossy);
     info!("version {}, state dir {state_dir}", env!("CARGO_PKG_VERSION"));
-    info!("{}", outlook(limits));
+    info!("{}", describe_limits(limits));
 }
 
 pub fn narrate_blind_spots(before: &[BlindSpot], now: &[BlindSpot]) {
@@ -33,7 +33,7 @@ pub fn narrate_blind_spots(before: &[BlindSpot], now: &[BlindSpot]) {
 
 pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
     let (runner, job) = (&record.runner.clone().unwrap_or_default(), record.current_job().unwrap_or_default());
-    let job = Named { job: &job, in_full: false };
+    let job = JobLabel { job: &job, in_full: false };
     let advice = || record.schedule.map(|schedule| deadline::advice(schedule.source)).unwrap_or_default();
     match report {
         Report::Registered => info!("{runner} is registered{}", if runner.ephemeral { " for one job" } else { "" }),
@@ -128,7 +128,7 @@ pub fn narrate_signal(signal: Signal) {
 
 fn narrate_job_end(end: JobEnd, record: &RunRecord) {
     let Some(ended) = &record.last_job else { return };
-    let (job, duration) = (Named { job: &ended.identity, in_full: true }, human(end.duration));
+    let (job, duration) = (JobLabel { job: &ended.identity, in_full: true }, human(end.duration));
     match ended.result().unwrap_or("unknown") {
         "unreported" => error!(
             "{job} ended after {duration} with no sign that GitHub got its result; it may show as running until GitHub gives up on it"

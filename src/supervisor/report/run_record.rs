@@ -17,7 +17,7 @@ use crate::runner::{JobIdentity, RunnerSnapshot};
 
 /// How many times the end of a crashed process's log is copied to the supervisor's. A crash loop must not flood the
 /// log.
-const MOST_TAILS: u32 = 3;
+const MOST_CRASH_LOGS: u32 = 3;
 
 pub struct RunRecord {
     /// The wall-clock time of `Time::ZERO`.
@@ -38,8 +38,8 @@ pub struct RunRecord {
     snapshots: BTreeMap<RunnerId, RunnerSnapshot>,
     running: BTreeMap<RunnerId, Job>,
     /// The runner that the views describe. In wrap mode there can be several to choose from.
-    subject: Option<RunnerId>,
-    tails: u32,
+    selected: Option<RunnerId>,
+    crashes: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -102,14 +102,14 @@ impl RunRecord {
             runner_version: None,
             snapshots: BTreeMap::new(),
             running: BTreeMap::new(),
-            subject: None,
-            tails: 0,
+            selected: None,
+            crashes: 0,
         }
     }
 
     /// Stores the latest snapshots, and updates the running jobs from them. Returns the runners whose running job has
     /// just been identified.
-    pub fn see(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<RunnerId> {
+    pub fn observe(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<RunnerId> {
         if self.runner.is_none() && (registered.is_some() || !snapshots.is_empty()) {
             self.memory = Memory::find();
         }
@@ -129,8 +129,8 @@ impl RunRecord {
 
     /// Selects the runner that the views describe. With None, it selects the first runner that has a job, or else the
     /// newest.
-    pub fn turn_to(&mut self, id: Option<RunnerId>) {
-        self.subject = id.or(self.running.keys().next().or(self.snapshots.keys().next_back()).copied());
+    pub fn select_runner(&mut self, id: Option<RunnerId>) {
+        self.selected = id.or(self.running.keys().next().or(self.snapshots.keys().next_back()).copied());
         self.runner = self.snapshot().map(|snapshot| snapshot.identity.clone()).or(self.runner.take());
         self.runner_version =
             self.snapshot().and_then(|snapshot| snapshot.details.version.clone()).or(self.runner_version.take());
@@ -138,7 +138,7 @@ impl RunRecord {
 
     /// Records `report`. Call this before the views show the report.
     pub fn begin(&mut self, about: Option<RunnerId>, report: &Report, now: Time) {
-        self.turn_to(about);
+        self.select_runner(about);
         let memory_kills = || self.memory.as_ref().map_or(0, Memory::kills);
         match report {
             Report::JobStarted => {
@@ -183,10 +183,10 @@ impl RunRecord {
     /// Forgets a job that `report` has ended, and selects the default runner again. Call this after the views have
     /// shown the report.
     pub fn conclude(&mut self, report: &Report) {
-        if let (Report::JobEnded(_), Some(id)) = (report, self.subject) {
+        if let (Report::JobEnded(_), Some(id)) = (report, self.selected) {
             self.running.remove(&id);
         }
-        self.turn_to(None);
+        self.select_runner(None);
     }
 
     /// The job that is running or about to start.
@@ -210,29 +210,29 @@ impl RunRecord {
             }
             _ => return None,
         };
-        self.tails += 1;
-        (self.tails <= MOST_TAILS).then(|| {
+        self.crashes += 1;
+        (self.crashes <= MOST_CRASH_LOGS).then(|| {
             off_loop(move || log.clone().tail().iter().for_each(|line| warn!("_diag/{}: {line}", log.name.display())))
         })
     }
 
     fn snapshot(&self) -> Option<&RunnerSnapshot> {
-        self.snapshots.get(&self.subject?)
+        self.snapshots.get(&self.selected?)
     }
 
     fn running_job(&self) -> Option<&Job> {
-        self.running.get(&self.subject?)
+        self.running.get(&self.selected?)
     }
 }
 
 /// Displays a job's name for use in a sentence, and with `in_full` its repository, workflow and run too. These texts
 /// come from the workflow's author, so they are quoted and escaped.
-pub struct Named<'a> {
+pub struct JobLabel<'a> {
     pub job: &'a JobIdentity,
     pub in_full: bool,
 }
 
-impl fmt::Display for Named<'_> {
+impl fmt::Display for JobLabel<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let short = |text: &Option<String>| text.as_deref().unwrap_or("?").chars().take(200).collect::<String>();
         let JobIdentity { name, repository, workflow, run_id, run_attempt, .. } = self.job;

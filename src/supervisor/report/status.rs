@@ -13,7 +13,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use super::deadline::source_name;
 use super::events::{self, RunnerFields};
-use super::run_record::{Named, RunRecord};
+use super::run_record::{JobLabel, RunRecord};
 use crate::lifecycle::{DeadlineSource, GracePeriod, Phase};
 use crate::os::blind_spot::Source;
 use crate::os::duration::human;
@@ -127,7 +127,7 @@ impl Status {
         let runner = self.runner.as_ref().and_then(|runner| {
             Some(format!("{:?}, {}", runner.name.as_ref()?, if runner.ephemeral { "ephemeral" } else { "persistent" }))
         });
-        let job = self.job.as_ref().map(|job| Named { job, in_full: true }.to_string());
+        let job = self.job.as_ref().map(|job| JobLabel { job, in_full: true }.to_string());
         let problem = self.grace_period.problem.as_ref().map(|problem| problem.replace(char::is_control, " "));
         let lines = [
             ("phase:", Some(self.phase.clone())),

@@ -46,7 +46,7 @@ fn copy_tree(from: &Path, to: &Path, cancelled: &(dyn Fn() -> bool + Sync)) -> i
         let name = entry?.file_name();
         // The image has renamed `externals`, so that a volume can be mounted there.
         let target = if name == "externalstmp" { to.join("externals") } else { to.join(&name) };
-        plan(from.join(&name), target, &mut files)?;
+        prepare_tree(from.join(&name), target, &mut files)?;
     }
     let next = AtomicUsize::new(0);
     let copy_some = || {
@@ -64,13 +64,13 @@ fn copy_tree(from: &Path, to: &Path, cancelled: &(dyn Fn() -> bool + Sync)) -> i
 }
 
 /// Recreates the directories and symlinks of `source` at `target`, and adds its regular files to `files` for copying.
-fn plan(source: PathBuf, target: PathBuf, files: &mut Vec<(PathBuf, PathBuf, Metadata)>) -> io::Result<()> {
+fn prepare_tree(source: PathBuf, target: PathBuf, files: &mut Vec<(PathBuf, PathBuf, Metadata)>) -> io::Result<()> {
     let metadata = fs::symlink_metadata(&source)?;
     if metadata.is_dir() {
         fs::create_dir_all(&target)?;
         for entry in fs::read_dir(&source)? {
             let name = entry?.file_name();
-            plan(source.join(&name), target.join(&name), files)?;
+            prepare_tree(source.join(&name), target.join(&name), files)?;
         }
     } else if metadata.is_symlink() {
         let _ = fs::remove_file(&target);

@@ -48,7 +48,7 @@ impl Startup {
             update_ca_certs(tools).await;
         }
         if plan.assets.is_some() {
-            own(home, tools).await;
+            take_ownership(home, tools).await;
         }
         tokio::try_join!(
             assets::fill(plan.assets.as_deref(), home),
@@ -104,7 +104,7 @@ pub async fn update_ca_certs(tools: &Tools) {
 
 /// Makes the supervisor's user the owner of everything in the home. Volumes are mounted with root as their owner, and
 /// container jobs leave files that root owns in the work directory.
-pub async fn own(home: &Home, tools: &Tools) {
+pub async fn take_ownership(home: &Home, tools: &Tools) {
     let has_docker_group = off_loop(|| matches!(Group::from_name("docker"), Ok(Some(_)))).await;
     let owner = format!("{}:{}", geteuid(), if has_docker_group { "docker".into() } else { getegid().to_string() });
     // A read-only mount below the home makes `chown` fail in part, which is harmless.
