@@ -1,11 +1,11 @@
-//! What the supervisor cannot see or reach, and has not been able to repair.
+//! Blind spots: sources that the supervisor cannot read or reach, and has not been able to repair.
 
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BlindSpot {
     pub source: Source,
-    /// What was seen, as the beginning of a sentence.
+    /// What went wrong, worded as the beginning of the warning's sentence.
     pub cause: String,
 }
 
@@ -42,7 +42,7 @@ impl Source {
         BlindSpot { source: self, cause: cause.into() }
     }
 
-    /// In the status and the metrics, so it never changes.
+    /// The source's name in the status and the metrics. Users depend on these names, so they must never change.
     pub fn name(self) -> &'static str {
         match self {
             Self::PerfFile => "perf_file",

@@ -1,6 +1,7 @@
-//! Starting children and reaping every process that ends below us.
+//! Starts child processes, and reaps every child that exits, including adopted orphans.
 //!
-//! One reaper collects all exits. A second waiter, such as `tokio::process`, would lose statuses to it.
+//! One reaper task collects all exit statuses. A second waiter, such as `tokio::process`, would lose statuses to the
+//! reaper.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -18,7 +19,7 @@ use super::command::Command;
 use super::process::warn_of_refusal;
 use super::threads::off_loop;
 
-/// Between two batches the loop gets to handle signals and timers.
+/// How many processes are reaped before the reaper yields, so that the event loop can handle signals and timers.
 const REAP_BATCH: usize = 256;
 
 #[derive(Default)]
@@ -27,6 +28,7 @@ struct Exit {
     reaped: Notify,
 }
 
+/// A handle for starting children, whose exit statuses the reaper then delivers.
 #[derive(Clone)]
 pub struct Children {
     unreaped: Rc<RefCell<HashMap<i32, Rc<Exit>>>>,
@@ -38,13 +40,14 @@ pub struct Children {
 impl Children {
     /// Starts the reaper on the current `LocalSet`.
     pub fn adopt() -> io::Result<Self> {
-        // Not needed as PID 1. Elsewhere it makes orphans ours, a Worker that outlives its Listener too.
+        // PID 1 adopts orphans anyway. When we are not PID 1, this call makes us adopt them, including a Worker that
+        // outlives its Listener.
         let _ = nix::sys::prctl::set_child_subreaper(true);
         let mut exits = signal_hook_tokio::Signals::new([libc::SIGCHLD])?;
         let children = Self { unreaped: Rc::default(), starting: Rc::default(), started: Rc::default() };
         let reaper = children.clone();
         spawn_local(async move {
-            // The first round is for children that a script left us before it called exec.
+            // The first round runs before any SIGCHLD, to reap the children of a script that has exec'd the supervisor.
             loop {
                 while (0..REAP_BATCH).all(|_| reaper.reap_one()) {
                     yield_now().await;
@@ -58,7 +61,8 @@ impl Children {
         Ok(children)
     }
 
-    /// While a child is being started, orphans wait: std panics if someone else reaps a child whose exec failed.
+    /// Reaps one child that has exited, and returns false if there was none. While a child is being started, only known
+    /// children are reaped and orphans must wait: std panics if someone else reaps a child whose exec failed.
     fn reap_one(&self) -> bool {
         let wanted = if self.starting.get() > 0 { self.unreaped.borrow().keys().copied().collect() } else { vec![-1] };
         wanted.into_iter().any(|wanted| {
@@ -74,12 +78,14 @@ impl Children {
         })
     }
 
-    /// For the one command that a plain init or a sidecar is there for, which must not lose its pid to a thread of ours.
+    /// Starts a command on the calling thread. This is for the main command of a plain init or a sidecar: under a limit
+    /// on pids, a background thread of ours could take the pid that the command needs.
     pub fn spawn_first(&self, command: Command) -> io::Result<Child> {
         command.start().map(|pid| self.enlist(pid))
     }
 
-    /// Loading a program reads its disk, so it is done off the loop. Dropping the future kills the child.
+    /// Starts a command on a background thread, because loading a program reads from a disk that may stall. Dropping
+    /// the future kills the child.
     pub async fn spawn(&self, command: Command) -> io::Result<Child> {
         let (children, (sender, receiver)) = (self.clone(), oneshot::channel());
         self.starting.update(|starting| starting + 1);
@@ -118,7 +124,7 @@ impl Child {
         }
     }
 
-    /// The kernel refuses it for a child that has become root.
+    /// Sends the child a signal. The kernel refuses if the child has become root and we are not root.
     pub fn try_signal(&self, signal: c_int) -> nix::Result<()> {
         self.kill(self.pid, signal)
     }
@@ -137,6 +143,7 @@ impl Child {
     }
 }
 
+/// When dropped, kills the child's process group, unless the child has already been reaped.
 pub(super) struct KillOnDrop(pub Option<Child>);
 
 impl Drop for KillOnDrop {
@@ -149,7 +156,7 @@ impl Drop for KillOnDrop {
     }
 }
 
-/// A command's fate as a shell reports it.
+/// Returns the exit code that a shell would report for a command with this result.
 pub fn exit_code(result: &io::Result<ExitStatus>) -> u8 {
     match result {
         Ok(status) => status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,

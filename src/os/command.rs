@@ -1,4 +1,4 @@
-//! A program to start, with clean signal state and a process group of its own.
+//! Describes a program to start. Every child gets default signal handling and a process group of its own.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -20,15 +20,15 @@ pub struct Command {
 }
 
 impl Command {
-    /// A command with exactly this environment and no input, in a session of its own,
-    /// where a Ctrl-C at our terminal does not reach it.
+    /// Creates a command with exactly this environment and no stdin. The command runs in a session of its own, so a
+    /// Ctrl-C at our terminal does not reach it.
     pub fn new(program: impl AsRef<OsStr>, environment: &[(OsString, OsString)]) -> Self {
         let mut inner = std::process::Command::new(program);
         inner.env_clear().envs(environment.iter().map(|(name, value)| (name, value))).stdin(Stdio::null());
         Self { inner, foreground: false }
     }
 
-    /// The user's own command: it gets our input and, if we have one, the terminal.
+    /// Marks this as the user's own command, which inherits our stdin and takes over our terminal, if we have one.
     pub fn foreground(mut self) -> Self {
         self.inner.stdin(Stdio::inherit());
         self.foreground = true;
@@ -50,7 +50,8 @@ impl Command {
         self
     }
 
-    /// From a file in memory, which cannot fill up and block us as a pipe can.
+    /// Gives the command `bytes` as its stdin. They are passed in a memfd, which cannot fill up and block us as a pipe
+    /// can.
     pub fn input(mut self, bytes: &[u8]) -> io::Result<Self> {
         let file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
         file.write_all_at(bytes, 0)?;
@@ -68,7 +69,7 @@ impl Command {
         self
     }
 
-    /// Blocks until the program has been loaded. Returns its pid.
+    /// Starts the program and returns its pid. Blocks until the program has been loaded.
     pub(super) fn start(self) -> io::Result<i32> {
         let Self { mut inner, foreground } = self;
         // SAFETY: between fork and exec the closure makes only system calls: no allocation, no lock.
@@ -86,14 +87,18 @@ impl Command {
     }
 }
 
-/// In a group of its own, the child gets a signal once, from us or from the terminal. It claims the
-/// terminal itself, since it might read before its parent could do so. SIGTTOU is still blocked.
+/// Puts the child in a new process group, and makes that group the terminal's foreground group. Runs between fork and
+/// exec.
+///
+/// In its own group the child gets each signal once, either from us or from the terminal. The child claims the terminal
+/// itself, because it might read from the terminal before the parent could hand it over. SIGTTOU is still blocked at
+/// this point, so the claim does not stop the child.
 fn take_terminal() -> io::Result<()> {
     use nix::fcntl::{OFlag, open};
     let parents_group = unistd::getpgrp();
     unistd::setpgid(unistd::Pid::from_raw(0), unistd::Pid::from_raw(0))?;
     let claim = |terminal: std::os::fd::BorrowedFd| {
-        // Started in the background of a shell, we have no terminal to give.
+        // If a shell started the supervisor in the background, the terminal is not ours to hand over.
         if unistd::tcgetpgrp(terminal) == Ok(parents_group) {
             let _ = unistd::tcsetpgrp(terminal, unistd::getpgrp());
         }

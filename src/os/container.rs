@@ -1,4 +1,4 @@
-//! The container that we run in, as far as `/proc` shows it.
+//! Detects from `/proc` whether we run in a container, finds the container's main process, and writes to its log.
 
 use std::fs::{self, File};
 use std::io;
@@ -11,26 +11,28 @@ use nix::sys::stat::fstat;
 use super::process::{Process, proc_is_ours};
 use super::stdout_pump::write_without_waiting;
 
-/// The kernel gives its first PID namespace a fixed inode, `PROC_PID_INIT_INO`.
+/// The link to the host's PID namespace. The kernel gives its first PID namespace a fixed inode, `PROC_PID_INIT_INO`.
 const MACHINES_OWN_PIDS: &str = "pid:[4026531836]";
-/// As PID 1 of a system container or of WSL, these signal each of a service's processes themselves.
+/// The names of PID 1 in a system container or in WSL. These inits signal each of a service's processes directly.
 const SYSTEM_INITS: [&str; 2] = ["systemd", "init"];
-/// PID 1 of a pod with `shareProcessNamespace`.
+/// The name of PID 1 in a pod with `shareProcessNamespace`.
 const SANDBOX: &str = "pause";
 
-/// False on a plain machine, and in a container that has the machine's PIDs or runs a system init.
+/// Whether we run in an application container. False on a plain machine, and in a container that shares the host's PID
+/// namespace or runs a system init.
 pub fn is_inside_one() -> bool {
     proc_is_ours()
         && fs::read_link("/proc/self/ns/pid").is_ok_and(|namespace| namespace != Path::new(MACHINES_OWN_PIDS))
         && Process::find(1).is_some_and(|first| !SYSTEM_INITS.iter().any(|name| first.is_named(name)))
 }
 
-/// The process that the runtime sends its stop signal to. None where that is not PID 1.
+/// Returns PID 1 if that is the process to which the container runtime sends its stop signal, and None otherwise.
 pub fn main_process() -> Option<Process> {
     Process::find(1).filter(|first| is_inside_one() && !first.is_named(SANDBOX))
 }
 
-/// For a hook, whose own output the kubelet discards. Does nothing if our stderr is that log already.
+/// Writes a line to the container's log, through the main process's stderr. This is for hooks, whose own output the
+/// kubelet discards. Does nothing if our stderr already is that log.
 pub fn write_to_log(line: &str) {
     let Some(main) = main_process() else { return };
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;

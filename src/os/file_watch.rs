@@ -1,4 +1,5 @@
-//! Wakes whoever has asked when a file changes. One inotify instance serves all, since a node has only 128 for each user.
+//! Wakes tasks when the files that they watch change. All tasks share one inotify instance, because a node allows only
+//! 128 instances for each user.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -14,7 +15,8 @@ use tokio::time::sleep;
 use super::threads::lock;
 use super::wait::pollable;
 
-/// What the runner does to a log, and what a job can do to a directory's files. Reading is none of it.
+/// The events that are watched: the runner's writes to a log, and a job's changes to a directory's files. Reading a
+/// file triggers none of these events.
 const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY
     .union(AddWatchFlags::IN_ATTRIB)
     .union(AddWatchFlags::IN_DELETE)
@@ -22,11 +24,11 @@ const CHANGES: AddWatchFlags = AddWatchFlags::IN_MODIFY
     .union(AddWatchFlags::IN_DELETE_SELF)
     .union(AddWatchFlags::IN_MOVE_SELF);
 
-/// Files are watched from this long after the start, which a short command never reaches.
+/// The inotify instance is created this long after the start, so a short-lived command never creates it.
 const WATCH_DELAY: Duration = Duration::from_millis(50);
-/// Changes to files wake the loop at least this far apart, however much the runner logs.
+/// The shortest time between two wake-ups for changed files, however much the runner logs.
 const WATCH_PAUSE: Duration = Duration::from_millis(50);
-/// Without inotify, files are looked at this often.
+/// Without inotify, files are polled this often.
 pub const UNWATCHED_FILES_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
@@ -34,13 +36,13 @@ pub struct FileWatch(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    /// None before the start.
+    /// The inotify instance, or the error from creating it. None until the first attempt, after `WATCH_DELAY`.
     instance: Option<Result<Arc<Inotify>, Errno>>,
-    /// Whom to wake, and for which watches.
+    /// For each reader, the `Notify` that wakes it and the watches that it has set.
     readers: Vec<(Arc<Notify>, Vec<WatchDescriptor>)>,
 }
 
-/// One reader's share of a `FileWatch`.
+/// One reader's set of watched files within a `FileWatch`.
 #[derive(Clone)]
 pub struct WatchedFiles {
     watch: FileWatch,
@@ -48,7 +50,7 @@ pub struct WatchedFiles {
 }
 
 impl FileWatch {
-    /// On the current `LocalSet`.
+    /// Starts the task that reads inotify events, on the current `LocalSet`.
     pub fn start() -> Self {
         let watch = Self::default();
         tokio::task::spawn_local(watch.clone().run());
@@ -92,8 +94,10 @@ impl FileWatch {
 }
 
 impl WatchedFiles {
-    /// Watches these in place of the last ones. A new one counts as changed, for what came before. May block.
-    /// After an error the caller must poll. A path that is missing or not ours to read is none.
+    /// Replaces this reader's watched paths. A newly watched path counts as changed, since it may have changed before
+    /// the watch began. May block.
+    ///
+    /// After an error the caller must poll instead. A path that is missing, or that we may not read, is not an error.
     pub fn set(&self, paths: &[PathBuf]) -> io::Result<()> {
         let instance = lock(&self.watch.0).instance.clone();
         let Some(inotify) = instance.transpose()? else { return Ok(()) };
@@ -120,7 +124,7 @@ impl WatchedFiles {
         result
     }
 
-    /// Safe to cancel.
+    /// Waits until a watched file may have changed. Safe to cancel.
     pub async fn changed(&self) {
         self.changed.notified().await;
     }

@@ -1,5 +1,6 @@
-//! File access that a job, which runs as our user, cannot turn into a hang or a flood.
-//! A stalled disk still blocks it, so the supervisor's loop calls it only through `process::off_loop`.
+//! File helpers that a job, which runs as our user, cannot make hang or read without limit.
+//!
+//! A stalled disk still blocks these helpers, so the supervisor's event loop calls them only through `off_loop`.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
@@ -7,16 +8,17 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-/// No file of settings or secrets is larger.
+/// The most that `read_small` accepts. No file of settings or secrets is larger.
 pub const SMALL_FILE_LIMIT: u64 = 1024 * 1024;
 pub const UTF8_BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// A read or a write of the runner's files that takes longer than this is no longer waited for.
+/// How long the supervisor waits for a read or a write of the runner's files before it carries on without the result.
 pub const STALLED_READ: Duration = Duration::from_millis(250);
-/// What a job has deleted is put back this much later. Done at once, it would make the job's `rm -r` fail.
+/// How long the supervisor waits before it restores files that a job has deleted. Restoring them at once would make the
+/// job's `rm -r` fail.
 pub const REPAIR_DELAY: Duration = Duration::from_millis(200);
 
-/// Opens a regular file. A plain `open` of a FIFO would block.
+/// Opens a regular file for reading, and rejects any other kind of file. A plain `open` would block on a FIFO.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
@@ -33,13 +35,15 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     decode(&read_small(path)?).ok_or_else(|| io::Error::other("not UTF-8 text"))
 }
 
-/// A byte order mark picks the encoding, and is dropped.
+/// Decodes text as UTF-8, unless a byte order mark names another encoding. The mark is dropped. Returns None for
+/// malformed text.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed).then(|| text.into_owned())
 }
 
-/// `docker run --env-file` and compose's list form keep the quotes that a shell would remove.
+/// Trims white space and removes enclosing quotes. `docker run --env-file` and compose's list form keep the quotes that
+/// a shell would remove.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim_start_matches('\u{feff}').trim();
     let inner = ['"', '\'']
@@ -48,7 +52,8 @@ pub fn unquote(text: &str) -> &str {
     inner.unwrap_or(text).trim()
 }
 
-/// Makes the directory with this mode whatever the umask, and any above it readable by all. Leaves one that exists.
+/// Creates a directory with this mode, whatever the umask, and any missing parents with mode 755. An existing directory
+/// is left unchanged.
 pub fn make_dir(path: &Path, mode: u32) -> io::Result<()> {
     if path.is_dir() || path.as_os_str().is_empty() {
         return Ok(());
@@ -61,7 +66,7 @@ pub fn make_dir(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-/// Makes `path` appear whole or not at all, with this mode whatever the umask.
+/// Replaces `path` atomically with a file that has this content and this mode, whatever the umask.
 pub fn replace(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
     replace_with(path, mode, |file| file.write_all(bytes)).map(drop)
 }
@@ -80,7 +85,7 @@ pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::
     result.map(|()| file)
 }
 
-/// Whether a process, a descriptor or memory could not be had, which may pass.
+/// Whether the error is a shortage of processes, descriptors or memory, which may be temporary.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }

@@ -1,4 +1,5 @@
-//! A lease on a file: the kernel makes whoever opens it for writing wait, and tells their parent nothing.
+//! A read lease on a file. The kernel blocks any process that opens the file for writing. Unlike with SIGSTOP, that
+//! process's parent is not notified.
 
 use std::fs::File;
 use std::io;
@@ -6,18 +7,21 @@ use std::os::fd::AsRawFd;
 
 use nix::errno::Errno;
 
-/// The same on every architecture that the runner has. The libc crate lacks it.
+/// The `fcntl` command, which the libc crate lacks. Its value is the same on every architecture that the runner
+/// supports.
 const F_SETSIG: libc::c_int = 10;
 
-/// Lasts until it is dropped, or until a writer has waited for `fs.lease-break-time`, 45 s by default.
+/// A read lease. It lasts until it is dropped, or until a writer has waited for `fs.lease-break-time`, 45 s by default.
 pub struct Lease {
     file: File,
 }
 
 impl Lease {
-    /// `file` must be open only for reading, and be the caller's own. Fails with `WouldBlock` while it has a writer.
+    /// Takes a lease on `file`, which must be open only for reading and be owned by the caller. Fails with `WouldBlock`
+    /// while any process has the file open for writing.
     pub fn take(file: File) -> io::Result<Self> {
-        // A waiting writer is announced by SIGIO, which wrap mode would pass on. Rust ignores SIGPIPE.
+        // By default the kernel announces a waiting writer with SIGIO, which wrap mode would pass on to the command. So
+        // ask for SIGPIPE instead, which Rust programs ignore.
         for (command, argument) in [(F_SETSIG, libc::SIGPIPE), (libc::F_SETLEASE, libc::F_RDLCK)] {
             // SAFETY: both commands take a plain integer, and `file` is open.
             Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), command, argument) })?;
@@ -26,7 +30,8 @@ impl Lease {
     }
 }
 
-/// Closing the file is not enough while a child that is being started has a copy of the descriptor.
+/// Releases the lease explicitly. Closing the file is not enough while a child that is being started has a copy of the
+/// descriptor.
 impl Drop for Lease {
     fn drop(&mut self) {
         // SAFETY: the command takes a plain integer, and the file is still open.

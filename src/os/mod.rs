@@ -1,5 +1,5 @@
-//! The duties of PID 1, and other plain work with the operating system: processes, signals, threads, files and waits.
-//! This is the only module that starts processes, and the only one with unsafe code.
+//! The duties of PID 1, and other general work with the operating system: processes, signals, threads, files and waits.
+//! This is the only module that starts processes, and the only module with unsafe code.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,5 @@
-//! Changes to our own process that must come before any thread exists.
+//! Operations on the supervisor's own process: two changes that must be made before any thread starts, and an immediate
+//! exit.
 
 use std::ffi::{CStr, c_char};
 
@@ -6,8 +7,9 @@ unsafe extern "C" {
     static environ: *const *mut c_char;
 }
 
-/// Blanks the values of secret variables where `/proc/PID/environ` reads them: in the block that the kernel set up
-/// at exec. `unsetenv` would only drop a pointer to it. Call it before the first thread starts.
+/// Overwrites the values of secret variables in the environment block that the kernel set up at exec, which is what
+/// `/proc/PID/environ` shows. `unsetenv` would only drop a pointer into that block. Call this before the first thread
+/// starts.
 pub fn wipe_variables(is_secret: impl Fn(&[u8]) -> bool) {
     // SAFETY: `environ` is a null-terminated array of C strings on the process's own, writable stack.
     // With one thread, nothing else reads or moves them, and each write stays within its string.
@@ -24,8 +26,8 @@ pub fn wipe_variables(is_secret: impl Fn(&[u8]) -> bool) {
     }
 }
 
-/// A static glibc still loads the NSS modules that the image's `nsswitch.conf` names, and crashes
-/// in those of another glibc version. `files` and `dns` are built in.
+/// Restricts glibc's name lookups to the built-in `files` and `dns` services. A static glibc otherwise still loads the
+/// NSS modules that the image's `nsswitch.conf` names, and crashes in modules from another glibc version.
 pub fn use_plain_name_lookup() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     {

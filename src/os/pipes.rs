@@ -1,4 +1,4 @@
-//! The pipes that another process has open, as `/proc/PID/fd` shows them.
+//! Finds and reopens the pipes that another process has open, through `/proc/PID/fd`.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
@@ -10,29 +10,32 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::process::Process;
 
-/// Shells keep the stdout and stderr that they have redirected at 10 and upwards, and scripts at 3 and upwards.
+/// The descriptors that may hold a process's original stdout and stderr. After a redirection, shells keep the originals
+/// at 10 and upwards, and scripts keep them at 3 and upwards.
 const OUTPUT_DESCRIPTORS: std::ops::Range<u32> = 1..16;
 
 /// One descriptor for one end of a pipe.
 #[derive(Clone, Debug)]
 pub struct PipeEnd {
     pub fd: u32,
-    /// The same for both ends.
+    /// The pipe's inode, which is the same for both ends.
     pub inode: u64,
     pub writable: bool,
-    /// False for one that the process has inherited, and passes on to its children.
+    /// False for a descriptor that the process has inherited and passes on to its children.
     pub close_on_exec: bool,
     link: PathBuf,
 }
 
 impl PipeEnd {
-    /// Empty for a process that we may not look into. Named pipes are left out.
+    /// Returns every pipe end that the process has open, except named pipes. The list is empty if we may not inspect
+    /// the process.
     pub fn all_of(process: Process) -> Vec<Self> {
         let entries = fs::read_dir(format!("/proc/{}/fd", process.pid())).into_iter().flatten().flatten();
         entries.filter_map(|entry| Self::at(process, entry.path())).collect()
     }
 
-    /// The writing ends among the descriptors where output is kept. The cost does not depend on how many it has.
+    /// Returns the writing ends among the process's `OUTPUT_DESCRIPTORS`. The cost does not depend on how many
+    /// descriptors the process has.
     pub fn outputs_of(process: Process) -> Vec<Self> {
         let links = OUTPUT_DESCRIPTORS.map(|fd| format!("/proc/{}/fd/{fd}", process.pid()).into());
         links.filter_map(|link| Self::at(process, link)).filter(|end| end.writable).collect()
@@ -47,12 +50,13 @@ impl PipeEnd {
         Some(Self { fd, inode, writable, close_on_exec, link })
     }
 
-    /// A new end to write to, whichever end this is. Writes to it never block.
+    /// Opens a new, non-blocking writing end of the pipe, whichever end `self` is.
     pub fn open_for_writing(&self) -> io::Result<File> {
         self.open(File::options().append(true))
     }
 
-    /// Whether any process can write to the pipe, whoever its user is. The kernel shows that only to a reader.
+    /// Whether any process, of any user, has the pipe open for writing. The kernel shows that only to a reader, so this
+    /// briefly opens a reading end.
     pub fn has_writer(&self) -> io::Result<bool> {
         let reader = self.open(File::options().read(true))?;
         let mut asked = [PollFd::new(reader.as_fd(), PollFlags::empty())];

@@ -1,7 +1,8 @@
-//! Processes that are not our children, as `/proc` shows them.
+//! Inspects, signals and waits for any process through `/proc`, whether or not the process is our child.
 //!
-//! The kernel answers `stat` and `status` from its own records. `cmdline` and `environ` come from the process's
-//! memory, and wait for whatever that is waiting for, so they are read only off the loop.
+//! The kernel answers reads of `stat` and `status` from its own records. `cmdline` and `environ` are read from the
+//! process's memory, and can block for as long as the process itself is blocked, so they are never read on the event
+//! loop.
 
 use std::ffi::{OsStr, OsString, c_int};
 use std::fs;
@@ -23,10 +24,11 @@ use super::wait::LONGEST_POLL;
 /// The unit of the start time in `/proc/PID/stat`, on every architecture that the runner has.
 const TICK: Duration = Duration::from_millis(10);
 
-/// Of a command line or an environment, which the kernel lets grow to a quarter of the stack limit.
+/// The most bytes that are read of a command line or an environment. The kernel lets those grow to a quarter of the
+/// stack limit.
 const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
 
-/// One process. The start time tells it from a later one with the same pid.
+/// Identifies one process. The start time distinguishes it from a later process with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Process {
     pid: i32,
@@ -38,7 +40,7 @@ impl Process {
         Stat::read(format!("/proc/{pid}/stat")).map(|stat| Self { pid, started: stat.started })
     }
 
-    /// None for a zombie. Also returns its parent's pid.
+    /// Returns the process with this pid, and its parent's pid. Returns None if the process is gone or a zombie.
     pub(super) fn find_alive(pid: i32) -> Option<(Self, i32)> {
         let stat = Stat::read(format!("/proc/{pid}/stat")).filter(|stat| !stat.dead())?;
         Some((Self { pid, started: stat.started }, stat.parent))
@@ -56,7 +58,7 @@ impl Process {
         Stat::read(format!("/proc/{}/stat", self.pid)).filter(|stat| stat.started == self.started && !stat.dead())
     }
 
-    /// The kernel keeps the first 15 bytes of a program's name.
+    /// Whether the process is alive and has this name. The kernel keeps only the first 15 bytes of a program's name.
     pub fn is_named(self, name: &str) -> bool {
         self.stat().is_some_and(|stat| stat.name == name.as_bytes())
     }
@@ -65,17 +67,17 @@ impl Process {
         self.stat().map(|stat| String::from_utf8_lossy(&stat.name).into())
     }
 
-    /// Whether it has the name of this very process, as another supervisor does.
+    /// Whether the process has the same name as our own process, as another supervisor does.
     pub fn is_this_program(self) -> bool {
         self.name().is_some_and(|name| Self::own().and_then(Self::name) == Some(name))
     }
 
-    /// Sorts the older of two first.
+    /// A sort key that puts older processes first.
     fn birth(&self) -> (u64, i32) {
         (self.started, self.pid)
     }
 
-    /// Until its exec a new process is a copy of its parent.
+    /// Whether the process has called exec since its fork. Until then it is a copy of its parent.
     pub fn runs_own_program(self) -> bool {
         self.stat().is_some_and(|stat| !stat.forked_without_exec())
     }
@@ -84,12 +86,12 @@ impl Process {
         Self::find(self.stat()?.parent).filter(|parent| parent.started <= self.started)
     }
 
-    /// From its parent upwards.
+    /// Returns the process's ancestors, beginning with its parent.
     pub fn ancestors(self) -> impl Iterator<Item = Self> {
         std::iter::successors(self.parent(), |process| process.parent())
     }
 
-    /// The first so many that live, oldest first.
+    /// Returns up to `most` live children, oldest first.
     pub fn children(self, most: usize) -> Vec<Self> {
         let found = self.child_pids(most).into_iter().filter_map(Self::find_alive);
         let mut children = Vec::from_iter(found.map(|(child, _)| child));
@@ -97,8 +99,8 @@ impl Process {
         children
     }
 
-    /// Visits it and those below it, nearest first, except below one for which `visit` returns false. Returns false
-    /// if there were more than `most`.
+    /// Visits this process and its descendants, breadth first, up to `most` processes. Skips the descendants of a
+    /// process for which `visit` returns false. Returns false if there were more than `most` processes to visit.
     pub fn walk(self, most: usize, mut visit: impl FnMut(Self) -> bool) -> bool {
         let (mut found, mut next) = (vec![self], 0);
         while let Some(&process) = found.get(next).filter(|_| next < most) {
@@ -110,14 +112,14 @@ impl Process {
         found.len() <= most
     }
 
-    /// The cost does not depend on how many other processes there are, unless the kernel was built without
-    /// `CONFIG_PROC_CHILDREN`.
+    /// Returns the pids of up to `most` children. The cost does not depend on how many other processes there are,
+    /// unless the kernel was built without `CONFIG_PROC_CHILDREN`.
     fn child_pids(self, most: usize) -> Vec<i32> {
         static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
         if !*LISTED {
             return ProcessTable::read().children(self).map(Self::pid).take(most).collect();
         }
-        // The kernel lists each child under the thread that started it, in up to seven digits and a space.
+        // The kernel lists each child under the thread that started it. An entry is up to seven digits and a space.
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
         let lists = threads.filter_map(|thread| {
             let list = fs::File::open(thread.path().join("children")).ok()?;
@@ -127,7 +129,7 @@ impl Process {
         lists.flatten().take(most).collect()
     }
 
-    /// Of all its threads, to the nanosecond.
+    /// Returns the CPU time that all the process's threads have used, to the nanosecond.
     pub fn cpu_time(self) -> Option<Duration> {
         let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // SAFETY: each call writes only the variable that it is given.
@@ -137,7 +139,8 @@ impl Process {
         Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?)).filter(|_| !failed)
     }
 
-    /// The link in `/proc` to a file that it has open, which still leads there once the file is deleted.
+    /// Finds an open file of the process whose path satisfies `wanted`, and returns its link in `/proc/PID/fd`. The
+    /// link still works after the file is deleted.
     pub fn open_file(self, wanted: impl Fn(&Path) -> bool) -> io::Result<Option<PathBuf>> {
         for link in fs::read_dir(format!("/proc/{}/fd", self.pid))?.flatten().map(|entry| entry.path()) {
             match fs::read_link(&link) {
@@ -149,21 +152,24 @@ impl Process {
         Ok(None)
     }
 
-    /// The time since its fork.
+    /// Returns the time since the process was forked.
     pub fn age(self) -> Option<Duration> {
         let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
         Duration::try_from_secs_f64(uptime - self.started as f64 * TICK.as_secs_f64()).ok()
     }
 
-    /// To within the 10 ms in which the kernel counts it, and never later than it was.
+    /// Returns when the process started. The kernel counts that time in ticks of 10 ms, so the result is approximate,
+    /// but never later than the true start.
     pub fn started_at(self) -> SystemTime {
         let now = SystemTime::now();
         now.checked_sub(self.age().unwrap_or_default() + 2 * TICK).unwrap_or(now)
     }
 
-    /// With no descriptor to be had for its `stat`, a process counts as alive for as long as its pid exists.
+    /// Whether the process exists and is not a zombie. If `stat` cannot be read for lack of descriptors or memory, the
+    /// process counts as alive while its pid exists.
     pub fn alive(self) -> bool {
-        // Asking for the pid costs far less than reading `stat`, which counts where thousands have ended.
+        // Probing the pid with `kill` is far cheaper than reading `stat`, which matters when thousands of processes
+        // have ended.
         kill(Pid::from_raw(self.pid), None) != Err(Errno::ESRCH)
             && match Stat::try_read(format!("/proc/{}/stat", self.pid)) {
                 Ok(stat) => stat.is_some_and(|stat| stat.started == self.started && !stat.dead()),
@@ -177,21 +183,22 @@ impl Process {
         }
     }
 
-    /// For one that was alive a moment ago. The kernel hands pids out in turn, so no other process has this one yet.
+    /// Sends a signal without first checking the process, which the caller must have seen alive a moment ago. The
+    /// kernel allocates pids in sequence, so the pid cannot have been reused yet.
     pub fn signal_just_seen(self, signal: Signal) {
         if let Err(cause) = kill(Pid::from_raw(self.pid), signal) {
             warn_of_refusal(self.pid, signal as c_int, cause);
         }
     }
 
-    /// Whether it has taken this signal up and gone back to sleep, or has ended.
+    /// Whether the process has ended, or no longer has this signal pending and has gone back to sleep.
     pub fn has_handled(self, signal: Signal) -> bool {
         let running = || Stat::read(format!("/proc/{}/stat", self.pid)).is_some_and(|stat| stat.state == b'R');
         !self.alive() || !(self.has_in_mask("ShdPnd", signal) || running())
     }
 
-    /// Whether it takes every signal by waiting for it, as an init does. While it sleeps in `sigtimedwait`,
-    /// its mask shows those signals as unblocked.
+    /// Whether the process blocks all signals and receives them by waiting, as an init does. While a process sleeps in
+    /// `sigtimedwait`, its mask shows the awaited signals as unblocked, so `wchan` is checked too.
     pub fn waits_for_signals(self) -> bool {
         let blocks_all = || [Signal::SIGTERM, Signal::SIGUSR2].iter().all(|&signal| self.has_in_mask("SigBlk", signal));
         let sleeps_in = || fs::read_to_string(format!("/proc/{}/wchan", self.pid)).unwrap_or_default();
@@ -203,24 +210,25 @@ impl Process {
         self.number_in_status(mask, 16).is_some_and(|bits| bits >> (signal as c_int - 1) & 1 == 1)
     }
 
-    /// How often its first thread has gone to sleep.
+    /// Returns how many times the process's main thread has gone to sleep.
     pub fn times_asleep(self) -> Option<u64> {
         self.number_in_status("voluntary_ctxt_switches", 10)
     }
 
     fn number_in_status(self, field: &str, radix: u32) -> Option<u64> {
-        // It begins with the program's name, which the kernel cuts after 15 bytes even within a letter.
+        // The file is read as bytes, because it may be invalid UTF-8. It begins with the program's name, which the
+        // kernel truncates to 15 bytes even in the middle of a character.
         let status = fs::read(format!("/proc/{}/status", self.pid)).ok()?;
         let number = |line: &str| u64::from_str_radix(line.strip_prefix(field)?.trim_matches([':', '\t']), radix).ok();
         String::from_utf8_lossy(&status).lines().find_map(number)
     }
 
-    /// May block.
+    /// Returns the process's command line, or nothing if that cannot be read. May block.
     pub fn arguments(self) -> Vec<OsString> {
         self.strings("cmdline").unwrap_or_default()
     }
 
-    /// From the environment that it was started with. May block.
+    /// Returns a variable from the environment with which the process was started. May block.
     pub fn variable(self, name: &str) -> Option<OsString> {
         self.strings("environ").ok()?.iter().find_map(|entry| {
             Some(OsStr::from_bytes(entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).to_owned())
@@ -234,13 +242,14 @@ impl Process {
         Ok(strings.map(|string| OsStr::from_bytes(string).to_owned()).collect())
     }
 
-    /// None for another user's process, even to root in a container, which lacks CAP_SYS_PTRACE.
+    /// Returns the path of the process's executable. Returns None for another user's process, even to root in a
+    /// container, which lacks CAP_SYS_PTRACE.
     pub fn program(self) -> Option<PathBuf> {
         fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
     }
 
     pub async fn exited(self) {
-        // Checked after opening, since the pid may have been reused before.
+        // The process is checked after the pidfd is opened, because the pid may have been reused before the open.
         if let Some(pidfd) = self.pidfd().filter(|_| self.alive()) {
             let _ = pidfd.readable().await;
         }
@@ -259,23 +268,26 @@ impl Process {
     }
 }
 
-/// False if `/proc` is missing, or shows another PID namespace than ours.
+/// Whether `/proc` is mounted and shows our own PID namespace.
 pub fn proc_is_ours() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link.to_str() == Some(&std::process::id().to_string()))
 }
 
 impl Process {
-    /// Whether a thread of it runs or waits to run. A process that is starved or throttled uses no CPU time meanwhile.
+    /// Whether any thread of the process is running or runnable. CPU time alone does not show this, because a process
+    /// that is starved or throttled uses none.
     pub fn wants_a_core(self) -> bool {
         self.threads().any(|thread| thread.state == b'R')
     }
 
-    /// Whether all its threads stand still. SIGSTOP reaches each only when it is next scheduled.
+    /// Whether all the process's threads are stopped. SIGSTOP takes effect in a thread only when that thread is next
+    /// scheduled.
     pub fn frozen(self) -> bool {
         self.threads().all(|thread| thread.dead() || matches!(thread.state, b'T' | b't'))
     }
 
-    /// Whether its exit status is settled. One with much memory is alive for a while after that.
+    /// Whether the process is gone or is exiting, so that its exit status is fixed. A process with much memory stays
+    /// alive for a while after it begins to exit.
     pub fn has_begun_to_exit(self) -> bool {
         self.stat().is_none_or(|stat| stat.exiting())
     }
@@ -286,7 +298,7 @@ impl Process {
     }
 }
 
-/// Each with its parent's pid, and sorted by that.
+/// All live processes, each with its parent's pid, sorted by that pid.
 pub struct ProcessTable(Vec<(Process, i32)>);
 
 impl ProcessTable {
@@ -307,7 +319,7 @@ impl ProcessTable {
         from_first.take_while(move |&&(_, each)| each == parent.pid()).map(|&(child, _)| child)
     }
 
-    /// The roots that still live, and then all below them.
+    /// Returns those of `roots` that are still alive, followed by all their descendants.
     pub fn families(&self, roots: &[Process]) -> Vec<Process> {
         let mut sorted = roots.to_vec();
         sorted.sort();
@@ -322,7 +334,8 @@ impl ProcessTable {
     }
 }
 
-/// Says so once for each signal and process in a row, since some signals are repeated.
+/// Warns that the kernel has refused to send a signal. Some signals are sent repeatedly, so a refusal for the same
+/// process and signal as the last is not logged again.
 pub(super) fn warn_of_refusal(pid: i32, signal: c_int, cause: Errno) {
     static LAST: Mutex<Option<(i32, c_int)>> = Mutex::new(None);
     if cause == Errno::ESRCH || super::threads::lock(&LAST).replace((pid, signal)) == Some((pid, signal)) {

@@ -1,4 +1,4 @@
-//! A secret, given as a value or as a file that may rotate, and how secrets are kept out of messages.
+//! Reads a secret that is given as a value or as a file that may be rotated, and keeps secrets out of messages.
 
 use std::path::PathBuf;
 
@@ -7,16 +7,17 @@ use secrecy::SecretString;
 use super::files;
 use super::threads::off_loop;
 
-/// Those of personal, OAuth and App tokens. A registration token has none.
+/// The prefixes of personal, OAuth and App tokens. A registration token has no prefix.
 pub const API_TOKEN_PREFIXES: [&str; 6] = ["ghp_", "github_pat_", "gho_", "ghu_", "ghs_", "ghr_"];
 pub const HIDDEN: &str = "***";
-/// Every credential of GitHub's is longer.
+/// The longest value that `quote` shows. Every GitHub credential is longer.
 const LONGEST_QUOTE: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Secret {
     Value(SecretString),
-    /// No error shows the path, since it may be the secret itself.
+    /// A file that holds the secret. No error shows the path, because the user may have given the secret itself in
+    /// place of a path.
     File {
         variable: String,
         path: PathBuf,
@@ -32,7 +33,7 @@ impl Secret {
         }
     }
 
-    /// May block.
+    /// Reads the secret on the calling thread. May block.
     pub fn read_now(&self) -> Result<SecretString, String> {
         match self {
             Self::Value(value) => Ok(value.clone()),
@@ -48,7 +49,8 @@ impl Secret {
     }
 }
 
-/// For a value that was refused, and so may be anything. Only one that is too short to be a credential is shown.
+/// Quotes a rejected value for an error message. Such a value may be anything, so it is shown only if it is too short
+/// to be a credential.
 pub fn quote(value: &str) -> String {
     let has_prefix = API_TOKEN_PREFIXES.iter().any(|prefix| value.contains(prefix));
     match value.len() > LONGEST_QUOTE || has_prefix || value.contains('@') {
@@ -57,7 +59,7 @@ pub fn quote(value: &str) -> String {
     }
 }
 
-/// Whether it holds something in the form of a GitHub token, a private key or a JIT config.
+/// Whether `text` contains something in the form of a GitHub token, a private key or a JIT config.
 pub fn looks_like_one(text: &str) -> bool {
     let is_token = |word: &str| {
         let is_random = |rest: &str| rest.split('_').any(|part| part.len() >= 20);
@@ -73,7 +75,7 @@ pub fn looks_like_one(text: &str) -> bool {
     text.contains("PRIVATE KEY") || text.split(|sign: char| !sign.is_ascii_alphanumeric() && sign != '_').any(is_token)
 }
 
-/// Without the `user:password@` of a URL, whose scheme may be left out, and without its query.
+/// Returns the URL with its `user:password@` and its query masked. The URL may lack a scheme.
 pub fn bare_url(url: &str) -> String {
     let scheme = url.find("://").filter(|&end| url[..end].bytes().all(|byte| byte.is_ascii_alphanumeric()));
     let (scheme, rest) = url.split_at(scheme.map_or(0, |end| end + 3));
@@ -82,7 +84,8 @@ pub fn bare_url(url: &str) -> String {
     format!("{scheme}{login}{place}{query}")
 }
 
-/// For text that is worth showing and is not ours: an accepted value, a command line, a program's output.
+/// Masks whatever looks like a secret in text from elsewhere that is worth showing, such as an accepted value, a
+/// command line or a program's output.
 pub fn redact(text: &str) -> String {
     if text.contains("PRIVATE KEY") {
         return HIDDEN.into();

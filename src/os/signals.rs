@@ -1,4 +1,4 @@
-//! Signals on their way in, and clean signal state on the way down.
+//! Receives the signals that are sent to the supervisor, and resets the signal state of its children.
 
 use std::ffi::c_int;
 use std::io;
@@ -11,19 +11,20 @@ use nix::sys::signal::{SigSet, Signal};
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook_tokio::SignalsInfo;
 
-/// Blocks every signal until `Signals::listen`. The kernel discards a signal for which PID 1 has no
-/// handler, but keeps a blocked one.
+/// Blocks every signal until `Signals::listen` is called. The kernel discards a signal for which PID 1 has no handler,
+/// but keeps a blocked signal pending.
 pub fn hold_signals() {
     let _ = SigSet::all().thread_block();
 }
 
-/// For a command that is no init, and that signals should end as usual.
+/// Unblocks every signal. This is for subcommands that do not act as an init, and that signals should end as usual.
 pub fn release_signals() {
     let _ = SigSet::empty().thread_set_mask();
 }
 
-/// Signals that say something about this process alone, cannot be caught, or belong to the reaper.
-/// A write to a closed pipe raises SIGPIPE, and one past a size limit SIGXFSZ.
+/// The signals that `Signals` does not receive: those that concern only this process, those that cannot be caught, and
+/// SIGCHLD, which the reaper handles. SIGPIPE comes from our own write to a closed pipe, and SIGXFSZ from our own write
+/// past a file size limit.
 const NOT_RECEIVED: [c_int; 14] = [
     libc::SIGKILL,
     libc::SIGSTOP,
@@ -41,7 +42,8 @@ const NOT_RECEIVED: [c_int; 14] = [
     libc::SIGXFSZ,
 ];
 
-/// For each signal, when its first delivery came that has not been taken up: in nanoseconds after `Signals::epoch`, or 0.
+/// For each signal number, the time of the first delivery that `Signals::receive` has not yet returned. The time is in
+/// nanoseconds after `Signals::epoch`, and 0 means no such delivery.
 static CAME_AT: [AtomicU64; 65] = [const { AtomicU64::new(0) }; 65];
 
 pub struct Signals {
@@ -52,14 +54,14 @@ pub struct Signals {
 #[derive(Clone, Copy, Debug)]
 pub struct Received {
     pub signal: c_int,
-    /// When its handler ran.
+    /// When the signal handler ran.
     pub at: Instant,
-    /// A process outside our PID namespace sent it, as a container runtime does.
+    /// The sender is outside our PID namespace, as a container runtime is.
     pub from_outside: bool,
 }
 
 impl Signals {
-    /// Receives every signal that someone may send to an init process.
+    /// Installs handlers for every signal that someone may send to an init process.
     pub fn listen() -> io::Result<Self> {
         let all = (1..32).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
         let (stream, epoch) = (SignalsInfo::new([0; 0])?, Instant::now());
@@ -70,8 +72,8 @@ impl Signals {
                 added?;
             }
         }
-        // Whatever our parent had blocked is unblocked too. These three stay blocked, so that
-        // writing to a terminal or a full file fails instead of stopping or killing us.
+        // Setting the mask also unblocks whatever our parent had blocked. These three signals stay blocked, so that
+        // using a terminal or writing past a file size limit cannot stop or kill us.
         use Signal::{SIGTTIN, SIGTTOU, SIGXFSZ};
         SigSet::from_iter([SIGTTIN, SIGTTOU, SIGXFSZ]).thread_set_mask()?;
         Ok(Self { stream, epoch })
@@ -81,7 +83,7 @@ impl Signals {
         self.receive().await.signal
     }
 
-    /// Safe to cancel.
+    /// Waits for the next signal. Safe to cancel.
     pub async fn receive(&mut self) -> Received {
         let Some(info) = self.stream.next().await else { return std::future::pending().await };
         let stamp = CAME_AT.get(info.si_signo as usize).map(|stamp| stamp.swap(0, Relaxed)).filter(|&nanos| nanos > 0);
@@ -94,7 +96,8 @@ impl Signals {
     }
 }
 
-/// The actions for a signal run in the order in which they were registered, so this one comes before the wake-up.
+/// Registers a handler that records when `signal` arrives. A signal's handlers run in the order of their registration,
+/// so the time is recorded before the stream is woken.
 fn stamp_each(signal: c_int, epoch: Instant) -> io::Result<()> {
     let Some(came_at) = CAME_AT.get(signal as usize) else { return Ok(()) };
     let stamp = move || _ = came_at.compare_exchange(0, epoch.elapsed().as_nanos() as u64, Relaxed, Relaxed);
@@ -102,14 +105,14 @@ fn stamp_each(signal: c_int, epoch: Instant) -> io::Result<()> {
     unsafe { signal_hook::low_level::register(signal, stamp) }.map(drop)
 }
 
-/// For a child between fork and exec. Blocked and ignored signals survive exec, and .NET leaves an
-/// ignored SIGINT ignored, in the Listener and in every step.
+/// Restores the default action of every signal, and unblocks them all. Runs in a child between fork and exec. Blocked
+/// and ignored signals survive exec, and .NET leaves an ignored SIGINT ignored, in the Listener and in every step.
 pub(super) fn reset_in_child() -> io::Result<()> {
     // All zeroes is SIG_DFL with no flags, in the kernel's layout on every architecture.
     let default = [0_u64; 4];
     for signal in 1..=64 {
-        // SAFETY: the kernel only reads `default`, which is no smaller than its `struct sigaction`.
-        // The raw call is async-signal-safe, and also reaches 32 and 33, which glibc's refuses.
+        // SAFETY: the kernel only reads `default`, which is no smaller than the kernel's `struct sigaction`. The raw
+        // call is async-signal-safe, and also resets signals 32 and 33, which glibc's `sigaction` refuses.
         unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default.as_ptr(), std::ptr::null::<u8>(), 8_usize) };
     }
     Ok(SigSet::empty().thread_set_mask()?)

@@ -1,14 +1,14 @@
-//! The line that `/proc` has for each process and each thread.
+//! Parses the `stat` file that `/proc` has for each process and each thread.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// `PF_EXITING`, among the flags.
+/// The kernel's `PF_EXITING` bit in the flags field.
 const EXITING: u64 = 0x4;
-/// `PF_FORKNOEXEC`, among the flags.
+/// The kernel's `PF_FORKNOEXEC` bit in the flags field.
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
-/// Enough for the longest name, and for the numbers up to the start time.
+/// How many bytes are read: enough for the longest name, and for the fields up to the start time.
 const MOST_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -25,7 +25,8 @@ impl Stat {
         Self::try_read(path).ok()?
     }
 
-    /// The kernel gives the whole line to one read. `fs::read` takes several, since the file claims to be empty.
+    /// Reads and parses the file with a single `read`, which returns the whole line. `fs::read` would make several
+    /// calls, because the file reports a size of 0.
     pub fn try_read(path: impl AsRef<Path>) -> io::Result<Option<Self>> {
         let mut line = [0; MOST_BYTES];
         let length = File::open(path)?.read(&mut line)?;

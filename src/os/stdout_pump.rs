@@ -1,7 +1,8 @@
-//! Passes children's stdout on, byte for byte, and shows each chunk to a watcher.
+//! Copies children's stdout to our own, byte for byte, and passes each chunk to a callback. Also has the helpers that
+//! write to a descriptor which may be full or closed.
 //!
-//! A write to stdout can block for good, so it has a thread. The child then blocks on its pipe, as
-//! it would have on stdout itself, and memory stays at one buffer.
+//! A write to stdout can block forever, so the copying has a thread of its own. When that thread blocks, the child
+//! blocks on its pipe, as it would have on stdout itself, and no more than one buffer of output is held in memory.
 
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -30,7 +31,7 @@ impl StdoutPump {
         let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });
         let thread = shared.clone();
         super::threads::start_thread("relay", move || {
-            // Unlike a zeroed buffer, it touches only the pages that output fills.
+            // Unlike a zeroed buffer, a `BufReader` touches only the memory pages that output fills.
             let mut pipe = BufReader::with_capacity(CHUNK, &thread.pipe);
             loop {
                 if !ready(thread.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO) {
@@ -55,8 +56,8 @@ impl StdoutPump {
         Ok(self.input.try_clone()?.into())
     }
 
-    /// Whether all that was written so far has been passed on. There is no end of file to wait
-    /// for: the runner's update script inherits the pipe and outlives it.
+    /// Whether all output so far has been copied to stdout. Waiting for end of file would not work, because the
+    /// runner's update script inherits the pipe and outlives the runner.
     pub fn drained(&self) -> bool {
         !ready(self.shared.pipe.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO)
             && !self.shared.holding.load(Ordering::SeqCst)
@@ -67,15 +68,16 @@ fn ready(fd: BorrowedFd, event: PollFlags, timeout: PollTimeout) -> bool {
     poll(&mut [PollFd::new(fd, event)], timeout) != Ok(0)
 }
 
-/// Returns false, having written nothing, unless `fd` has room now. A pipe that has any takes `PIPE_BUF` bytes whole.
+/// Writes `bytes` only if `fd` has room now, and otherwise writes nothing and returns false. A pipe that has any room
+/// accepts up to `PIPE_BUF` bytes whole, so longer writes are refused.
 pub fn write_without_waiting(fd: BorrowedFd, bytes: &[u8]) -> bool {
     bytes.len() <= libc::PIPE_BUF
         && ready(fd, PollFlags::POLLOUT, PollTimeout::ZERO)
         && nix::unistd::write(fd, bytes).is_ok()
 }
 
-/// Blocks, also on a descriptor that someone made non-blocking. Output that has nowhere to go is
-/// dropped: a closed stdout does not harm the runner, so it must not harm us.
+/// Writes all of `bytes`, and blocks even if someone has made the descriptor non-blocking. Output that cannot be
+/// written is dropped: a closed stdout does not harm the runner, so it must not harm the supervisor.
 pub fn write_all(fd: BorrowedFd, mut bytes: &[u8]) {
     while !bytes.is_empty() {
         match nix::unistd::write(fd, bytes) {

@@ -1,7 +1,7 @@
-//! Threads for whatever may block: files, name look-ups, and starting a program.
+//! A thread pool for work that may block the event loop: file access, name lookups, and starting a program.
 //!
-//! A job can use up the pod's pids, which threads count against. So a few are started early and none ever ends.
-//! tokio's own pool is of no use here, since it panics when it cannot start a thread.
+//! A job can use up the pod's limit on pids, which threads count against. So a few threads are started early, and no
+//! thread ever exits. tokio's blocking pool is not used, because it panics when it cannot start a thread.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,7 +12,8 @@ use std::task::{Context, Poll};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use tokio::sync::oneshot;
 
-/// A stalled disk keeps each thread that touches it. Past this many, work waits for one of them.
+/// The most threads in the pool. A stalled disk blocks every thread that touches it; at this limit, new work waits for
+/// a free thread.
 const MOST_THREADS: usize = 16;
 
 struct Pool {
@@ -24,7 +25,7 @@ struct Pool {
 static POOL: Mutex<Pool> = Mutex::new(Pool { queue: VecDeque::new(), threads: 0, busy: 0 });
 static WORK_QUEUED: Condvar = Condvar::new();
 
-/// The result of work on another thread. The work goes on if this is dropped.
+/// A future for the result of work on another thread. Dropping the future does not cancel the work.
 pub struct Pending<T>(oneshot::Receiver<T>);
 
 impl<T> Future for Pending<T> {
@@ -39,7 +40,8 @@ impl<T> Future for Pending<T> {
     }
 }
 
-/// Begins `work` at once. It runs on the caller's thread only if no other could ever be started.
+/// Queues `work` for the pool at once, without waiting to be polled. The work runs on the caller's thread only if the
+/// pool has never been able to start a thread.
 pub fn off_loop<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
     let (sender, receiver) = oneshot::channel();
     let mut pool = lock(&POOL);
@@ -52,7 +54,8 @@ pub fn off_loop<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) ->
     } else {
         pool.queue.push_back(Box::new(move || {
             let result = work();
-            // Before the result wakes the caller, whose next work would otherwise start another thread.
+            // The thread counts as free before the result wakes the caller. Otherwise the caller's next work would
+            // start another thread.
             lock(&POOL).busy -= 1;
             let _ = sender.send(result);
         }));
@@ -61,7 +64,7 @@ pub fn off_loop<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) ->
     Pending(receiver)
 }
 
-/// Starts threads for `off_loop` until there are that many. Returns false if there is none at all.
+/// Starts threads for `off_loop` until the pool has `wanted` of them. Returns false if the pool has no thread at all.
 pub fn keep_threads(wanted: usize) -> bool {
     let mut pool = lock(&POOL);
     (pool.threads..wanted).for_each(|_| pool.grow());
@@ -88,7 +91,8 @@ fn serve() {
     }
 }
 
-/// The new thread blocks every signal. The kernel would otherwise hand one to a thread that is stuck on a disk.
+/// Starts a thread with every signal blocked. Otherwise the kernel could deliver a signal to a thread that is stuck on
+/// a disk.
 pub fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let own_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let started = std::thread::Builder::new().name(name.into()).spawn(work);

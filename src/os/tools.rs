@@ -1,4 +1,5 @@
-//! The image's own programs, run on the side, with `sudo` where they need root.
+//! Runs helper programs to their end and captures their output. `Tools` finds the programs that the image provides, and
+//! runs them through `sudo` where they need root.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -17,7 +18,7 @@ use super::children::{Children, KillOnDrop};
 use super::command::Command;
 use super::threads::off_loop;
 
-/// `sudo` has these on its path, and an ordinary user often does not.
+/// Directories that are searched after `PATH`. They are on `sudo`'s path, but often not on an ordinary user's.
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone)]
@@ -42,12 +43,12 @@ impl Tools {
     pub async fn as_root(&self, name: &str) -> Result<Command, String> {
         match geteuid().is_root() {
             true => self.command(name).await,
-            // `-n` fails instead of asking for a password.
+            // With `-n`, `sudo` fails instead of asking for a password.
             false => Ok(self.command("sudo").await?.args([OsStr::new("-n"), self.locate(name).await?.as_os_str()])),
         }
     }
 
-    /// The error holds the last line that the command printed.
+    /// Runs a command for at most `limit`. If the command fails, the error holds the last line that it printed.
     pub async fn run(&self, command: Command, limit: Duration) -> Result<(), String> {
         let finished = tokio::time::timeout(limit, self.children.capture(command)).await;
         let captured =
@@ -61,7 +62,7 @@ impl Tools {
     }
 }
 
-/// Of a captured command's output, this much of the end is kept.
+/// How many bytes are kept from the end of a captured command's output.
 const CAPTURE_LIMIT: usize = 64 * 1024;
 
 pub struct Captured {
@@ -70,13 +71,14 @@ pub struct Captured {
 }
 
 impl Children {
-    /// Runs a command to its end, with the end of its stdout and stderr as one text.
-    /// Dropping the future kills the command and its process group.
+    /// Runs a command until it exits, and returns the last part of its combined stdout and stderr. Dropping the future
+    /// kills the command and its process group.
     pub async fn capture(&self, command: Command) -> io::Result<Captured> {
         let (reader, writer) = io::pipe()?;
         let command = command.stdout(writer.try_clone()?.into()).stderr(writer.into());
         let output = Rc::new(Output { pipe: pipe::Receiver::from_owned_fd(reader.into())?, end: RefCell::default() });
-        // What the command leaves running may go on printing, and a closed pipe would kill it.
+        // The pipe is read even after the command exits. A process that the command leaves running may still print, and
+        // a closed pipe would kill that process.
         spawn_local(output.clone().follow());
         let child = self.spawn(command).await?;
         let _kill_on_drop = KillOnDrop(Some(child.clone()));
@@ -86,7 +88,7 @@ impl Children {
     }
 }
 
-/// What a captured command prints.
+/// The pipe that a captured command prints to, and the last bytes that were read from the pipe.
 struct Output {
     pipe: pipe::Receiver,
     end: RefCell<VecDeque<u8>>,
@@ -103,7 +105,7 @@ impl Output {
         }
     }
 
-    /// One read takes all that a pipe of the usual size holds.
+    /// Reads from the pipe once, which is enough to empty a pipe of the default size.
     fn read_some(&self) -> io::Result<usize> {
         let mut chunk = vec![0; CAPTURE_LIMIT];
         let length = unistd::read(&self.pipe, &mut chunk)?;

@@ -1,4 +1,4 @@
-//! File access with the rights of another process.
+//! Accesses files with the permissions of another user, such as the owner of a process or of a file.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -24,10 +24,11 @@ impl User {
         Self { uid: file.uid().into(), gid: file.gid().into() }
     }
 
-    /// Runs `work` on this thread with this user's access to files, if we are root and it is not.
+    /// Runs `work` on this thread with this user's file permissions, if we are root and the user is not.
     ///
-    /// Root in a container lacks CAP_SYS_PTRACE, and so cannot open another user's `/proc/PID/fd`. And in a
-    /// directory that a job controls, root must not follow the job's links with its own rights.
+    /// There are two reasons to do so. Root in a container lacks CAP_SYS_PTRACE, and so cannot open another user's
+    /// `/proc/PID/fd`. And in a directory that a job controls, the job's links must not be followed with root's
+    /// permissions.
     pub fn act<T>(self, work: impl FnOnce() -> T) -> T {
         static DUMPABLE: OnceLock<bool> = OnceLock::new();
         if self.uid.is_root() || !geteuid().is_root() {
@@ -38,7 +39,7 @@ impl User {
         let result = work();
         setfsuid(uid);
         setfsgid(gid);
-        // The kernel clears this flag at each change of user, which would shut scripts out of /proc/1/fd.
+        // The kernel clears the dumpable flag at each change of user, which would deny scripts access to /proc/1/fd.
         let _ = prctl::set_dumpable(dumpable);
         result
     }

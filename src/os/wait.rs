@@ -1,4 +1,4 @@
-//! Small ways to wait.
+//! Helpers for waiting and polling in async code, and the intervals and timeouts that several modules share.
 
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -6,16 +6,18 @@ use std::time::Duration;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// A neighbour that is not up yet is asked this often.
+/// How often `until_ok` checks a neighbouring service that is not up yet.
 const NEIGHBOUR_POLL: Duration = Duration::from_millis(100);
 /// A client of the control socket or of the HTTP server is dropped after this long.
 pub const SLOW_CLIENT: Duration = Duration::from_secs(5);
-/// An `accept` that failed is tried again after this long. Out of descriptors, the socket stays readable.
+/// The pause before a failed `accept` is retried. When descriptors run out the socket stays readable, so an immediate
+/// retry would spin.
 pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// What no event announces is polled for at most this far apart: without pidfd, a process's exit too.
+/// The longest pause between polls for a condition that no event announces. Without pidfd, that includes a process's
+/// exit.
 pub const LONGEST_POLL: Duration = Duration::from_millis(50);
 
-/// For a `select!` branch that may have nothing to wait for.
+/// Awaits `future`, or never completes if it is None. This is for a `select!` branch that may have nothing to wait for.
 pub async fn or_never<F: Future>(future: Option<F>) -> F::Output {
     match future {
         Some(future) => future.await,
@@ -23,14 +25,14 @@ pub async fn or_never<F: Future>(future: Option<F>) -> F::Output {
     }
 }
 
-/// For work that there may be none of.
+/// Awaits `work`, or completes at once if it is None.
 pub async fn if_any(work: Option<impl Future<Output = ()>>) {
     if let Some(work) = work {
         work.await;
     }
 }
 
-/// Polls, often at first, for something that no event announces. The caller bounds the wait.
+/// Polls until `done` returns true, with pauses that grow up to `LONGEST_POLL`. The caller must apply a timeout.
 pub async fn until(mut done: impl AsyncFnMut() -> bool) {
     let mut pause = Duration::ZERO;
     while !done().await {
@@ -39,7 +41,7 @@ pub async fn until(mut done: impl AsyncFnMut() -> bool) {
     }
 }
 
-/// Asks a neighbour until it says yes or `limit` has passed, and then returns its last error.
+/// Calls `ask` repeatedly until it succeeds or `limit` has passed, and returns its last result.
 pub async fn until_ok<F: Future<Output = Result<(), String>>>(
     limit: Option<Duration>,
     ask: impl Fn() -> F,
@@ -53,7 +55,7 @@ pub async fn until_ok<F: Future<Output = Result<(), String>>>(
     }
 }
 
-/// Lets the runtime wait until `fd` can be read.
+/// Registers `fd` with tokio, so that a task can wait until `fd` is readable.
 pub fn pollable(fd: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open, and the same, until the `AsyncFd` that owns it is dropped.
     Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)

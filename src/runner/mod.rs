@@ -1,4 +1,5 @@
-//! What we know about actions/runner: its directory, its files, its commands and its traces.
+//! Everything that is specific to GitHub's runner (actions/runner): its home directory and commands (`home`), the
+//! parsers for its logs (`logs`), and the watchers that combine logs and processes into snapshots (`watch`).
 
 pub mod home;
 mod logs;

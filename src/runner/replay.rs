@@ -1,4 +1,4 @@
-//! Plays what real runners have written, in `tests/data/recordings`, through the parsers.
+//! Tests that replay the output of real runners, recorded in `tests/data/recordings`, through the parsers.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,7 +13,8 @@ use super::watch::{PendingMessages, PerfLine};
 use crate::lifecycle::Cancellation;
 use crate::os::Captured;
 
-/// What each situation must come to, in every version. One of GHES is as its namesake, unless it is listed.
+/// The summary that each recorded situation must produce, in every runner version. A `ghes-` situation that is not
+/// listed must match the situation of the same name without that prefix.
 const EXPECTED: &[(&str, &str)] = &[
     ("idle-stop", ""),
     ("perf-unwritable", "no perf"),
@@ -23,10 +24,10 @@ const EXPECTED: &[(&str, &str)] = &[
     ("poll-outage", "disconnected, reconnected, succeeded"),
     ("deleted-before-start", "no session, deleted"),
     ("deleted-404", "deleted"),
-    // It logs a bare 404, as a proxy in an outage may answer too.
+    // This version logs a bare 404, which a proxy may also answer during an outage.
     ("2.319.1/deleted-404", "disconnected"),
     ("deleted-401", "disconnected, deleted"),
-    // It ends after the first refusal, and only a run of them shows a deletion.
+    // The recording ends after the first refusal, and only a series of refusals shows a deletion.
     ("ghes-deleted-401", "disconnected"),
     ("deleted-mid-job", "deleted, told, a step failed, canceled"),
     ("acquire-refused", "dropped"),
@@ -49,7 +50,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("worker-dies-at-once", "reported by the Listener"),
     ("worker-full-disk", "reported by the Listener"),
     ("job-fills-disk", "reported by the Listener"),
-    // No perf line settles its message, so that is given up after the pickup timeout.
+    // No perf line shows what became of the job message, so the message stays pending until the pickup timeout.
     ("worker-dies-unsent", "pending, unreported"),
     ("worker-killed-unreported", "unreported"),
     ("report-retried", "succeeded"),
@@ -60,11 +61,12 @@ const EXPECTED: &[(&str, &str)] = &[
 
 /// The texts that no recording shows.
 const UNRECORDED: &[&str] = &[
-    // Read in the runner's source. The step exists only in a job with containers.
+    // Taken from the runner's source. The step exists only in a job with containers.
     worker::STOP_CONTAINERS,
-    // Read in the runner's source. A seed of the soak has a real Worker write it.
+    // Taken from the runner's source. One seed of the soak test makes a real Worker write this text.
     worker::UPLOAD_FAILED,
-    // It begins every line of a whole log. Scenarios set the variable that turns it on.
+    // This prefix begins every line when the whole log is copied to stdout. The scenario tests set the variable that
+    // turns the copy on.
     command::TRACE,
 ];
 
@@ -300,7 +302,7 @@ fn each_text_is_in_a_recording_and_in_none_before_its_first_version() {
         _ => recording.text.contains(words),
     };
     let mut unrecorded = Vec::new();
-    // The names of programs and files show in every test with a real runner.
+    // The names of programs and files are skipped, since every test with a real runner checks them.
     for &(group, since, words) in texts::ALL.iter().filter(|(group, ..)| *group != "name") {
         let showing = recordings.iter().filter(|recording| shows(recording, group, words));
         match showing.map(|recording| numbers(&recording.version)).min() {

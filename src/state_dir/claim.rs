@@ -1,4 +1,4 @@
-//! The state dir, from the supervisor's side: claiming it, and putting back whatever a job deletes of it.
+//! The supervisor's side of the state dir: claims the directory, and restores any of its files that a job deletes.
 
 use std::collections::VecDeque;
 use std::fs::{self, File, Permissions};
@@ -22,10 +22,11 @@ use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::files::{self, REPAIR_DELAY};
 use crate::os::{UNWATCHED_FILES_POLL, WatchedFiles, lock, off_loop, wait};
 
-/// A sidecar may be blocked on any `hold` that there has been, so each stays locked, up to this many.
+/// The most `hold` files that are kept locked. A sidecar may still be blocked on a `hold` that has since been deleted
+/// or replaced, so earlier files stay locked too.
 const MOST_HOLDS: usize = 16;
 
-/// Without inotify, the state dir is looked at this often, so that its repair comes within `AWAITED_REPAIR`.
+/// Without inotify, the state dir is polled this often, so that a repair comes within a client's `AWAITED_REPAIR`.
 const UNWATCHED_STATE_DIR_POLL: Duration = Duration::from_millis(150);
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +51,7 @@ pub struct StateDir {
     upkeep: mpsc::Receiver<Upkeep>,
 }
 
-/// Comes after a repair, or an attempt at one. The status has to be written again.
+/// The outcome of an attempt to repair the state dir. The receiver must write the status file again.
 pub struct Upkeep {
     pub socket: Option<UnixListener>,
     pub lost: Option<BlindSpot>,
@@ -58,7 +59,7 @@ pub struct Upkeep {
 
 struct Claim {
     path: PathBuf,
-    /// Never locked across work on the disk, since the loop takes it for the release.
+    /// This mutex is never held during disk access, because the event loop locks it to release the sidecars.
     state: Mutex<State>,
 }
 
@@ -66,13 +67,14 @@ struct Claim {
 struct State {
     holds: VecDeque<Hold>,
     released: bool,
-    /// The inodes that are ours. A file system may allow no socket.
+    /// The inodes of the `hold` and the socket that we created. `socket` stays None on a file system that allows no
+    /// sockets.
     hold: Option<u64>,
     socket: Option<u64>,
 }
 
 impl StateDir {
-    /// Takes the first usable place, or returns what was wrong with the first.
+    /// Claims the first usable candidate directory. If none is usable, returns the error for the first.
     pub fn claim(location: &Location, files: WatchedFiles) -> Result<(Self, Control), ClaimError> {
         let mut first_error = None;
         for path in location.candidates() {
@@ -94,7 +96,7 @@ impl StateDir {
         &self.claim.path
     }
 
-    /// Safe to cancel.
+    /// Waits for the next attempt to repair the state dir. Safe to cancel.
     pub async fn upkeep(&mut self) -> Upkeep {
         wait::or_never(self.upkeep.recv().await.map(std::future::ready)).await
     }
@@ -107,6 +109,7 @@ impl StateDir {
 }
 
 impl Claim {
+    /// Watches the state dir, repairs any damage, and sends the outcome of each repair to `upkeep`.
     async fn keep_up(self: Arc<Self>, files: WatchedFiles, upkeep: mpsc::Sender<Upkeep>) {
         let (mut polling, mut lost, mut damaged_meanwhile) = (false, false, false);
         loop {
@@ -131,12 +134,13 @@ impl Claim {
             let repair = off_loop(move || {
                 let result = if intact { Ok(None) } else { claim.take() };
                 let _ = watched.set(std::slice::from_ref(&claim.path));
-                // A directory that was deleted just before cannot be watched, so no event will tell of it.
+                // Check again after the repair: a directory that was deleted just before `set` cannot be watched, so no
+                // event would report its deletion.
                 (result, !claim.is_intact(), claim.inode(STATUS).is_some())
             });
             let (result, has_status);
             (result, damaged_meanwhile, has_status) = repair.await;
-            // A status that was only on its way, as the first one is, needs no second write.
+            // If the status file was only waiting to be written, as at start-up, it need not be written again.
             if intact && has_status && !lost {
                 continue;
             }
@@ -165,15 +169,16 @@ impl Claim {
         self.inode(SOCKET) == lock(&self.state).socket
     }
 
-    /// Makes whatever is not there, or not ours. Returns the socket if it is a new one. May block.
+    /// Creates the directory, the socket and the `hold`, where they are missing or are not the ones that we created.
+    /// Returns the socket if it is new. May block.
     fn take(&self) -> Result<Option<UnixListener>, ClaimError> {
         let (path, unusable) = (&self.path, |error| ClaimError::Unusable(self.path.clone(), error));
-        // A sidecar may run as another user.
+        // The directory is readable by all, because a sidecar may run as another user.
         files::make_dir(path, 0o755).map_err(unusable)?;
         if *path == private_dir() && fs::symlink_metadata(path).map_err(unusable)?.uid() != geteuid().as_raw() {
             return Err(unusable(io::Error::other("it belongs to another user")));
         }
-        // Of two supervisors that start together, one gets this lock and the other finds the place taken.
+        // If two supervisors start together, one gets this lock and the other finds the directory taken.
         let (dir, first_time) = (File::open(path).map_err(unusable)?, lock(&self.state).hold.is_none());
         let contested = matches!(dir.try_lock(), Err(fs::TryLockError::WouldBlock));
         let state = if first_time { hold::state(path) } else { hold::state_of_file(path) };
@@ -183,14 +188,14 @@ impl Claim {
         if first_time {
             let _ = fs::remove_file(path.join(STATUS));
         }
-        // The socket first: whoever sees the hold can connect.
+        // The socket is created first, so that a client which sees the `hold` can connect.
         let socket = (first_time || !self.has_socket()).then(|| bind(path));
         if !self.has_hold() {
             self.keep(Hold::take(path).map_err(unusable)?);
         }
         let inode = self.inode(SOCKET);
         lock(&self.state).socket = inode;
-        // Without the socket `prestop` returns at once, and the SIGTERM after it starts the stop.
+        // A missing socket is not fatal: `prestop` then returns at once, and the SIGTERM that follows starts the stop.
         Ok(socket.and_then(|socket| {
             let path = path.join(SOCKET);
             socket

@@ -1,4 +1,5 @@
-//! `control.sock`, from the side of `prestop` and `status`.
+//! The clients' side of the state dir: `prestop` requests a stop, `status` reads the status, and `sidecar-prestop`
+//! waits for the release.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -15,13 +16,14 @@ use crate::os::{container, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StopRequest {
-    /// When the machine goes away.
+    /// The time left until the machine goes away.
     pub within: Option<Duration>,
     /// The client is the kubelet's own preStop hook.
     pub kubelet: bool,
 }
 
-/// Returns false if the supervisor went away before it accepted.
+/// Asks the supervisor to stop and, with `wait`, blocks until the stop is over. Returns false if the supervisor went
+/// away before it accepted the request.
 pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
     let mut stream = retry_until_repaired(|| at_socket(dir, UnixStream::connect), is_missing)?;
     let within_ms = request.within.map(|within| within.as_millis() as u64);
@@ -31,7 +33,8 @@ pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<
     if accepted && wait {
         answers.next();
     }
-    // The supervisor waits for the socket to close. Left to `exit`, that comes after our status is fixed.
+    // The supervisor waits for this socket to close before it exits. Leaving the close to our own exit means that our
+    // exit status is already fixed by then.
     std::mem::forget(answers);
     Ok(accepted)
 }
@@ -45,8 +48,8 @@ pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {
     Ok(answer)
 }
 
-/// From the supervisor itself, which shows that it is not stuck. Another user's sidecar, or anyone after
-/// its exit, gets the file.
+/// Asks the supervisor for its status, which also shows that the supervisor is not stuck. Falls back to `status.json`
+/// for a sidecar of another user, and for any client after the supervisor has exited.
 pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
     let read = || match ask_status(dir) {
         Ok(answer) if !answer.is_empty() => Ok(answer),
@@ -58,7 +61,7 @@ pub fn read_status(dir: &Path) -> io::Result<Vec<u8>> {
     retry_until_repaired(read, is_missing)
 }
 
-/// Blocks while a supervisor holds any of the places, and warns if none ever has.
+/// Blocks while a supervisor holds any candidate directory. Warns if no supervisor has ever used one.
 pub fn wait_while_held(location: &Location) {
     let mut found = location.find_with_retry();
     if found.is_none() {

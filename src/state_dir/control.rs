@@ -1,4 +1,5 @@
-//! `control.sock`, from the supervisor's side.
+//! The supervisor's side of `control.sock`: accepts clients, passes their stop requests on, and answers status
+//! requests.
 
 use std::cell::RefCell;
 use std::io;
@@ -21,17 +22,17 @@ use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
 const LONGEST_LINE: u64 = 4096;
 const MOST_CLIENTS: usize = 64;
 
-/// The connection of the newest `prestop --kubelet`. A restarted kubelet runs its hook again, and no longer waits for
-/// the earlier one, which may well be alive.
+/// The connection of the newest `prestop --kubelet`. A restarted kubelet runs the hook again, and no longer waits for
+/// the earlier hook, whose process may still be alive.
 type Hook = Rc<RefCell<Weak<UnixStream>>>;
-/// With the time at which its line was read.
+/// A stop request, with the time at which its line was read.
 type Stamped = (StopCall, Instant);
 
-/// What a `prestop` command has said. One with both `--kubelet` and `--within` says two things.
+/// What a `prestop` command has asked for. A command with both `--kubelet` and `--within` produces two calls.
 #[derive(Clone, Copy, Debug)]
 pub enum StopCall {
     Plain,
-    /// It is the kubelet's preStop hook, and its process started this long ago.
+    /// The client is the kubelet's preStop hook, and its process started `age` ago.
     KubeletHook {
         age: Duration,
     },
@@ -40,6 +41,7 @@ pub enum StopCall {
     },
 }
 
+/// The server on `control.sock`.
 pub struct Control {
     listener: Option<UnixListener>,
     clients: JoinSet<()>,
@@ -51,7 +53,7 @@ pub struct Control {
 }
 
 impl Control {
-    /// Listens nowhere.
+    /// Creates a server that has no socket yet.
     pub fn none() -> Self {
         Self {
             listener: None,
@@ -64,7 +66,7 @@ impl Control {
         }
     }
 
-    /// In place of any earlier socket. Its clients stay.
+    /// Listens on `socket` in place of any earlier socket. Clients that are already connected stay connected.
     pub fn listen_on(&mut self, socket: std::os::unix::net::UnixListener) {
         self.listener = socket.set_nonblocking(true).and_then(|()| UnixListener::from_std(socket)).ok();
     }
@@ -73,8 +75,9 @@ impl Control {
         self.status.send_replace(json);
     }
 
-    /// Asks the kernel, since a kubelet sends SIGTERM the moment that its hook dies, and the
-    /// task that serves the hook may not have run yet. A hook that waits sends nothing more.
+    /// Whether the kubelet's preStop hook is still connected and waiting. This polls the socket directly, because the
+    /// kubelet sends SIGTERM the moment that its hook dies, and the task that serves the hook may not have run yet. A
+    /// waiting hook sends nothing more, so a readable socket means that the hook has gone.
     pub fn kubelet_hook_waits(&self) -> bool {
         let silent = |hook: Rc<UnixStream>| {
             poll(&mut [PollFd::new(hook.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
@@ -88,7 +91,8 @@ impl Control {
         self.closing = true;
     }
 
-    /// Returns None once after `close`, when every client has left and every request has been passed on. Safe to cancel.
+    /// Serves clients until there is a stop request to return. After `close`, returns None once, when every client has
+    /// left and every request has been returned. Safe to cancel.
     pub async fn next(&mut self) -> Option<Stamped> {
         loop {
             tokio::select! {
@@ -158,17 +162,18 @@ async fn serve(
     Ok(())
 }
 
-/// None for a client in another PID namespace.
+/// Returns how long ago the client's process started, or None for a client in another PID namespace.
 fn client_age(stream: &UnixStream) -> Option<Duration> {
     Process::find(stream.peer_cred().ok()?.pid()?)?.age()
 }
 
-/// The socket's buffer is far larger than all the answers together, so one write takes a line whole.
+/// Sends one response. The socket's buffer is far larger than all responses together, so a single write sends the whole
+/// line.
 async fn answer(stream: &UnixStream, answer: Response) -> io::Result<()> {
     stream.async_io(Interest::WRITABLE, || stream.try_write(answer.line().as_bytes())).await.map(drop)
 }
 
-/// Also returns if the client sends more.
+/// Waits until the client disconnects or sends more data.
 async fn hung_up(stream: &UnixStream) {
     let _ = stream.async_io(Interest::READABLE, || stream.try_read(&mut [0])).await;
 }

@@ -1,9 +1,10 @@
-//! The `hold` file. Absent: no supervisor yet. Locked: hold on. Unlocked: released.
+//! The `hold` file, whose lock tells sidecars to keep running. If the file is absent, there is no supervisor yet. While
+//! it is locked, sidecars must stay. Once it is unlocked, they are released.
 //!
-//! The kernel drops a `flock` with its last descriptor, so SIGKILL and the OOM killer release too.
-//! A shared lock needs only read access, and works on a read-only mount.
+//! The kernel drops a `flock` when its last descriptor closes, so SIGKILL and the OOM killer also release the sidecars.
+//! A sidecar waits with a shared lock, which needs only read access and works on a read-only mount.
 //!
-//! A job can delete the file, but not the volume. So the directory itself has a lock too, which also means "hold on".
+//! A job can delete the file, but not the volume. So the directory itself is locked too, with the same meaning.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -17,7 +18,7 @@ use crate::os::files::{self, is_shortage};
 
 pub(super) const HOLD: &str = "hold";
 
-/// A sidecar looks for the supervisor's `hold` this often when it cannot block on it.
+/// How often a sidecar polls for the supervisor's `hold` when it cannot block on the lock.
 pub const HOLD_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,14 +27,16 @@ pub enum HoldState {
     Released,
 }
 
-/// Held until it is released or dropped. The descriptors are close-on-exec, so no child keeps it alive.
+/// The locks on the `hold` file and on its directory, held until they are released or dropped. The descriptors are
+/// close-on-exec, so no child keeps the locks alive.
 pub(super) struct Hold {
     pub file: File,
     dir: File,
 }
 
 impl Hold {
-    /// Locked under another name first: seen unlocked for a moment, it would say "released".
+    /// Creates and locks `hold` in the directory `path`. The file is locked under a temporary name and then renamed,
+    /// because a sidecar that saw it unlocked for a moment would count as released.
     pub fn take(path: &Path) -> io::Result<Self> {
         let dir = open_dir(path)?;
         let file = files::replace_with(&path.join(HOLD), 0o644, |file| Ok(file.try_lock()?))?;
@@ -41,7 +44,8 @@ impl Hold {
         Ok(Self { file, dir })
     }
 
-    /// The file stays open. Closing one that a job has deleted would write to its disk.
+    /// Drops both locks, but keeps the file open. Closing a file that a job has deleted would write to its disk, which
+    /// may block.
     pub fn release(&self) {
         let _ = fcntl(&self.dir, FcntlArg::F_OFD_SETLK(&whole_file(libc::F_UNLCK)));
         let _ = self.file.unlock();
@@ -52,7 +56,8 @@ pub(super) fn state(dir: &Path) -> Option<HoldState> {
     if directory_is_held(dir) { Some(HoldState::Held) } else { state_of_file(dir) }
 }
 
-/// A hold that cannot be checked for want of a descriptor or of memory counts as held.
+/// Returns the state of the `hold` file alone, or None if the file cannot be opened. A file that cannot be checked for
+/// lack of descriptors or memory counts as held.
 pub(super) fn state_of_file(dir: &Path) -> Option<HoldState> {
     match files::open_regular(&dir.join(HOLD)).map(|file| file.try_lock_shared()) {
         Err(error) => is_shortage(&error).then_some(HoldState::Held),
@@ -61,14 +66,16 @@ pub(super) fn state_of_file(dir: &Path) -> Option<HoldState> {
     }
 }
 
-/// Blocks until the supervisor that holds `dir` now has let go. Its successor puts a new file in the old one's place.
-/// Fails if there is no file to block on.
+/// Blocks until the supervisor that now holds `dir` has released it. A later supervisor does not prolong the wait on
+/// the file, because it creates a new `hold`. Fails if there is no file to block on, or if the directory is still
+/// locked afterwards.
 pub fn await_release(dir: &Path) -> io::Result<()> {
     files::open_regular(&dir.join(HOLD))?.lock_shared()?;
     if directory_is_held(dir) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
 }
 
-/// A `flock` could not be asked about without taking it, and a supervisor that is starting takes that one.
+/// Whether a supervisor has its read lock on the directory. That lock is an OFD lock, which can be tested without being
+/// taken. A `flock` cannot, and a supervisor that is starting needs the directory's `flock` for itself.
 fn directory_is_held(dir: &Path) -> bool {
     let mut conflict = whole_file(libc::F_WRLCK);
     open_dir(dir).is_ok_and(|dir| fcntl(&dir, FcntlArg::F_OFD_GETLK(&mut conflict)).is_ok())

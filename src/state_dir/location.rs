@@ -1,4 +1,4 @@
-//! Where the state dir may be, and finding the one that a supervisor holds.
+//! The candidate paths of the state dir, and how a client finds the directory that a supervisor holds.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,10 +11,10 @@ use super::hold::{self, HoldState};
 use crate::os::wait::LONGEST_POLL;
 
 const SHARED_DIR: &str = "/run/runner-supervisor";
-/// A client that finds no supervisor looks for this long, since a deleted state dir may be about to come back.
+/// How long a client keeps retrying when it finds no supervisor, since a deleted state dir may be about to be restored.
 const AWAITED_REPAIR: Duration = Duration::from_millis(600);
 
-/// Where the state dir may be.
+/// Where the state dir may be: in a directory that the user has named, or in one of the default directories.
 #[derive(Clone, Debug)]
 pub enum Location {
     Given(PathBuf),
@@ -29,20 +29,20 @@ impl Location {
         }
     }
 
-    /// For clients: the first that a supervisor holds, or else the first that one has released.
+    /// Returns the first candidate directory that a supervisor holds, or else the first that a supervisor has released.
     pub fn find(&self) -> Option<(PathBuf, HoldState)> {
         let found: Vec<_> =
             self.candidates().into_iter().filter_map(|dir| hold::state(&dir).map(|state| (dir, state))).collect();
         found.iter().find(|(_, state)| *state == HoldState::Held).or(found.first()).cloned()
     }
 
-    /// As `find`, but a job may just have deleted the state dir. May block.
+    /// Like `find`, but retries for a short time, because a job may just have deleted the state dir. May block.
     pub fn find_with_retry(&self) -> Option<(PathBuf, HoldState)> {
         retry_until_repaired(|| self.find(), Option::is_none)
     }
 
-    /// The warning for a sidecar that finds none. It cannot tell a volume that is not shared from a runner that has no
-    /// supervisor, so the text gives the remedy for both.
+    /// The warning for a sidecar that finds no supervisor. The sidecar cannot tell a volume that is not shared from a
+    /// runner that has no supervisor, so the text gives the remedy for both.
     pub fn no_supervisor(&self) -> String {
         let (dir, sharing) = match self {
             Self::Given(dir) => (dir.as_path(), "mount one volume there, with the same RUNNER_STATE_DIR,"),
@@ -60,7 +60,7 @@ pub(super) fn private_dir() -> PathBuf {
     format!("/tmp/runner-supervisor-{}", geteuid()).into()
 }
 
-/// Tries for as long as a supervisor takes to put a deleted state dir back.
+/// Repeats `attempt` while its result is `missing`, for as long as a supervisor takes to restore a deleted state dir.
 pub(super) fn retry_until_repaired<T>(mut attempt: impl FnMut() -> T, missing: impl Fn(&T) -> bool) -> T {
     let start = Instant::now();
     loop {

@@ -1,4 +1,5 @@
-//! The state dir, from both sides. `docs/stop.md` gives its format, which other versions read.
+//! The state dir, through which hooks and sidecars find the supervisor. This module has both the supervisor's side and
+//! the clients' side. `docs/stop.md` gives the format, which other versions of the program also read.
 
 mod claim;
 mod client;

@@ -1,4 +1,5 @@
-//! The lines on `control.sock`, one JSON object each, and the way to that socket.
+//! What the supervisor and its clients share: the messages on `control.sock`, which are one line of JSON each, the path
+//! to that socket, and the `status.json` file.
 
 use std::fs::File;
 use std::io;
@@ -10,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use crate::os::files;
 
 pub const SOCKET: &str = "control.sock";
-/// `sun_path` holds 108 bytes.
+/// The longest socket path that is used directly. `sun_path` holds 108 bytes.
 const LONGEST_PATH: usize = 100;
 
-/// Of `status.json` and of the lines on `control.sock`.
+/// The format version of `status.json` and of the lines on `control.sock`.
 pub const FORMAT_VERSION: u32 = 1;
 pub(super) const STATUS: &str = "status.json";
 
-/// A field that a supervisor does not know is passed over, so to an older one the kubelet's hook is an ordinary one.
+/// A request with its format version. A supervisor ignores fields that it does not know, so an older supervisor treats
+/// the kubelet's hook as a plain `prestop`.
 #[derive(Serialize, Deserialize)]
 pub struct RequestLine {
     version: u32,
@@ -34,11 +36,11 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         kubelet: bool,
     },
-    /// Answered by the status itself.
+    /// Asks for the status. The reply is the status JSON, and not a `Response`.
     Status,
 }
 
-/// A request for a stop gets one answer when it is accepted, and another when the stop is over.
+/// The supervisor's reply. A stop request gets one response when it is accepted, and another when the stop is over.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum Response {
@@ -63,6 +65,8 @@ fn line(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default() + "\n"
 }
 
+/// Calls `open` with a path to the socket in `dir`. A path that is too long for a socket address is replaced by a path
+/// through `/proc/self/fd`.
 pub fn at_socket<T>(dir: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
     let path = dir.join(SOCKET);
     if path.as_os_str().len() <= LONGEST_PATH {
@@ -72,7 +76,7 @@ pub fn at_socket<T>(dir: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> 
     open(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into())
 }
 
-/// May block.
+/// Replaces `status.json` atomically. May block.
 pub fn write_status(dir: &Path, json: &str) -> io::Result<()> {
     files::replace(&dir.join(STATUS), 0o644, json.as_bytes())
 }
@@ -81,7 +85,7 @@ pub fn write_status(dir: &Path, json: &str) -> io::Result<()> {
 mod tests {
     use super::*;
 
-    /// Older clients compare an answer with this text, byte for byte.
+    /// Older clients compare a response with this text, byte for byte.
     #[test]
     fn the_lines_are_those_of_format_1() {
         assert_eq!(Response::Accepted.line(), "{\"state\":\"accepted\"}\n");

@@ -1,4 +1,4 @@
-//! The Listener's commands, and what their endings mean.
+//! The Listener's `run` and `configure` commands: how they are started, and what their exit codes and errors mean.
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +13,7 @@ use crate::lifecycle::ExitCause;
 use crate::os::{Captured, Children, Command, off_loop, secret};
 use crate::runner::logs::texts::command;
 
-/// What a runner is registered as.
+/// The settings with which a runner is registered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunnerConfig {
     pub url: String,
@@ -27,7 +27,7 @@ pub struct RunnerConfig {
 }
 
 impl RunnerConfig {
-    /// With any that `configure` adds.
+    /// Returns the runner's labels, including the default labels that `configure` adds.
     pub fn labels_with_defaults(&self) -> Vec<String> {
         if self.no_default_labels {
             return self.labels.clone();
@@ -44,11 +44,12 @@ impl RunnerConfig {
     }
 }
 
-/// Why `configure` failed, in the runner's own words. It exits 1 for every cause.
+/// Why `configure` failed, with the runner's own error text. `configure` exits 1 for every cause, so the cause is taken
+/// from its output.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {
     TokenRejected(String),
-    /// It will fail the same way again.
+    /// The settings are invalid, so a retry would fail in the same way.
     Invalid(String),
     Other(String),
 }
@@ -90,7 +91,8 @@ impl Commands {
         let captured = self.with_token(command, token).await;
         home.off_loop(|home| dot_env::put_back(home.path())).await;
         let captured = captured?;
-        // `.runner` is written after the server has accepted, whatever goes wrong later.
+        // Success is judged by `.runner`, which is written once the server has accepted the runner, whatever goes wrong
+        // later.
         let identity = home.off_loop(RegistrationFiles::identity).await;
         identity.map(drop).ok_or_else(|| refusal(&captured))
     }
@@ -107,7 +109,8 @@ impl Commands {
         command.dir(self.home.path())
     }
 
-    /// Every user can read a command line, so the token goes in the environment.
+    /// Runs `command` with the registration token, and returns its output with secrets redacted. The token goes in the
+    /// environment, because every user can read a command line.
     async fn with_token(&self, command: Command, token: &SecretString) -> Result<Captured, Refusal> {
         let command = command.env("ACTIONS_RUNNER_INPUT_TOKEN", token.expose_secret());
         let mut captured = self.children.capture(command).await.map_err(|error| {
@@ -122,6 +125,7 @@ impl Commands {
     }
 }
 
+/// Classifies a failed `configure` by the end of its output.
 pub fn refusal(captured: &Captured) -> Refusal {
     let lines: Vec<&str> = own_lines(&captured.output).filter(|line| !line.starts_with(['#', '|', '√'])).collect();
     let crash = lines.iter().position(|line| line.starts_with(command::CRASH));
@@ -132,7 +136,7 @@ pub fn refusal(captured: &Captured) -> Refusal {
         cause => cause,
     };
     let says = |texts: &[&str]| texts.iter().any(|text| cause.contains(text));
-    // An unknown token gets 404.
+    // GitHub answers 404 to a token that it does not know.
     if says(&[command::UNAUTHORIZED, command::NOT_FOUND])
         || (says(&[command::FORBIDDEN]) && !says(&[command::RATE_LIMIT]))
     {
@@ -144,7 +148,8 @@ pub fn refusal(captured: &Captured) -> Refusal {
     }
 }
 
-/// Without any stack trace, and without the log that `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
+/// Returns the lines of `output` without stack traces, and without the log lines that
+/// `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` adds.
 fn own_lines(output: &str) -> impl Iterator<Item = &str> {
     let lines = output.lines().filter(|line| !line.starts_with(command::STACK_FRAME)).map(str::trim);
     lines.filter(|line| !line.is_empty() && !line.starts_with(command::TRACE) && !line.starts_with(command::RULE))
@@ -152,7 +157,8 @@ fn own_lines(output: &str) -> impl Iterator<Item = &str> {
 
 pub fn exit_cause(status: ExitStatus) -> ExitCause {
     match status.code() {
-        // From 100 on they are a job's result, for ACTIONS_RUNNER_RETURN_JOB_RESULT_FOR_HOSTED.
+        // Codes from 100 are a job's result, which the Listener returns if ACTIONS_RUNNER_RETURN_JOB_RESULT_FOR_HOSTED
+        // is set.
         Some(0 | 100..=105) => ExitCause::Finished,
         Some(1) => ExitCause::Fatal,
         Some(2) => ExitCause::Retryable,

@@ -1,7 +1,7 @@
-//! Keeps the runner's `.env` from its `configure`, which is given a token.
+//! Hides the runner's `.env` file while `configure` runs, because `configure` is given a registration token.
 //!
-//! The Listener loads that file over its environment for every command. A job of an earlier start can have put a proxy
-//! there, turned certificate checks off, or chosen the labels and the group.
+//! For every command, the Listener loads that file and lets it override the environment. A job that ran before this
+//! start can have used the file to set a proxy, turn off certificate checks, or choose the labels and the group.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -15,10 +15,11 @@ use crate::os::files;
 
 const NAME: &str = ".env";
 const ASIDE: &str = ".env.while-registering";
-/// Parts of the names of all that can steer `configure`, in lower case.
+/// Substrings, in lower case, of the names of all variables that can influence `configure`.
 const STEERING: [&str; 3] = ["_proxy", "github_actions_runner_", "actions_runner_input_"];
 
-/// A file that is a mount point cannot be renamed. It may stay if no job can write it, or if it steers nothing. May block.
+/// Renames `.env` so that `configure` does not load it. A file that is a mount point cannot be renamed, which is an
+/// error only if a job can write the file and the file can influence `configure`. May block.
 pub fn set_aside(home: &Path) -> Result<(), String> {
     let path = home.join(NAME);
     match fs::rename(&path, home.join(ASIDE)) {
@@ -31,7 +32,7 @@ pub fn set_aside(home: &Path) -> Result<(), String> {
     }
 }
 
-/// Also after a start that was killed meanwhile. May block.
+/// Restores `.env` after `set_aside`, even if that was called by an earlier supervisor that was then killed. May block.
 pub fn put_back(home: &Path) {
     let _ = fs::rename(home.join(ASIDE), home.join(NAME));
 }
@@ -45,7 +46,8 @@ fn is_read_only(path: &Path) -> bool {
     }
 }
 
-/// Without its zero bytes, ASCII reads the same in every encoding that .NET detects.
+/// Whether the file may set a variable that influences `configure`. With the zero bytes removed, ASCII text reads the
+/// same in every encoding that .NET detects.
 fn may_steer(path: &Path) -> bool {
     let Ok(mut bytes) = files::read_small(path) else { return true };
     bytes.retain(|&byte| byte != 0);

@@ -1,4 +1,4 @@
-//! Who a runner is, from `.runner`.
+//! A runner's identity and key, as read from `.runner` and the credential files.
 
 use serde_json::{Map, Value};
 
@@ -8,16 +8,16 @@ use crate::clients::github::RunnerKey;
 pub struct Identity {
     pub id: Option<u64>,
     pub name: Option<String>,
-    /// Of its repository, organisation or enterprise. A JIT config may have none.
+    /// The URL of the runner's repository, organisation or enterprise. A JIT config may have none.
     pub url: Option<String>,
     pub ephemeral: bool,
-    /// It was registered through the REST API, and not through the Actions service.
+    /// The runner was registered through the REST API, and not through the Actions service.
     pub admin_flow: bool,
-    /// Where its jobs work: absolute, or below the home.
+    /// The work directory for jobs, either absolute or relative to the home.
     pub work_folder: Option<String>,
 }
 
-/// A registration as it was read at one moment. Its files can change afterwards, and a job can change them.
+/// A registration as it was read at one moment. The files can change afterwards, for example because a job edits them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registered {
     pub identity: Identity,
@@ -25,7 +25,8 @@ pub struct Registered {
 }
 
 impl Registered {
-    /// `file` gives the contents of a registration file. None if there is no registration.
+    /// Reads a registration through `file`, which returns the contents of the named file. Returns None if there is no
+    /// registration.
     pub(super) fn read(file: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Self> {
         let either = |name: &str| file(name).or_else(|| file(&format!("{name}_migrated")));
         let identity = Identity::parse(&either(".runner")?);
@@ -35,12 +36,12 @@ impl Registered {
 }
 
 impl Identity {
-    /// `configure` writes a BOM, camelCase and native types, and leaves out what is false. A JIT
-    /// config has PascalCase and strings for numbers and flags. What cannot be read stays unknown:
-    /// the file is the Listener's to judge.
+    /// Parses `.runner` in either of its forms. `configure` writes a BOM, camelCase keys and native JSON types, and
+    /// omits false flags. A JIT config has PascalCase keys, and strings for numbers and flags. A field that cannot be
+    /// read is left unset, because only the Listener decides whether the file is valid.
     pub fn parse(bytes: &[u8]) -> Self {
         let mut text = crate::os::files::decode(bytes).unwrap_or_default();
-        // After an edit by hand the file may have comments or a last comma, which the runner accepts.
+        // A file that was edited by hand may have comments or a trailing comma, which the runner accepts.
         let _ = json_strip_comments::strip(&mut text);
         let fields: Map<String, Value> = serde_json::from_str(&text).unwrap_or_default();
         let field = |name: &str| match fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1 {

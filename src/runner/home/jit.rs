@@ -1,7 +1,7 @@
-//! A just-in-time config: base64 of a JSON map from file name to base64 content.
+//! Decodes a JIT config, which is the base64 of a JSON map from file name to base64 content.
 //!
-//! The Listener could unpack it, but would then keep it in its environment block, which jobs can
-//! read, and would write the private key readable by all.
+//! The Listener could unpack the config itself. But it would then keep the config in its environment block, which jobs
+//! can read, and would make the private key's file readable by all.
 
 use std::collections::BTreeMap;
 
@@ -47,7 +47,7 @@ impl JitConfig {
     }
 }
 
-/// .NET's decoder skips white space, so a wrapped value works with `run.sh`.
+/// Decodes base64 and ignores white space. .NET's decoder does the same, so a line-wrapped value works with `run.sh`.
 fn decode(text: &str) -> Result<Vec<u8>, JitError> {
     let packed: String = text.split_whitespace().collect();
     STANDARD_NO_PAD.decode(packed.trim_end_matches('=')).map_err(|_| JitError::NotBase64)

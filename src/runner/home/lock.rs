@@ -1,4 +1,5 @@
-//! One supervisor for each home. The lock is on the directory itself, so it leaves no file and a job cannot delete it.
+//! Ensures that a home has only one supervisor. The lock is on the directory itself, so there is no lock file to be
+//! left behind or for a job to delete.
 
 use std::fmt;
 use std::fs::{File, TryLockError};
@@ -9,7 +10,7 @@ use super::paths::Home;
 use crate::os::{Process, ProcessTable};
 use crate::runner::logs::texts::name::LISTENER;
 
-/// Held until dropped, or until we die.
+/// An exclusive `flock` on a home. It is held until this value is dropped or the supervisor dies.
 pub struct HomeLock {
     _dir: File,
 }
@@ -32,7 +33,7 @@ enum Occupant {
 }
 
 impl HomeLock {
-    /// None for a home that does not exist yet, or whose file system has no such locks.
+    /// Locks the home. Returns None if the home does not exist yet, or if its file system does not support `flock`.
     pub fn take(home: &Home) -> Result<Option<Self>, HomeInUse> {
         let Ok(dir) = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(home.path()) else {
             return Ok(None);
@@ -44,7 +45,7 @@ impl HomeLock {
         }
     }
 
-    /// As `take`, for a home in which no Listener may be running yet, with a supervisor or without.
+    /// Like `take`, but also fails if a Listener is already running in the home, with or without a supervisor.
     pub fn take_vacant(home: &Home) -> Result<Option<Self>, HomeInUse> {
         let lock = Self::take(home)?;
         let Ok(root) = home.path().canonicalize() else { return Ok(lock) };
@@ -61,7 +62,7 @@ impl HomeInUse {
         Self { home: home.path().to_owned(), occupant }
     }
 
-    /// Whether this process is part of one of the occupant's jobs.
+    /// Whether the home's occupant is an ancestor of this process, which is then part of one of the occupant's jobs.
     pub fn by_an_ancestor(&self) -> bool {
         let is_occupant = |ancestor: Process| match self.occupant {
             Occupant::Supervisor => ancestor.is_this_program(),

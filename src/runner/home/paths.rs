@@ -1,4 +1,4 @@
-//! The runner's root directory.
+//! The runner's home directory, and the paths within it.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,8 @@ impl Home {
         Self(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
     }
 
-    /// The first usual place that holds a runner: ARC's, the official image's, myoung34's, or here.
+    /// Returns the first of the usual directories that holds a runner: ARC's, the official image's, that of myoung34's
+    /// image, or the current directory.
     pub fn find() -> Option<Self> {
         ["/runner", "/home/runner", "/actions-runner", "."]
             .into_iter()
@@ -29,12 +30,13 @@ impl Home {
         self.listener().is_file()
     }
 
-    /// A home with scripts and no `bin/Runner.Listener` is run through those scripts.
+    /// Whether the home has `run.sh` but no `bin/Runner.Listener`. Such a home is run through its scripts.
     pub fn is_scripted(&self) -> bool {
         !self.holds_runner() && self.0.join("run.sh").is_file()
     }
 
-    /// After a self-update `bin` is a link to another version, so this is never resolved ahead.
+    /// The path of the Listener's executable. The path is never resolved in advance, because a self-update makes `bin`
+    /// a link to another version.
     pub fn listener(&self) -> PathBuf {
         self.0.join("bin").join(name::LISTENER)
     }
@@ -47,12 +49,13 @@ impl Home {
         self.0.join("_diag")
     }
 
-    /// `$RUNNER_TEMP`. The Worker empties it at a job's start and end, and mounts it into a job's container.
+    /// The path of `$RUNNER_TEMP`. The Worker empties that directory at a job's start and end, and mounts it into a
+    /// job's container.
     pub fn job_temp(&self, runner: &Identity) -> PathBuf {
         self.0.join(runner.work_folder.as_deref().unwrap_or("_work")).join("_temp")
     }
 
-    /// The update script touches it last, in the Listener's working directory.
+    /// The file that the self-update script creates as its last action, in the Listener's working directory.
     pub fn update_flag(&self) -> PathBuf {
         self.0.join(name::UPDATE_FLAG)
     }

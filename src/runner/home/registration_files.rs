@@ -1,4 +1,4 @@
-//! The five files that make a home a registered runner.
+//! Reads, installs, saves and deletes the five files that hold a runner's registration.
 
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -10,14 +10,16 @@ use super::jit::JitConfig;
 use super::paths::Home;
 use crate::os::{Pending, files, off_loop};
 
-/// Either `.runner` file makes `configure` refuse. `.runner` comes last: it says that a set is
-/// whole, and legacy ARC's dind hook waits for it to go.
+/// The registration files, in the order in which they are copied and deleted. `configure` refuses to run if either
+/// `.runner` file exists. `.runner` comes last, because its presence means that the set is complete, and because legacy
+/// ARC's dind hook waits for it to disappear.
 const NAMES: [&str; 5] =
     [".credentials_rsaparams", ".credentials", ".credentials_migrated", ".runner_migrated", ".runner"];
 const SETTINGS: [&str; 2] = [".runner", ".runner_migrated"];
-/// Holds the files unchanged. Later releases must go on reading it; a new layout needs a new name.
+/// The directory that holds a saved registration's files, unchanged. Later releases must still be able to read this
+/// directory, so a new layout needs a new name.
 const SAVED: &str = ".saved-registration";
-/// Shows a later start that the supervisor made a registration, and no job did.
+/// The file that proves to a later start that the supervisor, and not a job, made a registration.
 const SEAL: &str = ".registration-seal";
 
 #[derive(Clone)]
@@ -28,7 +30,7 @@ impl RegistrationFiles {
         Self(home.path().to_owned())
     }
 
-    /// The files of a runner that could not be removed.
+    /// Returns the saved registration files, which are those of a runner that could not be deregistered.
     pub fn saved(&self) -> Self {
         Self(self.0.join(SAVED))
     }
@@ -37,7 +39,8 @@ impl RegistrationFiles {
         &self.0
     }
 
-    /// Every other method that touches the files may block, so the loop calls them through this one.
+    /// Runs `work` on a background thread. Every other method that touches the files may block, so the event loop calls
+    /// those methods through this one.
     pub fn off_loop<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Pending<T> {
         let files = self.clone();
         off_loop(move || work(&files))
@@ -49,17 +52,17 @@ impl RegistrationFiles {
         }
     }
 
-    /// None if there is no registration.
+    /// Reads the runner's identity. Returns None if there is no registration.
     pub fn identity(&self) -> Option<Identity> {
         SETTINGS.iter().find_map(|name| files::read_small(&self.0.join(name)).ok()).map(|bytes| Identity::parse(&bytes))
     }
 
-    /// Whether there is a registration. Unlike reading one, this needs no descriptor.
+    /// Whether there is a registration. Unlike reading the files, this check needs no file descriptor.
     pub fn exist(&self) -> bool {
         SETTINGS.iter().any(|name| self.0.join(name).is_file())
     }
 
-    /// Whether a Listener could run on them.
+    /// Whether all the files that a Listener needs are present.
     pub fn whole(&self) -> bool {
         let has = |name: &str| self.0.join(name).is_file();
         has(".runner") && has(".credentials_rsaparams") && (has(".credentials") || has(".credentials_migrated"))
@@ -74,7 +77,8 @@ impl RegistrationFiles {
         Registered::read(|name| files::read_small(&self.0.join(name)).ok())
     }
 
-    /// A process can set a file's modification time ahead, but not its change time.
+    /// Whether `.runner` was written at or after `start`. The change time is checked too, because a process can set a
+    /// file's modification time into the future, but not its change time.
     pub fn written_since(&self, start: SystemTime) -> bool {
         let start = start.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let start = (start.as_secs().cast_signed(), i64::from(start.subsec_nanos()));
@@ -91,12 +95,13 @@ impl RegistrationFiles {
         files::replace(&self.0.join(SEAL), 0o600, seal)
     }
 
-    /// Tries all five, and returns the first failure.
+    /// Deletes all five files, carrying on after a failure, and returns the first failure.
     pub fn delete(&self) -> io::Result<()> {
         NAMES.map(|name| unless_absent(fs::remove_file(self.0.join(name)))).into_iter().collect()
     }
 
-    /// Clears the home, keeping a whole set in place of any that was saved before.
+    /// Removes the registration from the home. A complete set of files replaces any registration that was saved before,
+    /// and an incomplete set is deleted.
     pub fn move_aside(&self) -> io::Result<()> {
         if !self.whole() {
             return self.delete();
@@ -106,6 +111,7 @@ impl RegistrationFiles {
         self.move_to(&saved)
     }
 
+    /// Moves the saved registration back into the home.
     pub fn take_back(&self) -> io::Result<()> {
         self.saved().move_to(self)?;
         self.discard_saved()
@@ -115,7 +121,8 @@ impl RegistrationFiles {
         unless_absent(fs::remove_dir_all(self.saved().0))
     }
 
-    /// Copies before it deletes, so that one side is whole whenever we may be killed.
+    /// Moves the files to `other`. All are copied before any is deleted, so one directory has a complete set even if
+    /// the supervisor is killed midway.
     fn move_to(&self, other: &Self) -> io::Result<()> {
         other.delete()?;
         for name in NAMES {

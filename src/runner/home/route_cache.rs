@@ -1,14 +1,16 @@
-//! The runner's cache of the routes of GHES, which it writes for each new connection.
+//! Creates the directory for the runner's cache of GHES routes, which the runner writes for each new connection.
 //!
-//! It belongs in the user's configuration directory. Where that is missing, as in the official image, the runner tries
-//! `/usr/share` eleven times instead, and sleeps for about 0.75 s in all. That is half the time of a last call.
+//! The cache belongs in the user's configuration directory. If that directory is missing, as in the official image, the
+//! runner tries `/usr/share` eleven times instead, and sleeps for about 0.75 s in all. That is half of the time that a
+//! last call leaves.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::os::{Process, User};
 
-/// The Listener looks for the directory anew each time. If it cannot be made, a report is only slower. May block.
+/// Creates the configuration directory of the Listener's user. This helps a running Listener, which checks for the
+/// directory each time. Errors are ignored, since they only make a report slower. May block.
 pub fn make_room(listener: Process) {
     let configuration_dir = || {
         let chosen = listener.variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());

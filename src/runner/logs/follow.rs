@@ -1,4 +1,5 @@
-//! Following a file that the runner appends to. It is held open, so a job that deletes or moves it takes nothing away.
+//! Follows a file that the runner appends to. The file is held open, so it can still be read after a job deletes or
+//! moves it.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -13,28 +14,31 @@ use super::lines::Lines;
 use super::texts::command::STACK_FRAME;
 use crate::os::{files, off_loop};
 
-/// The runner starts a new file at 8 MB. More than this between two looks is not its doing.
+/// The most bytes that one poll reads; anything before them is skipped. The runner starts a new file at 8 MB, so it
+/// cannot have written this much between two polls.
 const MOST_AT_ONCE: u64 = 32 * 1024 * 1024;
 
 const TAIL_BYTES: u64 = 16 * 1024;
 const TAIL_LINES: usize = 30;
 
+/// An open log file, shared between its reader and the snapshots.
 #[derive(Debug)]
 pub struct LogFile {
     pub name: OsString,
-    /// None only while it is dropped.
+    /// The open file. None only during `drop`.
     file: Option<File>,
-    /// Its device and inode.
+    /// The file's device and inode numbers.
     id: (u64, u64),
 }
 
+/// Reads the lines that are appended to a `LogFile`.
 pub struct Log {
     pub file: Arc<LogFile>,
     offset: u64,
     lines: Lines,
 }
 
-/// The last close of a deleted file writes to its disk, which may be stalled.
+/// Closes the file on a background thread. The last close of a deleted file writes to its disk, which may be stalled.
 impl Drop for LogFile {
     fn drop(&mut self) {
         let file = self.file.take();
@@ -51,7 +55,7 @@ impl LogFile {
         self.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    /// Its last lines. A job message is left out: it is long, and the user's.
+    /// Returns the file's last lines. A job message is left out, because it is long and holds the user's data.
     pub fn tail(self: Arc<Self>) -> Vec<String> {
         let mut log = Log { offset: self.length().saturating_sub(TAIL_BYTES), file: self, lines: Lines::default() };
         let (mut lines, mut whole) = (Vec::new(), log.offset == 0);
@@ -65,7 +69,7 @@ impl LogFile {
 }
 
 impl Log {
-    /// `path` may be a link in `/proc`.
+    /// Opens a log to be read from its start. `path` may be a descriptor's link in `/proc`.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = files::open_regular(path)?;
         let metadata = file.metadata()?;
@@ -78,12 +82,12 @@ impl Log {
         Self { offset: self.file.length(), ..self }
     }
 
-    /// Whether `path` leads to this very file.
+    /// Whether `path` leads to the file that is held open, by device and inode.
     pub fn is_at(&self, path: &Path) -> bool {
         fs::metadata(path).is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == self.file.id)
     }
 
-    /// A path that leads to it for as long as it is held.
+    /// Returns a path in `/proc/self/fd` that leads to the file for as long as the file is held open.
     pub fn held_path(&self) -> Option<PathBuf> {
         Some(format!("/proc/self/fd/{}", self.file.file.as_ref()?.as_raw_fd()).into())
     }
@@ -103,7 +107,8 @@ impl Log {
             && let Ok(read @ 1..) = file.read_at(&mut chunk, self.offset)
         {
             self.offset += read as u64;
-            // The runner goes on writing at its old offset when a job has emptied the file, which leaves zeros before.
+            // After a job has truncated the file, the runner goes on writing at its old offset, which leaves zero bytes
+            // before the new text.
             for bytes in between_zeros(&chunk[..read]) {
                 self.lines.feed(bytes, |line| each(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')));
             }

@@ -1,22 +1,22 @@
-//! The job, as the Worker writes it to its log: indented JSON, with secrets masked.
+//! Parses the job message that the Worker writes to its log, as indented JSON with secrets masked.
 //!
-//! It is read line by line, by indentation. It holds the whole event payload, which may be
-//! megabytes, and masking can leave it no longer JSON.
+//! The message is read line by line, by indentation, and not with a JSON parser. It holds the whole event payload,
+//! which may be megabytes, and masking can make it invalid JSON.
 
 use serde::{Deserialize, Serialize};
 
 use super::entry::may_begin;
 use super::texts::{MASK, job};
 
-/// More than a job can have.
+/// The most steps that are recorded, which is more than a job can have.
 const MOST_STEPS: usize = 1000;
 
-/// Every text in it is the workflow author's.
+/// Identifies a job and its workflow run. Treat every value as text from the workflow's author.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobIdentity {
-    /// As GitHub shows it.
+    /// The job's name, as GitHub displays it.
     pub name: Option<String>,
-    /// Its key in the workflow file.
+    /// The job's key in the workflow file.
     pub key: Option<String>,
     pub repository: Option<String>,
     pub workflow: Option<String>,
@@ -24,16 +24,17 @@ pub struct JobIdentity {
     pub run_attempt: Option<String>,
 }
 
+/// One step, as the job message defines it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct PlannedStep {
-    /// What its processes have in `GITHUB_ACTION`.
+    /// The value of `GITHUB_ACTION` in the step's processes.
     pub name: String,
-    /// Its `if` lets it run after a failure.
+    /// The step's `if` lets it run after a failure.
     pub runs_anyway: bool,
-    /// It has `continue-on-error`, as true or as an expression.
+    /// The step has `continue-on-error`, as true or as an expression.
     pub may_fail: bool,
     pub background: bool,
-    /// A mask hides a field that could say otherwise.
+    /// Secret masking hides one of the step's fields, so the flags above may be wrong.
     pub obscured: bool,
 }
 
@@ -41,22 +42,23 @@ pub struct PlannedStep {
 pub struct JobMessage {
     pub identity: JobIdentity,
     pub steps: Vec<PlannedStep>,
-    /// One of its steps may cancel a background step.
+    /// One of the job's steps may cancel a background step.
     pub cancels_a_step: bool,
     /// The keys last seen at the first three depths.
     path: [String; 3],
     last_depth: usize,
-    /// The context is a list of `{"k": ..., "v": ...}`.
+    /// The last `k` that was seen in a context, which is a list of `{"k": ..., "v": ...}`.
     context_key: String,
 }
 
 impl JobMessage {
-    /// Each line of a secret is masked by itself, so one that is pretty-printed JSON takes every brace away.
+    /// Parses the next line of the message. Braces cannot be relied on: the runner masks each line of a secret
+    /// separately, so a secret that is pretty-printed JSON masks every brace.
     pub fn line(&mut self, line: &str) {
         let text = line.trim_start_matches(' ');
         let depth = (line.len() - text.len()) / 2;
         let depth_before = std::mem::replace(&mut self.last_depth, depth);
-        // A line that ends an object or a list is the only one that is less deep than the one before it.
+        // Only a line that closes an object or a list is indented less than the line before it.
         if depth < depth_before {
             return;
         }
@@ -139,7 +141,7 @@ mod tests {
             prop_assert_eq!(message.steps, [step("a", false), step("b", true)]);
         }
 
-        /// Each secret is a part of some line of the message.
+        /// Each generated secret is a substring of some line of the message.
         #[test]
         fn no_mask_makes_a_step_pass_for_an_ordinary_one(secrets in proptest::collection::vec(any::<[Index; 3]>(), 0..4)) {
             let json = json!({"steps": [

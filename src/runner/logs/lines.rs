@@ -1,6 +1,7 @@
-//! The beginnings of lines, from bytes that arrive in any pieces.
+//! Splits bytes that arrive in arbitrary chunks into lines, and keeps only the beginning of each line.
 
-/// Enough for every line that we look for. The rest of a line is skipped, however long.
+/// How many bytes of a line are kept, which is enough for every line that is matched. The rest is skipped, however
+/// long.
 const KEPT: usize = 1024;
 
 #[derive(Clone, Default)]

@@ -1,4 +1,7 @@
-//! What the Listener's log says. A missing line must only ever make the supervisor wait, within its bounds.
+//! Parses the Listener's log: its session, its job messages, what became of each Worker, and its failed polls of
+//! GitHub.
+//!
+//! Any line can be missing from the log. A missing line must only ever make the supervisor wait, up to a timeout.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,47 +10,49 @@ use super::stdout::{self, StatusLine};
 use super::texts::{listener, poll, source, status};
 use crate::lifecycle::{PollFailure, timeouts};
 
-/// One launch of the Listener.
+/// What the log shows of the latest launch of the Listener.
 #[derive(Debug, Default)]
 pub struct ListenerTrace {
     pub version: Option<[u32; 3]>,
-    /// How often the log has begun anew. All else here is from the last time.
+    /// How many launches the log has shown. All other fields describe the latest launch.
     pub launches: u32,
     pub listening: bool,
-    /// Its jobs come as on github.com: offered in a message, and acquired by a call of its own.
+    /// The Listener gets jobs as on github.com: a message offers the job, and a separate call acquires it.
     pub uses_broker: bool,
     pub registration_gone: bool,
     pub polls: PollTrace,
     /// The last job message has neither become a Worker nor been dropped.
     pub message_pending: bool,
     pub messages: u32,
-    /// Messages that will never become a Worker.
+    /// How many job messages were dropped, and will never become a Worker.
     pub dropped: u32,
     pub job_name: Option<String>,
-    /// Its copies of `Running job:` lines, with those that a line break in a job's name has made.
+    /// How many `Running job:` lines the log has copied from stdout, including any that a line break in a job's name
+    /// has forged.
     pub announcements: u32,
-    /// How many Workers it has started.
+    /// How many Workers the Listener has started.
     pub handovers: u32,
-    /// The last of those, and the one before.
+    /// The latest handover, followed by the handover before it.
     recent: [Handover; 2],
 }
 
 /// What became of a job that the Listener has handed to a Worker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Handover {
-    /// GitHub has refused to renew the job, since it has ended it.
+    /// GitHub has ended the job, and so has refused to renew it.
     pub dismissed: bool,
     pub worker_exit: Option<u32>,
     /// When the last child of the Listener exited.
     pub exit_at: Option<SystemTime>,
     pub report_for_worker: ReportForWorker,
-    /// The Listener has had its chance to report.
+    /// The Listener has finished with the job, so it has had its chance to report for the Worker.
     pub finished: bool,
-    /// It also says that it is idle. Before that, on GHES, it may still be closing the job's request.
+    /// The Listener has also logged that it is idle. Until then, on GHES, it may still be closing the job's request.
     pub closed: bool,
 }
 
-/// The Listener fails the job itself when the Worker's exit code is no result.
+/// The progress of the Listener's own report. The Listener reports the job as failed when the Worker's exit code is not
+/// that of a job result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ReportForWorker {
     #[default]
@@ -58,7 +63,7 @@ pub enum ReportForWorker {
 }
 
 impl ListenerTrace {
-    /// The first is number 1.
+    /// Returns the handover to the Worker with this number, counted from 1. Only the last two handovers are kept.
     pub fn handover(&self, number: u32) -> Option<Handover> {
         self.recent.get(self.handovers.checked_sub(number).filter(|_| number > 0)? as usize).copied()
     }
@@ -72,7 +77,8 @@ impl ListenerTrace {
         };
         self.polls.entry(entry);
         match entry.source {
-            // A Listener appends to the log of a `configure` or a `run` that began in the same second.
+            // A Listener appends to the log of a `configure` or a `run` that began in the same second, so each version
+            // line starts the trace afresh.
             source::LISTENER if entry.begins(listener::VERSION) => {
                 let mut numbers = entry.text[listener::VERSION.len()..].trim().split('.').map(str::parse);
                 let version = Some([(); 3].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0)));
@@ -102,13 +108,14 @@ impl ListenerTrace {
         }
     }
 
-    /// One message may write several of the lines that show it.
+    /// Records a job message. One message can produce several log lines, but is counted only once.
     fn message_came(&mut self) {
         self.messages += u32::from(!std::mem::replace(&mut self.message_pending, true));
         self.polls.connected();
     }
 
-    /// The log repeats stdout and stderr, which in wrap mode do not pass through us.
+    /// Handles the log's copy of a line of stdout or stderr. In wrap mode the supervisor does not see those streams
+    /// themselves.
     fn terminal(&mut self, entry: Entry) {
         if entry.begins(listener::STDERR) {
             self.registration_gone |= entry.has(listener::REGISTRATION_DELETED) || entry.has(listener::RUNNER_DELETED);
@@ -133,7 +140,8 @@ impl Handover {
                 (self.finished, self.closed) = (true, true)
             }
             _ if self.finished => {}
-            // A self-update's helpers exit 0 beside a job, which a Worker does only when .NET ends it.
+            // Exit code 0 is ignored. A self-update's helper processes exit 0 while a job runs, and a Worker exits 0
+            // only when .NET ends it.
             source::PROCESSES => {
                 if let Some(code) = entry.number_after(listener::CHILD_EXITED) {
                     (self.worker_exit, self.exit_at) =
@@ -159,25 +167,28 @@ impl Handover {
     }
 }
 
-/// A registration is gone once GitHub has said so to a whole round of requests, with no other answer between.
+/// The number of requests in one round of the Listener's retries. The registration counts as deleted once GitHub has
+/// answered "not found" this many times in a row.
 const ANSWERS_OF_A_ROUND: u32 = 5;
 
+/// Tracks the failures of the Listener's polls of GitHub for a job.
 #[derive(Debug, Default)]
 pub struct PollTrace {
     failures: u32,
-    /// None once anything has shown a connection.
+    /// The Listener's pause before it retries the failed poll. None once any line has shown that it is connected.
     retry_in: Option<Duration>,
     cause: Cause,
     answers_not_found: u32,
 }
 
-/// Of the failure that the Listener is logging.
+/// What is known of the cause of a failure that the Listener is logging over several entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Cause {
     #[default]
     NoFailure,
-    /// The next entry is the exception.
+    /// A failure has been logged, and the next entry holds its exception.
     Follows,
+    /// The exception was a real failure, and not the Listener's cancellation of its own poll.
     Real,
 }
 
@@ -213,7 +224,7 @@ impl PollTrace {
             _ => None,
         };
         if let Some(seconds) = pause {
-            // The fraction is left out, since the locale decides how it is written.
+            // The pause is read in whole seconds, because the locale decides how its fraction is written.
             self.retry_in = Some(Duration::from_secs(seconds.into()).min(timeouts::SLOWEST_POLL_FAILURE));
             (self.failures, self.cause) = (self.failures + 1, Cause::NoFailure);
         }

@@ -1,5 +1,7 @@
-//! The log of one Listener or Worker, known by who has it open. `_diag` is never listed: it may hold any number of
-//! files, by any name.
+//! Finds and follows the log of one Listener or Worker. The runner splits a log into a series of files, called pages.
+//!
+//! The log is identified by the process that has it open. `_diag` is never listed, because it may hold any number of
+//! files with any names.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,20 +12,22 @@ use super::follow::{Log, LogFile};
 use super::texts::name::LOG_END;
 use crate::os::{Process, User};
 
-/// The process that was started may be a script, with the one that writes the log a few below it.
+/// The most processes that are searched for the log's writer. The launched process may be a script, with the writer a
+/// few levels below it.
 const MOST_WRAPPERS: usize = 16;
 
-/// A Listener or a Worker has begun its log this long after its start, even on a starved core.
+/// The longest that a Listener or a Worker takes to begin its log, even when it is starved of CPU.
 pub const FIRST_LOG_LINE: Duration = Duration::from_secs(15);
 
 pub struct ProcessLog {
     prefix: &'static str,
-    /// Until `found` it is the last process's, to which the next one appends if it starts within the same second.
+    /// The page being read. While `found` is false, this is still the previous process's page, to which the next
+    /// process appends if it starts within the same second.
     page: Option<Log>,
     found: bool,
-    /// The process that has the page open, and the link in `/proc` that shows it.
+    /// The process that has the page open, and the link to the page in that process's `/proc/PID/fd`.
     writer: Option<(Process, PathBuf)>,
-    /// The earliest that the log can have been made. None once there is no more point in looking for it by name.
+    /// The earliest time at which the log can have been created. None once a search by name is no longer useful.
     begun: Option<SystemTime>,
 }
 
@@ -32,7 +36,7 @@ impl ProcessLog {
         Self { prefix, page: None, found: false, writer: None, begun: None }
     }
 
-    /// Goes on with the log of a process that was started then.
+    /// Switches to the log of the next process, which was started at `started`.
     pub fn turn_to_next(&mut self, started: SystemTime) {
         (self.found, self.writer, self.begun) = (false, None, Some(started));
     }
@@ -49,9 +53,10 @@ impl ProcessLog {
         self.own_page()?.held_path()
     }
 
-    /// `process` is None once it has exited.
+    /// Calls `each` for every new line of the log. `process` is None once the process has exited.
     pub fn read_new(&mut self, process: Option<Process>, diag: &Path, mut each: impl FnMut(&str)) {
-        // The runner has finished with a page before it opens the next, so the next is looked for first.
+        // The runner finishes a page before it opens the next. Checking for a new page before reading the old page
+        // therefore loses no line.
         let path = self.present_page(process, diag);
         let is_held = |path: &PathBuf| self.as_writer(|| self.page.as_ref().is_some_and(|page| page.is_at(path)));
         let (held, other) = (path.as_ref().is_some_and(is_held), path.filter(|path| !is_held(path)));
@@ -77,6 +82,8 @@ impl ProcessLog {
         }
     }
 
+    /// Returns a path to the page that the process is writing. Returns None if no page is found, or if the known writer
+    /// still has the same page open.
     fn present_page(&mut self, process: Option<Process>, diag: &Path) -> Option<PathBuf> {
         let Some(process) = process else {
             let begun = self.begun.take();
@@ -93,14 +100,16 @@ impl ProcessLog {
         }
     }
 
-    /// Fails where a process's files are not ours to see: it is another user's, and we are not root.
+    /// Finds the process at or below `process` that has the log open, and its link in `/proc`. Fails if we may not see
+    /// a process's open files, because it is another user's and we are not root.
     fn find_writer(&self, process: Process) -> io::Result<Option<(Process, PathBuf)>> {
-        // The kernel adds a remark to the name of a file that has been deleted.
+        // The name is matched with `contains`, because the kernel appends ` (deleted)` to the name of a deleted file.
         let is_log = |path: &Path| {
             let name = path.file_name().and_then(|name| name.to_str());
             name.is_some_and(|name| name.starts_with(self.prefix) && name.contains(LOG_END))
         };
-        // A writer that is between two pages must not be passed over for a runner that its job has started.
+        // Only the known writer is checked while it lives. Between two pages it has no log open, and a wider search
+        // could then find a runner that its job has started.
         let known = self.writer().filter(|writer| writer.alive());
         let mut result = Ok(None);
         known.unwrap_or(process).walk(if known.is_some() { 1 } else { MOST_WRAPPERS }, |each| {
@@ -112,7 +121,8 @@ impl ProcessLog {
         result.or_else(|error| if error.kind() == io::ErrorKind::PermissionDenied { Err(error) } else { Ok(None) })
     }
 
-    /// A page is named after the second in which it was made: at the process's start, or at the last page's end.
+    /// Finds the newest page by trying the names that it can have. A page is named after the second in which it was
+    /// created: at the process's start, or when the previous page ended.
     fn newest_by_name(&self, begun: SystemTime, diag: &Path) -> Option<PathBuf> {
         let from = self.own_page().and_then(Log::last_written).map_or(begun, |written| written.max(begun));
         let latest = SystemTime::now() + Duration::from_secs(1);
@@ -121,7 +131,7 @@ impl ProcessLog {
         paths.into_iter().find(|path| path.is_file())
     }
 
-    /// `Worker_20261225-045345-utc.log`
+    /// Returns the name of a page created at `time`, such as `Worker_20261225-045345-utc.log`.
     fn name_at(&self, time: SystemTime) -> String {
         let stamp = humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH)).to_string();
         format!("{}{}{LOG_END}", self.prefix, stamp.replace(['-', ':', 'Z'], "").replace('T', "-"))

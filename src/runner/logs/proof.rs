@@ -1,41 +1,46 @@
-//! Whether GitHub has accepted the result of a job whose Worker is gone. Neither process logs that, so it follows
-//! from what each does next, and from the absence of the errors that it would have logged.
+//! Decides whether GitHub has accepted the result of a job whose Worker has exited. Neither the Worker nor the Listener
+//! logs a successful report, so success is inferred from what each does next, and from the absence of the errors that a
+//! failure would have logged.
 
 use std::time::Duration;
 
 use super::listener_trace::{Handover, ReportForWorker};
 use super::worker_trace::{OwnReport, WorkerTrace};
 
-/// A Worker exits with 100 plus the index of its result here only after its report, and with 1 if that has failed.
+/// The job results, in the order of their exit codes. A Worker exits with 100 plus the result's index only after its
+/// report, and with 1 if the report has failed.
 const RESULTS: [&str; 6] = ["succeeded", "succeededwithissues", "failed", "canceled", "skipped", "abandoned"];
-/// .NET lets a Worker finish after SIGTERM, and then exits with this in place of any code of the Worker's own.
+/// The exit code after SIGTERM. .NET lets the Worker finish, and then exits with this code in place of the Worker's
+/// own.
 const AFTER_SIGTERM: u32 = 143;
 const THREW: u32 = 1;
-/// .NET ends a Worker 30 s after SIGTERM, whatever it is doing. The logs' times are cut to whole seconds.
+/// A Worker that exits sooner than this after SIGTERM was not cut off by .NET, which ends it after 30 s whatever it is
+/// doing. The margin is for the logs' times, which are truncated to whole seconds.
 const WITHIN_THE_RUNTIMES_LIMIT: Duration = Duration::from_secs(29);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Proof {
-    /// With the job's result, if that is known.
+    /// The Worker has reported the job. Holds the job's result, if that is known.
     ByWorker(Option<String>),
-    /// It has failed the job in the Worker's place.
+    /// The Listener has reported the job as failed, in place of the Worker.
     ByListener,
 }
 
+/// Returns who has reported the job, or None if the logs do not prove a report.
 pub fn of_report(worker: &WorkerTrace, handover: Handover) -> Option<Proof> {
     let OwnReport { begun, an_attempt_failed, given_up, over, .. } = worker.report;
     // On GHES a Worker exits with its result even if its report was refused because the job had been ended.
     let exit = handover.worker_exit.filter(|_| !handover.dismissed);
     let by_exit_code = exit.and_then(|code| RESULTS.get(code.checked_sub(100)? as usize));
-    // A Worker that has had the Listener's word to cancel never logs that it is over. After SIGTERM its exit code
-    // says nothing either, but it exits before the runtime's limit only when it is over.
+    // A Worker that the Listener has told to cancel never logs `Job completed.`, and after SIGTERM its exit code says
+    // nothing either. But such a Worker exits before .NET's time limit only if it has finished.
     let lasted = worker.sigterm_at.zip(handover.exit_at).and_then(|(sigterm, exit)| exit.duration_since(sigterm).ok());
     let left_in_time = matches!(handover.worker_exit, Some(AFTER_SIGTERM) | None)
         && lasted.is_some_and(|lasted| lasted < WITHIN_THE_RUNTIMES_LIMIT);
     let over = over || (worker.told_to_cancel && left_in_time && !handover.dismissed);
     let by_log = match handover.worker_exit {
         Some(THREW) => false,
-        // That exit can come before the Worker has logged that it gives up.
+        // After SIGTERM, the Worker can exit before it has logged that it is giving up on the report.
         Some(AFTER_SIGTERM) => begun && over && !worker.report.may_have_run_out_of_attempts(),
         Some(_) | None => begun && over && !an_attempt_failed,
     };

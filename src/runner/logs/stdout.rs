@@ -1,5 +1,5 @@
-//! The Listener's status lines. A job's name is printed raw and can forge any of them,
-//! so they may make the runner busy but never idle.
+//! Parses the status lines on the Listener's stdout. A job's name is printed unescaped and can forge any status line,
+//! so these lines may show that the runner is busy but never that it is idle.
 
 use super::lines::Lines;
 use super::texts::status;
@@ -16,8 +16,8 @@ pub fn watch_stdout(mut notify: impl FnMut(StatusLine)) -> impl FnMut(&[u8]) {
     move |chunk| lines.feed(chunk, |line| parse(line).into_iter().for_each(&mut notify))
 }
 
-/// `2026-12-25 04:53:45Z: Running job: build`. The official image repeats each line inside a trace
-/// line, along with workflow text, so only the start of a line counts.
+/// Parses a line such as `2026-12-25 04:53:45Z: Running job: build`. The official image repeats each status line inside
+/// a trace line, and trace lines also hold workflow text, so only a match at the start of a line counts.
 pub(super) fn parse(line: &[u8]) -> Option<StatusLine> {
     let (date_and_time, rest) = line.split_at_checked(19)?;
     let text =

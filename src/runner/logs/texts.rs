@@ -1,6 +1,7 @@
-//! Every undocumented text of the runner's that the supervisor matches, each with the first version that has it.
+//! Every undocumented string of the runner's that the supervisor matches, each with the first runner version that has
+//! it.
 //!
-//! "2.159.0" is the first release whose source is public. The tests hold this list to `tests/data/recordings`.
+//! "2.159.0" is the first release whose source is public. Tests check this list against `tests/data/recordings`.
 
 /// The oldest version that is tested.
 pub const OLDEST_SUPPORTED: [u32; 3] = [2, 319, 1];
@@ -19,7 +20,7 @@ macro_rules! texts {
 }
 
 texts! {
-    /// Of programs and files.
+    /// The names of programs and files.
     mod name {
         LISTENER = "2.159.0" "Runner.Listener";
         WORKER = "2.159.0" "Runner.Worker";
@@ -27,13 +28,13 @@ texts! {
         LISTENER_LOG = "2.159.0" "Runner_";
         WORKER_LOG = "2.159.0" "Worker_";
         LOG_END = "2.159.0" "-utc.log";
-        /// In `RUNNER_PERFLOG`. Every Listener that has the same directory appends to this one file.
+        /// The perf file, in `RUNNER_PERFLOG`. All Listeners that share the directory append to this one file.
         LISTENER_PERF = "2.159.0" "Runner.perf";
         WORKER_PERF = "2.159.0" "Worker.perf";
         UPDATE_FLAG = "2.295.0" "update.finished";
     }
 
-    /// Lines of the perf file, up to their time.
+    /// The beginnings of lines in the perf file, before the timestamp.
     mod perf {
         PROCESS_STARTED = "2.159.0" "RunnerProcessStarted";
         SESSION = "2.159.0" "SessionCreated";
@@ -42,7 +43,7 @@ texts! {
         SENT_TO_WORKER = "2.159.0" "SentJobToWorker_";
     }
 
-    /// The Listener's status lines, after their time.
+    /// The Listener's status lines on stdout, after the timestamp.
     mod status {
         LISTENING = "2.159.0" "Listening for Jobs";
         RUNNING = "2.159.0" "Running job: ";
@@ -50,7 +51,7 @@ texts! {
         RECONNECTED = "2.159.0" "Runner reconnected.";
     }
 
-    /// The last word in the header of a log's entry.
+    /// The components that write log entries. The component is the last word in an entry's header.
     mod source {
         LISTENER = "2.159.0" "Listener";
         RUNNER = "2.159.0" "Runner";
@@ -70,7 +71,7 @@ texts! {
         COMPOSITE = "2.272.0" "CompositeActionHandler";
     }
 
-    /// In the Listener's log.
+    /// Texts in the Listener's log.
     mod listener {
         VERSION = "2.159.0" "Version: ";
         STDOUT = "2.159.0" "WRITE LINE: ";
@@ -78,7 +79,8 @@ texts! {
         SESSION = "2.159.0" "Session created.";
         REGISTRATION_DELETED = "2.262.0" "The runner registration has been deleted from the server";
         RUNNER_DELETED = "2.159.0" "The runner no longer exists on the server";
-        /// Earlier versions die of this in place of that line, or on GHES of the next.
+        /// Earlier versions do not log `RUNNER_DELETED`. They exit with this exception, or on GHES with
+        /// `AGENT_NOT_FOUND`.
         RUNNER_NOT_FOUND = "2.321.0" "WebApi.RunnerNotFoundException";
         AGENT_NOT_FOUND = "2.159.0" "WebApi.TaskAgentNotFoundException";
 
@@ -94,13 +96,14 @@ texts! {
         JOB_INVALID = "2.159.0" "job is no longer valid, stop renew job request";
         CHILD_EXITED = "2.159.0" " with exit code ";
         REPORTING_FOR_WORKER = "2.159.0" " indicate worker encounter an unhandled exception";
-        /// On GHES, after its first way of doing that.
+        /// On GHES, begins a second report for a Worker that died of an I/O error, after the report that
+        /// `REPORTING_FOR_WORKER` began.
         REPORTING_AGAIN = "2.280.1" "Finish job with result 'Failed' due to IOException.";
         JOB_FINISHED = "2.159.0" "finish job request for job";
         IDLE_AGAIN = "2.295.0" "Received job status event. JobState: Online";
     }
 
-    /// In the Listener's log, when a poll for a job fails.
+    /// Texts in the Listener's log when its poll for a job fails.
     mod poll {
         ATTEMPT = "2.159.0" " of GET request to ";
         ROUTE = "2.159.0" "/message";
@@ -111,11 +114,11 @@ texts! {
         ROUND_FAILED = "2.159.0" "Catch exception during get next message.";
         ROUND_AGAIN = "2.159.0" "Sleeping for ";
         TOKEN_REFUSED = "2.159.0" "VssOAuthTokenRequestException: Registration ";
-        /// GitHub's words, which follow.
+        /// Part of GitHub's own error message, which follows `TOKEN_REFUSED`.
         NOT_FOUND = "2.159.0" " was not found";
     }
 
-    /// In a Worker's log.
+    /// Texts in a Worker's log.
     mod worker {
         VERSION = "2.159.0" "Version: ";
         JOB_MESSAGE = "2.159.0" "Job message:";
@@ -133,16 +136,17 @@ texts! {
         TOLD_TO_CANCEL = "2.159.0" "Cancellation/Shutdown message received.";
         STEP_CANCELLED = "2.159.0" "Cancel current running step";
         RESULT = "2.159.0" "Job result after all job steps finish: ";
-        /// After the result, which it overrules. The upload of logs or outputs has failed, as it does on a full disk.
+        /// The upload of logs or outputs has failed, as it does on a full disk. This line comes after `RESULT`, and
+        /// overrides that result.
         UPLOAD_FAILED = "2.159.0" "This indicate a failure during publish output variables.";
         REPORTING = "2.159.0" "Raising job completed";
         ATTEMPT_FAILED = "2.159.0" "Catch exception while attempting to ";
-        /// After either of these a Worker on github.com makes no further attempt.
+        /// After this exception or `JOB_NOT_FOUND`, a Worker on github.com makes no further attempt to report.
         UNAUTHORIZED = "2.159.0" "VssUnauthorizedException";
         JOB_NOT_FOUND = "2.159.0" "TaskOrchestrationJobNotFoundException";
         /// On GHES, the only refusal of a report that the Worker's exit code does not show.
         PLAN_GONE = "2.159.0" " received, while attempting to raise JobCompletedEvent";
-        /// Written whether or not the report got through.
+        /// The Worker writes this line whether or not its report succeeded.
         COMPLETED = "2.159.0" "Job completed.";
     }
 
@@ -165,20 +169,20 @@ texts! {
         WAIT = "2.335.0" "wait";
     }
 
-    /// In the output of `configure`.
+    /// Texts in the output of `configure`.
     mod command {
         UNAUTHORIZED = "2.159.0" "401 (Unauthorized)";
         FORBIDDEN = "2.159.0" "403 (Forbidden)";
         NOT_FOUND = "2.159.0" "404 (Not Found)";
-        /// GitHub's words.
+        /// Part of GitHub's own error message.
         RATE_LIMIT = "2.159.0" "rate limit";
         NO_SUCH_GROUP = "2.272.0" "Could not find any self-hosted runner group";
         INVALID = "2.159.0" "Invalid configuration provided";
-        /// What `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` mixes in.
+        /// Begins each log line that `ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT` copies to stdout.
         TRACE = "2.300.0" "[RUNNER ";
-        /// Begins a line of the banner, or one that divides a stack trace.
+        /// Begins a line of the banner, or a separator line in a stack trace.
         RULE = "2.159.0" "---";
-        /// This and the next are .NET's.
+        /// This text and `STACK_FRAME` are printed by .NET.
         CRASH = "2.159.0" "Unhandled exception.";
         STACK_FRAME = "2.159.0" "   at ";
     }

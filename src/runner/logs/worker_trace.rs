@@ -1,5 +1,7 @@
-//! What a Worker's log says. Any of its words may be masked as a secret, so each line is read on the safe side: what
-//! lets a step be ended must be there in full, and what forbids that need only be possible.
+//! Parses a Worker's log: its job, its steps, its cancellation and its report.
+//!
+//! Any word in the log may be masked as a secret, so lines are matched cautiously. A line that allows a step to be
+//! ended must match in full. A line that forbids ending a step counts even if a mask makes the match only possible.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -9,39 +11,42 @@ use super::job_message::JobMessage;
 use super::texts::{MASK, source, worker};
 use crate::lifecycle::Cancellation;
 
-/// More actions than this in one job count as one that is unknown.
+/// The most actions that are recorded for one job. All further actions count as a single unknown action.
 const MOST_ACTIONS: usize = 256;
 
+/// What one Worker's log has shown so far.
 #[derive(Debug, Default)]
 pub struct WorkerTrace {
     pub message: JobMessage,
-    /// Its job message has been read.
+    /// The whole job message has been read.
     pub has_job: bool,
-    /// A step is being processed that is neither a post step nor the runner's own tidying up.
+    /// The current step is neither a post step nor one of the runner's own teardown steps.
     pub in_main_step: bool,
-    /// The directory of each action that a step has loaded, if the log shows it, and whether the present step has.
+    /// For each action that a step has loaded: its directory, if the log shows that, and whether the current step
+    /// loaded it.
     pub actions: Vec<(Option<PathBuf>, bool)>,
-    /// A part of the present step, which is a composite action, has failed.
+    /// The current step is a composite action, and one of its inner steps has failed.
     pub composite_failed: bool,
-    /// Only cleanup steps will run from here on.
+    /// The job has failed or been cancelled, so only cleanup steps will run from now on.
     pub failed: bool,
     /// How many steps have failed with `continue-on-error`.
     pub forgiven: u32,
-    /// It has had the Listener's word to cancel the job.
+    /// The Listener has told the Worker to cancel the job.
     pub told_to_cancel: bool,
-    /// When a SIGTERM began its shutdown. None if the Listener's word did, after which a SIGTERM ends it on the spot.
+    /// When a SIGTERM began the Worker's shutdown. None if a message from the Listener began the shutdown; a SIGTERM
+    /// after that ends the Worker immediately.
     pub sigterm_at: Option<SystemTime>,
     pub result: Option<String>,
     pub report: OwnReport,
     pub any_step_begun: bool,
     in_message: bool,
-    /// The last entry was the one about the Listener's word.
+    /// The previous entry was the one that logs the Listener's message to cancel.
     just_told: bool,
     shutting_down: bool,
     step_cancelled: bool,
 }
 
-/// What the log shows of the Worker's report to GitHub, whose success has no line.
+/// What the log shows of the Worker's report to GitHub. No line is logged when the report succeeds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OwnReport {
     pub may_have_begun: bool,
@@ -60,7 +65,8 @@ impl OwnReport {
         self.refused || self.failed_attempts >= Self::MOST_ATTEMPTS
     }
 
-    /// For a Worker that is gone: its report may have arrived, and nothing says so.
+    /// Whether a Worker that has exited did so in the middle of its report. The report may then have reached GitHub,
+    /// though nothing proves it.
     pub fn was_cut_short(&self) -> bool {
         self.begun && !self.over && !self.an_attempt_failed
     }
@@ -77,7 +83,8 @@ impl WorkerTrace {
         self.has_job |= std::mem::take(&mut self.in_message);
         let (may_be, just_told) = (|words| may_begin(entry.text, words), std::mem::take(&mut self.just_told));
         match entry.source {
-            // A Worker appends to the log of one that began in the same second.
+            // A Worker appends to the log of another Worker that began in the same second, so each version line starts
+            // the trace afresh.
             source::WORKER if entry.begins(worker::VERSION) => *self = Self::default(),
             source::WORKER if entry.is_error => self.report.given_up = true,
             source::WORKER if entry.begins(worker::JOB_MESSAGE) => self.in_message = !self.has_job,
@@ -134,7 +141,8 @@ impl WorkerTrace {
 
     fn steps_entry(&mut self, entry: Entry) {
         if entry.begins(worker::STEP_CANCELLED) {
-            // The job is marked failed just before this line. A cancel from GitHub writes it too.
+            // The Worker marks the job as failed just before this line. A cancellation from GitHub also logs the line,
+            // so it counts only during a shutdown.
             self.step_cancelled = self.shutting_down;
         } else if let Some(state) = entry.text.strip_prefix(worker::JOB_STATE) {
             self.failed = state.starts_with(worker::FAILED) || state.starts_with(worker::CANCELED);

@@ -11,35 +11,40 @@ use crate::os::{Process, User};
 use crate::runner::home::{Home, HomeLock, Identity, Registered, RegistrationFiles};
 use crate::runner::logs::texts::name::{CONFIG_SCRIPT, LISTENER};
 
-/// Each home keeps a descriptor, and a script may use a new one for every job. The oldest is forgotten.
+/// The most homes that are remembered; beyond this the oldest is forgotten. Each home's lock uses a file descriptor,
+/// and a script may use a new home for every job.
 const MOST_HOMES: usize = 64;
-/// A quick search ends after this many processes. A job may have left thousands behind, which are our children too.
+/// A quick search ends after this many processes. A job may have left thousands of orphans, which become our children
+/// too.
 const NEAREST: usize = 48;
-/// Searches of every process that nothing has called for take no more than one part in this many of the time.
+/// Full searches that the perf file has not triggered take at most 1/`SEARCH_SHARE` of the time.
 const SEARCH_SHARE: u32 = 100;
-/// A job's processes have the run's id in it.
+/// The variable that marks a job's processes. It holds the id of the workflow run.
 const JOB_VARIABLE: &str = "GITHUB_RUN_ID";
 
 /// How far to search if no new Listener is among the nearest processes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Nearest,
-    /// There is no perf file to announce one.
+    /// Search all processes, but rarely enough to keep to `SEARCH_SHARE`. Used when the perf file cannot be relied on
+    /// to announce a new Listener.
     AllAtTimes,
-    /// The perf file has announced one.
+    /// Search all processes now, because the perf file has announced a new Listener.
     All,
 }
 
-/// What a look shows below the command, besides its runners.
+/// What a poll has found among the wrapped command's descendants, apart from the runners themselves.
 #[derive(Clone, Debug, Default)]
 pub struct BelowCommand {
-    /// From the command down to the parent of a Listener.
+    /// The chain of processes from the command down to a Listener's parent, each with the way that it treats SIGTERM.
     pub entrypoint: Vec<(Process, Role)>,
-    /// All between the supervisor and the last Listeners that were alive, or were registering a runner.
+    /// The processes between the supervisor and the Listeners, as of the last search that found a Listener running or
+    /// registering a runner.
     pub above_listeners: Vec<Process>,
-    /// Each `Runner.Listener configure`, with what it registers.
+    /// Each `Runner.Listener configure` process, with the home and the runner that it is registering.
     pub registering: Vec<(Process, UsedHome)>,
-    /// Each `config.sh` that is to register one. It checks the machine's libraries before it starts that Listener.
+    /// Each `config.sh` that is about to register a runner. The script checks the machine's libraries before it starts
+    /// `Runner.Listener configure`.
     pub config_scripts: Vec<Process>,
     /// Each `config.sh remove` or `Runner.Listener remove`.
     pub deregistering: Vec<Process>,
@@ -47,18 +52,19 @@ pub struct BelowCommand {
     pub provenance: Provenance,
 }
 
-/// Which runners are the command's own. A job can write any `.runner` and start any process, so neither proves it.
+/// Records which runners the wrapped command itself has registered. A job can write any `.runner` file and start any
+/// process, so neither a file nor a process is proof by itself.
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
-    /// The names that the command was seen to register.
+    /// The names of the runners that the command was seen to register.
     pub names: Vec<String>,
-    /// When the command began, for as long as no job has run.
+    /// The time at which the command started. None once a job has begun.
     jobless_since: Option<SystemTime>,
 }
 
 impl Provenance {
-    /// Reads a home's registration, and notes its name if no job, of this start or an earlier one, can have written it.
-    /// May block.
+    /// Reads a home's registration. Also records the runner's name as the command's own if no job can have written the
+    /// files, either since the command started or before. May block.
     pub fn read(&mut self, files: &RegistrationFiles) -> Option<Registered> {
         let runner = files.read()?;
         if self.jobless_since.is_some_and(|start| files.written_since(start)) {
@@ -80,7 +86,7 @@ impl BelowCommand {
     }
 }
 
-/// A home that the command has used, and its runner as last seen. One that is still being registered has no id.
+/// A home that the command has used, and the runner last seen there. A runner that is still being registered has no id.
 #[derive(Clone, Debug)]
 pub struct UsedHome {
     pub home: Home,
@@ -95,9 +101,10 @@ impl UsedHome {
     }
 }
 
+/// Searches the supervisor's descendants for new Listeners, and for commands that register or remove a runner.
 pub struct Discovery {
     command: Option<Process>,
-    /// For a Listener whose own home cannot be seen.
+    /// The home that is assumed for a Listener whose own home cannot be determined.
     usual_home: Home,
     listeners_seen: u32,
     locks: Vec<HomeLock>,
@@ -106,13 +113,14 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    /// `began` is a time before the command's start.
+    /// `began` must be a time before `command` was started.
     pub fn new(command: Option<Process>, began: SystemTime, usual_home: Home) -> Self {
         let provenance = Provenance { names: Vec::new(), jobless_since: Some(began) };
         let (locks, found) = (Vec::new(), BelowCommand { provenance, ..BelowCommand::default() });
         Self { command, usual_home, listeners_seen: 0, locks, next_full_search: Instant::now(), found }
     }
 
+    /// Searches for Listeners that are not in `known`, and returns a snapshot of each. Also updates `found`.
     pub(super) fn new_listeners(&mut self, known: &[Process], reach: Reach) -> Vec<RunnerSnapshot> {
         let (us, began) = (Process::own(), Instant::now());
         let (mut candidates, complete) = listeners_below(us, known, NEAREST);
@@ -153,7 +161,8 @@ impl Discovery {
         }
         let running = known.iter().copied().chain(new.iter().filter_map(|snapshot| snapshot.listener));
         let listeners = running.chain(self.found.registering.iter().map(|&(process, _)| process));
-        // A Listener that has exited meanwhile has no ancestors, and the way to it must stay known.
+        // A Listener that has just exited has no ancestors. Skip that Listener, so that its known ancestors are not
+        // replaced by an empty list.
         let ways = Vec::from_iter(listeners.filter_map(|listener| {
             let way = Vec::from_iter(listener.ancestors().take_while(|&ancestor| Some(ancestor) != us));
             listener.alive().then_some(way)
@@ -167,12 +176,12 @@ impl Discovery {
         new
     }
 
-    /// Reads each Listener's registration once, before its first job.
+    /// Records the registration in a Listener's home. The files are read once for each Listener, before its first job.
     pub(super) fn remember(&mut self, snapshot: &RunnerSnapshot) {
         let used = self.found.homes.iter_mut().find(|used| used.home == snapshot.home);
         if let Some(used) = used.filter(|used| snapshot.identity.id.is_some() && used.read_for != Some(snapshot.id)) {
             let files = RegistrationFiles::of(&snapshot.home);
-            // A Listener writes a JIT config's files one by one.
+            // A Listener writes a JIT config's files one by one, so they are read again until the set is complete.
             used.read_for = files.whole().then_some(snapshot.id);
             let read = self.found.provenance.read(&files).filter(|read| read.identity == snapshot.identity);
             used.runner =
@@ -184,7 +193,8 @@ impl Discovery {
         self.found.provenance.jobless_since = None;
     }
 
-    /// What a job leaves behind becomes a child of ours or of an init, and never of a script.
+    /// Whether the wrapped command, and not a job, has started `process`. A process that a job leaves behind is adopted
+    /// by the supervisor or by an init, and never by a script.
     fn is_the_commands(&self, process: Process) -> bool {
         let role =
             |ancestor| self.found.entrypoint.iter().find(|&&(known, _)| known == ancestor).map(|&(_, role)| role);
@@ -192,14 +202,16 @@ impl Discovery {
             || process.ancestors().find_map(role).is_some_and(|role| role != Role::Init)
     }
 
-    /// GitHub removes an ephemeral runner once its job is reported.
+    /// Forgets the registration of an ephemeral runner whose job was reported, because GitHub has then removed the
+    /// runner.
     pub(super) fn forget_if_spent(&mut self, RunnerSnapshot { evidence, identity, .. }: &RunnerSnapshot) {
         if evidence.ephemeral && evidence.workers_started > 0 && evidence.worker == WorkerState::Reported {
             self.found.homes.iter_mut().for_each(|used| _ = used.runner.take_if(|runner| runner.identity == *identity));
         }
     }
 
-    /// The Listener takes the directory above its own `bin` for its home.
+    /// Returns a Listener's home, and records and locks that home if it is new. A Listener's home is the parent of the
+    /// `bin` directory that holds its executable.
     fn use_home_of(&mut self, listener: Process) -> Home {
         let program = User::of(listener).and_then(|user| user.act(|| listener.program()));
         let program =
@@ -208,7 +220,7 @@ impl Discovery {
         let home = root.map_or_else(|| self.usual_home.clone(), Home::new);
         if self.found.homes.iter().all(|used| used.home != home) {
             self.found.homes.push(UsedHome::new(home.clone(), None));
-            // The command may itself be a supervisor, which then has the lock.
+            // Failing to lock is no error: the command may itself be a supervisor, which then holds the lock.
             self.locks.extend(HomeLock::take(&home).ok().flatten());
             self.found.homes.drain(..self.found.homes.len().saturating_sub(MOST_HOMES));
             self.locks.drain(..self.locks.len().saturating_sub(MOST_HOMES));
@@ -217,6 +229,7 @@ impl Discovery {
     }
 }
 
+/// What a `Runner.Listener` or `config.sh` process was started to do.
 #[derive(PartialEq, Eq)]
 enum Verb {
     Run,
@@ -225,8 +238,9 @@ enum Verb {
     Remove,
 }
 
-/// Those that are not `known`, and whether all processes were searched. A runner that a job has started is that job's
-/// own business, whether it is still below the job's Listener or has left it.
+/// Returns the `Runner.Listener` and `config.sh` processes below `us` that are not in `known`, and whether the search
+/// covered every process. A runner that a job has started is left out, whether it is still below the job's Listener or
+/// has detached from it.
 fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<(Process, Verb)>, bool) {
     let of_a_job = |process: Process| {
         let run = User::of(process).and_then(|user| user.act(|| process.variable(JOB_VARIABLE)));
@@ -240,7 +254,7 @@ fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<
         let name = process.name();
         let Some(name @ (LISTENER | CONFIG_SCRIPT)) = name.as_deref() else { return true };
         let arguments = process.arguments();
-        // A script has its interpreter and its own path before its arguments.
+        // A script's command line has the interpreter and the script's path before the arguments.
         let first = arguments.get(if name == CONFIG_SCRIPT { 2 } else { 1 });
         let verb = match (name, first.and_then(|argument| argument.to_str())) {
             (_, Some("remove")) => Verb::Remove,
@@ -257,7 +271,8 @@ fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<
     (found, complete)
 }
 
-/// `configure` takes each input from its command line, or else from its environment.
+/// Returns the name and URL that a `configure` process is registering. `configure` takes each input from its command
+/// line, or else from its environment.
 fn being_registered(configure: Process) -> Identity {
     let arguments = configure.arguments();
     let input = |name: &str| {

@@ -10,12 +10,14 @@ use crate::runner::logs::texts::name::LISTENER;
 
 const INITS: [&str; 5] = ["tini", "tini-static", "docker-init", "dumb-init", "catatonit"];
 const LAUNCHERS: [&str; 4] = ["sudo", "su", "runuser", "timeout"];
-/// A Python script, which the kernel names after its file.
+/// supervisord is a Python script, so it is recognised by its process name, which the kernel takes from the script's
+/// file.
 const MANAGER: &str = "supervisord";
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "busybox"];
 
-/// From `command` down through those that have been `above_a_listener`. A Listener that has left its parent has
-/// none, so the child of an init or a launcher is followed in any case. May block.
+/// Returns the chain of processes from `command` down through those in `above_a_listener`, each with its role. A
+/// Listener that has detached from its parent has no such ancestors, so the child of an init or a launcher is followed
+/// even if it is not listed. May block.
 pub fn trace(command: Process, above_a_listener: &[Process]) -> Vec<(Process, Role)> {
     let with_role = |process| Some((process, role_of(process)?));
     let next = |&(parent, role): &(Process, Role)| {
@@ -27,7 +29,7 @@ pub fn trace(command: Process, above_a_listener: &[Process]) -> Vec<(Process, Ro
     std::iter::successors(with_role(command), next).collect()
 }
 
-/// None for a Listener.
+/// Classifies a process by what it would do with SIGTERM. Returns None for a Listener.
 pub fn role_of(process: Process) -> Option<Role> {
     // For a script that was started through its `#!` line, the first argument is the interpreter.
     let arguments = process.arguments();

@@ -1,7 +1,7 @@
-//! Keeps Listeners from acquiring a job, without stopping any process.
+//! The gate: a lease on the perf file that keeps Listeners from acquiring a job, without stopping any process.
 //!
-//! A Listener appends a line to the perf file for each job message, and acquires the job only after that. While
-//! the file is leased, its `open` waits.
+//! A Listener appends a line to the perf file for each job message, and acquires the job only after that. While the
+//! file is leased, the Listener blocks in `open`.
 
 use std::cell::RefCell;
 use std::io;
@@ -15,14 +15,15 @@ use crate::os::files::{self, STALLED_READ};
 use crate::os::{Lease, User, off_loop, wait};
 use crate::runner::logs::texts::name::LISTENER_PERF;
 
-/// Its clones share one lease, since the kernel grants no second one while a Listener waits for the first.
+/// A handle for closing the gate. Clones share one lease, because the kernel grants no second lease while a Listener is
+/// waiting on the first.
 #[derive(Clone)]
 pub struct Gate {
     perf_dir: PathBuf,
     lease: Rc<RefCell<Weak<Lease>>>,
 }
 
-/// The gate is closed for as long as any of these is kept.
+/// A guard that keeps the gate closed. The gate opens when the last guard is dropped.
 pub type Closed = Rc<Lease>;
 
 impl Gate {
@@ -30,7 +31,7 @@ impl Gate {
         Self { perf_dir, lease: Rc::default() }
     }
 
-    /// None if it cannot be closed.
+    /// Closes the gate. Returns None if the perf file cannot be leased.
     pub async fn close(self) -> Option<Closed> {
         let kept = self.lease.borrow().upgrade();
         let closed = match kept {
@@ -44,14 +45,14 @@ impl Gate {
 
 async fn take_lease(perf_dir: &Path) -> Option<Lease> {
     let mut result = Err(io::ErrorKind::TimedOut.into());
-    // A Listener has the file open for a moment with each line.
+    // The lease is refused during the moment in which a Listener has the file open to write a line, so retry.
     let tried = wait::until(async || {
         let path = perf_dir.join(LISTENER_PERF);
         result = off_loop(move || lease(&path)).await;
         !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     });
     let _ = timeout(STALLED_READ, tried).await;
-    // A missing file is about to be put back, or has been warned of.
+    // A missing file needs no warning here: it is about to be restored, or has been warned of as a blind spot.
     if let Some(cause) = result.as_ref().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
         warn!(
             "cannot lease {}: {cause}. A job that arrives within milliseconds of the stop can be lost; \
@@ -62,7 +63,7 @@ async fn take_lease(perf_dir: &Path) -> Option<Lease> {
     result.ok()
 }
 
-/// Only a file's owner may lease it, and root in a container lacks CAP_LEASE.
+/// Takes the lease as the file's owner. Only the owner may lease a file, since root in a container lacks CAP_LEASE.
 fn lease(path: &Path) -> io::Result<Lease> {
     let file = files::open_regular(path)?;
     User::owning(&file.metadata()?).act(|| Lease::take(file))

@@ -1,4 +1,7 @@
-//! Watching the runners of a pod through their processes, their logs and the perf file.
+//! Watches the runners of a pod through their processes, their logs and the perf file.
+//!
+//! The perf file is a timing log in `RUNNER_PERFLOG`. A Listener appends a line to it for each job message, before it
+//! acquires the job.
 
 mod discovery;
 mod entrypoint;

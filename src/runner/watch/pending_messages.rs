@@ -1,25 +1,28 @@
-//! The job messages that the perf file shows, and that have neither reached a Worker nor been dropped.
+//! Counts the job messages that the perf file shows, and that have neither reached a Worker nor been dropped.
 //!
-//! The file does not say who wrote a line, and a runner that a job starts writes there too. So such a message counts
-//! for every Listener, and makes them wait. No line here ever counts as a job.
+//! The file does not say which Listener wrote a line, and a runner that a job starts writes there too. So a pending
+//! message counts against every Listener, and delays the stop of each. A perf line alone is never counted as a job.
 
 use super::perf_file::PerfLine;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PendingMessages {
     pub count: u32,
-    /// One of them has got as far as a Worker's process, and the line that it was sent there has not come yet.
+    /// A Worker process has started for one of the messages, but the message's `SentToWorker` line has not appeared
+    /// yet.
     has_a_worker: bool,
 }
 
 impl PendingMessages {
-    /// `dropped` is what the Listeners' logs have shown before these lines were read.
+    /// Applies new lines of the perf file. `dropped` is the number of messages that the Listeners' logs newly showed as
+    /// dropped before `lines` were read.
     pub fn update(&mut self, lines: &[PerfLine], mut dropped: u32, listeners: usize) {
         for line in lines {
             match line {
                 PerfLine::JobMessage => self.count = self.count.saturating_add(1),
                 PerfLine::SentToWorker if listeners > 1 => self.count = self.count.saturating_sub(1),
-                // A Listener takes its messages in turn, so the earlier ones are over, and the drops were theirs.
+                // A single Listener handles its messages in order. So all earlier messages are finished too, and any
+                // drops are attributed to those earlier messages first.
                 PerfLine::SentToWorker => {
                     dropped = dropped.saturating_sub(std::mem::take(&mut self.count).saturating_sub(1))
                 }
@@ -34,7 +37,8 @@ impl PendingMessages {
         self.has_a_worker = self.count > 0;
     }
 
-    /// A job can empty the file before the line that settles its own message has been read.
+    /// Stops counting the message of the Worker that has exited. The message's `SentToWorker` line may never be read,
+    /// because a job can empty the perf file.
     pub fn worker_ended(&mut self) {
         self.count = self.count.saturating_sub(std::mem::take(&mut self.has_a_worker).into());
     }
@@ -50,7 +54,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded(256))]
 
-        /// Each earlier message became a Worker or was dropped, in any mix, and looks fall anywhere between them.
+        /// Each earlier message either became a Worker or was dropped, in any mix, and a poll may follow any message.
         #[test]
         fn only_the_last_message_is_unsettled(earlier: Vec<(bool, bool)>, listeners in 1_usize..3) {
             let (mut pending_messages, mut lines, mut dropped) = (PendingMessages::default(), Vec::new(), 0);

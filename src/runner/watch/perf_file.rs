@@ -1,5 +1,7 @@
-//! The directory in `RUNNER_PERFLOG`. The Listener makes it only at its start, and opens its file anew for each line,
-//! so it goes on writing once both have been put back.
+//! Reads the perf file, restores it after a job has deleted it, and frees the disk space of lines that have been read.
+//!
+//! The file is in the directory that `RUNNER_PERFLOG` names. The Listener creates that directory only at start-up, but
+//! reopens the file for each line, so it resumes writing once the directory and the file have been restored.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -14,19 +16,21 @@ use crate::os::{UNWATCHED_FILES_POLL, User};
 use crate::runner::logs::Log;
 use crate::runner::logs::texts::{name, perf};
 
-/// Open to all, like `/tmp`: a script that starts as root often runs the Listener as another user.
+/// The directory is writable by all, like `/tmp`: a script that starts as root often runs the Listener as another user.
 const DIR_MODE: u32 = 0o1777;
-/// Otherwise root's `config.sh` would make the file, and that Listener could not write to it.
+/// The file is created in advance, writable by all. Otherwise a `config.sh` that runs as root would create the file,
+/// and a Listener of another user could not write to it.
 const FILE_MODE: u32 = 0o666;
 
 #[derive(Clone, Debug)]
 pub struct PerfLocation {
     pub path: PathBuf,
-    /// False for a directory that the user has named, where only what is missing is touched.
+    /// True if the supervisor chose the directory. In a directory that the user has named, the supervisor only creates
+    /// what is missing.
     pub is_ours: bool,
 }
 
-/// The lines of the perf file that matter.
+/// The kinds of line in the perf file that the supervisor uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PerfLine {
     ProcessStarted,
@@ -35,13 +39,14 @@ pub enum PerfLine {
     SentToWorker,
 }
 
+/// Follows the Listener's perf file, and keeps that file and its directory in place.
 pub struct PerfDir {
     pub place: PerfLocation,
-    /// Why the file could not be made, for as long as it is missing.
+    /// The error from creating the perf file. None while the file exists.
     pub problem: Option<io::Error>,
     file: PathBuf,
     log: Option<Log>,
-    /// The inode and the modes as the last repair left them.
+    /// The file's inode, the file's mode and the directory's mode, as the last repair left them.
     repaired: Option<(u64, u32, u32)>,
     damaged_since: Option<Instant>,
 }
@@ -58,7 +63,8 @@ impl PerfLine {
 }
 
 impl PerfDir {
-    /// All that the file holds so far is another launch's.
+    /// Creates the directory and the file if necessary. Lines that the file already has are from an earlier launch, and
+    /// are skipped.
     pub fn prepare(place: PerfLocation) -> Self {
         let file = place.path.join(name::LISTENER_PERF);
         let mut dir = Self { place, problem: None, file, log: None, repaired: None, damaged_since: None };
@@ -77,7 +83,8 @@ impl PerfDir {
         lines
     }
 
-    /// Puts back what has been gone for a while, if `may_repair`. Returns when to come again.
+    /// If `may_repair`, restores the file and its directory once they have been missing or changed for `REPAIR_DELAY`.
+    /// Returns the time until the next call is needed, if a repair is still due.
     pub fn keep_up(&mut self, may_repair: bool) -> Option<Duration> {
         let damaged = self.repaired.is_none() || self.fingerprint() != self.repaired;
         self.damaged_since = damaged.then(|| self.damaged_since.unwrap_or_else(Instant::now));
@@ -98,7 +105,8 @@ impl PerfDir {
         Some((file.ino(), file.mode(), fs::metadata(&self.place.path).ok()?.mode()))
     }
 
-    /// With the rights of whoever owns the place: a `_diag` that root has made would shut the runner's user out.
+    /// Creates the directory and the file as the user who owns the nearest existing parent directory. A `_diag` that
+    /// root had created would not be writable by the runner's user.
     fn repair(&mut self) {
         let owner = self.place.path.ancestors().skip(1).find_map(|above| fs::metadata(above).ok());
         let make = || make(&self.place, &self.file);
@@ -123,18 +131,21 @@ fn make(place: &PerfLocation, file: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The directory is open to jobs, and we may be root: a link must not lead us to another file.
+/// Sets the mode of `path`, unless it is a symbolic or hard link. Jobs can write to the directory and we may be root,
+/// so a link must not redirect the change to another file.
 fn open_to_all(path: &Path, mode: u32) -> io::Result<()> {
     let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_dir() || metadata.nlink() == 1 { file.set_permissions(Permissions::from_mode(mode)) } else { Ok(()) }
 }
 
-/// Freeing wakes the watcher of the directory, so it must not happen at every look.
+/// Disk space is freed in multiples of this size. Freeing triggers the inotify watch on the directory, so it must not
+/// happen at every poll.
 const STEP: u64 = 16 * 1024;
 
+/// Tracks how much of the Listener's and the Worker's perf files can be deallocated.
 pub struct PerfSpace {
-    /// Each file, and how much of it is free.
+    /// Each file's path, and how many bytes at its start have been freed.
     files: [(PathBuf, u64); 2],
 }
 
@@ -143,12 +154,13 @@ impl PerfSpace {
         Self { files: [name::LISTENER_PERF, name::WORKER_PERF].map(|name| (dir.join(name), 0)) }
     }
 
-    /// Taken before the files are read.
+    /// Returns the files' current lengths. Call this before reading the files, and pass the result to `release`
+    /// afterwards.
     pub fn lengths(&self) -> [u64; 2] {
         self.files.each_ref().map(|(path, _)| fs::metadata(path).map_or(0, |metadata| metadata.len()))
     }
 
-    /// What can be freed now that the files have been read up to `lengths`.
+    /// Returns the ranges that can be freed now that the files have been read up to `lengths`.
     pub fn release(&mut self, lengths: [u64; 2]) -> Vec<Hole> {
         let holes = self.files.iter_mut().zip(lengths).filter_map(|((path, freed), length)| {
             let end = length - length % STEP;
@@ -158,6 +170,7 @@ impl PerfSpace {
     }
 }
 
+/// The first `end` bytes of a perf file, which are to be deallocated without changing the file's length.
 pub struct Hole {
     path: PathBuf,
     end: u64,
@@ -170,7 +183,8 @@ impl Hole {
     }
 }
 
-/// The directory is open to jobs, and we may be root: a link must not lead us to another file.
+/// Deallocates the first `end` bytes of `path`, unless it is a symbolic or hard link. Jobs can write to the directory
+/// and we may be root, so a link must not redirect the change to another file.
 fn punch(path: &Path, end: u64) -> std::io::Result<()> {
     let file = File::options().write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
     let metadata = file.metadata()?;

@@ -1,4 +1,5 @@
-//! One look at every runner in the pod. It reads the job's disks, so it runs off the loop.
+//! Takes snapshots of every runner in the pod. A snapshot reads disks that a job can stall, so it is taken on a
+//! background thread and not on the event loop.
 
 use std::time::{Duration, Instant};
 
@@ -13,19 +14,22 @@ use crate::os::{Process, UNWATCHED_FILES_POLL, WatchedFiles, off_loop};
 use crate::runner::home::{Home, Identity};
 use crate::runner::logs::{ProcessLog, StatusLine};
 
-/// A Listener or its log that nothing has announced is searched for after an eighth of the wait so far, within these bounds.
+/// The shortest and longest pause between searches for a Listener or a log whose appearance no event announces. Within
+/// these bounds, the pause is an eighth of the time spent waiting so far.
 const SEARCH_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
 
+/// The state of all runners in the pod, as read in one poll.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub visibility: Visibility,
     pub runners: Vec<RunnerSnapshot>,
-    /// The perf file has shown a session, whether or not its Listener was seen.
+    /// The perf file has shown that a Listener created a session, whether or not that Listener's process was seen.
     pub had_session: bool,
-    /// Only in wrap mode.
+    /// The wrapped command's other processes, and the homes that the command has used. Empty in managed mode.
     pub below_command: BelowCommand,
     pub blind_spots: Vec<BlindSpot>,
-    /// When to look again for what no event would announce. None on a healthy pod that has its Listener.
+    /// When to poll again, for changes that no event would announce. None on a healthy pod whose Listener has been
+    /// found.
     pub look_again: Option<Instant>,
 }
 
@@ -42,22 +46,24 @@ impl Snapshot {
     }
 }
 
+/// Holds what is needed from one snapshot to the next: the perf file, and a `RunnerWatcher` for each Listener.
 pub struct PodWatcher {
     perf: PerfDir,
     perf_space: Option<PerfSpace>,
     pending_messages: PendingMessages,
     had_session: bool,
     runners: Vec<RunnerWatcher>,
-    /// That of the last Listener that has finished.
+    /// The log of the last Listener that has finished. The next Listener may append to the same file.
     earlier_log: Option<ProcessLog>,
     discovery: Option<Discovery>,
     pub files: WatchedFiles,
-    /// Since when a Listener or a log has been missing, and when it is next searched for.
+    /// While a Listener or a log is missing: the time since which it has been missing, and the time of the next search.
     search: Option<(Instant, Instant)>,
 }
 
 impl PodWatcher {
-    /// Made before the launch, so that all that the files hold so far is another launch's.
+    /// Creates the watcher for managed mode. Call this before the Listener is launched, because whatever the runner's
+    /// files already contain is attributed to an earlier launch.
     pub fn before_launch(
         id: RunnerId,
         home: Home,
@@ -75,7 +81,8 @@ impl PodWatcher {
         }
     }
 
-    /// Of whatever Listeners a command will start. Perf files that the user has asked for are not trimmed.
+    /// Creates the watcher for wrap mode, for whichever Listeners the command will start. Perf files in a directory
+    /// that the user has chosen are not trimmed.
     pub fn before_command(perf: PerfLocation, files: WatchedFiles) -> Self {
         Self { perf_space: perf.is_ours.then(|| PerfSpace::of(&perf.path)), ..Self::empty(perf, files) }
     }
@@ -90,7 +97,7 @@ impl PodWatcher {
         Self { perf, perf_space, pending_messages, had_session, runners, earlier_log, discovery, files, search }
     }
 
-    /// As of the last look.
+    /// Returns the state that the last poll found, without reading anything.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot {
             visibility: Visibility::Full,
@@ -102,8 +109,11 @@ impl PodWatcher {
         }
     }
 
-    /// `heard` is from the stdout of a managed Listener. `finished` are runners whose end has been passed on. With
-    /// `search`, new Listeners are looked for even beside a live one.
+    /// Reads the runners' processes and files, and returns a new snapshot.
+    ///
+    /// `heard` holds the status lines from a managed Listener's stdout. `finished` lists the runners whose end the
+    /// caller has already seen, which wrap mode now forgets. With `search`, new Listeners are searched for even while a
+    /// known Listener is alive.
     pub fn look(&mut self, heard: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
         if let Some(discovery) = &mut self.discovery {
             for gone in self.runners.extract_if(.., |runner| finished.contains(&runner.snapshot.id)) {
@@ -117,15 +127,17 @@ impl PodWatcher {
         let perf_lengths = self.perf_space.as_ref().map(PerfSpace::lengths);
         self.read(search);
         if let Some((space, lengths)) = self.perf_space.as_mut().zip(perf_lengths) {
-            // A frozen disk takes reads and blocks writes, which must not hold the next look up.
+            // A frozen file system allows reads but blocks writes. Trimming is a write, so it gets another thread,
+            // where it cannot delay the next poll.
             space.release(lengths).into_iter().for_each(|hole| drop(off_loop(|| hole.punch())));
         }
         let (blind_spots, look_again) = self.keep_up();
         Snapshot { blind_spots, look_again, ..self.snapshot() }
     }
 
-    /// The order of the reads closes the gaps between them: a message that a log shows as dropped is already in
-    /// the perf file, and a Listener or a Worker that the perf file shows already exists.
+    /// Reads the Listeners' logs, then the perf file, then searches for new Listeners and Workers. This order prevents
+    /// races between the reads: a message that a log shows as dropped is already in the perf file, and a Listener or a
+    /// Worker that the perf file shows already exists.
     fn read(&mut self, search: bool) {
         let exited = Vec::from_iter(self.runners.iter_mut().map(RunnerWatcher::check_listener));
         let dropped = self.runners.iter_mut().map(RunnerWatcher::take_drops).sum();
@@ -140,7 +152,7 @@ impl PodWatcher {
             self.runners[index].find_orphan(&known, self.pending_messages.count);
         }
         let live = || self.runners.iter().filter(|runner| runner.snapshot.listener.is_some());
-        // A Listener that was interrupted may have logged a message that it never took up.
+        // A Listener that was interrupted may have logged a job message that it never processed.
         let left_by_the_dead = exited.contains(&true) && live().all(|runner| runner.snapshot.worker.is_some());
         if left_by_the_dead || live().all(RunnerWatcher::is_amid_a_job) {
             self.pending_messages = PendingMessages::default();
@@ -183,9 +195,9 @@ impl PodWatcher {
         let telling = telling.count() as u32;
         self.had_session |= session;
         for runner in &mut self.runners {
-            // The last lines of a Listener that has exited must not be taken for those of its successor.
+            // The last perf lines of a Listener that has exited must not be attributed to the next Listener.
             runner.perf_file_shows(telling, session && (!one_exited || runner.snapshot.listener.is_none()));
-            // A Listener has begun its log before it has a session.
+            // A Listener opens its log before it creates a session, so the log can be found by now.
             if session && runner.snapshot.details.version.is_none() {
                 runner.read_listener_log();
             }
@@ -193,11 +205,13 @@ impl PodWatcher {
         self.pending_messages.update(lines, dropped, self.runners.len());
     }
 
-    /// Repairs and watches the sources. Returns those that stay lost, and when to look again.
+    /// Repairs the perf file if necessary, and updates the inotify watches. Returns the blind spots that remain, and
+    /// when to poll again.
     fn keep_up(&mut self) -> (Vec<BlindSpot>, Option<Instant>) {
         let (now, dir) = (Instant::now(), self.perf.place.path.clone());
         let live = || self.runners.iter().filter(|runner| runner.snapshot.listener.is_some());
-        // A job may take long to delete `_diag`, and would fail if something came back into it meanwhile.
+        // No repair is made while every Listener has a Worker. A job may take a long time to delete `_diag`, and the
+        // deletion would fail if a file reappeared there meanwhile.
         let all_busy = live().next().is_some() && live().all(|runner| runner.snapshot.worker.is_some());
         let repair = self.perf.keep_up(!all_busy);
         let logs = self.runners.iter().flat_map(RunnerWatcher::logs_to_watch);
@@ -222,7 +236,7 @@ impl PodWatcher {
     }
 }
 
-/// Searches grow rarer the longer that they find nothing.
+/// Returns the new value of `PodWatcher::search`. The longer the searches find nothing, the longer the pause.
 fn next_search(search: Option<(Instant, Instant)>, now: Instant) -> (Instant, Instant) {
     let (since, next) = search.unwrap_or((now, now));
     let pause = ((now - since) / 8).clamp(SEARCH_INTERVAL[0], SEARCH_INTERVAL[1]);

@@ -1,4 +1,4 @@
-//! Puts one Listener's processes, logs and stdout together into `RunnerEvidence`.
+//! Combines one Listener's processes, logs and stdout into a `RunnerSnapshot` and its `RunnerEvidence`.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -20,16 +20,16 @@ pub struct RunnerWatcher {
     pub listener_log: ProcessLog,
     trace: ListenerTrace,
     started: SystemTime,
-    /// The Workers of earlier Listeners, where a script starts one after another.
+    /// How many Workers were started by earlier Listeners, where a script launches one Listener after another.
     earlier_workers: u32,
-    /// How many Workers there have been, whether the kernel or the Listener's log has shown them.
+    /// How many Workers there have been, whether they were seen as processes or only in the Listener's log.
     workers: u32,
-    /// The last Worker's process has been found, and then when it was started.
+    /// The start time of the last Worker. None if that Worker's process was never seen.
     worker_seen: Option<SystemTime>,
     worker_log: ProcessLog,
     worker_trace: WorkerTrace,
     previous_job_reported: bool,
-    /// Of those in the log, the messages that `take_drops` has passed on.
+    /// How many of the dropped messages in the Listener's log `take_drops` has already returned.
     drops_taken: u32,
     perf: Perf,
     stdout: Stdout,
@@ -39,11 +39,13 @@ pub struct RunnerWatcher {
 #[derive(Default)]
 struct Perf {
     session: bool,
-    /// Lines for a session or a message, and how many of those its own logs call for.
+    /// How many lines for a session or a job message the perf file has shown.
     lines: u32,
+    /// How many such lines there should be, judging by the Listener's log and stdout.
     lines_due: u32,
 }
 
+/// What a managed Listener's stdout has shown.
 #[derive(Default)]
 struct Stdout {
     listening: bool,
@@ -55,7 +57,8 @@ struct Stdout {
 }
 
 impl RunnerWatcher {
-    /// `earlier_log` is that of the last Listener, if there was one.
+    /// `earlier_log` is the log of the previous Listener, if there was one. The new Listener may append to the same
+    /// file.
     pub fn new(snapshot: RunnerSnapshot, earlier_log: Option<ProcessLog>) -> Self {
         let started = snapshot.listener.map_or_else(SystemTime::now, Process::started_at);
         let mut listener_log = earlier_log.unwrap_or_else(|| ProcessLog::new(name::LISTENER_LOG));
@@ -89,7 +92,7 @@ impl RunnerWatcher {
         }
     }
 
-    /// Returns true if the Listener has exited since the last look.
+    /// Checks the Listener's process and reads its log. Returns true if the Listener has exited since the last poll.
     pub fn check_listener(&mut self) -> bool {
         let exited = self.snapshot.listener.take_if(|listener| !listener.alive()).is_some();
         self.read_listener_log();
@@ -97,13 +100,15 @@ impl RunnerWatcher {
         exited
     }
 
-    /// How many job messages the log has shown as dropped since the last time. Comes before the perf file is read.
+    /// Returns how many job messages the log has shown as dropped since the last call. Must be called before the perf
+    /// file is read, because it also records how many lines that file should have by now.
     pub fn take_drops(&mut self) -> u32 {
         self.perf.lines_due = u32::from(self.trace.listening || self.stdout.listening) + self.trace.messages;
         self.trace.dropped.saturating_sub(std::mem::replace(&mut self.drops_taken, self.trace.dropped))
     }
 
-    /// `lines` counts those for a session or a message, whoever wrote them.
+    /// Records what a read of the perf file has found. `lines` counts the new lines for a session or a job message,
+    /// whichever Listener wrote them.
     pub fn perf_file_shows(&mut self, lines: u32, session: bool) {
         self.perf.session |= session;
         if lines > 0 {
@@ -111,11 +116,13 @@ impl RunnerWatcher {
         }
     }
 
+    /// Whether a live Listener has failed to write lines that should be in the perf file.
     pub fn perf_file_silent(&self) -> bool {
         self.snapshot.listener.is_some() && self.perf.lines < self.perf.lines_due
     }
 
-    /// The log is read after the process is checked, so a Worker that is gone has already written its last line.
+    /// Checks the Worker's process, reads its log, and finds any new Worker. The log is read after the process is
+    /// checked, so the log of a Worker that has exited is read to its end.
     pub fn check_worker(&mut self, pending_messages: &mut PendingMessages) {
         if self.snapshot.worker.take_if(|worker| !worker.alive()).is_some() {
             pending_messages.worker_ended();
@@ -125,14 +132,16 @@ impl RunnerWatcher {
             return;
         }
         let named = self.snapshot.find_children();
-        // The Listener logs the handover after it has started the Worker, so by then any child of its may be that.
+        // The Listener logs a handover after it has started the Worker. From then on any child of the Listener may be
+        // the Worker, whatever its name.
         let awaited = self.handovers() > self.workers - u32::from(self.workers > 0 && self.worker_seen.is_none());
         let running = awaited && self.handover(self.handovers()).worker_exit.is_none();
         let worker = named.or_else(|| self.snapshot.unnamed_child.take_if(|child| running && child.runs_own_program()));
         match worker {
             Some(worker) => {
                 self.found_worker(worker, running);
-                // GitHub sends no further message before it has this job's result, so any that is pending is this job's.
+                // GitHub sends no further message before it has this job's result, so any pending message belongs to
+                // this job.
                 if !self.worker_trace.report.may_have_begun {
                     self.trace.message_pending = false;
                     pending_messages.worker_started();
@@ -143,7 +152,8 @@ impl RunnerWatcher {
         }
     }
 
-    /// A Listener that dies leaves its Worker to the nearest init. `known` are the processes of every runner.
+    /// Searches for a Worker whose Listener has died, which the nearest init has then adopted. `known` holds the
+    /// processes of every runner.
     pub fn find_orphan(&mut self, known: &[Process], pending_messages: u32) {
         let unseen = self.workers > 0 && self.worker_seen.is_none() && !self.handover(self.workers).finished;
         let possible = unseen || pending_messages > 0 || self.trace.message_pending || !self.trace.listening;
@@ -157,14 +167,16 @@ impl RunnerWatcher {
         orphan.into_iter().for_each(|worker| self.found_worker(worker, unseen));
     }
 
-    /// Whether no job message can be its own: GitHub sends none before it has the last job's result.
+    /// Whether the Worker has a job and has not begun to report it. A new job message cannot then be for this runner,
+    /// because GitHub sends none before it has the last job's result.
     pub fn is_amid_a_job(&self) -> bool {
         self.snapshot.worker.is_some()
             && (self.worker_trace.has_job || !self.snapshot.steps.is_empty())
             && !self.worker_trace.report.may_have_begun
     }
 
-    /// Brings `snapshot` up to date with all that has been read. `pending_messages` messages may be its own.
+    /// Updates `snapshot` from all that has been read. `pending_messages` is the number of pending job messages in the
+    /// perf file that may be for this runner.
     pub fn conclude(&mut self, pending_messages: u32) {
         let files = RegistrationFiles::of(&self.snapshot.home);
         // A Listener writes a JIT config's files only once it has started, and may delete them before it exits.
@@ -178,10 +190,11 @@ impl RunnerWatcher {
         let (listener, listening) =
             (snapshot.listener.is_some(), self.perf.session || trace.listening || stdout.listening);
         let settled = self.workers + trace.dropped;
-        // On a full disk only stdout shows a job before its Worker does. What the log has too is judged by the log.
+        // On a full disk, only stdout shows a job before its Worker appears. An announcement that is also in the log is
+        // judged by the log instead.
         let announced = stdout.awaiting_worker && stdout.announcements > settled.max(trace.announcements);
         let pending = pending_messages.max((trace.message_pending || announced).into());
-        // The message of a Worker that has not been sent its job yet is both pending and counted.
+        // Until a new Worker has been sent its job, its message is in both `pending` and `settled`.
         let counted = pending > 0 && snapshot.worker.is_some() && !worker_trace.has_job;
         let last_message = Some(settled + pending - u32::from(counted)).filter(|&count| count > 0);
         let listener_done = handover.closed || (handover.finished && (trace.uses_broker || !listener));
@@ -193,7 +206,8 @@ impl RunnerWatcher {
             None if listener_done || (stdout.completed && !trace.listening) => WorkerState::Unreported,
             Some(Proof::ByListener) | None => WorkerState::LeftToListener,
         };
-        // GitHub also refuses to renew a job that it has had the result of.
+        // GitHub also refuses to renew a job whose result it has received. So the refusal is no dismissal if the Worker
+        // died during a report that may have arrived.
         let dismissed = handover.dismissed && (snapshot.worker.is_some() || !worker_trace.report.was_cut_short());
         let deaf = worker_trace.has_job && !worker_trace.told_to_cancel;
         snapshot.evidence = RunnerEvidence {
@@ -233,7 +247,8 @@ impl RunnerWatcher {
         };
     }
 
-    /// Whether a live process's log is still to be found, which nothing will announce.
+    /// Whether the log of a live Listener or Worker has yet to be found. No event announces a new log, so the caller
+    /// must poll.
     pub fn awaits_a_log(&self) -> bool {
         (self.snapshot.listener.is_some() && self.listener_log.file().is_none())
             || (self.snapshot.worker.is_some() && !self.worker_trace.has_job)
@@ -282,7 +297,8 @@ impl RunnerWatcher {
         self.earlier_workers + self.trace.handovers
     }
 
-    /// Until the log has that Worker, nothing has become of it.
+    /// Returns what the Listener's log says of the Worker with this number, or the default if the log does not have
+    /// that Worker yet.
     fn handover(&self, worker: u32) -> Handover {
         self.trace.handover(worker.saturating_sub(self.earlier_workers)).unwrap_or_default()
     }
@@ -291,7 +307,8 @@ impl RunnerWatcher {
         proof::of_report(&self.worker_trace, self.handover(self.workers))
     }
 
-    /// `logged` says that it is the last one in the Listener's log.
+    /// Records a Worker process that has just been found. `logged` means that it is the last Worker in the Listener's
+    /// log.
     fn found_worker(&mut self, worker: Process, logged: bool) {
         let number = if logged { self.handovers() } else { self.handovers().max(self.workers) + 1 };
         self.snapshot.worker = Some(worker);
@@ -303,7 +320,7 @@ impl RunnerWatcher {
     }
 
     fn count_worker(&mut self, number: u32) {
-        // The Listener has dealt with the last job by now, though it may not have when its log was read.
+        // The Listener has finished with the previous job by now, but may not have when its log was last read.
         self.read_listener_log();
         (self.previous_job_reported, self.workers) = (self.proof().is_some(), number);
         (self.stdout.completed, self.stdout.awaiting_worker) = (false, false);

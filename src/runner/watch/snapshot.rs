@@ -1,4 +1,4 @@
-//! One runner as the last look showed it.
+//! The state of one runner as of the last poll, and how to update that state from the runner's processes alone.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,36 +9,38 @@ use crate::runner::home::{Home, Identity};
 use crate::runner::logs::texts::name;
 use crate::runner::logs::{JobIdentity, LogFile};
 
-/// More children than this are not the runner's doing. A Worker has one for each step that is running.
+/// The most children of one process that are examined. The runner itself never has more: a Worker has one child for
+/// each running step.
 pub(super) const MOST_CHILDREN: usize = 64;
 
+/// One Listener and its Worker: their processes, the evidence that the lifecycle decides by, and details for reports.
 #[derive(Clone, Debug)]
 pub struct RunnerSnapshot {
     pub id: RunnerId,
     pub home: Home,
     pub identity: Identity,
     pub evidence: RunnerEvidence,
-    /// What was started or found. In a home that has only scripts it is `run.sh`.
+    /// The process that was launched or discovered as the Listener. In a home that has only scripts, this is `run.sh`.
     pub listener: Option<Process>,
-    /// The Listener itself, at or below `listener`, which starts the Workers.
+    /// The actual Listener process, which starts the Workers. It is `listener` or a descendant of `listener`.
     pub dispatcher: Option<Process>,
     pub worker: Option<Process>,
     /// A child of the Listener that is not known to be a Worker.
     pub unnamed_child: Option<Process>,
-    /// Each running step's own process.
+    /// The top process of each running step.
     pub steps: Vec<Process>,
     pub details: Details,
 }
 
-/// What there is to tell of the runner and of its last Worker's job. Nothing is decided by it.
+/// Information about the runner and its last Worker's job, for reporting only. No decision depends on it.
 #[derive(Clone, Debug, Default)]
 pub struct Details {
     pub version: Option<String>,
     pub job: JobIdentity,
-    /// As the Worker has reported it.
+    /// The job's result, as the Worker has reported it.
     pub result: Option<String>,
-    /// The Worker died with a success on its way, and the Listener has reported a failure. GHES keeps the first
-    /// that arrives, and accepts the Listener's calls either way.
+    /// The Worker died while it was reporting a success, and the Listener then reported a failure. GHES keeps whichever
+    /// result arrives first, and accepts the Listener's calls either way.
     pub two_results_sent: bool,
     pub worker_exit: Option<u32>,
     /// The name of a job that has no Worker yet.
@@ -47,7 +49,7 @@ pub struct Details {
     pub worker_log: Option<Arc<LogFile>>,
 }
 
-/// What it takes to reach a job.
+/// What is needed to act on a running job: its Worker, its user and its `$RUNNER_TEMP`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunningJob {
     pub worker: Process,
@@ -56,14 +58,14 @@ pub struct RunningJob {
 }
 
 impl RunningJob {
-    /// Each running step's own process, oldest first.
+    /// Returns the top process of each running step, oldest first.
     pub fn steps(&self) -> Vec<Process> {
         self.worker.children(MOST_CHILDREN)
     }
 }
 
 impl RunnerSnapshot {
-    /// Of a Listener that has only just been found or started.
+    /// Creates the snapshot of a Listener that has only just been found or started.
     pub(super) fn new(id: RunnerId, home: Home, identity: Identity, listener: Option<Process>) -> Self {
         let evidence = RunnerEvidence { listener: listener.is_some(), registered: true, ..RunnerEvidence::default() };
         let (dispatcher, worker, unnamed_child, steps, details) = Default::default();
@@ -79,7 +81,8 @@ impl RunnerSnapshot {
         Some(RunningJob { worker, user: User::of(worker)?, temp: self.home.job_temp(&self.identity) })
     }
 
-    /// Brings it up to date without reading any file of the runner's. What those would tell takes the safe side.
+    /// Updates the snapshot from the runner's processes alone, without reading any of the runner's files. Whatever only
+    /// the files could show gets its cautious value.
     pub fn update_by_processes(&mut self) {
         self.listener = self.listener.filter(|listener| listener.alive());
         if self.worker.take_if(|worker| !worker.alive()).is_some() {
@@ -106,7 +109,8 @@ impl RunnerSnapshot {
         self.update_steps_by_processes();
     }
 
-    /// What a look has found out about a step holds for as long as that step's process lives.
+    /// Drops the steps whose process has ended. What an earlier poll found out about a step stays valid while the
+    /// step's process lives.
     fn update_steps_by_processes(&mut self) {
         let live = self.worker.map(|worker| worker.children(MOST_CHILDREN)).unwrap_or_default();
         let Self { steps: seen, evidence: RunnerEvidence { steps, .. }, .. } = self;
@@ -115,7 +119,8 @@ impl RunnerSnapshot {
         steps.running.retain(|step| seen.iter().any(|process| process.pid().cast_unsigned() == step.process));
     }
 
-    /// It is whichever process has the Listener's log open, or else the nearest that has its name.
+    /// Sets `dispatcher` to the process that has the Listener's log open, or else to the nearest process at or below
+    /// `listener` that is named `Runner.Listener`.
     pub(super) fn find_dispatcher(&mut self, log_writer: Option<Process>) {
         self.dispatcher = log_writer.or(self.dispatcher).filter(|dispatcher| dispatcher.alive());
         if let Some(launched) = self.listener.filter(|_| self.dispatcher.is_none()) {
@@ -126,12 +131,14 @@ impl RunnerSnapshot {
         }
     }
 
-    /// Notes any unnamed child, and returns the one that has a Worker's name.
+    /// Returns the Listener's child that is named `Runner.Worker`. If there is none, records any other child in
+    /// `unnamed_child`.
     pub(super) fn find_children(&mut self) -> Option<Process> {
         let children =
             self.dispatcher.or(self.listener).map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
         let worker = children.iter().copied().find(|child| child.is_named(name::WORKER));
-        // What a script runs beside the Listener, or in its place, is no job.
+        // Only a child of the actual Listener can be a job. A process that a script runs beside the Listener, or in
+        // place of the Listener, cannot.
         self.unnamed_child = children.last().copied().filter(|_| worker.is_none() && self.dispatcher.is_some());
         worker
     }

@@ -1,4 +1,5 @@
-//! What the job's definition says of the steps that are running.
+//! Matches the running step processes to the job's definition, to tell which steps may fail and which are cleanup
+//! steps.
 
 use std::path::Path;
 
@@ -6,21 +7,24 @@ use crate::lifecycle::{RunningStep, StepEvidence};
 use crate::os::{Process, User, files};
 use crate::runner::logs::WorkerTrace;
 
-/// `trace` must have been read after `processes` were found. May block.
+/// Describes the steps that `processes` are running. `trace` must have been read after `processes` were listed. May
+/// block.
 pub fn evidence(processes: &[Process], trace: &WorkerTrace) -> StepEvidence {
-    // A post step has the name of its main step, and none begins before every background step has ended.
+    // Processes are identified only during a main step, because a post step has the same name as its main step. This
+    // misses no background step, since all of those end before the first post step begins.
     let candidates = processes.iter().filter(|_| trace.in_main_step);
     let running = candidates.filter_map(|&process| User::of(process)?.act(|| identify(process, trace))).collect();
     let between_steps = processes.is_empty() && (trace.any_step_begun || trace.result.is_some());
     StepEvidence { running, job_failed: trace.failed, forgiven: trace.forgiven, between_steps }
 }
 
-/// None for a process that does not say which step it runs, or that has ended meanwhile.
+/// Finds the step that a process is running, by its `GITHUB_ACTION`. Returns None if the step cannot be identified, or
+/// if the process has ended meanwhile.
 fn identify(process: Process, trace: &WorkerTrace) -> Option<RunningStep> {
     let name = process.variable("GITHUB_ACTION")?;
     let planned = trace.message.steps.iter().find(|step| name == *step.name).filter(|step| !step.obscured)?;
     let in_composite = process.variable("GITHUB_ACTION_PATH").is_some();
-    // A step that cancels a background step also passes over its failure.
+    // A step that cancels a background step also makes the job ignore that background step's failure.
     let may_fail = planned.may_fail
         || (planned.background && trace.message.cancels_a_step)
         || (in_composite && actions_may_forgive(trace, planned.background));
@@ -32,8 +36,9 @@ fn identify(process: Process, trace: &WorkerTrace) -> Option<RunningStep> {
     })
 }
 
-/// The steps of a composite action are in its own file, and `continue-on-error` in any action round it counts too.
-/// The log does not say which step has loaded an action, so for a background step every one counts.
+/// Whether `continue-on-error` may apply to a step inside a composite action. Such a step is defined in the action's
+/// own file, and the key also counts in any enclosing action. The log does not say which step has loaded an action, so
+/// for a background step every loaded action is checked.
 fn actions_may_forgive(trace: &WorkerTrace, background: bool) -> bool {
     let never_forgives = |dir: &Path| {
         let text = ["action.yml", "action.yaml"].iter().find_map(|name| files::read_text(&dir.join(name)).ok());
