@@ -81,7 +81,7 @@ impl Children {
     /// Starts a command on the calling thread. This is for the main command of a plain init or a sidecar: under a limit
     /// on pids, a background thread of ours could take the pid that the command needs.
     pub fn spawn_first(&self, command: Command) -> io::Result<Child> {
-        command.start().map(|pid| self.enlist(pid))
+        command.start().map(|pid| self.track(pid))
     }
 
     /// Starts a command on a background thread, because loading a program reads from a disk that may stall. Dropping
@@ -91,7 +91,7 @@ impl Children {
         self.starting.update(|starting| starting + 1);
         let started = off_loop(|| command.start());
         spawn_local(async move {
-            let child = started.await.map(|pid| KillOnDrop(Some(children.enlist(pid))));
+            let child = started.await.map(|pid| KillOnDrop(Some(children.track(pid))));
             children.starting.update(|starting| starting - 1);
             children.started.notify_one();
             let _ = sender.send(child);
@@ -99,7 +99,7 @@ impl Children {
         receiver.await.map_err(io::Error::other)??.0.take().ok_or_else(|| io::ErrorKind::Other.into())
     }
 
-    fn enlist(&self, pid: i32) -> Child {
+    fn track(&self, pid: i32) -> Child {
         Child { pid, exit: self.unreaped.borrow_mut().entry(pid).or_default().clone() }
     }
 }

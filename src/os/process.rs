@@ -26,7 +26,7 @@ const TICK: Duration = Duration::from_millis(10);
 
 /// The most bytes that are read of a command line or an environment. The kernel lets those grow to a quarter of the
 /// stack limit.
-const MOST_STRING_BYTES: u64 = 2 * 1024 * 1024;
+const MAX_STRING_BYTES: u64 = 2 * 1024 * 1024;
 
 /// Identifies one process. The start time distinguishes it from a later process with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +73,7 @@ impl Process {
     }
 
     /// A sort key that puts older processes first.
-    fn birth(&self) -> (u64, i32) {
+    fn start_order(&self) -> (u64, i32) {
         (self.started, self.pid)
     }
 
@@ -91,42 +91,42 @@ impl Process {
         std::iter::successors(self.parent(), |process| process.parent())
     }
 
-    /// Returns up to `most` live children, oldest first.
-    pub fn children(self, most: usize) -> Vec<Self> {
-        let found = self.child_pids(most).into_iter().filter_map(Self::find_alive);
+    /// Returns up to `limit` live children, oldest first.
+    pub fn children(self, limit: usize) -> Vec<Self> {
+        let found = self.child_pids(limit).into_iter().filter_map(Self::find_alive);
         let mut children = Vec::from_iter(found.map(|(child, _)| child));
-        children.sort_by_key(Self::birth);
+        children.sort_by_key(Self::start_order);
         children
     }
 
-    /// Visits this process and its descendants, breadth first, up to `most` processes. Skips the descendants of a
-    /// process for which `visit` returns false. Returns false if there were more than `most` processes to visit.
-    pub fn walk(self, most: usize, mut visit: impl FnMut(Self) -> bool) -> bool {
+    /// Visits this process and its descendants, breadth first, up to `limit` processes. Skips the descendants of a
+    /// process for which `visit` returns false. Returns false if there were more than `limit` processes to visit.
+    pub fn walk(self, limit: usize, mut visit: impl FnMut(Self) -> bool) -> bool {
         let (mut found, mut next) = (vec![self], 0);
-        while let Some(&process) = found.get(next).filter(|_| next < most) {
+        while let Some(&process) = found.get(next).filter(|_| next < limit) {
             next += 1;
-            if visit(process) && found.len() <= most {
-                found.extend(process.children((most - found.len()).saturating_add(1)));
+            if visit(process) && found.len() <= limit {
+                found.extend(process.children((limit - found.len()).saturating_add(1)));
             }
         }
-        found.len() <= most
+        found.len() <= limit
     }
 
-    /// Returns the pids of up to `most` children. The cost does not depend on how many other processes there are,
+    /// Returns the pids of up to `limit` children. The cost does not depend on how many other processes there are,
     /// unless the kernel was built without `CONFIG_PROC_CHILDREN`.
-    fn child_pids(self, most: usize) -> Vec<i32> {
+    fn child_pids(self, limit: usize) -> Vec<i32> {
         static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
         if !*LISTED {
-            return ProcessTable::read().children(self).map(Self::pid).take(most).collect();
+            return ProcessTable::read().children(self).map(Self::pid).take(limit).collect();
         }
         // The kernel lists each child under the thread that started it. An entry is up to seven digits and a space.
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
         let lists = threads.filter_map(|thread| {
             let list = fs::File::open(thread.path().join("children")).ok()?;
-            let list = io::read_to_string(list.take((most as u64).saturating_mul(8))).ok()?;
+            let list = io::read_to_string(list.take((limit as u64).saturating_mul(8))).ok()?;
             Some(Vec::from_iter(list.split_inclusive(' ').filter_map(|pid| pid.strip_suffix(' ')?.parse::<i32>().ok())))
         });
-        lists.flatten().take(most).collect()
+        lists.flatten().take(limit).collect()
     }
 
     /// Returns the CPU time that all the process's threads have used, to the nanosecond.
@@ -237,7 +237,7 @@ impl Process {
 
     fn strings(self, file: &str) -> io::Result<Vec<OsString>> {
         let mut block = Vec::new();
-        fs::File::open(format!("/proc/{}/{file}", self.pid))?.take(MOST_STRING_BYTES).read_to_end(&mut block)?;
+        fs::File::open(format!("/proc/{}/{file}", self.pid))?.take(MAX_STRING_BYTES).read_to_end(&mut block)?;
         let strings = block.strip_suffix(b"\0").unwrap_or(&block).split(|&byte| byte == 0);
         Ok(strings.map(|string| OsStr::from_bytes(string).to_owned()).collect())
     }

@@ -44,7 +44,7 @@ const NOT_RECEIVED: [c_int; 14] = [
 
 /// For each signal number, the time of the first delivery that `Signals::receive` has not yet returned. The time is in
 /// nanoseconds after `Signals::epoch`, and 0 means no such delivery.
-static CAME_AT: [AtomicU64; 65] = [const { AtomicU64::new(0) }; 65];
+static ARRIVED_AT: [AtomicU64; 65] = [const { AtomicU64::new(0) }; 65];
 
 pub struct Signals {
     stream: SignalsInfo<WithRawSiginfo>,
@@ -66,7 +66,7 @@ impl Signals {
         let all = (1..32).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
         let (stream, epoch) = (SignalsInfo::new([0; 0])?, Instant::now());
         for signal in all.filter(|signal| !NOT_RECEIVED.contains(signal)) {
-            let added = stamp_each(signal, epoch).and_then(|()| stream.handle().add_signal(signal));
+            let added = record_arrivals(signal, epoch).and_then(|()| stream.handle().add_signal(signal));
             // qemu-user and valgrind keep the highest real-time signals for themselves.
             if signal < libc::SIGRTMIN() {
                 added?;
@@ -86,7 +86,8 @@ impl Signals {
     /// Waits for the next signal. Safe to cancel.
     pub async fn receive(&mut self) -> Received {
         let Some(info) = self.stream.next().await else { return std::future::pending().await };
-        let stamp = CAME_AT.get(info.si_signo as usize).map(|stamp| stamp.swap(0, Relaxed)).filter(|&nanos| nanos > 0);
+        let stamp =
+            ARRIVED_AT.get(info.si_signo as usize).map(|stamp| stamp.swap(0, Relaxed)).filter(|&nanos| nanos > 0);
         Received {
             signal: info.si_signo,
             at: stamp.map_or_else(Instant::now, |nanos| self.epoch + Duration::from_nanos(nanos)),
@@ -98,9 +99,9 @@ impl Signals {
 
 /// Registers a handler that records when `signal` arrives. A signal's handlers run in the order of their registration,
 /// so the time is recorded before the stream is woken.
-fn stamp_each(signal: c_int, epoch: Instant) -> io::Result<()> {
-    let Some(came_at) = CAME_AT.get(signal as usize) else { return Ok(()) };
-    let stamp = move || _ = came_at.compare_exchange(0, epoch.elapsed().as_nanos() as u64, Relaxed, Relaxed);
+fn record_arrivals(signal: c_int, epoch: Instant) -> io::Result<()> {
+    let Some(arrived_at) = ARRIVED_AT.get(signal as usize) else { return Ok(()) };
+    let stamp = move || _ = arrived_at.compare_exchange(0, epoch.elapsed().as_nanos() as u64, Relaxed, Relaxed);
     // SAFETY: the action calls only `clock_gettime`, which is async-signal-safe, and sets an atomic.
     unsafe { signal_hook::low_level::register(signal, stamp) }.map(drop)
 }

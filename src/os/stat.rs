@@ -9,7 +9,7 @@ const EXITING: u64 = 0x4;
 /// The kernel's `PF_FORKNOEXEC` bit in the flags field.
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
 /// How many bytes are read: enough for the longest name, and for the fields up to the start time.
-const MOST_BYTES: usize = 1024;
+const MAX_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Stat {
@@ -28,7 +28,7 @@ impl Stat {
     /// Reads and parses the file with a single `read`, which returns the whole line. `fs::read` would make several
     /// calls, because the file reports a size of 0.
     pub fn try_read(path: impl AsRef<Path>) -> io::Result<Option<Self>> {
-        let mut line = [0; MOST_BYTES];
+        let mut line = [0; MAX_BYTES];
         let length = File::open(path)?.read(&mut line)?;
         Ok(line.get(..length).and_then(Self::parse))
     }

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 /// The most threads in the pool. A stalled disk blocks every thread that touches it; at this limit, new work waits for
 /// a free thread.
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 
 struct Pool {
     queue: VecDeque<Box<dyn FnOnce() + Send>>,
@@ -73,7 +73,7 @@ pub fn keep_threads(wanted: usize) -> bool {
 
 impl Pool {
     fn grow(&mut self) {
-        if self.threads < MOST_THREADS && start_thread("off-loop", serve).is_ok() {
+        if self.threads < MAX_THREADS && start_thread("off-loop", serve).is_ok() {
             self.threads += 1;
         }
     }

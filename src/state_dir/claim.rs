@@ -24,7 +24,7 @@ use crate::os::{UNWATCHED_FILES_POLL, WatchedFiles, lock, off_loop, wait};
 
 /// The most `hold` files that are kept locked. A sidecar may still be blocked on a `hold` that has since been deleted
 /// or replaced, so earlier files stay locked too.
-const MOST_HOLDS: usize = 16;
+const MAX_HOLDS: usize = 16;
 
 /// Without inotify, the state dir is polled this often, so that a repair comes within a client's `AWAITED_REPAIR`.
 const UNWATCHED_STATE_DIR_POLL: Duration = Duration::from_millis(150);
@@ -83,7 +83,7 @@ impl StateDir {
                 Ok(socket) => {
                     let (mut control, (sender, upkeep)) = (Control::none(), mpsc::channel(1));
                     socket.into_iter().for_each(|socket| control.listen_on(socket));
-                    tokio::task::spawn_local(claim.clone().keep_up(files, sender));
+                    tokio::task::spawn_local(claim.clone().maintain(files, sender));
                     return Ok((Self { claim, upkeep }, control));
                 }
                 Err(error) => first_error.get_or_insert(error),
@@ -110,7 +110,7 @@ impl StateDir {
 
 impl Claim {
     /// Watches the state dir, repairs any damage, and sends the outcome of each repair to `upkeep`.
-    async fn keep_up(self: Arc<Self>, files: WatchedFiles, upkeep: mpsc::Sender<Upkeep>) {
+    async fn maintain(self: Arc<Self>, files: WatchedFiles, upkeep: mpsc::Sender<Upkeep>) {
         let (mut polling, mut lost, mut damaged_meanwhile) = (false, false, false);
         loop {
             tokio::select! {
@@ -212,7 +212,7 @@ impl Claim {
         }
         state.hold = inode;
         state.holds.push_back(hold);
-        let oldest = (state.holds.len() > MOST_HOLDS).then(|| state.holds.pop_front());
+        let oldest = (state.holds.len() > MAX_HOLDS).then(|| state.holds.pop_front());
         drop(state);
         drop(oldest);
     }

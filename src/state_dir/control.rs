@@ -20,7 +20,7 @@ use crate::os::duration::LONGEST;
 use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
 
 const LONGEST_LINE: u64 = 4096;
-const MOST_CLIENTS: usize = 64;
+const MAX_CLIENTS: usize = 64;
 
 /// The connection of the newest `prestop --kubelet`. A restarted kubelet runs the hook again, and no longer waits for
 /// the earlier hook, whose process may still be alive.
@@ -59,7 +59,7 @@ impl Control {
             listener: None,
             clients: JoinSet::new(),
             hook: Hook::default(),
-            requests: mpsc::channel(MOST_CLIENTS),
+            requests: mpsc::channel(MAX_CLIENTS),
             stopped: watch::Sender::new(false),
             closing: false,
             status: watch::Sender::default(),
@@ -99,7 +99,7 @@ impl Control {
                 biased;
                 Some(request) = self.requests.1.recv() => return Some(request),
                 Some(_) = self.clients.join_next() => {}
-                stream = accept(&self.listener), if self.clients.len() < MOST_CLIENTS => self.admit(stream),
+                stream = accept(&self.listener), if self.clients.len() < MAX_CLIENTS => self.admit(stream),
                 // Yielding lets the runtime notice a connection that is waiting to be accepted.
                 () = yield_now(), if self.closing && self.clients.is_empty() => {
                     self.closing = false;

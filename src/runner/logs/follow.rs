@@ -16,7 +16,7 @@ use crate::os::{files, off_loop};
 
 /// The most bytes that one poll reads; anything before them is skipped. The runner starts a new file at 8 MB, so it
 /// cannot have written this much between two polls.
-const MOST_AT_ONCE: u64 = 32 * 1024 * 1024;
+const MAX_BYTES_PER_POLL: u64 = 32 * 1024 * 1024;
 
 const TAIL_BYTES: u64 = 16 * 1024;
 const TAIL_LINES: usize = 30;
@@ -78,7 +78,7 @@ impl Log {
         Ok(Self { file: Arc::new(file), offset: 0, lines: Lines::default() })
     }
 
-    pub fn skipping_what_is_there(self) -> Self {
+    pub fn skip_existing(self) -> Self {
         Self { offset: self.file.length(), ..self }
     }
 
@@ -101,7 +101,7 @@ impl Log {
         if length < self.offset {
             (self.offset, self.lines) = (0, Lines::default());
         }
-        self.offset = self.offset.max(length.saturating_sub(MOST_AT_ONCE));
+        self.offset = self.offset.max(length.saturating_sub(MAX_BYTES_PER_POLL));
         let mut chunk = [0; 16 * 1024];
         while self.offset < length
             && let Ok(read @ 1..) = file.read_at(&mut chunk, self.offset)
@@ -133,7 +133,7 @@ mod tests {
         let path = dir.path().join("log");
         fs::write(&path, "old\n").unwrap();
         let writer = File::options().write(true).open(&path).unwrap();
-        let mut log = Log::open(&path).unwrap().skipping_what_is_there();
+        let mut log = Log::open(&path).unwrap().skip_existing();
         let mut read_after = |text: &str, offset| {
             writer.write_all_at(text.as_bytes(), offset).unwrap();
             let mut lines = Vec::new();
@@ -149,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn a_zero_byte_takes_no_line_with_it_wherever_a_look_falls() {
+    fn a_zero_byte_loses_no_line_wherever_a_poll_falls() {
         let text = b"one\nt\0wo\n\0\0three\n";
         for cut in 0..text.len() {
             let file = tempfile::NamedTempFile::new().unwrap();

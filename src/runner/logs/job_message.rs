@@ -9,7 +9,7 @@ use super::entry::may_begin;
 use super::texts::{MASK, job};
 
 /// The most steps that are recorded, which is more than a job can have.
-const MOST_STEPS: usize = 1000;
+const MAX_STEPS: usize = 1000;
 
 /// Identifies a job and its workflow run. Treat every value as text from the workflow's author.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +79,7 @@ impl JobMessage {
                 "run_attempt" => self.identity.run_attempt = string(),
                 _ => {}
             },
-            (job::STEPS, 2, _) if self.steps.len() < MOST_STEPS => self.steps.push(PlannedStep::default()),
+            (job::STEPS, 2, _) if self.steps.len() < MAX_STEPS => self.steps.push(PlannedStep::default()),
             (job::STEPS, 2, _) => (self.path[0], self.cancels_a_step) = (String::new(), true),
             (job::STEPS, 3, _) => self.step_field(key, value),
             (job::STEPS, 4, job::BOOLEAN) if self.path[2] == job::CONTINUE_ON_ERROR => {

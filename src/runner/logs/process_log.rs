@@ -14,7 +14,7 @@ use crate::os::{Process, User};
 
 /// The most processes that are searched for the log's writer. The launched process may be a script, with the writer a
 /// few levels below it.
-const MOST_WRAPPERS: usize = 16;
+const MAX_WRAPPERS: usize = 16;
 
 /// The longest that a Listener or a Worker takes to begin its log, even when it is starved of CPU.
 pub const FIRST_LOG_LINE: Duration = Duration::from_secs(15);
@@ -37,7 +37,7 @@ impl ProcessLog {
     }
 
     /// Switches to the log of the next process, which was started at `started`.
-    pub fn turn_to_next(&mut self, started: SystemTime) {
+    pub fn switch_to_next(&mut self, started: SystemTime) {
         (self.found, self.writer, self.begun) = (false, None, Some(started));
     }
 
@@ -57,7 +57,7 @@ impl ProcessLog {
     pub fn read_new(&mut self, process: Option<Process>, diag: &Path, mut each: impl FnMut(&str)) {
         // The runner finishes a page before it opens the next. Checking for a new page before reading the old page
         // therefore loses no line.
-        let path = self.present_page(process, diag);
+        let path = self.current_page(process, diag);
         let is_held = |path: &PathBuf| self.as_writer(|| self.page.as_ref().is_some_and(|page| page.is_at(path)));
         let (held, other) = (path.as_ref().is_some_and(is_held), path.filter(|path| !is_held(path)));
         let next = other.and_then(|path| self.as_writer(|| Log::open(&path)).ok());
@@ -84,7 +84,7 @@ impl ProcessLog {
 
     /// Returns a path to the page that the process is writing. Returns None if no page is found, or if the known writer
     /// still has the same page open.
-    fn present_page(&mut self, process: Option<Process>, diag: &Path) -> Option<PathBuf> {
+    fn current_page(&mut self, process: Option<Process>, diag: &Path) -> Option<PathBuf> {
         let Some(process) = process else {
             let begun = self.begun.take();
             return self.newest_by_name(begun.filter(|_| !self.found || self.writer.is_none())?, diag);
@@ -112,7 +112,7 @@ impl ProcessLog {
         // could then find a runner that its job has started.
         let known = self.writer().filter(|writer| writer.alive());
         let mut result = Ok(None);
-        known.unwrap_or(process).walk(if known.is_some() { 1 } else { MOST_WRAPPERS }, |each| {
+        known.unwrap_or(process).walk(if known.is_some() { 1 } else { MAX_WRAPPERS }, |each| {
             if let (Ok(None), Some(user)) = (&result, User::of(each)) {
                 result = user.act(|| each.open_file(is_log)).map(|link| link.map(|link| (each, link)));
             }
@@ -156,7 +156,7 @@ mod tests {
     fn only_the_pages_that_the_process_has_open_count_even_below_a_wrapper() {
         let diag = tempfile::tempdir().unwrap();
         let mut log = ProcessLog::new("Worker_");
-        log.turn_to_next(SystemTime::now());
+        log.switch_to_next(SystemTime::now());
         fs::write(diag.path().join(log.name_at(SystemTime::now())), "an imitation\n").unwrap();
         let script = "(exec 3>Worker_1-utc.log; rm Worker_1*; echo one >&3; echo; read line
                        echo two >&3; exec 3>Worker_0-utc.log; echo three >&3; echo; read line; echo four >&3); true";
@@ -183,10 +183,10 @@ mod tests {
         write("Worker_19700102-000001-utc.log", "first\n");
         write("Worker_old.tar.gz", "other\n");
         let mut log = ProcessLog::new("Worker_");
-        log.turn_to_next(started);
+        log.switch_to_next(started);
         assert_eq!(read(&mut log, None, diag.path()), ["first"]);
         write("Worker_19700102-000001-utc.log", "first\nsecond\n");
-        log.turn_to_next(started);
+        log.switch_to_next(started);
         assert_eq!(read(&mut log, None, diag.path()), ["second"]);
     }
 }

@@ -12,7 +12,7 @@ use super::texts::{MASK, source, worker};
 use crate::lifecycle::Cancellation;
 
 /// The most actions that are recorded for one job. All further actions count as a single unknown action.
-const MOST_ACTIONS: usize = 256;
+const MAX_ACTIONS: usize = 256;
 
 /// What one Worker's log has shown so far.
 #[derive(Debug, Default)]
@@ -59,10 +59,10 @@ pub struct OwnReport {
 }
 
 impl OwnReport {
-    const MOST_ATTEMPTS: u32 = 5;
+    const MAX_ATTEMPTS: u32 = 5;
 
     pub fn may_have_run_out_of_attempts(&self) -> bool {
-        self.refused || self.failed_attempts >= Self::MOST_ATTEMPTS
+        self.refused || self.failed_attempts >= Self::MAX_ATTEMPTS
     }
 
     /// Whether a Worker that has exited did so in the middle of its report. The report may then have reached GitHub,
@@ -150,7 +150,7 @@ impl WorkerTrace {
             let tidying = [worker::POST_STEP, worker::STOP_CONTAINERS, worker::COMPLETED_HOOK];
             self.in_main_step = !tidying.iter().any(|words| may_begin(name, words));
             (self.any_step_begun, self.composite_failed) = (true, false);
-            self.actions.iter_mut().for_each(|(_, by_present_step)| *by_present_step = false);
+            self.actions.iter_mut().for_each(|(_, by_current_step)| *by_current_step = false);
         } else if may_begin(entry.text, worker::STEP_BEGINS) {
             self.in_main_step = false;
         }
@@ -158,7 +158,7 @@ impl WorkerTrace {
 
     fn action_loaded(&mut self, entry: Entry) {
         let dir = entry.text.strip_prefix(worker::ACTION_LOADED).and_then(|rest| rest.strip_suffix('\''));
-        let dir = dir.filter(|dir| !dir.contains(MASK) && self.actions.len() < MOST_ACTIONS).map(PathBuf::from);
+        let dir = dir.filter(|dir| !dir.contains(MASK) && self.actions.len() < MAX_ACTIONS).map(PathBuf::from);
         self.actions.retain(|(earlier, _)| *earlier != dir);
         self.actions.push((dir, true));
     }

@@ -13,7 +13,7 @@ use crate::runner::logs::texts::name::{CONFIG_SCRIPT, LISTENER};
 
 /// The most homes that are remembered; beyond this the oldest is forgotten. Each home's lock uses a file descriptor,
 /// and a script may use a new home for every job.
-const MOST_HOMES: usize = 64;
+const MAX_HOMES: usize = 64;
 /// A quick search ends after this many processes. A job may have left thousands of orphans, which become our children
 /// too.
 const NEAREST: usize = 48;
@@ -24,11 +24,11 @@ const JOB_VARIABLE: &str = "GITHUB_RUN_ID";
 
 /// How far to search if no new Listener is among the nearest processes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum SearchScope {
     Nearest,
     /// Search all processes, but rarely enough to keep to `SEARCH_SHARE`. Used when the perf file cannot be relied on
     /// to announce a new Listener.
-    AllAtTimes,
+    AllThrottled,
     /// Search all processes now, because the perf file has announced a new Listener.
     All,
 }
@@ -75,7 +75,7 @@ impl Provenance {
 
     fn note(&mut self, runner: &Identity) {
         self.names.extend(runner.name.clone().filter(|name| !self.names.contains(name)));
-        self.names.drain(..self.names.len().saturating_sub(MOST_HOMES));
+        self.names.drain(..self.names.len().saturating_sub(MAX_HOMES));
     }
 }
 
@@ -121,10 +121,11 @@ impl Discovery {
     }
 
     /// Searches for Listeners that are not in `known`, and returns a snapshot of each. Also updates `found`.
-    pub(super) fn new_listeners(&mut self, known: &[Process], reach: Reach) -> Vec<RunnerSnapshot> {
+    pub(super) fn new_listeners(&mut self, known: &[Process], scope: SearchScope) -> Vec<RunnerSnapshot> {
         let (us, began) = (Process::own(), Instant::now());
         let (mut candidates, complete) = listeners_below(us, known, NEAREST);
-        let further = reach == Reach::All || (reach == Reach::AllAtTimes && began >= self.next_full_search);
+        let further =
+            scope == SearchScope::All || (scope == SearchScope::AllThrottled && began >= self.next_full_search);
         if candidates.iter().all(|(_, verb)| matches!(verb, Verb::ConfigScript | Verb::Remove)) && !complete && further
         {
             candidates = listeners_below(us, known, usize::MAX).0;
@@ -151,7 +152,7 @@ impl Discovery {
                 Verb::Configure => {
                     let home = self.use_home_of(process);
                     let identity = being_registered(process);
-                    if self.is_the_commands(process) {
+                    if self.started_by_command(process) {
                         self.found.provenance.note(&identity);
                     }
                     let runner = Registered { identity, ..Registered::default() };
@@ -163,12 +164,12 @@ impl Discovery {
         let listeners = running.chain(self.found.registering.iter().map(|&(process, _)| process));
         // A Listener that has just exited has no ancestors. Skip that Listener, so that its known ancestors are not
         // replaced by an empty list.
-        let ways = Vec::from_iter(listeners.filter_map(|listener| {
+        let chains = Vec::from_iter(listeners.filter_map(|listener| {
             let way = Vec::from_iter(listener.ancestors().take_while(|&ancestor| Some(ancestor) != us));
             listener.alive().then_some(way)
         }));
-        if !ways.is_empty() {
-            self.found.above_listeners = ways.concat();
+        if !chains.is_empty() {
+            self.found.above_listeners = chains.concat();
         }
         if let Some(command) = self.command.filter(|_| self.listeners_seen > 0) {
             self.found.entrypoint = entrypoint::trace(command, &self.found.above_listeners);
@@ -195,7 +196,7 @@ impl Discovery {
 
     /// Whether the wrapped command, and not a job, has started `process`. A process that a job leaves behind is adopted
     /// by the supervisor or by an init, and never by a script.
-    fn is_the_commands(&self, process: Process) -> bool {
+    fn started_by_command(&self, process: Process) -> bool {
         let role =
             |ancestor| self.found.entrypoint.iter().find(|&&(known, _)| known == ancestor).map(|&(_, role)| role);
         self.found.provenance.jobless_since.is_some()
@@ -222,8 +223,8 @@ impl Discovery {
             self.found.homes.push(UsedHome::new(home.clone(), None));
             // Failing to lock is no error: the command may itself be a supervisor, which then holds the lock.
             self.locks.extend(HomeLock::take(&home).ok().flatten());
-            self.found.homes.drain(..self.found.homes.len().saturating_sub(MOST_HOMES));
-            self.locks.drain(..self.locks.len().saturating_sub(MOST_HOMES));
+            self.found.homes.drain(..self.found.homes.len().saturating_sub(MAX_HOMES));
+            self.locks.drain(..self.locks.len().saturating_sub(MAX_HOMES));
         }
         home
     }
@@ -241,7 +242,7 @@ enum Verb {
 /// Returns the `Runner.Listener` and `config.sh` processes below `us` that are not in `known`, and whether the search
 /// covered every process. A runner that a job has started is left out, whether it is still below the job's Listener or
 /// has detached from it.
-fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<(Process, Verb)>, bool) {
+fn listeners_below(us: Option<Process>, known: &[Process], limit: usize) -> (Vec<(Process, Verb)>, bool) {
     let of_a_job = |process: Process| {
         let run = User::of(process).and_then(|user| user.act(|| process.variable(JOB_VARIABLE)));
         run.is_some() && run != std::env::var_os(JOB_VARIABLE)
@@ -263,11 +264,11 @@ fn listeners_below(us: Option<Process>, known: &[Process], most: usize) -> (Vec<
             (_, Some("configure")) => Verb::Configure,
             (_, _) => return true,
         };
-        let look_below = verb == Verb::ConfigScript;
+        let descend = verb == Verb::ConfigScript;
         found.extend((!of_a_job(process)).then_some((process, verb)));
-        look_below
+        descend
     };
-    let complete = us.is_none_or(|us| us.walk(most, visit));
+    let complete = us.is_none_or(|us| us.walk(limit, visit));
     (found, complete)
 }
 
@@ -292,7 +293,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_listener_that_exits_in_the_middle_of_a_look_leaves_the_way_to_it_known() {
+    fn a_listener_that_exits_during_a_poll_leaves_its_ancestors_known() {
         let home = tempfile::tempdir().unwrap();
         std::fs::write(home.path().join("run"), "echo; read line").unwrap();
         let script = "mkdir bin; cp /bin/sh bin/Runner.Listener; (bin/Runner.Listener run; echo; read line); true";
@@ -305,14 +306,15 @@ mod tests {
             Discovery::new(Process::find(shell.id().cast_signed()), SystemTime::now(), Home::new(home.path()));
 
         output.next();
-        let known =
-            Vec::from_iter(discovery.new_listeners(&[], Reach::All).iter().filter_map(|snapshot| snapshot.listener));
+        let known = Vec::from_iter(
+            discovery.new_listeners(&[], SearchScope::All).iter().filter_map(|snapshot| snapshot.listener),
+        );
         let way = discovery.found.entrypoint.clone();
         assert_eq!((known.len(), way.len()), (1, 2));
 
         writeln!(input).unwrap();
         output.next();
-        discovery.new_listeners(&known, Reach::All);
+        discovery.new_listeners(&known, SearchScope::All);
         assert_eq!(discovery.found.entrypoint, way);
         drop(input);
         shell.wait().unwrap();

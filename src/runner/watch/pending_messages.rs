@@ -56,12 +56,12 @@ mod tests {
 
         /// Each earlier message either became a Worker or was dropped, in any mix, and a poll may follow any message.
         #[test]
-        fn only_the_last_message_is_unsettled(earlier: Vec<(bool, bool)>, listeners in 1_usize..3) {
+        fn only_the_last_message_is_pending(earlier: Vec<(bool, bool)>, listeners in 1_usize..3) {
             let (mut pending_messages, mut lines, mut dropped) = (PendingMessages::default(), Vec::new(), 0);
-            for (became_worker, look) in earlier {
+            for (became_worker, poll) in earlier {
                 lines.push(JobMessage);
                 if became_worker { lines.push(SentToWorker) } else { dropped += 1 }
-                if look {
+                if poll {
                     pending_messages.update(&std::mem::take(&mut lines), std::mem::take(&mut dropped), listeners);
                     prop_assert_eq!(pending_messages.count, 0);
                 }

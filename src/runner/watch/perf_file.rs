@@ -41,7 +41,7 @@ pub enum PerfLine {
 
 /// Follows the Listener's perf file, and keeps that file and its directory in place.
 pub struct PerfDir {
-    pub place: PerfLocation,
+    pub location: PerfLocation,
     /// The error from creating the perf file. None while the file exists.
     pub problem: Option<io::Error>,
     file: PathBuf,
@@ -65,11 +65,11 @@ impl PerfLine {
 impl PerfDir {
     /// Creates the directory and the file if necessary. Lines that the file already has are from an earlier launch, and
     /// are skipped.
-    pub fn prepare(place: PerfLocation) -> Self {
-        let file = place.path.join(name::LISTENER_PERF);
-        let mut dir = Self { place, problem: None, file, log: None, repaired: None, damaged_since: None };
+    pub fn prepare(location: PerfLocation) -> Self {
+        let file = location.path.join(name::LISTENER_PERF);
+        let mut dir = Self { location, problem: None, file, log: None, repaired: None, damaged_since: None };
         dir.repair();
-        dir.log = Log::open(&dir.file).ok().map(Log::skipping_what_is_there);
+        dir.log = Log::open(&dir.file).ok().map(Log::skip_existing);
         dir
     }
 
@@ -85,7 +85,7 @@ impl PerfDir {
 
     /// If `may_repair`, restores the file and its directory once they have been missing or changed for `REPAIR_DELAY`.
     /// Returns the time until the next call is needed, if a repair is still due.
-    pub fn keep_up(&mut self, may_repair: bool) -> Option<Duration> {
+    pub fn maintain(&mut self, may_repair: bool) -> Option<Duration> {
         let damaged = self.repaired.is_none() || self.fingerprint() != self.repaired;
         self.damaged_since = damaged.then(|| self.damaged_since.unwrap_or_else(Instant::now));
         let wait = REPAIR_DELAY.saturating_sub(self.damaged_since.filter(|_| may_repair)?.elapsed());
@@ -102,14 +102,14 @@ impl PerfDir {
 
     fn fingerprint(&self) -> Option<(u64, u32, u32)> {
         let file = fs::metadata(&self.file).ok().filter(fs::Metadata::is_file)?;
-        Some((file.ino(), file.mode(), fs::metadata(&self.place.path).ok()?.mode()))
+        Some((file.ino(), file.mode(), fs::metadata(&self.location.path).ok()?.mode()))
     }
 
     /// Creates the directory and the file as the user who owns the nearest existing parent directory. A `_diag` that
     /// root had created would not be writable by the runner's user.
     fn repair(&mut self) {
-        let owner = self.place.path.ancestors().skip(1).find_map(|above| fs::metadata(above).ok());
-        let make = || make(&self.place, &self.file);
+        let owner = self.location.path.ancestors().skip(1).find_map(|above| fs::metadata(above).ok());
+        let make = || make(&self.location, &self.file);
         let result = owner.map_or_else(make, |owner| User::owning(&owner).act(make));
         self.repaired = self.fingerprint();
         self.problem = result.err().filter(|_| self.repaired.is_none());
@@ -117,15 +117,15 @@ impl PerfDir {
     }
 }
 
-fn make(place: &PerfLocation, file: &Path) -> io::Result<()> {
-    files::make_dir(&place.path, DIR_MODE)?;
+fn make(location: &PerfLocation, file: &Path) -> io::Result<()> {
+    files::make_dir(&location.path, DIR_MODE)?;
     match File::options().write(true).create_new(true).open(file) {
         Ok(new) => new.set_permissions(Permissions::from_mode(FILE_MODE))?,
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && file.is_file() => {}
         Err(error) => return Err(error),
     }
-    if place.is_ours {
-        open_to_all(&place.path, DIR_MODE)?;
+    if location.is_ours {
+        open_to_all(&location.path, DIR_MODE)?;
         open_to_all(file, FILE_MODE)?;
     }
     Ok(())
@@ -141,7 +141,7 @@ fn open_to_all(path: &Path, mode: u32) -> io::Result<()> {
 
 /// Disk space is freed in multiples of this size. Freeing triggers the inotify watch on the directory, so it must not
 /// happen at every poll.
-const STEP: u64 = 16 * 1024;
+const TRIM_STEP: u64 = 16 * 1024;
 
 /// Tracks how much of the Listener's and the Worker's perf files can be deallocated.
 pub struct PerfSpace {
@@ -163,7 +163,7 @@ impl PerfSpace {
     /// Returns the ranges that can be freed now that the files have been read up to `lengths`.
     pub fn release(&mut self, lengths: [u64; 2]) -> Vec<Hole> {
         let holes = self.files.iter_mut().zip(lengths).filter_map(|((path, freed), length)| {
-            let end = length - length % STEP;
+            let end = length - length % TRIM_STEP;
             (std::mem::replace(freed, end) < end).then(|| Hole { path: path.clone(), end })
         });
         holes.collect()
@@ -203,7 +203,7 @@ mod tests {
     fn only_what_was_there_before_the_read_goes_and_no_link_is_followed() {
         let dir = tempfile::tempdir().unwrap();
         let [perf, link, other] = ["Runner.perf", "Worker.perf", "other"].map(|name| dir.path().join(name));
-        let text = |steps: usize| vec![b'x'; steps * STEP as usize];
+        let text = |steps: usize| vec![b'x'; steps * TRIM_STEP as usize];
         fs::write(&perf, text(1)).unwrap();
         fs::write(&other, text(1)).unwrap();
         std::os::unix::fs::symlink(&other, link).unwrap();
@@ -211,7 +211,7 @@ mod tests {
         let lengths = space.lengths();
         fs::write(&perf, text(3)).unwrap();
         space.release(lengths).into_iter().for_each(Hole::punch);
-        assert!(fs::read(perf).unwrap() == [vec![0; STEP as usize], text(2)].concat());
+        assert!(fs::read(perf).unwrap() == [vec![0; TRIM_STEP as usize], text(2)].concat());
         assert!(fs::read(other).unwrap() == text(1));
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::discovery::{BelowCommand, Discovery, Reach};
+use super::discovery::{BelowCommand, Discovery, SearchScope};
 use super::pending_messages::PendingMessages;
 use super::perf_file::{PerfDir, PerfLine, PerfLocation, PerfSpace};
 use super::runner::RunnerWatcher;
@@ -111,10 +111,10 @@ impl PodWatcher {
 
     /// Reads the runners' processes and files, and returns a new snapshot.
     ///
-    /// `heard` holds the status lines from a managed Listener's stdout. `finished` lists the runners whose end the
+    /// `status_lines` holds the status lines from a managed Listener's stdout. `finished` lists the runners whose end the
     /// caller has already seen, which wrap mode now forgets. With `search`, new Listeners are searched for even while a
     /// known Listener is alive.
-    pub fn look(&mut self, heard: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
+    pub fn look(&mut self, status_lines: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
         if let Some(discovery) = &mut self.discovery {
             for gone in self.runners.extract_if(.., |runner| finished.contains(&runner.snapshot.id)) {
                 discovery.forget_if_spent(&gone.snapshot);
@@ -122,7 +122,7 @@ impl PodWatcher {
             }
         }
         if let Some(runner) = self.runners.first_mut() {
-            heard.into_iter().for_each(|line| runner.heard(line));
+            status_lines.into_iter().for_each(|line| runner.on_status_line(line));
         }
         let perf_lengths = self.perf_space.as_ref().map(PerfSpace::lengths);
         self.read(search);
@@ -131,7 +131,7 @@ impl PodWatcher {
             // where it cannot delay the next poll.
             space.release(lengths).into_iter().for_each(|hole| drop(off_loop(|| hole.punch())));
         }
-        let (blind_spots, look_again) = self.keep_up();
+        let (blind_spots, look_again) = self.maintain();
         Snapshot { blind_spots, look_again, ..self.snapshot() }
     }
 
@@ -143,7 +143,7 @@ impl PodWatcher {
         let dropped = self.runners.iter_mut().map(RunnerWatcher::take_drops).sum();
         let lines = self.perf.read_new();
         self.discover(&lines, search);
-        self.take_in(&lines, dropped, exited.contains(&true));
+        self.apply_perf_lines(&lines, dropped, exited.contains(&true));
         self.runners.iter_mut().for_each(|runner| runner.check_worker(&mut self.pending_messages));
         for index in (0..exited.len()).filter(|&index| exited[index]) {
             let known =
@@ -153,12 +153,12 @@ impl PodWatcher {
         }
         let live = || self.runners.iter().filter(|runner| runner.snapshot.listener.is_some());
         // A Listener that was interrupted may have logged a job message that it never processed.
-        let left_by_the_dead = exited.contains(&true) && live().all(|runner| runner.snapshot.worker.is_some());
-        if left_by_the_dead || live().all(RunnerWatcher::is_amid_a_job) {
+        let left_by_exited_listener = exited.contains(&true) && live().all(|runner| runner.snapshot.worker.is_some());
+        if left_by_exited_listener || live().all(RunnerWatcher::is_mid_job) {
             self.pending_messages = PendingMessages::default();
         }
         for runner in &mut self.runners {
-            runner.conclude(if runner.is_amid_a_job() { 0 } else { self.pending_messages.count });
+            runner.update_snapshot(if runner.is_mid_job() { 0 } else { self.pending_messages.count });
             self.discovery.iter_mut().for_each(|discovery| discovery.remember(&runner.snapshot));
         }
         if self
@@ -174,29 +174,32 @@ impl PodWatcher {
         let Some(discovery) = &mut self.discovery else { return };
         let known = Vec::from_iter(self.runners.iter().filter_map(|runner| runner.snapshot.listener));
         let due = self.search.is_some_and(|(_, next)| Instant::now() >= next);
-        let reach = match lines.contains(&PerfLine::ProcessStarted) {
-            true => Reach::All,
-            false if !self.had_session || self.runners.iter().any(RunnerWatcher::perf_file_silent) => Reach::AllAtTimes,
-            false => Reach::Nearest,
+        let scope = match lines.contains(&PerfLine::ProcessStarted) {
+            true => SearchScope::All,
+            false if !self.had_session || self.runners.iter().any(RunnerWatcher::perf_file_silent) => {
+                SearchScope::AllThrottled
+            }
+            false => SearchScope::Nearest,
         };
-        if !(asked || due || known.is_empty() || reach == Reach::All) {
+        if !(asked || due || known.is_empty() || scope == SearchScope::All) {
             return discovery.found.registering.retain(|(process, _)| process.alive());
         }
-        for snapshot in discovery.new_listeners(&known, reach) {
+        for snapshot in discovery.new_listeners(&known, scope) {
             let mut runner = RunnerWatcher::new(snapshot, self.earlier_log.take());
             runner.check_listener();
             self.runners.push(runner);
         }
     }
 
-    fn take_in(&mut self, lines: &[PerfLine], dropped: u32, one_exited: bool) {
+    fn apply_perf_lines(&mut self, lines: &[PerfLine], dropped: u32, one_exited: bool) {
         let session = lines.contains(&PerfLine::SessionCreated);
-        let telling = lines.iter().filter(|line| matches!(line, PerfLine::SessionCreated | PerfLine::JobMessage));
-        let telling = telling.count() as u32;
+        let session_or_message =
+            lines.iter().filter(|line| matches!(line, PerfLine::SessionCreated | PerfLine::JobMessage));
+        let session_or_message = session_or_message.count() as u32;
         self.had_session |= session;
         for runner in &mut self.runners {
             // The last perf lines of a Listener that has exited must not be attributed to the next Listener.
-            runner.perf_file_shows(telling, session && (!one_exited || runner.snapshot.listener.is_none()));
+            runner.perf_file_shows(session_or_message, session && (!one_exited || runner.snapshot.listener.is_none()));
             // A Listener opens its log before it creates a session, so the log can be found by now.
             if session && runner.snapshot.details.version.is_none() {
                 runner.read_listener_log();
@@ -207,13 +210,13 @@ impl PodWatcher {
 
     /// Repairs the perf file if necessary, and updates the inotify watches. Returns the blind spots that remain, and
     /// when to poll again.
-    fn keep_up(&mut self) -> (Vec<BlindSpot>, Option<Instant>) {
-        let (now, dir) = (Instant::now(), self.perf.place.path.clone());
+    fn maintain(&mut self) -> (Vec<BlindSpot>, Option<Instant>) {
+        let (now, dir) = (Instant::now(), self.perf.location.path.clone());
         let live = || self.runners.iter().filter(|runner| runner.snapshot.listener.is_some());
         // No repair is made while every Listener has a Worker. A job may take a long time to delete `_diag`, and the
         // deletion would fail if a file reappeared there meanwhile.
         let all_busy = live().next().is_some() && live().all(|runner| runner.snapshot.worker.is_some());
-        let repair = self.perf.keep_up(!all_busy);
+        let repair = self.perf.maintain(!all_busy);
         let logs = self.runners.iter().flat_map(RunnerWatcher::logs_to_watch);
         let unwatched = self.files.set(&Vec::from_iter(logs.chain([dir.clone()]))).err();
 

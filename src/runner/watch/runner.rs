@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::pending_messages::PendingMessages;
-use super::snapshot::{Details, MOST_CHILDREN, RunnerSnapshot};
+use super::snapshot::{Details, MAX_CHILDREN, RunnerSnapshot};
 use super::steps;
 use crate::lifecycle::{Dismissal, RunnerEvidence, WorkerState};
 use crate::os::Process;
@@ -62,7 +62,7 @@ impl RunnerWatcher {
     pub fn new(snapshot: RunnerSnapshot, earlier_log: Option<ProcessLog>) -> Self {
         let started = snapshot.listener.map_or_else(SystemTime::now, Process::started_at);
         let mut listener_log = earlier_log.unwrap_or_else(|| ProcessLog::new(name::LISTENER_LOG));
-        listener_log.turn_to_next(started);
+        listener_log.switch_to_next(started);
         Self {
             snapshot,
             listener_log,
@@ -80,7 +80,7 @@ impl RunnerWatcher {
         }
     }
 
-    pub fn heard(&mut self, line: StatusLine) {
+    pub fn on_status_line(&mut self, line: StatusLine) {
         match line {
             StatusLine::Listening => self.stdout.listening = true,
             StatusLine::Running { job } => {
@@ -169,7 +169,7 @@ impl RunnerWatcher {
 
     /// Whether the Worker has a job and has not begun to report it. A new job message cannot then be for this runner,
     /// because GitHub sends none before it has the last job's result.
-    pub fn is_amid_a_job(&self) -> bool {
+    pub fn is_mid_job(&self) -> bool {
         self.snapshot.worker.is_some()
             && (self.worker_trace.has_job || !self.snapshot.steps.is_empty())
             && !self.worker_trace.report.may_have_begun
@@ -177,7 +177,7 @@ impl RunnerWatcher {
 
     /// Updates `snapshot` from all that has been read. `pending_messages` is the number of pending job messages in the
     /// perf file that may be for this runner.
-    pub fn conclude(&mut self, pending_messages: u32) {
+    pub fn update_snapshot(&mut self, pending_messages: u32) {
         let files = RegistrationFiles::of(&self.snapshot.home);
         // A Listener writes a JIT config's files only once it has started, and may delete them before it exits.
         if self.snapshot.identity.id.is_none()
@@ -209,7 +209,7 @@ impl RunnerWatcher {
         // GitHub also refuses to renew a job whose result it has received. So the refusal is no dismissal if the Worker
         // died during a report that may have arrived.
         let dismissed = handover.dismissed && (snapshot.worker.is_some() || !worker_trace.report.was_cut_short());
-        let deaf = worker_trace.has_job && !worker_trace.told_to_cancel;
+        let ignores_cancel = worker_trace.has_job && !worker_trace.told_to_cancel;
         snapshot.evidence = RunnerEvidence {
             listener,
             listening,
@@ -227,7 +227,7 @@ impl RunnerWatcher {
             workers_started: self.workers,
             worker,
             previous_job_reported: self.previous_job_reported,
-            dismissal: dismissed.then_some(if deaf { Dismissal::Unheeded } else { Dismissal::Heeded }),
+            dismissal: dismissed.then_some(if ignores_cancel { Dismissal::Unheeded } else { Dismissal::Heeded }),
             steps: steps::evidence(&snapshot.steps, worker_trace),
             unnamed_child: listening && snapshot.unnamed_child.is_some(),
         };
@@ -288,7 +288,7 @@ impl RunnerWatcher {
 
     fn read_worker_log(&mut self) {
         let parent = self.snapshot.worker.map(|worker| self.worker_log.writer().unwrap_or(worker));
-        self.snapshot.steps = parent.map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
+        self.snapshot.steps = parent.map(|parent| parent.children(MAX_CHILDREN)).unwrap_or_default();
         self.worker_log
             .read_new(self.snapshot.worker, &self.snapshot.home.diag(), |line| self.worker_trace.log_line(line));
     }
@@ -330,8 +330,8 @@ impl RunnerWatcher {
 
     fn follow_worker(&mut self) {
         self.worker_seen = self.snapshot.worker.map(Process::started_at);
-        let lately = SystemTime::now().checked_sub(FIRST_LOG_LINE).map(|time| time.max(self.started));
-        self.worker_log.turn_to_next(self.worker_seen.or(lately).unwrap_or(self.started));
+        let recently = SystemTime::now().checked_sub(FIRST_LOG_LINE).map(|time| time.max(self.started));
+        self.worker_log.switch_to_next(self.worker_seen.or(recently).unwrap_or(self.started));
         self.read_worker_log();
     }
 }

@@ -11,7 +11,7 @@ use crate::runner::logs::{JobIdentity, LogFile};
 
 /// The most children of one process that are examined. The runner itself never has more: a Worker has one child for
 /// each running step.
-pub(super) const MOST_CHILDREN: usize = 64;
+pub(super) const MAX_CHILDREN: usize = 64;
 
 /// One Listener and its Worker: their processes, the evidence that the lifecycle decides by, and details for reports.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ pub struct RunningJob {
 impl RunningJob {
     /// Returns the top process of each running step, oldest first.
     pub fn steps(&self) -> Vec<Process> {
-        self.worker.children(MOST_CHILDREN)
+        self.worker.children(MAX_CHILDREN)
     }
 }
 
@@ -112,7 +112,7 @@ impl RunnerSnapshot {
     /// Drops the steps whose process has ended. What an earlier poll found out about a step stays valid while the
     /// step's process lives.
     fn update_steps_by_processes(&mut self) {
-        let live = self.worker.map(|worker| worker.children(MOST_CHILDREN)).unwrap_or_default();
+        let live = self.worker.map(|worker| worker.children(MAX_CHILDREN)).unwrap_or_default();
         let Self { steps: seen, evidence: RunnerEvidence { steps, .. }, .. } = self;
         steps.between_steps = live.is_empty() && (steps.between_steps || !seen.is_empty());
         seen.retain(|step| step.alive());
@@ -124,7 +124,7 @@ impl RunnerSnapshot {
     pub(super) fn find_dispatcher(&mut self, log_writer: Option<Process>) {
         self.dispatcher = log_writer.or(self.dispatcher).filter(|dispatcher| dispatcher.alive());
         if let Some(launched) = self.listener.filter(|_| self.dispatcher.is_none()) {
-            launched.walk(MOST_CHILDREN, |process| {
+            launched.walk(MAX_CHILDREN, |process| {
                 self.dispatcher = self.dispatcher.or(Some(process).filter(|process| process.is_named(name::LISTENER)));
                 self.dispatcher.is_none()
             });
@@ -135,7 +135,7 @@ impl RunnerSnapshot {
     /// `unnamed_child`.
     pub(super) fn find_children(&mut self) -> Option<Process> {
         let children =
-            self.dispatcher.or(self.listener).map(|parent| parent.children(MOST_CHILDREN)).unwrap_or_default();
+            self.dispatcher.or(self.listener).map(|parent| parent.children(MAX_CHILDREN)).unwrap_or_default();
         let worker = children.iter().copied().find(|child| child.is_named(name::WORKER));
         // Only a child of the actual Listener can be a job. A process that a script runs beside the Listener, or in
         // place of the Listener, cannot.

@@ -44,6 +44,6 @@ fn actions_may_forgive(trace: &WorkerTrace, background: bool) -> bool {
         let text = ["action.yml", "action.yaml"].iter().find_map(|name| files::read_text(&dir.join(name)).ok());
         text.is_some_and(|text| !text.contains("continue-on-error"))
     };
-    let mut loaded = trace.actions.iter().filter(|&&(_, by_present_step)| background || by_present_step).peekable();
+    let mut loaded = trace.actions.iter().filter(|&&(_, by_current_step)| background || by_current_step).peekable();
     loaded.peek().is_none() || !loaded.all(|(dir, _)| dir.as_deref().is_some_and(never_forgives))
 }
