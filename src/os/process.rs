@@ -248,6 +248,29 @@ impl Process {
         fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
     }
 
+    /// Whether any thread of the process is running or runnable. CPU time alone does not show this, because a process
+    /// that is starved or throttled uses none.
+    pub fn wants_a_core(self) -> bool {
+        self.threads().any(|thread| thread.state == b'R')
+    }
+
+    /// Whether all the process's threads are stopped. SIGSTOP takes effect in a thread only when that thread is next
+    /// scheduled.
+    pub fn frozen(self) -> bool {
+        self.threads().all(|thread| thread.dead() || matches!(thread.state, b'T' | b't'))
+    }
+
+    /// Whether the process is gone or is exiting, so that its exit status is fixed. A process with much memory stays
+    /// alive for a while after it begins to exit.
+    pub fn has_begun_to_exit(self) -> bool {
+        self.stat().is_none_or(|stat| stat.exiting())
+    }
+
+    fn threads(self) -> impl Iterator<Item = Stat> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten().flatten();
+        threads.filter_map(|thread| Stat::read(thread.path().join("stat")))
+    }
+
     pub async fn exited(self) {
         // The process is checked after the pidfd is opened, because the pid may have been reused before the open.
         if let Some(pidfd) = self.pidfd().filter(|_| self.alive()) {
@@ -271,31 +294,6 @@ impl Process {
 /// Whether `/proc` is mounted and shows our own PID namespace.
 pub fn proc_is_ours() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link.to_str() == Some(&std::process::id().to_string()))
-}
-
-impl Process {
-    /// Whether any thread of the process is running or runnable. CPU time alone does not show this, because a process
-    /// that is starved or throttled uses none.
-    pub fn wants_a_core(self) -> bool {
-        self.threads().any(|thread| thread.state == b'R')
-    }
-
-    /// Whether all the process's threads are stopped. SIGSTOP takes effect in a thread only when that thread is next
-    /// scheduled.
-    pub fn frozen(self) -> bool {
-        self.threads().all(|thread| thread.dead() || matches!(thread.state, b'T' | b't'))
-    }
-
-    /// Whether the process is gone or is exiting, so that its exit status is fixed. A process with much memory stays
-    /// alive for a while after it begins to exit.
-    pub fn has_begun_to_exit(self) -> bool {
-        self.stat().is_none_or(|stat| stat.exiting())
-    }
-
-    fn threads(self) -> impl Iterator<Item = Stat> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten().flatten();
-        threads.filter_map(|thread| Stat::read(thread.path().join("stat")))
-    }
 }
 
 /// All live processes, each with its parent's pid, sorted by that pid.

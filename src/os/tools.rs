@@ -20,6 +20,8 @@ use super::threads::off_loop;
 
 /// Directories that are searched after `PATH`. They are on `sudo`'s path, but often not on an ordinary user's.
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// How many bytes are kept from the end of a captured command's output.
+const CAPTURE_LIMIT: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub struct Tools {
@@ -61,9 +63,6 @@ impl Tools {
         self.find(name).await.ok_or_else(|| format!("the image has no {name}"))
     }
 }
-
-/// How many bytes are kept from the end of a captured command's output.
-const CAPTURE_LIMIT: usize = 64 * 1024;
 
 pub struct Captured {
     pub status: ExitStatus,

@@ -52,6 +52,13 @@ pub struct BelowCommand {
     pub provenance: Provenance,
 }
 
+impl BelowCommand {
+    /// The processes that may yet register a runner.
+    pub fn registrars(&self) -> impl Iterator<Item = Process> {
+        self.config_scripts.iter().copied().chain(self.registering.iter().map(|&(process, _)| process))
+    }
+}
+
 /// Records which runners the wrapped command itself has registered. A job can write any `.runner` file and start any
 /// process, so neither a file nor a process is proof by itself.
 #[derive(Clone, Debug, Default)]
@@ -76,13 +83,6 @@ impl Provenance {
     fn note(&mut self, runner: &Identity) {
         self.names.extend(runner.name.clone().filter(|name| !self.names.contains(name)));
         self.names.drain(..self.names.len().saturating_sub(MAX_HOMES));
-    }
-}
-
-impl BelowCommand {
-    /// The processes that may yet register a runner.
-    pub fn registrars(&self) -> impl Iterator<Item = Process> {
-        self.config_scripts.iter().copied().chain(self.registering.iter().map(|&(process, _)| process))
     }
 }
 

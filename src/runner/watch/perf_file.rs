@@ -21,6 +21,9 @@ const DIR_MODE: u32 = 0o1777;
 /// The file is created in advance, writable by all. Otherwise a `config.sh` that runs as root would create the file,
 /// and a Listener of another user could not write to it.
 const FILE_MODE: u32 = 0o666;
+/// Disk space is freed in multiples of this size. Freeing triggers the inotify watch on the directory, so it must not
+/// happen at every poll.
+const TRIM_STEP: u64 = 16 * 1024;
 
 #[derive(Clone, Debug)]
 pub struct PerfLocation {
@@ -39,6 +42,17 @@ pub enum PerfLine {
     SentToWorker,
 }
 
+impl PerfLine {
+    pub fn parse(line: &str) -> Option<Self> {
+        match line.split(':').next()? {
+            perf::PROCESS_STARTED => Some(Self::ProcessStarted),
+            perf::SESSION => Some(Self::SessionCreated),
+            perf::JOB_OFFER | perf::WHOLE_JOB => Some(Self::JobMessage),
+            counter => counter.starts_with(perf::SENT_TO_WORKER).then_some(Self::SentToWorker),
+        }
+    }
+}
+
 /// Follows the Listener's perf file, and keeps that file and its directory in place.
 pub struct PerfDir {
     pub location: PerfLocation,
@@ -49,17 +63,6 @@ pub struct PerfDir {
     /// The file's inode, the file's mode and the directory's mode, as the last repair left them.
     repaired: Option<(u64, u32, u32)>,
     damaged_since: Option<Instant>,
-}
-
-impl PerfLine {
-    pub fn parse(line: &str) -> Option<Self> {
-        match line.split(':').next()? {
-            perf::PROCESS_STARTED => Some(Self::ProcessStarted),
-            perf::SESSION => Some(Self::SessionCreated),
-            perf::JOB_OFFER | perf::WHOLE_JOB => Some(Self::JobMessage),
-            counter => counter.starts_with(perf::SENT_TO_WORKER).then_some(Self::SentToWorker),
-        }
-    }
 }
 
 impl PerfDir {
@@ -138,10 +141,6 @@ fn open_to_all(path: &Path, mode: u32) -> io::Result<()> {
     let metadata = file.metadata()?;
     if metadata.is_dir() || metadata.nlink() == 1 { file.set_permissions(Permissions::from_mode(mode)) } else { Ok(()) }
 }
-
-/// Disk space is freed in multiples of this size. Freeing triggers the inotify watch on the directory, so it must not
-/// happen at every poll.
-const TRIM_STEP: u64 = 16 * 1024;
 
 /// Tracks how much of the Listener's and the Worker's perf files can be deallocated.
 pub struct PerfSpace {
