@@ -111,9 +111,9 @@ impl PodWatcher {
 
     /// Reads the runners' processes and files, and returns a new snapshot.
     ///
-    /// `status_lines` holds the status lines from a managed Listener's stdout. `finished` lists the runners whose end the
-    /// caller has already seen, which wrap mode now forgets. With `search`, new Listeners are searched for even while a
-    /// known Listener is alive.
+    /// `status_lines` come from a managed Listener's stdout. `finished` lists the runners whose end the caller has
+    /// already seen, which wrap mode now forgets. With `search`, new Listeners are searched for even while a known
+    /// Listener is alive.
     pub fn look(&mut self, status_lines: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
         if let Some(discovery) = &mut self.discovery {
             for gone in self.runners.extract_if(.., |runner| finished.contains(&runner.snapshot.id)) {
