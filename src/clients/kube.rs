@@ -1,4 +1,4 @@
-//! Our own pod in the Kubernetes API. Nothing here can delay or fail a job.
+//! Reads and patches the supervisor's own pod through the Kubernetes API. Nothing here can delay or fail a job.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -15,18 +15,18 @@ use crate::os::{files, off_loop};
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const OUTSIDE_KUBERNETES: &str = "KUBERNETES_SERVICE_HOST is not set; outside Kubernetes, give a duration instead";
 
-/// A call to the Kubernetes API is given up after this long.
+/// The timeout for a call to the Kubernetes API.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct OwnPod {
-    /// `https://host:port`. None outside Kubernetes.
+    /// The API server's address, as `https://host:port`. None outside Kubernetes.
     pub server: Option<String>,
 }
 
 pub struct Answer {
     pub pod: Value,
-    /// By the API server's clock.
+    /// When the response was sent, by the API server's clock. Our own clock stands in if there is no `Date` header.
     pub sent_at: SystemTime,
 }
 
@@ -46,14 +46,14 @@ impl From<String> for CallError {
 
 pub enum Call {
     Get,
-    /// A merge patch.
+    /// A JSON merge patch.
     Patch(Value),
     /// An empty patch that is not stored. Like any patch, it returns the pod.
     DryRun,
 }
 
 impl OwnPod {
-    /// Returns the annotations as they are afterwards.
+    /// Merges `change` into the pod's annotations, and returns the resulting annotations.
     pub async fn patch_annotations(&self, change: Value) -> Result<Value, String> {
         match self.call(Call::Patch(json!({"metadata": {"annotations": change}}))).await {
             Ok(answer) => Ok(answer.pod["metadata"]["annotations"].clone()),
@@ -70,7 +70,7 @@ impl OwnPod {
             files::read_text(&Path::new(ACCOUNT).join(name))
                 .map_err(|error| format!("{ACCOUNT}/{name}: {error}; the pod needs automountServiceAccountToken"))
         };
-        // The kubelet replaces the token about once an hour.
+        // The token is read for each call, because the kubelet replaces it about once an hour.
         let (token, namespace) = off_loop(move || Ok::<_, String>((read("token")?, read("namespace")?))).await?;
         let url = format!("{server}/api/v1/namespaces/{}/pods/{}", namespace.trim(), pod_name(&token));
         let builder =
@@ -103,7 +103,8 @@ async fn send(request: RequestBuilder) -> Result<Answer, CallError> {
     }
 }
 
-/// The token names the pod that it is bound to. The host name is cut to 63 characters, and can be set to anything.
+/// Returns the pod's name from the service account token, which names the pod that it is bound to. The host name is
+/// only a fallback, because it is cut to 63 characters and can be set to anything.
 fn pod_name(token: &str) -> String {
     let claims = || serde_json::from_slice::<Value>(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok();
     let named = claims().and_then(|claims| claims["kubernetes.io"]["pod"]["name"].as_str().map(str::to_owned));

@@ -1,4 +1,4 @@
-//! What the metrics of every command share.
+//! The Prometheus registry, and the metrics that several commands share.
 
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts, Result, TextEncoder};
@@ -29,7 +29,8 @@ impl Registry {
         self.metrics.register(Box::new(metric.clone())).map(|()| metric)
     }
 
-    /// `values` are there from the start, since `increase()` misses the first step of a series that did not exist.
+    /// Registers a counter with one label. A series is created at zero for each of `values`, because PromQL's
+    /// `increase()` misses the first increment of a series that did not exist before.
     pub fn counters(
         &self,
         name: &str,
@@ -54,6 +55,7 @@ impl Registry {
         self.gauges("blind", "1 for each source that is lost.", "source")
     }
 
+    /// Brings the counts of GitHub calls up to date, and renders all metrics in Prometheus's text format.
     pub fn text(&self) -> String {
         for (counters, (outcome, calls)) in self.github_calls.iter().cycle().zip(tally::read()) {
             let counter = counters.with_label_values(&[outcome]);

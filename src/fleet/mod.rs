@@ -1,4 +1,4 @@
-//! What runs beside the runner pods.
+//! The commands that run outside the runner pods: `inject`, `relay`, `rerun` and `sweep`.
 
 mod inject;
 pub mod manifest;

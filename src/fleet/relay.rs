@@ -1,4 +1,5 @@
-//! One for each node, on the host's network: it reads the machine's stop notices, and passes only those on to pods.
+//! `relay`: reads the machine's stop notices, and passes them, and no other metadata, on to pods. One relay runs on
+//! each node, on the host's network.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -16,12 +17,14 @@ use crate::clients::notice::relayed::{self, RELAY_HOLD};
 use crate::clients::notice::{Health, Notices, SourceState};
 use crate::os::blind_spot::Source;
 
-/// Twice the most pods that a node is usually allowed, and half the usual limit on open files.
+/// The most connections at once: twice the most pods that a node is usually allowed, and half the usual limit on open
+/// files.
 const MOST_CLIENTS: usize = 512;
 
-/// After SIGTERM a relay exits once no pod has listened for this long. A pod that was cut off is back sooner.
+/// After SIGTERM a relay exits once no pod has had a request open for this long. A pod that lost its connection
+/// reconnects sooner.
 const RELAY_DESERTED: Duration = Duration::from_secs(2);
-/// After SIGTERM a relay stays for its pods no longer than this, where no SIGKILL ends it sooner.
+/// The longest time that a relay keeps serving its pods after SIGTERM, if no SIGKILL ends it sooner.
 const RELAY_LINGER: Duration = Duration::from_secs(3600);
 
 pub struct Relay {
@@ -29,11 +32,11 @@ pub struct Relay {
     /// How many requests are being held.
     waiting: Sender<usize>,
     registry: Registry,
-    /// Whether the source is lost, whether a notice stands, and how many pods wait.
+    /// The gauges for whether the source cannot be read, whether a notice is in force, and how many pods are waiting.
     gauges: [IntGauge; 3],
 }
 
-/// Counts a request for as long as it is held, also if its client leaves.
+/// A guard that lowers the count of held requests when it is dropped, which also happens if the client disconnects.
 struct Waiter<'a>(&'a Sender<usize>);
 
 impl Drop for Waiter<'_> {
@@ -57,7 +60,8 @@ impl Relay {
         Ok(relay)
     }
 
-    /// Ends once no pod listens any more. A pod's request is not held for a moment after each answer.
+    /// Waits until no pod is listening any more. The count of held requests must stay at zero for a while, because each
+    /// pod has no request open for a moment after every answer.
     pub async fn outlast_pods(&self) {
         let mut waiting = self.waiting.subscribe();
         let deserted = async {

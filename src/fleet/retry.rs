@@ -1,4 +1,4 @@
-//! Trying a call to GitHub again, for `sweep` and `rerun`.
+//! Retries calls to GitHub, for `sweep` and `rerun`.
 
 use std::time::Duration;
 
@@ -9,18 +9,18 @@ use crate::clients::github::{Api, ApiError};
 use crate::lifecycle::retry::Backoff;
 use crate::os::duration::human;
 
-/// `rerun` soon gives a repository up, since the others wait and its next round will come.
+/// `rerun` gives up on a repository quickly, because other repositories are waiting and the next round will try again.
 pub const RERUN_BACKOFF: Backoff =
     Backoff { most_attempts: 3, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
-/// Only the number of attempts counts here, since GitHub names the wait.
+/// The retries after a rate limit. Only the number of attempts is used, since GitHub names the wait.
 pub const RATE_LIMIT_BACKOFF: Backoff =
     Backoff { most_attempts: 10, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
-/// `sweep` and `rerun` wait this much longer than a rate limit says, whose reset is given in whole seconds.
+/// The margin that is added to a rate limit's wait, because GitHub gives the reset time in whole seconds.
 const RATE_LIMIT_ROUNDING: Duration = Duration::from_secs(1);
 
 /// The failures of one call so far.
 pub struct Failures {
-    /// For failures other than a rate limit.
+    /// The backoff for failures other than a rate limit.
     backoff: Backoff,
     limited: u32,
     other: u32,
@@ -31,8 +31,8 @@ impl Failures {
         Self { backoff, limited: 0, other: 0 }
     }
 
-    /// Returns once the call may be tried again, or with the error if it is not to be. A rate limit holds for the
-    /// whole credential, so it keeps every call back.
+    /// Sleeps until the call may be retried, or returns the error if there is to be no retry. A rate limit applies to
+    /// the whole credential, so it also delays every other call through `api`.
     pub async fn wait_to_retry(&mut self, api: &Api, error: ApiError) -> Result<(), ApiError> {
         let ApiError::Transient { cause, wait } = &error else { return Err(error) };
         let named = wait.map(|wait| wait + RATE_LIMIT_ROUNDING);

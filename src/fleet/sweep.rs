@@ -1,4 +1,4 @@
-//! Removes runners whose node vanished before they could deregister.
+//! `sweep`: removes the registrations of runners whose node vanished before they could deregister.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,15 +11,17 @@ use crate::clients::github::{Api, ApiError, ListedRunner};
 use crate::lifecycle::retry::Backoff;
 use crate::os::duration::human;
 
-/// One runner that always fails must not shield those after it. This many in a row is an outage.
+/// `sweep` assumes an outage, and gives up, after transient errors for this many runners in a row. One runner that
+/// always fails must not block the removal of the runners after it.
 const FAILURES_IN_A_ROW: u32 = 3;
 
-/// `sweep` has no deadline to meet.
+/// `sweep` has no deadline to meet, so it can retry patiently.
 pub const SWEEP_BACKOFF: Backoff =
     Backoff { most_attempts: 6, delays: [Duration::from_secs(1), Duration::from_secs(16)] };
-/// `sweep` asks again about a runner that it saw longer ago than this. Under a rate limit a long list takes hours.
+/// `sweep` checks a runner again before removing it if the runner was listed longer ago than this. Under a rate limit,
+/// working through a long list takes hours.
 const SWEEP_FRESHNESS: Duration = Duration::from_secs(10);
-/// `sweep` pauses after each removal. GitHub allows 900 points a minute; a DELETE costs 5, and the look before it 1.
+/// The pause after each removal. GitHub allows 900 points a minute. A DELETE costs 5, and the GET before it costs 1.
 const SWEEP_PACE: Duration = Duration::from_millis(450);
 
 pub struct Sweep {
@@ -31,7 +33,8 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Returns how many runners GitHub refused to remove.
+    /// Lists the runners twice, `interval` apart, and with `delete` removes the runners that were dead both times.
+    /// `tell` is called with the verdict on each. Returns how many runners GitHub refused to remove.
     pub async fn run(&self, tell: impl Fn(&str, &ListedRunner)) -> Result<usize, ApiError> {
         let first = self.look().await?;
         if first.is_empty() {
@@ -76,7 +79,8 @@ impl Sweep {
         Ok(refused)
     }
 
-    /// The whole list is read before anything is removed, which would shift its pages.
+    /// Returns the dead runners by id, each with the time at which it was listed. The whole list is read before
+    /// anything is removed, because a removal would shift the pages.
     async fn look(&self) -> Result<BTreeMap<u64, (ListedRunner, Instant)>, ApiError> {
         let mut found = BTreeMap::new();
         for page in 1.. {

@@ -1,4 +1,4 @@
-//! The daemon's own HTTP API, which needs no `docker` command in the image.
+//! Checks a docker daemon through its HTTP API, so that the image needs no `docker` command.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,12 +8,12 @@ use reqwest::Response;
 
 use crate::clients::http::{self, Tls};
 
-/// `{"type":["daemon"]}`: events of the daemon itself, of which there are next to none.
+/// The event stream, with the filter `{"type":["daemon"]}`. That leaves only the daemon's own events, which are rare.
 const QUIET_EVENTS: &str = "/events?filters=%7B%22type%22%3A%5B%22daemon%22%5D%7D";
 
-/// A ping of docker is given up after this long.
+/// The timeout for a ping.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
-/// A daemon that has no event stream to hold on to is pinged this often.
+/// The interval between pings when the daemon's event stream cannot be opened.
 const DOCKER_POLL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Address {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     pub address: Address,
-    /// Only over TCP.
+    /// The TLS settings, which apply only to a TCP address.
     pub tls: Option<Tls>,
 }
 
@@ -52,7 +52,8 @@ impl Endpoint {
         tokio::time::timeout(PING_TIMEOUT, self.get("/_ping")).await.map_err(|_| "no answer".to_owned())?.map(drop)
     }
 
-    /// Returns when a ping is worth making again. An open stream costs no wakeups, and ends with the daemon.
+    /// Waits until the daemon may have gone, so that the caller should ping it again. The wait holds an event stream
+    /// open, which costs no wakeups and ends when the daemon exits. Without a stream it lasts `DOCKER_POLL`.
     pub async fn await_doubt(&self) {
         match self.get(QUIET_EVENTS).await {
             Ok(mut events) => while matches!(events.chunk().await, Ok(Some(_))) {},

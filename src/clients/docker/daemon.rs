@@ -1,4 +1,4 @@
-//! dockerd in the runner's own container, as ARC's dind images run it.
+//! Configures, starts and stops dockerd in the runner's own container, as ARC's dind images do.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,13 @@ use crate::os::{Child, Command, Tools, files, off_loop};
 
 const ROOTLESS_SCRIPT: &str = "bin/dockerd-rootless.sh";
 
-/// A small command beside dockerd is killed after this long.
+/// The timeout for a helper command, such as `rm` or `ip`. The command is then killed.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct DaemonPlan {
     pub config: DaemonConfig,
-    /// `$HOME`, which in ARC's rootless image holds the daemon.
+    /// `$HOME`. In ARC's rootless image the daemon is installed there.
     pub user_home: PathBuf,
     /// `$XDG_RUNTIME_DIR`.
     pub runtime_dir: Option<PathBuf>,
@@ -35,8 +35,8 @@ impl DaemonPlan {
         off_loop(move || script.is_file()).await
     }
 
-    /// Call it only when no daemon answers. A merged `daemon.json` goes into `scratch`, since the
-    /// original may be a read-only mount.
+    /// Starts dockerd. Call this only when no daemon answers. The merged `daemon.json` is written to `scratch`, since
+    /// the original may be a read-only mount.
     pub async fn start(&self, tools: &Tools, scratch: &Path) -> Result<Daemon, String> {
         let rootless = self.rootless().await;
         let (command, original, run_dir) = if rootless {
@@ -53,7 +53,8 @@ impl DaemonPlan {
                 .map_err(|cause| format!("DOCKERD_IN_RUNNER is set, but {cause}; use a dind image, or unset it"))?;
             (command, "/etc/docker/daemon.json".into(), Some("/var/run".into()))
         };
-        // After a container restart these name some other process, which dockerd takes for a running daemon.
+        // After a container restart the old pid files name some unrelated process, which dockerd would mistake for a
+        // running daemon.
         let stale =
             run_dir.iter().flat_map(|dir| [dir.join("docker.pid"), dir.join("docker/containerd/containerd.pid")]);
         let remove = if rootless { tools.command("rm").await } else { tools.as_root("rm").await };
@@ -69,7 +70,7 @@ impl DaemonPlan {
         Ok(Daemon { child, tools: tools.clone() })
     }
 
-    /// Older daemons leave the bridge at 1500 until a container joins it.
+    /// Sets the configured MTU on `docker0`. Older daemons leave that bridge at 1500 until a container joins it.
     pub async fn set_bridge_mtu(&self, tools: &Tools) {
         let rootless = self.rootless().await;
         let Some(mtu) = self.config.mtu.filter(|_| !rootless).map(|mtu| mtu.to_string()) else { return };
@@ -80,7 +81,8 @@ impl DaemonPlan {
         chore(tools, command, "set the MTU of docker0").await;
     }
 
-    /// A volume mounted below `.local` leaves that directory to root.
+    /// Creates `~/.local/share` for the rootless daemon, as root if necessary. When a volume is mounted below `.local`,
+    /// that directory belongs to root.
     async fn make_data_dir(&self, tools: &Tools) {
         let share = self.user_home.join(".local/share");
         let wanted = share.clone();
@@ -93,6 +95,8 @@ impl DaemonPlan {
         }
     }
 
+    /// Writes a copy of the `daemon.json` at `original`, with our settings merged in, and returns the copy's path.
+    /// Returns None if there are no settings to merge.
     fn merged(&self, original: &Path, scratch: &Path) -> Result<Option<PathBuf>, String> {
         if self.config == DaemonConfig::default() {
             return Ok(None);
@@ -113,10 +117,11 @@ impl DaemonPlan {
 }
 
 impl Daemon {
-    /// The caller bounds the wait.
+    /// Sends dockerd SIGTERM and waits for it to exit. The wait has no timeout, so the caller must set one.
     pub async fn stop(&self) {
         debug!("stopping dockerd");
-        // sudo makes itself root through and through, and passes on what root sends it.
+        // sudo sets all its user ids to root, so an ordinary user cannot signal it. The signal is then sent as root,
+        // and sudo forwards it to dockerd.
         if self.child.try_signal(libc::SIGTERM).is_err() {
             let kill =
                 self.tools.as_root("sh").await.map(|sh| sh.args(["-c", &format!("kill -TERM {}", self.child.pid())]));
@@ -135,14 +140,15 @@ async fn chore(tools: &Tools, command: Result<Command, String>, what: &str) {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DaemonConfig {
     pub mtu: Option<u64>,
-    /// Base and size.
+    /// The `base` and `size` of the one entry in `default-address-pools`.
     pub address_pool: Option<(String, u64)>,
     pub registry_mirror: Option<String>,
     pub insecure_registry: Option<String>,
 }
 
 impl DaemonConfig {
-    /// Every other key is kept.
+    /// Applies these settings to the text of an existing `daemon.json`, and keeps every other key. A mirror or an
+    /// insecure registry replaces the first entry of its list.
     pub fn merge_into(&self, existing: &str) -> Result<Value, serde_json::Error> {
         let mut config: Map<String, Value> =
             if existing.trim().is_empty() { Map::new() } else { serde_json::from_str(existing)? };

@@ -1,4 +1,4 @@
-//! A docker daemon: asking whether it is up, and running one in the runner's own container.
+//! The docker daemon: checking whether it is up, and running it in the runner's own container.
 
 mod client;
 mod daemon;

@@ -1,4 +1,4 @@
-//! A GitHub App's private key, and the token that proves we have it.
+//! Parses a GitHub App's private key, and signs the JWT that authenticates the App.
 
 use std::time::SystemTime;
 
@@ -21,7 +21,8 @@ pub struct App {
 impl App {
     pub(super) async fn jwt(&self) -> Result<SecretString, String> {
         let key = AppKey::parse(self.key.read().await?.expose_secret())?;
-        // A minute back for clock drift, and within the ten minutes that GitHub allows.
+        // The token is backdated by a minute to allow for clock drift, and expires within the ten minutes that GitHub
+        // allows.
         let issued = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(60);
         let issuer = self.id.parse::<u64>().map_or_else(|_| self.id.as_str().into(), serde_json::Value::from);
         let claims = serde_json::json!({"iat": issued, "exp": issued + 540, "iss": issuer});
@@ -40,7 +41,8 @@ impl AppKey {
     }
 }
 
-/// On its way into a variable a PEM's line ends become `\n` or spaces, or the whole is encoded once more.
+/// Decodes a PEM private key to DER. A PEM that was put into an environment variable may have a literal `\n` or a space
+/// for each line end, or be base64-encoded as a whole, so those forms are accepted too.
 fn der(text: &str) -> Result<Vec<u8>, String> {
     let text = text.replace("\\r", " ").replace("\\n", " ");
     let packed = |text: &str| text.split_whitespace().collect::<String>();

@@ -1,4 +1,4 @@
-//! Sending a call: the route, the headers and the credential.
+//! Sends authenticated calls to GitHub's API, and obtains and caches an App's installation token.
 
 use std::cell::Cell;
 use std::time::{Duration, SystemTime};
@@ -18,12 +18,14 @@ use super::throttle::Throttle;
 use crate::clients::http;
 use crate::os::secret::Secret;
 
-/// An installation token is used for this much of the hour that it lasts.
+/// How long an installation token is reused. The token is valid for an hour.
 const APP_TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
-/// A new installation token can get 401 until it has spread. Octokit retries for this long.
+/// How long a 401 is retried for a new installation token, which takes time to reach all of GitHub's servers. Octokit
+/// retries for the same time.
 const NEW_APP_TOKEN_SPREAD: Duration = Duration::from_secs(5);
 
-/// Of 100 entries each. A server that never stops saying "next" is not followed further.
+/// The most pages that are read of one list, at 100 entries each. The limit guards against a server that always
+/// announces a next page.
 pub const MOST_PAGES: u32 = 1000;
 
 #[derive(Clone, Debug)]
@@ -32,10 +34,12 @@ pub enum Credential {
     App(App),
     /// A registration token, which is good only for the calls of the runner's own `configure` and `remove`.
     Registration(Secret),
-    /// What GitHub gives for a registration token: a token for the Actions service, which has an API of its own.
+    /// A token for the Actions service, which has an API of its own. GitHub issues this token in exchange for a
+    /// registration token.
     Service(SecretString),
 }
 
+/// A client for one repository, organisation or enterprise, with one credential.
 pub struct Api {
     pub target: Target,
     route: Route,
@@ -43,7 +47,7 @@ pub struct Api {
     installation: Cell<Option<u64>>,
     installation_token: Mutex<Option<InstallationToken>>,
     reached: Cell<bool>,
-    /// Only for a command that makes many calls.
+    /// The throttle, which only a command that makes many calls has.
     throttle: Option<Throttle>,
 }
 
@@ -51,7 +55,8 @@ pub struct Api {
 struct InstallationToken {
     secret: SecretString,
     minted: Instant,
-    /// Unlike the monotonic time, this goes on while a machine is suspended.
+    /// When the token was minted, by the wall clock. Unlike the monotonic clock, the wall clock advances while a
+    /// machine is suspended.
     minted_by_the_clock: SystemTime,
 }
 
@@ -60,9 +65,9 @@ pub(super) struct Call<'a> {
     pub path: &'a str,
     pub body: Option<Value>,
     pub etag: Option<&'a str>,
-    /// It is not sent if the throttle keeps it back beyond this.
+    /// The latest time to send the call. If the throttle delays the call beyond this time, the call fails unsent.
     pub not_after: Option<Instant>,
-    /// The permission that it takes.
+    /// The permission that the call requires, for error messages.
     pub needs: &'a str,
 }
 
@@ -96,7 +101,7 @@ impl Api {
         Self { throttle, route: self.route.keeping_connections(), ..self }
     }
 
-    /// With `for_many_calls`, no call is sent for this long.
+    /// Delays all calls for `wait`. This has no effect unless the client was made with `for_many_calls`.
     pub fn hold_back(&self, wait: Duration) {
         self.throttle.iter().for_each(|throttle| throttle.hold_back(wait));
     }
@@ -109,7 +114,7 @@ impl Api {
         matches!(self.credential, Credential::Service(_))
     }
 
-    /// The PAT, key or token as it is now.
+    /// Returns the current value of the PAT, key or token.
     pub async fn secret(&self) -> Result<SecretString, ApiError> {
         match &self.credential {
             Credential::Pat(secret) | Credential::Registration(secret) | Credential::App(App { key: secret, .. }) => {
@@ -124,7 +129,7 @@ impl Api {
         self.reached.get()
     }
 
-    /// `path` is below the scope's `actions`.
+    /// Makes a call to `path`, which is relative to the scope's `actions` path, such as `/orgs/ORG/actions/`.
     pub(super) async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Reply, ApiError> {
         let path = format!("{}/actions/{path}", self.target.path());
         self.request(&Call { method, body, ..Call::get(&path, self.target.needed_permission()) }).await
@@ -134,7 +139,7 @@ impl Api {
         self.exchange(call).await?.judged(call.needs)
     }
 
-    /// With the credential, and whatever the status of the answer.
+    /// Sends a call with the credential, and returns the response even if its status is an error.
     pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
         self.await_turn(call).await?;
         let app = match &self.credential {
@@ -146,7 +151,7 @@ impl Api {
         };
         let (token, is_new) = self.token_of(app, None).await?;
         match self.send_once_spread(call, &token).await? {
-            // It may have been revoked, which a new one cures.
+            // The cached token may have been revoked, so try once more with a new token.
             Reply { status: StatusCode::UNAUTHORIZED, .. } if !is_new => {
                 self.send_once_spread(call, &self.token_of(app, Some(&token)).await?.0).await
             }
@@ -165,8 +170,9 @@ impl Api {
         Ok(())
     }
 
-    /// Any of GitHub's servers may not know a new token yet, even after another has accepted it. A call that got
-    /// 401 has had no effect, so it is sent again, with pauses that double, until the token is no longer new.
+    /// Sends a call with an installation token, and retries a 401, with pauses that double, for as long as the token is
+    /// new. Any of GitHub's servers may not know a new token yet, even after another has accepted it. Retrying is safe,
+    /// because a call that got 401 has had no effect.
     async fn send_once_spread(&self, call: &Call<'_>, token: &InstallationToken) -> Result<Reply, ApiError> {
         const SPREAD: Duration = NEW_APP_TOKEN_SPREAD;
         loop {
@@ -181,7 +187,8 @@ impl Api {
         }
     }
 
-    /// Also returns whether it was minted for this call. Calls at the same time share one, since ETags are per token.
+    /// Returns an installation token other than `rejected`, and whether it was minted for this call. Concurrent calls
+    /// share one token, because an ETag is valid for one token only.
     async fn token_of(
         &self,
         app: &App,
@@ -204,8 +211,8 @@ impl Api {
         }
     }
 
-    /// For a registration token: the first call of the runner's own `configure` or `remove`, which changes nothing.
-    /// `event` is `register` or `remove`.
+    /// Exchanges a registration token for a client of the Actions service. The runner's own `configure` and `remove`
+    /// begin with the same call, which changes nothing at GitHub. `event` is `register` or `remove`.
     pub async fn actions_service(&self, event: &str) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Service {
@@ -226,7 +233,8 @@ impl Api {
         self.send(&call, "Bearer", jwt).await?.judged(call.needs)
     }
 
-    /// A 404 here is about the App, and must not pass for a runner that is already gone.
+    /// Mints an installation token. A 404 here is about the App, so it is returned as `Rejected`. A caller would take
+    /// `NotFound` to mean that a runner is already gone.
     async fn mint(&self, app: &App) -> Result<SecretString, ApiError> {
         let minted = async {
             let jwt = app.jwt().await.map_err(ApiError::transient)?;
@@ -266,7 +274,8 @@ impl Api {
                 .json::<Installation>()?
                 .id);
         };
-        // Only Enterprise Cloud is known to have that call for an enterprise. The list works everywhere.
+        // Only Enterprise Cloud is known to have the `/installation` endpoint for an enterprise. Listing the App's
+        // installations works on every server.
         for page in 1..=MOST_PAGES {
             let reply = self.as_app(Method::GET, &format!("/app/installations?per_page=100&page={page}"), jwt).await?;
             let ours = |installation: &Installation| {

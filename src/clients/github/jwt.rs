@@ -1,4 +1,4 @@
-//! Signed claims, by which an App or a runner proves that it has its key.
+//! Signs the JSON Web Tokens with which an App or a runner proves that it holds its private key.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

@@ -1,5 +1,6 @@
-//! GitHub's REST API. Each call makes one attempt and classifies the answer; retrying is the caller's,
-//! but for the 401 that an App's token can get when it is new or revoked.
+//! A client for GitHub's REST API. Each call makes one attempt and classifies the response, and the caller decides
+//! whether to retry. The exception is the 401 that an App's token can get when it is new or revoked, which is retried
+//! here.
 
 mod app;
 mod client;

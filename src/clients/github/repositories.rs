@@ -1,4 +1,4 @@
-//! The repositories of a scope.
+//! Lists the repositories of an organisation.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use super::target::Scope;
 
 const PAGE_SIZE: usize = 100;
 
-/// `owner/name`, with nothing in it that a path or a terminal would take for more than text.
+/// A repository's `owner/name`. It holds no character that is special in a URL's path or to a terminal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Repository(String);
 
@@ -28,7 +28,7 @@ impl fmt::Display for Repository {
 
 #[derive(Clone)]
 pub struct RepositoryPage {
-    /// Only those in which a workflow can run.
+    /// The page's repositories, without the archived and disabled ones, in which no workflow can run.
     pub repositories: Vec<Repository>,
     pub more: bool,
 }
@@ -43,8 +43,8 @@ struct Listed {
 }
 
 impl Api {
-    /// One page of the organisation's, counted from 1, or None if `etag` still holds. An App's installation has a
-    /// list of its own, without the public repositories that it can read and not act on.
+    /// Returns one page of the organisation's repositories, counted from 1, or None if `etag` still matches. For an App
+    /// the installation's own list is used, which omits public repositories that the App can read but not act on.
     pub async fn repositories(
         &self,
         page: u32,
@@ -59,7 +59,7 @@ impl Api {
         let reply = self.request(&Call { etag, ..Call::get(&path, "read access to Metadata") }).await?;
         reply.if_changed(|reply| {
             let listed = if self.is_app() { reply.json::<Installation>()?.repositories } else { reply.json()? };
-            // A full page keeps its ETag when another page comes to follow it.
+            // A full page keeps its ETag when a new page is added after it, so assume that a full page has a successor.
             let more = (reply.has_next_page() || listed.len() == PAGE_SIZE) && page < MOST_PAGES;
             let live = listed.into_iter().filter(|listed| !listed.archived && !listed.disabled);
             let scopes = live.filter_map(|listed| Scope::from_path(&Vec::from_iter(listed.full_name.split('/').map(String::from))));

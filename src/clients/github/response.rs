@@ -1,4 +1,4 @@
-//! What an answer that is no success means.
+//! GitHub's responses: reading their bodies and ETags, and classifying failures as an `ApiError`.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,27 +6,29 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 
-/// A secondary rate limit that names no time is waited out for this long, as GitHub advises.
+/// How long to wait after a secondary rate limit that names no time, as GitHub advises.
 const UNNAMED_RATE_LIMIT: Duration = Duration::from_secs(60);
-/// No rate limit is waited out for longer than this, since GitHub's limits are hourly.
+/// The longest wait for a rate limit. GitHub's limits reset every hour.
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3660);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
-    /// The credential is wrong or may not do this.
+    /// The credential is wrong, or lacks the permission for the call.
     #[error("{0}")]
     Rejected(String),
-    /// Also what GitHub says of something that the credential may not see.
+    /// A 404. GitHub also answers 404 for something that exists but that the credential may not see.
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
-    /// For a DELETE, the runner is busy. The text of the message has changed over time.
+    /// A 422, which for a DELETE means that the runner is busy. The message's text has changed over time, so only the
+    /// status counts.
     #[error("{0}")]
     Unprocessable(String),
+    /// A retry may succeed. `wait` is the delay that a rate limit or the server asks for.
     #[error("{cause}")]
     Transient { cause: String, wait: Option<Duration> },
-    /// It will fail the same way until someone changes something.
+    /// The call will keep failing in the same way until someone fixes the cause.
     #[error("{0}")]
     Permanent(String),
 }
@@ -36,7 +38,7 @@ impl ApiError {
         Self::Transient { cause, wait: None }
     }
 
-    /// `advice` says what the credential needs.
+    /// Classifies a failed response. `advice` says which permission the credential needs.
     pub(super) fn of(call: &str, status: u16, headers: &HeaderMap, body: &[u8], advice: &str) -> Self {
         let message = message(body);
         let cause = format!("{call} answered {status} {message}").trim_end().to_owned();
@@ -65,7 +67,7 @@ pub(super) fn message(body: &[u8]) -> String {
 fn named_wait(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
     let number = |name: &str| text(name)?.parse::<u64>().ok();
-    // By the server's clock, since ours may be off.
+    // Take the current time from the server's `Date` header, since our own clock may be wrong.
     let now = text("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
     let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
     let until_reset = || {
@@ -84,7 +86,7 @@ pub(super) struct Reply {
     pub body: Vec<u8>,
 }
 
-/// A page, and the ETag by which to ask whether it has changed. A 304 costs nothing of the primary rate limit.
+/// A page and its ETag, for a conditional request later. A 304 does not count against the primary rate limit.
 #[derive(Clone)]
 pub struct Tagged<T> {
     pub content: T,
@@ -92,7 +94,8 @@ pub struct Tagged<T> {
 }
 
 impl Reply {
-    /// `needs` is the permission that the call takes.
+    /// Turns any response other than a success or a 304 into an error. `needs` is the permission that the call
+    /// requires.
     pub fn judged(self, needs: &str) -> Result<Self, ApiError> {
         if self.status.is_success() || self.status == StatusCode::NOT_MODIFIED {
             return Ok(self);
@@ -105,7 +108,7 @@ impl Reply {
         message(&self.body)
     }
 
-    /// The error does not quote the body, which may hold a token.
+    /// Parses the body as JSON. The error does not quote the body, which may hold a token.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.body).map_err(|_| {
             ApiError::transient(format!(
@@ -119,6 +122,7 @@ impl Reply {
         self.headers.get_all("link").iter().any(|link| link.to_str().is_ok_and(|link| link.contains("rel=\"next\"")))
     }
 
+    /// Parses the response with `read` and attaches its ETag. Returns None for a 304.
     pub fn if_changed<T>(
         &self,
         read: impl FnOnce(&Self) -> Result<T, ApiError>,

@@ -1,4 +1,4 @@
-//! How GitHub is reached.
+//! The HTTP client for GitHub, with its proxies, TLS settings and timeouts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use tokio::sync::OnceCell;
 use super::response::ApiError;
 use crate::clients::http::{self, Proxies, Tls};
 
-/// A connection to GitHub is given up after this long.
+/// The timeout for connecting to GitHub.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A call is given up after this long. GitHub itself gives up after ten seconds.
+/// The timeout for a whole call. GitHub itself gives up after ten seconds.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-/// A connection that is kept for the next call is not used after this long, since a server or a NAT may have dropped it.
+/// How long an idle connection may be reused. After that a server or a NAT may have dropped the connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
@@ -21,7 +21,8 @@ pub struct Route {
     proxies: Proxies,
     tls: Tls,
     keeps_connections: bool,
-    /// Built once and shared by every clone, so that no later change to a file alters whom it trusts.
+    /// The client is built once and shared by every clone, so that a later change to a certificate file cannot alter
+    /// which servers are trusted.
     client: Arc<OnceCell<Client>>,
 }
 
@@ -34,7 +35,8 @@ impl Route {
         Self { keeps_connections: true, client: Arc::default(), ..self }
     }
 
-    /// Reads the trusted certificates now, unless a call has done so. For the time before a job can write their files.
+    /// Loads the trusted certificates now, unless a call has already loaded them. Call this before a job can run, since
+    /// a job could write to the certificate files.
     pub async fn fix_trust(&self) {
         let _ = self.client().await;
     }
@@ -53,6 +55,7 @@ impl Route {
         self.client.get_or_try_init(build).await.map_err(ApiError::Permanent)
     }
 
+    /// Classifies the error of a call that got no response.
     pub(super) fn unreachable(&self, server: &str, error: reqwest::Error) -> ApiError {
         let proxy = error.url().and_then(|url| self.proxies.route(url));
         let through =

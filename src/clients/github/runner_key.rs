@@ -1,7 +1,7 @@
-//! A runner's own key, which tells its registration from a successor's.
+//! Checks a runner's own RSA key with GitHub, to learn whether the registration still belongs to that runner.
 //!
-//! `configure --replace` keeps a runner's id and name and changes only its key, so nothing in the REST API shows
-//! that it has happened. The token service does: it refuses the old key, as it does that of a removed runner.
+//! `configure --replace` keeps a runner's id and name and changes only its key, so the REST API does not show that a
+//! runner was replaced. GitHub's token service does: it refuses the old key, as it refuses the key of a removed runner.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -18,9 +18,10 @@ use super::route::Route;
 use crate::clients::http;
 use crate::os::files;
 
-/// After this the list of runners is asked instead, so a silent token service must not use up a stop's time.
+/// The timeout for the token service, after which the list of runners is consulted instead. It is short so that a
+/// silent token service cannot use up the time for a stop.
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
-/// As in the runner. The service refuses a longer one.
+/// The lifetime of the signed assertion, the same as in the runner. The token service refuses a longer lifetime.
 const ASSERTION_SECONDS: u64 = 300;
 
 /// The contents of `.credentials` and `.credentials_rsaparams`.
@@ -44,7 +45,7 @@ impl RunnerKey {
         self.0.join(&0)
     }
 
-    /// Asks for an access token as the Listener does, and drops it.
+    /// Checks the key by requesting an access token, as the Listener does. The token is discarded.
     pub async fn status(&self, route: &Route) -> KeyStatus {
         self.ask(route).await.unwrap_or_else(KeyStatus::Unknown)
     }
@@ -57,7 +58,7 @@ impl RunnerKey {
         let response = sent.map_err(|error| route.unreachable("the token service", error).to_string())?;
         let status = response.status();
         let answer: Value = serde_json::from_slice(&http::body(response).await?).unwrap_or_default();
-        // The runner knows a wrong clock by these words.
+        // The runner recognises clock skew by the same words.
         let clock_is_off =
             answer["error_description"].as_str().is_some_and(|text| text.contains("Current server time"));
         match answer["error"].as_str() {
@@ -68,7 +69,7 @@ impl RunnerKey {
         }
     }
 
-    /// The URL and the form of OAuth's client credentials grant.
+    /// Returns the URL and the form body for OAuth's client credentials grant.
     fn request(&self) -> Option<(String, String)> {
         let [credentials, parameters] =
             self.0.each_ref().map(|bytes| serde_json::from_str(&files::decode(bytes)?).ok());
@@ -97,7 +98,8 @@ impl std::fmt::Debug for RunnerKey {
     }
 }
 
-/// From .NET's `RSAParameters`, whose numbers are padded with zeros that ring refuses.
+/// Builds a key pair from .NET's `RSAParameters`. .NET pads the numbers with leading zeros, which ring refuses, so the
+/// zeros are stripped.
 fn key_pair(parameters: &Value) -> Option<KeyPair> {
     let number = |name| {
         let bytes = STANDARD.decode(field(parameters, name)?.as_str()?).ok()?;
@@ -115,7 +117,7 @@ fn key_pair(parameters: &Value) -> Option<KeyPair> {
     KeyPair::from_components(&components).ok()
 }
 
-/// `configure` writes camelCase, and a JIT config has PascalCase.
+/// Looks a field up regardless of case, because `configure` writes camelCase and a JIT config has PascalCase.
 fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     object.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
 }

@@ -1,4 +1,4 @@
-//! The calls about self-hosted runners.
+//! The API calls that register, list and remove self-hosted runners.
 
 use reqwest::Method;
 use secrecy::SecretString;
@@ -9,9 +9,10 @@ use url::form_urlencoded::byte_serialize;
 use super::client::{Api, Call, MOST_PAGES, Token};
 use super::response::{ApiError, Reply};
 
-/// Repositories have no groups, and take this id too.
+/// The id of the default runner group. A repository has no groups, and accepts this id too.
 const DEFAULT_GROUP: u64 = 1;
-/// The runners in the Actions service, as the runner's own `remove` calls them. Pool 0 stands for every pool.
+/// The path of the runners ("agents") in the Actions service, which the runner's own `remove` also uses. Pool 0 stands
+/// for every pool.
 const AGENTS: &str = "/_apis/distributedtask/pools/0/agents";
 const AGENTS_VERSION: &str = "api-version=6.0-preview.2";
 
@@ -41,7 +42,7 @@ impl Api {
         Ok(self.call(Method::POST, "runners/registration-token", None).await?.json::<Token>()?.token.into())
     }
 
-    /// Creates the runner. Unlike `configure`, this adds no label by itself.
+    /// Registers a runner and returns its JIT config. Unlike `configure`, this call adds no default labels.
     pub async fn jit_config(
         &self,
         name: &str,
@@ -62,7 +63,8 @@ impl Api {
             .into())
     }
 
-    /// The list has no filter by name.
+    /// Returns the id of the named runner group, or of the default group. The API cannot filter groups by name, so the
+    /// list is searched page by page.
     pub async fn group_id(&self, name: Option<&str>) -> Result<u64, ApiError> {
         #[derive(Deserialize)]
         struct Page {
@@ -92,7 +94,7 @@ impl Api {
         )))
     }
 
-    /// One page, counted from 1, and whether another follows.
+    /// Returns one page of runners, counted from 1, and whether another page follows.
     pub async fn runners(&self, name: Option<&str>, page: u32) -> Result<(Vec<ListedRunner>, bool), ApiError> {
         #[derive(Deserialize)]
         struct Page {
@@ -110,8 +112,8 @@ impl Api {
         }
     }
 
-    /// GitHub also answers 404 to a credential that may not see the runner, so only a list without it shows it gone.
-    /// Returns false if GitHub does not have the runner.
+    /// Removes a runner, and returns false if GitHub does not have it. GitHub also answers 404 to a credential that may
+    /// not see the runner, so after a 404 the runner counts as gone only if the list does not show it.
     pub async fn remove(&self, id: u64, name: &str) -> Result<bool, ApiError> {
         let reply = match self.is_service() {
             true => self.call_service(Method::DELETE, &format!("/{id}?")).await,
@@ -128,7 +130,8 @@ impl Api {
         }
     }
 
-    /// Names are compared here too: the filter's exactness is not documented, and an old GHES ignores it.
+    /// Finds a runner by name. The names are compared here as well as by the server, because the API's filter is not
+    /// documented to be exact, and an old GHES ignores it.
     pub async fn named(&self, name: &str) -> Result<Option<ListedRunner>, ApiError> {
         let mut page = 1;
         loop {
@@ -160,7 +163,8 @@ impl Api {
         Ok(list.value.into_iter().map(listed).collect())
     }
 
-    /// `rest` follows the path of the agents, and ends in `?` or `&`.
+    /// Calls the Actions service. `rest` is appended to `AGENTS`, and must end in `?` or `&`, since the API version
+    /// follows.
     async fn call_service(&self, method: Method, rest: &str) -> Result<Reply, ApiError> {
         let path = format!("{AGENTS}{rest}{AGENTS_VERSION}");
         self.request(&Call { method, ..Call::get(&path, "to be a token for this scope") }).await

@@ -1,4 +1,4 @@
-//! The calls about workflow runs, their jobs and those jobs' annotations.
+//! The API calls that read workflow runs, their jobs and the jobs' annotations, and that re-run failed jobs.
 
 use std::time::SystemTime;
 
@@ -15,9 +15,10 @@ const READ_RUNS: &str = "read access to Actions (`actions: read` in a workflow),
 const START_RUNS: &str = "write access to Actions (`actions: write` in a workflow), or the classic scope repo";
 const READ_ANNOTATIONS: &str = "read access to Checks (`checks: read` in a workflow), or the classic scope repo. \
                                 A fine-grained token cannot have that, so use an App";
-/// A filtered list of runs ends after this many, however many match.
+/// GitHub cuts a filtered list of runs off after this many runs, however many match.
 const LONGEST_LIST: usize = 1000;
-/// Each of these 403s is about the run, and not about the credential. GitHub documents none of them.
+/// Phrases which show that a 403 is about the run, and not about the credential. GitHub documents none of these
+/// messages.
 const REFUSALS_OF_A_RUN: [&str; 4] = ["cannot be re", "unable to re", "current attempt", "archived"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +37,7 @@ pub enum Conclusion {
     Neutral,
     Skipped,
     Cancelled,
-    /// Also `timed_out`, `startup_failure` and whatever GitHub adds.
+    /// `failure`, and also `timed_out`, `startup_failure` and any conclusion that GitHub adds later.
     #[serde(other)]
     Failure,
 }
@@ -59,18 +60,18 @@ pub struct Run {
     pub head_branch: Option<String>,
     #[serde(default)]
     pub head_sha: String,
-    /// Null once a fork has been deleted.
+    /// The repository that holds the head branch. None if that was a fork which has been deleted.
     pub head_repository: Option<HeadRepository>,
-    /// The open ones whose head is the run's. Empty for a fork's.
+    /// The open pull requests whose head is the run's head. The list is empty for a run from a fork.
     pub pull_requests: Option<Vec<PullRequest>>,
-    /// A re-run leaves it as it is.
+    /// When the run was created. A re-run does not change this time.
     pub created_at: Timestamp,
-    /// A run has no time of completion, and this is the nearest to one.
+    /// When the run last changed. The API gives a run no completion time, and this is the nearest substitute.
     pub updated_at: Timestamp,
 }
 
 impl Run {
-    /// None until it is complete.
+    /// Returns the run's conclusion, or None until the run is complete.
     pub fn result(&self) -> Option<Conclusion> {
         self.conclusion.filter(|_| self.status.as_deref() == Some("completed"))
     }
@@ -103,16 +104,16 @@ pub struct Annotation {
     pub message: Option<String>,
 }
 
-/// One page of a list of runs, which GitHub sorts from the newest to the oldest.
+/// A query for one page of a list of runs. GitHub sorts the list from the newest run to the oldest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunQuery {
     pub workflow: Option<u64>,
     pub branch: Option<String>,
-    /// A status or a conclusion.
+    /// The status or the conclusion to filter by.
     pub status: Option<&'static str>,
     pub created_from: Timestamp,
     pub created_until: Option<Timestamp>,
-    /// Counted from 1.
+    /// The page number, counted from 1.
     page: u32,
     on_earlier_pages: usize,
 }
@@ -143,7 +144,7 @@ impl RunQuery {
         Self { created_from, created_until, page: 1, on_earlier_pages: 0, ..self.clone() }
     }
 
-    /// The runs of one workflow on branches of that name, from `run` on.
+    /// Returns a query for the runs that have the workflow and the branch name of `run`, and were created no earlier.
     pub fn since(run: &Run) -> Self {
         Self { workflow: Some(run.workflow_id), branch: run.head_branch.clone(), ..Self::created_from(run.created_at) }
     }
@@ -161,7 +162,8 @@ impl RunQuery {
         format!("{list}?{}&per_page=100&page={}", query.finish(), self.page)
     }
 
-    /// Where a list is cut off, a new one begins at the time of its oldest run.
+    /// Returns the query for the page after `runs`, if there is one. Where GitHub cuts a list off at `LONGEST_LIST`,
+    /// the query begins a new list that goes back from the creation time of the oldest run so far.
     fn after(&self, runs: &[Run], has_next_page: bool) -> Result<Option<Self>, ApiError> {
         let on_earlier_pages = self.on_earlier_pages + runs.len();
         let next_page = (has_next_page && self.page < MOST_PAGES).then(|| Self {
@@ -182,16 +184,17 @@ impl RunQuery {
     }
 }
 
+/// GitHub's answer to a request for a re-run.
 #[derive(Debug)]
 pub enum Restart {
     Started,
     AlreadyRunning,
-    /// With GitHub's words.
+    /// GitHub refused the re-run, with this message.
     Refused(String),
 }
 
 impl Api {
-    /// None if `etag` still holds.
+    /// Returns one page of runs, or None if `etag` still matches.
     pub async fn runs(
         &self,
         repository: &Repository,
@@ -213,7 +216,7 @@ impl Api {
         self.request(&Call::get(&format!("/repos/{repository}/actions/runs/{id}"), READ_RUNS)).await?.json()
     }
 
-    /// One page of the jobs of the run's attempt, counted from 1, and whether another follows.
+    /// Returns one page of the jobs of the run's attempt, counted from 1, and whether another page follows.
     pub async fn jobs(&self, repository: &Repository, run: &Run, page: u32) -> Result<(Vec<Job>, bool), ApiError> {
         #[derive(Deserialize)]
         struct Page {
@@ -224,8 +227,8 @@ impl Api {
         Ok((reply.json::<Page>()?.jobs, reply.has_next_page() && page < MOST_PAGES))
     }
 
-    /// One page, counted from 1, and whether another follows. Only the id is taken from the job's `check_run_url`,
-    /// so that the credential goes to no other host.
+    /// Returns one page of a job's annotations, counted from 1, and whether another page follows. Only the id is taken
+    /// from the job's `check_run_url`, so that the credential is never sent to another host.
     pub async fn annotations(
         &self,
         repository: &Repository,
@@ -239,7 +242,8 @@ impl Api {
         Ok((reply.json()?, reply.has_next_page() && page < MOST_PAGES))
     }
 
-    /// The call is not made if a rate limit keeps it back beyond `not_after`.
+    /// Asks GitHub to re-run the failed jobs of a run. The call is not sent if a rate limit delays it beyond
+    /// `not_after`.
     pub async fn rerun_failed_jobs(
         &self,
         repository: &Repository,

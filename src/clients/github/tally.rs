@@ -1,4 +1,4 @@
-//! How many calls have had each kind of answer.
+//! Counts this process's calls to GitHub by outcome, for the metric `github_calls_total`.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,4 +1,4 @@
-//! Where a runner is registered.
+//! Where a runner is registered: the server, the address of its API, and the repository, organisation or enterprise.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// Reads the path of a web address, as the runner does.
+    /// Parses the path segments of a GitHub web address, as the runner does.
     pub fn from_path(segments: &[String]) -> Option<Self> {
         let plain = |segment: &String| {
             segment.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
@@ -59,12 +59,12 @@ pub struct Target {
 
 impl Target {
     pub fn new(url: &Url, scope: Scope) -> Self {
-        // The runner would look for the API at api.www.github.com.
+        // Drop `www.`, with which the runner would look for the API at api.www.github.com.
         let server = url.origin().ascii_serialization().replace("://www.github.com", "://github.com");
         Self { api: format!("{server}/api/v3"), server, scope }
     }
 
-    /// For the address of a repository, organisation or enterprise, as in `.runner`.
+    /// Parses the web address of a repository, organisation or enterprise, such as the address in `.runner`.
     pub fn of_url(url: &str, api: &ApiAddress) -> Option<Self> {
         let url = Url::parse(url).ok()?;
         Some(Self::new(&url, Scope::from_path(&segments(url.path()))?).with_api_at(api))
@@ -78,7 +78,8 @@ impl Target {
         }
     }
 
-    /// github.com and ghe.com have their API on a host of its own. GHES has it under a path.
+    /// Chooses the API's address by the server's host name. github.com and ghe.com serve the API from an `api.`
+    /// subdomain, and GHES serves it under `/api/v3`.
     fn with_usual_api(mut self) -> Self {
         let host = self.server.split_once("://").map_or("", |(_, host)| host.split(':').next().unwrap_or(host));
         if ["github.com", "github.localhost"].contains(&host)
@@ -94,7 +95,7 @@ impl Target {
         Self { api: api.origin().ascii_serialization() + api.path().trim_end_matches('/'), ..self }
     }
 
-    /// GHES has no rate limits unless its administrator sets them.
+    /// Whether the server is GHES, which has no rate limits unless its administrator sets them.
     pub fn is_self_hosted(&self) -> bool {
         self.api.ends_with("/api/v3")
     }
@@ -103,7 +104,7 @@ impl Target {
         format!("{}/{}", self.server, self.scope)
     }
 
-    /// The scope's place in the API.
+    /// Returns the scope's path in the REST API, such as `/orgs/my-org`.
     pub(super) fn path(&self) -> String {
         match &self.scope {
             Scope::Repository { .. } => format!("/repos/{}", self.scope),
@@ -121,7 +122,7 @@ impl Target {
     }
 }
 
-/// The parts of a path such as `/my-org/my-repo.git`.
+/// Splits a path such as `/my-org/my-repo.git` into its segments, without the `.git`.
 pub fn segments(path: &str) -> Vec<String> {
     path.trim_end_matches('/')
         .trim_end_matches(".git")

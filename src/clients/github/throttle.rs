@@ -1,4 +1,5 @@
-//! Keeps many calls within GitHub's secondary rate limits, and all of them back while one has been told to wait.
+//! Paces calls to stay within GitHub's secondary rate limits, and delays all calls once GitHub has told any of them to
+//! wait.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -7,13 +8,13 @@ use reqwest::Method;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// `rerun`'s reads are at least this far apart, for those 900 points.
+/// The least time between `rerun`'s reads. GitHub allows 900 points a minute, and a read costs one point.
 const READ_PACE: Duration = Duration::from_millis(70);
-/// `rerun` pauses this long after it has started a run, as GitHub asks of writes.
+/// The pause after `rerun` has started a run. GitHub asks for this pause after each write.
 const WRITE_PACE: Duration = Duration::from_secs(1);
 
 pub struct Throttle {
-    /// GHES has no limits unless its administrator sets them.
+    /// Whether calls are spaced out. GHES has no rate limits unless its administrator sets them.
     paced: bool,
     next_call: Cell<Instant>,
     /// tokio's mutex is fair, so calls take their turns in order.
@@ -35,7 +36,8 @@ impl Throttle {
         }
     }
 
-    /// GitHub allows 90 s of its CPU time a minute, and says to estimate that by the time that its answers take.
+    /// Delays the next call after a slow response. GitHub allows a client 90 s of CPU time a minute, and advises
+    /// estimating the CPU time from the response time.
     pub fn answered_in(&self, time: Duration) {
         if self.paced {
             self.next_call.set(self.next_call.get() + (time * 60 / 90).saturating_sub(READ_PACE));

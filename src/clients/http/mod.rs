@@ -1,4 +1,5 @@
-//! HTTP clients, each built when it is needed and by default with no idle connection, and one small server.
+//! HTTP clients, and a small HTTP server. A client is built when it is needed, and by default keeps no idle
+//! connections.
 
 mod proxy;
 pub mod server;
@@ -14,10 +15,11 @@ pub use tls::{Tls, Trust, remedy_for_certificate};
 
 use crate::os::off_loop;
 
-/// The largest pages, of 100 workflow runs, are about a third of this.
+/// The largest response body that is accepted. GitHub's largest pages, of 100 workflow runs, are about a third of this
+/// size.
 pub const REPLY_LIMIT: usize = 4 * 1024 * 1024;
 
-/// A client that uses no proxy.
+/// Returns a builder for a client with these TLS settings and no proxy.
 pub async fn client(tls: &Tls) -> Result<ClientBuilder, String> {
     let tls = tls.clone();
     off_loop(move || builder(&tls)).await
@@ -33,12 +35,12 @@ fn builder(tls: &Tls) -> Result<ClientBuilder, String> {
         .user_agent(agent))
 }
 
-/// For a neighbour that speaks plain HTTP, so that no certificates need loading.
+/// Returns a builder for a client of a local service that speaks plain HTTP. No certificates are loaded.
 pub fn plain() -> Result<ClientBuilder, String> {
     builder(&Tls { trust: Trust::Nobody, identity: None })
 }
 
-/// reqwest's own resolver panics when it cannot start a thread.
+/// A DNS resolver that runs on our thread pool. reqwest's own resolver panics when it cannot start a thread.
 struct Resolver;
 
 impl Resolve for Resolver {
@@ -59,7 +61,7 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>, String> {
     Err("the reply is larger than 4 MiB".into())
 }
 
-/// The innermost cause. reqwest's own text only says that a request failed.
+/// Returns the text of an error's innermost cause. reqwest's own text only says that a request failed.
 pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     std::iter::successors(Some(&error as &dyn Error), |&error| error.source())

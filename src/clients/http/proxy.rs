@@ -1,5 +1,6 @@
-//! Proxies by the runner's own rules, so that we take the route that it takes. They differ from
-//! curl's and reqwest's: no `all_proxy`, no CIDR, and `.example.com` does not cover `example.com`.
+//! Chooses a proxy by the runner's own rules, so that the supervisor takes the same route as the runner. The rules
+//! differ from curl's and reqwest's: there is no `all_proxy` and no CIDR, and `.example.com` does not cover
+//! `example.com`.
 
 use url::{Host, Url};
 
@@ -7,15 +8,16 @@ use url::{Host, Url};
 pub struct Proxies {
     pub http: Option<Url>,
     pub https: Option<Url>,
-    /// `no_proxy`, as given.
+    /// The value of `no_proxy`, unparsed.
     pub exceptions: String,
 }
 
 impl Proxies {
+    /// Returns the proxy for `url`, or None for a direct connection.
     pub fn route(&self, url: &Url) -> Option<Url> {
         let bypassed = match url.host()? {
             Host::Domain(name) => name == "localhost" || self.excepts(name, url.port_or_known_default()),
-            // The runner skips entries that are addresses, but honours `*`.
+            // The runner ignores `no_proxy` entries that are IP addresses, but honours `*`.
             Host::Ipv4(address) => address.is_loopback() || self.excepts("", None),
             Host::Ipv6(address) => address.is_loopback() || self.excepts("", None),
         };

@@ -1,4 +1,5 @@
-//! A small HTTP server that only reads. It runs on the caller's own thread, so an answer shows that its loop is alive.
+//! A small HTTP server for GET and HEAD requests. It runs on the caller's own thread, so a response proves that the
+//! caller's event loop is alive.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -18,17 +19,18 @@ use tracing::{info, warn};
 
 use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
 
-/// hyper's least.
+/// The size of the buffer for a request, in bytes. hyper allows no smaller buffer.
 const LONGEST_REQUEST: usize = 8192;
 
-/// A port that is taken is tried this often.
+/// The interval between attempts to bind a port that is in use.
 const BIND_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// One more pushes another out, so that clients that say nothing cannot lock the rest out.
+    /// The most connections that are open at once. A further connection evicts an existing one, so that silent clients
+    /// cannot lock the others out.
     pub most_clients: usize,
-    /// How long an answer may be kept back.
+    /// How long the handler may delay a response, for long polling.
     pub hold: Duration,
 }
 
@@ -38,6 +40,7 @@ pub struct Request {
     pub query: String,
 }
 
+/// An HTTP response.
 pub struct Page {
     status: StatusCode,
     kind: &'static str,
@@ -66,7 +69,8 @@ impl Page {
     }
 }
 
-/// With no host, every address of either family. Kubernetes fills in an IPv6 address without brackets.
+/// Parses an address to listen on. An empty host means every IPv4 and IPv6 address. An IPv6 address is also accepted
+/// without brackets, because Kubernetes fills in a pod's address that way.
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
     let host: Option<IpAddr> = match host {
@@ -79,13 +83,14 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    // `[::]` takes IPv4 as well, but only on a machine that has IPv6.
+    // `[::]` accepts IPv4 connections too, but can be bound only on a machine that has IPv6. The fallback is `0.0.0.0`.
     let without_ipv6 = (address.is_ipv6() && address.ip().is_unspecified())
         .then_some(SocketAddr::from((Ipv4Addr::UNSPECIFIED, address.port())));
     TcpListener::bind(Vec::from_iter([address].into_iter().chain(without_ipv6)).as_slice()).await
 }
 
-/// `RUNNER_HTTP_ADDR`, in the background. The work that it shows goes on even if the port is taken.
+/// Serves probes and metrics on `RUNNER_HTTP_ADDR`, in a background task. If the port is in use, the task keeps trying
+/// to bind it while the caller's work goes on.
 pub fn serve_probes(address: SocketAddr, answer: impl Fn(&str) -> Page + 'static) {
     spawn_local(async move {
         let mut warned = false;
@@ -111,7 +116,7 @@ struct Client {
     task: JoinHandle<()>,
 }
 
-/// Never returns.
+/// Accepts connections for ever, and serves one request on each with `answer`.
 pub async fn serve<F>(listener: TcpListener, limits: Limits, answer: impl Fn(Request) -> F + 'static)
 where
     F: Future<Output = Page> + 'static,
@@ -139,7 +144,8 @@ where
                 }))
             }
         });
-        // With `half_close`, a request that is held would not be dropped when its client leaves.
+        // `half_close` is off for long polling. With it on, a held request would not be dropped when its client
+        // disconnects.
         let connection = http1::Builder::new()
             .keep_alive(false)
             .half_close(limits.hold.is_zero())
@@ -154,12 +160,14 @@ where
             tokio::select! { _ = connection => {}, () = out_of_time => {} }
         });
         clients.push(Client { peer: peer.ip(), has_asked, task });
-        // The new client gets its turn before a flood can push it out.
+        // Let the new connection's task run before a flood of further connections can evict it.
         yield_now().await;
     }
 }
 
-/// A pod has an address of its own, so a job that floods the server pushes out only its own connections.
+/// Closes one connection of the peer address that has the most. Connections that have sent no request go first, and
+/// then the oldest. Each pod has its own address, so a job that floods the server evicts only its own pod's
+/// connections.
 fn push_one_out(clients: &mut Vec<Client>) {
     let mut held = HashMap::<IpAddr, usize>::new();
     clients.iter().for_each(|client| *held.entry(client.peer).or_default() += 1);

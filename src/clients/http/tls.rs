@@ -1,4 +1,5 @@
-//! Whom a client trusts, and who it says it is. The files are read when a client is built.
+//! TLS settings for clients: which servers to trust, and which client certificate to present. The certificate files are
+//! read when a client is built.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -14,13 +15,14 @@ use rustls_native_certs::load_certs_from_paths;
 
 use crate::os::files;
 
-/// How webpki refuses a server's certificate that is marked as a CA's. rustls has no variant for it.
+/// The name of webpki's error for a server certificate that is marked as a CA. rustls has no variant for this error, so
+/// it is recognised by its text.
 const MARKED_AS_A_CA: &str = "CaUsedAsEndEntity";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
     pub trust: Trust,
-    /// The files of a certificate and its key. As for the docker command, they need not exist.
+    /// The paths of a client certificate and its key. As with the `docker` command, the files need not exist.
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
@@ -38,8 +40,8 @@ pub enum Trust {
 
 impl Tls {
     pub(super) fn config(&self) -> Result<ClientConfig, String> {
-        // Deprecated for its lack of post-quantum key exchange. The alternative, aws-lc,
-        // adds 0.8 MB to the binary and as much to its memory.
+        // rustls deprecates the ring provider because it lacks post-quantum key exchange. The alternative, aws-lc, adds
+        // 0.8 MB to the binary and as much to its memory use.
         #[allow(deprecated)]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let schemes = provider.signature_verification_algorithms.supported_schemes();
@@ -75,7 +77,8 @@ impl Tls {
     }
 }
 
-/// `load_native_certs` would leave the system's store out once `SSL_CERT_FILE` is set. OpenSSL, and so the runner, does not.
+/// Loads the system's root certificates. `load_native_certs` is not used, because it leaves the system's store out once
+/// `SSL_CERT_FILE` is set. OpenSSL, and therefore the runner, still uses the store then.
 fn system_roots(own_file: Option<&Path>) -> RootCertStore {
     let mut bundle = openssl_probe::probe().cert_file.filter(|file| Some(file.as_path()) != own_file && file.is_file());
     let mut certificates = Vec::new();
@@ -85,7 +88,7 @@ fn system_roots(own_file: Option<&Path>) -> RootCertStore {
     certificates.extend(load_certs_from_paths(bundle.as_deref(), None).certs);
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
-    // An image with nothing but the binary, as for `sweep`, has no store.
+    // An image that holds only the binary, such as the one for `sweep`, has no store, so use the built-in roots.
     if roots.is_empty() {
         roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
     }
@@ -109,7 +112,8 @@ impl ServerCertVerifier for WithPins {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self.verifier.verify_server_cert(certificate, intermediates, host, ocsp, now) {
-            // `openssl req -x509` sets that mark by default. webpki checks the dates before it, and the name after it.
+            // `openssl req -x509` marks a certificate as a CA by default. webpki checks the dates before that mark and
+            // the host name after it, so the name still has to be checked here.
             Err(error) if error.to_string().contains(MARKED_AS_A_CA) && self.pins.contains(certificate) => {
                 verify_server_name(&ParsedCertificate::try_from(certificate)?, host)?;
                 Ok(ServerCertVerified::assertion())
@@ -133,7 +137,7 @@ impl ServerCertVerifier for WithPins {
 
 type Signed = Result<HandshakeSignatureValid, Error>;
 
-/// For those who have told the runner or docker to accept any certificate.
+/// A verifier that accepts any certificate, for users who have told the runner or docker to do the same.
 #[derive(Debug)]
 struct Unverified(Vec<SignatureScheme>);
 
@@ -162,7 +166,8 @@ impl ServerCertVerifier for Unverified {
     }
 }
 
-/// None unless `cause` is rustls's refusal of a server's certificate.
+/// Returns advice on how to fix a server certificate that rustls has rejected. Returns None if `cause` is any other
+/// error.
 pub fn remedy_for_certificate(cause: &str) -> Option<&'static str> {
     let refusal = cause.split_once("invalid peer certificate")?.1.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| refusal.contains(&word.to_lowercase()));

@@ -1,4 +1,5 @@
-//! EC2's instance metadata: a spot interruption, termination by Auto Scaling, and scheduled maintenance.
+//! Reads notices from EC2's instance metadata service (IMDS): a spot interruption, termination by Auto Scaling, and
+//! scheduled maintenance.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,19 +15,20 @@ const MAINTENANCE: &str = "events/maintenance/scheduled";
 const HOP_LIMIT: &str = "an IMDSv2 hop limit of 1 keeps containers out: run `runner-supervisor relay` on the node";
 const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/// A call for a token is given up sooner. Beyond the hop limit its answer never comes, and IMDSv1 may still work.
+/// The timeout for an IMDSv2 token, which is shorter than for other calls. In a container beyond the hop limit the
+/// response never arrives, and IMDSv1 may still work.
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Aws {
     service: Service,
     session: Option<Session>,
-    /// What the paths for spot, Auto Scaling and maintenance said when each was last read.
+    /// The notice that was last read from each of the paths for spot, Auto Scaling and maintenance.
     known: [Option<Notice>; 3],
 }
 
 enum Session {
     Token(String),
-    /// IMDSv1, for as long as it is answered.
+    /// IMDSv1, which is used until the service answers 401.
     Tokenless,
 }
 
@@ -35,7 +37,8 @@ impl Aws {
         Self { service, session: None, known: [None; 3] }
     }
 
-    /// A notice counts even if another path cannot be read, and stands for as long as its own cannot.
+    /// Polls the three paths, and returns the most urgent notice. A notice from one path counts even if another path
+    /// cannot be read, and a known notice stays in force while its own path cannot be read.
     pub async fn look(&mut self) -> Look {
         let mut looks = vec![self.spot().await];
         if self.session.is_some() && matches!(looks[0], Ok(None) | Err(Miss::Failed(_))) {
@@ -51,7 +54,7 @@ impl Aws {
         }
     }
 
-    /// `instance-action` is 404 until the instance is marked.
+    /// Reads the spot interruption notice. `instance-action` answers 404 until the instance is marked for interruption.
     async fn spot(&mut self) -> Look {
         #[derive(Deserialize)]
         struct Action {
@@ -65,7 +68,8 @@ impl Aws {
         Ok(Some(Notice::ends_at(time)))
     }
 
-    /// No time is named: the instance stays for as long as its group's lifecycle hook holds it.
+    /// Reads whether Auto Scaling is terminating the instance. That notice has no time, because the instance stays for
+    /// as long as its group's lifecycle hook holds it.
     async fn auto_scaling(&self) -> Look {
         let answer = self.get(AUTO_SCALING).await?;
         if answer.status == StatusCode::NOT_FOUND {
@@ -83,7 +87,8 @@ impl Aws {
         Ok(notices.collect::<Option<Vec<_>>>().ok_or_else(|| answer.unreadable())?.into_iter().flatten().min())
     }
 
-    /// A token that has expired gets 401, and so does IMDSv1 once it has been turned off.
+    /// Reads `item`, and first opens a new session if there is none or the service answers 401. An expired token gets
+    /// 401, and so does IMDSv1 once it has been turned off.
     async fn get_in_a_session(&mut self, item: &str) -> Result<Answer, Miss> {
         if self.session.is_some() {
             match self.get(item).await {
@@ -102,7 +107,8 @@ impl Aws {
         self.get(item).await
     }
 
-    /// Any web server answers 404, which would pass for "no notice". So IMDSv1 must show an item that is there.
+    /// Whether IMDSv1 works, which it must prove by returning an item that exists. A 404 proves nothing: any web server
+    /// would answer 404, and that would be mistaken for "no notice".
     async fn answers_without_a_token(&self) -> bool {
         for item in [SPOT, MAINTENANCE, AUTO_SCALING, "instance-id"] {
             match self.get(item).await {
@@ -132,20 +138,23 @@ struct ScheduledEvent {
 }
 
 impl ScheduledEvent {
-    /// The outer None is a time that cannot be read.
+    /// Returns the event's notice: `Some(None)` if the event is over, inactive or too far off, and None if its start
+    /// time cannot be parsed.
     fn notice(&self) -> Option<Option<Notice>> {
         let is_over = self.not_after.as_deref().and_then(parse_time).is_some_and(|end| until(end).is_zero());
         if is_over || !self.state.eq_ignore_ascii_case("active") {
             return Some(None);
         }
         let start = parse_time(&self.not_before)?;
-        // This one may only interrupt the network for a moment, which a job can survive.
+        // `system-maintenance` may only interrupt the network for a moment, which a job can survive, so it sets no
+        // deadline.
         let notice = if self.code == "system-maintenance" { Notice::MachineLeaves } else { Notice::ends_at(start) };
         Some(Some(notice).filter(|_| until(start) <= MAINTENANCE_HORIZON))
     }
 }
 
-/// `2 Jan 2030 09:00:43 GMT`: an HTTP date without its weekday, and with one or two digits for the day.
+/// Parses a time such as `2 Jan 2030 09:00:43 GMT`: an HTTP date without the weekday, and with one or two digits for
+/// the day.
 fn parse_time(text: &str) -> Option<SystemTime> {
     let [day, month, year, time, "GMT"] = Vec::from_iter(text.split_whitespace())[..] else { return None };
     let month = MONTHS.iter().position(|name| *name == month)? + 1;

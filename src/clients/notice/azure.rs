@@ -1,5 +1,5 @@
-//! Azure's scheduled events. An event is never acknowledged, since that would start it early for every
-//! other pod on the machine.
+//! Reads notices from Azure's scheduled events. An event is never acknowledged, because acknowledging would start the
+//! event early for every other pod on the machine.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::source::{Notice, until};
 
 const HEADER: Option<(&str, &str)> = Some(("Metadata", "true"));
 
-/// Azure switches its service on at the first call, which can take two minutes.
+/// The timeout for the first call. Azure enables the scheduled events service at that call, which can take two minutes.
 const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(130);
 
 pub struct Azure {
@@ -31,7 +31,7 @@ struct Schedule {
 struct Event {
     event_type: String,
     resources: Vec<String>,
-    /// Empty once it has started.
+    /// The earliest time at which the event can start. Empty once the event has started.
     #[serde(default)]
     not_before: String,
 }
@@ -41,7 +41,8 @@ impl Azure {
         Self { service, machine: None, awake: false }
     }
 
-    /// The list covers a whole scale set or availability set.
+    /// Returns a notice for this machine's earliest event. Azure lists the events of a whole scale set or availability
+    /// set, so they are filtered by the machine's name.
     pub async fn look(&mut self) -> Look {
         let machine = match &self.machine {
             Some(name) => name,

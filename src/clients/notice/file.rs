@@ -1,5 +1,5 @@
-//! A file whose appearance is the notice. It holds when the machine goes, or how long after the
-//! file was written; if it is empty, the stop is an ordinary one.
+//! Reads a notice from a file, which exists only while there is a notice. The file holds the time at which the machine
+//! ends, or a duration that counts from when the file was written. An empty file asks for an ordinary stop.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use crate::os::{duration, files, off_loop};
 pub struct NoticeFile {
     path: PathBuf,
     unreadable_looks: u32,
-    /// The time that the file held at the last look.
+    /// The notice for the last valid time or duration that the file held.
     known: Option<Notice>,
 }
 
@@ -32,18 +32,20 @@ impl NoticeFile {
             Err(error) => return Err(Miss::Failed(format!("{}: {error}", path.display()))),
         };
         let text = text.trim();
-        // `date -Iseconds` writes the offset.
+        // `date -Iseconds` ends a UTC time with the offset `+00:00`.
         let time = humantime::parse_rfc3339_weak(text.trim_end_matches("+00:00")).ok();
         let after_writing = || {
             let notice = Notice::ends_at(written.checked_add(duration::parse(text).ok()?)?);
-            // A handler may write the same duration again at each of its polls, which gives the machine no more time.
+            // The program that writes the file may write the same duration again at each of its own polls. The machine
+            // gains no time from that, so keep the earlier end.
             Some(self.known.map_or(notice, |known| known.min(notice)))
         };
         if let Some(notice) = time.map(Notice::ends_at).or_else(after_writing) {
             (self.unreadable_looks, self.known) = (0, Some(notice));
             return Ok(self.known);
         }
-        // The first look may have caught it between its creation or truncation and the write.
+        // A poll can catch the file between its creation or truncation and the write. So a file with no valid time
+        // counts as an ordinary stop only at the second poll in a row.
         self.unreadable_looks = self.unreadable_looks.saturating_add(1);
         if self.unreadable_looks == 2 && !text.is_empty() {
             tracing::warn!(

@@ -1,4 +1,5 @@
-//! Compute Engine's metadata server, which says that a machine is preempted, and not since when.
+//! Reads notices from Compute Engine's metadata server, which says whether the machine has been preempted, but not
+//! when.
 
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ const HIDDEN: &str = "Workload Identity hides it from pods: run `runner-supervis
 pub struct Gcp {
     service: Service,
     window: Duration,
-    /// The machine was marked no earlier than this.
+    /// When the machine was last seen not to be preempted. The preemption came no earlier, so `window` counts from
+    /// here.
     last_unmarked: Option<Instant>,
 }
 

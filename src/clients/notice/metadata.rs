@@ -1,4 +1,4 @@
-//! Calls to a cloud's metadata service, or to a relay.
+//! HTTP calls to a cloud's metadata service or to a relay, and the result type and timings that all sources share.
 
 use std::time::Duration;
 
@@ -9,19 +9,21 @@ use url::Url;
 use super::source::Notice;
 use crate::clients::http;
 
-/// The source is asked this often, give or take a quarter. GKE gives 15 s, so every second counts.
+/// The mean interval between polls of a source. Each pause varies by up to a quarter. GKE gives only 15 s of warning,
+/// so every second counts.
 pub const NOTICE_POLL: Duration = Duration::from_secs(1);
-/// A call to a metadata service is given up after this long.
+/// The timeout for a call to a metadata service.
 pub const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
-/// Scheduled events count once they are this near. Repairs are announced days ahead, and all else within 15 minutes.
+/// A scheduled event counts as a notice only once it is this near. Repairs are announced days ahead, and all other
+/// events at most 15 minutes ahead.
 pub const MAINTENANCE_HORIZON: Duration = Duration::from_secs(20 * 60);
 
-/// One reading of a source.
+/// The result of polling a source once.
 pub type Look = Result<Option<Notice>, Miss>;
 
 #[derive(Debug)]
 pub enum Miss {
-    /// The service wants fewer calls, and may say how long to wait.
+    /// The service answered 429, perhaps with a `Retry-After` time.
     Throttled(Option<Duration>),
     Failed(String),
 }
@@ -48,7 +50,8 @@ impl Service {
         self.call(Method::GET, path, header, METADATA_TIMEOUT).await
     }
 
-    /// Never through a proxy, which would answer for its own machine.
+    /// Makes one call, with `limit` as its timeout. No proxy is ever used, because a proxy would return the metadata of
+    /// its own machine.
     pub async fn call(
         &self,
         method: Method,

@@ -1,4 +1,4 @@
-//! Warnings that the machine is about to go away. No source is asked unless it is set.
+//! Reads stop notices, which warn that the machine is about to go away. No source is polled unless it is configured.
 
 mod aws;
 mod azure;

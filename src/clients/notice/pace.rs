@@ -1,20 +1,21 @@
-//! When to look at a source again.
+//! Chooses the pause between polls of a source.
 //!
-//! Azure answers five calls a second for the whole machine. Pods that poll on a fixed beat keep their order, so
-//! the same ones are refused every time. Each pause is drawn at random, and they all grow until the machine is
-//! within its limit.
+//! Azure answers five calls a second for the whole machine. Pods that poll at a fixed interval keep their order, so the
+//! same pods would be throttled every time. Each pause is therefore random, and every pod's pauses grow until the
+//! machine is within the limit.
 
 use std::time::Duration;
 
 use super::metadata::NOTICE_POLL;
 use super::source::AZURE_WARNING;
 
-/// A refusal stretches the mean pause by this.
+/// A throttled poll multiplies the mean pause by this factor.
 const SLOWER: f64 = 1.5;
-/// Any other look shrinks it by this. With `SLOWER`, that settles where one look in eight is refused.
+/// Any other poll multiplies the mean pause by this factor. Together with `SLOWER`, the pace settles where one poll in
+/// eight is throttled.
 const FASTER: f64 = 0.94;
 
-/// A source that refuses for too many calls is still asked this often, since Azure gives only 30 s.
+/// The longest mean pause, however often the source throttles. Azure gives only 30 s of warning.
 const SLOWEST_NOTICE_POLL: Duration = Duration::from_secs(4);
 
 pub struct Pace {
@@ -31,7 +32,7 @@ impl Pace {
         self.pause(FASTER)
     }
 
-    /// `named` is the wait that the service asks for.
+    /// Returns the pause after a 429. `named` is the wait that the service asked for.
     pub fn after_a_refusal(&mut self, named: Option<Duration>) -> Duration {
         named.unwrap_or_default().min(AZURE_WARNING) + self.pause(SLOWER)
     }
@@ -46,8 +47,8 @@ impl Pace {
 mod tests {
     use super::*;
 
-    /// Pods that start together share a service that answers five calls in each second. Returns how long after
-    /// `notice` the last of them has had an answer, and the share of calls that were refused.
+    /// Simulates pods that start together and share a service that answers five calls in each second. Returns how long
+    /// after `notice` the last pod got an answer, and the share of calls that were throttled.
     fn on_one_machine(pods: u64, seed: u64, notice: Duration) -> (Duration, f64) {
         let start = |pod| (Duration::ZERO, Pace::new(fastrand::Rng::with_seed(seed * pods + pod)));
         let mut unaware = Vec::from_iter((0..pods).map(start));
@@ -69,7 +70,7 @@ mod tests {
         (last - notice, refused / calls)
     }
 
-    /// What a supervisor needs to abort a job and report it.
+    /// The time that a supervisor needs to abort a job and report it.
     const TIME_TO_REPORT: Duration = Duration::from_secs(6);
 
     #[test]

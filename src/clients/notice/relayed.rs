@@ -1,4 +1,5 @@
-//! What a relay says, from both sides. Pods and relays of different versions meet, so fields are only ever added.
+//! The protocol between a relay and its pods: the relay's encoding, and the pod's client. A pod and its relay may be of
+//! different versions, so fields may be added but never changed or removed.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
@@ -9,14 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::metadata::{METADATA_TIMEOUT, Miss, Service};
 use super::source::{Health, Notice, SourceState, time_left};
 
-/// With `?known=TAG`, the answer waits until there is something else to say.
+/// The relay's route for notices. With `?known=TAG`, the relay holds the request until its state has a different tag.
 pub const PATH: &str = "/notice";
 const VERSION: u32 = 1;
 const NO_RELAY: &str = "is `runner-supervisor relay` running on this node?";
-/// Of a relay's problem, which goes into each pod's log and status.
+/// The most characters that are kept of a relay's problem, which goes into each pod's log and status.
 const LONGEST_PROBLEM: usize = 500;
 
-/// A relay answers a held request after this long even with no news, so that a pod notices one that hangs.
+/// A relay answers a held request after this long even if nothing has changed, so that a pod can detect a hung relay.
 pub const RELAY_HOLD: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
@@ -24,7 +25,8 @@ struct Message {
     version: u32,
     tag: String,
     notice: Option<Content>,
-    /// Neither working nor with a problem, a relay has had no answer yet.
+    /// Whether the relay can read its source. If this is false and there is no `problem`, the source has not answered
+    /// yet.
     working: bool,
     problem: Option<String>,
 }
@@ -36,12 +38,14 @@ enum Content {
         within_ms: u64,
     },
     Stop,
-    /// A kind that a later relay adds also stops new work, and ends no job.
+    /// The machine will go at an unknown time. An unknown kind from a newer relay is read as this kind too, so that it
+    /// stops new work but ends no job.
     #[serde(other)]
     MachineLeaves,
 }
 
-/// It follows from the state alone, so it holds across a relay's restart.
+/// Returns the tag that identifies a state. The tag is a hash of the state alone, so it stays valid across a relay's
+/// restart.
 pub fn tag(state: &SourceState) -> String {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(state).to_string()
 }
@@ -58,7 +62,7 @@ pub fn encode(state: &SourceState) -> String {
     format!("{}\n", serde_json::json!(message))
 }
 
-/// A pod's side.
+/// The client with which a pod long-polls its relay.
 pub(super) struct RelayClient {
     service: Service,
     known: String,
@@ -69,8 +73,8 @@ impl RelayClient {
         Self { service, known: String::new() }
     }
 
-    /// Returns the relay's state, and whether it differs from the one before. The first call, and the first after
-    /// a failure, is answered at once.
+    /// Waits for the relay's next answer. Returns the relay's state, and whether that differs from the previous state.
+    /// The relay answers at once to the first call, and to the first call after a failure.
     pub async fn next(&mut self) -> Result<(SourceState, bool), Miss> {
         let known = std::mem::take(&mut self.known);
         let limit = METADATA_TIMEOUT + if known.is_empty() { Duration::ZERO } else { RELAY_HOLD };

@@ -1,4 +1,4 @@
-//! The sources of stop notices, and what one can say.
+//! The types that describe a source of stop notices, a notice, and the source's health.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::os::duration::{LONGEST, human};
 
-/// A notice whose end differs by this little is the same one, read again.
+/// Two notices whose ends differ by no more than this count as two readings of the same notice.
 const SAME_NOTICE: Duration = Duration::from_secs(3);
 /// AWS announces a spot interruption this long ahead.
 const AWS_WARNING: Duration = Duration::from_secs(120);
@@ -21,7 +21,8 @@ pub const GKE_WARNING: Duration = Duration::from_secs(15);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoticeSource {
     Aws,
-    /// Google names no time, so this is how long a machine lasts once it is marked.
+    /// Compute Engine. Google names no end time, so `window` is how long a machine lasts once it is marked as
+    /// preempted.
     Gcp {
         window: Duration,
     },
@@ -31,7 +32,7 @@ pub enum NoticeSource {
 }
 
 impl NoticeSource {
-    /// How much warning this source may give, from the longest to the shortest.
+    /// Returns the warning periods that this source may give, from the longest to the shortest.
     pub fn usual_warnings(&self) -> Vec<Duration> {
         match self {
             Self::Aws => vec![AWS_WARNING],
@@ -56,20 +57,21 @@ impl fmt::Display for NoticeSource {
     }
 }
 
+/// The settings that say where to read notices.
 #[derive(Clone, Debug)]
 pub struct Notices {
     pub source: NoticeSource,
-    /// The metadata service.
+    /// The address of the cloud's metadata service.
     pub endpoint: Url,
 }
 
-/// In order of urgency.
+/// A stop notice. Notices sort by urgency, so the minimum is the most urgent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Notice {
     MachineEnds(Instant),
-    /// An ordinary stop is asked for.
+    /// The source asks for an ordinary stop.
     Stop,
-    /// The machine is to go, and nobody says when.
+    /// The machine will go away, at an unknown time.
     MachineLeaves,
 }
 
@@ -82,7 +84,8 @@ impl Notice {
         Self::ends_in(until(time))
     }
 
-    /// Each reading of one notice gives a slightly different end, and for a time that has passed a later one.
+    /// Whether this notice is the `earlier` notice, read again. Each reading gives a slightly different end, and an end
+    /// in the past is read as "now", so the times left are compared, with a tolerance.
     pub(super) fn is_same_as(self, earlier: Self) -> bool {
         match (self, earlier) {
             (Self::MachineEnds(end), Self::MachineEnds(known)) => {
@@ -103,10 +106,10 @@ impl fmt::Display for Notice {
     }
 }
 
-/// What a source is known to say.
+/// The latest known notice and health of a source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SourceState {
-    /// The last that was read. It stands while the source cannot be read.
+    /// The notice that was read last. It stays in force while the source cannot be read.
     pub notice: Option<Notice>,
     pub health: Health,
 }
@@ -117,7 +120,8 @@ pub enum Health {
     #[default]
     Unknown,
     Working,
-    /// The cause is in our own words. A relay passes it on, so it never quotes the metadata service.
+    /// The source cannot be read, for this reason. The text never quotes the metadata service's response, because a
+    /// relay passes the text on to pods.
     Failing(String),
 }
 

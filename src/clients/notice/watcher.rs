@@ -1,4 +1,4 @@
-//! Keeps what a source says up to date.
+//! The background task that polls a source, or long-polls a relay, and publishes the source's state.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ const THROTTLED: &str = "the service answers 429, as it does when too many pods 
 const NOTICE_SILENCE: Duration = Duration::from_secs(10);
 
 impl Notices {
-    /// The receiver is woken only by a change.
+    /// Starts watching the source in a background task. The receiver is woken only when the state changes.
     pub fn watch(self) -> Receiver<SourceState> {
         let (sender, receiver) = channel(SourceState::default());
         let (watcher, service) = (Watcher { sender, pace: Pace::new(fastrand::Rng::new()) }, Service(self.endpoint));
@@ -40,7 +40,7 @@ impl Notices {
         receiver
     }
 
-    /// The first answer, or why there is none.
+    /// Returns the source's first answer, or a failing state that says why there is no answer.
     pub async fn read_once(self) -> SourceState {
         let mut states = self.watch();
         let end = Instant::now() + NOTICE_SILENCE * 2;
@@ -75,7 +75,8 @@ struct Watcher {
 }
 
 impl Watcher {
-    /// A failure shows at once. Refusals for too many calls, and a call that hangs, show once they have lasted.
+    /// Polls a source for ever. A failed call is published at once. Throttling, and a call that hangs, are published as
+    /// failures only once they have lasted for `NOTICE_SILENCE`.
     async fn poll(mut self, mut source: Polled) {
         let mut answered = Instant::now();
         loop {
@@ -108,6 +109,7 @@ impl Watcher {
         }
     }
 
+    /// Long-polls a relay for ever.
     async fn follow(mut self, mut relay: RelayClient) {
         let mut was_working = false;
         loop {
@@ -117,11 +119,14 @@ impl Watcher {
             let saw_it_change = std::mem::replace(&mut was_working, is_working) && is_working;
             match answer {
                 Ok((SourceState { notice, health }, is_news)) => {
-                    // A relay that has restarted knows no notice at first, and then counts Google's from too late a time.
+                    // A relay that has restarted knows no notice at first, and then dates a GCP preemption too late. So
+                    // only a working relay can withdraw the known notice, and a less urgent notice replaces it only if
+                    // the relay changed its state between two working answers in a row.
                     let overrules = if notice.is_some() { saw_it_change && is_news } else { is_working };
                     let known = self.sender.borrow().notice.filter(|_| !overrules);
                     self.publish(notice.into_iter().chain(known).min(), health);
-                    // Something that answers in a relay's place may not hold the request.
+                    // Another server at the relay's address may answer at once instead of holding the request, so pause
+                    // to avoid a busy loop.
                     if !is_news {
                         tokio::time::sleep_until(soonest_repeat).await;
                     }
@@ -138,7 +143,8 @@ impl Watcher {
         }
     }
 
-    /// A notice that is withdrawn goes, so that it ends no job, and a relay does not turn later pods away.
+    /// Publishes the state if it has changed. A withdrawn notice is cleared, so that it ends no job, and so that a
+    /// relay does not stop pods that start later.
     fn publish(&self, notice: Option<Notice>, health: Health) {
         let known = self.sender.borrow().notice;
         let is_same = notice.zip(known).is_some_and(|(notice, known)| notice.is_same_as(known));

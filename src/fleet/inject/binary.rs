@@ -1,4 +1,4 @@
-//! The init container that brings the binary to images that do not have it.
+//! Adds the init container that copies the supervisor's binary into a pod, for images that do not have the binary.
 
 use serde_json::json;
 
@@ -13,7 +13,8 @@ const INSTALLER: &str = "install-runner-supervisor";
 /// The `USER` of the supervisor's image.
 const IMAGE_USER: u32 = 65532;
 
-/// Of ours, and of one that was written by hand and installs the binary that the runner's command names.
+/// Sets the image of each init container that installs the supervisor: the container that `inject` added, and any of
+/// the user's own that installs the binary which the runner's command names.
 pub fn update_image(pod: &mut RunnerPod, image: &str) {
     let line = container::script_words(&container::command_line(pod.runner()));
     let is_installer = |init: &Node| match (&init.get("args").words()[..], init.get("command").items()) {
@@ -31,7 +32,7 @@ pub fn update_image(pod: &mut RunnerPod, image: &str) {
     }
 }
 
-/// Gives the binary to each container whose command or hook names it.
+/// Mounts the binary in each container whose command or hook names it, and adds the init container if it is needed.
 pub fn add_where_used(pod: &mut RunnerPod, image: &str) -> Result<(), Remark> {
     let names_it = |container: &Node| {
         container::hook_words(container).contains(&PATH) || container::command_line(container).contains(&PATH)
@@ -41,13 +42,15 @@ pub fn add_where_used(pod: &mut RunnerPod, image: &str) -> Result<(), Remark> {
     users.iter().try_for_each(|index| pod.mount(*index, &volume))?;
     if !users.is_empty() && pod.spec().get("initContainers").named(INSTALLER).is_null() {
         let installer = installer(image, pod.spec().at(&["securityContext", "runAsUser"]).count() == Some(0));
-        // First, since a native sidecar that starts before it would add its requests to the installer's.
+        // The installer goes first. If a native sidecar started before it, Kubernetes would add the sidecar's resource
+        // requests to the installer's.
         pod.spec_mut().entry("initContainers").items_mut().insert(0, installer);
     }
     Ok(())
 }
 
-/// It meets the restricted Pod Security level. Limits equal to its requests keep a Guaranteed pod Guaranteed.
+/// Builds the init container, which meets the restricted Pod Security level. Its limits equal its requests, so that a
+/// pod of the Guaranteed QoS class stays in that class.
 fn installer(image: &str, pod_runs_as_root: bool) -> Node {
     let amounts = json!({"cpu": "100m", "memory": "32Mi"});
     let mut installer = Node::from(json!({"name": INSTALLER, "image": image}));
@@ -63,7 +66,8 @@ fn installer(image: &str, pod_runs_as_root: bool) -> Node {
             "seccompProfile": {"type": "RuntimeDefault"},
         }),
     );
-    // The kubelet refuses runAsNonRoot with the pod's user 0. Otherwise no user is named, since OpenShift assigns one.
+    // The kubelet refuses `runAsNonRoot` if the container inherits user 0 from the pod. In any other pod no user is
+    // set, since OpenShift assigns its own.
     if pod_runs_as_root {
         installer.entry("securityContext").set("runAsUser", json!(IMAGE_USER));
     }

@@ -1,4 +1,4 @@
-//! Reading and changing one container's fields.
+//! Helpers that read and change the fields of one container in a manifest.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,8 @@ pub const PRE_STOP: &[&str] = &["lifecycle", "preStop"];
 
 pub(super) const PROGRAM: &str = "runner-supervisor";
 
-/// None if it is unset or empty, and also if it comes from elsewhere.
+/// Returns the value of an environment variable. Returns None if the variable is unset or empty, or comes from
+/// `valueFrom`.
 pub fn variable<'a>(container: &'a Node, name: &str) -> Option<&'a str> {
     Some(container.get("env").named(name).get("value").text()).filter(|value| !value.is_empty())
 }
@@ -17,7 +18,8 @@ pub fn has_variable(container: &Node, name: &str) -> bool {
     variable(container, name).is_some() || variable_is_hidden(container, name)
 }
 
-/// Whether the kubelet takes its value from a Secret, a ConfigMap or another variable.
+/// Whether the kubelet takes a variable's value from a Secret, a ConfigMap or another variable, so that the manifest
+/// does not show the value.
 pub fn variable_is_hidden(container: &Node, name: &str) -> bool {
     let entry = container.get("env").named(name);
     !entry.get("valueFrom").is_null() || entry.get("value").text().contains("$(")
@@ -33,7 +35,7 @@ pub fn set_variable(container: &mut Node, name: &str, value: &str) {
     entry.set_text("value", value);
 }
 
-/// Its `command`, then its `args`.
+/// Returns the container's `command`, followed by its `args`.
 pub fn command_line(container: &Node) -> Vec<&str> {
     [container.get("command").words(), container.get("args").words()].concat()
 }
@@ -42,7 +44,7 @@ pub fn prefix_command(container: &mut Node, words: &[&str]) {
     container.entry("command").items_mut().splice(..0, words.iter().copied().map(Node::from));
 }
 
-/// The words of its preStop hook's command, with any shell script in it taken apart.
+/// Returns the words of the container's preStop command. A shell script in the command is split into words too.
 pub fn hook_words(container: &Node) -> Vec<&str> {
     script_words(&container.at(PRE_STOP).at(&["exec", "command"]).words())
 }
@@ -52,7 +54,8 @@ pub fn script_words<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
     arguments.iter().flat_map(|argument| argument.split(is_gap)).filter(|word| !word.is_empty()).collect()
 }
 
-/// `actions-runner` for `example.com:5000/ci/actions-runner:2@sha256:…`.
+/// Returns an image's name without its registry, path, tag and digest: `actions-runner` for
+/// `example.com:5000/ci/actions-runner:2@sha256:…`.
 pub fn image_name(image: &str) -> &str {
     file_name(image.split('@').next().unwrap_or(image)).split(':').next().unwrap_or(image)
 }
@@ -61,7 +64,7 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The volume that holds this path, and the path inside that volume.
+/// Returns the name of the volume that holds `path` in this container, and the path inside that volume.
 pub fn on_volume<'a>(container: &'a Node, path: &str) -> Option<(&'a str, PathBuf)> {
     // In the usual images /var/run is a link to /run.
     let real = |path: &str| match Path::new(path).strip_prefix("/var/run") {
@@ -76,7 +79,7 @@ pub fn on_volume<'a>(container: &'a Node, path: &str) -> Option<(&'a str, PathBu
     Some((mount.name(), Path::new(mount.get("subPath").text()).components().chain(below.components()).collect()))
 }
 
-/// The path by which these words run this command of the supervisor.
+/// Looks in `words` for the supervisor's binary followed by the subcommand `command`, and returns the binary's path.
 pub fn call<'a>(words: &[&'a str], command: &str) -> Option<&'a str> {
     words.windows(2).find(|pair| file_name(pair[0]) == PROGRAM && pair[1] == command).map(|pair| pair[0])
 }

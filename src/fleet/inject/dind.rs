@@ -1,4 +1,5 @@
-//! Plain sidecars. They get SIGTERM together with the runner, and dockerd then stops the job's containers.
+//! Makes a plain (not native) dind sidecar wait for the runner. Such a sidecar gets SIGTERM at the same time as the
+//! runner, and dockerd then stops the job's containers.
 
 use std::path::PathBuf;
 
@@ -14,12 +15,14 @@ const STATE_DIR: &str = "RUNNER_STATE_DIR";
 const USUAL_STATE_DIR: &str = "/run/runner-supervisor";
 const ADDED_STATE_DIR: &str = "/opt/runner-supervisor-state";
 
-/// A hook needs no knowledge of the image's entrypoint, nor a Kubernetes that has native sidecars.
+/// Gives the hook `sidecar-prestop` to each dind sidecar that does not wait for the runner yet. A hook works without
+/// knowing the image's entrypoint, and on a Kubernetes that has no native sidecars. In a Job the daemon also runs under
+/// `sidecar` if its entrypoint is known, so that the Job can complete.
 pub fn add_hooks(pod: &mut RunnerPod) {
     let ends_with_its_containers = pod.maker == Maker::Job && pod.spec().get("restartPolicy").text() != "OnFailure";
     for index in unheld_daemons(pod) {
         let daemon = pod.container_mut(index);
-        // Ours goes first, since the user's may stop the daemon.
+        // Our command runs first, since the user's hook may stop the daemon.
         hook::set(daemon, &[binary::PATH, "sidecar-prestop"], |ours| format!("{ours}; exec \"$@\""));
         if ends_with_its_containers && let Some(entrypoint) = entrypoint_to_wrap(daemon) {
             container::prefix_command(daemon, &[&[binary::PATH, "sidecar", "--"], entrypoint].concat());
@@ -75,7 +78,9 @@ fn is_dind(sidecar: &Node) -> bool {
         || container::command_line(sidecar).iter().any(|word| word.contains("dockerd"))
 }
 
-/// The words that the manifest leaves out of a command that is known, and does not run under the supervisor yet.
+/// Returns the words to put between `sidecar --` and the daemon's `command`: the image's entrypoint if the manifest has
+/// no command, and otherwise no words. Returns None if the entrypoint is unknown, or if the daemon already runs under
+/// `sidecar`.
 fn entrypoint_to_wrap(daemon: &Node) -> Option<&'static [&'static str]> {
     let image = daemon.get("image").text();
     match daemon.get("command").items() {
@@ -90,13 +95,13 @@ fn runs_the_supervisor(sidecar: &Node) -> bool {
         || call(&container::script_words(&container::command_line(sidecar)), "sidecar").is_some()
 }
 
-/// Of the hook `flock -s DIR/hold true`.
+/// Returns DIR if the sidecar has the preStop hook `flock -s DIR/hold true`.
 fn flocked_dir(sidecar: &Node) -> Option<&str> {
     let words = container::hook_words(sidecar);
     words.iter().skip_while(|word| container::file_name(word) != "flock").find_map(|word| word.strip_suffix("/hold"))
 }
 
-/// The sidecars that wait for the runner, but look for it in another place.
+/// Returns the indices of the sidecars that wait for the runner, but do not share its state dir.
 fn apart_from_the_runner(pod: &RunnerPod) -> Vec<usize> {
     let runners = state_dir(pod.runner());
     pod.sidecars(|sidecar| {

@@ -1,4 +1,4 @@
-//! The pod's grace period, and the supervisor's copy of it.
+//! Sets and checks the pod's grace period, and the supervisor's copy of it in `RUNNER_TERMINATION_GRACE_PERIOD`.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ const COPY: &str = "RUNNER_TERMINATION_GRACE_PERIOD";
 const TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
 const CLEANUP: &str = "RUNNER_CLEANUP_TIMEOUT";
 
-/// Returns the pod's grace period, in seconds.
+/// Sets the pod's grace period and the supervisor's copy to the same value, and returns it in seconds. The value is the
+/// pod's own choice, or else the copy, or else `usual`.
 pub fn add(pod: &mut RunnerPod, usual: Duration) -> u64 {
     let copy = setting(pod, COPY).map(whole_seconds);
     let seconds = chosen(pod).or(copy).unwrap_or(whole_seconds(usual));
@@ -72,7 +73,8 @@ pub fn timing(pod: &RunnerPod) -> Timing {
     Timing::new(setting(pod, TIMEOUT), setting(pod, CLEANUP).unwrap_or_default(), Some(period))
 }
 
-/// Once the API server has filled it in, the default cannot be told from a choice of 30.
+/// Returns the grace period that the user chose, if any. In an object from the API server, 30 counts as no choice,
+/// because the default that the server fills in cannot be told from a choice of 30.
 fn chosen(pod: &RunnerPod) -> Option<u64> {
     pod.spec().get(FIELD).count().filter(|seconds| !(pod.from_the_server && *seconds == KUBERNETES_DEFAULT))
 }

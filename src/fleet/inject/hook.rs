@@ -1,4 +1,5 @@
-//! preStop hooks. A container has only one, so a hook of the user's own is run in a row with ours.
+//! Adds and checks preStop hooks. A container can have only one, so a hook of the user's own is joined with ours in a
+//! shell script that runs one after the other.
 
 use serde_json::json;
 
@@ -19,7 +20,7 @@ pub fn add(pod: &mut RunnerPod, supervisor: &str) {
     {
         return runner.entry_at(PRE_STOP).entry_at(&["exec", "command"]).items_mut().push("--kubelet".into());
     }
-    // The user's goes first, since the container ends with the drain.
+    // The user's hook runs first, since the container exits when the drain ends.
     if set(runner, &[supervisor, "prestop", "--kubelet"], |ours| format!("\"$@\"; exec {ours}")) == Outcome::Joined {
         pod.notes.push(
             "the runner's own preStop hook is kept, and the drain begins once it has ended; \
@@ -45,11 +46,14 @@ pub fn fault(pod: &RunnerPod) -> Option<String> {
 pub enum Outcome {
     Added,
     Joined,
-    /// The user's hook is a request that the kubelet makes, and no shell can make it in its place.
+    /// The user's hook was left unchanged. It is an `httpGet` or `tcpSocket` request by the kubelet, which a shell
+    /// script cannot make in the kubelet's place.
     Left,
 }
 
-/// `script` is given our command, and runs it beside `"$@"`. That is the user's, whose words no shell then reads.
+/// Makes `ours` the container's preStop hook, joined with any hook that the user has. `script` is given our command,
+/// and returns a shell script that runs both that command and `"$@"`. The user's command is passed as those arguments,
+/// so that the shell does not interpret its words.
 pub fn set(container: &mut Node, ours: &[&str], script: impl Fn(&str) -> String) -> Outcome {
     let hook = container.at(PRE_STOP);
     let own = match hook.at(&["sleep", "seconds"]).count() {

@@ -1,5 +1,5 @@
-//! Kubernetes mode. The job runs in a pod of its own, which a drain evicts too. Only the container hooks' template can
-//! give that pod a grace period.
+//! Sets and checks the grace period of a job's pod in ARC's kubernetes mode. There the job runs in a pod of its own,
+//! which a node drain evicts too. Only the template of the runner's container hooks can give that pod a grace period.
 
 use std::path::Path;
 
@@ -15,7 +15,8 @@ const ANNOTATION: [&str; 3] = ["metadata", "annotations", "runner-supervisor/job
 const DIR: &str = "/opt/runner-supervisor-job-pod";
 const OUR_TEMPLATE: &str = "/opt/runner-supervisor-job-pod/template.json";
 
-/// The template is an annotation, mounted through the downward API, so that it needs no object of its own.
+/// Gives the runner a hook template with the grace period, unless the user has supplied a template. The template is
+/// stored in a pod annotation and mounted through the downward API, so that it needs no ConfigMap.
 pub fn add(pod: &mut RunnerPod, grace_seconds: u64) -> Result<(), Remark> {
     if !in_kubernetes_mode(pod) || has_own_template(pod) {
         return Ok(());
@@ -30,7 +31,7 @@ pub fn add(pod: &mut RunnerPod, grace_seconds: u64) -> Result<(), Remark> {
     Ok(())
 }
 
-/// Adds the grace period to a template of the user's own that has none, if its ConfigMap is among the objects.
+/// Adds the grace period to the user's own hook template, if the template has none and its ConfigMap is in the input.
 pub fn extend_own_template(pod: &RunnerPod, grace_seconds: u64, objects: &[Object], manifests: &mut Manifests) {
     let Some((config_map, key)) = own_template(pod, objects).filter(|_| in_kubernetes_mode(pod)) else { return };
     let Some(mut template) = parse(config_map.node(manifests).at(&["data", &key])) else { return };
@@ -65,7 +66,8 @@ pub fn review(pod: &RunnerPod, objects: &[Object], manifests: &Manifests, review
     }
 }
 
-/// Other container hooks, such as those for docker, need no pod name.
+/// Whether the runner is in kubernetes mode, other than legacy ARC's. The pod name's variable tells that mode from
+/// other container hooks, such as the hooks for docker, which need no pod name.
 fn in_kubernetes_mode(pod: &RunnerPod) -> bool {
     let has = |name| container::has_variable(pod.runner(), name);
     has("ACTIONS_RUNNER_CONTAINER_HOOKS") && has("ACTIONS_RUNNER_POD_NAME") && !legacy::in_kubernetes_mode(pod)
@@ -75,20 +77,21 @@ fn has_own_template(pod: &RunnerPod) -> bool {
     container::has_variable(pod.runner(), TEMPLATE) && container::variable(pod.runner(), TEMPLATE) != Some(OUR_TEMPLATE)
 }
 
-/// The ConfigMap that is mounted where the variable points, and the key in it.
+/// Finds the user's own hook template: the ConfigMap that is mounted at the path in `TEMPLATE`, and the key in that
+/// ConfigMap.
 fn own_template<'a>(pod: &RunnerPod, objects: &'a [Object]) -> Option<(&'a Object, String)> {
     let (volume, file) = container::on_volume(pod.runner(), container::variable(pod.runner(), TEMPLATE)?)?;
     let source = pod.spec().get("volumes").named(volume).get("configMap");
     let renamed = source.get("items").items().iter().find(|item| Path::new(item.get("path").text()) == file);
     let key = renamed.map_or(file.to_str()?, |item| item.get("key").text());
-    // An object that names no namespace goes into the release's.
+    // An object without a namespace is installed in the release's namespace, which is unknown here, so it matches any.
     let near =
         |namespace: &str| namespace == pod.object.namespace || namespace.is_empty() || pod.object.namespace.is_empty();
     let mut config_maps = objects.iter().filter(|object| object.kind == "ConfigMap" && near(&object.namespace));
     Some((config_maps.find(|object| object.name == source.name())?, key.into()))
 }
 
-/// None unless it is one map, as the hooks demand.
+/// Parses a hook template. Returns None unless the template is a single map, as the container hooks require.
 fn parse(text: &Node) -> Option<Manifests> {
     let template = Manifests::parse(text.text().into()).ok()?;
     matches!(&template.documents[..], [only] if only.root().is_map()).then_some(template)

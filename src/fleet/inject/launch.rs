@@ -1,4 +1,4 @@
-//! The runner container's command.
+//! Classifies the runner container's command, and rewrites it to start the supervisor.
 
 use serde_json::json;
 
@@ -19,16 +19,18 @@ const HIDDEN: &str = "the runner has no command, and its image's entrypoint cann
     [/home/runner/run.sh] for the official image, [entrypoint.sh] for legacy ARC's, and [runner-supervisor] for one \
     that starts the supervisor";
 
+/// How the runner's container starts.
 pub enum Launch {
-    /// By this path.
+    /// The container already starts the supervisor, by this path.
     Supervised(String),
-    /// A script runs the supervisor as its child.
+    /// A shell script runs the supervisor as its child, without `exec`, so no SIGTERM reaches the supervisor.
     BehindAShell,
-    /// A script whose work the supervisor does itself.
+    /// The command is a standard start script, such as `run.sh`, which the supervisor can replace.
     Stock,
-    /// The user's own command, after these words of the image's entrypoint.
+    /// The command is the user's own, and has to be wrapped. The words are the image's entrypoint, which must go in
+    /// front if the manifest has no `command`.
     Own(&'static [&'static str]),
-    /// Only the image knows its entrypoint.
+    /// The manifest has no `command`, and the image's entrypoint is unknown.
     Hidden,
 }
 
@@ -41,7 +43,8 @@ impl Launch {
             return supervised;
         }
         if !has_command {
-            // With this hook the image has the binary, and so was built to start it.
+            // A `prestop` hook shows that the image has the binary, so assume that the image's entrypoint starts the
+            // supervisor.
             if let Some(path) = call(&container::hook_words(runner), "prestop") {
                 return Self::Supervised(path.into());
             }
@@ -77,7 +80,7 @@ impl Launch {
     }
 }
 
-/// Returns the path by which the runner's container finds the supervisor.
+/// Makes the runner's container start the supervisor, and returns the supervisor's path in that container.
 pub fn add(pod: &mut RunnerPod) -> Result<String, Remark> {
     match Launch::of(pod) {
         Launch::Supervised(path) => return Ok(path),
@@ -98,8 +101,9 @@ pub fn wraps(pod: &RunnerPod) -> bool {
     call(&container::script_words(&container::command_line(pod.runner())), "--").is_some()
 }
 
-/// In place of `run.sh` the supervisor would keep such a credential from the jobs that it is meant for, or register a
-/// runner again that an init container has set up.
+/// Whether the runner may have a credential that is meant for its jobs or for an init container. If the supervisor
+/// replaced `run.sh`, it would hide that credential from the jobs, or register a runner that the init container has
+/// already set up.
 fn has_others_credential(pod: &RunnerPod) -> bool {
     let runner = pod.runner();
     let has_any = |names: &[&str]| names.iter().any(|name| container::has_variable(runner, name));
@@ -112,8 +116,9 @@ fn has_others_credential(pod: &RunnerPod) -> bool {
     (has_credential || !runner.get("envFrom").items().is_empty()) && !is_ready_to_register
 }
 
+/// Returns how a command line starts the supervisor, or None if it does not.
 fn supervisor_in(line: &[&str]) -> Option<Launch> {
-    // It is the program itself, or an argument of an init or of a program that replaces itself with it.
+    // Outside a script, the supervisor is the program itself, or an argument of an init or of a program that execs it.
     let no_scripts = line.iter().skip(1).filter(|word| container::script_words(&[word]) == [**word]);
     if let Some(path) = line.first().into_iter().chain(no_scripts).find(|word| file_name(word) == PROGRAM) {
         return Some(Launch::Supervised((*path).into()));
@@ -130,7 +135,7 @@ fn supervisor_in(line: &[&str]) -> Option<Launch> {
             let (path, arguments) = command.split_first().filter(|(program, _)| file_name(program) == PROGRAM)?;
             let runs_the_runner =
                 arguments.first().is_none_or(|first| matches!(*first, "run" | "--") || first.contains(['>', '$']));
-            // A shell replaces itself with a script's only command.
+            // A shell execs a script's only command, even without `exec`.
             let takes_over = prefix.contains(&"exec") || commands.len() == 1 && !script.trim_end().ends_with('&');
             runs_the_runner.then(|| if takes_over { Launch::Supervised((*path).into()) } else { Launch::BehindAShell })
         })

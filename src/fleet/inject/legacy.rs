@@ -1,17 +1,17 @@
-//! Legacy ARC, whose controller completes the pod: it adds the containers that are not listed, and gives `docker` a
-//! hook of its own.
+//! The changes and checks for legacy ARC. Its controller completes the pod: it adds the containers that are not listed,
+//! and gives the `docker` container a preStop hook of ARC's own.
 
 use super::legacy_spec::DOCKER;
 use super::pod::RunnerPod;
 use super::{container, grace};
 use crate::fleet::manifest::Node;
 
-/// In the docker container: how long ARC's hook waits for the runner.
+/// The variable, in the docker container, that says how long ARC's hook waits for the runner.
 const HOOK_TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
 const USUAL_HOOK_TIMEOUT: u64 = 15;
 
 impl RunnerPod {
-    /// Also for a pod that the controller has made.
+    /// Whether this is one of legacy ARC's resources, or a pod that its controller has created.
     pub fn is_of_legacy_arc(&self) -> bool {
         self.legacy.is_some() || ["actions-runner", "runnerset-name"].iter().any(|name| !self.label(name).is_null())
     }
@@ -56,13 +56,14 @@ pub fn in_kubernetes_mode(pod: &RunnerPod) -> bool {
         || pod.is_of_legacy_arc() && container::has_variable(pod.runner(), "ACTIONS_RUNNER_POD_NAME")
 }
 
-/// The docker container, and the seconds that it waits, if a job may go on for longer.
+/// Returns the docker container's index and the seconds that its hook waits, if a job may run for longer than that.
 fn impatient_docker(pod: &RunnerPod) -> Option<(usize, u64)> {
     let index = *pod.sidecars(|sidecar| has_arcs_hook(pod, sidecar)).first()?;
     let docker =
         Some(&pod.containers()[index]).filter(|docker| !container::variable_is_hidden(docker, HOOK_TIMEOUT))?;
     let waits = container::variable(docker, HOOK_TIMEOUT).map_or(USUAL_HOOK_TIMEOUT, |text| {
-        // The hook gives it to `timeout`, which takes one unit, and on anything else fails at once.
+        // The hook passes the value to `timeout`, which accepts one number with at most one unit, and fails at once on
+        // anything else.
         let is_one_number = text.strip_suffix(['s', 'm', 'h', 'd']).unwrap_or(text).parse::<f64>().is_ok();
         crate::os::duration::parse(text).ok().filter(|_| is_one_number).map_or(0, |duration| duration.as_secs())
     });

@@ -1,4 +1,4 @@
-//! A Runner or RunnerSet of legacy ARC, turned into the pod that its controller would make of it.
+//! Turns the spec of legacy ARC's Runner or RunnerSet into the pod that the controller would create from it.
 
 use serde_json::json;
 
@@ -8,16 +8,18 @@ use crate::fleet::manifest::Node;
 pub(super) const DOCKER: &str = "docker";
 
 pub struct Legacy {
-    /// It overrides the container's.
+    /// The image at the top of the spec, which overrides the runner container's image. Empty if there is none.
     pub image: String,
     pub has_docker_sidecar: bool,
     pub in_kubernetes_mode: bool,
-    /// The containers that take their variables from the top of the spec, each with the key there.
+    /// The containers that inherit their variables from the top of the spec. Each entry is a container's name and the
+    /// spec's key for its variables.
     borrowers: Vec<(&'static str, &'static str)>,
 }
 
 impl Legacy {
-    /// Gives the template its containers, each with the variables that the controller would give it.
+    /// Adds the containers that the controller would add to the template, and gives each container the variables that
+    /// the controller would give it.
     pub fn list_containers(template: &mut Node, maker: Maker, object: &Node) -> Self {
         let spec = template.entry("spec");
         let options = if maker == Maker::LegacyRunnerSet { object.get("spec") } else { &*spec };
@@ -31,7 +33,8 @@ impl Legacy {
         let wanted = [("runner", "env"), (DOCKER, "dockerEnv")];
         for (name, key) in wanted.into_iter().filter(|(name, _)| *name != DOCKER || has_docker_sidecar) {
             let listed = spec.get("containers").named(name);
-            // Once any container is listed, the variables at the top reach only one that is, and has none of its own.
+            // Once the spec lists any container, the top-level variables reach only a container that is listed and has
+            // no variables of its own.
             let borrows = maker == Maker::LegacyRunner
                 && (lists_none || !listed.is_null() && listed.get("env").items().is_empty());
             if listed.is_null() {
@@ -48,6 +51,7 @@ impl Legacy {
         legacy
     }
 
+    /// Moves the inherited variables, with any changes, from the containers back to the top of the spec.
     pub fn return_variables(&self, template: &mut Node) {
         let spec = template.entry("spec");
         for (name, key) in &self.borrowers {

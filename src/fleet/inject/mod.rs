@@ -26,11 +26,11 @@ use super::manifest::{Located, Manifests, Remark};
 
 pub struct Injection {
     pub image: String,
-    /// For a pod that has chosen none.
+    /// The grace period for a pod that does not set its own.
     pub grace_period: Duration,
 }
 
-/// The runners in some manifests.
+/// The input manifests, and the runner pods that were found in them.
 pub struct Fleet {
     manifests: Manifests,
     objects: Vec<Object>,
@@ -38,7 +38,8 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// `container_names` are those that runners go by, besides `runner`.
+    /// Finds the runner pods in `manifests`. `container_names` are further names for the runner's container, besides
+    /// `runner`.
     pub fn find(manifests: Manifests, container_names: &[String]) -> Result<Self, Located> {
         let objects = workload::objects(&manifests)?;
         let runners = objects.iter().filter_map(|object| {
@@ -56,7 +57,8 @@ impl Fleet {
         self.runners.iter().any(|pod| pod.runner().name() == container_name)
     }
 
-    /// Returns what was changed of the user's own choices, or changes its meaning.
+    /// Adds the supervisor to each runner that is not exempt. Returns a note for each of the user's own settings that
+    /// was changed, or that now has another effect.
     pub fn inject(&mut self, injection: &Injection) -> Result<Vec<String>, Located> {
         let mut notes = Vec::new();
         for pod in self.runners.iter_mut().filter(|pod| pod.exemption().is_none()) {
@@ -71,8 +73,9 @@ impl Fleet {
         Ok(notes)
     }
 
-    /// `misspelt` gets the names of a supervised runner's variables, and whether it is in wrap mode.
-    /// `credentials` are the names of the variables that hold one.
+    /// Checks each runner, for `inject --check`. `misspelt` is given the names of a supervised runner's variables and
+    /// whether the runner is in wrap mode, and returns the faults in those names. `credentials` are the names of the
+    /// variables that hold a credential.
     pub fn review(&self, misspelt: fn(&[&str], bool) -> Vec<String>, credentials: &[&str]) -> Vec<Review> {
         let review = |pod: &RunnerPod| {
             let mut review =
@@ -82,7 +85,7 @@ impl Fleet {
             }
             let launch = Launch::of(pod);
             review.faults.extend(launch.fault());
-            // One line is enough for a runner that has nothing yet.
+            // A runner without the supervisor gets only the fault above, not a fault for each missing part.
             if launch.has_supervisor() {
                 review.faults.extend(hook::fault(pod));
                 review.faults.extend(grace::faults(pod));
@@ -102,7 +105,7 @@ impl Fleet {
     }
 }
 
-/// Returns the pod's grace period, in seconds.
+/// Makes all of `inject`'s changes to one pod. Returns the pod's grace period, in seconds.
 fn add_supervisor(pod: &mut RunnerPod, injection: &Injection) -> Result<u64, Remark> {
     binary::update_image(pod, &injection.image);
     let supervisor = launch::add(pod)?;

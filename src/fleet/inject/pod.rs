@@ -1,4 +1,5 @@
-//! A runner's pod: finding it in an object, changing a copy, and putting that back.
+//! Finds a runner's pod in an object, edits a copy of the pod, and writes the copy back. Also defines `Review`, the
+//! result of checking a pod.
 
 use serde_json::{Value, json};
 
@@ -17,9 +18,9 @@ pub struct RunnerPod {
     /// A copy of the node that has the pod's `metadata` and `spec`.
     pub template: Node,
     path: &'static [&'static str],
-    /// Which of its containers is the runner.
+    /// The index of the runner among the pod's containers.
     pub runner_index: usize,
-    /// The API server has filled its defaults in.
+    /// Whether the object came from the API server, which has then filled in the defaults.
     pub from_the_server: bool,
     pub legacy: Option<Legacy>,
     pub notes: Vec<String>,
@@ -56,7 +57,7 @@ impl RunnerPod {
         *self.object.edit(manifests).entry_at(self.path) = template;
     }
 
-    /// Why it is to be left alone.
+    /// Returns the reason why `inject` must leave this pod alone, if there is one.
     pub fn exemption(&self) -> Option<&'static str> {
         let systems = [["os", "name"], ["nodeSelector", "kubernetes.io/os"]].map(|path| self.spec().at(&path).text());
         if self.label(OPT_OUT_LABEL).text() == "false" {
@@ -98,13 +99,15 @@ impl RunnerPod {
         self.container_mut(self.runner_index)
     }
 
-    /// The indices of the other containers that this holds for. Native sidecars are not among them.
+    /// Returns the indices of the containers, other than the runner, for which `matches` is true. Native sidecars are
+    /// init containers, and so are not included.
     pub fn sidecars(&self, matches: impl Fn(&Node) -> bool) -> Vec<usize> {
         let indices = 0..self.containers().len();
         indices.filter(|index| *index != self.runner_index && matches(&self.containers()[*index])).collect()
     }
 
-    /// Gives the pod this volume and a container its mount, unless they have them.
+    /// Adds `volume` to the pod and mounts it in the container at `index`, unless the volume or the mount is already
+    /// there.
     pub fn mount(&mut self, index: usize, volume: &Volume) -> Result<(), Remark> {
         let Volume { name, path, read_only, source: (source, details) } = volume;
         let existing = self.spec().get("volumes").named(name);
@@ -128,11 +131,12 @@ pub struct Volume {
     pub name: &'static str,
     pub path: &'static str,
     pub read_only: bool,
-    /// Its type, such as `emptyDir`, and that key's value.
+    /// The key for the volume's type, such as `emptyDir`, and that key's value.
     pub source: (&'static str, Value),
 }
 
-/// A name that the user gave comes first, then the usual one, then whatever looks like a runner.
+/// Finds the runner's container: first by a name that the user gave, then by the name `runner`, then by whether a
+/// container looks like a runner.
 fn runner_index(template: &Node, maker: Maker, names: &[String]) -> Result<Option<usize>, Remark> {
     let containers = template.at(&["spec", "containers"]);
     let tests: [&dyn Fn(&Node) -> bool; 3] = [
@@ -166,7 +170,7 @@ fn looks_like_a_runner(container: &Node) -> bool {
         ["actions-runner", "actions-runner-dind", "actions-runner-dind-rootless", "github-runner", "gha-runner"];
     let words = container::script_words(&container::command_line(container));
     let image = container::image_name(container.get("image").text());
-    // A pod that only keeps the image on its node has no variables.
+    // A pod that only keeps the runner's image cached on its node has no variables, and is not a runner.
     let is_configured = ["env", "envFrom"].iter().any(|key| !container.get(key).items().is_empty());
     words.iter().any(|word| PROGRAMS.iter().any(|program| word.ends_with(program)))
         || is_configured && IMAGES.iter().any(|name| image.ends_with(name))
@@ -174,14 +178,14 @@ fn looks_like_a_runner(container: &Node) -> bool {
         || call(&container::hook_words(container), "prestop").is_some()
 }
 
-/// What is known of one runner.
+/// The result of checking one runner.
 pub struct Review {
-    /// Its kind, its name and its place in the input.
+    /// The object's kind, name and position in the input.
     pub subject: String,
-    /// Why it is passed over, if it is.
+    /// The reason why the runner was not checked, if it is exempt.
     pub exempt: Option<&'static str>,
-    /// Each can cost a job or a credential, and ends with the remedy.
+    /// The problems that can cost a job or a credential. Each message ends with the remedy.
     pub faults: Vec<String>,
-    /// What the manifests do not show.
+    /// Possible problems that the manifests can neither confirm nor rule out.
     pub doubts: Vec<String>,
 }

@@ -24,7 +24,7 @@ const CONTAINERS: Shape = List(&Map(&[
     ("lifecycle", Map(&[("preStop", HOOK)])),
 ]));
 
-/// What must hold before anyone can tell whether a pod is a runner's.
+/// The shape that any pod must have before `inject` can tell whether it is a runner's pod.
 pub const ANY_POD: Shape = Map(&[("spec", Map(&[("containers", NAMED)]))]);
 
 pub const RUNNER_POD: Shape = Map(&[
@@ -36,7 +36,7 @@ pub const RUNNER_POD: Shape = Map(&[
             ("initContainers", CONTAINERS),
             ("volumes", NAMED),
             ("terminationGracePeriodSeconds", Seconds),
-            // Legacy ARC's.
+            // Only legacy ARC's specs have these two fields.
             ("env", ENV),
             ("dockerEnv", ENV),
         ]),
@@ -44,7 +44,8 @@ pub const RUNNER_POD: Shape = Map(&[
 ]);
 
 impl Shape {
-    /// Null has every shape, as a field that is left out.
+    /// Checks that `node` has this shape. `name` is for the error message. Null matches every shape, as an omitted
+    /// field does.
     pub fn check(&self, node: &Node, name: &str) -> Result<(), Remark> {
         let expected = match self {
             _ if node.is_null() => return Ok(()),

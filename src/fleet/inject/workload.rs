@@ -1,31 +1,31 @@
-//! The objects in a stream of manifests, and where each kind keeps its pod.
+//! Lists the Kubernetes objects in the manifests, and knows where each kind of object keeps its pod template.
 
 use std::fmt;
 
 use crate::fleet::manifest::{Located, Manifests, Node, Remark};
 
-/// A document, or an item of a `List`.
+/// A reference to a Kubernetes object in the input, which is a document or an item of a `List`.
 #[derive(Clone)]
 pub struct Object {
     pub kind: String,
     pub name: String,
     pub namespace: String,
     document: usize,
-    /// Its index in each `List` round it.
+    /// The object's index in each enclosing `List`, from the outermost inwards.
     indices: Vec<usize>,
     line: u32,
 }
 
-/// Who makes the pod, and what that adds to it.
+/// The controller that creates the pod, which decides what is added to the pod and how it ends.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Maker {
     Kubernetes,
-    /// Its pod ends only when every container has.
+    /// A Job, whose pod completes only when every container has exited.
     Job,
     ScaleSet,
-    /// Legacy ARC, from a spec of its own that has part of the containers' fields at its top.
+    /// Legacy ARC, from a Runner's spec, which has some of the containers' fields at its top level.
     LegacyRunner,
-    /// Legacy ARC, from a pod template.
+    /// Legacy ARC, from a RunnerSet's pod template.
     LegacyRunnerSet,
 }
 
@@ -37,7 +37,8 @@ pub fn objects(manifests: &Manifests) -> Result<Vec<Object>, Located> {
     Ok(objects)
 }
 
-/// The items of the API's own `PodList` name no kind, so they have `usual_kind`.
+/// Adds `node` to `objects`, or its items if it is a list. An object without a `kind` gets `usual_kind`, because the
+/// items of the API's own lists, such as `PodList`, name no kind.
 fn collect(
     node: &Node,
     usual_kind: &str,
@@ -68,10 +69,11 @@ fn collect(
     Ok(())
 }
 
-/// The path to the node that has the pod's `metadata` and `spec`.
+/// Returns the path to the node that has the pod's `metadata` and `spec`, and the pod's controller. Returns None for a
+/// kind that has no pod.
 pub fn pod_template(kind: &str, object: &Node) -> Option<(&'static [&'static str], Maker)> {
     const USUAL: &[&str] = &["spec", "template"];
-    // Other projects have kinds with the same names.
+    // Other projects have kinds with the same names as legacy ARC's, so check the API group.
     let is_legacy = object.get("apiVersion").text().starts_with("actions.summerwind.dev/");
     Some(match kind {
         "Pod" => (&[], Maker::Kubernetes),
@@ -101,7 +103,8 @@ impl Object {
         self.indices.iter().fold(root, |list, index| &mut list.entry("items").items_mut()[*index])
     }
 
-    /// A remark on a node that is missing, or was added, gets the object's own line.
+    /// Adds the object's name and document to a remark. A remark on a node that is missing, or was added, gets the
+    /// object's own line.
     pub fn locate(&self, Remark { line, text }: Remark) -> Located {
         let line = if line == 0 { self.line } else { line };
         Remark { line, text: format!("{}: {text}", self.title()) }.in_document(self.document)

@@ -1,4 +1,5 @@
-//! Manifests in JSON: one object, or several in a row. Numbers keep their digits, and keys their order.
+//! Reads and writes manifests in JSON: one object, or several in a row. Numbers keep their spelling, and keys keep
+//! their order.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::node::{DEPTH_LIMIT, Document, Located, Node, Remark, Value, too_deep};
 
-/// None if the text is not JSON.
+/// Parses the documents in `text`. Returns None if the text is not JSON, and so should be read as YAML.
 pub(super) fn read(text: &str) -> Option<Result<Vec<Document>, Located>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().peekable();
     values.peek()?.as_ref().ok().filter(|first| first.get().starts_with('{'))?;
@@ -42,7 +43,8 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// A raw value is a slice of the text.
+    /// Returns the byte offset of `raw` in the text. A raw value is a slice of the text, so the addresses can be
+    /// subtracted.
     fn offset(&self, raw: &RawValue) -> usize {
         raw.get().as_ptr().addr() - self.text.as_ptr().addr()
     }

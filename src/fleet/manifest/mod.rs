@@ -1,4 +1,5 @@
-//! Kubernetes manifests as text: read into trees, and written back with only the changed documents rewritten.
+//! Parses Kubernetes manifests into trees, and writes them back. Only changed documents are rewritten, and all other
+//! text is copied as it is.
 
 mod json;
 mod node;
@@ -47,11 +48,12 @@ impl Manifests {
             let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
             ReadError::Encoding(valid.split('\n').count())
         })?;
-        // Files that are joined with `cat` each bring their byte order mark.
+        // When files are joined with `cat`, each may bring its own byte order mark.
         Ok(Self::parse(text.replace("\n\u{feff}", "\n"))?)
     }
 
-    /// As in kubectl, text that begins with a brace is JSON if it can be, and YAML otherwise.
+    /// Parses JSON or YAML. As in kubectl, text that begins with a brace is read as JSON if possible, and all other
+    /// text as YAML.
     pub fn parse(text: String) -> Result<Self, Located> {
         let (format, documents) = match json::read(&text) {
             Some(documents) => (Format::Json, documents?),

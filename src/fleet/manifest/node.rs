@@ -5,25 +5,27 @@
 
 use std::ops::Range;
 
-/// `kubectl get pods -o yaml` prints about 8 KiB for a pod.
+/// The largest input, in bytes. `kubectl get pods -o yaml` prints about 8 KiB for a pod.
 pub(super) const SIZE_LIMIT: u64 = 64 * 1024 * 1024;
-/// Bounds the recursion of every walk over a tree. ARC's CRDs are 27 deep.
+/// The deepest nesting that is accepted, which bounds the recursion of every walk over a tree. ARC's CRDs are 27 levels
+/// deep.
 pub(super) const DEPTH_LIMIT: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub(super) value: Value,
-    /// Counted from 1. A node that was added has 0.
+    /// The node's line in the input, counted from 1. A node that was added later has line 0.
     pub(super) line: u32,
-    /// Whether it was written in brackets, or stood between some.
+    /// Whether the node was written in YAML's flow style: as `[…]` or `{…}`, or inside such brackets.
     pub(super) flow: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Value {
-    /// Without quotes, so its reader decides what it is. In JSON: a number, a boolean or null.
+    /// A scalar without quotes, whose type the manifest's reader decides. In JSON this is a number, a boolean or null.
     Bare(String),
     Text(String),
+    /// A scalar with a YAML tag, such as `!!str 12`.
     Tagged(Box<(String, Node)>),
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
@@ -68,7 +70,7 @@ impl Node {
         matches!(self.value, Value::List(_))
     }
 
-    /// Of a scalar. Empty for null and for a collection.
+    /// Returns a scalar's text, or an empty string for null and for a collection.
     pub fn text(&self) -> &str {
         match &self.value {
             Value::Bare(text) | Value::Text(text) if !self.is_null() => text,
@@ -77,7 +79,8 @@ impl Node {
         }
     }
 
-    /// A whole number that is not negative. Helm prints a large one as `1.2e+06`.
+    /// Returns the value if it is a whole number that is not negative, in any of YAML's spellings. Helm prints a large
+    /// number as `1.2e+06`.
     pub fn count(&self) -> Option<u64> {
         let digits = match &self.value {
             Value::Bare(text) => text.replace('_', ""),
@@ -89,7 +92,8 @@ impl Node {
         (in_radix("0x", 16).or(in_radix("0o", 8)).or(in_radix("0", 8))).or(whole.map(|number| number as u64))
     }
 
-    /// Null if there is no such key. Of a key that is repeated the last counts, as in kubectl.
+    /// Returns the value of a map's key, or null if there is no such key. If a key is repeated, the last value counts,
+    /// as in kubectl.
     pub fn get(&self, key: &str) -> &Node {
         let Value::Map(entries) = &self.value else { return &NULL };
         entries.iter().rfind(|(name, _)| name.text() == key).map_or(&NULL, |(_, value)| value)
@@ -99,7 +103,7 @@ impl Node {
         path.iter().fold(self, |node, key| node.get(key))
     }
 
-    /// Empty unless it is a list.
+    /// Returns a list's items, or an empty slice for any other node.
     pub fn items(&self) -> &[Node] {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
@@ -112,12 +116,13 @@ impl Node {
         self.get("name").text()
     }
 
-    /// The item of a list that has this `name`, or null.
+    /// Returns the list item whose `name` field has this value, or null.
     pub fn named(&self, name: &str) -> &Node {
         self.items().iter().rfind(|item| item.name() == name).unwrap_or(&NULL)
     }
 
-    /// Makes this a map if it is none, and adds the key if it is missing.
+    /// Returns the value of `key` for editing, and adds the key if it is missing. A node that is not a map is first
+    /// replaced by an empty map.
     pub fn entry(&mut self, key: &str) -> &mut Node {
         if let Value::Map(ref mut entries) = self.value {
             let index = entries.iter().rposition(|(name, _)| name.text() == key).unwrap_or_else(|| {
@@ -134,7 +139,7 @@ impl Node {
         path.iter().fold(self, |node, key| node.entry(key))
     }
 
-    /// Makes this a list if it is none.
+    /// Returns a list's items for editing. A node that is not a list is first replaced by an empty list.
     pub fn items_mut(&mut self) -> &mut Vec<Node> {
         if let Value::List(ref mut items) = self.value {
             return items;
@@ -143,7 +148,7 @@ impl Node {
         self.items_mut()
     }
 
-    /// The item of a list that has this `name`, which is added if it is missing.
+    /// Returns the list item whose `name` field has this value, for editing. The item is added if it is missing.
     pub fn named_mut(&mut self, name: &str) -> &mut Node {
         let items = self.items_mut();
         let index = items.iter().rposition(|item| item.name() == name).unwrap_or_else(|| {
@@ -157,7 +162,7 @@ impl Node {
         *self.entry(key) = value.into();
     }
 
-    /// Leaves a value that already says this as it was spelt.
+    /// Sets `key` to `text`. A value that already has this text is left alone, and so keeps its spelling.
     pub fn set_text(&mut self, key: &str, text: &str) {
         if self.get(key).text() != text {
             self.set(key, text);
@@ -200,14 +205,14 @@ impl From<serde_json::Value> for Node {
     }
 }
 
-/// Something that is said of a line of the input.
+/// A text that belongs to a line of the input: an error message, or a YAML comment.
 #[derive(Debug, PartialEq)]
 pub struct Remark {
     pub line: u32,
     pub text: String,
 }
 
-/// A remark, and the document that it is about, counted from 1.
+/// An error message with its line and the number of its document, counted from 1.
 #[derive(Debug, thiserror::Error)]
 #[error("document {document}, line {}: {}", remark.line, remark.text)]
 pub struct Located {
@@ -218,7 +223,7 @@ pub struct Located {
 pub struct Document {
     pub root: Node,
     pub changed: bool,
-    /// Its bytes in the text, without the markers round it.
+    /// The document's byte range in the input, without the `---` and `...` markers round it.
     pub range: Range<usize>,
     pub comments: Vec<Remark>,
 }
@@ -232,7 +237,7 @@ impl Document {
         &self.root
     }
 
-    /// The document is written anew after this.
+    /// Returns the root for editing, and marks the document as changed, so that it will be rewritten.
     pub fn edit(&mut self) -> &mut Node {
         self.changed = true;
         &mut self.root

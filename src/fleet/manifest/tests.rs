@@ -1,3 +1,5 @@
+//! Tests that a manifest keeps its meaning, its comments and its spelling when it is read and written back.
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -12,7 +14,8 @@ fn rewritten(text: &str) -> String {
     manifests.write()
 }
 
-/// The tree without its layout. A bare scalar is marked, since its reader gives it a type.
+/// Returns the tree without its layout. A bare scalar is marked as bare, since Kubernetes may read it as another type
+/// than the same text in quotes.
 fn meaning(node: &Node) -> Json {
     match &node.value {
         Value::Bare(_) if node.is_null() => Json::Null,
@@ -87,7 +90,7 @@ proptest! {
     fn yaml_is_refused_or_keeps_its_meaning(pieces in vec(select(&PIECES[..]), 0..14)) {
         let text = format!("k: {}\n", pieces.concat());
         let manifests = Manifests::parse(text.clone());
-        // Only a map is ever changed.
+        // `inject` only ever changes a document that is a map.
         if manifests.is_ok_and(|read| read.documents.iter().all(|document| document.root.is_map())) {
             prop_assert_eq!(meanings(&rewritten(&text)), meanings(&text), "{:?}", rewritten(&text));
         }

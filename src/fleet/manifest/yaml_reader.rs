@@ -1,4 +1,4 @@
-//! From the YAML parser's events to trees, with aliases and merge keys resolved as Kubernetes resolves them.
+//! Builds trees from the YAML parser's events. Aliases and merge keys are resolved as Kubernetes resolves them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -23,9 +23,10 @@ pub(super) fn read(text: &str) -> Result<Vec<Document>, Located> {
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
-    /// Each with its offset in the text.
+    /// The comments that are not yet assigned to a document, each with its byte offset in the text.
     comments: Vec<(usize, Remark)>,
-    /// The bytes that anchors and aliases may still take. Nine lines of aliases can stand for a billion nodes.
+    /// How many more bytes the copies for anchors and aliases may take. Nine lines of aliases can expand to a billion
+    /// nodes.
     copy_budget: usize,
 }
 
@@ -70,10 +71,11 @@ impl<'a> Reader<'a> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
-                // With a line end or a document's marker in it, a plain scalar is text, and cannot stand bare everywhere.
+                // A plain scalar that has a line end, or begins with a document marker, is always a string. It is kept
+                // as text, because it could not be written without quotes in every position.
                 let bare = matches!(style, ScalarStyle::Plain { .. })
                     && !(value.contains('\n') || value.starts_with("---") || value.starts_with("..."));
-                // The parser spells a value that was left out as `~`.
+                // The parser reports an omitted value as `~`, with an empty span.
                 let text = if bare && span.is_empty() { String::new() } else { value.into_owned() };
                 let node =
                     Node { value: if bare { Value::Bare(text) } else { Value::Text(text) }, line, flow: in_flow };
@@ -117,6 +119,7 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Clones a node for an anchor or an alias, and subtracts its size from `budget`.
 fn copy(node: &Node, line: u32, depth: usize, budget: &mut usize) -> Result<Node, Remark> {
     fn charge(node: &Node, line: u32, depth: usize, budget: &mut usize) -> Result<(), Remark> {
         let text = "anchors and aliases stand for more than 64 MiB; give the input in parts";
@@ -130,7 +133,8 @@ fn copy(node: &Node, line: u32, depth: usize, budget: &mut usize) -> Result<Node
     charge(node, line, depth, budget).map(|()| node.clone())
 }
 
-/// Pairs a map's keys and values. In Kubernetes' reader `<<` overwrites the keys above it, against the YAML standard.
+/// Pairs a map's keys and values, and resolves merge keys. In Kubernetes' reader `<<` overwrites the keys above it,
+/// contrary to the YAML standard.
 fn entries(members: Vec<Node>) -> Result<Vec<(Node, Node)>, Remark> {
     let (mut entries, mut merged) = (Vec::with_capacity(members.len() / 2), false);
     let mut members = members.into_iter();

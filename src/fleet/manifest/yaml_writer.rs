@@ -1,5 +1,5 @@
-//! Writes a changed document. A YAML library's emitter would choose by YAML 1.2's rules which scalars to quote,
-//! and would drop the comments.
+//! Writes a changed document as YAML. A YAML library's emitter would drop the comments, and would choose which scalars
+//! to quote by the rules of YAML 1.2, whereas Kubernetes reads YAML 1.1.
 
 use super::node::{Node, Remark, Value};
 
@@ -15,12 +15,13 @@ pub(super) fn write(root: &Node, comments: &[Remark], out: &mut String) {
 
 struct Writer<'a> {
     out: &'a mut String,
-    /// Those not yet written, in the order of their lines.
+    /// The comments that have not been written yet, in the order of their lines.
     comments: &'a [Remark],
 }
 
 impl Writer<'_> {
-    /// `dashes` are those of the list items that begin on the first line.
+    /// Writes a list or a map in block style. `dashes` holds a `- ` for each enclosing list item that begins on the
+    /// node's first line.
     fn block(&mut self, node: &Node, indent: usize, mut dashes: &str) {
         for item in node.items() {
             let dashes = format!("{}- ", std::mem::take(&mut dashes));
@@ -39,7 +40,8 @@ impl Writer<'_> {
         }
     }
 
-    /// `first` is the node that begins the line, at the column `indent`.
+    /// Writes one line with its comments, and the lines of `value` if that is a `|` block. `first` is the node that
+    /// begins the line, at the column `indent`.
     fn line(&mut self, first: &Node, indent: usize, dashes: &str, key: &str, value: &Node, text_indent: usize) {
         let margin = indent - dashes.len();
         self.comments_above(first.line, margin);
@@ -76,7 +78,8 @@ fn fits_a_line(node: &Node) -> bool {
     node.children().next().is_none() || is_all_flow(node)
 }
 
-/// A bare `a,b` that an alias brings from outside brackets would fall apart inside them.
+/// Whether a node and all its descendants were written in flow style. An alias can bring in a bare `a,b` from outside
+/// the brackets, which inside them would be read as two items.
 fn is_all_flow(node: &Node) -> bool {
     node.flow && node.children().all(is_all_flow)
 }
@@ -98,7 +101,7 @@ fn inline(node: &Node) -> String {
     }
 }
 
-/// Whether every YAML reader takes it for text without quotes.
+/// Whether every YAML reader reads `text` as a string even without quotes.
 fn is_a_plain_word(text: &str) -> bool {
     let bare = Node { value: Value::Bare(text.into()), line: 0, flow: false };
     text.trim_start_matches("--").starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
@@ -106,7 +109,7 @@ fn is_a_plain_word(text: &str) -> bool {
         && !(bare.is_null() || bare.is_true() || bare.is_false())
 }
 
-/// Text of several lines, if `|` can hold it with no further indicator.
+/// Returns the node's text if it has several lines, and can be written as a `|` or `|-` block with no other indicator.
 fn literal(node: &Node) -> Option<&str> {
     let Value::Text(text) = &node.value else { return None };
     let body = text.strip_suffix('\n').unwrap_or(text);
@@ -126,7 +129,7 @@ fn quoted(text: &str) -> String {
     json.chars().map(escape).collect()
 }
 
-/// YAML 1.1 refuses these, or takes them for line ends.
+/// Whether a character must be escaped, because YAML 1.1 refuses it or reads it as a line end.
 fn needs_an_escape(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }

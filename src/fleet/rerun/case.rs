@@ -1,4 +1,4 @@
-//! One run: reading what the decision asks for, and carrying it out.
+//! Handles one run: fetches the evidence that `decide` asks for, and carries the decision out.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use super::outcome::{Outcome, Verdict};
 use crate::clients::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
 use crate::fleet::retry::{Failures, RERUN_BACKOFF, with_retry};
 
-/// A run is not started again on evidence that is older than this, as it is after a rate limit.
+/// The check for a newer run must be at most this old when a re-run is requested. Waiting for a rate limit can take
+/// longer, and the check is then repeated.
 const RERUN_FRESHNESS: Duration = Duration::from_secs(45);
 
 pub struct Case<'a> {
@@ -47,7 +48,8 @@ impl Case<'_> {
                     Ok(Restart::Started) => break Verdict::Rerun,
                     Ok(Restart::AlreadyRunning) => break Verdict::AlreadyRunning,
                     Ok(Restart::Refused(message)) => break Verdict::Refused(message),
-                    // The call may have taken effect, and much can happen while a rate limit is waited out.
+                    // The failed call may have taken effect, and the runs can change during the wait for a rate limit.
+                    // So read the run and its successor again before the retry.
                     Err(error) => {
                         failures.wait_to_retry(self.api, error).await?;
                         (evidence.successor, evidence.latest) = (None, None);

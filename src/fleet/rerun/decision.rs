@@ -1,6 +1,7 @@
-//! Whether a run is started again. No I/O and no clock.
+//! Decides whether a run is restarted. This module does no I/O and reads no clock.
 //!
-//! Each piece of evidence costs calls, so the decision names the next piece that it needs.
+//! Each piece of evidence costs API calls, so the decision asks for one piece at a time, and only when it needs the
+//! piece.
 
 use super::marks::{Loss, Marks};
 use super::workflows::WorkflowGlob;
@@ -15,7 +16,7 @@ pub struct RerunPolicy {
 #[derive(Clone, Debug)]
 pub struct FailedJob {
     pub job: Job,
-    /// None until its annotations have been read.
+    /// What the job's annotations say. None until the annotations have been read.
     pub marks: Option<Marks>,
 }
 
@@ -33,9 +34,11 @@ impl FailedJob {
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub jobs: Option<Vec<FailedJob>>,
-    /// The id of a run that supersedes it, if there is one.
+    /// The id of a newer run that supersedes this run. The outer None means "not checked yet", and `Some(None)` that
+    /// there is no such run.
     pub successor: Option<Option<u64>>,
-    /// The run as it is now. A list can be out of date, and another copy can have been quicker.
+    /// The run, freshly read. A list can be out of date, and another instance of `rerun` may have restarted the run
+    /// already.
     pub latest: Option<Run>,
 }
 
@@ -47,10 +50,11 @@ pub enum Decision {
     Skip(Skip),
 }
 
+/// The piece of evidence that the decision needs next.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Missing {
     Jobs,
-    /// Of the job at this index.
+    /// The annotations of the job at this index in `Evidence::jobs`.
     Annotations(usize),
     Successor,
     Latest,
@@ -81,7 +85,8 @@ fn check(policy: &RerunPolicy, run: &Run, evidence: &Evidence) -> Result<(), Dec
         None if run.run_attempt > 1 => return Err(Decision::AlreadyRunning),
         None => return skip(Skip::NotComplete),
         Some(Conclusion::Success | Conclusion::Neutral | Conclusion::Skipped) => return skip(Skip::NotFailed),
-        // Most were cancelled by a newer run, which one call shows, where their jobs would take one each.
+        // Most cancelled runs were cancelled by a newer run. Check for that first, since it takes one call, whereas the
+        // annotations take a call for each job.
         Some(Conclusion::Cancelled) => check_successor(evidence)?,
         Some(Conclusion::Failure) => {}
     }
@@ -97,7 +102,8 @@ fn check(policy: &RerunPolicy, run: &Run, evidence: &Evidence) -> Result<(), Dec
     Ok(())
 }
 
-/// A superseded run that is started again joins its concurrency group, and cancels the newer one.
+/// Skips a run that has been superseded. If such a run were restarted, it would join its concurrency group and cancel
+/// the newer run.
 fn check_successor(evidence: &Evidence) -> Result<(), Decision> {
     match evidence.successor.ok_or(Decision::Needs(Missing::Successor))? {
         Some(by) => Err(Decision::Skip(Skip::Superseded { by })),
@@ -105,14 +111,16 @@ fn check_successor(evidence: &Evidence) -> Result<(), Decision> {
     }
 }
 
-/// Passes if a job was lost, and each other was lost too, was cancelled, or began only after the first loss.
+/// Passes if a job was lost, and every other failed job was lost too, was cancelled, or began only after the first
+/// loss.
 fn check_jobs(jobs: &[FailedJob]) -> Result<(), Decision> {
     let read = |wanted: fn(&FailedJob) -> bool| match jobs.iter().position(|job| job.marks.is_none() && wanted(job)) {
         Some(index) => Err(Decision::Needs(Missing::Annotations(index))),
         None => Ok(()),
     };
     read(|job| !job.is_cancelled())?;
-    // Counting every unread job as lost, a real failure shows before a matrix of cancelled siblings has been read.
+    // Count every job whose annotations are unread as possibly lost. A real failure then shows without reading the
+    // annotations of a whole matrix of cancelled jobs.
     let maybe_lost = jobs.iter().filter(|job| job.marks.is_none() || job.loss().is_some());
     let first_loss = maybe_lost.filter_map(|lost| lost.job.completed_at).min();
     let followed_it = |job: &Job| job.started_at.zip(first_loss).is_some_and(|(started, loss)| started >= loss);

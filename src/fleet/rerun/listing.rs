@@ -1,7 +1,7 @@
-//! Finding the runs of one repository that have failed lately, and later only the pages that have changed.
+//! Finds the runs of one repository that have failed recently. Later rounds download only the pages that have changed.
 //!
-//! GitHub lists runs by when they were created, and one can wait for weeks before it ends. So the lists go back as
-//! far as a run can be started again. Each keeps its address from round to round, since an ETag belongs to one.
+//! GitHub lists runs by creation time, and a run can wait for weeks before it ends. So the lists go back as far as a
+//! run can be restarted. Each list keeps its URL from round to round, because an ETag is valid for one URL only.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -9,22 +9,26 @@ use std::time::{Duration, SystemTime};
 use crate::clients::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
 use crate::fleet::retry::{RERUN_BACKOFF, with_retry};
 
-/// Runs are listed that were created this long ago, since GitHub starts no older one again.
+/// How far back the lists go, by creation time. GitHub does not restart an older run.
 const RERUN_CREATED_WITHIN: Duration = Duration::from_secs(30 * 24 * 3600);
-/// A run that ended longer ago than this is left: its author has moved on. It covers a day's outage of `rerun` itself.
+/// A run that ended longer ago than this is ignored, because its author has moved on. The period is long enough to
+/// cover a day's outage of `rerun` itself.
 const RERUN_ENDED_WITHIN: Duration = Duration::from_secs(24 * 3600);
-/// A busy repository's runs of this long have a list of their own, and its lists are planned anew this often.
+/// In a busy repository, the runs that were created within this period get a list of their own. The lists' time ranges
+/// are also recomputed this often.
 const RERUN_RECENT: Duration = Duration::from_secs(24 * 3600);
 
+/// The queries that list one repository's runs, and the ETags of their pages.
 pub struct Listing {
     planned: SystemTime,
-    /// The first page of each list.
+    /// The query for the first page of each list.
     lists: Vec<RunQuery>,
-    /// Each page that was read, with the page after it. Most repositories have one, for which a map would take 2 kB.
+    /// The query for each page that was read, with the page's ETag and the query for the next page. This is not a map,
+    /// because most repositories have one page, for which a map would take 2 kB.
     pages: Vec<(RunQuery, Tagged<Option<RunQuery>>)>,
 }
 
-/// By id.
+/// Failed runs, by id.
 pub type FailedRuns = BTreeMap<u64, Run>;
 
 pub fn has_ended_lately(end: Timestamp) -> bool {
@@ -32,17 +36,19 @@ pub fn has_ended_lately(end: Timestamp) -> bool {
 }
 
 impl Listing {
-    /// One list is enough for a repository with few runs, so that a round takes one call for it.
+    /// Starts with a single list of all completed runs, so that a repository with few runs costs one call a round.
     pub fn new() -> Self {
         let planned = SystemTime::now();
         let completed = RunQuery::created_from(ago(RERUN_CREATED_WITHIN)).with_status("completed");
         Self { planned, lists: vec![completed], pages: Vec::new() }
     }
 
-    /// Returns the listing to go by once those runs have been dealt with.
+    /// Returns an updated listing, and the failed runs on the pages that have changed. The caller should switch to the
+    /// updated listing only once it has handled those runs.
     pub async fn changes(&self, api: &Api, repository: &Repository) -> Result<(Self, FailedRuns), ApiError> {
         let (listing, failed) = self.read(api, repository).await?;
-        // New addresses have no ETags, so the lists move on only in a round that is not free anyway.
+        // New time ranges mean new URLs, which have no ETags. So the ranges are recomputed only in a round in which a
+        // page has changed, and which therefore counts against the rate limit anyway.
         match failed {
             Some(_) if self.planned.elapsed().is_ok_and(|age| age > RERUN_RECENT) => {
                 Self::new().read(api, repository).await.map(|(listing, failed)| (listing, failed.unwrap_or_default()))
@@ -51,7 +57,8 @@ impl Listing {
         }
     }
 
-    /// The runs are None if no page has changed.
+    /// Reads every page of every list. Returns the updated listing and the failed runs, which are None if no page has
+    /// changed.
     async fn read(&self, api: &Api, repository: &Repository) -> Result<(Self, Option<FailedRuns>), ApiError> {
         let mut new = Self { planned: self.planned, lists: Vec::new(), pages: Vec::new() };
         let (mut unread, mut failed) = (self.lists.clone(), None);
@@ -95,8 +102,9 @@ impl Listing {
     }
 }
 
-/// A new run shifts every page of its list. So a list of several pages first loses the runs that passed, and then is
-/// cut in two, of which the long, old part seldom changes.
+/// Splits a list of several pages into two narrower lists, if possible, because a new run shifts every page of its list
+/// and so changes every ETag. The first split drops the runs that passed. The second split is by creation time, and the
+/// long, older part seldom changes.
 fn narrower(list: &RunQuery) -> Option<[RunQuery; 2]> {
     if list.status == Some("completed") {
         return Some(["failure", "cancelled"].map(|conclusion| list.with_status(conclusion)));

@@ -1,23 +1,23 @@
-//! What a job's annotations say of how it ended.
+//! Reads from a job's annotations how the job ended.
 
 use crate::clients::github::Annotation;
 use crate::lifecycle::ANNOTATION_PREFIX;
 
-/// Why the infrastructure ended a job, from the most exact evidence to the least.
+/// The evidence that the infrastructure ended a job, ordered from the most exact to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     /// The supervisor's annotation.
     Stopped,
-    /// The runner's own, when a signal reaches it.
+    /// The annotation that the runner writes when it gets a signal.
     ShutdownSignal,
-    /// GitHub's, about ten minutes after a runner has fallen silent.
+    /// The annotation that GitHub writes about ten minutes after a runner has fallen silent.
     LostCommunication,
 }
 
 impl Loss {
     pub const ALL: [Self; 3] = [Self::Stopped, Self::ShutdownSignal, Self::LostCommunication];
 
-    /// In the output and the metrics, so it never changes.
+    /// Returns the cause's name. The names appear in the output and the metrics, so they must never change.
     pub fn name(self) -> &'static str {
         match self {
             Self::Stopped => "stopped",
@@ -27,10 +27,11 @@ impl Loss {
     }
 }
 
+/// A summary of one job's annotations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
     pub loss: Option<Loss>,
-    /// GitHub calls a job cancelled that has reached its `timeout-minutes`.
+    /// Whether the job reached its `timeout-minutes`. GitHub gives such a job the conclusion `cancelled`.
     pub timed_out: bool,
     pub cancelled_by_a_person: bool,
 }

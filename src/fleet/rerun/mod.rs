@@ -1,5 +1,5 @@
-//! Starts again the runs that stops have cost. No state is kept on disk: the evidence is in GitHub, and a run's
-//! attempt is the only counter.
+//! `rerun`: restarts workflow runs that lost a job to a stop or a dead node. No state is kept on disk: the evidence is
+//! in GitHub, and a run's attempt number is the only counter.
 
 mod case;
 mod decision;

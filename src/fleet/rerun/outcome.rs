@@ -1,11 +1,11 @@
-//! What became of a run, as a line of output. The names of verdicts and reasons never change.
+//! The outcome for one run, and its line of output. The names of verdicts and reasons must never change.
 
 use super::decision::Skip;
 use super::marks::Loss;
 use super::workflows::file_name;
 use crate::clients::github::{Repository, Run};
 
-/// A line names this many of a run's lost jobs.
+/// The most lost jobs that one line of output names.
 const MOST_NAMED: usize = 3;
 
 pub struct Outcome {
@@ -18,7 +18,7 @@ pub enum Verdict {
     Rerun,
     WouldRerun,
     AlreadyRunning,
-    /// With GitHub's words.
+    /// GitHub refused the re-run, with this message.
     Refused(String),
     Skipped(Skip),
 }
@@ -38,7 +38,7 @@ impl Verdict {
 }
 
 impl Skip {
-    /// Those that a listed run can have.
+    /// The names of the reasons that a run from a listing can have. The other two reasons occur only with `--run`.
     pub const NAMES: [&str; 6] =
         ["not_opted_in", "no_lost_job", "real_failure", "cancelled_by_a_person", "attempt_limit", "superseded"];
 
@@ -87,8 +87,9 @@ impl Outcome {
     }
 }
 
-/// A fork chooses these names, and the line may be printed in a step whose token can write. The runner takes `##[`
-/// for the start of a command anywhere in a line.
+/// Escapes a name for the output, so that it cannot inject a workflow command. A fork chooses the names of its jobs and
+/// workflows, and the line may be printed in a step whose token has write access. The runner treats `##[` as the start
+/// of a command anywhere in a line.
 fn as_text(name: &str) -> String {
     name.escape_debug().to_string().replace("\\'", "'").replace("##[", "##\\u{5b}")
 }

@@ -1,4 +1,4 @@
-//! One round of `rerun`: listing the repositories, and dealing with each run that has failed there.
+//! One round of `rerun`: lists the repositories, and handles each failed run in them.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,18 +14,19 @@ use crate::clients::github::{Api, ApiError, Repository, RepositoryPage, Run, Tag
 use crate::fleet::retry::{RERUN_BACKOFF, with_retry};
 use crate::os::off_loop;
 
-/// Repositories that are read at once, so that a slow one does not hold up the rest. Each may hold a page of 4 MiB.
+/// How many repositories are read concurrently, so that a slow repository does not hold up the rest. Each may keep a
+/// page of up to 4 MiB in memory.
 const AT_ONCE: usize = 4;
 
 pub struct Rerun {
     pub api: Api,
     pub policy: RerunPolicy,
     pub apply: bool,
-    /// Is given each line of output. It may block.
+    /// The function that prints a line of output. It is called off the event loop, so it may block.
     pub print: fn(&str),
 }
 
-/// What one round leaves for the next. It only saves calls, and lines that would be printed twice.
+/// The state that one round keeps for the next. The state only saves calls and keeps lines from being printed twice.
 #[derive(Default)]
 pub(super) struct Memory {
     repository_pages: Vec<Tagged<RepositoryPage>>,
@@ -35,16 +36,17 @@ pub(super) struct Memory {
 #[derive(Default)]
 struct RepositoryMemory {
     listing: Option<Listing>,
-    /// By run and attempt, with when that ended.
+    /// The attempts that have been handled, by run id and attempt number, each with the time at which the attempt
+    /// ended.
     settled: BTreeMap<(u64, u32), Timestamp>,
-    /// The error of the last round, which is not logged again.
+    /// The error from the last round, kept so that the same error is not logged again.
     problem: Option<ApiError>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub repositories: usize,
-    /// Repositories that could not be dealt with.
+    /// How many repositories could not be handled.
     pub failed: usize,
     pub runs: usize,
     lost_runs: usize,
@@ -74,7 +76,7 @@ impl Tally {
 }
 
 impl Rerun {
-    /// However long ago the run has ended.
+    /// Handles a single run, for `--run`, however long ago the run ended.
     pub async fn one_run(&self, repository: &Repository, id: u64) -> Result<Tally, ApiError> {
         let run = with_retry(&self.api, RERUN_BACKOFF, async || self.api.run(repository, id).await).await?;
         let mut tally = Tally { repositories: 1, ..Tally::default() };
@@ -89,7 +91,8 @@ impl Rerun {
         Ok(tally)
     }
 
-    /// Fails only if the repositories cannot be listed.
+    /// Runs one round over all repositories. Fails only if the repositories cannot be listed. `on_repository` is called
+    /// for each repository that was handled without an error.
     pub(super) async fn round(
         &self,
         memory: &mut Memory,
@@ -144,7 +147,8 @@ impl Rerun {
         Ok(pages.iter().flat_map(|page| &page.content.repositories).cloned().collect())
     }
 
-    /// The ETags move on only once every run is settled, so the next round meets a failed one again.
+    /// Handles the failed runs of one repository. The new ETags are stored only once every run has been handled, so
+    /// that the next round sees a run again if handling it failed.
     async fn deal_with(
         &self,
         repository: &Repository,

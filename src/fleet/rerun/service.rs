@@ -1,4 +1,4 @@
-//! `rerun --every`: rounds without end, with probes and metrics. No label value comes from a workflow.
+//! `rerun --every`: runs rounds for ever, and serves probes and metrics. No label value comes from a workflow.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -26,7 +26,8 @@ struct Metrics {
     round_duration: Gauge,
     repositories: IntGauge,
     failures: IntGauge,
-    /// From the first repository that can be dealt with, until a round in which none can.
+    /// Whether `/readyz` passes. It becomes true once a repository has been handled, and false after a round in which
+    /// no repository could be.
     ready: Cell<bool>,
 }
 
@@ -62,7 +63,7 @@ impl Metrics {
         }
     }
 
-    /// `tally` is None if the repositories could not be listed.
+    /// Records the end of a round. `tally` is None if the repositories could not be listed.
     fn end_round(&self, tally: Option<Tally>, took: Duration) {
         self.ready.set(tally.is_some_and(|tally| tally.failed == 0 || tally.failed < tally.repositories));
         self.repositories.set(tally.map_or(0, |tally| tally.repositories as i64));
@@ -85,7 +86,8 @@ impl Metrics {
 }
 
 impl Rerun {
-    /// Rounds begin `interval` apart, and take the repositories in the same order, so each is read that often.
+    /// Runs rounds for ever, and returns only if the metrics cannot be set up. Rounds begin `interval` apart and take
+    /// the repositories in the same order, so each repository is read once in each interval.
     pub async fn every(&self, interval: Duration, address: Option<SocketAddr>) -> prometheus::Error {
         let metrics = match Metrics::new() {
             Ok(metrics) => Rc::new(metrics),

@@ -1,4 +1,4 @@
-//! The table of cases. Runs, jobs and annotations are written as GitHub's API gives them.
+//! Table-driven tests of the decision to re-run. Runs, jobs and annotations are written as GitHub's API gives them.
 
 use serde_json::{Value, from_value, json};
 
@@ -16,7 +16,7 @@ const FAIL_FAST: &str = "The strategy configuration was canceled because \"test.
 const TIMED_OUT: &str = "The job has exceeded the maximum execution time of 20m0s";
 const BY_HAND: &str = "The run was canceled by @octocat.";
 
-/// The conclusion, the minutes of its start and end, and its errors. It is named by its place.
+/// A job: its conclusion, the minutes of its start and end, and its error annotations. The job's name is its index.
 type JobCase = (&'static str, u32, u32, &'static [&'static str]);
 const LOST: JobCase = ("failure", 0, 10, &[EXIT_1, STOPPED]);
 
@@ -42,7 +42,8 @@ fn marks(level: &str, messages: &[&str]) -> Marks {
     marks
 }
 
-/// Gives the decision all that it asks for. Returns how often it asked, too.
+/// Calls `decide`, and supplies each piece of evidence that it asks for. Returns the decision and the number of
+/// requests.
 fn play(run: &Run, jobs: &[JobCase], successor: Option<u64>, latest: &Run) -> (Decision, usize) {
     let policy = RerunPolicy { workflows: vec!["lint.yml".parse().unwrap(), "ci*".parse().unwrap()], max_attempts: 3 };
     let unread = |(index, (conclusion, start, end, _)): (usize, &JobCase)| {

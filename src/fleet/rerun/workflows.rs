@@ -1,4 +1,4 @@
-//! Which workflows have opted in.
+//! The `--workflow` patterns, which name the workflows that may be re-run.
 
 use std::str::FromStr;
 
@@ -14,7 +14,8 @@ pub struct WorkflowGlob(Pattern);
 impl FromStr for WorkflowGlob {
     type Err = String;
 
-    /// One that can match no workflow is refused, since it would leave lost jobs lost without a word.
+    /// Parses a pattern. A pattern that can match no workflow is refused, because lost jobs would then silently never
+    /// be re-run.
     fn from_str(text: &str) -> Result<Self, String> {
         let name = text.trim().trim_start_matches("./").trim_start_matches(DIRECTORY);
         if name.contains([',', '{']) {
@@ -33,7 +34,8 @@ impl WorkflowGlob {
     }
 }
 
-/// A run's `path` may end in `@` and a ref, which can have slashes of its own.
+/// Returns the workflow's file name from a run's `path`. The path may end in `@` and a ref, which can have slashes of
+/// its own.
 pub fn file_name(path: &str) -> &str {
     let before_ref = ENDINGS.iter().filter_map(|end| Some(path.find(&format!("{end}@"))? + end.len())).min();
     let file = &path[..before_ref.unwrap_or(path.len())];
