@@ -14,6 +14,38 @@ const ROOTLESS_SCRIPT: &str = "bin/dockerd-rootless.sh";
 /// The timeout for a helper command, such as `rm` or `ip`. The command is then killed.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DaemonConfig {
+    pub mtu: Option<u64>,
+    /// The `base` and `size` of the one entry in `default-address-pools`.
+    pub address_pool: Option<(String, u64)>,
+    pub registry_mirror: Option<String>,
+    pub insecure_registry: Option<String>,
+}
+
+impl DaemonConfig {
+    /// Applies these settings to the text of an existing `daemon.json`, and keeps every other key. A mirror or an
+    /// insecure registry replaces the first entry of its list.
+    pub fn merge_into(&self, existing: &str) -> Result<Value, serde_json::Error> {
+        let mut config: Map<String, Value> =
+            if existing.trim().is_empty() { Map::new() } else { serde_json::from_str(existing)? };
+        config.extend(self.mtu.map(|mtu| ("mtu".into(), mtu.into())));
+        config.extend(
+            self.address_pool
+                .as_ref()
+                .map(|(base, size)| ("default-address-pools".into(), json!([{"base": base, "size": size}]))),
+        );
+        for (key, first) in
+            [("registry-mirrors", &self.registry_mirror), ("insecure-registries", &self.insecure_registry)]
+        {
+            let Some(first) = first else { continue };
+            let rest = config.get(key).and_then(Value::as_array).into_iter().flatten().skip(1).cloned();
+            config.insert(key.into(), [first.as_str().into()].into_iter().chain(rest).collect::<Vec<Value>>().into());
+        }
+        Ok(config.into())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct DaemonPlan {
     pub config: DaemonConfig,
@@ -21,12 +53,6 @@ pub struct DaemonPlan {
     pub user_home: PathBuf,
     /// `$XDG_RUNTIME_DIR`.
     pub runtime_dir: Option<PathBuf>,
-}
-
-#[derive(Clone)]
-pub struct Daemon {
-    pub child: Child,
-    tools: Tools,
 }
 
 impl DaemonPlan {
@@ -116,6 +142,12 @@ impl DaemonPlan {
     }
 }
 
+#[derive(Clone)]
+pub struct Daemon {
+    pub child: Child,
+    tools: Tools,
+}
+
 impl Daemon {
     /// Sends dockerd SIGTERM and waits for it to exit. The wait has no timeout, so the caller must set one.
     pub async fn stop(&self) {
@@ -134,37 +166,5 @@ impl Daemon {
 async fn chore(tools: &Tools, command: Result<Command, String>, what: &str) {
     if let Err(cause) = async { tools.run(command?, COMMAND_TIMEOUT).await }.await {
         warn!("cannot {what}: {cause}");
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct DaemonConfig {
-    pub mtu: Option<u64>,
-    /// The `base` and `size` of the one entry in `default-address-pools`.
-    pub address_pool: Option<(String, u64)>,
-    pub registry_mirror: Option<String>,
-    pub insecure_registry: Option<String>,
-}
-
-impl DaemonConfig {
-    /// Applies these settings to the text of an existing `daemon.json`, and keeps every other key. A mirror or an
-    /// insecure registry replaces the first entry of its list.
-    pub fn merge_into(&self, existing: &str) -> Result<Value, serde_json::Error> {
-        let mut config: Map<String, Value> =
-            if existing.trim().is_empty() { Map::new() } else { serde_json::from_str(existing)? };
-        config.extend(self.mtu.map(|mtu| ("mtu".into(), mtu.into())));
-        config.extend(
-            self.address_pool
-                .as_ref()
-                .map(|(base, size)| ("default-address-pools".into(), json!([{"base": base, "size": size}]))),
-        );
-        for (key, first) in
-            [("registry-mirrors", &self.registry_mirror), ("insecure-registries", &self.insecure_registry)]
-        {
-            let Some(first) = first else { continue };
-            let rest = config.get(key).and_then(Value::as_array).into_iter().flatten().skip(1).cloned();
-            config.insert(key.into(), [first.as_str().into()].into_iter().chain(rest).collect::<Vec<Value>>().into());
-        }
-        Ok(config.into())
     }
 }

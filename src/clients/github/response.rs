@@ -78,19 +78,19 @@ fn named_wait(headers: &HeaderMap) -> Option<Duration> {
     number("retry-after").or_else(until_reset).map(|seconds| Duration::from_secs(seconds).min(LONGEST_RATE_LIMIT))
 }
 
+/// A page and its ETag, for a conditional request later. A 304 does not count against the primary rate limit.
+#[derive(Clone)]
+pub struct Tagged<T> {
+    pub content: T,
+    pub etag: Option<String>,
+}
+
 pub(super) struct Reply {
     /// The method and the path, for messages.
     pub call: String,
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-}
-
-/// A page and its ETag, for a conditional request later. A 304 does not count against the primary rate limit.
-#[derive(Clone)]
-pub struct Tagged<T> {
-    pub content: T,
-    pub etag: Option<String>,
 }
 
 impl Reply {

@@ -212,6 +212,16 @@ pub struct Remark {
     pub text: String,
 }
 
+impl Remark {
+    pub fn in_document(self, index: usize) -> Located {
+        Located { document: index + 1, remark: self }
+    }
+}
+
+pub(super) fn too_deep(line: u32) -> Remark {
+    Remark { line, text: format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs") }
+}
+
 /// An error message with its line and the number of its document, counted from 1.
 #[derive(Debug, thiserror::Error)]
 #[error("document {document}, line {}: {}", remark.line, remark.text)]
@@ -242,14 +252,4 @@ impl Document {
         self.changed = true;
         &mut self.root
     }
-}
-
-impl Remark {
-    pub fn in_document(self, index: usize) -> Located {
-        Located { document: index + 1, remark: self }
-    }
-}
-
-pub(super) fn too_deep(line: u32) -> Remark {
-    Remark { line, text: format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs") }
 }
