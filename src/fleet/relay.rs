@@ -19,11 +19,11 @@ use crate::os::blind_spot::Source;
 
 /// The most connections at once: twice the most pods that a node is usually allowed, and half the usual limit on open
 /// files.
-const MOST_CLIENTS: usize = 512;
+const MAX_CLIENTS: usize = 512;
 
 /// After SIGTERM a relay exits once no pod has had a request open for this long. A pod that lost its connection
 /// reconnects sooner.
-const RELAY_DESERTED: Duration = Duration::from_secs(2);
+const RELAY_IDLE: Duration = Duration::from_secs(2);
 /// The longest time that a relay keeps serving its pods after SIGTERM, if no SIGKILL ends it sooner.
 const RELAY_LINGER: Duration = Duration::from_secs(3600);
 
@@ -54,9 +54,9 @@ impl Relay {
             registry.gauge("relay_pods", "Requests that are being held.")?,
         ];
         let relay = Rc::new(Self { state: notices.watch(), waiting: Sender::new(0), registry, gauges });
-        spawn_local(narrate(relay.state.clone()));
-        let (serving, limits) = (relay.clone(), Limits { most_clients: MOST_CLIENTS, hold: RELAY_HOLD });
-        spawn_local(serve(listener, limits, move |question| serving.clone().answer(question)));
+        spawn_local(log_changes(relay.state.clone()));
+        let (serving, limits) = (relay.clone(), Limits { max_clients: MAX_CLIENTS, hold: RELAY_HOLD });
+        spawn_local(serve(listener, limits, move |request| serving.clone().answer(request)));
         Ok(relay)
     }
 
@@ -64,17 +64,17 @@ impl Relay {
     /// pod has no request open for a moment after every answer.
     pub async fn outlast_pods(&self) {
         let mut waiting = self.waiting.subscribe();
-        let deserted = async {
-            while timeout(RELAY_DESERTED, waiting.wait_for(|&pods| pods > 0)).await.is_ok() {
+        let idle = async {
+            while timeout(RELAY_IDLE, waiting.wait_for(|&pods| pods > 0)).await.is_ok() {
                 let _ = waiting.wait_for(|&pods| pods == 0).await;
             }
         };
-        let _ = timeout(RELAY_LINGER, deserted).await;
+        let _ = timeout(RELAY_LINGER, idle).await;
     }
 
     async fn answer(self: Rc<Self>, Request { path, query }: Request) -> Page {
         if path == relayed::PATH {
-            self.await_news(query.strip_prefix("known=").unwrap_or_default()).await;
+            self.await_change(query.strip_prefix("known=").unwrap_or_default()).await;
         }
         let state = self.state.borrow();
         match path.as_str() {
@@ -94,14 +94,14 @@ impl Relay {
         }
     }
 
-    async fn await_news(&self, known: &str) {
+    async fn await_change(&self, known: &str) {
         self.waiting.send_modify(|waiting| *waiting += 1);
         let (_waiter, mut state) = (Waiter(&self.waiting), self.state.clone());
         let _ = timeout(RELAY_HOLD, state.wait_for(|state| relayed::tag(state) != known)).await;
     }
 }
 
-async fn narrate(mut states: Receiver<SourceState>) {
+async fn log_changes(mut states: Receiver<SourceState>) {
     let mut before = SourceState::default();
     while states.changed().await.is_ok() {
         let now = states.borrow_and_update().clone();

@@ -34,21 +34,21 @@ pub struct Sweep {
 
 impl Sweep {
     /// Lists the runners twice, `interval` apart, and with `delete` removes the runners that were dead both times.
-    /// `tell` is called with the verdict on each. Returns how many runners GitHub refused to remove.
-    pub async fn run(&self, tell: impl Fn(&str, &ListedRunner)) -> Result<usize, ApiError> {
-        let first = self.look().await?;
+    /// `report` is called with the verdict on each. Returns how many runners GitHub refused to remove.
+    pub async fn run(&self, report: impl Fn(&str, &ListedRunner)) -> Result<usize, ApiError> {
+        let first = self.list_dead().await?;
         if first.is_empty() {
             info!("no matching runner is offline");
             return Ok(0);
         }
         info!("{} matching runners are offline; looking again in {}", first.len(), human(self.interval));
         sleep(self.interval).await;
-        let mut dead = self.look().await?;
+        let mut dead = self.list_dead().await?;
         dead.retain(|id, _| first.contains_key(id));
         let (mut removed, mut refused, mut failures) = (0, 0, 0);
         for (runner, seen) in dead.values() {
             if !self.delete {
-                tell("would-remove", runner);
+                report("would-remove", runner);
                 continue;
             }
             let result = with_retry(&self.api, SWEEP_BACKOFF, async || self.remove_if_dead(runner, *seen).await).await;
@@ -56,16 +56,16 @@ impl Sweep {
             match result {
                 Ok(true) => {
                     removed += 1;
-                    tell("removed", runner);
+                    report("removed", runner);
                 }
-                Ok(false) => tell("kept", runner),
+                Ok(false) => report("kept", runner),
                 Err(error @ (ApiError::Rejected(_) | ApiError::NotFound(_))) => return Err(error),
                 Err(error) if failures >= FAILURES_IN_A_ROW => return Err(error),
                 // A runner that died in mid-job counts as busy until its job times out.
                 Err(cause) => {
                     refused += 1;
                     warn!("GitHub refuses to remove runner {:?}: {cause}", runner.name);
-                    tell("refused", runner);
+                    report("refused", runner);
                 }
             }
             if !self.api.target.is_self_hosted() {
@@ -81,7 +81,7 @@ impl Sweep {
 
     /// Returns the dead runners by id, each with the time at which it was listed. The whole list is read before
     /// anything is removed, because a removal would shift the pages.
-    async fn look(&self) -> Result<BTreeMap<u64, (ListedRunner, Instant)>, ApiError> {
+    async fn list_dead(&self) -> Result<BTreeMap<u64, (ListedRunner, Instant)>, ApiError> {
         let mut found = BTreeMap::new();
         for page in 1.. {
             let (runners, more) =

@@ -84,7 +84,7 @@ impl DaemonPlan {
         let stale =
             run_dir.iter().flat_map(|dir| [dir.join("docker.pid"), dir.join("docker/containerd/containerd.pid")]);
         let remove = if rootless { tools.command("rm").await } else { tools.as_root("rm").await };
-        chore(tools, remove.map(|remove| remove.args(["-f"]).args(stale)), "remove old pid files").await;
+        run_helper(tools, remove.map(|remove| remove.args(["-f"]).args(stale)), "remove old pid files").await;
 
         let (plan, scratch) = (self.clone(), scratch.to_owned());
         let command = match off_loop(move || plan.merged(&original, &scratch)).await? {
@@ -104,7 +104,7 @@ impl DaemonPlan {
             Ok(ifconfig) => Ok(ifconfig.args(["docker0", "mtu", &mtu, "up"])),
             Err(_) => tools.as_root("ip").await.map(|ip| ip.args(["link", "set", "docker0", "mtu", &mtu, "up"])),
         };
-        chore(tools, command, "set the MTU of docker0").await;
+        run_helper(tools, command, "set the MTU of docker0").await;
     }
 
     /// Creates `~/.local/share` for the rootless daemon, as root if necessary. When a volume is mounted below `.local`,
@@ -117,7 +117,7 @@ impl DaemonPlan {
                 .as_root("install")
                 .await
                 .map(|install| install.args(["-d", "-o", &nix::unistd::geteuid().to_string()]).args([&share]));
-            chore(tools, install, "create .local/share").await;
+            run_helper(tools, install, "create .local/share").await;
         }
     }
 
@@ -157,13 +157,13 @@ impl Daemon {
         if self.child.try_signal(libc::SIGTERM).is_err() {
             let kill =
                 self.tools.as_root("sh").await.map(|sh| sh.args(["-c", &format!("kill -TERM {}", self.child.pid())]));
-            chore(&self.tools, kill, "signal dockerd").await;
+            run_helper(&self.tools, kill, "signal dockerd").await;
         }
         self.child.exited().await;
     }
 }
 
-async fn chore(tools: &Tools, command: Result<Command, String>, what: &str) {
+async fn run_helper(tools: &Tools, command: Result<Command, String>, what: &str) {
     if let Err(cause) = async { tools.run(command?, COMMAND_TIMEOUT).await }.await {
         warn!("cannot {what}: {cause}");
     }

@@ -22,11 +22,11 @@ use crate::os::secret::Secret;
 const APP_TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
 /// How long a 401 is retried for a new installation token, which takes time to reach all of GitHub's servers. Octokit
 /// retries for the same time.
-const NEW_APP_TOKEN_SPREAD: Duration = Duration::from_secs(5);
+const APP_TOKEN_PROPAGATION: Duration = Duration::from_secs(5);
 
 /// The most pages that are read of one list, at 100 entries each. The limit guards against a server that always
 /// announces a next page.
-pub const MOST_PAGES: u32 = 1000;
+pub const MAX_PAGES: u32 = 1000;
 
 #[derive(Clone, Debug)]
 pub enum Credential {
@@ -57,7 +57,7 @@ struct InstallationToken {
     minted: Instant,
     /// When the token was minted, by the wall clock. Unlike the monotonic clock, the wall clock advances while a
     /// machine is suspended.
-    minted_by_the_clock: SystemTime,
+    minted_wall_clock: SystemTime,
 }
 
 pub(super) struct Call<'a> {
@@ -136,7 +136,7 @@ impl Api {
     }
 
     pub(super) async fn request(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
-        self.exchange(call).await?.judged(call.needs)
+        self.exchange(call).await?.error_for_status(call.needs)
     }
 
     /// Sends a call with the credential, and returns the response even if its status is an error.
@@ -149,11 +149,11 @@ impl Api {
             Credential::Registration(_) => return self.send(call, "RemoteAuth", &self.secret().await?).await,
             Credential::App(app) => app,
         };
-        let (token, is_new) = self.token_of(app, None).await?;
-        match self.send_once_spread(call, &token).await? {
+        let (token, is_new) = self.installation_token_for(app, None).await?;
+        match self.send_with_token_retry(call, &token).await? {
             // The cached token may have been revoked, so try once more with a new token.
             Reply { status: StatusCode::UNAUTHORIZED, .. } if !is_new => {
-                self.send_once_spread(call, &self.token_of(app, Some(&token)).await?.0).await
+                self.send_with_token_retry(call, &self.installation_token_for(app, Some(&token)).await?.0).await
             }
             reply => Ok(reply),
         }
@@ -173,23 +173,23 @@ impl Api {
     /// Sends a call with an installation token, and retries a 401, with pauses that double, for as long as the token is
     /// new. Any of GitHub's servers may not know a new token yet, even after another has accepted it. Retrying is safe,
     /// because a call that got 401 has had no effect.
-    async fn send_once_spread(&self, call: &Call<'_>, token: &InstallationToken) -> Result<Reply, ApiError> {
-        const SPREAD: Duration = NEW_APP_TOKEN_SPREAD;
+    async fn send_with_token_retry(&self, call: &Call<'_>, token: &InstallationToken) -> Result<Reply, ApiError> {
+        const PROPAGATION: Duration = APP_TOKEN_PROPAGATION;
         loop {
-            let was_new = token.minted.elapsed() < SPREAD;
+            let was_new = token.minted.elapsed() < PROPAGATION;
             let reply = self.send(call, "Bearer", &token.secret).await?;
             if reply.status != StatusCode::UNAUTHORIZED || !was_new {
                 return Ok(reply);
             }
             let age = token.minted.elapsed();
-            sleep(age.max(SPREAD / 20).min(SPREAD.saturating_sub(age))).await;
+            sleep(age.max(PROPAGATION / 20).min(PROPAGATION.saturating_sub(age))).await;
             self.await_turn(call).await?;
         }
     }
 
     /// Returns an installation token other than `rejected`, and whether it was minted for this call. Concurrent calls
     /// share one token, because an ETag is valid for one token only.
-    async fn token_of(
+    async fn installation_token_for(
         &self,
         app: &App,
         rejected: Option<&InstallationToken>,
@@ -197,15 +197,14 @@ impl Api {
         let mut kept = self.installation_token.lock().await;
         match &*kept {
             Some(token)
-                if token.minted_by_the_clock.elapsed().is_ok_and(|age| age < APP_TOKEN_REUSE)
+                if token.minted_wall_clock.elapsed().is_ok_and(|age| age < APP_TOKEN_REUSE)
                     && rejected.is_none_or(|rejected| rejected.minted != token.minted) =>
             {
                 Ok((token.clone(), false))
             }
             _ => {
                 let secret = self.mint(app).await?;
-                let token =
-                    InstallationToken { secret, minted: Instant::now(), minted_by_the_clock: SystemTime::now() };
+                let token = InstallationToken { secret, minted: Instant::now(), minted_wall_clock: SystemTime::now() };
                 Ok((kept.insert(token).clone(), true))
             }
         }
@@ -230,7 +229,7 @@ impl Api {
 
     async fn as_app(&self, method: Method, path: &str, jwt: &SecretString) -> Result<Reply, ApiError> {
         let call = Call { method, ..Call::get(path, "to be an App that is installed there") };
-        self.send(&call, "Bearer", jwt).await?.judged(call.needs)
+        self.send(&call, "Bearer", jwt).await?.error_for_status(call.needs)
     }
 
     /// Mints an installation token. A 404 here is about the App, so it is returned as `Rejected`. A caller would take
@@ -276,7 +275,7 @@ impl Api {
         };
         // Only Enterprise Cloud is known to have the `/installation` endpoint for an enterprise. Listing the App's
         // installations works on every server.
-        for page in 1..=MOST_PAGES {
+        for page in 1..=MAX_PAGES {
             let reply = self.as_app(Method::GET, &format!("/app/installations?per_page=100&page={page}"), jwt).await?;
             let ours = |installation: &Installation| {
                 installation.account["slug"].as_str().is_some_and(|found| found.eq_ignore_ascii_case(slug))

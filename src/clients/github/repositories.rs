@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::client::{Api, Call, MOST_PAGES};
+use super::client::{Api, Call, MAX_PAGES};
 use super::response::{ApiError, Tagged};
 use super::target::Scope;
 
@@ -60,7 +60,7 @@ impl Api {
         reply.if_changed(|reply| {
             let listed = if self.is_app() { reply.json::<Installation>()?.repositories } else { reply.json()? };
             // A full page keeps its ETag when a new page is added after it, so assume that a full page has a successor.
-            let more = (reply.has_next_page() || listed.len() == PAGE_SIZE) && page < MOST_PAGES;
+            let more = (reply.has_next_page() || listed.len() == PAGE_SIZE) && page < MAX_PAGES;
             let live = listed.into_iter().filter(|listed| !listed.archived && !listed.disabled);
             let scopes = live.filter_map(|listed| Scope::from_path(&Vec::from_iter(listed.full_name.split('/').map(String::from))));
             let is_ours = |scope: &Scope| {

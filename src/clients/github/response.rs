@@ -96,7 +96,7 @@ pub(super) struct Reply {
 impl Reply {
     /// Turns any response other than a success or a 304 into an error. `needs` is the permission that the call
     /// requires.
-    pub fn judged(self, needs: &str) -> Result<Self, ApiError> {
+    pub fn error_for_status(self, needs: &str) -> Result<Self, ApiError> {
         if self.status.is_success() || self.status == StatusCode::NOT_MODIFIED {
             return Ok(self);
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::form_urlencoded::byte_serialize;
 
-use super::client::{Api, Call, MOST_PAGES, Token};
+use super::client::{Api, Call, MAX_PAGES, Token};
 use super::response::{ApiError, Reply};
 
 /// The id of the default runner group. A repository has no groups, and accepts this id too.
@@ -77,7 +77,7 @@ impl Api {
             name: String,
         }
         let Some(name) = name else { return Ok(DEFAULT_GROUP) };
-        for page in 1..=MOST_PAGES {
+        for page in 1..=MAX_PAGES {
             let reply = self.call(Method::GET, &format!("runner-groups?per_page=100&page={page}"), None).await?;
             let Page { total_count, runner_groups } = reply.json()?;
             // Unlike the other lists, this one is not documented to have a Link header.
@@ -102,7 +102,7 @@ impl Api {
         }
         let filter = name.map_or(String::new(), |name| format!("name={}&", escaped(name)));
         let reply = self.call(Method::GET, &format!("runners?{filter}per_page=100&page={page}"), None).await?;
-        Ok((reply.json::<Page>()?.runners, reply.has_next_page() && page < MOST_PAGES))
+        Ok((reply.json::<Page>()?.runners, reply.has_next_page() && page < MAX_PAGES))
     }
 
     pub async fn runner(&self, id: u64) -> Result<Option<ListedRunner>, ApiError> {

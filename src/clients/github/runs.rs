@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use tokio::time::Instant;
 use url::form_urlencoded::Serializer;
 
-use super::client::{Api, Call, MOST_PAGES};
+use super::client::{Api, Call, MAX_PAGES};
 use super::repositories::Repository;
 use super::response::{ApiError, Tagged};
 
@@ -166,7 +166,7 @@ impl RunQuery {
     /// the query begins a new list that goes back from the creation time of the oldest run so far.
     fn after(&self, runs: &[Run], has_next_page: bool) -> Result<Option<Self>, ApiError> {
         let on_earlier_pages = self.on_earlier_pages + runs.len();
-        let next_page = (has_next_page && self.page < MOST_PAGES).then(|| Self {
+        let next_page = (has_next_page && self.page < MAX_PAGES).then(|| Self {
             page: self.page + 1,
             on_earlier_pages,
             ..self.clone()
@@ -224,7 +224,7 @@ impl Api {
         }
         let attempt = format!("/repos/{repository}/actions/runs/{}/attempts/{}", run.id, run.run_attempt);
         let reply = self.request(&Call::get(&format!("{attempt}/jobs?per_page=100&page={page}"), READ_RUNS)).await?;
-        Ok((reply.json::<Page>()?.jobs, reply.has_next_page() && page < MOST_PAGES))
+        Ok((reply.json::<Page>()?.jobs, reply.has_next_page() && page < MAX_PAGES))
     }
 
     /// Returns one page of a job's annotations, counted from 1, and whether another page follows. Only the id is taken
@@ -239,7 +239,7 @@ impl Api {
             job.check_run_url.as_ref().and_then(|url| url.rsplit('/').next()?.parse().ok()).unwrap_or(job.id);
         let path = format!("/repos/{repository}/check-runs/{check_run}/annotations?per_page=100&page={page}");
         let reply = self.request(&Call::get(&path, READ_ANNOTATIONS)).await?;
-        Ok((reply.json()?, reply.has_next_page() && page < MOST_PAGES))
+        Ok((reply.json()?, reply.has_next_page() && page < MAX_PAGES))
     }
 
     /// Asks GitHub to re-run the failed jobs of a run. The call is not sent if a rate limit delays it beyond
@@ -260,7 +260,7 @@ impl Api {
         } else if matches!(reply.status.as_u16(), 409 | 422) || REFUSALS_OF_A_RUN.into_iter().any(says) {
             Ok(Restart::Refused(message))
         } else {
-            reply.judged(START_RUNS).map(|_| Restart::Started)
+            reply.error_for_status(START_RUNS).map(|_| Restart::Started)
         }
     }
 }

@@ -20,7 +20,7 @@ use tracing::{info, warn};
 use crate::os::wait::{ACCEPT_RETRY, SLOW_CLIENT};
 
 /// The size of the buffer for a request, in bytes. hyper allows no smaller buffer.
-const LONGEST_REQUEST: usize = 8192;
+const MAX_REQUEST_BYTES: usize = 8192;
 
 /// The interval between attempts to bind a port that is in use.
 const BIND_RETRY: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ const BIND_RETRY: Duration = Duration::from_secs(5);
 pub struct Limits {
     /// The most connections that are open at once. A further connection evicts an existing one, so that silent clients
     /// cannot lock the others out.
-    pub most_clients: usize,
+    pub max_clients: usize,
     /// How long the handler may delay a response, for long polling.
     pub hold: Duration,
 }
@@ -105,14 +105,14 @@ pub fn serve_probes(address: SocketAddr, answer: impl Fn(&str) -> Page + 'static
             sleep(BIND_RETRY).await;
         };
         info!("serving probes and metrics on {}", listener.local_addr().unwrap_or(address));
-        let limits = Limits { most_clients: 64, hold: Duration::ZERO };
-        serve(listener, limits, move |question| std::future::ready(answer(&question.path))).await
+        let limits = Limits { max_clients: 64, hold: Duration::ZERO };
+        serve(listener, limits, move |request| std::future::ready(answer(&request.path))).await
     });
 }
 
 struct Client {
     peer: IpAddr,
-    has_asked: Rc<Cell<bool>>,
+    sent_request: Rc<Cell<bool>>,
     task: JoinHandle<()>,
 }
 
@@ -128,11 +128,11 @@ where
             continue;
         };
         clients.retain(|client| !client.task.is_finished());
-        if clients.len() >= limits.most_clients {
-            push_one_out(&mut clients);
+        if clients.len() >= limits.max_clients {
+            evict_one(&mut clients);
         }
-        let has_asked = Rc::new(Cell::new(false));
-        let (answer, asked) = (answer.clone(), has_asked.clone());
+        let sent_request = Rc::new(Cell::new(false));
+        let (answer, asked) = (answer.clone(), sent_request.clone());
         let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
             asked.set(true);
             let (path, query) = (request.uri().path().into(), request.uri().query().unwrap_or_default().into());
@@ -149,9 +149,9 @@ where
         let connection = http1::Builder::new()
             .keep_alive(false)
             .half_close(limits.hold.is_zero())
-            .max_buf_size(LONGEST_REQUEST)
+            .max_buf_size(MAX_REQUEST_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        let asked = has_asked.clone();
+        let asked = sent_request.clone();
         let out_of_time = async move {
             sleep(SLOW_CLIENT).await;
             sleep(if asked.get() { limits.hold } else { Duration::ZERO }).await;
@@ -159,7 +159,7 @@ where
         let task = spawn_local(async {
             tokio::select! { _ = connection => {}, () = out_of_time => {} }
         });
-        clients.push(Client { peer: peer.ip(), has_asked, task });
+        clients.push(Client { peer: peer.ip(), sent_request, task });
         // Let the new connection's task run before a flood of further connections can evict it.
         yield_now().await;
     }
@@ -168,12 +168,12 @@ where
 /// Closes one connection of the peer address that has the most. Connections that have sent no request go first, and
 /// then the oldest. Each pod has its own address, so a job that floods the server evicts only its own pod's
 /// connections.
-fn push_one_out(clients: &mut Vec<Client>) {
+fn evict_one(clients: &mut Vec<Client>) {
     let mut held = HashMap::<IpAddr, usize>::new();
     clients.iter().for_each(|client| *held.entry(client.peer).or_default() += 1);
-    let blame = |client: &Client| (held.get(&client.peer).copied(), !client.has_asked.get());
-    let oldest_of_the_worst = clients.iter().enumerate().rev().max_by_key(|(_, client)| blame(client));
-    if let Some((index, _)) = oldest_of_the_worst {
+    let eviction_rank = |client: &Client| (held.get(&client.peer).copied(), !client.sent_request.get());
+    let victim = clients.iter().enumerate().rev().max_by_key(|(_, client)| eviction_rank(client));
+    if let Some((index, _)) = victim {
         clients.remove(index).task.abort();
     }
 }

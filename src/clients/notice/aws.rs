@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 
-use super::metadata::{Answer, Look, MAINTENANCE_HORIZON, Miss, Service};
+use super::metadata::{Answer, MAINTENANCE_HORIZON, PollError, PollResult, Service};
 use super::source::{Notice, until};
 
 const SPOT: &str = "spot/instance-action";
@@ -39,23 +39,23 @@ impl Aws {
 
     /// Polls the three paths, and returns the most urgent notice. A notice from one path counts even if another path
     /// cannot be read, and a known notice stays in force while its own path cannot be read.
-    pub async fn look(&mut self) -> Look {
-        let mut looks = vec![self.spot().await];
-        if self.session.is_some() && matches!(looks[0], Ok(None) | Err(Miss::Failed(_))) {
-            looks.extend(<[Look; 2]>::from(tokio::join!(self.auto_scaling(), self.maintenance())));
+    pub async fn poll(&mut self) -> PollResult {
+        let mut results = vec![self.spot().await];
+        if self.session.is_some() && matches!(results[0], Ok(None) | Err(PollError::Failed(_))) {
+            results.extend(<[PollResult; 2]>::from(tokio::join!(self.auto_scaling(), self.maintenance())));
         }
-        for (known, look) in self.known.iter_mut().zip(&looks) {
-            *known = *look.as_ref().unwrap_or(known);
+        for (known, result) in self.known.iter_mut().zip(&results) {
+            *known = *result.as_ref().unwrap_or(known);
         }
-        let shows_a_notice = looks.iter().any(|look| matches!(look, Ok(Some(_))));
-        match looks.into_iter().find_map(Result::err) {
-            Some(miss) if !shows_a_notice => Err(miss),
+        let has_notice = results.iter().any(|result| matches!(result, Ok(Some(_))));
+        match results.into_iter().find_map(Result::err) {
+            Some(error) if !has_notice => Err(error),
             Some(_) | None => Ok(self.known.into_iter().flatten().min()),
         }
     }
 
     /// Reads the spot interruption notice. `instance-action` answers 404 until the instance is marked for interruption.
-    async fn spot(&mut self) -> Look {
+    async fn spot(&mut self) -> PollResult {
         #[derive(Deserialize)]
         struct Action {
             time: String,
@@ -70,7 +70,7 @@ impl Aws {
 
     /// Reads whether Auto Scaling is terminating the instance. That notice has no time, because the instance stays for
     /// as long as its group's lifecycle hook holds it.
-    async fn auto_scaling(&self) -> Look {
+    async fn auto_scaling(&self) -> PollResult {
         let answer = self.get(AUTO_SCALING).await?;
         if answer.status == StatusCode::NOT_FOUND {
             return Ok(None);
@@ -78,7 +78,7 @@ impl Aws {
         Ok(answer.text()?.ends_with("Terminated").then_some(Notice::MachineLeaves))
     }
 
-    async fn maintenance(&self) -> Look {
+    async fn maintenance(&self) -> PollResult {
         let answer = self.get(MAINTENANCE).await?;
         if answer.status == StatusCode::NOT_FOUND || answer.text()?.is_empty() {
             return Ok(None);
@@ -89,7 +89,7 @@ impl Aws {
 
     /// Reads `item`, and first opens a new session if there is none or the service answers 401. An expired token gets
     /// 401, and so does IMDSv1 once it has been turned off.
-    async fn get_in_a_session(&mut self, item: &str) -> Result<Answer, Miss> {
+    async fn get_in_a_session(&mut self, item: &str) -> Result<Answer, PollError> {
         if self.session.is_some() {
             match self.get(item).await {
                 Ok(answer) if answer.status == StatusCode::UNAUTHORIZED => self.session = None,
@@ -100,9 +100,9 @@ impl Aws {
         let asked = self.service.call(Method::PUT, "/latest/api/token", lifetime, TOKEN_TIMEOUT).await;
         self.session = Some(match asked.and_then(|answer| answer.text().map(str::to_owned)) {
             Ok(token) => Session::Token(token),
-            Err(throttled @ Miss::Throttled(_)) => return Err(throttled),
+            Err(throttled @ PollError::Throttled(_)) => return Err(throttled),
             Err(_) if self.answers_without_a_token().await => Session::Tokenless,
-            Err(no_token) => return Err(no_token.advising(HOP_LIMIT)),
+            Err(no_token) => return Err(no_token.with_advice(HOP_LIMIT)),
         });
         self.get(item).await
     }
@@ -119,7 +119,7 @@ impl Aws {
         false
     }
 
-    async fn get(&self, item: &str) -> Result<Answer, Miss> {
+    async fn get(&self, item: &str) -> Result<Answer, PollError> {
         let header = match &self.session {
             Some(Session::Token(token)) => Some(("X-aws-ec2-metadata-token", token.as_str())),
             Some(Session::Tokenless) | None => None,

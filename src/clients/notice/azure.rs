@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::metadata::{Look, MAINTENANCE_HORIZON, METADATA_TIMEOUT, Service};
+use super::metadata::{MAINTENANCE_HORIZON, METADATA_TIMEOUT, PollResult, Service};
 use super::source::{Notice, until};
 
 const HEADER: Option<(&str, &str)> = Some(("Metadata", "true"));
@@ -17,7 +17,7 @@ const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(130);
 pub struct Azure {
     service: Service,
     machine: Option<String>,
-    awake: bool,
+    has_answered: bool,
 }
 
 #[derive(Deserialize)]
@@ -38,12 +38,12 @@ struct Event {
 
 impl Azure {
     pub fn new(service: Service) -> Self {
-        Self { service, machine: None, awake: false }
+        Self { service, machine: None, has_answered: false }
     }
 
     /// Returns a notice for this machine's earliest event. Azure lists the events of a whole scale set or availability
     /// set, so they are filtered by the machine's name.
-    pub async fn look(&mut self) -> Look {
+    pub async fn poll(&mut self) -> PollResult {
         let machine = match &self.machine {
             Some(name) => name,
             None => {
@@ -51,10 +51,10 @@ impl Azure {
                 self.machine.insert(self.service.get(path, HEADER).await?.text()?.to_owned())
             }
         };
-        let limit = if self.awake { METADATA_TIMEOUT } else { FIRST_CALL_TIMEOUT };
+        let limit = if self.has_answered { METADATA_TIMEOUT } else { FIRST_CALL_TIMEOUT };
         let path = "/metadata/scheduledevents?api-version=2020-07-01";
         let schedule: Schedule = self.service.call(Method::GET, path, HEADER, limit).await?.json()?;
-        self.awake = true;
+        self.has_answered = true;
         // A Freeze pauses the machine for a few seconds, and keeps its memory.
         let ours = schedule.events.into_iter().filter(|event| {
             event.event_type != "Freeze" && event.resources.iter().any(|name| name.eq_ignore_ascii_case(machine))

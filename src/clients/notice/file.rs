@@ -4,32 +4,32 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use super::metadata::{Look, Miss};
+use super::metadata::{PollError, PollResult};
 use super::source::Notice;
 use crate::os::{duration, files, off_loop};
 
 pub struct NoticeFile {
     path: PathBuf,
-    unreadable_looks: u32,
+    invalid_polls: u32,
     /// The notice for the last valid time or duration that the file held.
     known: Option<Notice>,
 }
 
 impl NoticeFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, unreadable_looks: 0, known: None }
+        Self { path, invalid_polls: 0, known: None }
     }
 
-    pub async fn look(&mut self) -> Look {
+    pub async fn poll(&mut self) -> PollResult {
         let (path, file) = (&self.path, self.path.clone());
         let read = off_loop(move || files::read_text(&file).and_then(|text| Ok((text, file.metadata()?.modified()?))));
         let (text, written) = match read.await {
             Ok(read) => read,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                (self.unreadable_looks, self.known) = (0, None);
+                (self.invalid_polls, self.known) = (0, None);
                 return Ok(None);
             }
-            Err(error) => return Err(Miss::Failed(format!("{}: {error}", path.display()))),
+            Err(error) => return Err(PollError::Failed(format!("{}: {error}", path.display()))),
         };
         let text = text.trim();
         // `date -Iseconds` ends a UTC time with the offset `+00:00`.
@@ -41,18 +41,18 @@ impl NoticeFile {
             Some(self.known.map_or(notice, |known| known.min(notice)))
         };
         if let Some(notice) = time.map(Notice::ends_at).or_else(after_writing) {
-            (self.unreadable_looks, self.known) = (0, Some(notice));
+            (self.invalid_polls, self.known) = (0, Some(notice));
             return Ok(self.known);
         }
         // A poll can catch the file between its creation or truncation and the write. So a file with no valid time
         // counts as an ordinary stop only at the second poll in a row.
-        self.unreadable_looks = self.unreadable_looks.saturating_add(1);
-        if self.unreadable_looks == 2 && !text.is_empty() {
+        self.invalid_polls = self.invalid_polls.saturating_add(1);
+        if self.invalid_polls == 2 && !text.is_empty() {
             tracing::warn!(
                 "{} holds neither a duration nor a UTC time such as 2030-01-31T12:00:00Z; taking it for an ordinary stop",
                 path.display()
             );
         }
-        Ok(if self.unreadable_looks >= 2 { Some(Notice::Stop) } else { self.known })
+        Ok(if self.invalid_polls >= 2 { Some(Notice::Stop) } else { self.known })
     }
 }

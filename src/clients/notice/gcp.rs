@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::metadata::{Look, NOTICE_POLL, Service};
+use super::metadata::{NOTICE_POLL, PollResult, Service};
 use super::source::Notice;
 
 const HIDDEN: &str = "Workload Identity hides it from pods: run `runner-supervisor relay` on the node";
@@ -23,11 +23,11 @@ impl Gcp {
         Self { service, window, last_unmarked: None }
     }
 
-    pub async fn look(&mut self) -> Look {
+    pub async fn poll(&mut self) -> PollResult {
         let asked = Instant::now();
         let answer =
             self.service.get("/computeMetadata/v1/instance/preempted", Some(("Metadata-Flavor", "Google"))).await?;
-        match answer.text().map_err(|miss| miss.advising(HIDDEN))?.to_ascii_uppercase().as_str() {
+        match answer.text().map_err(|error| error.with_advice(HIDDEN))?.to_ascii_uppercase().as_str() {
             "FALSE" => {
                 self.last_unmarked = Some(asked);
                 Ok(None)

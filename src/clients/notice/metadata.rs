@@ -19,17 +19,17 @@ pub const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 pub const MAINTENANCE_HORIZON: Duration = Duration::from_secs(20 * 60);
 
 /// The result of polling a source once.
-pub type Look = Result<Option<Notice>, Miss>;
+pub type PollResult = Result<Option<Notice>, PollError>;
 
 #[derive(Debug)]
-pub enum Miss {
+pub enum PollError {
     /// The service answered 429, perhaps with a `Retry-After` time.
     Throttled(Option<Duration>),
     Failed(String),
 }
 
-impl Miss {
-    pub fn advising(self, advice: &str) -> Self {
+impl PollError {
+    pub fn with_advice(self, advice: &str) -> Self {
         match self {
             Self::Failed(cause) => Self::Failed(format!("{cause} ({advice})")),
             throttled @ Self::Throttled(_) => throttled,
@@ -46,7 +46,7 @@ pub struct Answer {
 }
 
 impl Service {
-    pub async fn get(&self, path: &str, header: Option<(&str, &str)>) -> Result<Answer, Miss> {
+    pub async fn get(&self, path: &str, header: Option<(&str, &str)>) -> Result<Answer, PollError> {
         self.call(Method::GET, path, header, METADATA_TIMEOUT).await
     }
 
@@ -58,10 +58,10 @@ impl Service {
         path: &str,
         header: Option<(&str, &str)>,
         limit: Duration,
-    ) -> Result<Answer, Miss> {
+    ) -> Result<Answer, PollError> {
         let url = format!("{}{path}", self.0.as_str().trim_end_matches('/'));
         let place = format!("{}{}", self.0.origin().ascii_serialization(), path.split('?').next().unwrap_or(path));
-        let failed = |cause: String| Miss::Failed(format!("{place}: {cause}"));
+        let failed = |cause: String| PollError::Failed(format!("{place}: {cause}"));
         let builder = http::plain()
             .map_err(failed)?
             .connect_timeout(METADATA_TIMEOUT)
@@ -75,7 +75,7 @@ impl Service {
         let status = response.status();
         if status == StatusCode::TOO_MANY_REQUESTS {
             let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-            return Err(Miss::Throttled(seconds.map(Duration::from_secs)));
+            return Err(PollError::Throttled(seconds.map(Duration::from_secs)));
         }
         let body = String::from_utf8_lossy(&http::body(response).await.map_err(failed)?).trim().to_owned();
         Ok(Answer { place, status, body })
@@ -83,18 +83,18 @@ impl Service {
 }
 
 impl Answer {
-    pub fn text(&self) -> Result<&str, Miss> {
+    pub fn text(&self) -> Result<&str, PollError> {
         match self.status.is_success() {
             true => Ok(&self.body),
-            false => Err(Miss::Failed(format!("{} answered {}", self.place, self.status))),
+            false => Err(PollError::Failed(format!("{} answered {}", self.place, self.status))),
         }
     }
 
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Miss> {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, PollError> {
         serde_json::from_str(self.text()?).map_err(|_| self.unreadable())
     }
 
-    pub fn unreadable(&self) -> Miss {
-        Miss::Failed(format!("{} gave an answer of another kind than expected", self.place))
+    pub fn unreadable(&self) -> PollError {
+        PollError::Failed(format!("{} gave an answer of another kind than expected", self.place))
     }
 }

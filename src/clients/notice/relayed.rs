@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::{METADATA_TIMEOUT, Miss, Service};
+use super::metadata::{METADATA_TIMEOUT, PollError, Service};
 use super::source::{Health, Notice, SourceState, time_left};
 
 /// The relay's route for notices. With `?known=TAG`, the relay holds the request until its state has a different tag.
@@ -75,11 +75,11 @@ impl RelayClient {
 
     /// Waits for the relay's next answer. Returns the relay's state, and whether that differs from the previous state.
     /// The relay answers at once to the first call, and to the first call after a failure.
-    pub async fn next(&mut self) -> Result<(SourceState, bool), Miss> {
+    pub async fn next(&mut self) -> Result<(SourceState, bool), PollError> {
         let known = std::mem::take(&mut self.known);
         let limit = METADATA_TIMEOUT + if known.is_empty() { Duration::ZERO } else { RELAY_HOLD };
         let answer = self.service.call(Method::GET, &format!("{PATH}?known={known}"), None, limit).await;
-        let message: Message = answer.and_then(|answer| answer.json()).map_err(|miss| miss.advising(NO_RELAY))?;
+        let message: Message = answer.and_then(|answer| answer.json()).map_err(|error| error.with_advice(NO_RELAY))?;
         let notice = message.notice.map(|content| match content {
             Content::MachineEnds { within_ms } => Notice::ends_in(Duration::from_millis(within_ms)),
             Content::Stop => Notice::Stop,

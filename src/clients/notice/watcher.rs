@@ -10,7 +10,7 @@ use super::aws::Aws;
 use super::azure::Azure;
 use super::file::NoticeFile;
 use super::gcp::Gcp;
-use super::metadata::{Look, Miss, NOTICE_POLL, Service};
+use super::metadata::{NOTICE_POLL, PollError, PollResult, Service};
 use super::pace::Pace;
 use super::relayed::RelayClient;
 use super::source::{Health, Notice, NoticeSource, Notices, SourceState};
@@ -59,12 +59,12 @@ enum Polled {
 }
 
 impl Polled {
-    async fn look(&mut self) -> Look {
+    async fn poll(&mut self) -> PollResult {
         match self {
-            Self::Aws(aws) => aws.look().await,
-            Self::Gcp(gcp) => gcp.look().await,
-            Self::Azure(azure) => azure.look().await,
-            Self::File(file) => file.look().await,
+            Self::Aws(aws) => aws.poll().await,
+            Self::Gcp(gcp) => gcp.poll().await,
+            Self::Azure(azure) => azure.poll().await,
+            Self::File(file) => file.poll().await,
         }
     }
 }
@@ -80,27 +80,27 @@ impl Watcher {
     async fn poll(mut self, mut source: Polled) {
         let mut answered = Instant::now();
         loop {
-            let mut look = std::pin::pin!(source.look());
-            let look = match timeout_at(Instant::now() + NOTICE_SILENCE, &mut look).await {
-                Ok(look) => look,
+            let mut poll = std::pin::pin!(source.poll());
+            let result = match timeout_at(Instant::now() + NOTICE_SILENCE, &mut poll).await {
+                Ok(result) => result,
                 Err(_) => {
                     self.failed(format!("the source has not answered in {}", human(NOTICE_SILENCE)));
-                    look.await
+                    poll.await
                 }
             };
-            let pause = match look {
+            let pause = match result {
                 Ok(notice) => {
                     answered = Instant::now();
                     self.publish(notice, Health::Working);
                     self.pace.after_a_look()
                 }
-                Err(Miss::Throttled(named)) => {
+                Err(PollError::Throttled(named)) => {
                     if answered.elapsed() > NOTICE_SILENCE {
                         self.failed(THROTTLED.into());
                     }
                     self.pace.after_a_refusal(named)
                 }
-                Err(Miss::Failed(cause)) => {
+                Err(PollError::Failed(cause)) => {
                     self.failed(cause);
                     self.pace.after_a_look()
                 }
@@ -116,26 +116,26 @@ impl Watcher {
             let soonest_repeat = Instant::now() + NOTICE_POLL;
             let answer = relay.next().await;
             let is_working = answer.as_ref().is_ok_and(|(state, _)| state.health == Health::Working);
-            let saw_it_change = std::mem::replace(&mut was_working, is_working) && is_working;
+            let stayed_working = std::mem::replace(&mut was_working, is_working) && is_working;
             match answer {
-                Ok((SourceState { notice, health }, is_news)) => {
+                Ok((SourceState { notice, health }, has_changed)) => {
                     // A relay that has restarted knows no notice at first, and then dates a GCP preemption too late. So
                     // only a working relay can withdraw the known notice, and a less urgent notice replaces it only if
                     // the relay changed its state between two working answers in a row.
-                    let overrules = if notice.is_some() { saw_it_change && is_news } else { is_working };
+                    let overrules = if notice.is_some() { stayed_working && has_changed } else { is_working };
                     let known = self.sender.borrow().notice.filter(|_| !overrules);
                     self.publish(notice.into_iter().chain(known).min(), health);
                     // Another server at the relay's address may answer at once instead of holding the request, so pause
                     // to avoid a busy loop.
-                    if !is_news {
+                    if !has_changed {
                         tokio::time::sleep_until(soonest_repeat).await;
                     }
                 }
-                Err(Miss::Throttled(named)) => {
+                Err(PollError::Throttled(named)) => {
                     self.failed("something answers 429 in the relay's place".into());
                     sleep(self.pace.after_a_refusal(named)).await;
                 }
-                Err(Miss::Failed(cause)) => {
+                Err(PollError::Failed(cause)) => {
                     self.failed(cause);
                     sleep(self.pace.after_a_look()).await;
                 }

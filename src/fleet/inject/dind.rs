@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::container::{self, call};
 use super::pod::{RunnerPod, Volume};
-use super::workload::Maker;
+use super::workload::Controller;
 use super::{binary, hook, legacy};
 use crate::fleet::manifest::{Node, Remark};
 
@@ -19,8 +19,9 @@ const ADDED_STATE_DIR: &str = "/opt/runner-supervisor-state";
 /// knowing the image's entrypoint, and on a Kubernetes that has no native sidecars. In a Job the daemon also runs under
 /// `sidecar` if its entrypoint is known, so that the Job can complete.
 pub fn add_hooks(pod: &mut RunnerPod) {
-    let ends_with_its_containers = pod.maker == Maker::Job && pod.spec().get("restartPolicy").text() != "OnFailure";
-    for index in unheld_daemons(pod) {
+    let ends_with_its_containers =
+        pod.controller == Controller::Job && pod.spec().get("restartPolicy").text() != "OnFailure";
+    for index in daemons_that_do_not_wait(pod) {
         let daemon = pod.container_mut(index);
         // Our command runs first, since the user's hook may stop the daemon.
         hook::set(daemon, &[binary::PATH, "sidecar-prestop"], |ours| format!("{ours}; exec \"$@\""));
@@ -31,7 +32,7 @@ pub fn add_hooks(pod: &mut RunnerPod) {
 }
 
 pub fn share_state_dir(pod: &mut RunnerPod) -> Result<(), Remark> {
-    if apart_from_the_runner(pod).is_empty() {
+    if without_shared_state_dir(pod).is_empty() {
         return Ok(());
     }
     let source = ("emptyDir", json!({}));
@@ -44,9 +45,9 @@ pub fn share_state_dir(pod: &mut RunnerPod) -> Result<(), Remark> {
 }
 
 pub fn faults(pod: &RunnerPod) -> Vec<String> {
-    let unheld = unheld_daemons(pod).into_iter().map(|index| {
+    let unheld = daemons_that_do_not_wait(pod).into_iter().map(|index| {
         let daemon = &pod.containers()[index];
-        let remedy = match hook::is_a_request(daemon) {
+        let remedy = match hook::is_network_hook(daemon) {
             true => "make it a native sidecar, or its preStop hook an exec hook, to which `inject` can add ours",
             false => "`inject` gives it the preStop hook `runner-supervisor sidecar-prestop`",
         };
@@ -55,7 +56,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
             daemon.name()
         )
     });
-    let apart = apart_from_the_runner(pod).into_iter().map(|index| {
+    let apart = without_shared_state_dir(pod).into_iter().map(|index| {
         format!(
             "the sidecar {:?} does not share the supervisor's state dir, so it cannot wait for the runner; mount one \
              volume on /run in both containers, or on the path that {STATE_DIR} names in both",
@@ -65,7 +66,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
     unheld.chain(apart).collect()
 }
 
-fn unheld_daemons(pod: &RunnerPod) -> Vec<usize> {
+fn daemons_that_do_not_wait(pod: &RunnerPod) -> Vec<usize> {
     pod.sidecars(|sidecar| {
         let waits = call(&container::hook_words(sidecar), "sidecar-prestop").is_some();
         is_dind(sidecar) && !waits && flocked_dir(sidecar).is_none() && !legacy::has_arcs_hook(pod, sidecar)
@@ -102,7 +103,7 @@ fn flocked_dir(sidecar: &Node) -> Option<&str> {
 }
 
 /// Returns the indices of the sidecars that wait for the runner, but do not share its state dir.
-fn apart_from_the_runner(pod: &RunnerPod) -> Vec<usize> {
+fn without_shared_state_dir(pod: &RunnerPod) -> Vec<usize> {
     let runners = state_dir(pod.runner());
     pod.sidecars(|sidecar| {
         let own = match flocked_dir(sidecar) {

@@ -31,7 +31,7 @@ pub fn add(pod: &mut RunnerPod, supervisor: &str) {
 }
 
 pub fn fault(pod: &RunnerPod) -> Option<String> {
-    let remedy = match is_a_request(pod.runner()) {
+    let remedy = match is_network_hook(pod.runner()) {
         _ if has_the_kubelets_hook(pod.runner()) => return waits_in_a_loop(pod.runner()).then(|| A_LOOP.into()),
         true => "its own preStop hook is no command, so make that an exec hook, to which `inject` can add it",
         false => "`inject` adds it",
@@ -57,11 +57,11 @@ pub enum Outcome {
 pub fn set(container: &mut Node, ours: &[&str], script: impl Fn(&str) -> String) -> Outcome {
     let hook = container.at(PRE_STOP);
     let own = match hook.at(&["sleep", "seconds"]).count() {
-        _ if is_a_request(container) => return Outcome::Left,
+        _ if is_network_hook(container) => return Outcome::Left,
         Some(seconds) => vec!["sleep".into(), seconds.to_string().as_str().into()],
         None => hook.at(&["exec", "command"]).items().to_vec(),
     };
-    let script = script(&ours.iter().map(|word| for_the_shell(word)).collect::<Vec<_>>().join(" "));
+    let script = script(&ours.iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" "));
     let (words, outcome) =
         if own.is_empty() { (ours, Outcome::Added) } else { (&["/bin/sh", "-c", &script, "sh"][..], Outcome::Joined) };
     let hook = container.entry_at(PRE_STOP);
@@ -70,7 +70,7 @@ pub fn set(container: &mut Node, ours: &[&str], script: impl Fn(&str) -> String)
     outcome
 }
 
-pub fn is_a_request(container: &Node) -> bool {
+pub fn is_network_hook(container: &Node) -> bool {
     ["httpGet", "tcpSocket"].iter().any(|kind| !container.at(PRE_STOP).get(kind).is_null())
 }
 
@@ -83,7 +83,7 @@ fn waits_in_a_loop(runner: &Node) -> bool {
     container::hook_words(runner).iter().any(|word| matches!(*word, "while" | "until"))
 }
 
-fn for_the_shell(word: &str) -> String {
+fn shell_quote(word: &str) -> String {
     match word.chars().all(|character| character.is_ascii_alphanumeric() || "/._-".contains(character)) {
         true => word.into(),
         false => format!("'{}'", word.replace('\'', "'\\''")),

@@ -29,13 +29,13 @@ pub fn has_arcs_hook(pod: &RunnerPod, sidecar: &Node) -> bool {
 }
 
 pub fn add(pod: &mut RunnerPod, grace_seconds: u64) {
-    if let Some((index, _)) = impatient_docker(pod) {
+    if let Some((index, _)) = docker_with_short_timeout(pod) {
         container::set_variable(pod.container_mut(index), HOOK_TIMEOUT, &grace_seconds.to_string());
     }
 }
 
 pub fn faults(pod: &RunnerPod) -> Vec<String> {
-    let docker = impatient_docker(pod).map(|(_, waits)| {
+    let docker = docker_with_short_timeout(pod).map(|(_, waits)| {
         format!(
             "ARC's hook on the docker container waits only {waits} s for the runner, so docker stops under the job; set \
              {HOOK_TIMEOUT} to {} in dockerEnv, or in the env of a container named docker (once containers are listed, \
@@ -57,7 +57,7 @@ pub fn in_kubernetes_mode(pod: &RunnerPod) -> bool {
 }
 
 /// Returns the docker container's index and the seconds that its hook waits, if a job may run for longer than that.
-fn impatient_docker(pod: &RunnerPod) -> Option<(usize, u64)> {
+fn docker_with_short_timeout(pod: &RunnerPod) -> Option<(usize, u64)> {
     let index = *pod.sidecars(|sidecar| has_arcs_hook(pod, sidecar)).first()?;
     let docker =
         Some(&pod.containers()[index]).filter(|docker| !container::variable_is_hidden(docker, HOOK_TIMEOUT))?;

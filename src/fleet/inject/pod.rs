@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::container::{self, call};
 use super::legacy_spec::Legacy;
 use super::shape;
-use super::workload::{self, Maker, Object};
+use super::workload::{self, Controller, Object};
 use crate::fleet::manifest::{Manifests, Node, Remark};
 
 const USUAL_NAME: &str = "runner";
@@ -14,7 +14,7 @@ const OPT_OUT_LABEL: &str = "runner-supervisor/inject";
 
 pub struct RunnerPod {
     pub object: Object,
-    pub maker: Maker,
+    pub controller: Controller,
     /// A copy of the node that has the pod's `metadata` and `spec`.
     pub template: Node,
     path: &'static [&'static str],
@@ -28,31 +28,32 @@ pub struct RunnerPod {
 
 impl RunnerPod {
     pub fn find(object: &Object, node: &Node, names: &[String]) -> Result<Option<Self>, Remark> {
-        let Some((path, maker)) = workload::pod_template(&object.kind, node) else { return Ok(None) };
+        let Some((path, controller)) = workload::pod_template(&object.kind, node) else { return Ok(None) };
         for (depth, key) in path.iter().enumerate() {
             shape::Shape::Map(&[]).check(node.at(&path[..=depth]), key)?;
         }
         let has_ended = matches!(node.at(&["status", "phase"]).text(), "Succeeded" | "Failed");
         let mut template = node.at(path).clone();
         shape::ANY_POD.check(&template, "the pod")?;
-        let made_by_legacy_arc = matches!(maker, Maker::LegacyRunner | Maker::LegacyRunnerSet);
-        if has_ended || !made_by_legacy_arc && runner_index(&template, maker, names)?.is_none() {
+        let made_by_legacy_arc = matches!(controller, Controller::LegacyRunner | Controller::LegacyRunnerSet);
+        if has_ended || !made_by_legacy_arc && runner_index(&template, controller, names)?.is_none() {
             return Ok(None);
         }
         shape::RUNNER_POD.check(&template, "the pod")?;
-        let legacy = made_by_legacy_arc.then(|| Legacy::list_containers(&mut template, maker, node));
-        let Some(runner_index) = runner_index(&template, maker, if made_by_legacy_arc { &[] } else { names })? else {
+        let legacy = made_by_legacy_arc.then(|| Legacy::list_containers(&mut template, controller, node));
+        let Some(runner_index) = runner_index(&template, controller, if made_by_legacy_arc { &[] } else { names })?
+        else {
             return Ok(None);
         };
         let from_the_server = !node.at(&["metadata", "uid"]).is_null();
         let object = object.clone();
-        Ok(Some(Self { object, maker, template, path, runner_index, from_the_server, legacy, notes: Vec::new() }))
+        Ok(Some(Self { object, controller, template, path, runner_index, from_the_server, legacy, notes: Vec::new() }))
     }
 
     pub fn store(&self, manifests: &mut Manifests) {
         let mut template = self.template.clone();
         if let Some(legacy) = &self.legacy {
-            legacy.return_variables(&mut template);
+            legacy.restore_top_level_env(&mut template);
         }
         *self.object.edit(manifests).entry_at(self.path) = template;
     }
@@ -68,7 +69,7 @@ impl RunnerPod {
     }
 
     pub fn in_scale_set(&self) -> bool {
-        self.maker == Maker::ScaleSet || !self.label("actions-ephemeral-runner").is_null()
+        self.controller == Controller::ScaleSet || !self.label("actions-ephemeral-runner").is_null()
     }
 
     pub fn label(&self, name: &str) -> &Node {
@@ -137,7 +138,7 @@ pub struct Volume {
 
 /// Finds the runner's container: first by a name that the user gave, then by the name `runner`, then by whether a
 /// container looks like a runner.
-fn runner_index(template: &Node, maker: Maker, names: &[String]) -> Result<Option<usize>, Remark> {
+fn runner_index(template: &Node, controller: Controller, names: &[String]) -> Result<Option<usize>, Remark> {
     let containers = template.at(&["spec", "containers"]);
     let tests: [&dyn Fn(&Node) -> bool; 3] = [
         &|container| names.iter().any(|name| name == container.name()),
@@ -158,8 +159,8 @@ fn runner_index(template: &Node, maker: Maker, names: &[String]) -> Result<Optio
             (None, _) => {}
         }
     }
-    match maker {
-        Maker::ScaleSet => Err(containers.remark("it has no container named runner, which ARC needs; add one")),
+    match controller {
+        Controller::ScaleSet => Err(containers.remark("it has no container named runner, which ARC needs; add one")),
         _ => Ok(None),
     }
 }

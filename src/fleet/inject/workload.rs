@@ -18,7 +18,7 @@ pub struct Object {
 
 /// The controller that creates the pod, which decides what is added to the pod and how it ends.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Maker {
+pub enum Controller {
     Kubernetes,
     /// A Job, whose pod completes only when every container has exited.
     Job,
@@ -71,23 +71,23 @@ fn collect(
 
 /// Returns the path to the node that has the pod's `metadata` and `spec`, and the pod's controller. Returns None for a
 /// kind that has no pod.
-pub fn pod_template(kind: &str, object: &Node) -> Option<(&'static [&'static str], Maker)> {
+pub fn pod_template(kind: &str, object: &Node) -> Option<(&'static [&'static str], Controller)> {
     const USUAL: &[&str] = &["spec", "template"];
     // Other projects have kinds with the same names as legacy ARC's, so check the API group.
     let is_legacy = object.get("apiVersion").text().starts_with("actions.summerwind.dev/");
     Some(match kind {
-        "Pod" => (&[], Maker::Kubernetes),
-        "PodTemplate" => (&["template"], Maker::Kubernetes),
+        "Pod" => (&[], Controller::Kubernetes),
+        "PodTemplate" => (&["template"], Controller::Kubernetes),
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ReplicationController" => {
-            (USUAL, Maker::Kubernetes)
+            (USUAL, Controller::Kubernetes)
         }
-        "Job" => (USUAL, Maker::Job),
-        "CronJob" => (&["spec", "jobTemplate", "spec", "template"], Maker::Job),
-        "ScaledJob" => (&["spec", "jobTargetRef", "template"], Maker::Job),
-        "AutoscalingRunnerSet" => (USUAL, Maker::ScaleSet),
-        "Runner" if is_legacy => (&[], Maker::LegacyRunner),
-        "RunnerDeployment" | "RunnerReplicaSet" if is_legacy => (USUAL, Maker::LegacyRunner),
-        "RunnerSet" if is_legacy => (USUAL, Maker::LegacyRunnerSet),
+        "Job" => (USUAL, Controller::Job),
+        "CronJob" => (&["spec", "jobTemplate", "spec", "template"], Controller::Job),
+        "ScaledJob" => (&["spec", "jobTargetRef", "template"], Controller::Job),
+        "AutoscalingRunnerSet" => (USUAL, Controller::ScaleSet),
+        "Runner" if is_legacy => (&[], Controller::LegacyRunner),
+        "RunnerDeployment" | "RunnerReplicaSet" if is_legacy => (USUAL, Controller::LegacyRunner),
+        "RunnerSet" if is_legacy => (USUAL, Controller::LegacyRunnerSet),
         _ => return None,
     })
 }

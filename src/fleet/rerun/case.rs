@@ -14,13 +14,13 @@ use crate::fleet::retry::{Failures, RERUN_BACKOFF, with_retry};
 /// longer, and the check is then repeated.
 const RERUN_FRESHNESS: Duration = Duration::from_secs(45);
 
-pub struct Case<'a> {
+pub struct RunHandler<'a> {
     pub api: &'a Api,
     pub repository: &'a Repository,
     pub run: &'a Run,
 }
 
-impl Case<'_> {
+impl RunHandler<'_> {
     pub async fn settle(&self, policy: &RerunPolicy, apply: bool) -> Result<Outcome, ApiError> {
         let (mut evidence, mut failures) = (Evidence::default(), Failures::new(RERUN_BACKOFF));
         let mut fresh_until = Instant::now();
@@ -96,7 +96,7 @@ impl Case<'_> {
         while let Some(query) = next.take() {
             let page = with_retry(self.api, RERUN_BACKOFF, async || self.api.runs(self.repository, &query, None).await)
                 .await?;
-            let page = page.ok_or_else(super::listing::unasked_304)?.content;
+            let page = page.ok_or_else(super::listing::unexpected_304)?.content;
             if let Some(newer) = page.runs.iter().find(|other| supersedes(other, self.run)) {
                 return Ok(Some(newer.id));
             }

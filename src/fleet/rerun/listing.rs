@@ -93,7 +93,7 @@ impl Listing {
         let Some(Tagged { content, etag }) =
             with_retry(api, RERUN_BACKOFF, async || api.runs(repository, query, etag).await).await?
         else {
-            return known.cloned().ok_or_else(unasked_304);
+            return known.cloned().ok_or_else(unexpected_304);
         };
         let wanted =
             |run: &Run| run.result().is_some_and(|result| !result.passed()) && has_ended_lately(run.updated_at);
@@ -118,6 +118,6 @@ fn ago(time: std::time::Duration) -> Timestamp {
     Timestamp(SystemTime::UNIX_EPOCH + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(time))
 }
 
-pub(super) fn unasked_304() -> ApiError {
+pub(super) fn unexpected_304() -> ApiError {
     ApiError::Permanent("GitHub answered 304 to a call without an ETag; check the proxy".into())
 }

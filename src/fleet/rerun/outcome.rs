@@ -6,7 +6,7 @@ use super::workflows::file_name;
 use crate::clients::github::{Repository, Run};
 
 /// The most lost jobs that one line of output names.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED_JOBS: usize = 3;
 
 pub struct Outcome {
     pub verdict: Verdict,
@@ -61,7 +61,7 @@ impl Skip {
             Self::NotComplete => "it is still running".into(),
             Self::NotFailed => "it has not failed".into(),
             Self::NoLostJob => "no job has the mark of a lost runner".into(),
-            Self::RealFailure { job } => format!("job \"{}\" failed by itself", as_text(job)),
+            Self::RealFailure { job } => format!("job \"{}\" failed by itself", escape_name(job)),
             Self::CancelledByAPerson => "somebody cancelled it".into(),
             Self::AttemptLimit => format!("this was attempt {}, and --max-attempts allows no other", run.run_attempt),
             Self::Superseded { by } => format!("run {by} is newer"),
@@ -73,23 +73,24 @@ impl Outcome {
     pub fn line(&self, repository: &Repository, run: &Run) -> String {
         let why = match &self.verdict {
             Verdict::Skipped(reason) => format!("{}: {}", reason.name(), reason.explain(run)),
-            Verdict::Refused(message) => as_text(message),
+            Verdict::Refused(message) => escape_name(message),
             Verdict::AlreadyRunning => "it has been started again already".into(),
             Verdict::Rerun | Verdict::WouldRerun => {
-                let named = self.lost.iter().take(MOST_NAMED);
-                let named = Vec::from_iter(named.map(|(loss, job)| format!("\"{}\" ({})", as_text(job), loss.name())));
+                let named = self.lost.iter().take(MAX_NAMED_JOBS);
+                let named =
+                    Vec::from_iter(named.map(|(loss, job)| format!("\"{}\" ({})", escape_name(job), loss.name())));
                 let others = self.lost.len() - named.len();
                 let others = if others > 0 { format!(" and {others} more") } else { String::new() };
                 format!("attempt {} lost {}{others}", run.run_attempt, named.join(", "))
             }
         };
-        format!("{}\t{}\t{repository}\t{}\t{why}", self.verdict.name(), run.id, as_text(file_name(&run.path)))
+        format!("{}\t{}\t{repository}\t{}\t{why}", self.verdict.name(), run.id, escape_name(file_name(&run.path)))
     }
 }
 
 /// Escapes a name for the output, so that it cannot inject a workflow command. A fork chooses the names of its jobs and
 /// workflows, and the line may be printed in a step whose token has write access. The runner treats `##[` as the start
 /// of a command anywhere in a line.
-fn as_text(name: &str) -> String {
+fn escape_name(name: &str) -> String {
     name.escape_debug().to_string().replace("\\'", "'").replace("##[", "##\\u{5b}")
 }

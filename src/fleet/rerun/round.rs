@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::join_all;
 use tracing::{error, info, warn};
 
-use super::case::Case;
+use super::case::RunHandler;
 use super::decision::RerunPolicy;
-use super::listing::{Listing, has_ended_lately, unasked_304};
+use super::listing::{Listing, has_ended_lately, unexpected_304};
 use super::outcome::{Outcome, Verdict};
 use crate::clients::github::{Api, ApiError, Repository, RepositoryPage, Run, Tagged, Timestamp};
 use crate::fleet::retry::{RERUN_BACKOFF, with_retry};
@@ -16,7 +16,7 @@ use crate::os::off_loop;
 
 /// How many repositories are read concurrently, so that a slow repository does not hold up the rest. Each may keep a
 /// page of up to 4 MiB in memory.
-const AT_ONCE: usize = 4;
+const CONCURRENT_REPOSITORIES: usize = 4;
 
 pub struct Rerun {
     pub api: Api,
@@ -28,13 +28,13 @@ pub struct Rerun {
 
 /// The state that one round keeps for the next. The state only saves calls and keeps lines from being printed twice.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct RoundCache {
     repository_pages: Vec<Tagged<RepositoryPage>>,
-    repositories: BTreeMap<Repository, RepositoryMemory>,
+    repositories: BTreeMap<Repository, RepositoryCache>,
 }
 
 #[derive(Default)]
-struct RepositoryMemory {
+struct RepositoryCache {
     listing: Option<Listing>,
     /// The attempts that have been handled, by run id and attempt number, each with the time at which the attempt
     /// ended.
@@ -86,7 +86,7 @@ impl Rerun {
     }
 
     pub async fn one_pass(&self) -> Result<Tally, ApiError> {
-        let tally = self.round(&mut Memory::default(), &|_| {}, &|| {}).await?;
+        let tally = self.round(&mut RoundCache::default(), &|_| {}, &|| {}).await?;
         info!("{}", tally.describe(self.apply));
         Ok(tally)
     }
@@ -95,23 +95,23 @@ impl Rerun {
     /// for each repository that was handled without an error.
     pub(super) async fn round(
         &self,
-        memory: &mut Memory,
+        cache: &mut RoundCache,
         on_outcome: &dyn Fn(&Outcome),
         on_repository: &dyn Fn(),
     ) -> Result<Tally, ApiError> {
-        let names = self.repositories(&mut memory.repository_pages).await?;
-        memory.repositories.retain(|name, _| names.contains(name));
-        names.into_iter().for_each(|name| _ = memory.repositories.entry(name).or_default());
-        let tally = RefCell::new(Tally { repositories: memory.repositories.len(), ..Tally::default() });
+        let names = self.repositories(&mut cache.repository_pages).await?;
+        cache.repositories.retain(|name, _| names.contains(name));
+        names.into_iter().for_each(|name| _ = cache.repositories.entry(name).or_default());
+        let tally = RefCell::new(Tally { repositories: cache.repositories.len(), ..Tally::default() });
         let note = |outcome: &Outcome| {
             tally.borrow_mut().count(outcome);
             on_outcome(outcome);
         };
-        let unread = RefCell::new(memory.repositories.iter_mut());
+        let unread = RefCell::new(cache.repositories.iter_mut());
         let next = || unread.borrow_mut().next();
         let read_some = async || {
             while let Some((repository, known)) = next() {
-                let problem = self.deal_with(repository, known, &note).await.err();
+                let problem = self.handle_repository(repository, known, &note).await.err();
                 match &problem {
                     None => on_repository(),
                     Some(cause) if problem != known.problem => error!("{repository}: {cause}"),
@@ -121,7 +121,7 @@ impl Rerun {
                 known.problem = problem;
             }
         };
-        join_all((0..AT_ONCE).map(|_| read_some())).await;
+        join_all((0..CONCURRENT_REPOSITORIES).map(|_| read_some())).await;
         Ok(tally.take())
     }
 
@@ -135,7 +135,7 @@ impl Rerun {
             let etag = known.and_then(|known| known.etag.as_deref());
             let changed =
                 with_retry(&self.api, RERUN_BACKOFF, async || self.api.repositories(number, etag).await).await?;
-            read.push(changed.or_else(|| known.cloned()).ok_or_else(unasked_304)?);
+            read.push(changed.or_else(|| known.cloned()).ok_or_else(unexpected_304)?);
         }
         if pages.is_empty() && read.iter().all(|page| page.content.repositories.is_empty()) {
             warn!(
@@ -149,10 +149,10 @@ impl Rerun {
 
     /// Handles the failed runs of one repository. The new ETags are stored only once every run has been handled, so
     /// that the next round sees a run again if handling it failed.
-    async fn deal_with(
+    async fn handle_repository(
         &self,
         repository: &Repository,
-        known: &mut RepositoryMemory,
+        known: &mut RepositoryCache,
         note: &dyn Fn(&Outcome),
     ) -> Result<(), ApiError> {
         let (listing, runs) = known.listing.get_or_insert_with(Listing::new).changes(&self.api, repository).await?;
@@ -176,7 +176,7 @@ impl Rerun {
     }
 
     async fn settle(&self, repository: &Repository, run: &Run) -> Result<Outcome, ApiError> {
-        let outcome = Case { api: &self.api, repository, run }.settle(&self.policy, self.apply).await?;
+        let outcome = RunHandler { api: &self.api, repository, run }.settle(&self.policy, self.apply).await?;
         let (print, line) = (self.print, outcome.line(repository, run));
         off_loop(move || print(&line)).await;
         Ok(outcome)

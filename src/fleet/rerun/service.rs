@@ -12,7 +12,7 @@ use tracing::{debug, error, info, warn};
 use super::decision::Skip;
 use super::marks::Loss;
 use super::outcome::{Outcome, Verdict};
-use super::round::{Memory, Rerun, Tally};
+use super::round::{Rerun, RoundCache, Tally};
 use crate::clients::http::server::{Page, serve_probes};
 use crate::clients::metrics::Registry;
 use crate::os::duration::human;
@@ -95,11 +95,11 @@ impl Rerun {
         };
         let served = metrics.clone();
         address.inspect(|address| serve_probes(*address, move |path| served.answer(path)));
-        let (mut memory, mut was_slow) = (Memory::default(), false);
+        let (mut cache, mut was_slow) = (RoundCache::default(), false);
         info!("looking for lost jobs in {} every {}", self.api.target.scope, human(interval));
         loop {
             let start = Instant::now();
-            let round = self.round(&mut memory, &|outcome| metrics.count(outcome), &|| metrics.ready.set(true)).await;
+            let round = self.round(&mut cache, &|outcome| metrics.count(outcome), &|| metrics.ready.set(true)).await;
             match &round {
                 Ok(tally) if tally.runs > 0 || metrics.rounds.get() == 0 => info!("{}", tally.describe(self.apply)),
                 Ok(tally) => debug!("{}", tally.describe(self.apply)),

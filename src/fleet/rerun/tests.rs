@@ -51,7 +51,7 @@ fn play(run: &Run, jobs: &[JobCase], successor: Option<u64>, latest: &Run) -> (D
         FailedJob { job: from_value(job).unwrap(), marks: None }
     };
     let mut evidence = Evidence::default();
-    for questions in 0..jobs.len() + 4 {
+    for requests in 0..jobs.len() + 4 {
         match decide(&policy, run, &evidence) {
             Decision::Needs(Missing::Jobs) => evidence.jobs = Some(jobs.iter().enumerate().map(unread).collect()),
             Decision::Needs(Missing::Annotations(index)) => {
@@ -59,7 +59,7 @@ fn play(run: &Run, jobs: &[JobCase], successor: Option<u64>, latest: &Run) -> (D
             }
             Decision::Needs(Missing::Successor) => evidence.successor = Some(successor),
             Decision::Needs(Missing::Latest) => evidence.latest = Some(latest.clone()),
-            decision => return (decision, questions),
+            decision => return (decision, requests),
         }
     }
     panic!("the decision asks for the same evidence twice");
