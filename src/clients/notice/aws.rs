@@ -37,8 +37,9 @@ impl Aws {
         Self { service, session: None, known: [None; 3] }
     }
 
-    /// Polls the three paths, and returns the most urgent notice. A notice from one path counts even if another path
-    /// cannot be read, and a known notice stays in force while its own path cannot be read.
+    /// Returns the most urgent notice. The spot path is read first, and the other two paths only if it shows no notice.
+    /// A notice from one path counts even if another path cannot be read, and a known notice stays in force while its
+    /// own path cannot be read.
     pub async fn poll(&mut self) -> PollResult {
         let mut results = vec![self.spot().await];
         if self.session.is_some() && matches!(results[0], Ok(None) | Err(PollError::Failed(_))) {
