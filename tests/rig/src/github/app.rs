@@ -1,4 +1,5 @@
-//! One GitHub App, whose key is [`RsaKey::shared`].
+//! The REST API for a GitHub App: its installations and their access tokens. The mock knows one App, whose key is
+//! [`RsaKey::shared`].
 
 use std::time::{Instant, SystemTime};
 

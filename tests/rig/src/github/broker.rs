@@ -1,4 +1,5 @@
-//! The broker: a Listener's session and messages on github.com. A message only names a job.
+//! The broker, which serves a Listener's session and messages on github.com. A job message only names a job, which the
+//! Listener then acquires from the run service.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! The mock as a server of its own, for pods of a real cluster. Nothing is authenticated.
+//! Runs the mock as a standalone server for pods of a real cluster, and serves the HTTP API that controls the mock. The
+//! control API has no authentication. In the table, `?` marks an optional field.
 //!
 //! | `/_control/...` | Body | Answer |
 //! |---|---|---|
@@ -14,7 +15,7 @@
 //! | `POST clear` | `id` | |
 //! | `GET verdict` | | `jobs`, `left_registered`, `listening`, `rest_calls`, `fault_hits`, `timeline` |
 //!
-//! To make `rig latch URL/_latch/NAME/` wait, hold the path `/_latch/NAME/`.
+//! To make `rig latch URL/_latch/NAME/` wait, inject a `hold` fault for the path `/_latch/NAME/`.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -31,7 +32,7 @@ use super::{Fault, Flow, GitHub, Injected, Job, Knobs, Queue, Shared, Step, jit}
 use crate::RsaKey;
 use crate::http::{Request, Response, items, text};
 
-/// Prints its URL and then the timeline, until SIGTERM or SIGINT.
+/// Serves the mock at `address` until SIGTERM or SIGINT. Prints the mock's URL, and then each line of its timeline.
 pub fn serve_standalone(address: SocketAddr, url: Option<String>) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let listener = TcpListener::bind(address)?;
@@ -40,7 +41,7 @@ pub fn serve_standalone(address: SocketAddr, url: Option<String>) -> io::Result<
         80 => format!("http://{}", address.ip()),
         _ => format!("http://{address}"),
     });
-    // Off port 80, a runner can register only with the mock as its proxy.
+    // The runner drops the port from `--url`, so on any port but 80 it can register only with the mock as its proxy.
     let site = if address.port() == 80 { &url } else { GitHub::URL };
     let model = Model::new(&url, site, jit::throwaway_key());
     model.timeline.follow(|_| true);

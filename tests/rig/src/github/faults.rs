@@ -12,7 +12,7 @@ use crate::http::{Request, Response, client};
 
 pub(super) const LATCH_PATH: &str = "/_latch/";
 
-/// Applies to every matching request, unless limited with [`Fault::times`].
+/// A way to interfere with requests. A fault applies to every matching request, unless limited with [`Fault::times`].
 #[derive(Clone, Debug)]
 pub struct Fault {
     effect: Effect,
@@ -22,7 +22,7 @@ pub struct Fault {
 #[derive(Clone, Debug)]
 pub(super) enum Effect {
     Answer(Response),
-    /// An answer that each flow words in its own way.
+    /// An error response that is worded differently in the broker flow and in the GHES flow.
     Refusal {
         broker: Response,
         ghes: Response,
@@ -47,15 +47,16 @@ impl Fault {
         Effect::Answer(Response::with_json(status, body)).into()
     }
 
-    /// For `GET /broker/message`. The Listener exits 1, or 7 if it was told to.
+    /// Refuses `GET /broker/message` because the runner's version is too old. The Listener then exits 1, or 7 if
+    /// `ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE` is set.
     pub fn version_too_old() -> Self {
         let message = "Runner version is deprecated and cannot receive messages.";
         let broker = broker::error(403, "RunnerVersionTooOld", message);
         Effect::Refusal { broker, ghes: ghes::exception(403, "AccessDeniedException", message) }.into()
     }
 
-    /// For `POST /run/acquirejob`, with 404, 409 or 422. The Listener skips the job at once,
-    /// whereas it retries a bare status.
+    /// Refuses `POST /run/acquirejob` in the run service's own error format. With 404, 409 or 422 the Listener skips
+    /// the job at once, whereas it retries after a plain [`Fault::status`].
     pub fn job_refused(status: u16) -> Self {
         Effect::Refusal { broker: run_service::error(status, "Injected fault"), ghes: ghes::pool::job_not_found() }
             .into()
@@ -66,7 +67,7 @@ impl Fault {
         Effect::Delay(delay).into()
     }
 
-    /// Holds the request until the fault is cleared. It then takes effect.
+    /// Holds the request until the fault is cleared. The request then takes effect.
     pub fn hold() -> Self {
         Effect::HoldRequest.into()
     }
@@ -100,6 +101,7 @@ impl Fault {
     }
 }
 
+/// An injected fault, with the requests that it matches and a count of its uses.
 pub(super) struct Rule {
     method: String,
     path: String,
@@ -117,8 +119,9 @@ impl Rule {
     }
 }
 
-/// The rules that act on this request, by index and in order of injection. One that disposes of
-/// the request is the last, so that several of those are used up one after another.
+/// Uses up one application of each rule that matches the request, and returns those rules' indexes and effects in order
+/// of injection. The list ends with the first rule that answers or silences the request, so that several such rules
+/// apply to successive requests.
 pub(super) fn claim(rules: &mut [Rule], request: &Request, aliases: &[Alias]) -> Vec<(usize, Effect)> {
     let mut claimed = Vec::new();
     for (index, rule) in rules.iter_mut().enumerate() {
@@ -133,7 +136,7 @@ pub(super) fn claim(rules: &mut [Rule], request: &Request, aliases: &[Alias]) ->
     claimed
 }
 
-/// A fault in force. Dropping this leaves it in force.
+/// A handle to an injected fault. Dropping the handle leaves the fault in force.
 pub struct Injected {
     shared: Shared,
     pub(super) index: usize,
@@ -175,7 +178,8 @@ impl Injected {
     }
 }
 
-/// Holds requests until it is opened. Dropping it does not open it.
+/// Holds matching requests, or their answers, at the mock until the test opens the gate. Dropping a gate does not open
+/// it. This type has nothing to do with the supervisor's gate, the lease on the perf file.
 pub struct Gate(pub(super) Injected);
 
 impl Gate {
@@ -188,13 +192,13 @@ impl Gate {
         self.0.hits() > 0
     }
 
-    /// Lets go of what is held, and stays open.
+    /// Releases the held requests, and lets later requests pass.
     pub fn open(&self) {
         self.0.clear();
     }
 }
 
-/// A [`Gate`] with a command that waits at it.
+/// A [`Gate`] together with a shell command that blocks until the gate opens.
 pub struct Latch {
     gate: Gate,
     url: String,
@@ -206,9 +210,9 @@ impl Latch {
         Self { gate: github.hold_request("POST", &path), url: github.direct_url() + &path }
     }
 
-    /// A shell command that blocks until the latch opens, and takes signals as `sleep` does.
-    /// The runner signals only a step's shell, so a step that starts with `exec` is cancelled at
-    /// once, and one that does not takes 13 s.
+    /// A shell command that blocks until the latch opens, and reacts to signals as `sleep` does. The runner signals
+    /// only a step's shell, so cancelling the step is immediate if the command is run with `exec`, and takes 13 s
+    /// otherwise.
     pub fn command(&self) -> String {
         format!("rig latch {}", self.url)
     }
@@ -222,7 +226,7 @@ impl Deref for Latch {
     }
 }
 
-/// The other side of a [`Latch`].
+/// Blocks until the [`Latch`] at `url` opens. This is what `rig latch` runs.
 pub fn wait_at_latch(url: &str) -> io::Result<()> {
     match client::send("POST", url, "none", "", client::NEVER)?.status {
         204 => Ok(()),

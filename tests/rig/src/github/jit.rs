@@ -1,4 +1,4 @@
-//! Just-in-time configs: a whole registration in one string.
+//! Builds JIT configs. A JIT config holds all of a runner's registration files in one base64 string.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -12,7 +12,7 @@ use crate::keys::RsaKey;
 
 pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String {
     let (runner, base) = (model.runner(id), &model.base_url);
-    // Unlike the file that `configure` writes, this has PascalCase keys and only strings.
+    // Unlike the `.runner` file that `configure` writes, these settings have PascalCase keys and only string values.
     let mut settings = json!({
         "AgentId": id.to_string(),
         "AgentName": runner.name,
@@ -42,7 +42,7 @@ pub fn config(model: &Model, id: u64, scope: &str, work_folder: &str) -> String 
     }))
 }
 
-/// As .NET's `RSAParameters`.
+/// The rig's shared RSA key, in the JSON form of .NET's `RSAParameters`.
 pub fn throwaway_key() -> Value {
     let key = &RsaKey::shared().0;
     let padded = |number: Option<&BoxedUint>, length: usize| {

@@ -5,9 +5,9 @@ pub struct Job {
     pub(super) name: String,
     pub(super) steps: Vec<Step>,
     pub(super) runner: Option<String>,
-    /// An image. Only the real runner can run the job in it.
+    /// The image of the job's container. Only the real runner runs a job in a container.
     pub(super) container: Option<String>,
-    /// The images of its service containers, for the real runner too.
+    /// The images of the job's service containers. Only the real runner starts service containers.
     pub(super) services: Vec<String>,
     pub(super) secrets: Vec<String>,
 }
@@ -35,7 +35,7 @@ impl Job {
         self
     }
 
-    /// Adds a secret variable, named `SECRET_1` and so on. The runner masks each of its lines in all that it logs.
+    /// Adds a secret variable, named `SECRET_1` and so on. The runner masks each line of the value in all its logs.
     pub fn secret(mut self, value: impl Into<String>) -> Self {
         self.secrets.push(value.into());
         self
@@ -60,7 +60,7 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub(super) enum StepKind {
     Script(String),
-    /// Its path.
+    /// The action's path in the workspace.
     LocalAction(String),
     WaitAll,
 }
@@ -70,22 +70,24 @@ impl Step {
         Self { name: name.into(), kind, condition: "success()".into(), continue_on_error: false, background: false }
     }
 
-    /// A `run:` step, for `bash -e`.
+    /// A `run:` step, whose script is run by `bash -e`.
     pub fn new(name: impl Into<String>, script: impl Into<String>) -> Self {
         Self::of_kind(name, StepKind::Script(script.into()))
     }
 
-    /// `uses: ./path`, below the workspace. Only the real runner can run it.
+    /// A `uses: ./path` step, which runs an action in the workspace. The stand-in reads an `action.yml` only if it has
+    /// the form `runs: {...}`.
     pub fn uses(name: impl Into<String>, path: &str) -> Self {
         Self::of_kind(name, StepKind::LocalAction(path.into()))
     }
 
-    /// Waits for every background step before it. The runner runs it whatever its condition.
+    /// A step that waits for every earlier background step. The runner ignores this step's condition, and always runs
+    /// it.
     pub fn wait_all(name: impl Into<String>) -> Self {
         Self::of_kind(name, StepKind::WaitAll)
     }
 
-    /// The next step starts without waiting for this one.
+    /// Makes this a background step: the next step starts without waiting for it.
     pub fn background(mut self) -> Self {
         self.background = true;
         self

@@ -1,4 +1,5 @@
-//! A job as GitHub sends it to a runner.
+//! The full description of a job that GitHub sends to a runner: the answer to `acquirejob` in the broker flow, and the
+//! job message's body on GHES.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,6 +10,7 @@ use super::model::Model;
 use super::{GitHub, Queue, Step};
 use crate::jwt;
 
+/// The `lockedUntil` time of a job that is acquired or renewed now.
 pub fn end_of_lease() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(600)).to_string()
 }
@@ -43,7 +45,7 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
             "system.github.job": {"value": "job"},
             // Without this flag from the server, the runner drops every annotation from within a composite action.
             "RunService.FixEmbeddedIssues": {"value": "true"},
-            // Without this one, it ignores ACTIONS_RUNNER_CONTAINER_HOOKS and looks for docker.
+            // Without this flag, the runner ignores ACTIONS_RUNNER_CONTAINER_HOOKS and looks for docker.
             "DistributedTask.AllowRunnerContainerHooks": {"value": "true"},
             "system.github.token": {"value": "rig-job-token", "isSecret": true},
         },
@@ -60,7 +62,7 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
         Queue::Ghes => {
             message["messageType"] = "PipelineAgentJobRequest".into();
             message["requestId"] = (index + 1).into();
-            // From version 8 of a plan, the Worker reports the job and the Listener does not finish its request.
+            // From plan version 8 on, the Worker reports the job, and the Listener does not finish the job request.
             message["plan"] = json!({"planId": job.id, "scopeIdentifier": job.id, "planType": "Build", "version": 12});
             "pipelines"
         }
@@ -80,7 +82,7 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
     message
 }
 
-/// An object in the tagged form of the runner's expression contexts.
+/// Converts a JSON object to the tagged form that the runner's expression contexts use.
 fn dictionary(object: Value) -> Value {
     let pairs = object.as_object().into_iter().flatten();
     json!({"t": 2, "d": pairs.map(|(k, v)| json!({"k": k, "v": v})).collect::<Value>()})
@@ -108,7 +110,7 @@ fn step_message((index, step): (usize, &Step)) -> Value {
     message["condition"] = step.condition.as_str().into();
     // GitHub leaves out what a step does not set.
     if step.continue_on_error {
-        // A value that has a place in the workflow's file is written out as a token.
+        // A value from the workflow file is sent as a template token, with its position in the file.
         message["continueOnError"] = json!({"type": 5, "line": index + 1, "col": 1, "bool": true});
     }
     if step.background {

@@ -1,51 +1,53 @@
-//! How the mock behaves.
+//! The settings with which a test changes how the mock behaves.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::GitHub;
 
-/// Behaviour in which the real GitHub varies, or is not known.
+/// The mock's settings, for behaviour in which the real GitHub varies or is not known.
 #[derive(Clone, Debug)]
 pub struct Knobs {
     pub flow: Flow,
-    /// For the runners that register from now on. `RIG_QUEUE` sets the default: `broker` or `ghes`.
+    /// The message flow of runners that register from now on. `RIG_QUEUE` sets the default: `broker` or `ghes`.
     pub queue: Queue,
     pub pat: String,
-    /// Where the App is installed: `org` or `enterprises/slug`. Ids count from 1.
+    /// The accounts where the App is installed, each `org` or `enterprises/slug`. Installation ids count from 1.
     pub installations: Vec<String>,
-    /// An installation token gets 401 for this long after it is made.
+    /// How long a new installation token is answered with 401 before it starts to work.
     pub token_spread: Duration,
-    /// After each so many REST calls, the API answers 403 for a second or two.
+    /// The number of REST calls after which the API answers 403 for a second or two. The count then starts again.
     pub rate_limit: Option<usize>,
-    /// What no credential has, of `actions=read`, `actions=write` and `checks=read`.
+    /// The permissions that every credential lacks, out of `actions=read`, `actions=write` and `checks=read`.
     pub missing_permissions: Vec<&'static str>,
-    /// Sets the flag without which the runner only logs what concerns the whole job, such as a shutdown signal.
+    /// Sets the feature flag that makes the runner annotate events of the whole job, such as a shutdown signal. Without
+    /// the flag, the runner only logs those events.
     pub job_level_annotations: bool,
-    /// With this the mock accepts CONNECT, and is itself the other end of the tunnel.
+    /// If set, the mock accepts CONNECT, and itself serves TLS with this configuration inside the tunnel.
     pub tls: Option<Arc<rustls::ServerConfig>>,
     /// The `user:password` that CONNECT needs.
     pub proxy_login: Option<String>,
-    /// Ids count from 1.
+    /// The names of the runner groups. Group ids count from 1.
     pub runner_groups: Vec<String>,
     /// How long a runner stays busy after its job is reported.
     pub busy_linger: Duration,
-    /// Says `busy: false` during a job, and allows the runner to be deleted.
+    /// Makes the mock report `busy: false` during a job, and allow the runner to be deleted.
     pub denies_busy: bool,
     pub deleted_answer: DeletedAnswer,
-    /// How long after it stops being busy an ephemeral runner is deleted, if ever.
+    /// How long the mock waits to delete an ephemeral runner that has reported its job and is no longer busy. With
+    /// `None` the mock never deletes the runner.
     pub ephemeral_deletion: Option<Duration>,
     /// Lets a new session displace one that a dead Listener left open, instead of answering 409.
     pub replaces_sessions: bool,
-    /// Refuses to remove a runner for a registration token.
+    /// Makes the mock accept only a removal token, and not a registration token, for removing a runner.
     pub needs_removal_token: bool,
     pub jit_has_github_url: bool,
-    /// After this, a job that was assigned and not acquired is queued again.
+    /// How long a job may stay assigned without being acquired. The job is then queued again.
     pub assignment_timeout: Duration,
     pub poll_length: Duration,
-    /// Added to every call before it takes effect, as GitHub's distance does.
+    /// A delay before every call takes effect, which simulates the network latency to GitHub.
     pub latency: Duration,
-    /// Added to every call after it has taken effect, so that a client can die with its answer on the way.
+    /// A delay after every call has taken effect, so that a client can die while its answer is on the way.
     pub return_latency: Duration,
 }
 
@@ -78,7 +80,7 @@ impl Default for Knobs {
     }
 }
 
-/// How jobs reach a runner, and how it reports them.
+/// The message flow: how jobs reach a runner, and how the runner reports them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     /// As on github.com: a message names a job, which the Listener then acquires.
@@ -97,12 +99,13 @@ impl Queue {
     }
 }
 
-/// How the runner registers and removes itself.
+/// The registration flow: the API through which the runner registers and removes itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     /// `.../pools/N/agents`, with a tenant token.
     Pipelines,
-    /// `.../actions/runners`, with the registration token. Such a runner uses the broker, whatever the [`Queue`].
+    /// `.../actions/runners`, with the registration token. A runner that registers this way uses the broker, whatever
+    /// the [`Queue`].
     Admin,
 }
 

@@ -1,4 +1,5 @@
-//! The directory in which the runner's client library looks up each route below `/pipelines`.
+//! The location service, in which the runner's client library looks up the URL template of each route below
+//! `/pipelines`.
 
 use serde_json::{Value, json};
 
@@ -7,7 +8,7 @@ const TASKS: &str = "_apis/distributedtask";
 const POOL: &str = "_apis/distributedtask/pools/{poolId}";
 const PLAN: &str = "{scopeIdentifier}/_apis/distributedtask/hubs/{hubName}/plans/{planId}";
 
-/// The id that the library knows a route by, its name, and the two parts of its template.
+/// For each route: the id that the client library knows it by, its name, and the two parts of its URL template.
 const ROUTES: [(&str, &str, &str, &str); 12] = [
     ("a8c47e17-4d56-4a56-92bb-de7ea7dc65be", "pools", TASKS, "pools/{poolId}"),
     ("8ffcd551-079c-493a-9c02-54346299d144", "packages", TASKS, "packages/{packageType}/{platform}/{version}"),

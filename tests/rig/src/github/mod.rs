@@ -1,7 +1,7 @@
-//! A mock GitHub that speaks the real runner's protocol, and judges what became of each job.
+//! A mock GitHub that speaks the real runner's protocol, and records the outcome of each job in a [`Verdict`].
 //!
-//! The runner drops the port from `--url`. So that tests need no port 80, the mock is also the
-//! HTTP proxy through which pods reach [`GitHub::URL`]. It refuses to proxy anything else.
+//! The runner drops the port from `--url`. So that tests need no port 80, the mock is also the HTTP proxy through which
+//! pods reach [`GitHub::URL`]. The mock refuses to proxy any other host.
 
 mod app;
 mod broker;
@@ -40,26 +40,27 @@ use crate::watched::{Watched, end_of_patience};
 use faults::Effect;
 use model::{Model, NewRunner};
 
-/// Stops serving when dropped.
+/// A running mock GitHub. The mock stops serving when this value is dropped.
 pub struct GitHub {
     shared: Shared,
     address: SocketAddr,
 }
 
 impl GitHub {
-    /// For `GITHUB_URL`.
+    /// The mock's URL as pods see it, for `GITHUB_URL`.
     pub const URL: &str = "http://github.test/";
-    /// For `RUNNER_REPO`. Any other repository, organization or enterprise works too.
+    /// A repository for `RUNNER_REPO`. Any other repository, organisation or enterprise works too.
     pub const REPO: &str = "org/repo";
-    /// For the runner's `--url`.
+    /// The URL of [`Self::REPO`], for the runner's `--url`.
     pub const REPO_URL: &str = "http://github.test/org/repo";
     /// The personal token that is accepted unless [`Knobs::pat`] is changed.
     pub const PAT: &str = "rig-personal-token";
-    /// The App's key is [`crate::RsaKey::shared`].
+    /// The id of the mock's GitHub App, whose key is [`crate::RsaKey::shared`].
     pub const APP_ID: u64 = 4711;
     pub const APP_CLIENT_ID: &str = "Iv23rig";
-    /// What a runner is told to update to, and where it gets that.
+    /// The version that a runner is told to update to.
     pub const NEXT_VERSION: &str = "2.999.0";
+    /// The path from which a runner downloads its update.
     pub const PACKAGE_PATH: &str = "/_package";
 
     pub fn start() -> Self {
@@ -93,7 +94,7 @@ impl GitHub {
         self.shared.0.update(|model| model.queue(job));
     }
 
-    /// Adds a run that no runner takes, and its repository. Returns its id.
+    /// Adds a workflow run that no runner executes, and the run's repository if that is new. Returns the run's id.
     pub fn add_run(&self, run: Run) -> u64 {
         self.shared.0.update(|model| model.runs.add(run))
     }
@@ -107,9 +108,9 @@ impl GitHub {
         self.shared.0.update(|model| model.cancel(job));
     }
 
-    /// Fails a running job as GitHub does when it has given up on the runner, which is sent no message. Its next
-    /// renewal, and any report, is refused. The real runner renews once a minute, and an ephemeral one is deleted
-    /// before that unless [`Knobs::ephemeral_deletion`] is None.
+    /// Fails a running job, as GitHub does when it has given up on the runner. The runner is sent no message, but its
+    /// next renewal of the job, and any report, is refused. The real runner renews once a minute, so an ephemeral
+    /// runner is deleted before its renewal unless [`Knobs::ephemeral_deletion`] is `None`.
     pub fn end_job(&self, job: &str) {
         self.shared.0.update(|model| model.end_job(job));
     }
@@ -128,7 +129,8 @@ impl GitHub {
         self.shared.0.update(Model::expire_tokens);
     }
 
-    /// Registers an ephemeral runner as a scale set's controller does, without a recorded call.
+    /// Registers an ephemeral runner, as a scale set's controller does, and returns its JIT config. No call is
+    /// recorded.
     pub fn jit_config(&self, name: &str) -> String {
         self.shared.0.update(|model| {
             let id = model.register(NewRunner::named(name, true));
@@ -155,8 +157,8 @@ impl GitHub {
         });
     }
 
-    /// Applies a fault to requests with that method (`*` for any) whose path has that fragment. A call of the
-    /// [`ghes`] flow also goes by the name of its counterpart in the broker flow.
+    /// Applies a fault to requests with this method (`*` for any) whose path contains `path`. A call of the [`ghes`]
+    /// flow also matches the method and path of its counterpart in the broker flow.
     pub fn inject(&self, method: &str, path: &str, fault: Fault) -> Injected {
         Injected::new(&self.shared, method, path, fault)
     }
@@ -172,7 +174,7 @@ impl GitHub {
         Gate(self.inject(method, path, Effect::HoldAnswer.into()))
     }
 
-    /// A gate for a step, or any other command in a pod, to wait at. The name must suit a URL.
+    /// Creates a latch at which a step, or any other command in a pod, can wait. The name must be valid in a URL.
     pub fn latch(&self, name: &str) -> Latch {
         Latch::new(self, name)
     }
@@ -181,7 +183,8 @@ impl GitHub {
         self.shared.0.lock().record.clone()
     }
 
-    /// The predicate runs under the mock's lock, and must not call the mock.
+    /// Waits until `holds` is true of the verdict. The predicate runs under the mock's lock, and must not call the
+    /// mock.
     #[track_caller]
     pub fn wait_for(&self, what: &str, mut holds: impl FnMut(&Verdict) -> bool) {
         self.shared.wait_for(what, |model| holds(&model.record));
@@ -210,6 +213,7 @@ impl Drop for GitHub {
     }
 }
 
+/// The mock's state, shared between the test and the server's threads.
 #[derive(Clone)]
 struct Shared(Arc<Watched<Model>>);
 

@@ -1,4 +1,4 @@
-//! The mock's state and its rules, apart from any wire format.
+//! The mock's state, and the rules by which runners and jobs change. Nothing here depends on a wire format.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -12,6 +12,7 @@ use super::session::News;
 use super::{Annotation, Event, Job, JobRecord, Knobs, LOST_COMMUNICATION, Outcome, RunnerRecord, Verdict};
 use crate::{Timeline, jwt};
 
+/// The state of a registration or removal token.
 pub struct Token {
     pub for_removal: bool,
     pub expired: bool,
@@ -24,7 +25,7 @@ pub struct NewRunner {
     pub labels: Vec<String>,
     pub group_id: u64,
     pub replaces: Option<u64>,
-    /// As .NET's `RSAParameters`. A JIT runner is given its key instead.
+    /// The runner's public key, as .NET's `RSAParameters`. A JIT runner sends none, since the mock gives it a key.
     pub public_key: Option<Value>,
 }
 
@@ -34,7 +35,7 @@ impl NewRunner {
     }
 }
 
-/// How a runner says that a job ended.
+/// A runner's report of how a job ended.
 pub struct Report<'a> {
     pub conclusion: &'a str,
     pub steps: Vec<(String, String)>,
@@ -46,20 +47,22 @@ pub struct Model {
     pub runs: Runs,
     pub knobs: Knobs,
     pub tokens: HashMap<String, Token>,
-    /// The account that each is good for, and when it was made.
+    /// For each installation token: the account that it is valid for, and when it was minted.
     pub installation_tokens: HashMap<String, (String, Instant)>,
-    /// Under a rate limit: the calls since the last reset, and the next one in Unix time.
+    /// The rate limit's state: the number of calls since the last reset and, once the limit is exceeded, the Unix time
+    /// of the next reset.
     pub quota: (usize, Option<u64>),
     pub rules: Vec<Rule>,
     pub package: Vec<u8>,
-    /// The next runner to poll is told to install the package.
+    /// Whether the next runner to poll is told to install `package`.
     pub update_due: bool,
-    /// Where the services behind the API are, with no final slash.
+    /// The mock's own URL, at which runners reach the broker and the other services. It has no final slash.
     pub base_url: String,
-    /// Where repositories are, with no final slash.
+    /// The URL of the site that hosts repositories and the REST API. It has no final slash.
     pub site_url: String,
     pub jit_key: Value,
-    /// The stand-in cannot decrypt with its key.
+    /// Whether a JIT runner's session key is encrypted with `jit_key`. False for the stand-in, which cannot decrypt
+    /// RSA.
     pub encrypts_for_jit: bool,
     pub timeline: Timeline,
     pub closed: bool,
@@ -111,7 +114,7 @@ impl Model {
         self.log(Event::TokensExpired);
     }
 
-    /// Ids count from 1 and are never reused.
+    /// The runner with this id. Ids count from 1 and are never reused.
     pub fn runner(&self, id: u64) -> &RunnerRecord {
         &self.record.runners[id as usize - 1]
     }
@@ -178,6 +181,7 @@ impl Model {
         self.withdraw_assignment(id);
     }
 
+    /// Whether the runner is in fact busy. [`Self::says_busy`] is what the API tells clients.
     fn is_busy(&self, runner: &RunnerRecord) -> bool {
         let lingers = |at: Instant| at.elapsed() < self.knobs.busy_linger;
         runner.stuck || runner.job.is_some() || runner.last_report.is_some_and(lingers)
@@ -298,7 +302,7 @@ impl Model {
         job.reported_at = now;
         self.runs.job_ended(job);
         let (job, runner_id) = (job.name.clone(), job.runner_id);
-        // The registration may have been replaced since.
+        // The runner's registration may have been replaced since the job was assigned.
         if let Some(id) = runner_id.filter(|id| self.runner(*id).job == Some(index)) {
             self.runner_mut(id).job = None;
             self.runner_mut(id).last_report = now;
@@ -306,7 +310,8 @@ impl Model {
         self.log(Event::JobReported { job, outcome });
     }
 
-    /// Does what GitHub does with the mere passing of time.
+    /// Applies GitHub's timers: requeues jobs that were not acquired in time, and deletes ephemeral runners after their
+    /// job.
     pub fn tick(&mut self) {
         let past = |at: Option<Instant>, wait| at.is_some_and(|at| at.elapsed() >= wait);
         for id in 1..=self.record.runners.len() as u64 {

@@ -1,4 +1,4 @@
-//! The calls behind the runner's `configure` and `remove`.
+//! The routes that the runner's `configure` and `remove` commands call.
 
 use serde_json::{Value, json};
 
@@ -11,19 +11,20 @@ use crate::jwt;
 
 const TENANT: &str = "tenant";
 
-/// Under `/api/v3/actions`: the call that picks the flow, and the admin flow's registration.
+/// Serves `/api/v3/actions`: the call that picks the registration flow, and the admin flow's registration.
 pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     let body = request.json();
     let base = model.base_url.clone();
     rest::check_token(model, request, body["runner_event"] == "remove")?;
     let answer = match (request.method.as_str(), path) {
         ("POST", ["runner-registration"]) => json!({
-            // The runner insists that this is on the host that it was pointed at.
+            // The runner requires this URL to be on the same host as its `--url`.
             "url": format!("{}/pipelines/", model.site_url),
             "token_schema": "OAuthAccessToken",
             "token": jwt::for_subject(TENANT),
             "use_v2_flow": model.knobs.flow == Flow::Admin,
-            // Not GitHub's: a key for the stand-in, since finding primes at each `configure` would be slow.
+            // GitHub has no such field. It gives the stand-in an RSA key, since generating one at each `configure`
+            // would be slow.
             "rig_key": model.jit_key,
         }),
         ("POST", ["runners", "register"]) => {
@@ -40,7 +41,7 @@ pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer 
     Ok(Response::with_json(200, answer))
 }
 
-/// Under `/pipelines/_apis`.
+/// Serves `/pipelines/_apis`: the location service, the runner groups, and the pipelines flow's registration.
 pub fn route_pipelines(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     match (request.method.as_str(), path) {
         ("GET", ["connectionData"]) => Ok(Response::with_json(200, locations::connection_data(&model.site_url))),

@@ -1,4 +1,5 @@
-//! The public REST API for runners. In the admin flow the runner uses part of it too.
+//! The public REST API for runners, and the authentication, rate limit and paging that the REST routes share. In the
+//! admin flow the runner itself calls some of these routes.
 
 use std::time::{Duration, SystemTime};
 
@@ -58,7 +59,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
                 .zip(1..)
                 .map(|(name, id)| json!({"id": id, "name": name, "default": id == 1, "is_hosted": false}));
             let mut response = page(request, Some("runner_groups"), &Vec::from_iter(groups), Value::clone);
-            // GitHub's description of this call has none.
+            // GitHub's API description has no `Link` header for this call.
             response.headers.remove("link");
             Ok(response)
         }
@@ -66,6 +67,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     }
 }
 
+/// Checks the request's registration or removal token.
 pub fn check_token(model: &Model, request: &Request, removing: bool) -> Result<(), Response> {
     let token = model.tokens.get(request.authorization().1);
     match token.ok_or_else(not_found)? {
@@ -75,6 +77,7 @@ pub fn check_token(model: &Model, request: &Request, removing: bool) -> Result<(
     }
 }
 
+/// Checks that the request has the personal token, or an installation token that covers `scope`.
 pub fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Response> {
     if let Some((account, made)) = model.installation_tokens.get(request.authorization().1)
         && made.elapsed() >= model.knobs.token_spread
@@ -165,7 +168,8 @@ fn describe(model: &Model, runner: &RunnerRecord) -> Value {
     })
 }
 
-/// With no key, a bare list.
+/// The requested page of `all`, with a `Link` header if more pages follow. The body is an object that has the list
+/// under `key`, or a bare list if there is no key.
 pub fn page<T>(request: &Request, key: Option<&str>, all: &[T], describe: impl Fn(&T) -> Value) -> Response {
     let number = |name| request.parameter(name).and_then(|n| n.parse::<usize>().ok());
     let size = number("per_page").unwrap_or(30).clamp(1, 100);

@@ -11,15 +11,18 @@ use super::server::{Answer, not_found, refusal};
 use super::{Annotation, Run, RunJob};
 use crate::http::{Request, Response};
 
-/// A list of runs that has a filter ends here.
+/// The most runs that a filtered list returns.
 const LONGEST_LIST: usize = 1000;
-/// A job's id, which is also its check run's, has these three parts: its run, its attempt, and its place in that.
+/// A job's id, which is also its check run's id, is `(run * ATTEMPTS + attempt) * PLACES + index`, where `index` is the
+/// job's position in that attempt.
 const PLACES: u64 = 1000;
 const ATTEMPTS: u64 = 100;
-/// Is filled out only in an answer that is sent, so that a 304 is cheap for the mock too.
+/// A placeholder for a repository's links. It is expanded only in a body that is sent, so that a 304 is cheap for the
+/// mock too.
 const LINKS: &str = "<the links>";
 
-/// A 304 costs nothing of the quota. An ETag holds for one address and one token.
+/// Serves these routes with ETags. A 304 does not count against the rate limit. An ETag is valid for one URL and one
+/// token.
 pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     let scope = match path {
         ["repos", owner, name, ..] => format!("{owner}/{name}"),
@@ -114,7 +117,7 @@ fn jobs_of(run: &Run, attempt: u64) -> Result<&[RunJob], Response> {
 }
 
 fn list(model: &Model, request: &Request, repository: &str, workflow: Option<&str>) -> Answer {
-    // Times in this form sort as text.
+    // RFC 3339 times sort correctly as strings, between "" and "9".
     let (from, until) = match request.parameter("created") {
         None => ("", "9"),
         Some(range) => (range.strip_prefix(">=").map(|from| (from, "9")).or_else(|| range.split_once("..")))
@@ -140,6 +143,7 @@ fn time(time: SystemTime) -> String {
     humantime::format_rfc3339_seconds(time).to_string()
 }
 
+/// A stable numeric id for the workflow or repository of this name.
 fn number(name: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(name) >> 32
 }
@@ -148,7 +152,7 @@ fn status(has_ended: bool) -> &'static str {
     if has_ended { "completed" } else { "in_progress" }
 }
 
-/// A real repository has many links, which make a run about 12 kB.
+/// Pads a response to a realistic size. A real repository object has many links, which make a run about 12 kB.
 fn at_its_real_size(response: Response) -> Response {
     let body = String::from_utf8_lossy(&response.body).replace(LINKS, &"x".repeat(5500));
     Response { body: body.into(), ..response }

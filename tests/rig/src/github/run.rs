@@ -4,46 +4,46 @@ use std::time::{Duration, SystemTime};
 
 use super::{Annotation, GitHub};
 
-/// What GitHub writes on a job whose runner has been silent for ten minutes.
+/// GitHub's annotation on a job whose runner has been silent for ten minutes.
 pub const LOST_COMMUNICATION: &str = "The self-hosted runner lost communication with the server. Verify the machine is \
                                       running and has a healthy network connection.";
 
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// Given by the mock.
+    /// The run's id, which the mock assigns when the run is added.
     pub id: u64,
     pub repository: String,
-    /// The name of its file.
+    /// The name of the workflow's file.
     pub workflow: String,
     pub branch: String,
-    /// With this it is a run for a pull request from that repository.
+    /// If set, the run is for a pull request from this repository.
     pub fork: Option<String>,
     pub attempt: u32,
     pub created: SystemTime,
-    /// None while it runs.
+    /// When the run ended, or `None` while it is in progress.
     pub ended: Option<SystemTime>,
-    /// Those of the present attempt.
+    /// The jobs of the current attempt.
     pub jobs: Vec<RunJob>,
-    /// Those of the attempt before.
+    /// The jobs of the previous attempt.
     pub jobs_before: Vec<RunJob>,
-    /// The 403 that a re-run gets.
+    /// If set, a re-run is refused with a 403 that has this message.
     pub refusal: Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]
 pub struct RunJob {
     pub name: String,
-    /// None while it runs.
+    /// The job's conclusion, or `None` while it is in progress.
     pub conclusion: Option<&'static str>,
     pub started: SystemTime,
     pub ended: SystemTime,
     pub annotations: Vec<Annotation>,
-    /// For a job that a runner takes: its place among the mock's jobs.
+    /// For a job that is queued for a runner: its index in the verdict's jobs.
     pub(super) queued_as: Option<usize>,
 }
 
 impl RunJob {
-    /// It ran for ten minutes, until a minute ago.
+    /// A job that ran for ten minutes and ended a minute ago, with `errors` as its error annotations.
     pub fn new(name: &str, conclusion: &'static str, errors: &[&str]) -> Self {
         let ended = SystemTime::now() - Duration::from_secs(60);
         Self {
@@ -62,7 +62,7 @@ impl RunJob {
 }
 
 impl Run {
-    /// Of `ci.yml` in [`GitHub::REPO`]. It was created an hour ago, and has just ended.
+    /// A run of `ci.yml` in [`GitHub::REPO`] that was created an hour ago and has just ended.
     pub fn new(branch: &str, jobs: impl IntoIterator<Item = RunJob>) -> Self {
         Self {
             id: 0,

@@ -1,4 +1,5 @@
-//! A job's life in the broker flow: acquired, renewed, logged and completed.
+//! The run service and the results service of github.com, through which a runner acquires, renews and completes a job,
+//! and uploads its logs.
 
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
             model.complete(index, report(&body));
             json!({})
         }
-        // One answer has the fields of every call's.
+        // Every results call gets the same answer, which has all the fields that any of the calls needs.
         ("POST", ["results", "twirp", _, call]) => {
             let job = text(&body["workflow_job_run_backend_id"]);
             let url = format!("{}/blob/{call}/{job}", model.base_url);

@@ -11,9 +11,9 @@ const MONTH: Duration = Duration::from_secs(30 * 86400);
 
 #[derive(Default)]
 pub struct Runs {
-    /// Ids count from 1.
+    /// Every run, in order of id. Ids count from 1.
     all: Vec<Run>,
-    /// The places of each repository's runs, in the order in which they were added.
+    /// For each repository, the indexes in `all` of its runs, in the order in which they were added.
     pub repositories: BTreeMap<String, Vec<usize>>,
 }
 
@@ -37,7 +37,8 @@ impl Runs {
         Some(self.repositories.get(repository)?.iter().map(|&place| &self.all[place]))
     }
 
-    /// For the job that is being queued at `index`. Its branch has its name, so that no job supersedes another.
+    /// Adds a run for the job that is being queued at `index`, and returns the run's id. The branch is named after the
+    /// job, so that no job's run supersedes another's.
     pub fn begin(&mut self, name: &str, index: usize) -> u64 {
         let job = RunJob { conclusion: None, queued_as: Some(index), ..RunJob::new(name, "", &[]) };
         self.add(Run { created: SystemTime::now(), ended: None, ..Run::new(name, [job]) })
@@ -59,7 +60,8 @@ impl Runs {
 }
 
 impl Model {
-    /// The error is the message of a 403, in the words that users have reported.
+    /// Starts a new attempt of a run's failed jobs. An error is the message of GitHub's 403, in the words that users
+    /// have reported.
     pub fn rerun_failed_jobs(&mut self, id: u64) -> Result<(), &'static str> {
         let next_index = self.record.jobs.len();
         let run = self.runs.get_mut(id);

@@ -1,4 +1,4 @@
-//! The path of a request through faults to its route.
+//! The mock's HTTP server: it records each request, applies the injected faults, and passes the request to its route.
 
 use std::net::TcpListener;
 use std::thread;
@@ -15,10 +15,11 @@ use super::{Call, GitHub, Queue, Shared, broker, control, ghes, registration, re
 use crate::http::server::{Gone, Reply, accepted, serve};
 use crate::http::{Request, Response, split_url};
 
-/// Each tick wakes every waiter, which is also how a long poll notices that its client has left.
+/// How often the mock's timers are applied. Each tick wakes every waiting thread, which is also how a long poll notices
+/// that its client has left.
 const TICK: Duration = Duration::from_millis(50);
 
-/// A refusal is an `Err`, so that `?` ends a route early.
+/// A route's response. An error response is an `Err`, so that `?` ends a route early.
 pub type Answer = Result<Response, Response>;
 
 pub fn refusal(status: u16, message: &str) -> Response {
@@ -55,7 +56,7 @@ fn reply(shared: &Shared, mut request: Request, gone: Gone) -> Reply {
         }
         return Reply::Tunnel(tls);
     }
-    // github.com and ghe.com have on a host of its own what GHES has under this path.
+    // github.com and ghe.com serve the REST API on an `api.` host, whereas GHES serves it under this path.
     if request.headers.get("host").is_some_and(|host| host.starts_with("api.")) {
         request.path.insert_str(0, "/api/v3");
     }
@@ -63,7 +64,7 @@ fn reply(shared: &Shared, mut request: Request, gone: Gone) -> Reply {
         .map_or(Reply::HangUp, |response| Reply::Answer(response.header("X-GitHub-Request-Id", "RIG")))
 }
 
-/// None hangs up without an answer.
+/// Records the call and produces its response. `None` means that the connection is closed with no response.
 fn handle(shared: &Shared, request: &Request, gone: Gone) -> Option<Response> {
     if let Some(command) = request.path.strip_prefix("/_control/") {
         return Some(control::route(shared, request, command).unwrap_or_else(|refusal| refusal));

@@ -1,4 +1,4 @@
-//! What both message flows share: a Listener's access token, its session, and its wait for news.
+//! What both message flows share: a Listener's access token, its session, and its long poll for messages.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use super::{Event, Queue, RunnerRecord, Shared, broker};
 use crate::http::{Request, Response, parse_form};
 use crate::jwt;
 
-/// What a message tells a Listener. A job is named by its index.
+/// What a message tells a Listener. A job is identified by its index in the verdict's jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum News {
     Update,
@@ -20,11 +20,12 @@ pub enum News {
     Job(usize),
 }
 
+/// Serves the OAuth endpoint, which gives a registered runner an access token.
 pub fn grant_access(model: &Model, request: &Request) -> Answer {
     let form = parse_form(&request.body);
     let client = form.get("client_assertion").and_then(|a| jwt::subject(a));
     let client = client.unwrap_or_default();
-    // A deleted runner with an open session is left to hear the news from its poll.
+    // A deleted runner with an open session still gets a token, so that it learns of the deletion from its poll.
     let poll_tells = model.knobs.deleted_answer != DeletedAnswer::Unauthorized;
     let known = model
         .record
@@ -41,7 +42,7 @@ pub fn grant_access(model: &Model, request: &Request) -> Answer {
     Ok(Response::with_json(200, body))
 }
 
-/// Returns the new session's id.
+/// Opens a session for the runner `id`, and returns the session's id.
 pub fn open(model: &mut Model, id: u64, queue: Queue) -> Result<String, Response> {
     if model.runner(id).is_online() && !model.knobs.replaces_sessions {
         let message = "A session for this runner already exists.";
@@ -58,8 +59,9 @@ pub fn open(model: &mut Model, id: u64, queue: Queue) -> Result<String, Response
     Ok(session)
 }
 
-/// None if the client left first; it is then given nothing. A fault injected after the first
-/// `rules_seen` ends the poll early, so that it meets the next one.
+/// Waits until there is a message for the Listener or the poll times out, and returns the response. If the client
+/// leaves first, returns `None` and uses up no message. `rules_seen` is the number of faults that existed when the poll
+/// arrived. A matching fault that is injected later ends the poll early, so that the fault applies to the next poll.
 pub fn long_poll(
     shared: &Shared,
     request: &Request,
@@ -120,7 +122,7 @@ pub fn cancellation(model: &Model, index: usize) -> Value {
     json!({"jobId": model.record.jobs[index].id, "timeout": "00:05:00"})
 }
 
-/// The runner whose access token the request has, even a deleted one.
+/// The runner whose access token the request carries, even if that runner was deleted.
 pub fn token_holder<'a>(model: &'a Model, request: &Request) -> Option<&'a RunnerRecord> {
     let client = jwt::subject(request.authorization().1)?;
     model.record.runners.iter().find(|runner| runner.client_id == client)
@@ -129,11 +131,12 @@ pub fn token_holder<'a>(model: &'a Model, request: &Request) -> Option<&'a Runne
 pub fn unauthorized(queue: Queue) -> Response {
     match queue {
         Queue::Broker => refusal(401, "Unauthorized"),
-        // The client of this flow gets a token only once it has been challenged.
+        // The runner's GHES client fetches a token only after this challenge.
         Queue::Ghes => refusal(401, "Unauthorized").header("WWW-Authenticate", "Bearer"),
     }
 }
 
+/// The id of the runner that made the request, or the error for an unknown or deleted runner.
 pub fn caller(model: &Model, request: &Request, queue: Queue) -> Result<u64, Response> {
     let runner = token_holder(model, request).ok_or_else(|| unauthorized(queue))?;
     match (model.knobs.deleted_answer, queue) {
@@ -147,6 +150,7 @@ pub fn caller(model: &Model, request: &Request, queue: Queue) -> Result<u64, Res
     }
 }
 
+/// Like [`caller`], but the request must also name the runner's current session.
 fn session_holder(model: &Model, request: &Request, queue: Queue) -> Result<u64, Response> {
     let id = caller(model, request, queue)?;
     match (model.runner(id).session.as_deref(), queue) {

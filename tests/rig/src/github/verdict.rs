@@ -1,4 +1,4 @@
-//! What the mock has seen, as tests read it.
+//! The mock's record of jobs, runners, calls and events, on which tests make their assertions.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{self, Display};
@@ -14,9 +14,9 @@ use super::ghes::pool::Sent;
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub jobs: Vec<JobRecord>,
-    /// Deleted ones too.
+    /// Every runner that was registered, including deleted runners.
     pub runners: Vec<RunnerRecord>,
-    /// In order of arrival.
+    /// The HTTP calls to the mock, in order of arrival.
     pub calls: Vec<Call>,
     pub events: Vec<(Instant, Event)>,
 }
@@ -38,7 +38,7 @@ impl Verdict {
         self.jobs.iter().filter(|attempt| attempt.name == job).map(|attempt| attempt.outcome).collect()
     }
 
-    /// Their ids, in the order in which they were started again.
+    /// The ids of the runs that were re-run, in the order of the re-runs.
     pub fn restarted_runs(&self) -> Vec<u64> {
         let run =
             |(_, event): &(Instant, Event)| if let Event::RunRestarted { run, .. } = event { Some(*run) } else { None };
@@ -52,14 +52,15 @@ impl Verdict {
         runner.expect("a runner of that name was registered")
     }
 
-    /// Their names. GitHub itself removes an ephemeral runner whose job was reported.
+    /// The names of the runners that are still registered. An ephemeral runner whose job was reported does not count,
+    /// since GitHub itself removes it.
     pub fn left_registered(&self) -> Vec<&str> {
         let left = self.runners.iter().filter(|r| !r.deleted && !r.is_spent());
         left.map(|runner| runner.name.as_str()).collect()
     }
 
-    /// Calls with that method (`*` for any) whose path has that fragment. A call of the GHES flow also goes by
-    /// the name of its counterpart in the broker flow.
+    /// The calls with this method (`*` for any) whose path contains `path`. A call of the GHES flow also matches the
+    /// method and path of its counterpart in the broker flow.
     pub fn calls_to(&self, method: &str, path: &str) -> Vec<&Call> {
         let matching = |call: &&Call| matches(method, path, (&call.method, &call.path), call.aliases);
         self.calls.iter().filter(matching).collect()
@@ -75,7 +76,7 @@ impl Verdict {
         paths.map(|path| self.calls_to("DELETE", path)).concat()
     }
 
-    /// When the first such event happened.
+    /// When the first event that satisfies `wanted` happened.
     pub fn time_of(&self, wanted: impl Fn(&Event) -> bool) -> Option<Instant> {
         let found = self.events.iter().find(|(_, event)| wanted(event));
         found.map(|(at, _)| *at)
@@ -95,7 +96,7 @@ impl Display for Verdict {
     }
 }
 
-/// Another method and path that a call goes by.
+/// The method and path of a GHES call's counterpart in the broker flow.
 pub(super) type Alias = (&'static str, &'static str);
 
 pub(super) fn matches(method: &str, fragment: &str, call: (&str, &str), aliases: &[Alias]) -> bool {
@@ -105,9 +106,9 @@ pub(super) fn matches(method: &str, fragment: &str, call: (&str, &str), aliases:
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// Not acquired, so another runner could still have it.
+    /// The job is not acquired, so another runner could still take it.
     Queued,
-    /// Acquired and not reported, as is any job that is still running.
+    /// The job is acquired and not reported. This includes any job that is still running.
     Stranded,
     Succeeded,
     Failed,
@@ -133,11 +134,11 @@ pub struct JobRecord {
     pub run_id: u64,
     pub attempt: u32,
     pub outcome: Outcome,
-    /// The runner that it is assigned to or ran on.
+    /// The runner that the job is assigned to or ran on.
     pub runner_id: Option<u64>,
-    /// Name and conclusion: `succeeded`, `failed`, `canceled` or `skipped`.
+    /// Each step's name and conclusion: `succeeded`, `failed`, `canceled` or `skipped`.
     pub steps: Vec<(String, String)>,
-    /// The job's own, then those of its steps.
+    /// The job's own annotations, followed by the annotations of its steps.
     pub annotations: Vec<Annotation>,
     /// The steps' uploaded summaries.
     pub summary: String,
@@ -190,19 +191,20 @@ pub struct RunnerRecord {
     pub labels: Vec<String>,
     pub group_id: u64,
     pub deleted: bool,
-    /// Has polled in a session that is still open.
+    /// Whether the runner has polled in a session that is still open.
     pub listening: bool,
-    /// Busy with a job that no test queued, as when its node died in mid-job.
+    /// Whether the runner is busy with a job that no test queued, as when its node died in mid-job.
     pub stuck: bool,
     pub(super) client_id: String,
     pub(super) session: Option<String>,
-    /// An index into the jobs.
+    /// The index of the runner's current job in the verdict's jobs.
     pub(super) job: Option<usize>,
     pub(super) last_report: Option<Instant>,
-    /// The jobs that it has yet to be told to cancel.
+    /// The indexes of the jobs whose cancellation has not yet been sent to the runner.
     pub(super) cancellations: VecDeque<usize>,
     pub(super) public_key: Value,
     pub(super) session_key: SessionKey,
+    /// On GHES, the messages that the runner was sent and has not yet deleted.
     pub(super) undeleted: Vec<Sent>,
 }
 
@@ -215,6 +217,7 @@ impl RunnerRecord {
         self.session = Some(crate::jwt::guid());
     }
 
+    /// Whether this is an ephemeral runner whose one job has been reported.
     pub(crate) fn is_spent(&self) -> bool {
         self.ephemeral && self.last_report.is_some()
     }
@@ -226,16 +229,16 @@ pub struct Call {
     pub method: String,
     pub path: String,
     pub query: BTreeMap<String, String>,
-    /// Names are in lower case.
+    /// The request's headers, with their names in lower case.
     pub headers: BTreeMap<String, String>,
-    /// None while it is unanswered.
+    /// The response's status, or `None` while the call is unanswered.
     pub status: Option<u16>,
     pub(super) aliases: &'static [Alias],
 }
 
 impl Call {
-    /// A call to the public REST API, as opposed to the runner's own protocol, part of which
-    /// shares its paths but carries a registration token.
+    /// Whether this is a call to the public REST API, as opposed to the runner's own protocol. Part of that protocol
+    /// uses the same paths, but carries a registration token.
     pub fn is_rest(&self) -> bool {
         let authorization = self.headers.get("authorization");
         self.path.starts_with("/api/v3/") && !authorization.is_some_and(|value| value.starts_with("RemoteAuth"))

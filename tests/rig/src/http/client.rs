@@ -1,5 +1,5 @@
-//! One request per connection. Host names go to `http_proxy` and are never looked up, so that no
-//! default URL can lead to the real GitHub.
+//! A blocking HTTP client that makes one request per connection. A request for a host name goes to `http_proxy` and the
+//! name is never resolved, so that no default URL can lead to the real GitHub.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpStream};
@@ -13,13 +13,13 @@ use hyper_util::rt::TokioIo;
 
 use super::{Response, collect_headers, split_url, until, with_socket};
 
-/// Asked now and then during a wait; true ends the wait.
+/// A predicate that is polled during a wait, and cancels the wait by returning true.
 pub type Cancel<'a> = &'a dyn Fn() -> bool;
 
 pub const NEVER: Cancel<'static> = &|| false;
 pub const CANCEL_CHECK: Duration = Duration::from_millis(10);
 
-/// A cancelled request fails with `Interrupted`.
+/// Sends one request and waits for the response. A cancelled request fails with `Interrupted`.
 pub fn send(method: &str, url: &str, authorization: &str, body: &str, cancelled: Cancel) -> io::Result<Response> {
     let unreachable = || io::Error::other(format!("Name or service not known ({url})"));
     let (host, path) = split_url(url).ok_or_else(unreachable)?;
@@ -42,7 +42,8 @@ pub fn send(method: &str, url: &str, authorization: &str, body: &str, cancelled:
     exchange(TcpStream::connect(address)?.into(), head, body, cancelled)
 }
 
-/// Once the answer has begun to arrive, the request can no longer be cancelled.
+/// Sends one request on a connected socket. Once the response's headers have arrived, the request can no longer be
+/// cancelled.
 pub(crate) fn exchange(socket: OwnedFd, head: Builder, body: &str, cancelled: Cancel) -> io::Result<Response> {
     let request = head.body(body.to_owned()).map_err(io::Error::other)?;
     with_socket(socket, async |stream| {

@@ -11,7 +11,7 @@ use hyper::{HeaderMap, StatusCode};
 use serde_json::Value;
 use tokio::net::UnixStream;
 
-/// Names are in lower case.
+/// HTTP headers, with their names in lower case.
 pub type Headers = BTreeMap<String, String>;
 
 pub struct Request {
@@ -25,7 +25,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// Null if the body is not JSON.
+    /// The body as JSON, or `Null` if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -34,7 +34,7 @@ impl Request {
         self.query.get(name).map(String::as_str)
     }
 
-    /// The scheme, in lower case, and the credential.
+    /// The `Authorization` header's scheme, in lower case, and its credential.
     pub fn authorization(&self) -> (String, &str) {
         let header = self.headers.get("authorization");
         let (scheme, credential) = header.and_then(|h| h.split_once(' ')).unwrap_or_default();
@@ -69,12 +69,12 @@ impl Response {
         (200..300).contains(&self.status)
     }
 
-    /// Null if the body is not JSON.
+    /// The body as JSON, or `Null` if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    /// The runner quotes this phrase in its errors.
+    /// The status's reason phrase, such as `Not Found`, which the runner quotes in its errors.
     pub fn reason(&self) -> &'static str {
         StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason()).unwrap_or("Unknown")
     }
@@ -108,7 +108,8 @@ fn collect_headers(headers: &HeaderMap) -> Headers {
     headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
 }
 
-/// Runs `talk` on this thread. `UnixStream` makes only calls that suit a TCP socket too.
+/// Runs the async function `talk` with the socket, blocking this thread. The socket may be a TCP socket too, since
+/// `UnixStream` makes only system calls that work on both kinds.
 fn with_socket<T>(socket: OwnedFd, talk: impl AsyncFnOnce(UnixStream) -> io::Result<T>) -> io::Result<T> {
     let socket = std::os::unix::net::UnixStream::from(socket);
     socket.set_nonblocking(true)?;
@@ -116,7 +117,7 @@ fn with_socket<T>(socket: OwnedFd, talk: impl AsyncFnOnce(UnixStream) -> io::Res
     runtime.block_on(async { talk(UnixStream::from_std(socket)?).await })
 }
 
-/// Sleeps before its first look.
+/// Polls `holds` until it is true. The first check comes after one sleep.
 async fn until(holds: impl Fn() -> bool) {
     loop {
         tokio::time::sleep(client::CANCEL_CHECK).await;

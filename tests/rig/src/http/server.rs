@@ -1,4 +1,4 @@
-//! Each connection has a thread of its own, so a handler may block.
+//! An HTTP server with a thread for each connection, so that a handler may block.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -26,14 +26,15 @@ pub type Gone<'a> = &'a dyn Fn() -> bool;
 
 pub enum Reply {
     Answer(Response),
-    /// Status 200, and a body in which nothing ever comes.
+    /// Sends status 200, and then a body that never has any data and never ends.
     EndlessBody,
-    /// Accepts a CONNECT, and is itself the other end of the tunnel.
+    /// Accepts a CONNECT, and then serves TLS with this configuration inside the tunnel.
     Tunnel(Arc<ServerConfig>),
     HangUp,
 }
 
-/// Without Nagle's algorithm, which would hold back the last part of an answer.
+/// The connections that `listener` accepts. Nagle's algorithm is turned off, since it would delay the last part of a
+/// response.
 pub fn accepted(listener: TcpListener) -> impl Iterator<Item = TcpStream> {
     iter::repeat_with(move || listener.accept())
         .flatten()
@@ -69,7 +70,7 @@ fn has_hung_up(socket: &OwnedFd) -> bool {
     poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
 }
 
-/// Serves one connection until it ends, or becomes a tunnel.
+/// Serves one connection until it ends. Returns a TLS configuration if the connection became a tunnel.
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     handler: &impl Fn(Request, Gone) -> Reply,
@@ -94,7 +95,7 @@ async fn converse(
         let head = response.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
         head.body(Either::Left(Full::<Bytes>::from(response.body))).map_err(io::Error::other)
     };
-    // Without `half_close`, hyper drops a request whose client has left before it is handled.
+    // Without `half_close`, hyper drops a request if its client leaves before the request is handled.
     let connection = http1::Builder::new()
         .half_close(true)
         .auto_date_header(false)

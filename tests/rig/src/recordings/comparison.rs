@@ -1,17 +1,18 @@
-//! What two recordings of one situation must have in common.
+//! Reduces a recording to the lines that any two recordings of the same situation must have in common.
 
 use super::recording::Section;
 use super::trim::Entry;
 use super::{Recording, Version};
 
 impl Recording {
-    /// Leaves out the version, the banner of `configure`, and what differs between two runs of one runner.
+    /// The lines by which recordings are compared. They leave out the version, the banner of `configure`, and whatever
+    /// differs between two runs of the same runner.
     pub fn essentials(&self, version: Version) -> Vec<String> {
         let has = |text| self.sections.iter().flat_map(|section| &section.lines).any(|line| line.contains(text));
-        // After SIGTERM a Worker exits with 143 or with its job's result, whichever thread comes first.
+        // After SIGTERM a Worker exits with 143 or with its job's result, depending on which of two threads is first.
         let exit_is_by_chance = has("Runner will be shutdown") && !has("Cancellation/Shutdown message received.");
         let follows_exit = |line: &&str| line.contains("Finished process") || line.contains("completed with result");
-        // A composite action and the job each react to a cancellation, and the action's step may end before either.
+        // A composite action and the job each log a cancellation, but the action's step may end before either does.
         let is_racing = |line: &&str| has("CompositeActionHandler") && line.contains("Cancel current running step");
         let mut essentials = Vec::new();
         for Section { name, lines } in &self.sections {
@@ -27,7 +28,8 @@ impl Recording {
                 _ => lines,
             };
             essentials.push(format!("== {name}"));
-            // A Worker's stdout and stderr reach the Listener in either order, and only one has these words.
+            // Only a Worker's stderr has the prefix "Unhandled exception.", and its stdout and stderr reach the
+            // Listener in either order.
             let plain = |line: &&str| line.replace("] Unhandled exception. ", "] ").replace(&version.to_string(), "*");
             essentials.extend(kept.iter().map(plain));
         }
@@ -39,8 +41,9 @@ fn is_decoration(line: &str) -> bool {
     line.is_empty() || line.starts_with(['|', '-'])
 }
 
-/// A job's end cancels a poll, unless it falls between two. So with a job, cancelled polls are left out. Without one
-/// they stay, but for their inner exceptions, which depend on how the socket learns of it.
+/// Drops the lines of a Listener's log that depend on timing. A job's end cancels the current poll, unless the job ends
+/// between two polls, so cancelled polls are dropped from a log that has a job. A log with no job keeps them, but not
+/// their exceptions, whose inner exceptions depend on how the socket learns of the cancellation.
 fn without_races<'a>(lines: &[&'a str]) -> Vec<&'a str> {
     let has = |text| lines.iter().any(|line| line.contains(text));
     let (has_job, has_result) = (has("JobState: Busy"), has("finish job request"));
@@ -57,7 +60,7 @@ fn without_races<'a>(lines: &[&'a str]) -> Vec<&'a str> {
                 }
                 !in_cancelled_poll || (!has_job && (is_first || entry.text.starts_with("Back off")))
             }
-            // Where the Listener does not wait for its Worker, the exit is logged at any time.
+            // If the Listener does not wait for its Worker's result, the Worker's exit may be logged at any time.
             "ProcessInvokerWrapper" => has_result,
             _ => !(has_job && entry.text.contains("has been cancelled")),
         };

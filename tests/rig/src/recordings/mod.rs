@@ -1,5 +1,5 @@
-//! What real runners write in the situations that the supervisor relies on. The recordings are in
-//! `tests/data/recordings/VERSION/SITUATION.txt`, and `rig record` makes them anew.
+//! Recordings of what real runners write in the situations that the supervisor relies on. The recordings are in
+//! `tests/data/recordings/VERSION/SITUATION.txt`, and `rig record` regenerates them.
 
 mod comparison;
 mod recording;
@@ -25,7 +25,7 @@ pub struct Options {
     situations: Vec<String>,
 }
 
-/// A runner's version, in an order that sorts.
+/// A runner's version: major, minor and patch. Older versions sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub(crate) [u32; 3]);
 
@@ -35,12 +35,12 @@ impl Version {
         numbers.try_into().ok().map(Self)
     }
 
-    /// That of the runner in `RIG_RUNNER_DIR`, or of the stand-in.
+    /// The version of the runner in `RIG_RUNNER_DIR`, or else of the stand-in.
     pub fn under_test() -> Self {
         if setting("RIG_RUNNER_DIR").is_none() {
             return Self::parse(standin::VERSION).expect("three numbers");
         }
-        // The Listener writes a log even for this, so it gets a home of its own.
+        // The Listener writes a log even for `--version`, so it runs in a temporary home.
         let dir = tempfile::tempdir().expect("a temporary directory");
         let home = crate::RunnerHome::at(dir.path().join("runner"));
         let output = Command::new(home.join("bin/Runner.Listener")).arg("--version").output_in_turn();
@@ -48,7 +48,7 @@ impl Version {
         Self::parse(&printed).unwrap_or_else(|| panic!("the runner gives its version as {printed:?}"))
     }
 
-    /// Oldest first.
+    /// The versions that have recordings, oldest first.
     pub fn recorded() -> Vec<Self> {
         let entries = fs::read_dir(recordings_dir()).expect("the recordings are there").flatten();
         let mut versions: Vec<_> = entries.filter_map(|entry| Self::parse(entry.file_name().to_str()?)).collect();
@@ -98,9 +98,10 @@ pub fn run(options: &Options) -> io::Result<()> {
     }
 }
 
-/// Returns the names of those for which the play or `judge` panicked.
+/// Plays the situations in parallel, and passes each recording to `judge`. Returns the names of the situations for
+/// which playing or `judge` panicked.
 pub fn play_side_by_side(situations: &[Situation], judge: impl Fn(&Situation, Recording) + Sync) -> Vec<&'static str> {
-    /// They mostly wait, but a real runner takes seconds of CPU time to start.
+    /// How many situations are played at once. They mostly wait, but a real runner takes seconds of CPU time to start.
     const AT_ONCE: usize = 8;
     let (waiting, failed) = (Mutex::new(situations.iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().expect("no panic under the lock").next();

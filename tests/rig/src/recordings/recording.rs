@@ -1,4 +1,5 @@
-//! A recording's file: sections that are headed `== perf`, `== stdout`, `== stderr`, `== listener` or `== worker`.
+//! The file format of a recording: sections that are headed `== perf`, `== stdout`, `== stderr`, `== listener` or
+//! `== worker`.
 
 use std::fmt::{self, Display};
 
@@ -27,7 +28,8 @@ impl Recording {
         Self { sections }
     }
 
-    /// Cuts a section after the first line that has `text`, where chance decides how it goes on.
+    /// Truncates the sections called `name` after their first line that contains `text`. This is for output whose later
+    /// lines vary from run to run.
     pub(super) fn cut_after(mut self, name: &str, text: &str) -> Self {
         for section in self.sections.iter_mut().filter(|section| section.name == name) {
             if let Some(last) = section.lines.iter().position(|line| line.contains(text)) {
@@ -37,7 +39,7 @@ impl Recording {
         self
     }
 
-    /// An empty section is left out.
+    /// Appends a section, unless it has no lines.
     pub(super) fn add(&mut self, name: &str, lines: Vec<&str>) {
         if !lines.is_empty() {
             self.sections.push(Section { name: name.into(), lines: lines.into_iter().map(String::from).collect() });

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-/// In a pattern `9` is a digit, `#` is a number, and `%` is a run of hexadecimal digits.
+/// Patterns and their replacements. In a pattern `9` is a digit, `#` is a number, and `%` is a run of hexadecimal
+/// digits.
 const FIXED: [(&str, &str); 12] = [
     ("9999-99-99T99:99:99.9999999Z", "2026-01-01T00:00:00.0000000Z"),
     ("9999-99-99 99:99:99Z", "2026-01-01 00:00:00Z"),
@@ -36,7 +37,8 @@ pub fn scrub(text: &str, home: &Path) -> String {
     })
 }
 
-/// Where .NET finds debug symbols, it ends a stack frame with ` in FILE:line N`.
+/// Returns the parts of a line before and after ` in FILE:line N`, which .NET appends to a stack frame if it finds
+/// debug symbols.
 fn without_source_position(line: &str) -> [&str; 2] {
     let position = line.rsplit_once(":line ").filter(|_| line.contains("   at "));
     match position.and_then(|(start, number)| Some((start.rfind(") in ")?, number))) {
@@ -47,7 +49,7 @@ fn without_source_position(line: &str) -> [&str; 2] {
     }
 }
 
-/// A match for which `with` has nothing stays as it is.
+/// Replaces each match of `pattern` with the result of `with`. A match for which `with` returns `None` is kept.
 fn replace<'a>(text: &'a str, pattern: &str, mut with: impl FnMut(&'a str) -> Option<String>) -> String {
     let (mut result, mut rest) = (String::new(), text);
     while let Some(first) = rest.chars().next() {

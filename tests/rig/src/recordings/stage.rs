@@ -1,4 +1,5 @@
-//! A runner with no supervisor, the mock that it talks to, and what the situations do with them.
+//! The fixture in which a situation is played: a runner with no supervisor, the mock that it talks to, and helpers that
+//! drive both.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -14,7 +15,8 @@ pub const RUNNER: &str = "r1";
 const PERF_DIR: &str = "perf";
 const PERF_FILE: &str = "perf/Runner.perf";
 
-/// A real Worker tries to report for four minutes, and its Listener then for one more.
+/// The extra time that a wait allows a real runner. Its Worker tries to report for four minutes, and its Listener then
+/// for one more.
 const LONGEST_RETRIES: Duration = Duration::from_secs(8 * 60);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
@@ -45,18 +47,19 @@ impl Stage {
     }
 
     pub fn configure(&self, token: &str, options: &str) -> Recording {
-        // Older versions have the admin flow only for an organization.
+        // Older versions of the runner have the admin flow only for an organisation.
         self.command(&format!("configure --url {}org --name {RUNNER} --token {token} {options}", GitHub::URL))
     }
 
-    /// Leaves no log behind.
+    /// Registers the runner, and deletes the log that `configure` wrote.
     pub fn register(&self, options: &str) {
         let printed = self.configure(&self.github.registration_token(), options);
         assert!(self.home.join(".runner").exists(), "the runner did not register:\n{printed}");
         fs::remove_dir_all(self.home.join("_diag")).expect("the home is writable");
     }
 
-    /// A persistent runner, which only the admin flow sends to the broker in every version.
+    /// Registers and starts a persistent runner. For the broker it uses the admin flow, the only registration flow that
+    /// sends every version of the runner to the broker.
     pub fn start_persistent(&self) -> Container {
         self.github.set(|knobs| knobs.flow = if knobs.queue == Queue::Broker { Flow::Admin } else { Flow::Pipelines });
         self.register("");
@@ -71,14 +74,15 @@ impl Stage {
         self.pod.start(self.listener().env("ACTIONS_RUNNER_INPUT_JITCONFIG", jit_config))
     }
 
-    /// An ephemeral runner takes the job, and exits.
+    /// Runs the job on an ephemeral runner, and records the runner once it has exited.
     pub fn run_job(&self, job: Job) -> Recording {
         let runner = self.start_ephemeral();
         self.github.queue(job);
         self.record(&runner)
     }
 
-    /// Returns once an ephemeral runner is in the first step of a job whose second is an `always()` step.
+    /// Starts an ephemeral runner, and returns once it is in the first step of a job. The job's second step has the
+    /// condition `always()`.
     pub fn start_busy(&self) -> (Container, Latch) {
         let runner = self.start_ephemeral();
         let step = self.github.latch("step");
@@ -98,7 +102,7 @@ impl Stage {
         fs::remove_dir_all(self.home.join(PERF_DIR)).expect("the home is writable");
     }
 
-    /// Or for its exit.
+    /// Waits until the Listener's log contains `text`, or the Listener exits.
     #[track_caller]
     pub fn wait_for_listener_log(&self, runner: &Container, text: &str) {
         self.wait_for(&format!("{text:?} in the Listener's log"), || {
@@ -106,7 +110,7 @@ impl Stage {
         });
     }
 
-    /// Counts from 1.
+    /// Waits until the mock has received the `nth` poll of an idle runner, counting from 1.
     #[track_caller]
     pub fn wait_for_idle_poll(&self, nth: usize) {
         self.github.wait_for("a poll for a job", |verdict| {
@@ -121,7 +125,7 @@ impl Stage {
         self.record(runner)
     }
 
-    /// Waits for the Listener's exit.
+    /// Waits for the Listener's exit, and returns the trimmed and scrubbed output and logs.
     pub fn record(&self, runner: &Container) -> Recording {
         self.wait_for_exit(runner);
         let mut recording = Recording::default();
@@ -137,7 +141,8 @@ impl Stage {
         self.spec("run").env("RUNNER_PERFLOG", self.home.join(PERF_DIR))
     }
 
-    /// The shell stays, so that the Listener is not PID 1. It says nothing of a death by signal.
+    /// A container that runs the Listener under a shell, so that the Listener is not PID 1. The shell's own stderr is
+    /// discarded, so that its message about a death by signal is not recorded.
     fn spec(&self, arguments: &str) -> Spec {
         let script = format!("exec 3>&2 2>/dev/null; (exec bin/Runner.Listener {arguments} 2>&3 3>&-); exit");
         Spec::shell("runner", &script).cwd(self.home.path())
@@ -149,7 +154,7 @@ impl Stage {
 
     fn wait_for_exit(&self, container: &Container) {
         self.wait_for("the Listener's exit", || container.exits_by(Instant::now() + Duration::from_secs(1)));
-        // This also waits for the end of its output.
+        // `wait` also waits for the end of the container's output.
         container.wait();
     }
 

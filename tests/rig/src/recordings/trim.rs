@@ -1,11 +1,11 @@
-//! The lines that matter, of all that a runner writes.
+//! Trims a runner's output and logs to the lines that are worth recording.
 
 const PERF_COUNTERS: [&str; 4] = ["RunnerProcessStarted", "SessionCreated", "MessageReceived_", "SentJobToWorker_"];
 
 const STATUS_LINES: [&str; 4] =
     ["Listening for Jobs", "Running job: ", " completed with result: ", "Runner reconnected."];
 
-/// For each source, parts of the entries that are kept. Every `ERR` and `WARN` entry is kept too.
+/// For each source of log entries, the substrings that mark an entry to keep. `ERR` and `WARN` entries are kept too.
 type Entries = [(&'static str, &'static [&'static str])];
 
 const POLLING: &[&str] = &[
@@ -92,7 +92,7 @@ impl<'a> Entry<'a> {
         let is_listed = |(source, parts): &(&str, &[&str])| {
             *source == self.source && parts.iter().any(|part| self.text.contains(part))
         };
-        // The thread that uploads logs runs at its own pace.
+        // The errors of `JobServerQueue`, the thread that uploads logs, are dropped because their timing varies.
         (matches!(self.level, "ERR" | "WARN") && self.source != "JobServerQueue") || entries.iter().any(is_listed)
     }
 }
@@ -101,7 +101,7 @@ pub fn perf(text: &str) -> Vec<&str> {
     text.lines().filter(|line| PERF_COUNTERS.iter().any(|counter| line.starts_with(counter))).collect()
 }
 
-/// Of `run`'s stdout.
+/// The status lines in the stdout of `Runner.Listener run`.
 pub fn status_lines(text: &str) -> Vec<&str> {
     text.lines().filter(|line| STATUS_LINES.iter().any(|part| line.contains(part))).collect()
 }
@@ -123,8 +123,9 @@ pub fn worker_log(text: &str) -> Vec<&str> {
     kept
 }
 
-/// `value` is the lines of one JSON value. It is taken apart by indentation, since masking may have
-/// replaced its brackets. In `path`, an element of an array is `-`.
+/// Appends to `kept` the lines of one JSON value, less the members that [`matters`] rejects. The value is split by
+/// indentation, since secret masking may have replaced its brackets. `path` is the value's position in the job message,
+/// with `-` for an element of an array.
 fn keep_json<'a>(value: &[&'a str], path: &[&'a str], kept: &mut Vec<&'a str>) {
     let [opening, inner @ .., closing] = value else { return kept.extend(value) };
     kept.push(opening);

@@ -10,13 +10,15 @@ const PREFIX: &str = "actions_runner_input_";
 #[derive(Default)]
 pub struct Arguments {
     command: Option<String>,
-    /// A flag's value is `true`.
+    /// The options on the command line. A flag has the value `true`.
     given: HashMap<String, String>,
+    /// The options from `ACTIONS_RUNNER_INPUT_*` variables.
     inherited: HashMap<String, String>,
 }
 
 impl Arguments {
-    /// Removes the variables, so that no child sees them. They stay in /proc/PID/environ.
+    /// Reads the command line and the `ACTIONS_RUNNER_INPUT_*` variables, and removes those variables so that no child
+    /// inherits them. They stay visible in /proc/PID/environ.
     pub fn take() -> Self {
         let mut arguments = Self::default();
         for (name, value) in env::vars_os() {
@@ -44,19 +46,21 @@ impl Arguments {
         self.command.as_deref().unwrap_or("run")
     }
 
-    /// The command line wins, even with an empty value, which means the default.
+    /// An option's value. The command line overrides the environment, even with an empty value, which selects the
+    /// default.
     pub fn value(&self, name: &str) -> Option<&str> {
         let value = self.given.get(name).or(self.inherited.get(name))?;
         Some(value.as_str()).filter(|value| !value.is_empty())
     }
 
-    /// `1` does not count.
+    /// Whether an option has the value `true`, in any case. The value `1` does not count.
     pub fn flag(&self, name: &str) -> bool {
         let value = self.value(name);
         value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
-    /// Where the real one would prompt, it fails for want of a terminal.
+    /// The value of a required option. If the option is missing, the error is the real runner's: unless it is
+    /// unattended, it prompts for the value and fails because it has no terminal.
     pub fn required(&self, name: &str) -> Result<&str, String> {
         self.value(name).ok_or_else(|| {
             if self.flag("unattended") {

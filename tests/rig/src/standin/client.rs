@@ -12,12 +12,13 @@ use crate::http::{Response, split_url, text};
 use crate::jwt;
 
 const SOURCE: &str = "GitHubActionsService";
-/// The pauses after the tries that meet a 502, 503, 504 or no server, in seconds.
+/// The pauses, in seconds, after attempts that get a 502, 503 or 504, or cannot connect.
 const PAUSES: [f64; 3] = [10.0, 11.0, 13.0];
 
 pub struct Client {
     pub host: &'static Host,
-    /// Where a Listener gets a token, and as whom. A job has one token for good.
+    /// The URL at which a Listener gets access tokens, and its client id. `None` for a job's client, which has one
+    /// fixed token.
     issuer: Option<(String, String)>,
     token: Mutex<Option<String>>,
 }
@@ -31,7 +32,8 @@ impl Client {
         Self { host, issuer: None, token: Mutex::new(Some(token.into())) }
     }
 
-    /// Any answer but a 401 is Ok.
+    /// Sends a request with the inner level of retries, for a 502, 503, 504 or a failed connection. A response with any
+    /// status but 401 is `Ok`.
     pub fn send(&self, method: &str, url: &str, body: &str, cancelled: Cancel) -> Result<Response, Exception> {
         let log = &self.host.log;
         let mut attempt = 0;
@@ -63,13 +65,14 @@ impl Client {
         }
     }
 
-    /// The pipelines service of GitHub Enterprise Server names the exception in its answer.
+    /// Calls the pipelines service of GHES. An error response becomes the exception that its body names.
     pub fn call_pipelines(&self, method: &str, url: &str, body: &str, cancelled: Cancel) -> Result<Value, Exception> {
         let response = self.send(method, url, body, cancelled)?;
         if response.is_success() { Ok(response.json()) } else { Err(thrown_for(&response)) }
     }
 
-    /// The outer level, which only the broker and the run service have: five tries, unless the exception is one of `last`.
+    /// Runs `request` with the outer level of retries, which only calls to the broker and the run service have. There
+    /// are five attempts, but an exception that is named in `last` is not retried.
     pub fn retry<T>(
         &self,
         source: &str,
@@ -96,7 +99,8 @@ impl Client {
         request()
     }
 
-    /// A Listener answers a 401 by asking for a new token. A job offers its own again.
+    /// Sends a request with the access token, and repeats it after a 401. A Listener's client first gets a new token,
+    /// whereas a job's client sends the same token again.
     fn send_authorized(&self, method: &str, url: &str, body: &str, cancelled: Cancel) -> Result<Response, Exception> {
         let warns = self.issuer.is_none() && url.contains("/_apis/");
         let tries = if self.issuer.is_some() || warns { 3 } else { 2 };
@@ -139,7 +143,7 @@ impl Client {
     }
 }
 
-/// As .NET spells it: `NotFound`.
+/// The status's name as .NET spells it, such as `NotFound`.
 pub fn status_name(response: &Response) -> String {
     response.reason().replace(' ', "")
 }

@@ -1,4 +1,5 @@
-//! `Runner.Listener configure` and `remove`. An `Err` is the last line on stderr.
+//! The commands `Runner.Listener configure` and `remove`. An `Err` holds the last line that the command prints on
+//! stderr.
 
 use std::fs;
 
@@ -31,7 +32,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
     };
     let key =
         Vec::from_iter(tenant.key.as_object().into_iter().flatten().map(|(name, part)| (name.as_str(), part.clone())));
-    // The key is on disk before the server hears of the runner, and `.runner` comes last.
+    // The key is written before the runner is registered with the server, and `.runner` is written last.
     save(".credentials_rsaparams", 0o600, &key)?;
     let group = api.find_group(&tenant, arguments.value("runnergroup"))?;
     let hostname = nix::unistd::gethostname().unwrap_or_default();
@@ -118,7 +119,7 @@ pub fn remove(host: &'static Host, arguments: &Arguments) -> Result<(), String> 
 fn remove_from_server(host: &Host, arguments: &Arguments, settings: &Fields) -> Result<(), String> {
     let url = settings.get("gitHubUrl");
     if url.is_empty() {
-        // The real one then offers the token to the pipelines service, which refuses it.
+        // With no GitHub URL, the real runner sends the token to the pipelines service, which refuses it.
         arguments.required("token")?;
         let server = settings.get("serverUrl");
         return Err(format!("You are not authorized to access {server}."));
@@ -150,6 +151,7 @@ fn labels(arguments: &Arguments) -> Value {
         .collect()
 }
 
+/// A client of GitHub's REST API, authenticated with a registration or removal token.
 struct Api<'a> {
     host: &'a Host,
     site_url: &'a str,
@@ -158,6 +160,7 @@ struct Api<'a> {
     authorization: String,
 }
 
+/// The answer to `runner-registration`: the pipelines service's URL and token, and the registration flow to use.
 struct Tenant {
     url: String,
     token: String,
@@ -259,7 +262,7 @@ impl<'a> Api<'a> {
         })
     }
 
-    /// Three tries, but a 404 is final.
+    /// Calls the REST API, with up to three attempts. A 404 is not retried.
     fn call(&self, method: &str, url: &str, body: &Value) -> Result<Value, String> {
         let mut tries_left = 3;
         loop {
@@ -289,7 +292,7 @@ impl<'a> Api<'a> {
 }
 
 impl Tenant {
-    /// One try, at a path below the pools.
+    /// Calls the pipelines service once, at a path below `pools`.
     fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
         let url = format!("{}_apis/distributedtask/pools{path}", self.url);
         let authorization = format!("Bearer {}", self.token);

@@ -8,7 +8,7 @@ const WEB_API: &str = "GitHub.DistributedTask.WebApi";
 
 #[derive(Clone, Debug)]
 pub struct Exception {
-    /// The type's full name.
+    /// The full name of the exception's type.
     kind: String,
     pub message: String,
     pub inner: Option<Box<Exception>>,
@@ -25,7 +25,7 @@ impl Exception {
         Self::new("System.Exception", message)
     }
 
-    /// One of the runner's own types for a refusal by GitHub.
+    /// An exception of one of the types that the runner defines for GitHub's error responses.
     pub fn refusal(name: &str, message: impl Into<String>) -> Self {
         Self::new(&format!("{WEB_API}.{name}"), message)
     }
@@ -64,7 +64,7 @@ impl Exception {
         Self { frames, ..self }
     }
 
-    /// `name` has no namespace.
+    /// Whether the exception's type is `name`, which is given without its namespace.
     pub fn is(&self, name: &str) -> bool {
         self.kind.rsplit('.').next() == Some(name)
     }
@@ -77,7 +77,7 @@ impl Exception {
         self.is("TaskCanceledException")
     }
 
-    /// What the runtime does with one that nothing catches.
+    /// Prints the exception and aborts, as .NET does with an unhandled exception.
     pub fn crash(&self) -> ! {
         super::host::write_line(io::stderr(), &format!("Unhandled exception. {self}"));
         std::process::abort()

@@ -1,4 +1,5 @@
-//! What Listener and Worker both have: a root, a terminal, a trace log and a perf log.
+//! What the Listener and the Worker both have: the runner's home (`root`), terminal output, the log in `_diag` and the
+//! perf file. Also their helpers for pauses, timestamps and the environment.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -18,12 +19,14 @@ pub struct Host {
     pub script: Script,
     pub log: Log,
     pub started: Instant,
-    /// One thread writes at a time, so a write that blocks holds up the others.
+    /// The perf file's path. The lock lets one thread write at a time, so a write that blocks holds up the other
+    /// threads.
     perf_log: Option<Mutex<PathBuf>>,
 }
 
 impl Host {
-    /// `kind` is `Runner` or `Worker`. The perf log's directory is created here, and never again.
+    /// Opens the process's log and loads the test's script. `kind` is `Runner` or `Worker`. The perf file's directory
+    /// is created here, and is not created again if it is deleted.
     pub fn open(kind: &'static str) -> Result<&'static Self, Exception> {
         let root = root();
         let log = Log::open(&root, kind)?;
@@ -35,7 +38,7 @@ impl Host {
         Ok(Box::leak(Box::new(Self { script: Script::load(&root), root, log, started: Instant::now(), perf_log })))
     }
 
-    /// Blocks on a full stdout, and ignores a closed one.
+    /// Logs a line and prints it on stdout. Blocks if stdout is full, and ignores a closed stdout.
     pub fn say(&self, line: &str) {
         self.log.info("Terminal", &format!("WRITE LINE: {line}"));
         write_line(io::stdout(), line);
@@ -50,7 +53,8 @@ impl Host {
         write_line(io::stderr(), line);
     }
 
-    /// Opens, writes and closes the file for each line. It blocks where those do, and only logs a failure.
+    /// Appends a line to the perf file, which is opened and closed each time. Blocks if the open or the write blocks. A
+    /// failure is only logged.
     pub fn perf(&self, counter: &str) {
         let Some(Ok(path)) = self.perf_log.as_ref().map(Mutex::lock) else { return };
         let line = format!("{counter}:{}\n", precise_timestamp());
@@ -60,12 +64,12 @@ impl Host {
         }
     }
 
-    /// The pause before a retry.
+    /// Pauses before a retry.
     pub fn delay(&self, seconds: f64, cancelled: Cancel) -> Result<(), Exception> {
         self.wait(Before::Retry, seconds, cancelled)
     }
 
-    /// A test can hurry it.
+    /// Pauses for `seconds`, or for a hundredth of that if the test has hurried this kind of pause.
     pub fn wait(&self, before: Before, seconds: f64, cancelled: Cancel) -> Result<(), Exception> {
         let divisor = if self.script.is_hurried(before) { 100 } else { 1 };
         pause(Duration::from_secs_f64(seconds) / divisor, cancelled).then_some(()).ok_or_else(Exception::cancellation)
@@ -84,12 +88,12 @@ impl Host {
     }
 }
 
-/// In whole milliseconds, as the runner draws its pauses.
+/// A random pause in seconds, in whole milliseconds as in the real runner.
 pub fn random_seconds(least: u32, most: u32) -> f64 {
     f64::from(fastrand::u32(least * 1000..most * 1000)) / 1000.0
 }
 
-/// False if it was cancelled.
+/// Sleeps for `length`. Returns false if the sleep was cancelled.
 pub fn pause(length: Duration, cancelled: Cancel) -> bool {
     let end = Instant::now() + length;
     while !cancelled() {
@@ -101,13 +105,13 @@ pub fn pause(length: Duration, cancelled: Cancel) -> bool {
     false
 }
 
-/// `2026-01-31 23:59:59Z`
+/// The current time, in the form `2026-01-31 23:59:59Z`.
 pub fn timestamp() -> String {
     let now = humantime::format_rfc3339_seconds(SystemTime::now());
     now.to_string().replace('T', " ")
 }
 
-/// With .NET's seven decimals.
+/// The current time in RFC 3339, with .NET's seven decimals.
 pub fn precise_timestamp() -> String {
     let now = humantime::format_rfc3339_nanos(SystemTime::now()).to_string();
     format!("{}Z", &now[..now.len() - "00Z".len()])
@@ -117,7 +121,7 @@ pub fn is_enabled(variable: &str) -> bool {
     setting(variable).is_some_and(|value| ["1", "true", "$true"].contains(&&*value.to_lowercase()))
 }
 
-/// `.env` overrides the inherited environment, and has no quoting or comments.
+/// Loads the home's `.env`, which overrides the inherited environment. The file has no quoting or comments.
 pub fn load_dot_env() {
     let bytes = fs::read(root().join(".env")).unwrap_or_default();
     let text = match bytes.strip_prefix(b"\xff\xfe") {
@@ -133,7 +137,8 @@ pub fn load_dot_env() {
     }
 }
 
-/// An empty value unsets. Only for start-up, before there is a second thread.
+/// Sets an environment variable, or unsets it if the value is empty. Call this only at start-up, before there is a
+/// second thread.
 pub fn set_variable(name: &str, value: &str) {
     // SAFETY: no other thread exists yet to read the environment meanwhile.
     unsafe {
@@ -149,12 +154,12 @@ pub fn append_to(path: &Path) -> io::Result<File> {
     File::options().create(true).append(true).open(path)
 }
 
-/// In one write, so that lines from several threads do not mix.
+/// Writes a line in one write, so that lines from several threads do not mix. Errors are ignored.
 pub fn write_line(mut to: impl Write, line: &str) {
     let _ = to.write_all(format!("{line}\n").as_bytes());
 }
 
-/// The working directory plays no part.
+/// The runner's home, which is found from the program's path and not from the working directory.
 fn root() -> PathBuf {
     let program = env::current_exe().expect("/proc is mounted");
     let root = program.ancestors().nth(2);

@@ -1,4 +1,4 @@
-//! A process's log in `_diag`. It stays open, and a write that fails ends the process.
+//! A process's log in `_diag`. The file stays open, and a write that fails ends the process.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use super::exception::Exception;
 use super::host::{append_to, is_enabled, timestamp, write_line};
 
-/// The stack of a Listener whose first entry cannot be written.
+/// The stack trace of a Listener that cannot write the first entry of its log.
 const FRAMES: [&str; 13] = [
     "System.IO.RandomAccess.WriteAtOffset(SafeFileHandle handle, ReadOnlySpan`1 buffer, Int64 fileOffset)",
     "System.IO.Strategies.OSFileStreamStrategy.Write(ReadOnlySpan`1 buffer)",
@@ -56,7 +56,7 @@ impl Log {
         self.write("ERR ", source, message);
     }
 
-    /// Each inner exception has an entry of its own too.
+    /// Logs an exception, and then each of its inner exceptions in an entry of its own.
     pub fn exception(&self, source: &str, exception: &Exception) {
         self.error(source, &exception.to_string());
         if let Some(inner) = &exception.inner {
@@ -65,7 +65,7 @@ impl Log {
         }
     }
 
-    /// From now on each of these is masked, and so is each of its lines, as they are and as JSON spells them.
+    /// Masks these secrets from now on. Each secret and each of its lines is masked, both verbatim and JSON-escaped.
     pub fn hide<'a>(&self, secrets: impl Iterator<Item = &'a str>) {
         let parts = secrets.flat_map(|secret| secret.lines().chain([secret])).map(str::trim);
         let spellings = parts.filter(|part| !part.is_empty()).flat_map(|part| {
@@ -75,7 +75,7 @@ impl Log {
         self.secrets.get_or_init(|| spellings.collect());
     }
 
-    /// Secrets that touch or overlap become one `***`.
+    /// Replaces each secret in `text` with `***`. Secrets that touch or overlap become one `***`.
     pub fn mask(&self, text: &str) -> String {
         let mut hidden = vec![false; text.len()];
         for secret in self.secrets.get().into_iter().flatten() {
@@ -110,7 +110,7 @@ impl Log {
     }
 }
 
-/// Below the home.
+/// The path, relative to the home, of a log that is opened at this time.
 pub fn log_name(kind: &str, opened: SystemTime) -> String {
     let stamp = humantime::format_rfc3339_seconds(opened).to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
     format!("_diag/{kind}_{stamp}-utc.log")

@@ -1,5 +1,5 @@
-//! A stand-in for actions/runner 2.336.0: its protocol, files, output and reactions to signals,
-//! with none of its start-up time. Where the two differ, the stand-in is wrong.
+//! A stand-in for actions/runner 2.336.0: its protocol, files, output and reactions to signals, with none of its
+//! start-up time. Any difference from the real runner's behaviour is a bug in the stand-in.
 
 mod arguments;
 mod client;
@@ -30,7 +30,7 @@ use host::Host;
 
 pub const VERSION: &str = "2.336.0";
 
-/// Lays out a runner's home around a `rig` binary.
+/// Creates a runner's home at `root`, whose programs are links to, or copies of, the `rig` binary.
 pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
     fs::create_dir_all(root.join("bin"))?;
     let listener = root.join("bin/Runner.Listener");

@@ -1,4 +1,4 @@
-//! The five files that make a directory a registered runner.
+//! Reads, writes and deletes the five registration files that make a directory a registered runner.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,8 +14,8 @@ use crate::http::text;
 
 const BOM: &str = "\u{feff}";
 
-/// One of the JSON files, read as leniently as the runner does: in any case, and any value may
-/// be a string.
+/// The fields of one registration file, read as leniently as the runner reads them: keys may be in any case, and any
+/// value may be a string.
 pub struct Fields(Value);
 
 impl Fields {
@@ -28,7 +28,7 @@ impl Fields {
         Some(Self(file.find("data")?.clone()))
     }
 
-    /// Empty if absent.
+    /// A field's value as a string, which is empty if the field is absent.
     pub fn get(&self, key: &str) -> String {
         match self.find(key) {
             Some(Value::String(text)) => text.clone(),
@@ -56,7 +56,7 @@ pub fn is_configured(root: &Path) -> bool {
     root.join(".runner").exists() || root.join(".runner_migrated").exists()
 }
 
-/// As the runner writes JSON: a byte order mark, indents, no null fields and no final newline.
+/// Writes a JSON file as the runner does: with a byte order mark and indents, and with no null fields or final newline.
 pub fn save(path: &Path, mode: u32, fields: &[(&str, Value)]) -> io::Result<()> {
     let lines: Vec<_> = (fields.iter().filter(|(_, value)| !value.is_null()))
         .map(|(key, value)| format!("  \"{key}\": {value:#}").replace('\n', "\n  "))
@@ -77,7 +77,7 @@ pub fn delete_files(host: &Host) {
     let groups = [(".credentials", &["", "_migrated", "_rsaparams"][..]), (".runner", &["", "_migrated"][..])];
     for (name, suffixes) in groups {
         let path = |suffix| host.root.join(format!("{name}{suffix}"));
-        // A key with no credentials beside it is left where it is.
+        // The key file is left in place if there is no credentials file beside it.
         if !path("").exists() && !path("_migrated").exists() {
             host.say(&format!("Does not exist. Skipping Removing {name}"));
             continue;

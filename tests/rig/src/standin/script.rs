@@ -1,4 +1,5 @@
-//! What a test can make the stand-in do that the real runner does only slowly, or by accident.
+//! A test's instructions to the stand-in, kept in a file in the home. They shorten pauses, and cause failures that the
+//! real runner has only by accident.
 
 use std::fs;
 use std::path::Path;
@@ -19,8 +20,8 @@ pub enum Launch {
     Exit(i32),
     /// Dies of the signal before it opens a session.
     Die(Signal),
-    /// Takes a job message, writes its perf line, and then heeds nothing but SIGKILL, or SIGTERM
-    /// as a hung Listener does.
+    /// Takes a job message, writes its line in the perf file, and then hangs. Only SIGKILL ends the process, or SIGTERM
+    /// in the way that it ends a real hung Listener.
     FreezeAfterJobMessage,
 }
 
@@ -61,7 +62,7 @@ impl Script {
         };
     }
 
-    /// Counts this launch, and says what it is to do.
+    /// Counts this launch of the Listener, and returns what the launch is to do.
     pub fn begin_launch(&self, root: &Path) -> Launch {
         if let Ok(file) = append_to(&root.join(LAUNCH_FILE)) {
             write_line(file, &std::process::id().to_string());

@@ -1,4 +1,5 @@
-//! The service host between `runsvc.sh` and the Listener, which in the real runner is a node program.
+//! The service host, which `runsvc.sh` starts and which launches and relaunches the Listener. In the real runner it is
+//! a node program.
 
 use std::io::{self, PipeReader};
 use std::process::{self, Child, Command, Stdio};
@@ -14,6 +15,7 @@ use signal_hook::iterator::Signals;
 use super::host::write_line;
 use crate::watched::Watched;
 
+/// The Listener's exit codes after which it is not relaunched.
 const FINAL_CODES: [i32; 3] = [0, 1, 5];
 const BEFORE_RELAUNCH: Duration = Duration::from_secs(5);
 const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
@@ -26,12 +28,14 @@ struct Service {
 
 pub fn service_main() -> ! {
     let service = Arc::<Watched<Service>>::default();
-    // Like node, it handles SIGINT even where `&` has left that ignored, so the Listener gets the default.
+    // Like node, this process handles SIGINT even if the shell's `&` has left it ignored. The Listener therefore starts
+    // with the default action for SIGINT.
     let mut signals = Signals::new([SIGINT, SIGTERM]).expect("these signals can be caught");
     let signalled = service.clone();
     thread::spawn(move || signals.forever().for_each(|_| shut_down(&signalled)));
     while let Some((mut listener, mut output)) = service.update(launch) {
-        // The update script keeps the pipe open until the Listener has been reaped.
+        // The output is copied on another thread, since the update script keeps the pipe open until the Listener has
+        // been reaped.
         let copying = thread::spawn(move || io::copy(&mut output, &mut io::stdout()));
         let status = listener.wait().expect("our child");
         let _ = copying.join();
@@ -46,7 +50,8 @@ pub fn service_main() -> ! {
     process::exit(0)
 }
 
-/// Returns the Listener and all that it prints, unless the service is stopping.
+/// Starts the Listener, and returns it with a pipe for its stdout and stderr. Returns `None` if the service is
+/// stopping.
 fn launch(service: &mut Service) -> Option<(Child, PipeReader)> {
     (!service.stopping).then(|| {
         let (output, writer) = io::pipe().expect("a pipe");

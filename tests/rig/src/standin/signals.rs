@@ -1,4 +1,4 @@
-//! Signals as the runner takes them on .NET 8.
+//! Signal handling that imitates the runner's on .NET 8.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub fn die_of(fatal: Signal) -> ! {
     // SAFETY: the default action runs no code of ours. Rust has its own handler for SIGSEGV.
     let _ = unsafe { signal(fatal, SigHandler::SigDfl) };
     let _ = raise(fatal);
-    // PID 1 cannot die of its own signal.
+    // PID 1 ignores a signal that it sends itself, so exit with the code that a shell would report.
     process::exit(128 + fatal as i32)
 }
 
@@ -47,7 +47,7 @@ pub fn while_listening(host: &'static Host) {
     handle(move |signal| match signal {
         SIGTERM if shutting_down() && !GOT_SIGTERM.load(SeqCst) => process::exit(TERMINATED),
         SIGTERM => unload(),
-        // The line comes first, so with a full stdout SIGINT does nothing.
+        // The line is printed before the shutdown begins, so SIGINT does nothing while stdout is full.
         _ => drop(thread::spawn(move || {
             host.say("Exiting...");
             host.log.info("HostContext", "Runner will be shutdown for UserCancelled");
@@ -56,7 +56,7 @@ pub fn while_listening(host: &'static Host) {
     });
 }
 
-/// A Worker swallows SIGINT.
+/// Installs the Worker's handlers. A Worker catches SIGINT and does nothing.
 pub fn while_working() {
     handle(|signal| {
         if signal == SIGTERM {
@@ -65,6 +65,7 @@ pub fn while_working() {
     });
 }
 
+/// Reacts to SIGTERM as .NET does: begins the shutdown, and ends the process after [`UNLOAD_LIMIT`].
 fn unload() {
     GOT_SIGTERM.store(true, SeqCst);
     SHUTTING_DOWN.store(true, SeqCst);
@@ -74,7 +75,8 @@ fn unload() {
     });
 }
 
-/// A signal that was inherited as ignored stays ignored.
+/// Calls `react` on another thread for SIGINT, SIGQUIT and SIGTERM. A signal that was inherited as ignored stays
+/// ignored.
 fn handle(react: impl Fn(i32) + Send + 'static) {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

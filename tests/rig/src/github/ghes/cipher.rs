@@ -1,4 +1,4 @@
-//! The encryption of a session's messages: AES-CBC, with a key that only the runner can unwrap.
+//! The encryption of a GHES session's messages: AES-CBC, with a session key that is encrypted for the runner.
 
 use aes::Aes128;
 use aes::cipher::block_padding::Pkcs7;
@@ -17,7 +17,8 @@ impl SessionKey {
         Self(random_block())
     }
 
-    /// A session's `encryptionKey`. The padding is the one that `useFipsEncryption` selects.
+    /// The session's `encryptionKey` field: this key, encrypted with the runner's RSA key if the runner has one. The
+    /// padding is OAEP with SHA-256, which `useFipsEncryption` selects.
     pub fn for_runner(&self, rsa_parameters: &Value) -> Value {
         let Some(public_key) = public_key(rsa_parameters) else {
             return json!({"encrypted": false, "value": STANDARD.encode(self.0)});
@@ -34,8 +35,8 @@ impl SessionKey {
     }
 }
 
-/// The text of a message's body, given the answer that created the session. None if the key is not in the clear,
-/// or the message was not encrypted with it.
+/// Decrypts a message's body, given the answer that created the session. Returns `None` if the session key is itself
+/// encrypted, or if the message was not encrypted with that key.
 pub fn decrypt_message(session: &Value, message: &Value) -> Option<String> {
     let (key, iv) = (bytes(&session["encryptionKey"]["value"])?, bytes(&message["iv"])?);
     let decryptor = cbc::Decryptor::<Aes128>::new_from_slices(&key, &iv).ok()?;

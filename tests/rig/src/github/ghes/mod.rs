@@ -1,10 +1,11 @@
 //! The message flow of GitHub Enterprise Server, in which a message is the job itself and there is no call to acquire.
 //!
-//! The wire format is what the runner's client code accepts. What the server makes of it is assumed: a job is taken at
-//! its first renewal, and reported by its `JobCompleted` event or by the Listener's record of a crashed Worker.
+//! The wire format is what the runner's client code accepts. The server's behaviour is assumed: a job counts as
+//! acquired at its first renewal, and as reported by its `JobCompleted` event or by the Listener's record of a crashed
+//! Worker.
 //!
 //! A runner uses this flow when its `.runner` has no `UseV2Flow`. With [`Queue::Ghes`](super::Queue::Ghes), a JIT
-//! config leaves that and `ServerUrlV2` out, and a registration's answer has empty `properties`.
+//! config leaves out `UseV2Flow` and `ServerUrlV2`, and a registration's answer has empty `properties`.
 //!
 //! # The pool
 //!
@@ -24,10 +25,12 @@
 //!
 //! Faults, holds and `calls_to` match a call by its own path and by the names in the last column.
 //!
-//! `encryptionKey` is `{encrypted, value}`, with the value in base64. It is encrypted with the runner's RSA key, or
-//! is in the clear for a runner that has none, such as the stand-in. [`decrypt_message`] reads a message with it.
-//! A message is sent again until it is deleted, or until a poll's `lastMessageId` reaches it. The Listener deletes
-//! it after it has begun to dispatch the job. A poll with `status=Busy` is given no job.
+//! `encryptionKey` is `{encrypted, value}`, with the value in base64. The value is encrypted with the runner's RSA key,
+//! or is in the clear for a runner that has no key, such as the stand-in. [`decrypt_message`] reads a message with a
+//! key that is in the clear.
+//!
+//! A message is sent again until it is deleted, or until a poll's `lastMessageId` reaches its id. The Listener deletes
+//! a job's message after it has begun to dispatch the job. A poll with `status=Busy` is given no job.
 //!
 //! | `messageType` | Body |
 //! |---|---|
@@ -64,8 +67,8 @@
 //! `failed`, `canceled` or `skipped`) and `issues`, each `{type: "error" | "warning" | "notice", message, data}`.
 //!
 //! For a crashed Worker the Listener raises no event. It gets the timeline, and sends the job's record back completed
-//! and failed, with an issue whose `data` is `{"_internal_telemetry": "WORKER_CRASH"}`. That call and the event are
-//! also known as `POST /run/completejob`.
+//! and failed, with an issue whose `data` is `{"_internal_telemetry": "WORKER_CRASH"}`. That update and the
+//! `JobCompleted` event are both also known as `POST /run/completejob`.
 
 mod cipher;
 pub(super) mod plan;
@@ -87,7 +90,7 @@ use crate::http::{Request, Response};
 const COMPLETE: Alias = ("POST", "/run/completejob");
 const RENEW: Alias = ("POST", "/run/renewjob");
 
-/// The broker flow's calls that this request stands for.
+/// The calls of the broker flow that correspond to this GHES request.
 pub(super) fn aliases(model: &Model, request: &Request) -> &'static [Alias] {
     match (request.method.as_str(), segments(request).as_slice()) {
         ("POST", ["pipelines", .., "pools", _, "sessions"]) => &[("POST", "/broker/session")],
@@ -105,9 +108,9 @@ pub(super) fn aliases(model: &Model, request: &Request) -> &'static [Alias] {
     }
 }
 
-/// An exception as the runner's client library rebuilds it.
+/// An error response from which the runner's client library rebuilds an exception of type `kind`.
 pub(super) fn exception(status: u16, kind: &str, message: &str) -> Response {
-    // The runner reads the code only of this exception, where 1 means that its version is too old.
+    // The runner reads `errorCode` only for this exception. The code 1 means that the runner's version is too old.
     let code = u8::from(kind == "AccessDeniedException");
     let name = format!("GitHub.DistributedTask.WebApi.{kind}, Sdk");
     Response::with_json(status, json!({"typeKey": kind, "typeName": name, "message": message, "errorCode": code}))

@@ -1,4 +1,5 @@
-//! The Worker's side: a job's timeline, its logs and the event that completes it.
+//! The GHES routes for a job's plan, which mainly the Worker calls: the timeline, the logs and the event that completes
+//! the job.
 
 use serde_json::{Value, json};
 
@@ -10,9 +11,9 @@ use crate::http::{Request, Response, items, text};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// The job's own comes first.
+    /// The timeline's records. The job's own record comes first.
     records: Vec<Value>,
-    /// The record that each log belongs to. Ids count from 1.
+    /// For each log, the id of the record that it belongs to. Log ids count from 1.
     log_owners: Vec<String>,
 }
 
@@ -21,7 +22,8 @@ impl Plan {
         Self { records: vec![json!({"id": job_id, "type": "Job", "state": "pending"})], log_owners: Vec::new() }
     }
 
-    /// An update has nulls and empty lists in the fields that it leaves alone.
+    /// Merges an update into the record with the same id, or adds it as a new record. A null or an empty list in the
+    /// update leaves that field unchanged.
     fn merge(&mut self, update: &Value) {
         let Some(record) = self.records.iter_mut().find(|record| record["id"] == update["id"]) else {
             return self.records.push(update.clone());

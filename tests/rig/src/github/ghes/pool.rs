@@ -1,4 +1,5 @@
-//! The Listener's side: its session, its messages, and the request by which it holds a job.
+//! The GHES routes for a runner pool, which the Listener calls: its session, its messages, the job request by which it
+//! holds a job, and update packages.
 
 use serde_json::{Value, json};
 
@@ -64,7 +65,7 @@ fn route_job_request(model: &mut Model, request: &Request, number: &str) -> Answ
     Ok(Response::with_json(200, json!({"requestId": index + 1, "lockedUntil": end_of_lease(), "result": result})))
 }
 
-/// Request ids count the jobs from 1.
+/// The index of the job with this request id. Request ids count the jobs from 1.
 pub fn requested_job(model: &Model, number: &str) -> Option<usize> {
     number.parse::<usize>().ok()?.checked_sub(1).filter(|index| *index < model.record.jobs.len())
 }
@@ -73,7 +74,7 @@ pub fn job_not_found() -> Response {
     exception(404, "TaskAgentJobNotFoundException", "The job request was not found.")
 }
 
-/// What an earlier poll was sent, and this one does not know of.
+/// The first undeleted message that was sent to an earlier poll and is newer than this poll's `lastMessageId`.
 pub fn missed<'a>(model: &'a Model, request: &Request, runner: u64) -> Option<&'a Sent> {
     let last = request.parameter("lastMessageId").and_then(|id| id.parse().ok()).unwrap_or(0);
     model.runner(runner).undeleted.iter().find(|sent| sent.id > last)
@@ -94,7 +95,7 @@ pub fn message(model: &Model, runner: u64, sent: &Sent) -> Response {
     Response::with_json(200, model.runner(runner).session_key.message(sent.id, kind, &body))
 }
 
-/// Below `packages`. The list is empty, so that no runner warns of its own age.
+/// Serves the routes below `packages`. The list of packages is empty, so that no runner warns that it is out of date.
 pub fn route_packages(model: &Model, path: &[&str]) -> Response {
     let [kind, platform, version] = path else {
         return Response::with_json(200, json!({"count": 0, "value": []}));

@@ -1,4 +1,4 @@
-//! What the mock makes of a job that a runner treats in each way, played on the wire.
+//! Tests of the mock's GHES flow, which act as a runner over HTTP and check the job's outcome.
 
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ struct Client {
 }
 
 impl Client {
-    /// With a session, and a job named `build` in the queue.
+    /// Starts a mock with a job named `build` in its queue, and opens a session.
     fn connect() -> Self {
         let github = GitHub::start();
         github.set(|knobs| knobs.queue = Queue::Ghes);
@@ -94,7 +94,7 @@ fn a_fault_named_for_the_broker_meets_the_counterpart() {
     refusal.clear();
     assert_eq!(client.renew(&job), 200);
 
-    // Only the first renewal stands for the call that acquires.
+    // Only the first renewal corresponds to `acquirejob`.
     client.github.inject("POST", "/acquirejob", Fault::status(500));
     assert_eq!(client.renew(&job), 200);
 

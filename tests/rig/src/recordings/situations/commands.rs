@@ -1,4 +1,4 @@
-//! `configure` and `remove`.
+//! Situations in which the runner's `configure` or `remove` command runs.
 
 use crate::recordings::Recording;
 use crate::recordings::stage::{RUNNER, Stage};
@@ -34,7 +34,7 @@ pub fn configure_bad_group(stage: &Stage) -> Recording {
     stage.configure(&stage.github.registration_token(), "--runnergroup Missing")
 }
 
-/// The token is missing.
+/// Runs `configure` with no token.
 pub fn configure_invalid(stage: &Stage) -> Recording {
     stage.command(&format!("configure --url {}", GitHub::REPO_URL))
 }
@@ -65,7 +65,7 @@ pub fn remove_full_disk(stage: &Stage) -> Recording {
     run_remove(stage)
 }
 
-/// `svc.sh install` has left its mark.
+/// Runs `remove` in a home with the `.service` file that `svc.sh install` leaves.
 pub fn remove_service(stage: &Stage) -> Recording {
     stage.register("");
     stage.home.write(".service", "actions.runner.service\n");

@@ -1,4 +1,4 @@
-//! A Listener that starts, polls and takes messages, and never gets as far as a Worker.
+//! Situations in which a Listener starts, polls and receives messages. Most end before any Worker starts.
 
 use crate::recordings::Recording;
 use crate::recordings::stage::{JOB, RUNNER, Stage};
@@ -20,7 +20,8 @@ pub fn perf_unwritable(stage: &Stage) -> Recording {
     idle_stop(stage)
 }
 
-/// The job is refused, since a Worker would make the directory again.
+/// Deletes the perf file's directory before a job message arrives. The job is refused, since a Worker would create the
+/// directory again.
 pub fn perf_dir_deleted(stage: &Stage) -> Recording {
     stage.github.inject("POST", "/acquirejob", Fault::job_refused(409));
     let runner = start_listening(stage);
@@ -28,12 +29,12 @@ pub fn perf_dir_deleted(stage: &Stage) -> Recording {
     offer_job_until(stage, &runner, "Skipping message Job.")
 }
 
-/// The broker's outermost retries have twenty polls to a round.
+/// Fails one poll more than a full round of the Listener's retries, which is twenty polls on the broker.
 pub fn poll_outage(stage: &Stage) -> Recording {
     fail_polls(stage, 21)
 }
 
-/// Those of GitHub Enterprise Server have four.
+/// Fails one poll more than a full round of the Listener's retries, which is four polls on GHES.
 pub fn short_poll_outage(stage: &Stage) -> Recording {
     fail_polls(stage, 5)
 }
@@ -43,7 +44,7 @@ pub fn session_outage(stage: &Stage) -> Recording {
     idle_stop(stage)
 }
 
-/// It is stopped in its first long pause, unless it has given up before that.
+/// Deletes a listening runner. The Listener is interrupted in its first long pause, unless it has exited before then.
 pub fn deleted_404(stage: &Stage) -> Recording {
     let runner = start_listening(stage);
     stage.github.delete_runner(RUNNER);
@@ -88,7 +89,8 @@ pub fn message_during_update(stage: &Stage) -> Recording {
     stage.interrupt_and_record(&runner)
 }
 
-/// The outage lasts into a second round of retries. A job then shows that it is over.
+/// Fails `times` polls, enough for the outage to last into a second round of retries. A job then shows that the outage
+/// is over.
 fn fail_polls(stage: &Stage, times: usize) -> Recording {
     let runner = start_listening(stage);
     stage.github.inject("GET", POLL, Fault::status(503).times(times));
@@ -102,7 +104,8 @@ fn start_listening(stage: &Stage) -> Container {
     runner
 }
 
-/// The job is offered only once.
+/// Queues a job, and interrupts the Listener once it has logged `logged` and polled again. A long assignment timeout
+/// ensures that the job is offered only once.
 fn offer_job_until(stage: &Stage, runner: &Container, logged: &str) -> Recording {
     stage.github.set(|knobs| knobs.assignment_timeout = std::time::Duration::from_secs(3600));
     stage.github.queue(Job::new(JOB).run("true"));

@@ -1,4 +1,5 @@
-//! Every situation that is recorded.
+//! The list of situations that are recorded. A situation is a script that drives a runner and the mock, and returns
+//! what the runner wrote.
 
 mod commands;
 mod messages;
@@ -22,7 +23,7 @@ pub struct Situation {
 }
 
 impl Situation {
-    /// Those that take a real runner longest come first.
+    /// Every situation. The situations that take a real runner longest come first.
     pub fn all() -> Vec<Self> {
         vec![
             Self::new("poll-outage", messages::poll_outage),
@@ -97,12 +98,12 @@ impl Situation {
         version >= self.since
     }
 
-    /// Whether some machines lack what it needs.
+    /// Whether the situation needs something that some machines lack.
     pub fn is_demanding(&self) -> bool {
         self.need.is_some()
     }
 
-    /// False, after saying so, if this machine cannot play it.
+    /// Whether this machine can play the situation. If not, the reason is printed.
     pub fn is_possible(&self) -> bool {
         self.need.is_none_or(|is_met| is_met())
     }

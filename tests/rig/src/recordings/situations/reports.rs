@@ -1,4 +1,4 @@
-//! Jobs that end in some other way than by their last step, or whose report meets trouble.
+//! Situations in which a job ends before its last step, or its report to GitHub fails.
 
 use crate::hazards::Disk;
 use crate::recordings::Recording;
@@ -20,14 +20,14 @@ pub fn worker_killed_unreported(stage: &Stage) -> Recording {
     worker_killed(stage)
 }
 
-/// It dies before it has read its job, though not before the Listener has written that to the pipe.
+/// The Worker dies before it has read its job, but after the Listener has written the job to the pipe.
 pub fn worker_dies_at_once(stage: &Stage) -> Recording {
     let sent = r#"until grep -q SentJobToWorker "$RUNNER_PERFLOG/Runner.perf"; do sleep 0.05; done"#;
     stage.home.write("bin/Runner.Worker", &format!("#!/bin/bash\n{sent}\necho cannot start >&2\nexit 1\n"));
     stage.run_job(Job::new(JOB).run("true"))
 }
 
-/// Its job is too long for the pipe, so the Listener is still sending when it dies.
+/// The Worker dies while the Listener is still sending the job, which is too long for the pipe's buffer.
 pub fn worker_dies_unsent(stage: &Stage) -> Recording {
     stage.home.write("bin/Runner.Worker", "#!/bin/bash\nexit 1\n");
     stage.run_job(Job::new(JOB).run("#".repeat(100_000)))
@@ -38,7 +38,8 @@ pub fn worker_full_disk(stage: &Stage) -> Recording {
     stage.run_job(Job::new(JOB).run("true"))
 }
 
-/// Only the Worker's log is on that disk. Where the Listener's is too, chance decides how much it can still write.
+/// A step fills the disk that holds the Worker's log. The Listener's log is elsewhere, since on a full disk the amount
+/// that the Listener could still write would vary.
 pub fn job_fills_disk(stage: &Stage) -> Recording {
     let dir = stage.home.join("disk");
     let _disk = Disk::mount(&dir).expect("a loop device");
@@ -68,7 +69,7 @@ pub fn cancelled(stage: &Stage) -> Recording {
     stage.record(&runner)
 }
 
-/// The Listener learns of it when it next renews the job's lease.
+/// GitHub ends a running job, and the Listener finds out when it next renews the job's lease.
 pub fn job_ended_by_github(stage: &Stage) -> Recording {
     stage.github.set(|knobs| knobs.ephemeral_deletion = None);
     stage.home.hurry_renewals();

@@ -1,4 +1,4 @@
-//! Jobs with each kind of step.
+//! Situations in which a job runs each kind of step.
 
 use crate::recordings::Recording;
 use crate::recordings::stage::{JOB, Stage};
@@ -25,7 +25,8 @@ pub fn masked_secret(stage: &Stage) -> Recording {
     stage.run_job(Job::new(JOB).secret(secret).run("true").step(forgiven()).step(always()))
 }
 
-/// `server` runs beside a step and is waited for. `late` fails, and is left to the runner's own wait.
+/// The background step `server` runs beside `client`, and a wait step waits for it. The background step `late` fails,
+/// and only the runner's implicit wait at the end of the job waits for it.
 pub fn background_steps(stage: &Stage) -> Recording {
     let after = |file| format!("until [ -e {file} ]; do sleep 0.05; done");
     let job = Job::new(JOB)

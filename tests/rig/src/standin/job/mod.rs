@@ -10,7 +10,7 @@ use super::exception::Exception;
 use super::host::Host;
 use crate::http::text;
 
-/// From best to worst. The values are the Worker's exit codes.
+/// The result of a job or a step, ordered from best to worst. The values are the Worker's exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Conclusion {
     Succeeded = 100,
@@ -38,6 +38,7 @@ pub struct StepResult {
     pub summary: String,
 }
 
+/// A job that the runner has taken: its message, and a client that has the job's token.
 pub struct Assignment {
     pub host: &'static Host,
     pub message: Value,
@@ -79,7 +80,7 @@ impl Assignment {
         secret.map(|variable| text(&variable["value"])).chain([token(&self.message)])
     }
 
-    /// Best effort. `order` counts from 0.
+    /// Uploads what a finished step produced, ignoring failures. `order` is the step's position, counting from 0.
     pub fn publish(&self, step: &StepResult, order: usize) {
         if self.is_from_broker() {
             run_service::upload(self, step);
@@ -88,12 +89,12 @@ impl Assignment {
         }
     }
 
-    /// The Worker's report. An `Ok` is the result that it exits with.
+    /// Sends the Worker's report of the job. An `Ok` holds the result that the Worker exits with.
     pub fn report(&self, result: Conclusion, steps: &[StepResult]) -> Result<Conclusion, Exception> {
         if self.is_from_broker() { run_service::report(self, result, steps) } else { plan::report(self, result) }
     }
 
-    /// The Listener's report for a Worker that died, with what that printed.
+    /// Sends the Listener's report for a Worker that died. `output` is what the Worker printed.
     pub fn report_crash(&self, output: &str) {
         if self.is_from_broker() { run_service::report_crash(self, output) } else { plan::report_crash(self, output) }
     }

@@ -1,4 +1,4 @@
-//! What GitHub Enterprise Server has for a job: its plan's timeline, logs and events.
+//! The runner's calls to GHES about a job: the timeline, logs and events of the job's plan.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -83,7 +83,8 @@ pub fn report_crash(job: &Assignment, output: &str) {
     }
 }
 
-/// The real runner does this for every new connection. With no place for the cache it sleeps ten times, for 75 ms on average.
+/// Imitates the caching of routes that the real runner does for every new connection. If it has no directory for the
+/// cache, the real runner sleeps ten times, for 75 ms on average.
 fn cache_routes() {
     let variable = |name| env::var_os(name).map(PathBuf::from);
     match variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config"))).filter(|dir| dir.is_dir()) {

@@ -1,4 +1,4 @@
-//! The services that github.com has for a job.
+//! The runner's calls to github.com about a job: the run service, and the results service for logs and summaries.
 
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ pub fn renew(job: &Assignment, cancelled: Cancel) -> Result<Value, Exception> {
     job.client.retry(SOURCE, &[JOB_NOT_FOUND], cancelled, || call(job, "renew", json!({}), cancelled))
 }
 
-/// Five rounds of the client's own retries.
+/// Reports the job's result, in up to five attempts, each of which has the client's own retries.
 pub fn report(job: &Assignment, result: Conclusion, steps: &[StepResult]) -> Result<Conclusion, Exception> {
     let log = &job.host.log;
     let step = |step: &StepResult| json!({"name": step.name, "conclusion": step.conclusion.on_the_wire(), "annotations": annotations(&step.errors)});
@@ -94,7 +94,7 @@ fn call(job: &Assignment, verb: &str, mut body: Value, cancelled: Cancel) -> Res
     }
 }
 
-/// The status and message of an answer that comes from the service itself, and not from something in front of it.
+/// The status and message of an error response from the run service itself, as opposed to a proxy in front of it.
 fn own_refusal(response: &Response) -> Option<(u16, String)> {
     let body = response.json();
     (body["source"] == "actions-run-service").then(|| (response.status, text(&body["errorMessage"]).into()))

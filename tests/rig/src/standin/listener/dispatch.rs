@@ -1,4 +1,5 @@
-//! The Listener's side of one job: the Worker, the report for one that dies, and the last word on stdout.
+//! The Listener's side of one job: it starts the Worker, reports for a Worker that dies, and prints the job's
+//! `completed` line.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -19,9 +20,10 @@ use crate::standin::worker;
 
 const SOURCE: &str = "JobDispatcher";
 
-/// The real one polls again 3 to 45 ms after its `completed` line.
+/// The real Listener polls again 3 to 45 ms after its `completed` line.
 const BEFORE_NEXT_POLL: Duration = Duration::from_millis(35);
-/// The real one deletes a job's message so slowly that a prompt first renewal comes before it looks for a signal.
+/// The longest wait for a job's first renewal. The real Listener deletes a job's message so slowly that a prompt first
+/// renewal succeeds before the Listener checks for a signal.
 const DELETING_A_MESSAGE: Duration = Duration::from_millis(200);
 
 pub struct Dispatch {
@@ -34,15 +36,16 @@ struct State {
     cancelled: AtomicBool,
     renewed: AtomicBool,
     lease_lost: AtomicBool,
-    /// From here on a cancellation goes to the Worker.
+    /// Set when the Worker is about to start. From then on, a cancellation is passed to the Worker.
     starting_worker: AtomicBool,
     over: AtomicBool,
-    /// A Listener that is winding up no longer logs the job's status.
+    /// Set when the Listener is shutting down, after which it no longer logs the job's status.
     winding_up: AtomicBool,
 }
 
 impl Dispatch {
-    /// `status_source` is the source of the entries on the job's status.
+    /// Starts to run the job on another thread. `status_source` is the log source of the entries about the job's
+    /// status.
     pub fn start(job: Assignment, pool: Pool, status_source: &'static str) -> Self {
         let (host, plan) = (job.host, job.plan_id());
         host.log.info(SOURCE, &format!("Job request {} for plan {plan} job {} received.", job.request_id(), job.id()));
@@ -85,7 +88,7 @@ impl Dispatch {
         self.state.cancelled.store(true, SeqCst);
     }
 
-    /// Cancels the job, and waits for it with no time limit.
+    /// Cancels the job, and waits for its end with no time limit.
     pub fn shut_down(self) {
         self.state.winding_up.store(true, SeqCst);
         self.cancel();
@@ -100,7 +103,8 @@ impl Dispatch {
 }
 
 impl State {
-    /// Every early return strands the job, with no `completed` line.
+    /// Waits for the first renewal, and then runs the job in a Worker. A return before the Worker has been sent the job
+    /// leaves the job stranded, with no `completed` line.
     fn run(&self) -> Result<(), Exception> {
         let (host, id, number) = (self.job.host, self.job.id(), self.job.request_id());
         while !self.renewed.load(SeqCst) && self.interruption().is_none() {
@@ -134,7 +138,7 @@ impl State {
             if let Some(result) = self.interruption() {
                 host.log.info(SOURCE, &format!("Send job cancellation message to worker for job {id}."));
                 let _ = worker.send(if shutting_down() { worker::SHUT_DOWN } else { worker::CANCEL });
-                // From here on, a Worker that dies without reporting is not reported for.
+                // From here on, the Listener does not report for a Worker that dies without reporting.
                 worker.wait();
                 self.finish(result);
                 return Ok(());
@@ -150,6 +154,7 @@ impl State {
         abandoned.or(self.cancelled.load(SeqCst).then_some(Conclusion::Canceled))
     }
 
+    /// Finishes the job according to the Worker's exit code, and reports for a Worker that crashed.
     fn judge(&self, mut worker: Worker) {
         let (log, code) = (&self.job.host.log, worker.wait());
         log.info(SOURCE, &format!("Worker finished for job {}. Code: {code}", self.job.id()));
@@ -182,12 +187,12 @@ struct Worker {
     process: Child,
     channel: std::process::ChildStdin,
     started: Instant,
-    /// What it printed besides its log.
+    /// The thread that collects what the Worker prints, apart from its log entries.
     output: JoinHandle<String>,
 }
 
 impl Worker {
-    /// The arguments name the descriptors of the channel.
+    /// Starts the Worker. Its arguments name the file descriptors of the channel to the Listener.
     fn start(host: &'static Host) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         let mut process = Command::new(host.root.join("bin/Runner.Worker"))
@@ -218,7 +223,7 @@ impl Worker {
         !matches!(self.process.try_wait(), Ok(None))
     }
 
-    /// Returns the exit code.
+    /// Waits for the Worker to exit, and returns its exit code.
     fn wait(&mut self) -> i32 {
         let code = self.process.wait().map_or(1, shell_code);
         self.host.log_exit(self.process.id(), code, self.started);

@@ -1,4 +1,4 @@
-//! The Listener's hold on a job, which it renews once a minute.
+//! The Listener's lease on a job, which it renews with GitHub once a minute.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -13,7 +13,7 @@ use crate::standin::script::Before;
 const SOURCE: &str = "JobDispatcher";
 const FIRST_TRIES: u32 = 6;
 
-/// Returns when the job is lost, or when it is cancelled. `renewed` is set at the first success.
+/// Renews the lease until the job is lost or `cancelled` is true. Sets `renewed` at the first successful renewal.
 pub fn keep(job: &Assignment, pool: &Pool, renewed: &AtomicBool, cancelled: Cancel) {
     let (host, number) = (job.host, job.request_id());
     let subject = if job.is_from_broker() { format!("job {}", job.id()) } else { format!("job request {number}") };
@@ -43,7 +43,8 @@ pub fn keep(job: &Assignment, pool: &Pool, renewed: &AtomicBool, cancelled: Canc
                 host.log.error(SOURCE, &format!("Catch exception during renew runner {subject}."));
                 host.log.exception(SOURCE, &exception);
                 failures += 1;
-                // Once it has held the broker's job, the real one throws here for want of a date, and so loses the job.
+                // In the broker flow, a failure after a successful renewal loses the job: the real Listener throws
+                // here, because it has not kept the lease's expiry time.
                 let gives_up = if renewed.load(SeqCst) { job.is_from_broker() } else { failures == FIRST_TRIES };
                 if gives_up {
                     return;

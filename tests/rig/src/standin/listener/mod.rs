@@ -37,10 +37,10 @@ enum End {
     Exit(i32),
     /// The one job of a run-once Listener is over.
     JobOver,
-    /// By a signal.
+    /// A signal interrupted the Listener.
     Cancelled,
     RunnerNotFound,
-    /// With the exit code.
+    /// An exception ended the Listener, with this exit code.
     Thrown(Exception, i32),
 }
 
@@ -56,7 +56,7 @@ struct Listener {
     update: Option<Update>,
 }
 
-/// Returns the exit code.
+/// Runs the Listener, and returns its exit code.
 pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
     signals::while_listening(host);
     let code = match serve(host, arguments).unwrap_or_else(|end| end) {
@@ -76,7 +76,8 @@ pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
     code
 }
 
-/// An `Err` if it never got as far as listening.
+/// Opens a session and handles messages until the Listener stops. An `Err` means that it stopped before it began to
+/// listen.
 fn serve(host: &'static Host, arguments: &Arguments) -> Result<End, End> {
     let launch = host.script.begin_launch(&host.root);
     let fail = |message: &str| {
@@ -135,7 +136,8 @@ impl Listener {
             if self.run_once && self.dispatch.is_some() && !busy && self.update.is_none() {
                 return Err(End::JobOver);
             }
-            // A poll states whether the runner is busy, so it ends when the job does.
+            // A poll states whether the runner is busy, so a poll that began during a job is cancelled when the job
+            // ends.
             let dispatch = self.dispatch.as_ref().filter(|_| busy);
             let update = self.update.as_ref().filter(|_| !busy);
             let job_is_over = || dispatch.is_some_and(|job| !job.is_running());

@@ -1,4 +1,4 @@
-//! The Listener's session, in either message flow, and what it makes of a failure to open it or to poll.
+//! The Listener's session in either message flow, and its handling of failures to open the session or to poll.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::standin::host::{Host, is_enabled, random_seconds, timestamp};
 use crate::standin::signals::shutting_down;
 
 const TRIES_ON_CONFLICT: u32 = 8;
-/// Only the broker's polls have one.
+/// The number of failed polls at which the Listener gives up. Only the broker flow has this limit.
 const POLL_ERROR_LIMIT: u32 = 10;
 const FINAL_ERRORS: [&str; 5] = [
     "TaskAgentNotFoundException",
@@ -23,13 +23,15 @@ const FINAL_ERRORS: [&str; 5] = [
     "AccessDeniedException",
     "VssUnauthorizedException",
 ];
-/// The CPU time between a job's arrival from GitHub Enterprise Server and its perf line. No signal ends it.
+/// The CPU time that the real Listener spends between a job's arrival from GHES and its line in the perf file. No
+/// signal interrupts this work.
 const DECRYPTION: Duration = Duration::from_millis(30);
 
+/// The calls of one message flow: the broker's, or a GHES pool's.
 pub trait Queue {
     fn is_broker(&self) -> bool;
     fn open(&self, cancelled: Cancel) -> Result<Value, Exception>;
-    /// Null if there was no message.
+    /// Makes one long poll, and returns the message, or `Null` if there was none.
     fn poll(&self, poll: &Poll, cancelled: Cancel) -> Result<Value, Exception>;
     fn acknowledge(&self, session: &str, message: &Value, cancelled: Cancel) -> Result<(), Exception>;
     fn close(&self, session: &str, cancelled: Cancel) -> Result<(), Exception>;
@@ -38,7 +40,7 @@ pub trait Queue {
 pub struct Poll<'a> {
     pub session: &'a str,
     pub last_message: Option<u64>,
-    /// The rest of the query.
+    /// The query parameters that describe the runner, such as its status and version.
     pub about_runner: String,
 }
 
@@ -46,7 +48,7 @@ pub struct Session {
     host: &'static Host,
     queue: Box<dyn Queue>,
     disable_update: bool,
-    /// The answer that opened it.
+    /// The server's answer to the request that opened the session.
     opened: Value,
     last_message: Option<u64>,
     poll_errors: u32,
@@ -59,7 +61,7 @@ impl Session {
         Ok(session)
     }
 
-    /// Of its entries in the log.
+    /// The source that the session's log entries name.
     pub fn source(&self) -> &'static str {
         if self.is_broker() { "BrokerMessageListener" } else { "MessageListener" }
     }
@@ -98,6 +100,7 @@ impl Session {
         Ok(())
     }
 
+    /// Returns an `Err` if this failure to open the session is final, and `Ok` if the Listener should try again.
     fn give_up_opening(&self, exception: &Exception, conflicts: u32) -> Result<(), End> {
         let host = self.host;
         let code = if exception.is("VssOAuthTokenRequestException") && exception.message.ends_with("was not found.") {
@@ -123,7 +126,8 @@ impl Session {
         Err(End::Exit(code))
     }
 
-    /// One long poll, with its retries. None if it brought nothing, or was cancelled. The message's body is in the clear.
+    /// Makes one long poll, with its retries, and returns the message with its body decrypted. Returns `None` if the
+    /// poll brought no message or was cancelled.
     pub fn next_message(&mut self, busy: bool, cancelled: Cancel) -> Result<Option<Value>, End> {
         let status = if busy { "Busy" } else { "Online" };
         let about_runner = format!(
@@ -142,7 +146,7 @@ impl Session {
                 self.host.announce("Runner reconnected.");
             }
         }
-        // The broker's Listener counts its errors from the last message, however many empty polls have succeeded.
+        // In the broker flow only a message resets the count of errors. A successful poll that is empty does not.
         if message.is_object() {
             self.poll_errors = 0;
             self.last_message = message["messageId"].as_u64();
@@ -193,7 +197,7 @@ impl Session {
         Ok(())
     }
 
-    /// The broker hears of a job's message before the job is acquired. Best effort.
+    /// Acknowledges a job message to the broker, before the job is acquired. A failure is only logged.
     pub fn acknowledge(&self, message: &Value, request: &str) {
         self.host.log.info(self.source(), &format!("Acknowledging runner request '{request}'."));
         let limit = Instant::now() + Duration::from_secs(5);
@@ -204,7 +208,7 @@ impl Session {
         }
     }
 
-    /// GitHub Enterprise Server hears of each message once it has been acted on, even during a shutdown.
+    /// On GHES, deletes a message that has been acted on, even during a shutdown. Does nothing in the broker flow.
     pub fn delete_message(&self, message: &Value) {
         let limit = Instant::now() + Duration::from_secs(30);
         if !self.is_broker()
@@ -234,7 +238,7 @@ impl Session {
     }
 }
 
-/// That of the calling thread. It stands still while the process is stopped.
+/// The CPU time of the calling thread, which does not advance while the process is stopped.
 fn cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call only writes to `time`, which outlives it.

@@ -12,7 +12,8 @@ use crate::standin::VERSION;
 use crate::standin::host::{Host, pause};
 use crate::standin::signals::shutting_down;
 
-/// A real Listener is older than this when it asks for a package, so none starts, updates and exits in a few milliseconds.
+/// The minimum age of the Listener when it downloads a package. A real Listener is always older by then, so the
+/// stand-in must not start, update and exit within a few milliseconds.
 const AGE_AT_A_DOWNLOAD: Duration = Duration::from_millis(500);
 
 pub struct Update {
@@ -38,7 +39,7 @@ impl Update {
         self.download.is_finished()
     }
 
-    /// Returns whether the Listener is to exit for it.
+    /// Starts the update script, and returns whether the Listener must now exit for the update.
     pub fn apply(self, host: &Host) -> bool {
         let downloaded = self.download.join().expect("the download does not panic");
         let started = downloaded.and_then(|()| start_script(host, &self.version));
@@ -51,7 +52,8 @@ impl Update {
     }
 }
 
-/// The programs go beside the running ones. The files in the root are replaced at once.
+/// Unpacks the package. The new programs go into `bin`, a directory beside the running programs, and the files at the
+/// top of the home are replaced at once.
 fn unpack(package: &[u8], root: &Path, bin: &Path) -> io::Result<()> {
     let unpacked = root.join("_work/_update");
     fs::create_dir_all(&unpacked)?;
@@ -71,7 +73,7 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     files.try_for_each(|file| link_or_copy(&file.path().canonicalize()?, &to.join(file.file_name())))
 }
 
-/// The script outlives the Listener, and holds its stdout.
+/// Starts the update script, which outlives the Listener and keeps the Listener's stdout open.
 fn start_script(host: &Host, version: &str) -> io::Result<()> {
     host.say("Generate and execute update script.");
     let script = host.root.join("_work/_update.sh");

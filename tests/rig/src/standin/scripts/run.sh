@@ -5,7 +5,7 @@ helper=$(cd "$(dirname "$0")" && pwd)/run-helper.sh
 readonly relaunch=2
 
 if [[ -n $RUNNER_MANUALLY_TRAP_SIG ]]; then
-    # Job control gives the helper a process group, and spares it an ignored SIGINT.
+    # Job control gives the helper its own process group, and keeps `&` from making it ignore SIGINT.
     set -m
     trap 'kill -INT -- "-$!"' INT TERM
 fi
@@ -13,7 +13,7 @@ fi
 while :; do
     if [[ -n $RUNNER_MANUALLY_TRAP_SIG ]]; then
         "$helper" "$@" &
-        # Under job control this also returns when the helper is stopped, with 128 and the signal.
+        # Under job control, `wait` also returns when the helper is stopped, with 128 plus the signal's number.
         wait $!
     else
         "$helper" "$@"

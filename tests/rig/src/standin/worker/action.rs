@@ -1,4 +1,4 @@
-//! What one step does: a script, a hook, or a local action, be it JavaScript or composite.
+//! Runs one step: a script, a job hook, or a local JavaScript or composite action.
 
 use std::cell::Cell;
 use std::fs;
@@ -21,22 +21,24 @@ const CANCELLED: &str = "The operation was canceled.";
 #[derive(Clone)]
 pub enum Work {
     Script(String),
-    /// With the script's path.
+    /// A job hook, with the path of its script.
     Hook(String),
-    /// With the action's path in the workspace.
+    /// A local action, with its path in the workspace.
     Action(String),
+    /// A local action's post step, with the action's path in the workspace.
     Post(String),
     WaitAll,
 }
 
-/// One of the job's steps while it runs, with all that is embedded in it.
+/// The state of one of the job's steps while it runs, including the steps of any composite actions within it.
 pub struct Execution {
     shared: &'static Shared,
-    /// For `GITHUB_ACTION`.
+    /// The value of `GITHUB_ACTION`.
     action: Option<String>,
-    /// Those of the composite actions that it is in, outermost first.
+    /// The directories of the composite actions that are running, outermost first.
     action_paths: Vec<PathBuf>,
-    /// Whether something has set the latest step's result. A plain success leaves it unset.
+    /// Whether the latest step's result has been set explicitly. A plain success leaves the result unset, and the log
+    /// then shows it as empty.
     settled: bool,
     output: String,
     errors: Vec<String>,
@@ -49,7 +51,7 @@ impl Execution {
         Self { shared, action, action_paths, settled: false, output, errors, summary }
     }
 
-    /// Its output, errors and summary.
+    /// The step's output, errors and summary.
     pub fn into_products(self) -> (String, Vec<String>, String) {
         (self.output, self.errors, self.summary)
     }
@@ -63,12 +65,13 @@ impl Execution {
         if self.settled { format!("Step result: {conclusion:?}") } else { "Step result: ".into() }
     }
 
-    /// `source` is that of its entries in the log.
+    /// Runs the step. `source` is the source that the step's log entries name.
     pub fn run(&mut self, step: &Step, source: &str, cancelled: Cancel) -> Conclusion {
         self.run_within(step, source, cancelled, NEVER)
     }
 
-    /// The step that it is embedded in learns of a cancellation after it.
+    /// Runs a step that may be embedded in a composite action. When the step is cancelled, `outer_cancelled` is called
+    /// afterwards, so that the enclosing step notices the cancellation second.
     fn run_within(&mut self, step: &Step, source: &str, cancelled: Cancel, outer_cancelled: Cancel) -> Conclusion {
         let log = &self.shared.job.host.log;
         let was_cancelled = Cell::new(false);
@@ -108,7 +111,8 @@ impl Execution {
             Work::Hook(path) => Ok(self.spawn(bash.args(["-e", "-o", "pipefail", path]), step, cancelled)),
             Work::Action(path) => {
                 let (dir, runs) = self.load(path)?;
-                // What a composite action uses is loaded later, so the runner assumes that it has a post step.
+                // The actions that a composite action uses are loaded later, so the runner assumes that one of them has
+                // a post step.
                 let uses_actions = items(&runs["steps"]).iter().any(|step| step["uses"].is_string());
                 if (runs["post"].is_string() || uses_actions) && self.action_paths.is_empty() {
                     let post = Step::always(&format!("Post {}", step.name), Work::Post(path.clone()));
@@ -140,7 +144,8 @@ impl Execution {
         Ok((dir, yaml::runs(&definition).ok_or("The stand-in reads only `runs: {...}`, in flow style.")?))
     }
 
-    /// An embedded step is cancelled by its own condition, whatever the outer step's.
+    /// Runs a composite action's steps. Each embedded step's own condition decides whether it is cancelled, whatever
+    /// the outer step's condition is.
     fn run_composite(&mut self, dir: PathBuf, steps: &[Value], outer_cancelled: Cancel) -> Conclusion {
         let log = &self.shared.job.host.log;
         self.action_paths.push(dir);

@@ -1,18 +1,19 @@
-//! The workflow commands in a step's output that bear on its log and its annotations.
+//! Processes the workflow commands in a step's output that affect the step's log and annotations.
 
-/// The runner drops any further errors of a step.
+/// The most errors that the runner keeps for one step.
 const MOST_ERRORS: usize = 10;
 const KNOWN: [&str; 4] = ["error", "warning", "debug", "stop-commands"];
 
-/// Lasts for one job.
+/// The state of command processing, which lasts for one job.
 #[derive(Default)]
 pub struct Commands {
-    /// Set by `::stop-commands::`.
+    /// The line that turns commands on again, while `::stop-commands::` has turned them off.
     resume_line: Option<String>,
 }
 
 impl Commands {
-    /// Returns the step's log, and the messages of its `::error` lines followed by the runner's own for the step.
+    /// Returns the step's log and its errors: the messages of its `::error` lines, followed by `own_error`, the
+    /// runner's own error for the step.
     pub fn process(&mut self, output: &str, own_error: Option<String>) -> (String, Vec<String>) {
         let (mut log, mut errors) = (String::new(), Vec::new());
         for line in output.lines() {
@@ -35,7 +36,8 @@ impl Commands {
     }
 }
 
-/// The name and the data. `::name::` must begin the line. `##[name]` may stand anywhere, and what precedes it is lost.
+/// The name and the data of the command in a line. `::name::` must begin the line. `##[name]` may stand anywhere, and
+/// the text before it is dropped.
 fn parse(line: &str) -> Option<(&str, &str)> {
     let new = line.trim_start().strip_prefix("::").and_then(|rest| rest.split_once("::"));
     let old = line.split_once("##[").and_then(|(_, rest)| rest.split_once(']'));

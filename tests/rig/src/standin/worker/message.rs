@@ -1,8 +1,8 @@
-//! The job message as the Worker logs it: indented, and in the order of the runner's own types.
+//! Formats the job message as the Worker logs it: indented, with the fields in the order of the runner's own types.
 
 use serde_json::Value;
 
-/// Any other field comes after these.
+/// The order of the fields in the log. Any field that is not listed comes last.
 const ORDER: &str = "steps variables messageType plan timeline jobId jobDisplayName jobName jobContainer requestId \
     lockedUntil resources contextData type controlType reference displayNameToken contextName inputs background \
     condition continueOnError id name line col bool t d k v value isSecret";

@@ -21,34 +21,37 @@ use crate::http::client::CANCEL_CHECK;
 use crate::setting;
 use workspace::Workspace;
 
-/// Lines from the Listener, after the job message.
+/// The lines that the Listener can send after the job message, to cancel the job or to shut the Worker down.
 pub const CANCEL: &str = "CancelRequest";
 pub const SHUT_DOWN: &str = "RunnerShutdown";
 
-/// Until the runtime is up, signals have their default action.
+/// How long the Worker's .NET runtime takes to start. Until then, signals have their default action.
 pub const NEWBORN: Duration = Duration::from_millis(200);
-/// The real one acts on the Listener's word 0.9 to 1.1 s after the Listener's signal.
+/// The delay before the Worker acts on a line from the Listener. The real Worker acts 0.9 to 1.1 s after the Listener
+/// is signalled.
 const CHANNEL_LAG: Duration = Duration::from_secs(1);
 
-/// Set when the Worker has noticed.
+/// The stop that the Worker has noticed, if any.
 static STOP: Mutex<Option<Stop>> = Mutex::new(None);
-/// Once the Listener's word has come, the Worker does not log that the job has completed.
+/// Whether the Listener has sent a cancellation or a shutdown. If so, the Worker does not log that the job has
+/// completed.
 static HEARD_FROM_LISTENER: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stop {
-    /// The server cancelled the job. Steps' conditions still count.
+    /// The server cancelled the job. Each step's condition still decides whether the step runs.
     Cancel,
     /// Every remaining step is skipped, and the job fails.
     Shutdown,
 }
 
-/// Returns the exit code.
+/// Runs the Worker, and returns its exit code.
 pub fn run() -> i32 {
     thread::sleep(NEWBORN);
     signals::while_working();
     let opened = Host::open("Worker").inspect(|host| host.log.info("Worker", &format!("Version: {VERSION}")));
-    // The real one starts so slowly that it has been sent its job even if it cannot write its log.
+    // The real Worker starts so slowly that it has been sent its job before it can crash for want of a log. So the
+    // stand-in reads the job first.
     let mut line = String::new();
     let _ = io::stdin().read_line(&mut line);
     let host = opened.unwrap_or_else(|exception| exception.crash());
@@ -69,7 +72,7 @@ pub fn run() -> i32 {
             (Conclusion::Failed, Vec::new())
         }
     };
-    // The real one takes up to a second here, to empty its queue of uploads.
+    // The real Worker takes up to a second here, to empty its queue of uploads.
     thread::sleep(
         setting("RIG_LAST_UPLOADS").and_then(|time| humantime::parse_duration(&time).ok()).unwrap_or_default(),
     );
@@ -89,7 +92,7 @@ fn stop() -> Option<Stop> {
 }
 
 fn watch_for_stop(host: &'static Host) {
-    // The stop and its line come as one: a step that ends after the line is never green.
+    // The stop is set and logged under one lock, so a step that ends after the log entry never counts as succeeded.
     let notice = move |stop| {
         let mut noticed = STOP.lock().expect("no panic under the lock");
         if noticed.is_none() && *noticed.insert(stop) == Stop::Shutdown {

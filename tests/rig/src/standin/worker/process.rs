@@ -1,4 +1,4 @@
-//! One step's process, and the slow way in which the Worker cancels it.
+//! Runs one step's process, and cancels it with the Worker's slow sequence of signals.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
@@ -16,7 +16,7 @@ use crate::watched::Watched;
 
 const SOURCE: &str = "ProcessInvokerWrapper";
 
-/// Each goes to the step's shell alone, and is given this long.
+/// The signals that cancel a step, and how long the Worker waits after each. They go only to the step's shell.
 const ESCALATION: [(Signal, Duration); 3] = [
     (Signal::SIGINT, Duration::from_millis(7500)),
     (Signal::SIGTERM, Duration::from_millis(2500)),
@@ -37,7 +37,8 @@ struct Output {
     closed_streams: usize,
 }
 
-/// Returns how it ended and what it printed. `cancelled` is not asked again once it has said yes.
+/// Runs the command, and returns how it ended and what it printed. `cancelled` is not called again once it has returned
+/// true.
 pub fn run(host: &Host, command: &mut Command, cancelled: Cancel) -> (Ending, String) {
     let arguments: Vec<_> = command.get_args().map(|argument| argument.to_string_lossy()).collect();
     host.log.info(SOURCE, "Starting process:");
@@ -86,7 +87,8 @@ fn has_exited(shell: &mut Child) -> bool {
     !matches!(shell.try_wait(), Ok(None))
 }
 
-/// As for .NET, a carriage return ends a line too, and so does the end of the stream.
+/// Appends the stream's lines to `output`, on another thread. As in .NET, a carriage return ends a line too, and so
+/// does the end of the stream.
 fn collect(stream: impl Read + Send + 'static, output: Arc<Watched<Output>>) {
     thread::spawn(move || {
         for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {

@@ -1,4 +1,4 @@
-//! The order of a job's steps, their conditions, and the job's result.
+//! Runs a job's steps in order, evaluates their conditions, and works out the job's result.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -23,7 +23,7 @@ const BACKGROUND_GRACE: Duration = Duration::from_millis(7500);
 
 #[derive(Clone)]
 pub struct Step {
-    /// For `GITHUB_ACTION`. The runner's own steps have none.
+    /// The value of `GITHUB_ACTION`. Steps that the runner adds itself have none.
     pub reference: Option<String>,
     pub name: String,
     pub condition: String,
@@ -59,7 +59,8 @@ impl Step {
         setting(variable).map(|path| Self::always(name, Work::Hook(path)))
     }
 
-    /// `status` is that of the job, or of the composite action that the step is in.
+    /// Whether the step's condition holds and the Worker is not shutting down. `status` is the result so far of the
+    /// job, or of the composite action that the step is in.
     pub fn may_run(&self, status: Conclusion) -> bool {
         stop() != Some(Stop::Shutdown)
             && match self.condition.as_str() {
@@ -72,14 +73,15 @@ impl Step {
     }
 }
 
-/// What steps that run side by side have in common.
+/// The state that a job's steps share, including steps that run in the background.
 pub struct Shared {
     pub job: &'static Assignment,
     pub workspace: Workspace,
     pub commands: Mutex<Commands>,
-    /// They run last to first.
+    /// The post steps, which run in reverse order.
     pub post_steps: Mutex<Vec<Step>>,
-    /// A composite action that goes on after a stop makes even a shutdown a cancellation.
+    /// Set if a composite action reaches another of its steps after a stop. The job then ends as cancelled, even after
+    /// a shutdown.
     pub cancelled_by_composite: AtomicBool,
     results: Mutex<Vec<StepResult>>,
 }
@@ -87,7 +89,7 @@ pub struct Shared {
 impl Shared {
     fn record(&self, name: &str, conclusion: Conclusion, done: Option<Execution>) {
         let (output, errors, summary) = done.map(Execution::into_products).unwrap_or_default();
-        // Each line is masked by itself, so a secret that a line break cuts in two is not.
+        // Each line is masked separately, so a secret that is split over two lines is not masked.
         let mask = |line: &str| self.job.host.log.mask(line);
         let step = StepResult {
             name: name.into(),
@@ -134,9 +136,9 @@ fn plan(job: &Assignment) -> Vec<Step> {
 struct Progress {
     shared: &'static Shared,
     result: Conclusion,
-    /// `GITHUB_ACTION` stays as the last of the workflow's steps has set it, so a hook sees that step's.
+    /// The value of `GITHUB_ACTION`. It stays as the latest workflow step set it, so a job hook sees that step's value.
     action: Option<String>,
-    /// Those that nothing has waited for yet.
+    /// The background steps that nothing has waited for yet.
     background: Vec<JoinHandle<Conclusion>>,
 }
 
@@ -176,7 +178,7 @@ impl Progress {
         log.info(SOURCE, &format!("Current state: job state = '{state}'"));
     }
 
-    /// Any stop cancels it, whatever its condition.
+    /// Starts a background step. Any stop cancels the step, whatever its condition.
     fn start_in_background(&mut self, step: Step, mut execution: Execution) {
         const SOURCE: &str = "BackgroundStepCoordinator";
         let (shared, id) = (self.shared, step.reference.clone().unwrap_or_default());
@@ -190,7 +192,7 @@ impl Progress {
         }));
     }
 
-    /// Returns the worst of their results.
+    /// Waits for the background steps, and returns the worst of their results.
     fn wait_for_background(&mut self) -> Conclusion {
         let steps = std::mem::take(&mut self.background);
         let have_ended = || steps.iter().all(JoinHandle::is_finished);

@@ -12,15 +12,17 @@ use crate::standin::job::Assignment;
 use crate::standin::registration::Fields;
 use crate::{jwt, processes};
 
-/// In `RUNNER_TEMP`.
+/// The directory in `RUNNER_TEMP` that holds the steps' summary files.
 const FILE_COMMANDS: &str = "_runner_file_commands";
-/// The real one logs over 4 KiB between its last step and its report, so no room in a block hides a full disk.
+/// The number of filler entries that the clean-up logs. The real Worker logs over 4 KiB between its last step and its
+/// report, so on a full disk the free space in the log's last block is never enough.
 const ENTRIES_AT_CLEANUP: usize = 50;
 
 pub struct Workspace {
     pub dir: PathBuf,
     temp: PathBuf,
-    /// The real Worker keeps each step's output there, and fails a step that begins after a job has deleted it.
+    /// The directory in which the real Worker keeps each step's output. A step fails if a job has deleted this
+    /// directory before the step begins.
     pages: PathBuf,
     tracking_id: String,
     environment: Vec<(String, String)>,
@@ -72,7 +74,8 @@ impl Workspace {
         path
     }
 
-    /// Kills what the steps have left running, unless it has dropped the job's mark.
+    /// Kills the processes that the steps have left running, and empties `RUNNER_TEMP`. A process that no longer has
+    /// the job's `RUNNER_TRACKING_ID` in its environment is spared.
     pub fn clean_up(&self, host: &Host) {
         let mark = format!("RUNNER_TRACKING_ID={}", self.tracking_id);
         for process in processes::all() {

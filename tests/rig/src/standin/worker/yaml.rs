@@ -1,4 +1,4 @@
-//! As much YAML as the tests' actions need: one key, with a value in flow style. Every scalar is a string.
+//! Parses as much YAML as the tests' actions need: one key, with a value in flow style. Every scalar is a string.
 
 use serde_json::{Map, Value};
 
