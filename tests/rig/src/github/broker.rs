@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::model::Model;
 use super::server::{Answer, not_found};
-use super::session::{self, News};
+use super::session::{self, Notification};
 use super::{GitHub, Queue};
 use crate::http::{Request, Response};
 
@@ -36,15 +36,15 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
     Ok(Response::with_json(200, answer))
 }
 
-pub fn send(model: &mut Model, news: News) -> Response {
+pub fn send(model: &mut Model, notification: Notification) -> Response {
     let base = &model.base_url;
-    let (kind, body) = match news {
-        News::Update => {
+    let (kind, body) = match notification {
+        Notification::Update => {
             let url = format!("{base}{}", GitHub::PACKAGE_PATH);
             ("RunnerRefresh", json!({"target_version": GitHub::NEXT_VERSION, "download_url": url, "os": "linux-x64"}))
         }
-        News::Cancellation(index) => ("JobCancellation", session::cancellation(model, index)),
-        News::Job(index) => {
+        Notification::Cancellation(index) => ("JobCancellation", session::cancellation(model, index)),
+        Notification::Job(index) => {
             let (id, url) = (&model.record.jobs[index].id, format!("{base}/run/"));
             ("RunnerJobRequest", json!({"runner_request_id": id, "run_service_url": url, "should_acknowledge": true}))
         }

@@ -84,7 +84,7 @@ fn change(model: &mut Model, command: &str, body: &Value) -> Result<Value, Respo
         }
         "knobs" => {
             for (name, value) in body.as_object().into_iter().flatten() {
-                turn(&mut model.knobs, name, value)
+                set_knob(&mut model.knobs, name, value)
                     .ok_or_else(|| refusal(400, &format!("cannot set {name} to {value}")))?;
             }
         }
@@ -118,7 +118,7 @@ fn seconds(value: &Value) -> Option<Duration> {
     Duration::try_from_secs_f64(value.as_f64()?).ok()
 }
 
-fn turn(knobs: &mut Knobs, name: &str, value: &Value) -> Option<()> {
+fn set_knob(knobs: &mut Knobs, name: &str, value: &Value) -> Option<()> {
     match (name, text(value)) {
         ("flow", "admin") => knobs.flow = Flow::Admin,
         ("flow", "pipelines") => knobs.flow = Flow::Pipelines,

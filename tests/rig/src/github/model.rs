@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::faults::Rule;
 use super::ghes::plan::Plan;
 use super::runs::Runs;
-use super::session::News;
+use super::session::Notification;
 use super::{Annotation, Event, Job, JobRecord, Knobs, LOST_COMMUNICATION, Outcome, RunnerRecord, Verdict};
 use crate::{Timeline, jwt};
 
@@ -274,7 +274,7 @@ impl Model {
     fn withdraw_assignment(&mut self, id: u64) {
         if let Some(index) = self.unacquired_job(id) {
             self.runner_mut(id).job = None;
-            self.runner_mut(id).undeleted.retain(|sent| sent.news != News::Job(index));
+            self.runner_mut(id).undeleted.retain(|sent| sent.notification != Notification::Job(index));
             self.record.jobs[index].runner_id = None;
             let job = self.record.jobs[index].name.clone();
             self.log(Event::JobRequeued { job });

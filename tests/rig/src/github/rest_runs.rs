@@ -13,10 +13,10 @@ use crate::http::{Request, Response};
 
 /// The most runs that a filtered list returns.
 const LONGEST_LIST: usize = 1000;
-/// A job's id, which is also its check run's id, is `(run * ATTEMPTS + attempt) * PLACES + index`, where `index` is the
-/// job's position in that attempt.
-const PLACES: u64 = 1000;
-const ATTEMPTS: u64 = 100;
+/// A job's id, which is also its check run's id, is `(run * ATTEMPTS_PER_RUN + attempt) * JOBS_PER_ATTEMPT + index`,
+/// where `index` is the job's position in that attempt.
+const JOBS_PER_ATTEMPT: u64 = 1000;
+const ATTEMPTS_PER_RUN: u64 = 100;
 /// A placeholder for a repository's links. It is expanded only in a body that is sent, so that a 304 is cheap for the
 /// mock too.
 const LINKS: &str = "<the links>";
@@ -43,7 +43,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         let about = (&request.path, &request.query, request.authorization(), &response.body);
         let etag = format!("W/\"{:x}\"", BuildHasherDefault::<DefaultHasher>::default().hash_one(about));
         let is_known = request.headers.get("if-none-match") == Some(&etag);
-        if is_known { Response::empty(304) } else { at_its_real_size(response) }.header("ETag", etag)
+        if is_known { Response::empty(304) } else { pad_to_real_size(response) }.header("ETag", etag)
     });
     if !answer.as_ref().is_ok_and(|response| response.status == 304) {
         spend_quota(model)?;
@@ -95,13 +95,18 @@ fn read(model: &Model, request: &Request, scope: &str, path: &[&str]) -> Answer 
         ["actions", "runs", id, "attempts", attempt, "jobs"] => {
             let run = find(model, scope, id.parse().ok())?;
             let attempt = attempt.parse().map_err(|_| not_found())?;
-            let jobs = Vec::from_iter(jobs_of(run, attempt)?.iter().zip((run.id * ATTEMPTS + attempt) * PLACES..));
+            let jobs = Vec::from_iter(
+                jobs_of(run, attempt)?.iter().zip((run.id * ATTEMPTS_PER_RUN + attempt) * JOBS_PER_ATTEMPT..),
+            );
             Ok(page(request, Some("jobs"), &jobs, |(job, id)| describe_job(model, run, job, *id)))
         }
         ["check-runs", id, "annotations"] => {
             let id: u64 = id.parse().map_err(|_| not_found())?;
-            let jobs = jobs_of(find(model, scope, Some(id / PLACES / ATTEMPTS))?, id / PLACES % ATTEMPTS)?;
-            let job = jobs.get((id % PLACES) as usize).ok_or_else(not_found)?;
+            let jobs = jobs_of(
+                find(model, scope, Some(id / JOBS_PER_ATTEMPT / ATTEMPTS_PER_RUN))?,
+                id / JOBS_PER_ATTEMPT % ATTEMPTS_PER_RUN,
+            )?;
+            let job = jobs.get((id % JOBS_PER_ATTEMPT) as usize).ok_or_else(not_found)?;
             Ok(page(request, None, &job.annotations, describe_annotation))
         }
         _ => Err(not_found()),
@@ -153,7 +158,7 @@ fn status(has_ended: bool) -> &'static str {
 }
 
 /// Pads a response to a realistic size. A real repository object has many links, which make a run about 12 kB.
-fn at_its_real_size(response: Response) -> Response {
+fn pad_to_real_size(response: Response) -> Response {
     let body = String::from_utf8_lossy(&response.body).replace(LINKS, &"x".repeat(5500));
     Response { body: body.into(), ..response }
 }

@@ -34,7 +34,7 @@ impl Runs {
     }
 
     pub fn of(&self, repository: &str) -> Option<impl Iterator<Item = &Run>> {
-        Some(self.repositories.get(repository)?.iter().map(|&place| &self.all[place]))
+        Some(self.repositories.get(repository)?.iter().map(|&index| &self.all[index]))
     }
 
     /// Adds a run for the job that is being queued at `index`, and returns the run's id. The branch is named after the

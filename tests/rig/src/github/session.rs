@@ -14,7 +14,7 @@ use crate::jwt;
 
 /// What a message tells a Listener. A job is identified by its index in the verdict's jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum News {
+pub enum Notification {
     Update,
     Cancellation(usize),
     Job(usize),
@@ -75,45 +75,50 @@ pub fn long_poll(
         }
         Instant::now() + model.knobs.poll_length
     });
-    let overtaken = |model: &Model| {
+    let has_new_fault = |model: &Model| {
         let aliases = ghes::aliases(model, request);
         model.rules[rules_seen..].iter().any(|rule| rule.applies_to(request, aliases))
     };
     shared.0.wait_until(deadline, |model| {
-        let has_answer = session_holder(model, request, queue)
-            .map_or(true, |id| pool::missed(model, request, id).is_some() || news_for(model, request, id).is_some());
-        has_answer || model.closed || overtaken(model) || gone()
+        let has_answer = session_holder(model, request, queue).map_or(true, |id| {
+            pool::missed(model, request, id).is_some() || next_notification(model, request, id).is_some()
+        });
+        has_answer || model.closed || has_new_fault(model) || gone()
     });
     shared.0.update(|model| {
         (!gone()).then(|| match session_holder(model, request, queue) {
-            Ok(_) if overtaken(model) => Response::empty(202),
+            Ok(_) if has_new_fault(model) => Response::empty(202),
             Ok(id) => next_message(model, request, queue, id),
             Err(refusal) => refusal,
         })
     })
 }
 
-fn news_for(model: &Model, request: &Request, id: u64) -> Option<News> {
+fn next_notification(model: &Model, request: &Request, id: u64) -> Option<Notification> {
     let job = model.next_job_for(id).filter(|_| request.parameter("status") != Some("Busy"));
     let cancellation = model.runner(id).cancellations.front().copied();
-    model.update_due.then_some(News::Update).or(cancellation.map(News::Cancellation)).or(job.map(News::Job))
+    model
+        .update_due
+        .then_some(Notification::Update)
+        .or(cancellation.map(Notification::Cancellation))
+        .or(job.map(Notification::Job))
 }
 
 fn next_message(model: &mut Model, request: &Request, queue: Queue, id: u64) -> Response {
     if let Some(missed) = pool::missed(model, request, id) {
         return pool::message(model, id, missed);
     }
-    let Some(news) = news_for(model, request, id) else {
+    let Some(notification) = next_notification(model, request, id) else {
         return Response::empty(202);
     };
-    match news {
-        News::Update => model.update_due = false,
-        News::Cancellation(_) => _ = model.runner_mut(id).cancellations.pop_front(),
-        News::Job(index) => model.assign(index, id),
+    match notification {
+        Notification::Update => model.update_due = false,
+        Notification::Cancellation(_) => _ = model.runner_mut(id).cancellations.pop_front(),
+        Notification::Job(index) => model.assign(index, id),
     }
     match queue {
-        Queue::Broker => broker::send(model, news),
-        Queue::Ghes => pool::send(model, id, news),
+        Queue::Broker => broker::send(model, notification),
+        Queue::Ghes => pool::send(model, id, notification),
     }
 }
 

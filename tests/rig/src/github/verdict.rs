@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Job;
 use super::ghes::SessionKey;
 use super::ghes::plan::Plan;
-use super::ghes::pool::Sent;
+use super::ghes::pool::SentMessage;
 
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
@@ -205,7 +205,7 @@ pub struct RunnerRecord {
     pub(super) public_key: Value,
     pub(super) session_key: SessionKey,
     /// On GHES, the messages that the runner was sent and has not yet deleted.
-    pub(super) undeleted: Vec<Sent>,
+    pub(super) undeleted: Vec<SentMessage>,
 }
 
 impl RunnerRecord {

@@ -55,9 +55,9 @@ pub fn serve(
             thread::spawn(move || {
                 let gone = || has_hung_up(&socket);
                 with_socket(socket.try_clone()?, async |mut stream| {
-                    let tls = if tls.is_some() { tls } else { converse(&mut stream, &*handler, &gone).await? };
+                    let tls = if tls.is_some() { tls } else { serve_connection(&mut stream, &*handler, &gone).await? };
                     let Some(tls) = tls else { return Ok(None) };
-                    converse(TlsAcceptor::from(tls).accept(stream).await?, &*handler, &gone).await
+                    serve_connection(TlsAcceptor::from(tls).accept(stream).await?, &*handler, &gone).await
                 })
             });
         }
@@ -71,7 +71,7 @@ fn has_hung_up(socket: &OwnedFd) -> bool {
 }
 
 /// Serves one connection until it ends. Returns a TLS configuration if the connection became a tunnel.
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     handler: &impl Fn(Request, Gone) -> Reply,
     gone: Gone<'_>,

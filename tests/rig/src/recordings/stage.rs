@@ -18,7 +18,7 @@ const PERF_FILE: &str = "perf/Runner.perf";
 /// The extra time that a wait allows a real runner. Its Worker tries to report for four minutes, and its Listener then
 /// for one more.
 const LONGEST_RETRIES: Duration = Duration::from_secs(8 * 60);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Stage {
     pod: Pod,
@@ -106,7 +106,7 @@ impl Stage {
     #[track_caller]
     pub fn wait_for_listener_log(&self, runner: &Container, text: &str) {
         self.wait_for(&format!("{text:?} in the Listener's log"), || {
-            runner.exits_by(Instant::now() + BETWEEN_LOOKS) || self.home.diag("Runner").contains(text)
+            runner.exits_by(Instant::now() + POLL_INTERVAL) || self.home.diag("Runner").contains(text)
         });
     }
 

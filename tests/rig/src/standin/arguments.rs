@@ -86,7 +86,7 @@ impl Arguments {
             .filter(|name| !known.split(' ').any(|option| option == *name))
             .collect();
         if !unknown.is_empty() {
-            host.complain(&format!(
+            host.print_error(&format!(
                 "Unrecognized command-line input arguments for command {}: '{}'. For usage refer \
                  to: .\\config.cmd --help or ./config.sh --help",
                 self.command(),

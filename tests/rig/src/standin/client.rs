@@ -72,11 +72,11 @@ impl Client {
     }
 
     /// Runs `request` with the outer level of retries, which only calls to the broker and the run service have. There
-    /// are five attempts, but an exception that is named in `last` is not retried.
+    /// are five attempts, but an exception that is named in `not_retried` is not retried.
     pub fn retry<T>(
         &self,
         source: &str,
-        last: &[&str],
+        not_retried: &[&str],
         cancelled: Cancel,
         request: impl Fn() -> Result<T, Exception>,
     ) -> Result<T, Exception> {
@@ -86,7 +86,7 @@ impl Client {
         for left in (1..5).rev() {
             match request() {
                 // A request that was cancelled is logged in the same words as one that failed.
-                Err(exception) if !exception.is_any(last) => {
+                Err(exception) if !exception.is_any(not_retried) => {
                     let (log, seconds) = (&self.host.log, random_seconds(5, 15));
                     log.error(source, "Catch exception during request");
                     log.exception(source, &exception);

@@ -16,16 +16,16 @@ use crate::http::{escape, items, split_url, text};
 
 pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), String> {
     signals::while_configuring(host);
-    host.say("\n| Self-hosted runner registration |");
+    host.print_line("\n| Self-hosted runner registration |");
     if registration::is_configured(&host.root) {
         return Err("Cannot configure the runner because it is already configured. To reconfigure \
                     the runner, run 'config.cmd remove' or './config.sh remove' first."
             .into());
     }
-    host.say("\n# Authentication\n");
+    host.print_line("\n# Authentication\n");
     let api = Api::new(host, arguments.required("url")?, arguments, "registration")?;
     let tenant = api.tenant("register")?;
-    host.say("\n√ Connected to GitHub\n\n# Runner Registration\n");
+    host.print_line("\n√ Connected to GitHub\n\n# Runner Registration\n");
 
     let save = |name: &str, mode, fields: &[(&str, Value)]| {
         registration::save(&host.root.join(name), mode, fields).map_err(|error| error.to_string())
@@ -55,7 +55,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         "runner_id": existing,
     });
     let added = api.add_runner(&tenant, &runner)?;
-    host.say(match existing {
+    host.print_line(match existing {
         Some(_) => "√ Successfully replaced the runner",
         None => "√ Runner successfully added",
     });
@@ -66,7 +66,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         "requireFipsCryptography": "True",
     });
     save(".credentials", 0o644, &[("scheme", "OAuth".into()), ("data", data)])?;
-    host.say("\n# Runner settings\n");
+    host.print_line("\n# Runner settings\n");
     let only_if = |condition: bool| Value::from(condition.then_some(true));
     let settings = [
         ("isHostedServer", false.into()),
@@ -84,7 +84,7 @@ pub fn configure(host: &'static Host, arguments: &Arguments) -> Result<(), Strin
         ("serverUrlV2", added.broker_url),
     ];
     save(".runner", 0o644, &settings)?;
-    host.say("\n√ Settings Saved.\n");
+    host.print_line("\n√ Settings Saved.\n");
     fs::write(host.root.join("svc.sh"), "").map_err(|error| error.to_string())
 }
 
@@ -94,25 +94,25 @@ pub fn remove(host: &'static Host, arguments: &Arguments) -> Result<(), String> 
         registration::delete_files(host);
         return Ok(());
     }
-    host.say("\n# Runner removal\n");
+    host.print_line("\n# Runner removal\n");
     if host.root.join(".service").exists() {
-        host.say("Removing service");
-        host.complain("Failed: Removing service");
+        host.print_line("Removing service");
+        host.print_error("Failed: Removing service");
         return Err("Uninstall service first".into());
     }
     match Fields::settings(&host.root).filter(|_| Fields::credentials(&host.root).is_some()) {
         Some(settings) => {
             remove_from_server(host, arguments, &settings)
-                .inspect_err(|_| host.complain("Failed: Removing runner from the server"))?;
-            host.say("\n√ Runner removed successfully");
+                .inspect_err(|_| host.print_error("Failed: Removing runner from the server"))?;
+            host.print_line("\n√ Runner removed successfully");
         }
-        None => host.say(
+        None => host.print_line(
             "Cannot connect to server, because config files are missing. Skipping removing runner \
              from the server.",
         ),
     }
     registration::delete_files(host);
-    host.say("");
+    host.print_line("");
     Ok(())
 }
 
@@ -132,7 +132,7 @@ fn remove_from_server(host: &Host, arguments: &Arguments, settings: &Fields) -> 
     }
     let tenant = Tenant { admin_flow: false, ..api.tenant("remove")? };
     if api.find_runner(&tenant, "0", &settings.get("agentName"))?.is_none() {
-        host.say("Does not exist. Skipping Removing runner from the server");
+        host.print_line("Does not exist. Skipping Removing runner from the server");
         return Ok(());
     }
     tenant.call("DELETE", &format!("/0/agents/{id}"), &Value::Null).map(drop)
@@ -271,7 +271,7 @@ impl<'a> Api<'a> {
                 Ok(response) if response.is_success() => return Ok(response.json()),
                 Ok(response) => {
                     let (status, reason) = (response.status, response.reason());
-                    self.host.complain(&format!(
+                    self.host.print_error(&format!(
                         "Http response code: {} from '{method} {url}' (Request Id: RIG)\n{}",
                         reason.replace(' ', ""),
                         String::from_utf8_lossy(&response.body)

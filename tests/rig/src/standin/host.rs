@@ -39,16 +39,16 @@ impl Host {
     }
 
     /// Logs a line and prints it on stdout. Blocks if stdout is full, and ignores a closed stdout.
-    pub fn say(&self, line: &str) {
+    pub fn print_line(&self, line: &str) {
         self.log.info("Terminal", &format!("WRITE LINE: {line}"));
         write_line(io::stdout(), line);
     }
 
-    pub fn announce(&self, line: &str) {
-        self.say(&format!("{}: {line}", timestamp()));
+    pub fn print_with_time(&self, line: &str) {
+        self.print_line(&format!("{}: {line}", timestamp()));
     }
 
-    pub fn complain(&self, line: &str) {
+    pub fn print_error(&self, line: &str) {
         self.log.error("Terminal", &format!("WRITE ERROR: {line}"));
         write_line(io::stderr(), line);
     }

@@ -66,7 +66,7 @@ impl Log {
     }
 
     /// Masks these secrets from now on. Each secret and each of its lines is masked, both verbatim and JSON-escaped.
-    pub fn hide<'a>(&self, secrets: impl Iterator<Item = &'a str>) {
+    pub fn set_secrets<'a>(&self, secrets: impl Iterator<Item = &'a str>) {
         let parts = secrets.flat_map(|secret| secret.lines().chain([secret])).map(str::trim);
         let spellings = parts.filter(|part| !part.is_empty()).flat_map(|part| {
             let quoted = serde_json::Value::from(part).to_string();

@@ -59,7 +59,7 @@ pub fn listener_main() -> ! {
     arguments.warn_of_unknown(host);
     let result = match arguments.command() {
         _ if arguments.flag("version") => {
-            host.say(VERSION);
+            host.print_line(VERSION);
             Ok(())
         }
         "configure" => configure::configure(host, &arguments),
@@ -67,7 +67,7 @@ pub fn listener_main() -> ! {
         _ => signals::exit(listener::run(host, &arguments)),
     };
     if let Err(message) = &result {
-        host.complain(message);
+        host.print_error(message);
     }
     process::exit(result.is_err().into())
 }

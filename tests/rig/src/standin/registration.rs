@@ -79,12 +79,12 @@ pub fn delete_files(host: &Host) {
         let path = |suffix| host.root.join(format!("{name}{suffix}"));
         // The key file is left in place if there is no credentials file beside it.
         if !path("").exists() && !path("_migrated").exists() {
-            host.say(&format!("Does not exist. Skipping Removing {name}"));
+            host.print_line(&format!("Does not exist. Skipping Removing {name}"));
             continue;
         }
         for suffix in suffixes {
             let _ = fs::remove_file(path(suffix));
         }
-        host.say(&format!("√ Removed {name}"));
+        host.print_line(&format!("√ Removed {name}"));
     }
 }

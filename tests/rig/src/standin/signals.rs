@@ -38,7 +38,7 @@ pub fn while_configuring(host: &'static Host) {
         if signal == SIGTERM {
             process::exit(TERMINATED);
         }
-        host.say("Exiting...");
+        host.print_line("Exiting...");
         process::exit(1);
     });
 }
@@ -49,7 +49,7 @@ pub fn while_listening(host: &'static Host) {
         SIGTERM => unload(),
         // The line is printed before the shutdown begins, so SIGINT does nothing while stdout is full.
         _ => drop(thread::spawn(move || {
-            host.say("Exiting...");
+            host.print_line("Exiting...");
             host.log.info("HostContext", "Runner will be shutdown for UserCancelled");
             SHUTTING_DOWN.store(true, SeqCst);
         })),

@@ -7,15 +7,15 @@ use super::{SessionKey, exception};
 use crate::github::job_message::{end_of_lease, job_message};
 use crate::github::model::Model;
 use crate::github::server::{Answer, not_found};
-use crate::github::session::{self, News};
+use crate::github::session::{self, Notification};
 use crate::github::{GitHub, Outcome, Queue};
 use crate::http::{Request, Response};
 
 /// A message that was sent and not yet deleted.
 #[derive(Clone, Debug)]
-pub struct Sent {
+pub struct SentMessage {
     id: u64,
-    pub news: News,
+    pub notification: Notification,
 }
 
 pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
@@ -75,22 +75,22 @@ pub fn job_not_found() -> Response {
 }
 
 /// The first undeleted message that was sent to an earlier poll and is newer than this poll's `lastMessageId`.
-pub fn missed<'a>(model: &'a Model, request: &Request, runner: u64) -> Option<&'a Sent> {
+pub fn missed<'a>(model: &'a Model, request: &Request, runner: u64) -> Option<&'a SentMessage> {
     let last = request.parameter("lastMessageId").and_then(|id| id.parse().ok()).unwrap_or(0);
     model.runner(runner).undeleted.iter().find(|sent| sent.id > last)
 }
 
-pub fn send(model: &mut Model, runner: u64, news: News) -> Response {
-    let sent = Sent { id: model.next_message_id(), news };
+pub fn send(model: &mut Model, runner: u64, notification: Notification) -> Response {
+    let sent = SentMessage { id: model.next_message_id(), notification };
     model.runner_mut(runner).undeleted.push(sent.clone());
     message(model, runner, &sent)
 }
 
-pub fn message(model: &Model, runner: u64, sent: &Sent) -> Response {
-    let (kind, body) = match sent.news {
-        News::Update => ("AgentRefresh", json!({"agentId": runner, "targetVersion": GitHub::NEXT_VERSION})),
-        News::Cancellation(index) => ("JobCancellation", session::cancellation(model, index)),
-        News::Job(index) => ("PipelineAgentJobRequest", job_message(model, index, Queue::Ghes)),
+pub fn message(model: &Model, runner: u64, sent: &SentMessage) -> Response {
+    let (kind, body) = match sent.notification {
+        Notification::Update => ("AgentRefresh", json!({"agentId": runner, "targetVersion": GitHub::NEXT_VERSION})),
+        Notification::Cancellation(index) => ("JobCancellation", session::cancellation(model, index)),
+        Notification::Job(index) => ("PipelineAgentJobRequest", job_message(model, index, Queue::Ghes)),
     };
     Response::with_json(200, model.runner(runner).session_key.message(sent.id, kind, &body))
 }

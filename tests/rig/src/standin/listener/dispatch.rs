@@ -52,7 +52,7 @@ impl Dispatch {
         let set_status =
             move |status| host.log.info(status_source, &format!("Received job status event. JobState: {status}"));
         set_status("Busy");
-        host.announce(&format!("Running job: {}", job.name()));
+        host.print_with_time(&format!("Running job: {}", job.name()));
 
         let [cancelled, renewed, lease_lost, starting_worker, over, winding_up] = Default::default();
         let state = Arc::new(State { job, cancelled, renewed, lease_lost, starting_worker, over, winding_up });
@@ -126,7 +126,7 @@ impl State {
         let mut worker = Worker::start(host).map_err(|error| Exception::plain(error.to_string()))?;
         host.log.info(SOURCE, &format!("Send job request message to worker for job {id}."));
         host.perf(&format!("RunnerSendingJobToWorker_{id}"));
-        pause(worker::NEWBORN, NEVER);
+        pause(worker::RUNTIME_STARTUP, NEVER);
         if worker.send(&self.job.message.to_string()).is_err() {
             worker.wait();
             let socket = Exception::new("System.Net.Sockets.SocketException (32)", "Broken pipe");
@@ -145,7 +145,7 @@ impl State {
             }
             thread::sleep(CANCEL_CHECK);
         }
-        self.judge(worker);
+        self.handle_worker_exit(worker);
         Ok(())
     }
 
@@ -155,7 +155,7 @@ impl State {
     }
 
     /// Finishes the job according to the Worker's exit code, and reports for a Worker that crashed.
-    fn judge(&self, mut worker: Worker) {
+    fn handle_worker_exit(&self, mut worker: Worker) {
         let (log, code) = (&self.job.host.log, worker.wait());
         log.info(SOURCE, &format!("Worker finished for job {}. Code: {code}", self.job.id()));
         if let Some(result) = Conclusion::from_exit_code(code) {
@@ -178,7 +178,7 @@ impl State {
     fn finish(&self, result: Conclusion) {
         let job = &self.job;
         job.host.log.info(SOURCE, &format!("finish job request for job {} with result: {result:?}", job.id()));
-        job.host.announce(&format!("Job {} completed with result: {result:?}", job.name()));
+        job.host.print_with_time(&format!("Job {} completed with result: {result:?}", job.name()));
     }
 }
 

@@ -67,7 +67,7 @@ pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
             return 0;
         }
         End::Thrown(exception, code) => {
-            host.complain(&format!("An error occurred: {}", exception.message));
+            host.print_error(&format!("An error occurred: {}", exception.message));
             host.log.exception("Listener", &exception);
             return code;
         }
@@ -81,7 +81,7 @@ pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
 fn serve(host: &'static Host, arguments: &Arguments) -> Result<End, End> {
     let launch = host.script.begin_launch(&host.root);
     let fail = |message: &str| {
-        host.complain(message);
+        host.print_error(message);
         End::Exit(1)
     };
     if let Some(config) = arguments.value("jitconfig") {
@@ -110,8 +110,8 @@ fn serve(host: &'static Host, arguments: &Arguments) -> Result<End, End> {
     };
     let session = Session::create(host, queue, settings.is_true("disableUpdate"))?;
     host.perf("SessionCreated");
-    host.say(&format!("Current runner version: '{VERSION}'"));
-    host.announce("Listening for Jobs");
+    host.print_line(&format!("Current runner version: '{VERSION}'"));
+    host.print_with_time("Listening for Jobs");
 
     let ephemeral = settings.is_true("ephemeral");
     let run_once = ephemeral || arguments.flag("once");
@@ -218,7 +218,7 @@ impl Listener {
     fn wind_up(self, end: End, ephemeral: bool) -> End {
         let host = self.host;
         if matches!(end, End::RunnerNotFound) {
-            host.complain("The runner no longer exists on the server. Cleaning up local configuration.");
+            host.print_error("The runner no longer exists on the server. Cleaning up local configuration.");
         }
         if let Some(dispatch) = self.dispatch {
             dispatch.shut_down();

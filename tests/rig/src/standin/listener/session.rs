@@ -76,9 +76,9 @@ impl Session {
 
     fn open(&mut self) -> Result<(), End> {
         let (host, source) = (self.host, self.source());
-        let (mut conflicts, mut complained) = (0, false);
+        let (mut conflicts, mut printed_error) = (0, false);
         self.opened = loop {
-            host.say("\n√ Connected to GitHub\n");
+            host.print_line("\n√ Connected to GitHub\n");
             let exception = match self.queue.open(&shutting_down) {
                 Ok(opened) => break opened,
                 Err(_) if shutting_down() => return Err(End::Cancelled),
@@ -88,14 +88,14 @@ impl Session {
             host.log.exception(source, &exception);
             conflicts += u32::from(exception.is("TaskAgentSessionConflictException"));
             self.give_up_opening(&exception, conflicts)?;
-            if !std::mem::replace(&mut complained, true) {
-                self.complain_of_connection(&exception);
+            if !std::mem::replace(&mut printed_error, true) {
+                self.print_connection_error(&exception);
             }
             self.sleep(30.0, &shutting_down).map_err(|_| End::Cancelled)?;
         };
         host.log.info(source, "Session created.");
-        if complained {
-            host.announce("Runner reconnected.");
+        if printed_error {
+            host.print_with_time("Runner reconnected.");
         }
         Ok(())
     }
@@ -104,25 +104,25 @@ impl Session {
     fn give_up_opening(&self, exception: &Exception, conflicts: u32) -> Result<(), End> {
         let host = self.host;
         let code = if exception.is("VssOAuthTokenRequestException") && exception.message.ends_with("was not found.") {
-            host.complain(
+            host.print_error(
                 "Failed to create a session. The runner registration has been deleted from the server, please \
                  re-configure. Runner registrations are automatically deleted for runners that have not connected \
                  to the service recently.",
             );
             return Err(End::Exit(1));
         } else if exception.is("TaskAgentSessionConflictException") {
-            host.complain("A session for this runner already exists.");
+            host.print_error("A session for this runner already exists.");
             if conflicts < TRIES_ON_CONFLICT {
                 return Ok(());
             }
-            host.complain("Stop retry on SessionConflictException after retried for 240 seconds.");
+            host.print_error("Stop retry on SessionConflictException after retried for 240 seconds.");
             5
         } else if exception.is_any(&FINAL_ERRORS) {
             1
         } else {
             return Ok(());
         };
-        host.complain(&format!("Failed to create session. {}", exception.message));
+        host.print_error(&format!("Failed to create session. {}", exception.message));
         Err(End::Exit(code))
     }
 
@@ -143,7 +143,7 @@ impl Session {
         if !self.is_broker() {
             self.decrypt(&mut message);
             if std::mem::take(&mut self.poll_errors) > 0 {
-                self.host.announce("Runner reconnected.");
+                self.host.print_with_time("Runner reconnected.");
             }
         }
         // In the broker flow only a message resets the count of errors. A successful poll that is empty does not.
@@ -188,7 +188,7 @@ impl Session {
         }
         self.poll_errors += 1;
         match self.poll_errors {
-            1 => self.complain_of_connection(&exception),
+            1 => self.print_connection_error(&exception),
             POLL_ERROR_LIMIT if self.is_broker() => return Err(End::Thrown(exception, 2)),
             _ => {}
         }
@@ -232,9 +232,9 @@ impl Session {
         self.host.delay(seconds, cancelled)
     }
 
-    fn complain_of_connection(&self, exception: &Exception) {
+    fn print_connection_error(&self, exception: &Exception) {
         let (now, problem) = (timestamp(), &exception.message);
-        self.host.complain(&format!("{now}: Runner connect error: {problem}. Retrying until reconnected."));
+        self.host.print_error(&format!("{now}: Runner connect error: {problem}. Retrying until reconnected."));
     }
 }
 

@@ -23,13 +23,13 @@ pub struct Update {
 
 impl Update {
     pub fn start(host: &'static Host, version: &str, find_url: impl FnOnce() -> String + Send + 'static) -> Self {
-        host.say("Runner update in progress, do not shutdown runner.");
-        host.say(&format!("Downloading {version} runner"));
+        host.print_line("Runner update in progress, do not shutdown runner.");
+        host.print_line(&format!("Downloading {version} runner"));
         let bin = host.root.join(format!("bin.{version}"));
         let download = thread::spawn(move || {
             pause(AGE_AT_A_DOWNLOAD.saturating_sub(host.started.elapsed()), &shutting_down);
             unpack(&send("GET", &find_url(), "none", "", &shutting_down)?.body, &host.root, &bin)?;
-            host.say("Waiting for current job finish running.");
+            host.print_line("Waiting for current job finish running.");
             Ok(())
         });
         Self { version: version.into(), download }
@@ -44,10 +44,10 @@ impl Update {
         let downloaded = self.download.join().expect("the download does not panic");
         let started = downloaded.and_then(|()| start_script(host, &self.version));
         match &started {
-            Ok(()) => host.say("Runner will exit shortly for update, should be back online within 10 seconds."),
-            Err(error) => host.complain(&format!("Runner update failed: {error}")),
+            Ok(()) => host.print_line("Runner will exit shortly for update, should be back online within 10 seconds."),
+            Err(error) => host.print_error(&format!("Runner update failed: {error}")),
         }
-        host.say("Runner update process finished.");
+        host.print_line("Runner update process finished.");
         started.is_ok()
     }
 }
@@ -75,7 +75,7 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Starts the update script, which outlives the Listener and keeps the Listener's stdout open.
 fn start_script(host: &Host, version: &str) -> io::Result<()> {
-    host.say("Generate and execute update script.");
+    host.print_line("Generate and execute update script.");
     let script = host.root.join("_work/_update.sh");
     fs::write(&script, include_str!("../scripts/update.sh"))?;
     let pid = process::id().to_string();

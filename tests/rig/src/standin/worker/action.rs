@@ -39,7 +39,7 @@ pub struct Execution {
     action_paths: Vec<PathBuf>,
     /// Whether the latest step's result has been set explicitly. A plain success leaves the result unset, and the log
     /// then shows it as empty.
-    settled: bool,
+    result_is_set: bool,
     output: String,
     errors: Vec<String>,
     summary: String,
@@ -48,21 +48,21 @@ pub struct Execution {
 impl Execution {
     pub fn new(shared: &'static Shared, action: Option<String>) -> Self {
         let (action_paths, output, errors, summary) = Default::default();
-        Self { shared, action, action_paths, settled: false, output, errors, summary }
+        Self { shared, action, action_paths, result_is_set: false, output, errors, summary }
     }
 
     /// The step's output, errors and summary.
-    pub fn into_products(self) -> (String, Vec<String>, String) {
+    pub fn into_parts(self) -> (String, Vec<String>, String) {
         (self.output, self.errors, self.summary)
     }
 
-    pub fn settle(&mut self, conclusion: Conclusion) -> Conclusion {
-        self.settled = true;
+    pub fn set_result(&mut self, conclusion: Conclusion) -> Conclusion {
+        self.result_is_set = true;
         conclusion
     }
 
     pub fn result_line(&self, conclusion: Conclusion) -> String {
-        if self.settled { format!("Step result: {conclusion:?}") } else { "Step result: ".into() }
+        if self.result_is_set { format!("Step result: {conclusion:?}") } else { "Step result: ".into() }
     }
 
     /// Runs the step. `source` is the source that the step's log entries name.
@@ -90,7 +90,7 @@ impl Execution {
             self.errors.push(error);
             Conclusion::Failed
         });
-        self.settled = conclusion != Conclusion::Succeeded;
+        self.result_is_set = conclusion != Conclusion::Succeeded;
         match conclusion {
             Conclusion::Failed if step.continue_on_error => {
                 log.info("ExecutionContext", "Updated step result (continue on error)");

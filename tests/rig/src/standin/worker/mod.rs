@@ -26,7 +26,7 @@ pub const CANCEL: &str = "CancelRequest";
 pub const SHUT_DOWN: &str = "RunnerShutdown";
 
 /// How long the Worker's .NET runtime takes to start. Until then, signals have their default action.
-pub const NEWBORN: Duration = Duration::from_millis(200);
+pub const RUNTIME_STARTUP: Duration = Duration::from_millis(200);
 /// The delay before the Worker acts on a line from the Listener. The real Worker acts 0.9 to 1.1 s after the Listener
 /// is signalled.
 const CHANNEL_LAG: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ enum Stop {
 
 /// Runs the Worker, and returns its exit code.
 pub fn run() -> i32 {
-    thread::sleep(NEWBORN);
+    thread::sleep(RUNTIME_STARTUP);
     signals::while_working();
     let opened = Host::open("Worker").inspect(|host| host.log.info("Worker", &format!("Version: {VERSION}")));
     // The real Worker starts so slowly that it has been sent its job before it can crash for want of a log. So the
@@ -60,7 +60,7 @@ pub fn run() -> i32 {
     };
     let job = &*Box::leak(Box::new(Assignment::new(host, message)));
     host.perf(&format!("WorkerJobMessageReceived_{}", job.request_id()));
-    host.log.hide(job.secrets());
+    host.log.set_secrets(job.secrets());
     host.log.info("Worker", &format!("Job message:\n {}", message::as_logged(&job.message)));
     host.log.info("Worker", "Listening for cancel message from the channel.");
     watch_for_stop(host);

@@ -88,7 +88,7 @@ pub struct Shared {
 
 impl Shared {
     fn record(&self, name: &str, conclusion: Conclusion, done: Option<Execution>) {
-        let (output, errors, summary) = done.map(Execution::into_products).unwrap_or_default();
+        let (output, errors, summary) = done.map(Execution::into_parts).unwrap_or_default();
         // Each line is masked separately, so a secret that is split over two lines is not masked.
         let mask = |line: &str| self.job.host.log.mask(line);
         let step = StepResult {
@@ -116,7 +116,7 @@ pub fn run(job: &'static Assignment, workspace: Workspace) -> (Conclusion, Vec<S
         shared.record("Set up job", Conclusion::Canceled, None);
     } else {
         shared.record("Set up job", Conclusion::Succeeded, None);
-        progress.take_all(&plan(job));
+        progress.run_all(&plan(job));
         shared.workspace.clean_up(job.host);
         shared.record("Complete job", Conclusion::Succeeded, None);
         job.host.log.info("JobRunner", &format!("Job result after all job steps finish: {:?}", progress.result));
@@ -143,14 +143,14 @@ struct Progress {
 }
 
 impl Progress {
-    fn take_all(&mut self, steps: &[Step]) {
-        steps.iter().for_each(|step| self.take(step));
+    fn run_all(&mut self, steps: &[Step]) {
+        steps.iter().for_each(|step| self.run_step(step));
         self.result = self.wait_for_background().max(self.result);
         let post_steps = std::mem::take(&mut *self.shared.post_steps.lock().expect("no panic under the lock"));
-        post_steps.iter().rev().for_each(|step| self.take(step));
+        post_steps.iter().rev().for_each(|step| self.run_step(step));
     }
 
-    fn take(&mut self, step: &Step) {
+    fn run_step(&mut self, step: &Step) {
         let (shared, log) = (self.shared, &self.shared.job.host.log);
         log.info(SOURCE, &format!("Processing step: DisplayName='{}'", step.name));
         self.action = step.reference.clone().or(self.action.take());
@@ -164,7 +164,7 @@ impl Progress {
         } else {
             log.info(SOURCE, "Starting the step.");
             let conclusion = match step.work {
-                Work::WaitAll => execution.settle(self.wait_for_background()),
+                Work::WaitAll => execution.set_result(self.wait_for_background()),
                 _ => execution.run(step, SOURCE, &|| !step.may_run(self.status())),
             };
             log.info(SOURCE, &execution.result_line(conclusion));
