@@ -1,4 +1,4 @@
-//! `inject --check`, of the runner's container.
+//! What `inject --check` finds in the runner's container.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Running the command, and the manifests that the tests begin with.
+//! Helpers that run `inject`, and the manifests that the tests begin with.
 
 use std::io::{Seek, Write};
 use std::process::Command;
@@ -31,7 +31,7 @@ pub fn run(options: &[&str], input: impl AsRef<[u8]>) -> Outcome {
     Outcome { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
-/// Also makes sure that a second pass changes nothing.
+/// Runs `inject` on the input, and asserts that a second pass changes nothing.
 #[track_caller]
 pub fn inject_text(options: &[&str], input: impl AsRef<[u8]>) -> Outcome {
     let options = [&["--image", IMAGE], options].concat();
@@ -41,7 +41,7 @@ pub fn inject_text(options: &[&str], input: impl AsRef<[u8]>) -> Outcome {
     first
 }
 
-/// Also makes sure that `--check` finds nothing wrong with the result.
+/// Returns the manifest as `inject` changes it, and asserts that `--check` finds nothing wrong with the result.
 #[track_caller]
 pub fn inject_with(options: &[&str], manifest: &Value) -> Value {
     let result = serde_json::from_str(&inject_text(options, manifest.to_string()).stdout).unwrap();
@@ -54,7 +54,7 @@ pub fn inject(manifest: &Value) -> Value {
     inject_with(&[], manifest)
 }
 
-/// The lines of `--check` but its summary, if it exits 1.
+/// Returns the lines that `--check` prints, without its summary. There are none if it exits 0.
 #[track_caller]
 pub fn faults(manifest: &Value) -> Vec<String> {
     let outcome = run(&["--check"], manifest.to_string());

@@ -1,4 +1,4 @@
-//! The forms that manifests come in, and bad ones.
+//! The input formats that `inject` accepts, and the bad input that it refuses.
 
 use std::fs::File;
 
@@ -79,7 +79,7 @@ fn json_stays_json_in_a_row_or_in_a_list() {
 
 #[test]
 fn bad_input_is_refused_with_its_document_and_line_and_no_half_result() {
-    // POD and its marker take 14 lines.
+    // `POD` and the document separator take 14 lines, so each bad document starts at line 15.
     for (bad, says) in [
         ("kind: Pod\nspec:\n\tcontainers: []\n", "line 17: this is not YAML"),
         ("kind: Pod\nspec: *nowhere\n", "line 16: this is not YAML"),

@@ -1,4 +1,4 @@
-//! Kubernetes mode.
+//! What `inject` does to a runner in Kubernetes mode, whose jobs run in pods of their own.
 
 use crate::filter::*;
 

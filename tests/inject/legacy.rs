@@ -1,4 +1,4 @@
-//! Legacy ARC.
+//! What `inject` does to the manifests of legacy ARC.
 
 use crate::filter::*;
 

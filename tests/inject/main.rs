@@ -1,4 +1,5 @@
-//! `inject` from outside: manifests in, manifests or findings out. `tests/cluster` runs what it makes.
+//! Black-box tests of `inject`, which reads manifests and writes manifests or findings. `tests/cluster` runs the
+//! manifests that it writes.
 
 mod check;
 mod filter;

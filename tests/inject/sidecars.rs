@@ -1,4 +1,4 @@
-//! dind beside the runner.
+//! What `inject` does to a dind container beside the runner.
 
 use crate::filter::*;
 

@@ -1,4 +1,5 @@
-//! Containers with API credentials, and the files and programs that an image would have.
+//! Helpers that several scenarios share: containers with API credentials, common runs of a container, and the files and
+//! programs that an image would have.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -22,7 +23,7 @@ pub fn one_job(spec: Spec) -> Spec {
     spec.env("RUNNER_EPHEMERAL", "true")
 }
 
-/// The supervisor's own calls, without the base.
+/// Returns the supervisor's own REST calls, each as its method and its path without `/api/v3`.
 pub fn api_calls(scene: &Scene) -> Vec<String> {
     let verdict = scene.github.verdict();
     verdict.rest_calls().iter().map(|call| format!("{} {}", call.method, &call.path["/api/v3".len()..])).collect()
@@ -37,7 +38,7 @@ pub fn comes_and_goes(scene: &Scene, spec: Spec) -> String {
     runner.log()
 }
 
-/// The runner ends with this code and has never been registered. Returns its log.
+/// Starts the runner, asserts that it exits with this code without ever being registered, and returns its log.
 #[track_caller]
 pub fn never_registers(scene: &Scene, spec: Spec, code: i32) -> String {
     let runner = scene.pod.start(spec);
@@ -47,18 +48,18 @@ pub fn never_registers(scene: &Scene, spec: Spec, code: i32) -> String {
     runner.log()
 }
 
-/// `check` with these options, in the container of a runner that has no credential yet.
+/// Returns a container that runs `check` with these options, and has a runner's settings but no credential yet.
 pub fn checking(scene: &Scene, options: &[&str]) -> Spec {
     let spec = scene.runner([&[SUPERVISOR, "check"], options].concat());
     spec.env("GITHUB_URL", GitHub::URL).env("RUNNER_REPO", GitHub::REPO)
 }
 
-/// `check --online` with a PAT, against this site.
+/// Returns a container that runs `check --online` with a PAT against this site.
 pub fn checking_at(scene: &Scene, site: &str) -> Spec {
     checking(scene, &["--online"]).env("GITHUB_URL", site).env("GITHUB_PAT", GitHub::PAT)
 }
 
-/// All that the container prints until it ends with this code.
+/// Runs the container, asserts that it exits with this code, and returns all that it printed.
 #[track_caller]
 pub fn printed(scene: &Scene, spec: Spec, code: i32) -> String {
     let container = scene.pod.start(spec);
@@ -66,14 +67,15 @@ pub fn printed(scene: &Scene, spec: Spec, code: i32) -> String {
     container.log()
 }
 
-/// An ephemeral runner runs this one step and ends by itself.
+/// Runs a job of one step on an ephemeral runner, and asserts that the job succeeds and the runner exits by itself.
 #[track_caller]
 pub fn runs_step(scene: &Scene, spec: Spec, script: &str) {
     scene.github.queue(Job::new(JOB).run(script));
     scene.ends_with(&scene.pod.start(spec), Outcome::Succeeded);
 }
 
-/// A file in the pod's directory, executable if it starts with `#!`. Those in `bin` are on the PATH.
+/// Writes a file in the pod's directory, and makes it executable if it starts with `#!`. Files in `bin` are on the
+/// PATH.
 pub fn put(scene: &Scene, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
     let (path, content) = (scene.pod.path(name), content.as_ref());
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -88,12 +90,12 @@ pub fn contents(scene: &Scene, name: &str) -> String {
     fs::read_to_string(scene.pod.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 
-/// A program that only adds its command line to `home/ran`.
+/// Installs a program that only appends its command line to `home/ran`.
 pub fn recorder(scene: &Scene, name: &str) {
     put(scene, &format!("bin/{name}"), format!("#!/bin/sh\necho {name} \"$@\" >>\"$HOME/ran\"\n"));
 }
 
-/// It records the program's name, and grants nothing.
+/// Installs a `sudo` that appends the program's name to `home/ran`, and runs the program with no added privilege.
 pub fn fake_sudo(scene: &Scene) {
     put(
         scene,
@@ -108,7 +110,7 @@ pub fn with_own_etc(scene: &Scene, spec: Spec) -> Spec {
     spec.mount(scene.pod.path("etc"), "/etc")
 }
 
-/// A step that writes `./action`.
+/// Returns a job whose first step writes a local action, with this definition and these files, to `./action`.
 pub fn action(definition: &str, files: &[(&str, &str)]) -> Job {
     let write = |(name, text): &(&str, &str)| format!("cat >action/{name} <<'END'\n{text}\nEND\n");
     Job::new(JOB).run(format!(

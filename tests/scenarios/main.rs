@@ -1,5 +1,5 @@
-//! The real binary from outside, in the rig's pods. The mock GitHub judges each scenario.
-//! `RIG_RUNNER_DIR` runs them over a real actions/runner.
+//! Black-box tests of the real binary in the rig's pods. Each scenario is judged by what the mock GitHub recorded. With
+//! `RIG_RUNNER_DIR` the scenarios use a real actions/runner.
 
 mod fixtures;
 mod fleet;

@@ -20,15 +20,18 @@ pub const JOB: &str = "build";
 pub type Mode = fn(&Scene) -> Spec;
 pub const BOTH_MODES: [Mode; 2] = [Scene::jit, Scene::wrapped_run_sh];
 
+/// The setting of one scenario, with methods that describe its containers, start them and check how they end.
 pub struct Scene {
     pub pod: Pod,
     pub github: GitHub,
     pub home: RunnerHome,
+    /// The grace period that the supervisor is told of, if any.
     pub grace: Option<Duration>,
 }
 
 impl Scene {
-    /// With a grace period longer than any wait of the rig's, so that sitting it out fails the test.
+    /// Creates a scene whose grace period is longer than any wait of the rig's, so that a stop that waits it out fails
+    /// the test.
     pub fn new() -> Self {
         Self::with_grace(3600)
     }
@@ -39,7 +42,7 @@ impl Scene {
         Self { pod: scene.pod.with_grace(grace), grace: Some(grace), ..scene }
     }
 
-    /// Kubernetes' 30 s, and no setting that tells the supervisor.
+    /// Creates a scene with Kubernetes' default grace period of 30 s, and no setting that tells the supervisor of it.
     pub fn on_defaults() -> Self {
         let github = GitHub::start();
         let pod = Pod::new(&github);
@@ -54,18 +57,18 @@ impl Scene {
     pub fn runner(&self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Spec {
         let grace = self.grace.map_or(String::new(), |grace| grace.as_secs().to_string());
         let spec = self.container("runner", command).env("RUNNER_HOME", self.home.path()).env(GRACE_PERIOD, grace);
-        // Where the rig has no namespaces, it cannot always leave root.
+        // On a machine without namespaces the rig may have to run the container as root.
         spec.env("RUNNER_TERMINATION_LOG", self.pod.path("termination-log"))
             .env("RUNNER_LOG_LEVEL", "debug")
             .env("RUNNER_ALLOW_RUNASROOT", "1")
     }
 
-    /// As in an ARC scale set.
+    /// Returns a managed runner with a JIT config, as in an ARC scale set.
     pub fn jit(&self) -> Spec {
         self.runner([SUPERVISOR]).env(JIT, self.github.jit_config(NAME))
     }
 
-    /// The same, in wrap mode.
+    /// Returns a runner with a JIT config whose `run.sh` runs in wrap mode.
     pub fn wrapped_run_sh(&self) -> Spec {
         let run_sh = self.home.join("run.sh");
         self.runner([SUPERVISOR, "--", run_sh.to_str().unwrap()]).env(JIT, self.github.jit_config(NAME))
@@ -78,7 +81,7 @@ impl Scene {
             .env("RUNNER_NAME", NAME)
     }
 
-    /// A persistent runner, as in legacy ARC.
+    /// Returns a persistent runner with a registration token, as in legacy ARC.
     pub fn token(&self) -> Spec {
         self.unregistered().env("RUNNER_TOKEN", self.github.registration_token())
     }
@@ -113,7 +116,7 @@ impl Scene {
         runner
     }
 
-    /// Returns once the job is in its first step, which lasts until the latch opens.
+    /// Starts the runner and a job. Returns once the job is in its first step, which lasts until the latch opens.
     pub fn busy(&self, spec: Spec) -> (Container, Latch) {
         self.busy_with(spec, |wait| Job::new(JOB).run(wait))
     }
@@ -126,8 +129,8 @@ impl Scene {
         (runner, latch)
     }
 
-    /// With a slow way to GitHub. With no latency at all, a starved supervisor could lose the race with
-    /// the Listener's next poll, and would rightly drain this job too.
+    /// Queues a second job, and delays the Listener's polls. With no latency at all, a supervisor that is short of CPU
+    /// could lose the race with the Listener's next poll, and would then rightly drain this job too.
     pub fn queue_next_job(&self) {
         self.github.inject("GET", "/broker/message", rig::Fault::delay(Duration::from_millis(700)));
         self.github.queue(Job::new("next").run("true"));
@@ -144,14 +147,16 @@ impl Scene {
             .unwrap_or_default()
     }
 
-    /// `status.json` is written a moment after the log line.
+    /// Waits until `status.json` shows this phase, and returns the status. The file is written a moment after the log
+    /// line.
     #[track_caller]
     pub fn status_in(&self, runner: &Container, phase: &str) -> Value {
         runner.wait_for_processes(&format!("phase {phase}"), |_| self.status()["phase"] == phase);
         self.status()
     }
 
-    /// The runner exits 0 by itself, with this outcome for the job, and leaves nothing behind.
+    /// Asserts that the runner exits 0 by itself, that the job has this outcome, and that no registration is left
+    /// behind.
     #[track_caller]
     pub fn ends_with(&self, runner: &Container, outcome: Outcome) -> Exit {
         let exit = self.ends_clean(runner, 0);
@@ -159,7 +164,7 @@ impl Scene {
         exit
     }
 
-    /// The job has exactly one annotation that names a stop, and this is its message.
+    /// Asserts that the job has exactly one annotation about a stop, and returns its message.
     #[track_caller]
     pub fn stop_annotation(&self) -> String {
         let verdict = self.github.verdict();
@@ -169,6 +174,7 @@ impl Scene {
         }
     }
 
+    /// Asserts that the runner exits with this code by itself, and leaves no registration at GitHub or in its home.
     #[track_caller]
     pub fn ends_clean(&self, runner: &Container, code: i32) -> Exit {
         let exit = exits(runner, code);
@@ -178,6 +184,7 @@ impl Scene {
     }
 }
 
+/// Waits for the container, and asserts that it exits with this code before the kubelet kills it.
 #[track_caller]
 pub fn exits(container: &Container, code: i32) -> Exit {
     let exit = container.wait();
@@ -185,6 +192,7 @@ pub fn exits(container: &Container, code: i32) -> Exit {
     exit
 }
 
+/// Asserts that `text` contains the parts in this order.
 #[track_caller]
 pub fn assert_says(text: &str, parts: &[&str]) {
     parts.iter().fold(text, |rest, part| match rest.split_once(part) {
@@ -193,7 +201,7 @@ pub fn assert_says(text: &str, parts: &[&str]) {
     });
 }
 
-/// A line of the command's `/proc/PID/status`, such as `VmHWM`, in bytes.
+/// Returns a field of the command's `/proc/PID/status`, such as `VmHWM`, in bytes.
 pub fn memory_figure(container: &Container, name: &str) -> u64 {
     rig::Process::memory_figure(container.pid(), name)
 }
@@ -202,7 +210,7 @@ pub fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-/// True, after saying so, if the calling test cannot run on this machine.
+/// Records a skip and returns true if this machine allows no namespaces.
 pub fn skip_without_namespaces() -> bool {
     let skip = !rig::pod::namespaces_allowed();
     if skip {

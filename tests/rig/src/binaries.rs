@@ -1,4 +1,4 @@
-//! Finds the two binaries that pods run.
+//! Finds or builds the two binaries that pods run, and has helpers for copying and starting programs.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ pub fn supervisor() -> PathBuf {
     RELEASE_SUPERVISOR.get().cloned().unwrap_or_else(|| locate("RIG_SUPERVISOR", "runner-supervisor"))
 }
 
-/// For measuring, unless `RIG_SUPERVISOR` names a binary.
+/// Makes [`supervisor`] return a release build, for measurements. A binary that `RIG_SUPERVISOR` names is used instead.
 pub fn use_release_supervisor() {
     if crate::setting("RIG_SUPERVISOR").is_none() {
         RELEASE_SUPERVISOR
@@ -35,6 +35,7 @@ fn locate(variable: &str, name: &str) -> PathBuf {
     }
 }
 
+/// Runs `cargo build` with these arguments, and returns the path of each executable by its name.
 fn build(selection: &[&str]) -> HashMap<String, PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo
@@ -43,7 +44,8 @@ fn build(selection: &[&str]) -> HashMap<String, PathBuf> {
         .args(selection)
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit());
-    // Cargo sets these for the program it runs. Build scripts that watch them would run again.
+    // Cargo sets these variables for the program that it runs. If they were passed on, the build scripts that watch
+    // them would run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
@@ -68,8 +70,10 @@ pub(crate) fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
     fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop))
 }
 
-/// Until it execs, another thread's child holds any program that we had open for writing, which makes running that
-/// program fail with ETXTBSY. Taking turns outwaits it.
+/// Spawns commands under one lock, to avoid ETXTBSY.
+///
+/// A child that another thread has forked inherits our descriptors until it execs. If one of them is a program that was
+/// open for writing, running that program fails with ETXTBSY. Taking the lock waits for the other child's exec.
 pub(crate) trait InTurn {
     fn spawn_in_turn(&mut self) -> io::Result<Child>;
     fn output_in_turn(&mut self) -> io::Result<Output>;

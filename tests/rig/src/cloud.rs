@@ -15,30 +15,32 @@ use crate::watched::{Watched, end_of_patience};
 
 const MACHINE: &str = "pool_3";
 const AWS_TOKEN: &str = "rig-session";
-/// Few, so that every test meets a token that has expired.
+/// An EC2 session token expires after this many calls for the spot notice. The number is small so that every test meets
+/// an expired token.
 const USES_OF_A_TOKEN: u32 = 7;
 
-/// How EC2's service is set up.
+/// The configuration of EC2's instance metadata service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Imds {
     pub offers_no_token: bool,
-    /// The answer to a PUT dies on its way, as it does for a container under a hop limit of 1.
+    /// A PUT gets no answer, as happens to a container when the hop limit is 1.
     pub beyond_the_hop_limit: bool,
     pub allows_v1: bool,
 }
 
+/// The state of the mock virtual machine and of its metadata service.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
-    /// When a spot reclaim ends it.
+    /// The time at which a spot reclaim ends the machine, if one has been announced.
     pub end: Option<SystemTime>,
     pub imds: Imds,
     /// Auto Scaling's target state, if the instance is in a group.
     pub lifecycle_state: Option<&'static str>,
-    /// EC2's scheduled events: the code, the state and the start.
+    /// EC2's scheduled events, each as its code, its state and its start time.
     pub maintenance: Vec<(&'static str, &'static str, SystemTime)>,
-    /// Calls a second, beyond which the answer is 429. Azure's is 5.
+    /// The number of calls allowed in a second. Further calls get 429. Azure's limit is 5.
     pub rate_limit: Option<usize>,
-    /// Every call gets this status.
+    /// If set, every call is answered with this HTTP status.
     pub outage: Option<u16>,
     /// Each call's time, path and status.
     pub calls: Vec<(Instant, String, u16)>,
@@ -46,14 +48,14 @@ pub struct Machine {
     closed: bool,
 }
 
-/// Stops serving when dropped.
+/// A running mock metadata service, which stops when it is dropped.
 pub struct Cloud {
     pub url: String,
     machine: Arc<Watched<Machine>>,
 }
 
 impl Cloud {
-    /// What a job must never learn. Every error of the service has it in its body.
+    /// A canary that a job must never see. The service puts it in the body of every error.
     pub const SECRET: &str = "canary-of-the-nodes-role";
 
     pub fn start() -> Self {
@@ -74,7 +76,8 @@ impl Cloud {
         self.machine.update(change);
     }
 
-    /// Returns the machine's end. Google's answer does not name it.
+    /// Announces a spot reclaim, and returns the time at which the machine ends. Google's notice does not give that
+    /// time.
     pub fn reclaim_in(&self, warning: Duration) -> Instant {
         self.set(|machine| machine.end = Some(SystemTime::now() + warning));
         Instant::now() + warning
@@ -89,7 +92,7 @@ impl Cloud {
         assert!(self.machine.wait_until(end_of_patience(), holds), "gave up waiting for {what}");
     }
 
-    /// Waits for this many further calls whose path has the fragment.
+    /// Waits for `more` further calls whose path contains `fragment`.
     #[track_caller]
     pub fn wait_for_calls(&self, fragment: &str, more: usize) {
         let count = |machine: &Machine| machine.calls.iter().filter(|(_, path, _)| path.contains(fragment)).count();
@@ -106,7 +109,8 @@ impl Drop for Cloud {
     }
 }
 
-/// For a real node. `POST /_control/reclaim` with `{"seconds": N}` gives the notice.
+/// Serves the mock until SIGTERM or SIGINT, for use on a real node. `POST /_control/reclaim` with `{"seconds": N}`
+/// announces a reclaim.
 pub fn serve_standalone(address: SocketAddr) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let cloud = Cloud::listen(address)?;
@@ -152,7 +156,8 @@ fn answer(machine: &mut Machine, request: &Request) -> Result<String, u16> {
         ("GET", path) if path.starts_with("/latest/meta-data/") => {
             let item = &path["/latest/meta-data/".len()..];
             match header("x-aws-ec2-metadata-token") {
-                // A token lasts for hours, so here it never expires between the calls of one look.
+                // A real token lasts for hours, so the mock's expires only at the first call of a poll, which asks for
+                // the spot notice.
                 Some(AWS_TOKEN) if !item.starts_with("spot/") => {}
                 Some(AWS_TOKEN) if machine.token_uses > 0 => machine.token_uses -= 1,
                 None if machine.imds.allows_v1 => {}
@@ -170,7 +175,7 @@ fn answer(machine: &mut Machine, request: &Request) -> Result<String, u16> {
 }
 
 fn ec2_item(machine: &Machine, item: &str) -> Option<String> {
-    // An HTTP date without its weekday.
+    // EC2 writes these times as HTTP dates without the weekday.
     let date = |time| httpdate::fmt_http_date(time)[5..].trim_start_matches('0').to_owned();
     let event = |&(code, state, start): &(&str, &str, SystemTime)| {
         let end = start + Duration::from_secs(7200);
@@ -189,7 +194,8 @@ fn ec2_item(machine: &Machine, item: &str) -> Option<String> {
     })
 }
 
-/// With events that must not count: a pause, another machine's, and one that is a week away.
+/// Returns Azure's scheduled events. Besides any reclaim, there are always three that the supervisor must ignore: a
+/// pause, an event of another machine, and an event that is a week away.
 fn azure_schedule(machine: &Machine) -> Value {
     let event = |kind, name, at| json!({"EventType": kind, "Resources": [name], "EventStatus": "Scheduled", "NotBefore": httpdate::fmt_http_date(at)});
     let (now, week) = (SystemTime::now(), Duration::from_secs(7 * 86400));

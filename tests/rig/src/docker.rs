@@ -1,4 +1,4 @@
-//! Just enough of a docker daemon to tell whether a sidecar is still there.
+//! A minimal mock of the docker daemon, and a client that pings it to tell whether a sidecar is still running.
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -26,7 +26,7 @@ pub fn serve(socket: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A daemon on a loopback port, in the test's own process and for as long as that lives.
+/// Serves the mock daemon on a loopback port, in the test's own process, until that process exits.
 pub fn serve_tcp(tls: Option<Arc<ServerConfig>>) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = listener.local_addr();

@@ -1,4 +1,4 @@
-//! Private memory and wakeups beside a runner, as the kernel counts them.
+//! Measures the private memory and the wakeups of an entrypoint beside its runner, as the kernel counts them.
 //!
 //! Private memory is `RssAnon` plus the page tables, `VmPTE`. The rest of `VmRSS` is the binary's own pages in the page
 //! cache, which the kernel can share between pods and can drop.
@@ -15,34 +15,37 @@ use crate::{Authority, Container, GitHub, Pod, RunnerHome, Spec};
 pub const MOST_MEBIBYTES: f64 = 1.5;
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
 
+/// How the supervisor is configured for a measurement.
 #[derive(Clone, Copy, Debug)]
 pub enum Setup {
-    /// As a scale set runs it.
+    /// The supervisor has a JIT config, as in a scale set.
     Jit,
-    /// It reads its grace period from the Kubernetes API, over TLS. Needs [`crate::pod::namespaces_allowed`].
+    /// The supervisor has a JIT config, and reads its grace period from the Kubernetes API over TLS. This needs
+    /// [`crate::pod::namespaces_allowed`].
     JitAskingTheApi,
-    /// It registers the runner itself, over plain HTTP.
+    /// The supervisor registers the runner itself with a PAT, over plain HTTP.
     Pat,
 }
 
-/// What a container's processes need, other than those of the runner itself.
+/// The resources that a container uses while its runner is idle, not counting the runner's own processes.
 #[derive(Clone, Copy, Debug)]
 pub struct Idle {
-    /// Of private memory.
+    /// Private memory.
     pub mebibytes: f64,
-    /// In ten seconds.
+    /// Context switches in ten seconds.
     pub wakeups: u64,
 }
 
 impl Idle {
-    /// The runner must be listening already.
+    /// Measures the container, whose runner must be listening already.
     pub fn beside(runner: &Container) -> Self {
         let wakeups_in = |window| {
             let before = context_switches(runner);
             assert!(!runner.exits_by(Instant::now() + window), "{}", runner.log());
             context_switches(runner).abs_diff(before)
         };
-        // The start is over after the first quiet second. Whatever polls may never have one.
+        // Start-up is over after the first second with no wakeup. An entrypoint that polls may never have such a
+        // second.
         let _ = (0..5).find(|_| wakeups_in(Duration::from_secs(1)) == 0);
         Self { wakeups: wakeups_in(IDLE_WINDOW), mebibytes: mebibytes(runner) }
     }
@@ -66,7 +69,8 @@ pub fn while_idle(binary: &Path, setup: Setup) -> Idle {
     idle
 }
 
-/// In MiB, at the end of a life in which the supervisor has registered and deregistered its runner over TLS.
+/// Returns the supervisor's private memory in MiB just before its exit, after it has registered and deregistered its
+/// runner over TLS.
 pub fn after_tls(binary: &Path) -> f64 {
     let (github, authority) = (GitHub::start(), Authority::generate());
     let (pod, _home, spec) = pod_with(binary, &github);
@@ -124,7 +128,7 @@ fn context_switches(runner: &Container) -> u64 {
         .sum()
 }
 
-/// Over the fields whose names end with `suffix`. A process that has gone counts for nothing.
+/// Sums the fields of a `status` file in /proc whose names end with `suffix`. Returns 0 if the process has gone.
 fn sum_of(suffix: &str, file: &Path) -> u64 {
     let text = fs::read_to_string(file).unwrap_or_default();
     let values = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| name.ends_with(suffix));

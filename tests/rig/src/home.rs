@@ -15,7 +15,8 @@ pub fn real_runner() -> bool {
     crate::setting("RIG_RUNNER_DIR").is_some()
 }
 
-/// The programs in it are hard links: change them only through [`RunnerHome::write`].
+/// A runner's home, with the stand-in or the real runner installed. Its programs are hard links to files outside it, so
+/// change them only through [`RunnerHome::write`].
 pub struct RunnerHome {
     root: PathBuf,
 }
@@ -24,7 +25,7 @@ impl RunnerHome {
     pub const REGISTRATION_FILES: [&str; 5] =
         [".credentials", ".credentials_migrated", ".credentials_rsaparams", ".runner", ".runner_migrated"];
 
-    /// `runner` in the pod's shared directory.
+    /// Creates a home named `runner` in the pod's shared directory.
     pub fn new(pod: &Pod) -> Self {
         Self::at(pod.path("runner"))
     }
@@ -56,8 +57,9 @@ impl RunnerHome {
         fs::set_permissions(&path, fs::Permissions::from_mode(mode)).expect("the file is ours");
     }
 
-    /// A release to update to. It is small, as its programs are links to this home's own. `pause` is a
-    /// shell command that stands in for the update script's sleeps, the last of which comes before it swaps `bin`.
+    /// Returns a runner release, as a gzipped tar, for a self-update to download. The archive is small, since its
+    /// programs are links to those of this home. `pause` is a shell command that replaces the update script's sleeps,
+    /// the last of which comes before the script swaps `bin`.
     pub fn package(&self, pause: &str) -> Vec<u8> {
         const PACK: &str = r#"
             cd "$(mktemp -d)"
@@ -74,7 +76,7 @@ impl RunnerHome {
         packed.stdout
     }
 
-    /// Gives the real `bin/runsvc.sh` the machine's node, unless the runner has brought its own.
+    /// Links the machine's `node` into the home for the real `bin/runsvc.sh`, unless the runner came with its own.
     pub fn provide_node(&self) {
         let link = self.join("externals/node20/bin/node");
         if let Some(node) = crate::skip::find_program("node").filter(|_| real_runner() && !link.exists()) {
@@ -84,18 +86,19 @@ impl RunnerHome {
         }
     }
 
-    /// Those of the five that exist.
+    /// Returns the names of the registration files that exist.
     pub fn registration_files(&self) -> Vec<&'static str> {
         let names = Self::REGISTRATION_FILES.into_iter();
         names.filter(|name| self.join(name).exists()).collect()
     }
 
-    /// The `_diag` logs whose names start with `Runner` or `Worker`, oldest first.
+    /// Returns the text of the logs in `_diag` whose names start with `kind`, which is `Runner` or `Worker`, oldest
+    /// first.
     pub fn diag(&self, kind: &str) -> String {
         self.logs(kind).concat()
     }
 
-    /// As [`RunnerHome::diag`], one by one.
+    /// Returns the same logs as [`RunnerHome::diag`], each as a string of its own.
     pub fn logs(&self, kind: &str) -> Vec<String> {
         let entries = fs::read_dir(self.join("_diag")).into_iter().flatten();
         let mut logs: Vec<_> = entries
@@ -108,12 +111,14 @@ impl RunnerHome {
         logs.iter().flat_map(fs::read_to_string).collect()
     }
 
-    /// Needs no root: each `Runner` or `Worker` log of the next ten minutes is a link to `/dev/full`.
+    /// Simulates a full disk without root, by linking each `Runner` or `Worker` log of the next ten minutes to
+    /// `/dev/full`.
     pub fn leave_no_space_for_logs(&self, kind: &str) {
         self.link_logs(kind, |_| "/dev/full".into());
     }
 
-    /// Puts each `Runner` or `Worker` log of the next ten minutes in that directory, such as a disk that is to fill.
+    /// Links each `Runner` or `Worker` log of the next ten minutes into `dir`, which may be on a disk that the test
+    /// will fill.
     pub fn keep_logs_in(&self, kind: &str, dir: &Path) {
         fs::set_permissions(dir, fs::Permissions::from_mode(0o777)).expect("the directory is ours");
         self.link_logs(kind, |log| dir.join(log.file_name().expect("a log has a name")));
@@ -129,7 +134,7 @@ impl RunnerHome {
         }
     }
 
-    /// How often `Runner.Listener run` has started.
+    /// Returns how many times `Runner.Listener run` has started.
     pub fn launches(&self) -> usize {
         if real_runner() {
             self.diag("Runner").matches("Command 'run': 'True'").count()
@@ -138,12 +143,13 @@ impl RunnerHome {
         }
     }
 
-    /// Stand-in only: what the nth `run` does, counting from 1.
+    /// Sets what the stand-in does at the nth `Runner.Listener run`, counting from 1. Panics on the real runner.
     pub fn on_launch(&self, nth: usize, launch: Launch) {
         self.edit_script(|script| script.set_launch(Some(nth), &launch));
     }
 
-    /// Stand-in only: what every `run` does that [`RunnerHome::on_launch`] does not name.
+    /// Sets what the stand-in does at every launch that [`RunnerHome::on_launch`] has not set. Panics on the real
+    /// runner.
     pub fn on_every_launch(&self, launch: Launch) {
         self.edit_script(|script| script.set_launch(None, &launch));
     }
@@ -174,9 +180,10 @@ impl RunnerHome {
     }
 }
 
-/// Takes the programs and leaves any registration, logs and work behind. The runner writes to
-/// files in its root, so those are copies. It finds that root from its binary's resolved path, so
-/// `bin` cannot be a symbolic link.
+/// Installs a real runner's programs in a new home, without its registration, logs or work directory.
+///
+/// The runner writes to the files in its root, so those files are copied and not linked. The runner finds its root from
+/// its binary's resolved path, so `bin` cannot be a symbolic link.
 fn clone_runner(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {

@@ -1,4 +1,5 @@
-//! What surrounds an init: another one for a wrapped script to run under, a command to signal, and a terminal.
+//! Helpers for testing the supervisor as an init: a second init for a wrapped script to run under, a command that
+//! prints the signals it gets, and a pseudo-terminal.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -14,8 +15,9 @@ use nix::unistd::{Pid, setsid};
 use crate::pod::shell_code;
 use crate::watched::{Watched, end_of_patience};
 
-/// Blocks every signal and passes it on, as tini does. With `group` it is like dumb-init, which
-/// signals the whole process group and has handlers that never run.
+/// Runs a command under a minimal init, and returns the command's exit code. Like tini, the init blocks every signal
+/// and forwards it. With `group` it imitates dumb-init, which signals the whole process group and installs handlers
+/// that never run.
 pub fn run(group: bool, words: &[OsString]) -> io::Result<i32> {
     SigSet::all().thread_block()?;
     let mut command = Command::new(&words[0]);
@@ -35,7 +37,8 @@ pub fn run(group: bool, words: &[OsString]) -> io::Result<i32> {
     }
 }
 
-/// A shell would not do: bash can miss a trap whose signal comes as it enters `wait`.
+/// Prints the name of each signal that arrives, and returns at the signal `last`. A shell script cannot do this
+/// reliably, because bash can miss a trap whose signal arrives as it enters `wait`.
 pub fn name_signals(last: Signal) -> io::Result<()> {
     SigSet::all().thread_block()?;
     println!("up");
@@ -51,7 +54,7 @@ pub fn name_signals(last: Signal) -> io::Result<()> {
 pub struct Terminal {
     child: Child,
     keyboard: File,
-    /// What was shown, and whether that is all.
+    /// The output so far, and whether the terminal has closed.
     screen: Arc<Watched<(String, bool)>>,
 }
 
@@ -97,7 +100,7 @@ impl Terminal {
         assert!(text.contains(wanted), "{wanted:?} is not on the screen:\n{text}");
     }
 
-    /// The exit code, and all that was shown.
+    /// Waits for the terminal to close, and returns the command's exit code and all of its output.
     #[track_caller]
     pub fn finish(mut self) -> (i32, String) {
         let closed = self.screen.wait_until(end_of_patience(), |(_, closed)| *closed);

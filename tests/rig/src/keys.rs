@@ -1,4 +1,4 @@
-//! Keys and certificates that protect nothing, made at run time so that none is committed.
+//! Keys and certificates for tests. They are generated at run time, so that none is committed.
 
 use std::sync::{Arc, LazyLock};
 
@@ -18,14 +18,14 @@ const RSA_BITS: usize = 2048;
 pub struct RsaKey(pub(crate) rsa::PrivateKey);
 
 impl RsaKey {
-    /// One for each process, since finding primes is slow.
+    /// Returns a key that is generated only once in each process, since finding primes is slow.
     pub fn shared() -> &'static Self {
         static KEY: LazyLock<RsaKey> =
             LazyLock::new(|| RsaKey(rsa::PrivateKey::new(&mut getrandom::SysRng, RSA_BITS).expect("randomness")));
         &KEY
     }
 
-    /// As GitHub issues an App's key.
+    /// Returns the key in the format in which GitHub issues an App's key.
     pub fn pkcs1_pem(&self) -> String {
         self.0.to_pkcs1_pem(LineEnding::LF).expect("a key of two primes").to_string()
     }
@@ -34,13 +34,14 @@ impl RsaKey {
         self.0.to_pkcs8_pem(LineEnding::LF).expect("a key of two primes").to_string()
     }
 
-    /// RS256.
+    /// Whether `signature` is this key's RS256 signature of `message`.
     pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
         self.0.as_public_key().pkcs1v15_verify::<Sha256>(message, signature).is_ok()
     }
 }
 
-/// A server that shows this chain and signs with this key, both in PEM, whatever is wrong with them.
+/// Returns the configuration of a TLS server that presents `chain` and signs with `key`, both in PEM. The certificates
+/// are not validated, so a test can serve faulty ones.
 pub fn tls_server(chain: &str, key: &str, only_tls12: bool) -> Arc<ServerConfig> {
     #[allow(deprecated)]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -67,15 +68,15 @@ impl Authority {
         self.0.pem()
     }
 
-    /// A client's certificate and key, as PEM.
+    /// Issues a client certificate, and returns it and its key in PEM.
     pub fn client(&self) -> (String, String) {
         let (certificate, key) = self.issue("client.test");
         (certificate.pem(), key.serialize_pem())
     }
 
-    /// For a host name or an IP address.
+    /// Returns the configuration of a TLS server with a certificate for `host`, which is a host name or an IP address.
     pub fn server(&self, host: &str, wants_client_certificate: bool) -> Arc<ServerConfig> {
-        // The provider that the supervisor has compiled anyway.
+        // The supervisor uses this provider, so it is compiled anyway.
         #[allow(deprecated)]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();

@@ -1,4 +1,4 @@
-//! A mock Kubernetes API server with one pod in it. The cluster tests ask the real one the same things.
+//! A mock Kubernetes API server that knows one pod. The cluster tests make the same requests of a real server.
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -14,14 +14,14 @@ use crate::{Authority, Pod, Spec};
 
 const TOKEN: &str = "rig-service-account-token";
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
-/// The server's clock is this far ahead of the pod's, as nothing may depend on their agreeing.
+/// The server's clock is this far ahead of the pod's, since the supervisor must not depend on the two clocks agreeing.
 const CLOCK_SKEW: Duration = Duration::from_secs(600);
 
-/// What the pod's service account gets from the server.
+/// How the server treats requests from the pod's service account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Get,
-    /// As the eviction guard's account.
+    /// The account may patch the pod, as the eviction guard's account may.
     Patch,
     Forbidden,
     NoAnswer,
@@ -36,7 +36,7 @@ pub struct KubeApi {
 struct State {
     access: Access,
     grace: Duration,
-    /// When it began, and its grace period.
+    /// The start time and the grace period of the pod's deletion, if there is one.
     deletion: Option<(SystemTime, Duration)>,
     calls: Vec<String>,
     closed: bool,
@@ -71,12 +71,13 @@ impl KubeApi {
         self.state.update(|state| state.access = access);
     }
 
-    /// Only marks the pod. A second deletion counts from the start of the first.
+    /// Marks the pod as deleted, without stopping any container. The grace period of a second deletion counts from the
+    /// start of the first.
     pub fn delete(&self, grace: Duration) {
         self.state.update(|state| state.deletion = Some((state.deletion.map_or(now(), |(start, _)| start), grace)));
     }
 
-    /// Each as its method, with ` dry run` for one that changes nothing.
+    /// Returns the HTTP method of each call so far, followed by ` dry run` if the call was a dry run.
     pub fn calls(&self) -> Vec<String> {
         self.state.lock().calls.clone()
     }

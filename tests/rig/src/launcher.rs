@@ -55,7 +55,8 @@ impl Launcher {
     }
 }
 
-/// With the default `startsecs`, a program that ends within its first second would be started again.
+/// Returns a configuration that runs `command` under supervisord. It sets `startsecs` to 0, because by default a
+/// program that ends within its first second is started again.
 fn supervisord_conf(command: &str) -> String {
     format!(
         "[supervisord]\nnodaemon=true\nlogfile=/dev/null\nlogfile_maxbytes=0\n\

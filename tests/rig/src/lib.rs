@@ -1,4 +1,5 @@
-//! The test rig: a mock GitHub that judges, a runner that talks to it, and a pod to run it in.
+//! The test rig: a mock GitHub that records what becomes of each job and runner, a runner that talks to the mock, and a
+//! simulated pod to run the runner in.
 //!
 //! ```no_run
 //! use rig::{GitHub, Job, Outcome, Pod, RunnerHome, Spec};
@@ -74,7 +75,7 @@ pub use skip::{
 pub use standin::Launch;
 pub use timeline::Timeline;
 
-/// An environment variable of the rig's own; empty means unset.
+/// Reads one of the rig's own environment variables. An empty value counts as unset.
 fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,4 +1,5 @@
-//! The rig's one binary. Named `Runner.Listener`, `Runner.Worker` or `RunnerService`, it is the stand-in runner.
+//! The rig's only binary. When it is invoked as `Runner.Listener`, `Runner.Worker` or `RunnerService`, it acts as the
+//! stand-in runner.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -47,11 +48,11 @@ enum Command {
     },
     /// Print "up" and then the name of each signal that comes, and exit 3 at the one named LAST
     Signals { last: rig::Signal },
-    /// Tell the mock GitHub that a step has got here, and wait to be let through
+    /// Tell the mock GitHub that a step has reached this latch, and wait until the latch opens
     Latch { url: String },
-    /// Start idle processes, and then become CMD or leave them as orphans
+    /// Start SIZE idle processes, and then exec CMD, or without CMD leave them as orphans
     Crowd {
-        /// Take a refused fork for the end, and let the processes end with CMD
+        /// Stop at the first fork that is refused instead of failing, and kill the processes when CMD ends
         #[arg(long)]
         until_refused: bool,
         size: usize,

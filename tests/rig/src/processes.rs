@@ -6,19 +6,19 @@ use std::path::Path;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-/// Pids are the reader's, not those that the container sees.
+/// A process as /proc showed it. Its pids are those of the reader's PID namespace, not those that the container sees.
 #[derive(Clone, Debug)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
     /// `comm`: the first 15 bytes of the program's name.
     pub name: String,
-    /// As in `ps`: `T` is stopped and `Z` a zombie.
+    /// The state letter, as in `ps`: `T` is stopped and `Z` is a zombie.
     pub state: char,
 }
 
 impl Process {
-    /// Does nothing if the process has ended.
+    /// Sends the signal, or does nothing if the process has ended.
     pub fn signal(&self, signal: Signal) {
         let _ = kill(Pid::from_raw(self.pid), signal);
     }
@@ -27,12 +27,12 @@ impl Process {
         self.strings("cmdline")
     }
 
-    /// `NAME=value` entries; none if the process is out of the reader's reach.
+    /// Returns the `NAME=value` entries of the environment, or none if the caller may not read it.
     pub fn environment(&self) -> Vec<String> {
         self.strings("environ")
     }
 
-    /// A line of its `status`, such as `VmHWM`, in bytes.
+    /// Returns a field of `/proc/PID/status`, such as `VmHWM`, in bytes.
     pub fn memory_figure(pid: i32, name: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("the process is there");
         let kibibytes =
@@ -66,7 +66,8 @@ pub fn all() -> Vec<Process> {
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
-/// Parents come before their children. One that is born or orphaned meanwhile may be missed.
+/// Lists the descendants of a process, with parents before their children. A process that is forked or orphaned during
+/// the walk may be missed.
 pub fn descendants(ancestor: i32) -> Vec<Process> {
     assert!(Path::new("/proc/thread-self/children").exists(), "the rig needs a kernel with CONFIG_PROC_CHILDREN");
     let mut found = Vec::new();

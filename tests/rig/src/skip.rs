@@ -11,14 +11,16 @@ use std::{env, fs, thread};
 use crate::recordings::Version;
 use crate::{Queue, pod, real_runner, setting};
 
+/// Why a test is skipped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cause {
     Machine,
-    /// The test is meant for a run with other settings of the rig's.
+    /// The test is meant for other settings of the rig, such as the other kind of runner.
     Selection,
 }
 
-/// For what counts its own skips, where the machine lacks something.
+/// Panics if `RIG_STRICT` forbids skipping for something that the machine lacks. This is for callers that count their
+/// own skips, such as the soak.
 #[track_caller]
 pub(crate) fn refuse_if_strict(why: &str) {
     assert_allowed(Cause::Machine, why);
@@ -47,7 +49,7 @@ fn skip(cause: Cause, why: &str) {
             let file = fs::File::options().append(true).open(path);
             file.and_then(|mut file| file.write_all(line.as_bytes())).expect("RIG_SKIPS is writable");
         }
-        // The harness captures `eprintln!`, but not this.
+        // The test harness captures `eprintln!`, but not a direct write to stderr.
         None => _ = writeln!(io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("a test")),
     }
 }
@@ -60,27 +62,28 @@ fn skip_if(condition: bool, cause: Cause, why: &str) -> bool {
     condition
 }
 
-/// Says that the calling test, or a part of it, cannot run on this machine.
+/// Records that the calling test, or a part of it, cannot run on this machine.
 #[track_caller]
 pub fn say_skipped(why: &str) {
     skip(Cause::Machine, why);
 }
 
-/// True, after saying so, if the calling test cannot run: `if skip_on_real_runner(..) { return; }`.
+/// Records a skip and returns true if the real runner is in use. Call it as `if skip_on_real_runner(..) { return; }`.
 #[must_use]
 #[track_caller]
 pub fn skip_on_real_runner(why: &str) -> bool {
     skip_if(real_runner(), Cause::Selection, &format!("on the real runner, {why}"))
 }
 
-/// True, after saying so, unless [`real_runner`].
+/// Records a skip and returns true if the stand-in is in use, and not the [`real_runner`].
 #[must_use]
 #[track_caller]
 pub fn skip_on_stand_in(why: &str) -> bool {
     skip_if(!real_runner(), Cause::Selection, why)
 }
 
-/// True, after saying so, if the real runner is older than the first version with what the test needs.
+/// Records a skip and returns true if the real runner is older than `first`, the first version that has what the test
+/// needs.
 #[must_use]
 #[track_caller]
 pub fn skip_before_version(first: [u32; 3]) -> bool {
@@ -88,21 +91,21 @@ pub fn skip_before_version(first: [u32; 3]) -> bool {
     skip_if(Version::under_test() < first, Cause::Selection, &format!("it needs runner {first}"))
 }
 
-/// True, after saying so, with `RIG_QUEUE=ghes`.
+/// Records a skip and returns true if `RIG_QUEUE` is `ghes`.
 #[must_use]
 #[track_caller]
 pub fn skip_on_ghes(why: &str) -> bool {
     skip_if(Queue::from_environment() == Queue::Ghes, Cause::Selection, &format!("on GHES, {why}"))
 }
 
-/// True, after saying so, unless [`pod::root_allowed`].
+/// Records a skip and returns true unless [`pod::root_allowed`].
 #[must_use]
 #[track_caller]
 pub fn skip_without_root() -> bool {
     skip_if(!pod::root_allowed(), Cause::Machine, "it needs root and namespaces")
 }
 
-/// True, after saying so, if one of these programs is not on a container's PATH.
+/// Records a skip and returns true if any of these programs is not on a container's PATH.
 #[must_use]
 #[track_caller]
 pub fn skip_without_programs(names: &[&str]) -> bool {

@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-/// Shared by a mock GitHub and its pods. Sources are `github`, `http`, `kubelet`, and
-/// `NAME.out`, `NAME.err` and `NAME.exec` for each container.
+/// A log of timed lines that a mock GitHub and its pods share. Each line names its source: `github`, `http`, `kubelet`,
+/// or `NAME.out`, `NAME.err` and `NAME.exec` for each container.
 #[derive(Clone)]
 pub struct Timeline(Arc<Mutex<Record>>);
 

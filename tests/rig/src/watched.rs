@@ -1,9 +1,9 @@
-//! State that threads change and wait on.
+//! Shared state that threads can change and wait on, and the time limit on the rig's waits.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// When a wait that starts now has gone on for too long.
+/// Returns the deadline for a wait that starts now. `RIG_PATIENCE` sets the limit.
 pub fn end_of_patience() -> Instant {
     let patience = crate::setting("RIG_PATIENCE").map_or(Duration::from_secs(120), |text| {
         humantime::parse_duration(&text).expect("RIG_PATIENCE is a duration such as 5m")
@@ -11,7 +11,8 @@ pub fn end_of_patience() -> Instant {
     Instant::now() + patience
 }
 
-/// Ignores poisoning: after a test's panic the state is still needed, to clean up.
+/// A value behind a mutex, with a condition variable to wait for its changes. Poisoning is ignored, because the value
+/// is still needed for cleaning up after a test has panicked.
 #[derive(Default)]
 pub struct Watched<T> {
     value: Mutex<T>,
@@ -23,7 +24,7 @@ impl<T> Watched<T> {
         Self { value: Mutex::new(value), changed: Condvar::new() }
     }
 
-    /// Changes made through this guard wake nobody.
+    /// Locks the value. A change made through this guard wakes no waiting thread.
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.value.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -34,7 +35,7 @@ impl<T> Watched<T> {
         result
     }
 
-    /// Whether `holds` came true by the deadline.
+    /// Waits until `holds` is true or the deadline passes, and returns whether `holds` came true.
     pub fn wait_until(&self, deadline: Instant, mut holds: impl FnMut(&T) -> bool) -> bool {
         let left = deadline.saturating_duration_since(Instant::now());
         let mut held = false;

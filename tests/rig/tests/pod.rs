@@ -1,4 +1,4 @@
-//! The pod driver against what a kubelet and the kernel do.
+//! Checks that the pod driver behaves as a kubelet and the kernel do.
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Holds the stand-in, or with `RIG_RUNNER_DIR` a real runner, to what real runners have written.
+//! Compares what the stand-in writes, or with `RIG_RUNNER_DIR` a real runner, with the recordings of real runners.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,7 +15,8 @@ fn it_does_so_too_where_a_situation_needs_root_or_node() {
     compare(|situation| situation.is_demanding() && situation.is_possible());
 }
 
-/// A real runner of a version that was never recorded is held to the newest.
+/// Compares the chosen situations with their recordings. A real runner whose version was never recorded is compared
+/// with the newest recording.
 fn compare(chosen: fn(&Situation) -> bool) {
     let (version, recorded) = (Version::under_test(), Version::recorded());
     let model = recorded.iter().copied().find(|known| *known == version).or(recorded.last().copied()).unwrap();

@@ -1,4 +1,5 @@
-//! What a run reports of a test that skips itself. The subjects are this binary's ignored tests, run as cargo runs it.
+//! How a test run reports a test that skips itself. The examples are this binary's ignored tests, which are run in the
+//! way that cargo runs the binary.
 
 use std::env;
 use std::process::Command;
@@ -31,7 +32,7 @@ mod subject {
     }
 }
 
-/// Whether the run succeeded, and what it printed.
+/// Runs this binary's ignored tests, and returns whether the run succeeded and what it printed.
 fn run(variables: &[(&str, &str)], arguments: &[&str]) -> (bool, String) {
     let mut command = Command::new(RUNNER);
     command.arg(env::current_exe().unwrap()).arg("--ignored").args(arguments);

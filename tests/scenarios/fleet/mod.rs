@@ -1,4 +1,4 @@
-//! The commands that run beside the pods. `tests/inject/` has those of `inject`.
+//! The commands that run outside the runner pods. The tests of `inject` are in `tests/inject/`.
 
 mod relay;
 pub mod rerun;

@@ -42,7 +42,7 @@ impl Relay {
         self.container.wait_for_processes(&line, |_| shows());
     }
 
-    /// As a pod holds it.
+    /// Opens a long poll for a notice, as a pod does.
     fn hold_request(&self, tag: &Value) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         let request = format!("GET /notice?known={} HTTP/1.1\r\n\r\n", tag.as_str().unwrap());
@@ -111,7 +111,7 @@ fn it_passes_on_the_notice_and_nothing_else_of_the_metadata_service() {
 #[test]
 fn a_relay_that_is_missing_or_restarts_or_is_blind_changes_only_the_health_of_a_pod() {
     let (scene, cloud) = (Scene::new(), Cloud::start());
-    // An address of its own, so that no other test takes the port meanwhile.
+    // The relay gets a loopback address of its own, so that no other test takes the port meanwhile.
     let address = TcpListener::bind("127.13.0.1:0").unwrap().local_addr().unwrap().to_string();
     let url = format!("http://{address}");
     let (runner, step) = scene.busy(scene.jit().env(NOTICE, &url).env(ADDR, "127.0.0.1:0"));

@@ -25,7 +25,7 @@ fn in_the_repository(spec: Spec) -> Spec {
     spec.env("GITHUB_URL", GitHub::REPO_URL)
 }
 
-/// Each line's verdict, run and reason, in the order of the runs.
+/// Returns the verdict, the run and the reason from each line of output, in the order of the runs.
 pub fn verdicts(rerun: &Container) -> Vec<String> {
     let output = String::from_utf8(rerun.stdout()).unwrap();
     let brief = |line: &str| {
@@ -98,7 +98,7 @@ fn only_lost_runs_are_started_again_and_only_when_told() {
 
 #[test]
 fn a_job_that_a_stop_ended_in_any_way_runs_again_on_another_runner() {
-    // An abort, a cleanup, and a grace period so short that the Listener reports.
+    // The three cases are an abort, a cleanup, and a grace period so short that the Listener reports the job.
     for (setting, value) in [(CLEANUP, "off"), (CLEANUP, "1m"), (GRACE_PERIOD, "8")] {
         let scene = Scene::new();
         let (runner, step) = scene.busy(scene.jit().env(TIMEOUT, "0").env(setting, value));
@@ -142,7 +142,7 @@ fn a_job_that_a_stock_runner_ended_at_a_signal_runs_again() {
 
 #[test]
 fn two_copies_at_once_start_a_run_once() {
-    // The second is overtaken either at its last call, or before its last look.
+    // The slower copy is overtaken either during its request for the re-run, or before its last check of the run.
     for (method, path) in [("POST", "/rerun-failed-jobs"), ("GET", "/annotations")] {
         let scene = Scene::new();
         scene.github.add_run(Run::lost("main"));
@@ -205,7 +205,7 @@ fn rate_limits_are_waited_out() {
     pass(&scene, rerun(&scene, "--workflow * --apply"), 0);
     let verdict = scene.github.verdict();
     assert_eq!(verdict.restarted_runs().len(), 8);
-    // 49 calls meet the limit twice, and each time only the four that are under way are refused.
+    // The 49 calls hit the limit twice, and each time only the four calls in flight are refused.
     assert!((2..=8).contains(&verdict.calls.iter().filter(|call| call.status == Some(403)).count()));
 }
 

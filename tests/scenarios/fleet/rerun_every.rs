@@ -25,7 +25,8 @@ fn whole_round(service: &Container) {
     service.wait_for_processes("a round", |_| metric(service, "rerun_rounds_total") >= before + 2);
 }
 
-/// The calls that count against the primary rate limit, from `change` to the end of the round that has seen it.
+/// Returns the calls that count against the primary rate limit, from `change` to the end of the round that sees the
+/// change.
 fn cost_of(scene: &Scene, service: &Container, change: impl FnOnce()) -> Vec<Call> {
     let before = scene.github.verdict().calls.len();
     change();
@@ -95,7 +96,7 @@ fn in_a_busy_repository_a_run_that_passes_is_free_and_one_that_fails_costs_one_p
     let not_opted_in = Run { workflow: "other.yml".into(), ..Run::failed("main") };
     assert_eq!(cost_of(&scene, &service, || _ = github.add_run(not_opted_in)).len(), 1);
 
-    // Somebody has started it again, and it was lost, all between two rounds.
+    // Between two rounds, somebody restarts the run and the new attempt is lost.
     github.edit_run(on_the_last_page, |run| {
         (run.attempt, run.ended, run.branch) = (2, Some(SystemTime::now()), "revived".into());
         run.jobs = Run::lost("").jobs;

@@ -1,4 +1,4 @@
-//! A source of evidence that is deleted or out of reach is repaired, or named.
+//! When a source of evidence is deleted or unreadable, the supervisor repairs it or reports a blind spot.
 
 use rig::{Container, Job, Outcome};
 
@@ -7,7 +7,8 @@ use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
 use crate::wrap::scripts::script_under;
 
-/// A stop while the Listener is taking the job, which nothing but its files shows.
+/// Asserts that a job finishes if the stop comes while the Listener is acquiring it, which only the Listener's files
+/// show.
 #[track_caller]
 fn finishes_an_arriving_job(scene: &Scene, runner: &Container) {
     let taking = scene.github.hold_answer("POST", "/acquirejob");
@@ -19,7 +20,8 @@ fn finishes_an_arriving_job(scene: &Scene, runner: &Container) {
     assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Succeeded);
 }
 
-/// It is in the status and the gauge, and has been warned of once, in these words.
+/// Asserts that `source` is the only blind spot in the status and the gauge, and that the log has one warning with
+/// these words.
 #[track_caller]
 pub fn assert_blind_only_to(scene: &Scene, runner: &Container, source: &str, words: &[&str]) {
     runner.wait_for_processes(source, |_| scene.status()["blind_spots"][0]["source"] == source);
@@ -45,7 +47,7 @@ fn after_a_job_has_emptied_diag_the_next_is_seen_as_it_arrives() {
     }
 }
 
-/// The supervisor stands still while the job runs, as it may between two looks where there is no inotify.
+/// The supervisor is paused while the job runs, as if the job ran between two polls on a machine without inotify.
 #[test]
 fn a_job_that_empties_the_logs_before_they_are_read_does_not_keep_the_runner_busy() {
     let scene = Scene::new();
@@ -84,7 +86,7 @@ fn a_listener_that_writes_no_perf_file_is_found_and_the_loss_is_named() {
     scene.ends_with(&runner, Outcome::Succeeded);
 }
 
-/// The limit is that of a user namespace of the command's own, so no other process is short of an instance.
+/// The limit is set in a user namespace of the command's own, so that no other process runs out of inotify instances.
 #[test]
 fn with_no_inotify_instance_left_the_runner_is_seen_and_the_loss_is_named() {
     if skip_without_namespaces() || rig::skip_without_programs(&["unshare"]) {

@@ -1,4 +1,4 @@
-//! Whatever else runs in the pod, the runner's own processes are told from it.
+//! The supervisor tells the runner's own processes from whatever else runs in the pod.
 
 use rig::{Job, Outcome, RunnerHome};
 

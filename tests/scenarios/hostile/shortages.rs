@@ -10,7 +10,8 @@ fn sidecar_holds(options: &[&str]) {
     let docker = scene.start_docker(scene.dockerd(&[&[SUPERVISOR, "sidecar"], options, &["--"]].concat()));
     let (runner, step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
     deny_new_threads(&scene.pod, &docker);
-    // The shortage may cost the sidecar its log. An exec follows the signal, so its end shows that this has come.
+    // Without threads the sidecar may be unable to log the signal. The exec is started after the signal is sent, so the
+    // exec's end shows that the signal has arrived.
     docker.signal(Signal::SIGTERM);
     docker.exec(["true"]);
     scene.drain(&runner);
@@ -61,7 +62,7 @@ fn with_no_threads_a_job_that_is_out_of_time_is_reported() {
     BOTH_MODES.into_iter().for_each(late_job_is_reported);
 }
 
-/// The supervisor's calls go to `localhost`, which it has to look up.
+/// Gives the supervisor a PAT and an API address at `localhost`, so that its calls need a name look-up.
 fn by_pat_through_a_name(scene: &Scene, spec: Spec) -> Spec {
     let api = format!("{}/api/v3", scene.github.direct_url().replace("127.0.0.1", "localhost"));
     let spec = spec.env("GITHUB_API_URL", api).env("no_proxy", "localhost").env("GITHUB_PAT", GitHub::PAT);
@@ -83,7 +84,8 @@ fn with_no_threads_a_runner_is_deregistered_through_a_host_name() {
     }
 }
 
-/// It may do its work or fail, but it ends by itself and says which.
+/// Asserts that a command which can start no threads ends by itself, prints something and does not panic. The command
+/// may either do its work or fail.
 fn does_not_panic_with_no_threads(arguments: &[&str]) {
     let scene = Scene::new();
     scene.github.add_offline_runner("ci-dead");

@@ -100,7 +100,8 @@ fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_look() {
     }
     let scene = Scene::new();
     let (runner, _step) = scene.busy(scene.jit().env(TIMEOUT, "10m"));
-    // The look that is to hang is the one for the request, and not one that the step's start has caused.
+    // The pause lets the poll that the step's start caused finish, so that the poll which hangs is the one for the stop
+    // request.
     assert!(!runner.exits_by(Instant::now() + secs(1)));
     let Some(_mount) = HungMount::over(&scene.home.join("_diag/perf"), &runner) else { return };
     let sent = SystemTime::now();
@@ -110,7 +111,7 @@ fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_look() {
     let log = runner.log();
     let line = log.lines().find(|line| line.contains("stop requested")).unwrap();
     let taken_up = humantime::parse_rfc3339(line.split(' ').next().unwrap()).unwrap();
-    // A look that hung before the signal holds the loop up for less, or not at all.
+    // A poll that began to hang before the signal delays the request by less, or not at all.
     let waited = taken_up.duration_since(sent).unwrap_or_default() >= Duration::from_millis(250);
     assert!(!waited || counted_from + Duration::from_millis(200) < taken_up, "{status} {line}");
 }

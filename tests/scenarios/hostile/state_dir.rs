@@ -16,7 +16,8 @@ fn probes_and_prestop_work_after_a_job_has_emptied_tmp() {
         std::os::unix::fs::chown(&tmp, std::fs::metadata(scene.home.path()).ok().map(|home| home.uid()), None).unwrap();
         let spec = mode(&scene).env("RUNNER_STATE_DIR", tmp.join("state")).pre_stop([SUPERVISOR, "prestop"]);
         let wipe = format!("rm -rf {}/*; runner-supervisor status --ready", tmp.display());
-        // `rm -r` fails if a status is written into the directory that it has just emptied.
+        // Each wipe first waits for the expected status, since `rm -r` fails if a status is written into the directory
+        // that it has just emptied.
         let wipe_once =
             |shown| format!("until grep -qE '{shown}' $RUNNER_STATE_DIR/status.json; do sleep 0.05; done; {wipe}");
         let [first, second] = ["\"run_id\": ?\"1\"", "draining"].map(wipe_once);
@@ -52,8 +53,8 @@ fn no_way_of_losing_the_hold_releases_a_sidecar_under_a_job() {
     }
 }
 
-/// A missing status is put back 0.2 s after it is noticed, and a change to any watched file holds the next events up
-/// for 50 ms. The pauses spread the second deletion round that moment.
+/// The supervisor restores a missing status 0.2 s after noticing it, and a change to any watched file delays the next
+/// events by 50 ms. The pauses spread the second deletion around the moment of that repair.
 #[test]
 fn a_state_dir_that_is_deleted_while_its_status_is_being_put_back_comes_back() {
     let scene = Scene::new();
@@ -63,13 +64,13 @@ fn a_state_dir_that_is_deleted_while_its_status_is_being_put_back_comes_back() {
         runner.wait_for_processes("the state dir", |_| {
             ["hold", "status.json"].iter().all(|file| state.join(file).exists())
         });
-        // The last repair's own events are followed by one more check.
+        // The previous repair's own file events cause one more check, which must be over first.
         std::thread::sleep(Duration::from_millis(300));
         std::fs::remove_file(state.join("status.json")).unwrap();
         std::thread::sleep(pause);
         perf_dir.set_permissions(perf_dir.metadata().unwrap().permissions()).unwrap();
         std::thread::sleep(Duration::from_millis(5));
-        // This fails if the status comes back just then.
+        // The deletion fails if the status is restored just then.
         let _ = std::fs::remove_dir_all(&state);
     }
     runner.wait_for_processes("the probe", |_| runner.exec([SUPERVISOR, "status", "--ready"]).code == 0);

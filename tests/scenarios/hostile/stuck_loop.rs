@@ -1,4 +1,4 @@
-//! The promise to exit in time does not rest on the supervisor's own loop.
+//! The supervisor exits in time even if its main loop is stuck.
 
 use rig::hazards::stop_main_thread;
 use rig::{Container, skip_without_root};
@@ -29,7 +29,7 @@ fn a_loop_that_sticks_before_sigterm_still_exits_before_sigkill() {
     });
 }
 
-/// The period is long enough for one of the kernel's coarse timers to miss it.
+/// The grace period is long enough that one of the kernel's coarse timers would miss the deadline.
 #[test]
 fn a_loop_that_sticks_after_sigterm_still_exits_before_sigkill() {
     exits_by_itself(20, |scene, runner| {

@@ -1,4 +1,4 @@
-//! A job that a stop ends says so once, whatever its steps have done with their output.
+//! A job that a stop ends gets exactly one annotation that says so, whatever its steps have done with their output.
 
 use rig::{Container, Job, Outcome, Step};
 
@@ -55,7 +55,7 @@ fn a_pipe_that_an_earlier_steps_server_keeps_open_is_not_mistaken_for_the_runnin
 #[test]
 fn a_full_pipe_delays_the_annotation_and_not_the_stop() {
     let scene = Scene::new();
-    // The Worker reads without pause unless it is stopped. The step then fills the pipe, and blocks.
+    // The Worker keeps reading the step's output unless it is stopped. Once it is, the step fills the pipe and blocks.
     let fill = "exec 2>&1; kill -STOP $PPID; head -c 1000000 /dev/zero | tr '\\0' '\\n'";
     let (runner, step) =
         scene.busy_with(scene.jit().env(TIMEOUT, "0"), |wait| Job::new(JOB).run(format!("{wait}; {fill}")));
@@ -92,7 +92,8 @@ fn in_a_cleanup_a_later_step_carries_the_annotation_of_such_a_step() {
 fn a_step_that_exits_0_just_as_it_is_ended_leaves_no_green_job_that_says_it_was_ended() {
     for (cleanup, redirection) in [("", ""), ("10m", ""), ("", "exec >/dev/null 2>&1")] {
         let scene = Scene::new();
-        // Listing the crowd holds the supervisor up before its signal. Listing all their descriptors would take a minute.
+        // Listing 300 processes delays the supervisor before it sends its signal. Listing all of their descriptors
+        // would take a minute.
         let descriptors = "exec 9< <(:); for _ in {1..900}; do exec {copy}<&9; done";
         let watch = "until [ -s \"$GITHUB_STEP_SUMMARY\" ]; do :; done; exit 0";
         ended(&scene, cleanup, |wait| {

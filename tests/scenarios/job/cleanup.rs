@@ -5,7 +5,8 @@ use rig::{Container, Job, Latch, Outcome, Step};
 use crate::fixtures::action;
 use crate::scene::*;
 
-/// The step to be interrupted is followed by an ordinary one and two for cleaning up.
+/// Starts a job and evicts its pod with a timeout of 0. The step to be interrupted is followed by an ordinary step and
+/// two cleanup steps.
 fn out_of_time(scene: &Scene, cleanup: &str, job: impl FnOnce(String) -> Job) -> (Container, Latch) {
     let spec = scene.token().env(TIMEOUT, "0").env(CLEANUP, cleanup);
     let deploy = format!("touch {}", scene.pod.path("home/deployed").display());
@@ -125,7 +126,7 @@ fn a_composite_action_runs_its_own_cleanup_unless_it_would_pass_over_the_failure
     }
 }
 
-/// The runner masks each line of a secret, and so every brace of the job that it logs.
+/// The runner masks each line of a secret, and so every brace in the job message that it logs.
 #[test]
 fn a_secret_that_masks_the_log_never_turns_the_job_green() {
     let json = "{\n  \"key\": [\n    \"value\"\n  ]\n}";

@@ -1,4 +1,4 @@
-//! "Reported" is said only of a result that GitHub has accepted.
+//! The supervisor calls a job reported only if GitHub has accepted its result.
 
 use rig::hazards::Disk;
 use rig::{Fault, Job, Outcome, Signal};
@@ -7,7 +7,7 @@ use crate::fixtures::*;
 use crate::scene::*;
 
 const REPORT: &str = "/completejob";
-/// Before it a Worker repeats a refused report for minutes.
+/// The first runner version that gives up on a refused report. An older Worker repeats the report for minutes.
 const FIRST_TO_TAKE_A_REFUSAL: [u32; 3] = [2, 323, 0];
 
 #[test]
@@ -54,7 +54,7 @@ fn in_a_drain_the_listener_has_its_chance_to_report_for_a_worker_that_threw() {
     }
     let scene = Scene::new();
     let (runner, step) = scene.busy(scene.token());
-    // The Worker answers a first 401 with its token again, and gives up at the second.
+    // After a first 401 the Worker sends its token again, and it gives up at the second 401.
     let workers = scene.github.inject("POST", REPORT, Fault::status(401).times(2));
     let listeners = scene.github.inject("POST", REPORT, Fault::status(503).times(1));
     scene.drain(&runner);

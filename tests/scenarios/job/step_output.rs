@@ -6,14 +6,14 @@ use crate::fixtures::*;
 use crate::scene::*;
 use crate::stop::controls::run_sh;
 
-/// With its line break it has 42 bytes, so a block of 4096 ends in the middle of it.
+/// With its line break the secret has 42 bytes, so a block of 4096 bytes ends in the middle of a copy.
 const SECRET: &str = "Zq8vK2xWm9RtB4nYc7LpD1fHs6JgA3eUo5iQw0XzV";
 const TWO_LINES: &str = "Tb7yN1cVx4MkR8qWz2LsE6hPd9FgJ3aUn5oKi0YrC\nGm4tS9wQe2ZxH7vBk1RcL5yDn8PfU3jAo6sXi0WqT";
 /// Prints the secrets over and over, and then waits.
 const PRINT: &str = "{ secret=$(cat \"$HOME/secret\"); for _ in {1..150}; do echo \"$secret\"; done; WAIT; }";
 const FIRST_HALF: &str = "head -c 20 \"$HOME/secret\"";
 
-/// The pieces of six letters that GitHub has been sent.
+/// Returns each run of six letters of the secret that GitHub has been sent.
 fn shown<'a>(secret: &'a str, job: &JobRecord) -> Vec<&'a str> {
     let all = format!("{}{}{:?}", job.log, job.summary, job.annotations);
     (6..=secret.len()).map(|end| &secret[end - 6..end]).filter(|piece| all.contains(piece)).collect()
@@ -26,7 +26,7 @@ fn evicted(scene: &Scene, spec: Spec, secret: &str, job: impl FnOnce(&str) -> Jo
     runner
 }
 
-/// In an abort and in a cleanup.
+/// Asserts, for both an abort and a cleanup, that the job gets its annotation and shows no piece of the secret.
 fn ends_with_an_annotation_and_no_leak(secret: &str, script: &str) {
     for cleanup in ["", "10m"] {
         let scene = Scene::new();

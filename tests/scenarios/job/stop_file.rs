@@ -1,4 +1,4 @@
-//! `$RUNNER_TEMP/runner-stop.json`.
+//! `$RUNNER_TEMP/runner-stop.json`, the file that tells a step of a stop.
 
 use std::time::SystemTime;
 

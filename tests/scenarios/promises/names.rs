@@ -127,7 +127,7 @@ fn follow_an_aborted_job(seen: &mut Seen) {
     seen.add("every event", events.iter().map(fields).reduce(|common, next| &common & &next).unwrap());
 }
 
-/// These give the events and the reasons that an aborted job does not.
+/// Plays an outage and a last call, which give the events and the reasons that an aborted job does not.
 fn follow_an_outage_and_a_last_call(seen: &mut Seen) {
     let scene = Scene::on_defaults();
     scene.github.set(|knobs| knobs.poll_length = secs(1));

@@ -9,7 +9,7 @@ use super::data;
 use crate::fixtures::{contents, put};
 use crate::scene::*;
 
-/// In the stored files, these two stand for values that each mock GitHub chooses anew.
+/// In the stored files, `MOCK` and `CLIENT_ID` stand for values that each mock GitHub chooses anew.
 const MOCK: &str = "http://mock.test";
 const CLIENT_ID: &str = "00000000-0000-4000-8000-000000000000";
 
@@ -23,7 +23,8 @@ fn it_is_taken_back_whole_and_runs_a_job() {
     if skip_on_real_runner("a registration needs a key") || skip_on_ghes("the files name another message flow") {
         return;
     }
-    // GitHub must know the runner, so it is registered as it was then, and only the stored files are kept.
+    // The mock must know the runner, so the test registers it as the first release did, and then replaces the new
+    // registration files with the stored ones.
     let scene = Scene::new();
     let token = scene.github.registration_token();
     let configure =

@@ -1,4 +1,5 @@
-//! Format 1 of the state dir, from both sides, because the containers of one pod may have different versions.
+//! Format 1 of the state dir, tested from the supervisor's side and from the clients', because the containers of one
+//! pod may have different versions.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
@@ -83,7 +84,7 @@ fn with_no_setting_the_state_dir_is_where_an_old_client_looks() {
     let places = ["/run/runner-supervisor", "/tmp/runner-supervisor-1001", "runner/.supervisor"];
     for usable in 0..places.len() {
         let scene = Scene::new();
-        // A file in the place of a directory makes that place unusable.
+        // A file at a directory's path makes that location unusable as the state dir.
         let script = format!("for file in {}; do touch $file; done; exec {SUPERVISOR}", places[..usable].join(" "));
         let spec = scene.runner(["sh", "-c", &script]).env(JIT, scene.github.jit_config(NAME));
         let runner = scene.idle(spec.without_env("RUNNER_STATE_DIR"));
@@ -92,7 +93,8 @@ fn with_no_setting_the_state_dir_is_where_an_old_client_looks() {
     }
 }
 
-/// Lays out the first release's files for this phase. Returns its status, and the lock that it held.
+/// Writes the first release's state dir for this phase. Returns the status text, and the lock that the supervisor would
+/// hold.
 fn old_state_dir(scene: &Scene, phase: &str) -> (String, File) {
     let status = data(&format!("state-dir/{phase}.json"));
     put(scene, "state/status.json", &status);
@@ -111,7 +113,8 @@ fn accept(socket: &UnixListener, client: &Container) -> BufReader<UnixStream> {
     BufReader::new(accepted.unwrap().0)
 }
 
-/// A client that is wrong ends at once, so a short look is enough, and no delay can fail one that is right.
+/// Whether the client is still running after 300 ms. A faulty client exits at once, so a short wait is enough, and a
+/// slow machine cannot fail a correct client.
 fn waits(client: &Container) -> bool {
     !client.exits_by(Instant::now() + Duration::from_millis(300))
 }

@@ -1,4 +1,4 @@
-//! What is left to read once the pod has ended.
+//! The closing record, which is what an operator can read once the pod has ended.
 
 use std::fs;
 
@@ -12,7 +12,7 @@ fn scene_with_termination_log() -> Scene {
     scene
 }
 
-/// The termination log, which the last log line repeats.
+/// Returns the termination log, and asserts that the last log line repeats it.
 #[track_caller]
 fn record(scene: &Scene, runner: &Container) -> String {
     let record = fs::read_to_string(scene.pod.path("termination-log")).unwrap();
@@ -67,7 +67,7 @@ fn a_crash_leaves_a_bounded_tail_of_diag() {
     }
 }
 
-/// With the cgroup's files made up. The cluster tests let a real job run out of memory.
+/// The cgroup's files are faked here. The cluster tests let a real job run out of memory.
 #[test]
 fn it_says_that_memory_ran_out_under_either_cgroup_version() {
     if skip_without_namespaces() {

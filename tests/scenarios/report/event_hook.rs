@@ -99,7 +99,7 @@ fn what_a_hook_prints_is_not_kept_in_memory() {
     let flood = format!("{}; head -c {FLOOD} /dev/zero; {}", before.command(), after.command());
     let spec = scene.jit().env(HOOK, format!("if [ $RUNNER_EVENT = listening ]; then {flood}; fi"));
     let runner = scene.pod.start(spec.env("RUNNER_EVENT_HOOK_TIMEOUT", "10m"));
-    // A file that lives in memory is no part of the resident size, so open files count too.
+    // An in-memory file does not count towards the resident size, so the sizes of open files are added.
     let held = || {
         let descriptors = std::fs::read_dir(format!("/proc/{}/fd", runner.pid())).unwrap().flatten();
         let in_files: u64 = descriptors.flat_map(|fd| fd.path().metadata()).map(|file| file.len()).sum();

@@ -1,4 +1,4 @@
-//! A runner that can take no job is not ready, and one that never will again gives its slot back.
+//! A runner that cannot take a job is not ready, and a runner that can never take one again exits to free its slot.
 
 use rig::{DeletedAnswer, Fault, Job, Outcome, Signal};
 
@@ -45,7 +45,8 @@ fn an_idle_runner_that_is_deleted_and_gets_401_is_unready_and_then_exits_0() {
     assert_says(&runner.log(), &["cannot reach GitHub", "the registration was deleted on GitHub"]);
 }
 
-/// Takes the 45 s that a Worker is given to react, and on the real runner a minute to its next renewal.
+/// This test takes the 45 s that a Worker is given to react. On the real runner it also waits a minute for the job's
+/// next renewal.
 #[test]
 fn a_worker_that_hangs_after_github_has_ended_its_job_is_killed_and_the_pod_ends() {
     let scene = Scene::new();

@@ -9,7 +9,7 @@ fn check(scene: &Scene, options: &[&str]) -> Spec {
     scene.runner([&[SUPERVISOR, "check"], options].concat()).env("GITHUB_URL", GitHub::URL).env("RUNNER_ORG", "org")
 }
 
-/// With single spaces, and after making sure that nothing was registered.
+/// Returns the container's output with each run of whitespace as one space, and asserts that nothing was registered.
 #[track_caller]
 fn output(scene: &Scene, spec: Spec, code: i32) -> String {
     never_registers(scene, spec, code).split_whitespace().collect::<Vec<_>>().join(" ")

@@ -17,7 +17,7 @@ fn registration_waits_for_a_slow_daemon() {
     let scene = Scene::new();
     let runner = scene.pod.start(needing_docker(&scene, scene.token()));
     runner.wait_for_log("waiting for docker");
-    // An absence can only be shown by waiting.
+    // Only waiting can show that the runner does not go on to register.
     assert!(!runner.exits_by(std::time::Instant::now() + std::time::Duration::from_secs(1)));
     assert!(!runner.log().contains("registering"));
     let docker = scene.sidecar();
@@ -55,7 +55,7 @@ fn a_busy_one_finishes_its_job_first() {
     let docker = scene.start_docker(scene.dockerd(&[]));
     let (runner, step) = scene.busy(needing_docker(&scene, scene.token()));
     docker.signal(Signal::SIGKILL);
-    // Longer than an idle runner waits for the daemon to return.
+    // This wait is longer than an idle runner waits for the daemon to return.
     assert!(!runner.exits_by(std::time::Instant::now() + std::time::Duration::from_secs(8)));
     step.open();
     scene.ends_clean(&runner, 1);
@@ -101,7 +101,8 @@ fn a_client_certificate_is_optional_as_for_the_docker_command() {
     comes_and_goes(&scene, over_tcp(&scene, address).env("DOCKER_TLS", "1").env("WAIT_FOR_DOCKER_SECONDS", "20"));
 }
 
-/// Like the real one, it refuses to start over a pid file. It notes whether the runner had gone when it was stopped.
+/// Installs a fake `dockerd`. Like the real one, it refuses to start if its pid file exists. It writes `home/stopped`
+/// when it gets SIGTERM.
 fn fake_dockerd(scene: &Scene, path: &str, pid_file: &str) {
     let script = format!(
         "#!/bin/bash
@@ -128,7 +129,7 @@ fn life_with_dockerd(scene: &Scene, pid_file: &str, image: impl FnOnce(Spec) -> 
         .env("DOCKER_DEFAULT_ADDRESS_POOL_BASE", "172.17.0.0/12")
         .env("DOCKER_DEFAULT_ADDRESS_POOL_SIZE", "24");
     let (runner, step) = scene.busy_with(image(spec), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
-    // It holds the stale pid, and any signal would have ended it.
+    // The stale pid file names this `sleep`, which any signal would have ended.
     runner.process("sleep");
     scene.drain(&runner);
     step.open();

@@ -7,11 +7,12 @@ use rig::{Fault, Job, Outcome, Spec};
 use crate::fixtures::*;
 use crate::scene::*;
 
-/// The runner is in `runnertmp`, with `externals` renamed, and the home is an empty volume.
+/// Lays the pod out as legacy ARC's image does: the runner is in `runnertmp`, with `externals` renamed, and the home is
+/// an empty volume.
 pub fn legacy_image(scene: &Scene) -> Spec {
     let assets = scene.pod.path("runnertmp");
     fs::rename(scene.home.path(), &assets).unwrap();
-    // Hundreds of megabytes that no step here needs.
+    // The real `externals` has hundreds of megabytes that no step here needs.
     let _ = fs::remove_dir_all(assets.join("externals"));
     put(scene, "runnertmp/externalstmp/node/bin/node", "#!/bin/sh\n");
     put(scene, "runnertmp/.hidden", "kept");
@@ -162,8 +163,8 @@ fn a_home_with_only_scripts_is_run_through_them() {
     );
 }
 
-/// The image has an ENTRYPOINT and a CMD. Each of these replaces the first and drops the second, where compose's
-/// `command`, or words after the image alone, would run below the image's script, and so run that twice.
+/// The image has an ENTRYPOINT and a CMD. Each recipe replaces the ENTRYPOINT and drops the CMD. Compose's `command`,
+/// or arguments after the image's name alone, would instead run below the image's script, and so run that script twice.
 #[test]
 fn each_documented_recipe_for_myoung34s_image_runs_its_script_once() {
     let section = include_str!("../../../docs/migration.md").split("\n## myoung34's image").nth(1).unwrap();

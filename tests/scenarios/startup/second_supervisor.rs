@@ -16,7 +16,7 @@ const HOME_IN_USE: &str = "is already in use by another supervisor";
 /// Each file's inode, mode, size and mtime. Its ctime would not do: every test links the same programs into its home.
 type Files = BTreeMap<PathBuf, (u64, u32, u64, SystemTime)>;
 
-/// The running job goes on writing its logs and its work.
+/// Adds the files below `path`, except the logs and the work directory, to which the running job goes on writing.
 fn add_files(path: &Path, files: &mut Files) {
     let Ok(metadata) = fs::symlink_metadata(path) else { return };
     if ["_diag", "_work", "Worker.perf"].iter().any(|name| path.ends_with(name)) {
@@ -28,7 +28,7 @@ fn add_files(path: &Path, files: &mut Files) {
     }
 }
 
-/// The home, the termination log and every place where a state dir can be, as the container sees them.
+/// Returns the files of the home, the termination log and every possible state dir, as the container sees them.
 fn guarded_files(scene: &Scene, runner: &Container) -> Files {
     let root = PathBuf::from(format!("/proc/{}/root", runner.pid()));
     let state_dirs =
@@ -46,7 +46,8 @@ fn first(scene: &Scene, arguments: &str) -> Spec {
     spec.env(JIT, scene.github.jit_config(NAME))
 }
 
-/// A frozen supervisor neither writes a status nor repairs damage, so any change to its files is another's work.
+/// Stops the supervisor with SIGSTOP. It then neither writes a status nor repairs damage, so any change to its files
+/// was made by another process.
 fn freeze_supervisor(runner: &Container) -> Process {
     // The kernel keeps 15 bytes of the name of a process.
     let supervisor = runner.process(&SUPERVISOR[..15]);

@@ -1,4 +1,5 @@
-//! A program in front of the supervisor that does not pass SIGTERM on is named, in the log and by `check`. No other is.
+//! The log and `check` warn of a program in front of the supervisor that does not pass SIGTERM on, and of no other
+//! program.
 
 use rig::{Container, Outcome, Spec};
 use serde_json::json;
@@ -16,7 +17,7 @@ fn jit(scene: &Scene, command: &[&str]) -> Spec {
     scene.runner(command).env(JIT, scene.github.jit_config(NAME))
 }
 
-/// Once in the log, and in the status, and by `check` through `exec`.
+/// Asserts that the warning is in the log once, in the status, and in the output of `check` run through `exec`.
 #[track_caller]
 fn assert_named(scene: &Scene, runner: &Container, cause: &str) {
     let words = [cause, "without a preStop hook", "last call", REMEDY];
@@ -28,7 +29,7 @@ fn assert_named(scene: &Scene, runner: &Container, cause: &str) {
     assert_eq!((check.code, runner.log().matches(REMEDY).count()), (0, 1));
 }
 
-/// Nothing is said, and rightly: the signal arrives, and the job finishes.
+/// Asserts that there is no warning, and that none is needed: the signal arrives, and the job finishes.
 #[track_caller]
 fn assert_quiet_and_drained(scene: &Scene, spec: Spec) {
     let (runner, step) = scene.busy(spec);
@@ -151,7 +152,8 @@ fn in_a_pod_that_shares_its_processes_only_the_containers_own_count() {
     if skip_without_namespaces() {
         return;
     }
-    // What a runtime starts beside the pod's PID 1 has no parent in the namespace, and mounts of its own.
+    // A container that a runtime starts beside the pod's PID 1 has no parent in the PID namespace, and has its own
+    // mounts.
     for (command, lost) in [(&[SUPERVISOR][..], json!(null)), (&FIELD_CASE, json!("stop_signal"))] {
         let scene = Scene::new();
         let pod = scene.pod.start(jit(&scene, &["sleep", "3600"]));
@@ -169,7 +171,7 @@ fn nothing_is_said_below_a_service_manager_or_by_a_plain_init() {
     if skip_without_namespaces() {
         return;
     }
-    // With the machine's own PIDs, as in a terminal.
+    // This pod uses the machine's own PID namespace, as a command in a terminal does.
     let scene = Scene::new();
     let scene = Scene { pod: scene.pod.sharing_processes(), ..scene };
     let quiet = |scene: &Scene, command: &[&str]| {
@@ -180,7 +182,7 @@ fn nothing_is_said_below_a_service_manager_or_by_a_plain_init() {
     };
     quiet(&scene, &FIELD_CASE);
 
-    // The kernel names a script after its file.
+    // The kernel names a script's process after the script's file, so this script passes for systemd.
     let scene = Scene::new();
     put(&scene, "bin/systemd", "#!/bin/sh\nentry.sh\ntrue\n");
     quiet(&scene, &["systemd"]);

@@ -1,4 +1,4 @@
-//! Mistakes that do not stop a start, and are named then and in `check`.
+//! Mistakes that do not prevent a start, but get a warning at the start and from `check`.
 
 use rig::{GitHub, Job, Outcome, RsaKey, Spec};
 

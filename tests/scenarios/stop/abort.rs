@@ -76,7 +76,7 @@ fn with_time_to_spare_a_slow_github_still_gets_the_results_of_the_steps() {
     let report = scene.github.hold_request("POST", "/completejob");
     scene.pod.evict();
     report.wait_until_held();
-    // Longer than a Worker gets within the ordinary reserve.
+    // This wait is longer than a Worker gets within the ordinary reserve.
     assert!(!runner.exits_by(Instant::now() + secs(11)));
     assert!(!runner.log().contains("killing it"), "{}", runner.log());
     report.open();
@@ -173,7 +173,8 @@ fn a_signal_that_a_step_under_sudo_refuses_is_logged() {
     }
     let scene = Scene::with_grace(20);
     let spec = scene.jit().with_sudo().env(TIMEOUT, "0");
-    // sudo passes signals on, so its command ignores them in order to be there when the supervisor's own comes.
+    // sudo passes signals on, so its command ignores them, in order to be still running when the supervisor signals it
+    // directly.
     let as_root = |wait| Job::new(JOB).run(format!(r#"sudo PATH="$PATH" sh -c "trap '' INT TERM; {wait}""#));
     let (runner, _step) = scene.busy_with(spec, as_root);
     scene.pod.evict();
@@ -181,10 +182,11 @@ fn a_signal_that_a_step_under_sudo_refuses_is_logged() {
     assert_says(&runner.log(), &["was refused"]);
 }
 
-/// The supervisor stands still while the Listener reports and polls again, as it may on a busy node.
+/// The supervisor is paused while the Listener reports and polls again, as can happen on a busy node.
 #[test]
 fn a_job_that_is_queued_behind_an_aborted_one_is_not_taken() {
-    // GHES calls the runner busy for a minute after it has sent that job, and the removal is tried until the deadline.
+    // GHES calls the runner busy for a minute after sending it the queued job, and the supervisor retries the removal
+    // until the deadline.
     let scene = Scene::with_grace(25);
     let report = scene.github.hold_request("POST", "/completejob");
     let (runner, _step) = scene.busy(scene.token().env(TIMEOUT, "0"));

@@ -1,4 +1,5 @@
-//! On GHES the message is the job, a Listener that has it goes on in spite of SIGINT, and a report needs a new connection.
+//! Stops on GHES, where the job message already holds the job, a Listener that has the message starts the job in spite
+//! of SIGINT, and a report needs a new connection.
 
 use std::thread;
 use std::time::Duration;
@@ -20,7 +21,8 @@ fn a_job_that_is_delivered_round_a_stop_finishes_or_is_never_taken() {
             scene.github.queue(Job::new(JOB).run("sleep 1.5"));
             delivery.wait_until_held();
             delivery.open();
-            // The stop's place in the Listener's work on the message is the subject, and no event marks it.
+            // The test varies how far the Listener has got with the message when the stop comes. No event marks that,
+            // so the test sleeps.
             std::thread::sleep(Duration::from_millis(after));
             scene.pod.evict();
             exits(&runner, 0);
@@ -34,7 +36,7 @@ fn a_job_that_is_delivered_round_a_stop_finishes_or_is_never_taken() {
     }
 }
 
-/// With nowhere to put that cache, a Listener sleeps through half of the last call.
+/// A Listener that has nowhere to cache its routes sleeps through half of the time after the last call.
 #[test]
 fn a_listener_can_cache_its_routes_for_the_report_at_the_last_call() {
     for (mode, chosen) in BOTH_MODES.into_iter().zip([None, Some("home/settings")]) {

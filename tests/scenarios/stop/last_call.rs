@@ -1,4 +1,4 @@
-//! `prestop --kubelet`: the job has what the pod really has, and is reported when that ends.
+//! With `prestop --kubelet`, a job gets the pod's real grace period, and is reported when that period ends.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -36,7 +36,7 @@ fn with_no_variable_a_job_outlasts_the_default_timeout() {
 fn a_grace_period_that_is_shorter_than_its_copy_or_has_none_ends_in_a_report() {
     for (copy, grace) in [("3600", 1), ("3600", 3), ("", 3)] {
         let scene = Scene::new();
-        // As the official image has it. The Worker's log then goes to the Listener too.
+        // The official image sets this variable, which sends the Worker's log to the Listener too.
         let spec = by_pat(&scene).env(GRACE_PERIOD, copy).env("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT", "1");
         let (runner, _step) =
             scene.busy_with(spec.pre_stop(KUBELET_HOOK), |wait| Job::new(JOB).run(format!("trap '' INT TERM; {wait}")));
@@ -81,7 +81,7 @@ fn an_idle_runner_and_a_plain_command_do_not_wait_for_it() {
     assert_eq!((scene.ends_clean(&runner, 0).hook, exits(&other, 3).hook), (Some(0), Some(0)));
 }
 
-/// The `sleep` is a container runtime that is slow to tell the kubelet of the hook's end.
+/// The `sleep` stands for a container runtime that is slow to tell the kubelet of the hook's end.
 #[test]
 fn the_exit_waits_for_the_sigterm_that_follows_a_hook() {
     for (wrapped, hook) in [(false, "prestop --kubelet"), (false, "prestop"), (true, "prestop --kubelet")] {
@@ -127,7 +127,7 @@ fn a_hook_that_the_sigterm_overtakes_still_makes_the_last_call() {
 #[test]
 fn whatever_stop_signal_the_image_names_is_the_last_call() {
     let mut signals = vec![Signal::SIGINT, Signal::SIGQUIT];
-    // Any other counts only if it comes from outside the container's PID namespace.
+    // Any other signal counts only if it comes from outside the container's PID namespace.
     signals.extend([Signal::SIGHUP, Signal::SIGWINCH].into_iter().filter(|_| !skip_without_namespaces()));
     for (signal, mode) in signals.into_iter().zip(BOTH_MODES.into_iter().cycle()) {
         let scene = Scene::new();
@@ -154,7 +154,7 @@ fn a_persons_sighup_or_sigquit_from_inside_the_pod_is_no_last_call() {
     assert_eq!(scene.github.verdict().job(JOB).step("step1"), Some("canceled"));
 }
 
-/// A restarted kubelet runs the hook again, and sends SIGTERM as soon as that one is over.
+/// A restarted kubelet runs the hook again, and sends SIGTERM as soon as that second hook ends.
 #[test]
 fn only_the_newest_hook_makes_a_last_call() {
     let scene = Scene::new();
@@ -202,7 +202,8 @@ fn a_job_that_passed_but_was_not_yet_reported_is_not_called_a_success() {
     scene.pod.evict_within(secs(1));
     scene.ends_with(&runner, Outcome::Failed);
     assert_says(&scene.stop_annotation(), &["Kubernetes stopped its pod"]);
-    // Only github.com refuses a second result, and so shows that the Worker's never arrived.
+    // Only github.com refuses a second result, so only there does the Listener's report show that the Worker's never
+    // arrived.
     let is_known = rig::Queue::from_environment() == rig::Queue::Broker;
     assert_says(&runner.log(), &["exit 0", if is_known { "was aborted" } else { "finished: unknown" }]);
 }

@@ -1,4 +1,4 @@
-//! The Listener ends unasked.
+//! The Listener exits although no stop was requested.
 
 use rig::{Fault, Job, Launch, Outcome, Signal, skip_on_real_runner};
 

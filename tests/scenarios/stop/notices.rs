@@ -1,4 +1,4 @@
-//! The machine is about to go, and no SIGTERM comes. The metadata services are mocks on loopback.
+//! A notice says that the machine is about to end, and no SIGTERM comes. The metadata services are mocks on loopback.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,14 +10,15 @@ use crate::report::probes::ADDR;
 use crate::scene::*;
 
 pub const NOTICE: &str = "RUNNER_STOP_NOTICE";
-/// What each look at AWS begins with.
+/// A part of the path that each poll of AWS's metadata service requests first.
 pub const AWS_LOOK: &str = "instance-action";
 
 pub fn watching(spec: Spec, source: &str, cloud: &Cloud) -> Spec {
     spec.env(NOTICE, source).env("RUNNER_STOP_NOTICE_ENDPOINT", &cloud.url)
 }
 
-/// It prints `SIGTERM` at a notice, and goes on watching its source, as a pod with a long job does.
+/// Returns a container that prints `SIGTERM` at a notice, and goes on watching the source of notices, as a pod with a
+/// long job does.
 pub fn bystander(scene: &Scene, name: &str) -> Spec {
     let spec = Spec::new(name, [SUPERVISOR, "--", "rig", "signals", "SIGUSR1"]).env(GRACE_PERIOD, "1h");
     spec.env("RUNNER_STATE_DIR", scene.pod.path(name)).env("RUNNER_HOME", scene.pod.path("no-runner"))
@@ -29,7 +30,7 @@ pub fn check_online(scene: &Scene, source: &str, cloud: &Cloud) -> Container {
     scene.pod.start(watching(spec.env("RUNNER_ALLOW_RUNASROOT", "1"), source, cloud))
 }
 
-/// The time that the log gives the machine.
+/// Returns the time until the machine's end, as the log gives it.
 pub fn announced(runner: &Container) -> Duration {
     let log = runner.log();
     let rest = log.split_once("the machine ends in ").unwrap_or_else(|| panic!("no notice in {log}")).1;
@@ -56,7 +57,8 @@ fn lets_a_short_job_finish(
     runner
 }
 
-/// `notice` gives the machine that much time, or takes that back.
+/// Checks that a job survives a withdrawn notice. `notice` announces the machine's end in the given time, or with
+/// `None` withdraws the announcement.
 fn a_withdrawn_notice_ends_no_job(scene: &Scene, spec: Spec, notice: impl Fn(Option<Duration>)) {
     let stop_file = scene.home.join("_work/_temp/runner-stop.json");
     let (runner, step) = scene.busy(spec);
@@ -251,7 +253,7 @@ fn a_source_that_cannot_be_read_is_named_everywhere_until_it_is_back_and_changes
         ("aws", hop_limit, "hop limit"),
         ("gcp", |machine| machine.outage = Some(404), "Workload Identity"),
         ("azure", |machine| machine.outage = Some(429), "too many pods"),
-        // Not a metadata service at all, which has no notice either.
+        // A server that is no metadata service answers 404 for the notice too, which must not pass for "no notice".
         ("aws", |machine| machine.outage = Some(404), "404"),
     ] {
         let (scene, cloud) = (Scene::new(), Cloud::start());

@@ -1,4 +1,5 @@
-//! A runner that gives its slot back unasked, and the guard that keeps a busy one in place.
+//! Retirement, in which a runner exits with no stop request to free its slot, and the eviction guard, which keeps a
+//! busy runner in place.
 
 use rig::{Fault, Job, Launch, Outcome, Signal, skip_on_real_runner};
 
@@ -124,7 +125,7 @@ fn an_api_server_that_never_answers_delays_no_job() {
     scene.ends_clean(&runner, 0);
 }
 
-/// This waits out the whole bound, which is a minute.
+/// This test waits out the whole minute that a retired pod gives its script.
 #[test]
 fn a_script_that_ignores_sigterm_and_never_ends_does_not_keep_a_retired_pod() {
     let scene = Scene::new();

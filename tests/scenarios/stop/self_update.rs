@@ -4,7 +4,7 @@ use rig::{Container, GitHub, Job, Outcome};
 
 use crate::scene::*;
 
-/// A step's parent is the Worker, whose path shows the version.
+/// Returns a job that passes only on the new version. A step's parent is the Worker, whose path shows the version.
 fn job_for_the_new_version(name: &str) -> Job {
     Job::new(name).run(format!("[[ $(readlink /proc/$PPID/exe) == */bin.{}/* ]]", GitHub::NEXT_VERSION))
 }
@@ -13,7 +13,7 @@ fn order_update(scene: &Scene) {
     scene.github.order_update(scene.home.package("true"));
 }
 
-/// Returns once the new version is unpacked, and only the job holds it back.
+/// Orders an update, and returns once the new version is unpacked and the update is waiting only for the job.
 fn update_in_mid_job(scene: &Scene, runner: &Container) {
     order_update(scene);
     runner.wait_for_log("Waiting for current job finish running.");
@@ -47,7 +47,7 @@ fn in_mid_job_it_waits_for_the_job_and_the_next_runs_on_the_new_version() {
     scene.ends_with(&runner, Outcome::Succeeded);
 }
 
-/// Its Listener asks for a relaunch, though the registration is spent.
+/// The Listener's exit code asks for a relaunch, although the registration has been used up.
 #[test]
 fn an_ephemeral_runner_that_updates_in_its_job_is_done_afterwards() {
     let scene = Scene::new();
@@ -129,7 +129,7 @@ fn the_listener_after_an_update_in_a_drain_is_not_taken_for_a_loop_of_the_script
         return;
     }
     let scene = Scene::new();
-    // The first Listener exits for an update, whatever has ended it.
+    // The helper reports the first Listener's exit as one for an update, whatever really ended it.
     let helper = std::fs::read_to_string(scene.home.join("run-helper.sh")).unwrap();
     let once = "status=$?; [[ -e updated ]] || { touch updated update.finished; status=3; }";
     scene.home.write("run-helper.sh", &helper.replace("status=$?", once));

@@ -1,4 +1,4 @@
-//! Sidecars go last, and do go.
+//! Sidecars stay until the runner has ended, and then exit.
 
 use rig::{Job, Outcome, Signal, Spec};
 

@@ -1,9 +1,10 @@
-//! Lives of the soak of each kind that once broke a promise. Where the fault needs a rare timing, another test forces
-//! that too.
+//! Replays a soak seed for each kind of fault that once broke a promise. Where a fault needs a rare timing, another
+//! test also forces that timing.
 
 use rig::soak::{Breach, Plan};
 
-/// `essence` is what the life must draw to have a bearing on its fault.
+/// Plays the seed, and asserts that it breaks exactly the `expected` promises. `essence` names the choices that the
+/// seed must draw to exercise its fault.
 #[track_caller]
 fn breaks(seed: u64, essence: &[&str], sabotage: Option<(&'static str, &'static str)>, expected: &[Breach]) {
     let plan = Plan { sabotage, ..rig::soak::plan_of(seed) };
@@ -112,7 +113,7 @@ fn a_trap_waits_for_a_job_that_ghes_has_sent_to_a_relaunched_listener() {
     keeps_every_promise(2175, &["TermTrap", "SelfUpdate", "Ghes"]);
 }
 
-/// Only the real Worker does that, once a full disk has ended its uploads.
+/// Only the real Worker fails a job after logging a success, when a full disk has ended its uploads.
 #[test]
 fn a_job_that_its_worker_fails_after_logging_a_success_is_not_called_one() {
     if !rig::skip_on_stand_in("the stand-in has no queue of uploads") {

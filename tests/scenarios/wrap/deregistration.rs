@@ -9,7 +9,8 @@ const DEREGISTER: &str = "RUNNER_DEREGISTER";
 const CONFIGURE: &str = r#"./config.sh --unattended --url "$URL" --token "$TOKEN" --name r1"#;
 const RUN_SH: &str = "./run.sh & wait $!";
 
-/// The script has variables of its own, so the supervisor learns neither a URL nor a credential from them.
+/// Returns a wrapped script that registers a runner and then runs `after_configuring`. The script has variables of its
+/// own, so the supervisor learns neither a URL nor a credential from them.
 pub fn script(scene: &Scene, after_configuring: &str) -> Spec {
     let spec = scene.runner([SUPERVISOR, "--", "bash", "-c", &format!("{CONFIGURE}\n{after_configuring}")]);
     spec.cwd(scene.home.path()).env("URL", GitHub::REPO_URL).env("TOKEN", scene.github.registration_token())
@@ -66,7 +67,7 @@ fn a_script_that_deregisters_by_itself_gives_no_error() {
     }
 }
 
-/// GitHub has registered the runner, and `config.sh` has yet to hear of it.
+/// Stops the pod when GitHub has registered the runner, but `config.sh` has not yet had the answer.
 fn stop_in_mid_registration(scene: &Scene, after_configuring: &str) -> (Container, Gate) {
     let answer = scene.github.hold_answer("POST", "/agents");
     let spec = deregistering(script(scene, after_configuring));
@@ -77,8 +78,9 @@ fn stop_in_mid_registration(scene: &Scene, after_configuring: &str) -> (Containe
     (runner, answer)
 }
 
-/// The held request reaches a script that has no Listener yet, which dies of it as under tini. A Listener that is
-/// there first is drained instead. A script that goes straight on to `run.sh` may meet either.
+/// The stop that the supervisor held back reaches a script that has no Listener yet, and the script dies of it as under
+/// tini. If a Listener has started by then, it is drained instead. Either can happen to a script that goes straight on
+/// to `run.sh`.
 #[test]
 fn a_stop_while_config_sh_waits_for_its_answer_leaves_no_runner() {
     for (after_configuring, codes) in [("sleep 600; ./run.sh", &[143][..]), (RUN_SH, &[0, 143])] {

@@ -76,13 +76,14 @@ fn stops_cleanly(title: &str, marks: usize, entrypoint: impl Fn(&Scene) -> Spec)
     }
 }
 
-/// Wrap mode runs the command in the runner's home. It is not told where that is, and must find the runner itself.
+/// Returns a container that runs `command` in wrap mode, in the runner's home. The supervisor is not told where the
+/// home is, and must find the runner itself.
 fn wrapping(scene: &Scene, command: &[String]) -> Spec {
     let words = [SUPERVISOR, "--"].into_iter().chain(command.iter().map(String::as_str));
     scene.runner(words).without_env("RUNNER_HOME").cwd(scene.home.path())
 }
 
-/// The same, after registering a persistent runner in the home.
+/// Registers a persistent runner in the home, and then returns the same container as [`wrapping`].
 fn registered(scene: &Scene, command: &[String]) -> Spec {
     let (url, token) = (GitHub::REPO_URL, scene.github.registration_token());
     let configure = format!("bin/Runner.Listener configure --unattended --url {url} --name {NAME} --token {token}");

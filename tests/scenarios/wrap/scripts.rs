@@ -24,8 +24,8 @@ pub fn script_under(scene: &Scene, init: &[&str], body: &str) -> Spec {
     spec.env("GITHUB_URL", GitHub::REPO_URL).env("RUNNER_TOKEN", scene.github.registration_token())
 }
 
-/// Stopped when idle, when busy with a second job queued, and with a job that is out of time.
-/// Each time the script's own deregistration must run.
+/// Stops the script when idle, when busy with a second job queued, and with a job that is out of time. Each time the
+/// script's own deregistration must run.
 fn stops_cleanly(init: &[&str], body: &str) {
     let scene = Scene::new();
     comes_and_goes(&scene, script_under(&scene, init, body));
@@ -156,7 +156,7 @@ fn run_sh_with_and_without_its_trap() {
 #[test]
 fn after_an_ephemeral_job_a_trap_that_waits_for_the_registration_is_not_set_off() {
     let scene = Scene::new();
-    // As in ARC's entrypoint.
+    // ARC's entrypoint has a trap like this one.
     let body = "trap 'until [ -f .runner ]; do sleep 1; done' TERM; ./run.sh & wait $!";
     let (runner, step) = scene.busy(script_under(&scene, &[], body).env("FLAGS", "--ephemeral"));
     scene.drain(&runner);
@@ -185,7 +185,7 @@ fn prestop_waits_for_the_job_and_the_deregistration() {
 fn only_the_listeners_own_7_reaches_a_scale_set() {
     let scene = Scene::new();
     exits(&scene.pod.start(scene.runner([SUPERVISOR, "--", "sh", "-c", "exit 7"]).env(JIT, "any")), 1);
-    // A Listener that came and went between two looks.
+    // This script imitates a Listener that started and exited between two of the supervisor's polls.
     let unseen = "echo SessionCreated:0 >>\"$RUNNER_PERFLOG/Runner.perf\"; exit 7";
     exits(&scene.pod.start(scene.runner([SUPERVISOR, "--", "sh", "-c", unseen]).env(JIT, "any")), 7);
     scene.github.inject("GET", "/broker/message", Fault::version_too_old());
@@ -198,7 +198,7 @@ fn the_perf_files_do_not_fill_the_state_dir_and_a_users_own_are_kept() {
         let scene = Scene::new();
         let spec = script_under(&scene, &[], FOREGROUND);
         let spec = if own { spec.env("RUNNER_PERFLOG", scene.pod.path(dir)) } else { spec };
-        // What a thousand jobs would write.
+        // The step adds to the perf files what a thousand jobs would write.
         let age =
             "for f in Runner Worker; do yes Counter:0 | head -n 60000 >>\"$RUNNER_PERFLOG/$f.perf\" || true; done";
         let (runner, step) = scene.busy_with(spec, |wait| Job::new(JOB).run(age).run(wait));

@@ -35,7 +35,7 @@ fn occupy(scene: &Scene, runner: &str, job: &str) -> Latch {
     latch
 }
 
-/// That runner must end its session without taking the job.
+/// Queues a third job, which `runner` must not take before it ends its session.
 fn offer_a_third_job_to(scene: &Scene, runner: &str) {
     scene.github.queue(Job::new("third").run("true"));
     scene.github.wait_for(&format!("{runner} to stop, or take the third job"), |verdict| {

@@ -1,4 +1,4 @@
-//! Memory and wakeups beside an idle runner.
+//! Measures each entrypoint's memory and wakeups beside an idle runner.
 
 use std::io;
 
@@ -8,7 +8,8 @@ use super::{judge_targets, print_figures};
 use crate::binaries;
 use crate::footprint::{self, Idle, MOST_MEBIBYTES, Setup};
 
-/// Fails if the supervisor needs more memory than it promises, or wakes while its runner is idle.
+/// Prints the figures, and fails if the supervisor needs more memory than it promises, or wakes while its runner is
+/// idle.
 pub fn beside_the_runner(peers: &[Peer]) -> io::Result<()> {
     let binary = binaries::supervisor();
     let mut setups = vec![(Peer::Supervisor.name(), Setup::Jit), ("ours, with a PAT".into(), Setup::Pat)];

@@ -1,4 +1,4 @@
-//! What a running process shows of itself, in `/proc` and in its metrics.
+//! Reads a running process's figures from `/proc` and from its metrics page.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ fn status_field(status: &str, name: &str) -> f64 {
         .sum()
 }
 
-/// `field` is `VmRSS:` for the present, or `VmHWM:` for the peak.
+/// Returns a process's resident memory. `field` is `VmRSS:` for the current size, or `VmHWM:` for the peak.
 pub fn mebibytes(pid: i32, field: &str) -> f64 {
     status_field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default(), field) / 1024.0
 }
@@ -28,7 +28,7 @@ pub fn context_switches(pid: i32) -> f64 {
         .sum()
 }
 
-/// User and system time, which the kernel gives in hundredths of a second.
+/// Returns a process's user time plus its system time. The kernel gives both in hundredths of a second.
 pub fn cpu_seconds(pid: i32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     let fields = stat.rsplit(") ").next().unwrap_or_default().split_whitespace();

@@ -1,4 +1,4 @@
-//! How much of a grace period a job can use, and still be reported if it overruns.
+//! Measures how much of a grace period a job can use, and still be reported if it overruns.
 //!
 //! The job never ends. Its time is up once its step is gone or its Listener has begun to shut down.
 
@@ -20,9 +20,9 @@ const SHUTTING_DOWN: &str = "Runner will be shutdown for";
 #[derive(Clone, Copy)]
 enum Setup {
     Default,
-    /// With a copy of the grace period, from which the supervisor keeps time for the ordinary abort.
+    /// The supervisor is given a copy of the grace period, so it reserves time for the ordinary abort.
     Told,
-    /// Its wait for the job is cut to the most that leaves time for the report.
+    /// The peer waits for the job only as long as still leaves time for the report.
     Tuned,
 }
 
@@ -32,7 +32,8 @@ struct Share {
     reported: bool,
 }
 
-/// Only the real runner is held to the target, since the stand-in's times say nothing about a runner's.
+/// Prints each entrypoint's share of the grace period. A missed target is a failure only on the real runner, since the
+/// stand-in's timing says nothing about the real one's.
 pub fn measure(peers: &[Peer], distance: Duration) -> io::Result<()> {
     let ours = [(&Peer::SupervisorWithHook, Setup::Default), (&Peer::SupervisorWithHook, Setup::Told)];
     let tunable = peers.iter().filter(|peer| matches!(peer, Peer::RunShWithHook | Peer::Arc(_)));
@@ -78,8 +79,9 @@ fn share(peer: &Peer, setup: Setup, distance: Duration) -> Share {
     Share { name, percent: 100.0 * used.min(GRACE).div_duration_f64(GRACE), reported }
 }
 
-/// In whole seconds: the grace period, less what the peer needs for the report when it does not wait at all, and less
-/// one second for the peer's own polling.
+/// Returns the longest wait, in whole seconds, after which the peer still gets the job reported. That is the grace
+/// period, less the time that the report takes when the peer does not wait at all, and less one second for the peer's
+/// own polling.
 fn longest_wait(peer: &Peer, distance: Duration) -> u64 {
     let stage = Stage::new();
     let _runner = begin_job(&stage, waiting(peer, spec(peer, &stage), 0), distance);
@@ -91,7 +93,8 @@ fn spec(peer: &Peer, stage: &Stage) -> Spec {
     peer.spec(stage, if peer.is_ours() || peer.is_run_sh() { Credential::Jit } else { Credential::Token }, true)
 }
 
-/// Returns once no other runner is starting either, since that would take the cores from the stop that follows.
+/// Starts a job that never ends. Returns only when no runner of a parallel run is starting, since a starting runner
+/// would take CPU time from the stop that follows.
 fn begin_job(stage: &Stage, spec: Spec, distance: Duration) -> (Container, Latch) {
     static STARTING: RwLock<()> = RwLock::new(());
     let starting = STARTING.read();

@@ -1,4 +1,4 @@
-//! What `inject` costs, from one manifest up to its limit on the input.
+//! Measures the time and memory that `inject` needs, from one manifest up to its limit on the input's size.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -14,7 +14,7 @@ const ADD: [&str; 2] = ["--image", "registry.example.com/runner-supervisor:0.1.0
 
 pub fn measure(runs: usize) -> io::Result<()> {
     let most = LIMIT / MANIFEST.len();
-    // Each has its input, the copies of the manifest in it, its arguments and its exit code.
+    // Each row has a title, the number of copies of the manifest, the arguments and the expected exit code.
     let rows: [(String, usize, &[&str], i32); 4] = [
         (format!("One scale set, {} bytes", MANIFEST.len()), 1, &ADD, 0),
         (format!("{most} of them, which is the limit of 64 MiB"), most, &ADD, 0),
@@ -26,14 +26,15 @@ pub fn measure(runs: usize) -> io::Result<()> {
         let mut input = tempfile::tempfile()?;
         (0..copies).try_for_each(|_| input.write_all(MANIFEST.as_bytes()))?;
         let samples = (0..runs).map(|_| run(&mut input, arguments, code)).collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
-        // A child's peak is never less than the rig's own size at the fork, which hides that of a small input.
+        // A child's peak memory is never less than the rig's own size at the fork, which hides the peak for a small
+        // input.
         let memory = if copies > 1 { format!("{:.0} MiB", median(samples.1)) } else { String::new() };
         println!("| {name} | {:.0} ms | {memory} |", median(samples.0));
     }
     Ok(())
 }
 
-/// Returns the time in ms, and the peak of resident memory in MiB.
+/// Runs `inject` once, and returns the time in ms and the peak of resident memory in MiB.
 fn run(input: &mut File, arguments: &[&str], expected_code: i32) -> io::Result<(f64, f64)> {
     input.rewind()?;
     let mut command = Command::new(binaries::supervisor());

@@ -1,4 +1,6 @@
-//! `cargo compare`: the figures that a user feels, measured for the release binary and for other entrypoints in one run.
+//! `cargo compare`: a benchmark of the figures that users notice, for the release binary and for other entrypoints in
+//! the same run. The other entrypoints are called peers, and the latency that is added to each call to GitHub is called
+//! the distance.
 
 mod footprint;
 mod gauges;
@@ -29,13 +31,14 @@ enum Part {
     LastCall,
     /// The share of the grace period that a job can use; with the real runner, fails under 97%
     Grace,
-    /// Fails above 1.5 MiB of private memory, or with any wakeup while idle
+    /// Memory and wakeups beside an idle runner; fails above 1.5 MiB of private memory, or with any wakeup while idle
     Footprint,
     /// What becomes of the job, the registration and the pod in each kind of eviction
     Scoreboard,
-    /// Up to its limit of 64 MiB, which needs 2 GiB of memory
+    /// The time and memory of inject, up to its input limit of 64 MiB, which needs 2 GiB of memory
     Inject,
-    /// Fails if a quiet round costs any rate limit, a lost run waits past its interval, or memory passes 30 MiB or grows
+    /// The cost of rerun --every; fails if a quiet round costs any rate limit, a lost run waits past its interval, or
+    /// memory passes 30 MiB or grows
     Rerun,
     /// How soon a full node's pods learn of a notice; fails if the relay needs more than 10 MiB
     Relay,
@@ -45,10 +48,10 @@ const DEFAULT_PARTS: [Part; 5] = [Part::Timings, Part::LastCall, Part::Grace, Pa
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these parts; by default those up to scoreboard
+    /// Measure only these parts; by default timings, last-call, grace, footprint and scoreboard
     #[arg(value_enum)]
     parts: Vec<Part>,
-    /// What is added to each call to GitHub. The parts that it bears on are played at each
+    /// The latency added to each call to GitHub. The parts that depend on latency are measured once for each value
     #[arg(long, value_name = "DURATION", value_delimiter = ',', default_value = "0ms,150ms", value_parser = humantime::parse_duration)]
     distance: Vec<Duration>,
     /// A checkout of actions/actions-runner-controller, whose scripts become a peer. They need dumb-init and pgrep
@@ -57,13 +60,13 @@ pub struct Options {
     /// Another peer: a shell command that runs in the runner's home, with ARC's variables
     #[arg(long, value_name = "NAME=COMMAND")]
     peer: Vec<String>,
-    /// Runs for each median
+    /// How many runs each median is taken from
     #[arg(long, default_value_t = 5)]
     runs: usize,
-    /// For rerun, with ten runs each
+    /// How many repositories the rerun part has, with ten runs in each
     #[arg(long, default_value_t = 1000)]
     repositories: usize,
-    /// For relay
+    /// How many pods the relay part has
     #[arg(long, default_value_t = 250)]
     pods: usize,
 }
@@ -115,12 +118,12 @@ fn judge(results: impl Iterator<Item = io::Result<()>>) -> io::Result<()> {
     if misses.is_empty() { Ok(()) } else { Err(io::Error::other(misses.join("; "))) }
 }
 
-/// Each target is whether it was missed, and what that means.
+/// Fails if any target was missed. Each pair is whether a target was missed, and the message for that miss.
 fn judge_targets(targets: &[(bool, &str)]) -> io::Result<()> {
     judge(targets.iter().map(|&(missed, what)| if missed { Err(io::Error::other(what)) } else { Ok(()) }))
 }
 
-/// For runs that mostly wait. A panic in one is passed on.
+/// Runs each entry on a thread of its own, which suits runs that mostly wait. A panic in any thread is passed on.
 fn side_by_side<T: Send, R: Send>(entries: impl IntoIterator<Item = T>, run: impl Fn(T) -> R + Sync) -> Vec<R> {
     thread::scope(|scope| {
         let runs = Vec::from_iter(entries.into_iter().map(|entry| scope.spawn(|| run(entry))));
@@ -133,7 +136,8 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-/// The first figure is the supervisor's, and the others are given as ratios to it too.
+/// Prints a table of figures. The first must be the supervisor's, and each other row also shows the supervisor's figure
+/// divided by its own.
 fn print_figures(title: &str, unit: &str, figures: &[(String, f64)]) {
     println!("\n{title}");
     for (index, (name, figure)) in figures.iter().enumerate() {

@@ -9,12 +9,13 @@ use crate::{GitHub, Spec};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Peer {
     Supervisor,
-    /// With `prestop --kubelet`, which `inject` adds.
+    /// The supervisor with the preStop hook `prestop --kubelet`, which `inject` adds.
     SupervisorWithHook,
-    /// As the official image runs it.
+    /// `run.sh`, as the official image runs it.
     RunSh,
-    /// With the preStop hook that is often recommended.
+    /// `run.sh` with the often recommended preStop hook that waits for the Worker to exit.
     RunShWithHook,
+    /// Legacy ARC's entrypoint scripts, from the checkout at this path.
     Arc(PathBuf),
     Command {
         name: String,
@@ -26,7 +27,7 @@ pub enum Peer {
 pub enum Credential {
     Jit,
     Token,
-    /// A peer that cannot use one gets a registration token instead.
+    /// A personal access token. A peer that cannot use a PAT gets a registration token instead.
     Pat,
 }
 
@@ -47,7 +48,7 @@ impl Peer {
         matches!(self, Self::Supervisor | Self::SupervisorWithHook)
     }
 
-    /// Waits for the job, for as long as the shell condition holds.
+    /// Returns a preStop hook that waits for the job to end, for as long as the shell condition holds.
     pub fn waiting_hook(condition: &str) -> [String; 3] {
         ["bash", "-c", &format!("while {condition} && pgrep -x Runner.Worker >/dev/null; do sleep 1; done")]
             .map(String::from)
@@ -92,8 +93,9 @@ impl Peer {
     }
 }
 
-/// The scripts name `/runner` and `/etc/arc`, so copies get the pod's paths. They also get a `sudo` and
-/// a `docker` that do nothing, no job hooks, and `UNITTEST`, which skips the copying of assets.
+/// Installs ARC's scripts in the pod, and returns a container that runs them. The scripts name `/runner` and
+/// `/etc/arc`, so the copies are edited to use the pod's runner home and to set no job hooks. They also get a `sudo`
+/// and a `docker` that do nothing, and `UNITTEST`, which skips the copying of assets.
 fn arc(stage: &Stage, checkout: &Path) -> Spec {
     let home = stage.home.path().display();
     for name in ["entrypoint.sh", "startup.sh", "graceful-stop.sh", "logger.sh", "update-status"] {

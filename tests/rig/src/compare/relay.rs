@@ -1,4 +1,4 @@
-//! What `relay` costs a full node, and how soon its pods hear.
+//! Measures what `relay` costs on a full node, and how soon the node's pods learn of a notice.
 
 use std::time::{Duration, SystemTime};
 use std::{io, thread};
@@ -11,7 +11,8 @@ use crate::{Container, GitHub, Pod, RunnerHome, Spec};
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
 const MOST_MEBIBYTES: f64 = 10.0;
 
-/// Times are from the cloud's answer to the relay, to the stop request in a pod's log.
+/// Measures a relay with `count` pods. Each time runs from the cloud's answer to the relay until a pod logs the stop
+/// request.
 pub fn measure(count: usize) -> io::Result<()> {
     let (github, cloud) = (GitHub::start(), Cloud::start());
     let node = Pod::new(&github);
@@ -40,7 +41,7 @@ pub fn measure(count: usize) -> io::Result<()> {
     judge_targets(&[(peak > MOST_MEBIBYTES, "the relay needs more than 10 MiB")])
 }
 
-/// It has yet to start its runner, so that the machine can hold them all.
+/// Starts a pod whose supervisor stays in its start-up delay. No runner starts, so the machine can hold all the pods.
 fn start_pod(github: &GitHub, number: usize, relay: &str) -> (Container, Pod) {
     let (name, pod) = (format!("pod{number}"), Pod::new(github));
     let spec = Spec::new(&name, ["runner-supervisor"])

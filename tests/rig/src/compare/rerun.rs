@@ -1,4 +1,4 @@
-//! What `rerun --every` costs a large organisation.
+//! Measures what `rerun --every` costs in a large organisation.
 
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
@@ -15,8 +15,9 @@ const MOST_FOR_RERUN: f64 = 30.0;
 /// Memory counts as flat if the quiet rounds and the losses add less than this many MiB.
 const MOST_GROWTH: f64 = 1.0;
 
-/// All the runs have ended within the day. One in ten has failed by itself, and one in a hundred was lost. One run in
-/// ten belongs to one of four busy repositories, whose pages are full.
+/// Fills the mock with workflow runs that have all ended within the last day. One run in ten has failed by itself, and
+/// one in a hundred was lost with its runner. One run in ten belongs to one of four busy repositories, whose pages of
+/// runs are full.
 fn fill(github: &GitHub, repositories: usize) {
     for number in 0..repositories * RUNS_IN_A_REPOSITORY {
         let (branch, repository) = (format!("branch-{number}"), number / RUNS_IN_A_REPOSITORY);
@@ -58,7 +59,7 @@ pub fn measure(repositories: usize) -> io::Result<()> {
     let (restarted, calls) = (first.restarted_runs().len(), first.calls.len());
     let cpu = cpu_seconds(service.pid());
     println!("  the first pass: {took:.1} s, {cpu:.1} s of CPU, {calls} calls, {restarted} runs started again");
-    // The second round pays for the lists that the first has changed.
+    // The second round is not yet quiet: it fetches again the lists that the first round's re-runs have changed.
     let (settled, at_first) = (after_round(2).1.calls.len(), mebibytes(service.pid(), "VmRSS:"));
     let (took, quiet) = after_round(2 + QUIET_ROUNDS);
     let quiet = &quiet.calls[settled..];
@@ -86,7 +87,8 @@ pub fn measure(repositories: usize) -> io::Result<()> {
     let misses = [
         (restarted != repositories * RUNS_IN_A_REPOSITORY / 100, "the first pass has not started each lost run once"),
         (paid > 0, "a quiet round was not free"),
-        // A repository's turn moves a little from round to round, and the calls for a run take a moment.
+        // The 10% margin is there because a repository's turn moves a little from round to round, and the calls for a
+        // run take a moment.
         (slowest > interval.as_secs_f64() * 1.1, "a lost run waited for longer than one interval"),
         (peak > MOST_FOR_RERUN, "rerun needs more than 30 MiB"),
         (at_last - at_first > MOST_GROWTH, "rerun's memory grows"),

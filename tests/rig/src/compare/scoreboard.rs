@@ -1,5 +1,5 @@
-//! What becomes of the job, the registration and the pod. Unless a row says otherwise, everyone is on default settings
-//! and gets 30 s.
+//! Shows what becomes of the job, the registration and the pod under each entrypoint, in several kinds of eviction.
+//! Unless a row says otherwise, every entrypoint has its default settings and a grace period of 30 s.
 
 use std::panic::catch_unwind;
 use std::time::{Duration, Instant};
@@ -56,7 +56,8 @@ fn needs_five_seconds(peer: &Peer, stage: &Stage, ephemeral: bool) -> Container 
     runner
 }
 
-/// Each peer is set up for an hour in its own way: the supervisor as `inject` does it.
+/// Evicts a pod with much less than its grace period of an hour. Each peer is set up for that hour in its own way, and
+/// the supervisor as `inject` would set it up.
 fn shortened(peer: &Peer, stage: &Stage) -> Container {
     let spec = match peer.is_ours() {
         true => {
@@ -69,7 +70,8 @@ fn shortened(peer: &Peer, stage: &Stage) -> Container {
     runner
 }
 
-/// The distance decides only whether a report fits into the end of a shortened grace period.
+/// Prints the table. Only the shortened grace period is played at each distance, since latency decides only whether a
+/// report fits into the end of that period.
 pub fn print(peers: &[Peer], distances: &[Duration]) {
     let names = Vec::from_iter(peers.iter().map(Peer::name));
     println!("\n| Evicted when | {} |\n|---|{}", names.join(" | "), "---|".repeat(peers.len()));

@@ -13,7 +13,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// With Kubernetes' default grace period.
+    /// Creates a stage whose pod has Kubernetes' default grace period.
     pub fn new() -> Self {
         let github = GitHub::start();
         let pod = Pod::new(&github);
@@ -21,7 +21,7 @@ impl Stage {
         Self { pod, github, home }
     }
 
-    /// With this much added to each call to GitHub.
+    /// Creates a stage that adds `distance` to each call to GitHub.
     pub fn at(distance: Duration) -> Self {
         let stage = Self::new();
         stage.set_distance(distance);
@@ -38,7 +38,8 @@ impl Stage {
         runner
     }
 
-    /// `script` gets the command that waits at the latch.
+    /// Starts the runner, and returns once its job is waiting at the latch. `script` builds the job's step from the
+    /// command that waits there.
     pub fn busy(&self, spec: Spec, script: impl FnOnce(String) -> String) -> (Container, Latch) {
         let runner = self.pod.start(spec);
         let latch = self.github.latch("step");
@@ -47,7 +48,8 @@ impl Stage {
         (runner, latch)
     }
 
-    /// The step dies of SIGINT, and its shell waits for it.
+    /// Starts a job that never ends by itself. The step dies of SIGINT, and its shell waits for the latch command
+    /// rather than execing it.
     pub fn busy_for_ever(&self, spec: Spec) -> (Container, Latch) {
         self.busy(spec, |wait| format!("{wait}\ntrue"))
     }

@@ -1,4 +1,5 @@
-//! How long stops and starts take. Peers take turns within each round, so that load on the machine slows them alike.
+//! Measures how long stops and starts take. Peers take turns within each round, so that load on the machine slows them
+//! alike.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,8 @@ use super::stage::Stage;
 use super::{median, print_figures};
 use crate::Spec;
 
-/// A runner that has just begun to listen is still compiling its code.
+/// The pause before an idle runner is evicted, since a runner that has just begun to listen is still compiling its
+/// code.
 const SETTLE: Duration = Duration::from_millis(500);
 
 fn millis(from: Instant, to: Instant) -> f64 {
@@ -16,13 +18,14 @@ fn millis(from: Instant, to: Instant) -> f64 {
 
 pub struct Timings {
     pub runs: usize,
-    /// This is added to each call to GitHub.
+    /// The latency that is added to each call to GitHub.
     pub distance: Duration,
 }
 
 impl Timings {
-    /// One run gives a time for each title, and the medians are printed. Returns the first peer's times, run by run.
-    /// Every other round goes backwards, so that no peer always follows another.
+    /// Calls `run` for each peer in each round, and prints the medians. `run` returns one time for each title. Every
+    /// other round takes the peers in reverse order, so that no peer always follows another. Returns the first peer's
+    /// times, run by run.
     fn measure<'a, const ROWS: usize>(
         &self,
         titles: [&str; ROWS],
@@ -46,7 +49,7 @@ impl Timings {
         results.swap_remove(0).1
     }
 
-    /// This is how ARC's scale sets run a runner.
+    /// Measures the start and the idle stop with a JIT config, which is how ARC's scale sets run a runner.
     pub fn with_jit(&self) {
         let peers = [&Peer::Supervisor, &Peer::SupervisorWithHook, &Peer::RunSh, &Peer::RunShWithHook];
         self.measure(["Start to listening, JIT", "Idle, eviction to exit, JIT"], peers, |peer, stage| {
@@ -90,7 +93,8 @@ impl Timings {
         });
     }
 
-    /// From the kubelet's SIGTERM. For the supervisor that is the last call, and for `run.sh` the start of the stop.
+    /// Measures the time from the kubelet's SIGTERM to the job's report and to the exit. For the supervisor that signal
+    /// is the last call, and for `run.sh` it is the start of the stop.
     pub fn last_call(&self) {
         let distance = self.distance;
         let titles = [
@@ -98,7 +102,7 @@ impl Timings {
             "Out of time to exit, deregistering by PAT (run.sh: not at all)",
         ];
         let ours = self.measure(titles, [&Peer::SupervisorWithHook, &Peer::RunSh], |peer, stage| {
-            // Registering over the distance would only take time.
+            // Latency during registration would only slow the benchmark down.
             stage.set_distance(Duration::ZERO);
             let (runner, _step) = stage.busy_for_ever(peer.spec(&stage, Credential::Pat, false));
             stage.set_distance(distance);
@@ -112,7 +116,7 @@ impl Timings {
     }
 }
 
-/// From the start to listening, and from an eviction to the exit.
+/// Returns two times in ms: from the container's start until the runner listens, and from an eviction until the exit.
 fn start_and_stop(stage: &Stage, spec: Spec) -> [f64; 2] {
     let runner = stage.idle(spec);
     let listening = Instant::now();

@@ -7,8 +7,9 @@ use std::process::{Child, Command, Stdio};
 
 use crate::binaries::InTurn;
 
-/// Mounts a new file system at `$1`, and gives fsfreeze each option that it reads. It names the file system
-/// by an open descriptor, so it can freeze no other. It cleans up when its input ends, however the test did.
+/// A script that mounts a new file system at `$1`, and runs fsfreeze with each option that it reads from stdin. The
+/// script names the file system by an open descriptor, so it cannot freeze any other. It cleans up when stdin closes,
+/// however the test ended.
 const KEEPER: &str = r#"
     mkdir "$1"
     truncate -s 32M "$1.img"
@@ -24,13 +25,15 @@ const KEEPER: &str = r#"
     done
 "#;
 
-/// Thaws and unmounts when dropped. That must come before the pod is dropped, as a frozen write cannot be killed.
+/// A loop-mounted file system, which is thawed and unmounted when dropped. Drop it before the pod, because a process
+/// cannot be killed while it writes to a frozen file system.
 pub struct Disk {
     keeper: Child,
 }
 
 impl Disk {
-    /// Containers that start afterwards see it. None, after saying so, if this machine cannot mount one.
+    /// Mounts a file system at `new_dir`, where containers that start afterwards see it. Records a skip and returns
+    /// `None` if this machine cannot mount one.
     pub fn mount(new_dir: &Path) -> Option<Self> {
         if crate::skip_without_root() || crate::skip_without_programs(&["mkfs.ext4", "fsfreeze"]) {
             return None;
@@ -41,7 +44,7 @@ impl Disk {
             .env("PATH", crate::pod::SYSTEM_PATH)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            // Out of Ctrl-C's reach, it lives to clean up after the test.
+            // A process group of its own keeps Ctrl-C from the script, which must survive to clean up after the test.
             .process_group(0)
             .spawn_in_turn();
         let mut disk = Self { keeper: keeper.expect("bash runs") };
@@ -73,7 +76,7 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        // Waiting closes the keeper's input first.
+        // `wait` first closes the script's stdin, which makes the script clean up and exit.
         let _ = self.keeper.wait();
     }
 }

@@ -1,4 +1,4 @@
-//! A FUSE mount that nobody serves, like a network volume whose server has gone, or that is served slowly.
+//! A FUSE mount that never answers, like a network volume whose server has gone, or that answers slowly.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -12,13 +12,15 @@ use nix::sched::{CloneFlags, setns, unshare};
 
 use crate::Container;
 
-/// Every look-up below it hangs until this is dropped. SIGKILL still ends a process that waits there.
+/// A mount below which every path look-up hangs until this value is dropped. SIGKILL still ends a process that waits
+/// there.
 pub struct HungMount {
     connection: File,
 }
 
 impl HungMount {
-    /// Only that container sees it, and it goes with the container. None, after saying so, without FUSE.
+    /// Mounts over `dir` in the container's mount namespace, so only that container sees the mount, which ends with it.
+    /// Records a skip and returns `None` if the machine has no FUSE.
     pub fn over(dir: &Path, container: &Container) -> Option<Self> {
         let Ok(connection) = File::options().read(true).write(true).open("/dev/fuse") else {
             crate::say_skipped("this machine has no FUSE");
@@ -36,14 +38,15 @@ impl HungMount {
         Some(Self { connection })
     }
 
-    /// From now on each look-up takes this long, and finds nothing. The mount then lasts as long as the container.
+    /// Makes each look-up from now on fail with ENOENT after `delay`. The mount then lasts as long as the container.
     pub fn answer_each_after(self, delay: Duration) {
         const INIT: u32 = 26;
         let Self { mut connection } = self;
         thread::spawn(move || {
             let mut request = vec![0; 1 << 20];
             while connection.read(&mut request).is_ok() {
-                // A request begins with its length, its operation and its id. An answer has an error in the middle.
+                // A FUSE request begins with its length, its opcode and its id. A reply begins likewise, but with an
+                // error code in place of the opcode.
                 let (error, body) = if request[4..8] == INIT.to_ne_bytes() {
                     (0, [7_u32, 22, 0, 0, 0, 4096].map(u32::to_ne_bytes).concat())
                 } else {

@@ -1,4 +1,4 @@
-//! A lease on a file, which makes whoever opens it for writing wait.
+//! A read lease on a file, which blocks any process that opens the file for writing.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -6,17 +6,18 @@ use std::path::Path;
 
 use nix::errno::Errno;
 
-/// The libc crate lacks it.
+/// The `fcntl` command that chooses the signal for a lease break. The libc crate does not define it.
 const F_SETSIG: libc::c_int = 10;
 
-/// Lasts until it is dropped.
+/// A read lease, which is held until this value is dropped.
 pub struct Lease(File);
 
 impl Lease {
-    /// None while the file has a writer.
+    /// Takes the lease, or returns `None` if a process has the file open for writing.
     pub fn take(path: &Path) -> Option<Self> {
         let lease = Self(File::open(path).expect("the file to lease"));
-        // A waiting writer is announced by SIGIO, which would end the test. Rust ignores SIGPIPE.
+        // The kernel announces a waiting writer with SIGIO, which would kill the test. SIGPIPE is used instead, since
+        // Rust programs ignore it.
         lease.control(F_SETSIG, libc::SIGPIPE).expect("another signal for the lease");
         match lease.control(libc::F_SETLEASE, libc::F_RDLCK) {
             Err(Errno::EAGAIN) => None,

@@ -1,5 +1,5 @@
-//! Ways for a pod's surroundings to hang or to slow it down. All but the lease, the crowd and the shortage need
-//! [`crate::pod::root_allowed`].
+//! Faults in a pod's environment that hang it or slow it down. All but the lease, the crowd and the shortage of threads
+//! need [`crate::pod::root_allowed`].
 
 mod crowd;
 mod disk;

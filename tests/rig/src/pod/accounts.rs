@@ -1,4 +1,5 @@
-//! What a container needs to have root in it: an image's users, and no more power than Docker gives.
+//! The set-up for a container in which root is available: an image's user accounts, and only Docker's default
+//! capabilities.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -11,7 +12,7 @@ use nix::unistd::gethostname;
 use super::USER;
 use super::sandbox::bind;
 
-/// This is on the container's own `/run`.
+/// The directory in which the replacements for files of `/etc` are written. It is on the container's own `/run`.
 const STAGING: &str = "/run/.etc";
 const SUDOERS: &str = "\
 Defaults env_reset, use_pty, !fqdn, !syslog
@@ -29,7 +30,8 @@ session required pam_permit.so
 /// SYS_CHROOT, MKNOD, AUDIT_WRITE and SETFCAP.
 const DOCKERS_CAPABILITIES: u64 = 0xa804_25fb;
 
-/// The caller must have a mount namespace and a `/run` of its own, so that the machine's files stay as they are.
+/// Bind-mounts accounts, sudoers, PAM and hosts files over those in `/etc`. The caller must have a mount namespace and
+/// a `/run` of its own, so that the machine's files stay as they are.
 pub fn mount_over_etc() -> io::Result<()> {
     fs::create_dir_all(format!("{STAGING}/pam.d"))?;
     for (name, mode, text) in [
@@ -55,7 +57,7 @@ pub fn mount_over_etc() -> io::Result<()> {
     Ok(())
 }
 
-/// Narrows the bounding set, which is all that root has after its next exec.
+/// Drops all other capabilities from the bounding set, which limits what root has after its next exec.
 pub fn keep_only_dockers_capabilities() -> io::Result<()> {
     for capability in (0..64u64).filter(|number| DOCKERS_CAPABILITIES >> number & 1 == 0) {
         // SAFETY: this request of prctl takes no pointer.

@@ -1,4 +1,4 @@
-//! A test's handle on one container: the near side of its shim.
+//! A test's handle on one container. It controls the container through a socket to the container's shim process.
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Write};
@@ -25,19 +25,21 @@ use crate::{Process, Timeline, processes};
 
 const KILLED: i32 = 137;
 
+/// How a container ended.
 #[derive(Clone, Debug)]
 pub struct Exit {
-    /// As Kubernetes shows it: 128 and the signal, if one killed it.
+    /// The exit code as Kubernetes shows it, which is 128 plus the signal's number if a signal killed the command.
     pub code: i32,
     pub status: ExitStatus,
-    /// The grace period ran out.
+    /// Whether the grace period ran out, so that the kubelet sent SIGKILL.
     pub killed_by_kubelet: bool,
-    /// The preStop hook's code, if it ran; 137 if the container's exit killed it.
+    /// The preStop hook's exit code, if the hook ran. It is 137 if the container's exit killed the hook.
     pub hook: Option<i32>,
-    /// The names of the processes that were stopped when it exited. Only a pod that shares its processes has any.
+    /// The names of the processes that were in the stopped state when the command exited. The list is empty unless the
+    /// pod shares its process namespace.
     pub left_stopped: Vec<String>,
     pub started_at: Instant,
-    /// When the kubelet sent SIGTERM, if it came to that.
+    /// When the kubelet sent SIGTERM, if it did.
     pub sigterm_at: Option<Instant>,
     pub exited_at: Instant,
 }
@@ -66,7 +68,7 @@ struct Inner {
 struct State {
     pid: Option<i32>,
     output: [Captured; 2],
-    /// The code of each exec, by id, once it has one.
+    /// The exit code of each exec, indexed by its id, or `None` while the exec runs.
     execs: Vec<Option<i32>>,
     hook: Option<usize>,
     sigterm_at: Option<Instant>,
@@ -94,12 +96,12 @@ impl Container {
         &self.0.spec
     }
 
-    /// The main process, as the test sees it.
+    /// Returns the pid of the main process in the test's PID namespace.
     pub fn pid(&self) -> i32 {
         self.0.state.lock().pid.expect("the container has started")
     }
 
-    /// To the main process. As PID 1 it gets only those that it handles, SIGKILL and SIGSTOP.
+    /// Sends a signal to the main process. A PID 1 receives only SIGKILL, SIGSTOP and the signals that it handles.
     pub fn signal(&self, signal: Signal) {
         self.note(format!("gets {signal}"));
         self.send(&json!({"signal": signal as i32}));
@@ -116,7 +118,8 @@ impl Container {
         self.0.state.lock().exit.clone().expect("just waited for")
     }
 
-    /// Whether it exits by then. For showing that it does not.
+    /// Waits until the container exits or the deadline passes, and returns whether it has exited. Tests use this to
+    /// show that a container keeps running.
     pub fn exits_by(&self, deadline: Instant) -> bool {
         self.0.state.wait_until(deadline, State::has_ended)
     }
@@ -129,7 +132,7 @@ impl Container {
         self.0.state.lock().output[1].bytes.clone()
     }
 
-    /// All of stdout, then all of stderr.
+    /// Returns all of stdout, followed by all of stderr.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&[self.stdout(), self.stderr()].concat()).into()
     }
@@ -170,12 +173,12 @@ impl Container {
         self.0.state.update(|state| state.output.iter_mut().for_each(|s| s.stalled = false));
     }
 
-    /// Hooks and zombies included.
+    /// Lists the container's processes, including hooks and zombies.
     pub fn processes(&self) -> Vec<Process> {
         if self.is_running() { processes::descendants(self.0.shim_pid) } else { Vec::new() }
     }
 
-    /// Waits for a live process of that name; the outermost, if there are several.
+    /// Waits for a live process with this name, and returns the outermost if there are several.
     #[track_caller]
     pub fn process(&self, name: &str) -> Process {
         let mut found = None;
@@ -186,7 +189,7 @@ impl Container {
         found.expect("just waited for")
     }
 
-    /// Looks repeatedly, since the kernel offers no event for this.
+    /// Waits until `holds` is true of the container's processes. It polls, since the kernel has no event for this.
     #[track_caller]
     pub fn wait_for_processes(&self, what: &str, mut holds: impl FnMut(&[Process]) -> bool) {
         let deadline = end_of_patience();
@@ -199,7 +202,8 @@ impl Container {
         }
     }
 
-    /// As `kubectl exec`: with the spec's environment, user and working directory.
+    /// Runs a command and waits for it. As with `kubectl exec`, the command gets the container's environment, user and
+    /// working directory.
     #[track_caller]
     pub fn exec(&self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> ExecResult {
         self.start_exec(command).wait()
@@ -237,7 +241,7 @@ impl Container {
         self.0.timeline.note("kubelet", format!("{} {text}", self.name()));
     }
 
-    /// A shim that has gone has no use for orders.
+    /// Sends an order to the shim. A write error is ignored, since it means that the shim has gone.
     fn send(&self, order: &Value) {
         let _ = (&self.0.control).write_all(format!("{order}\n").as_bytes());
     }
@@ -252,7 +256,7 @@ impl Container {
     }
 }
 
-/// What the pod and the kubelet do with it.
+/// The operations that the pod and the kubelet use.
 impl Container {
     pub(super) fn start(
         spec: Spec,
@@ -270,7 +274,7 @@ impl Container {
             .stdin(OwnedFd::from(far_end))
             .stdout(stdout_writer)
             .stderr(stderr_writer)
-            // Out of Ctrl-C's reach, it lives to clean up after the test.
+            // A process group of its own keeps Ctrl-C from the shim, which must survive to clean up after the test.
             .process_group(0)
             .spawn_in_turn()?;
 
@@ -321,7 +325,8 @@ impl Container {
         self.signal(Signal::SIGKILL);
     }
 
-    /// The shim kills everything when its orders end.
+    /// Closes the shim's input, which makes the shim kill every process of the container, and waits for the shim's
+    /// exit.
     pub(super) fn destroy(&self) {
         let _ = self.0.control.shutdown(Shutdown::Write);
         self.0.state.wait_until(end_of_patience(), |state| state.shim_gone);
@@ -338,6 +343,7 @@ impl Container {
         state.update(|state| state.output[index].closed = true);
     }
 
+    /// Records the shim's reports until the shim exits.
     fn follow(&self, mut shim: Child) {
         for line in BufReader::new(&self.0.control).lines().map_while(Result::ok) {
             let report: Value = serde_json::from_str(&line).unwrap_or_default();
@@ -388,7 +394,7 @@ pub struct Exec {
 
 #[derive(Clone, Debug)]
 pub struct ExecResult {
-    /// 137 if the container ended first, and 127 if the command could not be started.
+    /// The exit code, which is 137 if the container ended first, and 127 if the command could not be started.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::Container;
 
-/// SIGKILL never follows SIGTERM by less.
+/// The least time that a kubelet leaves between SIGTERM and SIGKILL.
 const FLOOR: Duration = Duration::from_secs(2);
 
 pub fn stop(containers: &[Container], start: Instant, grace: Duration) {
     let is_native = |container: &Container| container.spec().native_sidecar;
     for (position, container) in containers.iter().enumerate() {
-        // Native sidecars go after the others, and in reverse order among themselves.
+        // Native sidecars are stopped after the other containers, and in reverse order among themselves.
         let predecessors = (containers.iter().enumerate())
             .filter(|(at, other)| is_native(container) && (!is_native(other) || *at > position))
             .map(|(_, other)| other.clone())
@@ -23,8 +23,8 @@ pub fn stop(containers: &[Container], start: Instant, grace: Duration) {
 
 fn stop_one(container: &Container, predecessors: Vec<Container>, start: Instant, grace: Duration) {
     let deadline = start + grace;
-    // Every hook starts at once, a native sidecar's too. One that overruns is left running, so it is
-    // still there when the SIGTERM comes.
+    // Every container's hook starts at once, even a native sidecar's. A hook that overruns the grace period is left
+    // running, so it is still there when SIGTERM comes.
     container.run_hook(deadline);
     for predecessor in predecessors {
         predecessor.exits_by(deadline);

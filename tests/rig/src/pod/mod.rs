@@ -38,12 +38,13 @@ pub enum Isolation {
     Child,
 }
 
-/// Kills its containers and deletes its directory when dropped.
+/// A group of containers that share a directory. Dropping the pod kills its containers and deletes the directory.
 pub struct Pod {
     dir: TempDir,
     grace: Duration,
     isolation: Isolation,
-    /// Root hands the directory to [`USER`]. Anyone else appears as that user in a namespace.
+    /// Whether the rig runs as root, and so gives the directory to [`USER`] and runs containers as that user. Any other
+    /// user is mapped to [`USER`] in a user namespace.
     switches_user: bool,
     proxy: String,
     timeline: Timeline,
@@ -51,7 +52,7 @@ pub struct Pod {
 }
 
 impl Pod {
-    /// Has Kubernetes' default grace period, 30 s.
+    /// Creates an empty pod with Kubernetes' default grace period, 30 s.
     pub fn new(github: &GitHub) -> Self {
         let dir = tempfile::Builder::new()
             .prefix("rig-")
@@ -81,7 +82,7 @@ impl Pod {
         self
     }
 
-    /// As under `shareProcessNamespace`, no container's command is PID 1.
+    /// Makes no container's command PID 1, as under `shareProcessNamespace`.
     pub fn sharing_processes(mut self) -> Self {
         self.isolation = Isolation::Child;
         self
@@ -91,8 +92,8 @@ impl Pod {
         self.isolation
     }
 
-    /// The shared volume, which has the same path in every container. What a test puts there
-    /// belongs to the containers' user from the next [`Pod::start`] on.
+    /// Returns the shared volume, which has the same path in every container. Files that a test puts there belong to
+    /// the containers' user from the next [`Pod::start`] on.
     pub fn dir(&self) -> &Path {
         self.dir.path()
     }
@@ -101,10 +102,11 @@ impl Pod {
         self.dir().join(name)
     }
 
-    /// The environment is the spec's, over `HOME`, a `PATH` that finds `rig` and
-    /// `runner-supervisor`, `http_proxy` and `https_proxy`, which lead only to the mock,
-    /// and the kubelet's address of an API server, where nothing listens.
-    /// The working directory defaults to the pod's.
+    /// Starts a container. Its working directory defaults to the pod's directory.
+    ///
+    /// The spec's variables override these defaults: `HOME`; a `PATH` that finds `rig` and `runner-supervisor`;
+    /// `http_proxy` and `https_proxy`, which lead only to the mock GitHub; and the kubelet's variables for the API
+    /// server, with an address at which nothing listens.
     #[track_caller]
     pub fn start(&self, spec: Spec) -> Container {
         assert!(!spec.with_sudo || root_allowed(), "only root can give a container root");
@@ -159,12 +161,12 @@ impl Pod {
         self.start(container.spec().clone())
     }
 
-    /// Begins to stop the containers that are running, and returns the moment at which it did.
+    /// Begins to stop the running containers as a kubelet does, and returns the time at which the eviction began.
     pub fn evict(&self) -> Instant {
         self.evict_within(self.grace)
     }
 
-    /// With another grace period than the pod's own, as by `--grace-period` or an autoscaler's limit.
+    /// Evicts the pod with a grace period other than its own, as `--grace-period` or an autoscaler's limit does.
     pub fn evict_within(&self, grace: Duration) -> Instant {
         self.timeline.note("kubelet", format!("evicting the pod; grace period {}", humantime::format_duration(grace)));
         let now = Instant::now();
@@ -200,18 +202,18 @@ pub fn root_allowed() -> bool {
     nix::unistd::geteuid().is_root() && namespaces_allowed()
 }
 
-/// The exit code, or 128 and the signal.
+/// Returns the status as a shell shows it: the exit code, or 128 plus the signal's number.
 pub(crate) fn shell_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }
 
-/// Running containers may be changing the tree, so errors are ignored.
+/// Gives the files below `dir` to [`USER`]. Running containers may be changing the tree, so errors are ignored.
 fn hand_over(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let Ok(metadata) = entry.metadata() else {
             continue;
         };
-        // A hard link shares its owner with a file outside the pod.
+        // A hard link is left alone, because changing its owner would also change a file outside the pod.
         if metadata.uid() != USER && (metadata.is_dir() || metadata.nlink() == 1) {
             let _ = lchown(entry.path(), Some(USER), Some(USER));
         }

@@ -1,4 +1,4 @@
-//! A container's stdout or stderr.
+//! Captures a container's stdout or stderr.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::fs::fchown;
@@ -7,7 +7,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::Timeline;
 
-/// A flood is captured whole, but only its start goes on the timeline.
+/// Only this many lines of a stream go on the timeline. The whole stream is still captured.
 const TIMELINE_LINES: usize = 1500;
 const TIMELINE_WIDTH: usize = 400;
 
@@ -24,7 +24,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// The owner is who may reopen the pipe through /proc/PID/fd.
+    /// Creates the pipe. `owner` is the user who may reopen it through /proc/PID/fd. With `full` the pipe is filled, so
+    /// that the container's first write blocks.
     pub fn open(owner: Option<u32>, full: bool) -> io::Result<(Self, PipeWriter)> {
         let (reader, mut writer) = io::pipe()?;
         fchown(&writer, owner, owner)?;
@@ -36,7 +37,7 @@ impl Stream {
         Ok((Self { reader, filler }, writer))
     }
 
-    /// Reads to the end.
+    /// Reads the pipe until it closes, passing the bytes to `capture` and the first lines to the timeline.
     pub fn pump(mut self, timeline: &Timeline, source: &str, mut capture: impl FnMut(&[u8])) {
         let _ = self.reader.read_exact(&mut vec![0; self.filler]);
         let mut chunk = vec![0; 1 << 16];

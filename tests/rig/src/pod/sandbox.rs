@@ -20,12 +20,13 @@ use crate::http::{items, text};
 const NONE: Option<&str> = None;
 const SHARED_DATA: &str = "/usr/share";
 
-/// Built from the configuration that [`super::Pod::start`] writes.
+/// A container's isolation settings, in the JSON configuration that [`super::Pod::start`] writes.
 pub struct Sandbox(Value);
 
 impl Sandbox {
-    /// The caller stays in its PID namespace; its next child is PID 1 of the new one. The kernel
-    /// lets it have no second thread, before or after.
+    /// Moves the calling process into the container's namespaces, and makes the mounts. The caller stays in its own PID
+    /// namespace, and its next child is PID 1 of the new one. The kernel requires the caller to have only one thread,
+    /// both before and after the call.
     pub fn enter(config: Value) -> io::Result<Self> {
         let sandbox = Self(config);
         prctl::set_child_subreaper(true)?;
@@ -35,7 +36,7 @@ impl Sandbox {
         if !sandbox.is("switch_user") {
             let (uid, gid) = (geteuid(), getegid());
             unshare(CloneFlags::CLONE_NEWUSER)?;
-            // Being no root in there, children lose the namespace's capabilities when they exec.
+            // The user is not mapped to root, so children lose the namespace's capabilities when they exec.
             fs::write("/proc/self/setgroups", "deny")?;
             fs::write("/proc/self/uid_map", format!("{USER} {uid} 1"))?;
             fs::write("/proc/self/gid_map", format!("{USER} {gid} 1"))?;
@@ -46,7 +47,8 @@ impl Sandbox {
         if sandbox.is("with_sudo") {
             accounts::mount_over_etc()?;
         }
-        // The real runner would leave a cache there, on which every other user's runner then spends 2 s in retries.
+        // As root, the real runner would leave a cache in /usr/share, on which every other user's runner would then
+        // spend 2 s in retries. So that directory is made read-only.
         if sandbox.is("as_root") {
             bind(SHARED_DATA, SHARED_DATA)?;
             mount(NONE, SHARED_DATA, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY, NONE)?;
@@ -66,7 +68,7 @@ impl Sandbox {
     }
 
     fn mount_volumes(&self) -> io::Result<()> {
-        // The pod's directory is usually under /tmp, so it is opened before that is covered.
+        // The pod's directory is usually under /tmp, so it is opened before a tmpfs hides /tmp.
         let path = self.0["volume"].as_str();
         let volume = path.map(File::open).transpose()?;
         for dir in ["/tmp", "/run"] {
@@ -98,7 +100,7 @@ impl Sandbox {
             .env_clear()
             .envs(env.map(|(name, value)| (name, text(value))))
             .current_dir(text(&self.0["cwd"]))
-            // As runc opens it.
+            // runc also opens /dev/null for both reading and writing.
             .stdin(File::options().read(true).write(true).open("/dev/null").expect("/dev/null opens"));
         let signals = |key: &str| -> SigSet {
             let numbers = items(&self.0[key]).iter().filter(|_| is_main);
@@ -124,7 +126,7 @@ impl Sandbox {
                 setgid(Gid::from_raw(USER))?;
                 setuid(Uid::from_raw(USER))?;
             }
-            // After the change of user, which clears it.
+            // A change of user clears the parent-death signal, so the signal is set afterwards.
             prctl::set_pdeathsig(Signal::SIGKILL)?;
             set_dispositions(&ignored);
             Ok(blocked.thread_set_mask()?)
@@ -136,15 +138,15 @@ impl Sandbox {
 }
 
 pub(super) fn bind(source: &str, target: &str) -> io::Result<()> {
-    // Anywhere else, a new directory would be made on the machine itself.
+    // Only /tmp and /run are private to the container. A directory made anywhere else would be on the machine itself.
     if ["/tmp", "/run"].iter().any(|private| Path::new(target).starts_with(private)) {
         fs::create_dir_all(target)?;
     }
     Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
 }
 
-/// By system call, because glibc refuses to touch signals 32 and 33, and its posix_spawn leaves
-/// those ignored.
+/// Ignores the given signals, and resets all others to their default action. This makes the system call directly,
+/// because glibc refuses to change signals 32 and 33, which its posix_spawn leaves ignored.
 fn set_dispositions(ignored: &SigSet) {
     for number in 1..=64 {
         let ignore = Signal::try_from(number).is_ok_and(|signal| ignored.contains(signal));

@@ -1,6 +1,7 @@
-//! The process between a test and one container. Its stdin is a socket that carries JSON lines:
-//! in, the configuration and then orders; out, pids and wait statuses. When the socket closes,
-//! however the test ended, it kills the container.
+//! The shim: the process that runs one container for a test.
+//!
+//! Its stdin is a socket that carries JSON lines. The test sends the configuration and then orders, and the shim sends
+//! back pids and wait statuses. When the socket closes, however the test ended, the shim kills the container.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -53,7 +54,7 @@ struct Shim {
     sandbox: Sandbox,
     main: i32,
     main_status: Option<i32>,
-    /// Ids by pid.
+    /// The id of each running exec, by its pid.
     execs: HashMap<i32, Value>,
 }
 
@@ -95,7 +96,7 @@ impl Shim {
         Ok(())
     }
 
-    /// Whether it reaped a child.
+    /// Calls `waitpid` once, records the status, and returns whether a child was reaped.
     fn reap(&mut self, options: i32) -> bool {
         let mut status = 0;
         // SAFETY: `status` outlives the call. nix's wrapper would lose a child that died of a
@@ -109,14 +110,15 @@ impl Shim {
         pid > 0
     }
 
-    /// Their names. A PID 1 leaves no process behind.
+    /// Returns the names of the container's processes that are in the stopped state. There are none if the command was
+    /// PID 1, whose exit kills every other process.
     fn stopped_processes(&self) -> Vec<String> {
         let left = if self.sandbox.has_own_pids() { Vec::new() } else { processes::descendants(process::id() as i32) };
         left.into_iter().filter(|process| process.state == 'T').map(|process| process.name).collect()
     }
 
-    /// The death of a PID 1 takes its namespace along. Otherwise each death hands the subreaper
-    /// more children, until there are none.
+    /// Kills and reaps all of the container's processes. When a PID 1 dies, the kernel kills the rest of its namespace.
+    /// Otherwise each death can give the shim, as subreaper, more children, so it repeats until there are none.
     fn kill_everything(&mut self) {
         if self.main_status.is_none() {
             let _ = kill(Pid::from_raw(self.main), Signal::SIGKILL);
@@ -146,7 +148,7 @@ fn spawn(command: &mut Command) -> io::Result<i32> {
     Ok(child.id() as i32)
 }
 
-/// Unbuffered, so that poll sees every line that is still to be read.
+/// Reads one JSON line. The read is unbuffered, so that `poll` sees every line that is still to be read.
 fn read_line(mut control: &File) -> Option<Value> {
     let (mut line, mut byte) = (Vec::new(), [0]);
     while byte != *b"\n" {

@@ -20,7 +20,7 @@ pub struct Spec {
     pub(super) native_sidecar: bool,
     pub(super) as_root: bool,
     pub(super) with_sudo: bool,
-    /// stdout and stderr.
+    /// Whether stdout and stderr, in that order, start as full pipes that nobody reads.
     pub(super) stalled: [bool; 2],
     pub(super) blocked: Vec<Signal>,
     pub(super) ignored: Vec<Signal>,
@@ -56,8 +56,8 @@ impl Spec {
         self
     }
 
-    /// Shows a directory of the pod at a second path: one that exists, or one under /run or /tmp.
-    /// Needs [`super::namespaces_allowed`].
+    /// Bind-mounts a directory of the pod at `target`, which must exist already or be under /run or /tmp. This needs
+    /// [`super::namespaces_allowed`].
     pub fn mount(mut self, source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
         self.mounts.push((source.into(), target.into()));
         self
@@ -89,43 +89,44 @@ impl Spec {
         self
     }
 
-    /// The image's `STOPSIGNAL`, which the container gets in place of SIGTERM.
+    /// Sets the image's `STOPSIGNAL`, which the container gets in place of SIGTERM.
     pub fn stop_signal(mut self, signal: Signal) -> Self {
         self.stop_signal = Some(signal);
         self
     }
 
-    /// As under Docker, the container lacks the variables that a kubelet gives to every container.
+    /// Leaves out the variables that a kubelet gives to every container, as under Docker.
     pub fn outside_kubernetes(mut self) -> Self {
         self.outside_kubernetes = true;
         self
     }
 
-    /// An init container with `restartPolicy: Always`: its SIGTERM waits for the others' exit.
+    /// Makes this an init container with `restartPolicy: Always`, which gets SIGTERM only after the other containers
+    /// have exited.
     pub fn native_sidecar(mut self) -> Self {
         self.native_sidecar = true;
         self
     }
 
-    /// The pipe is full from the start, and unread until [`super::Container::resume_output`].
+    /// Makes stdout a pipe that is full from the start, and is not read until [`super::Container::resume_output`].
     pub fn stalled_stdout(mut self) -> Self {
         self.stalled[0] = true;
         self
     }
 
-    /// As [`Spec::stalled_stdout`].
+    /// Does for stderr what [`Spec::stalled_stdout`] does for stdout.
     pub fn stalled_stderr(mut self) -> Self {
         self.stalled[1] = true;
         self
     }
 
-    /// The command inherits these as blocked. Otherwise its signal state is clean.
+    /// Starts the command with these signals blocked. By default no signal is blocked or ignored.
     pub fn blocking(mut self, signals: impl IntoIterator<Item = Signal>) -> Self {
         self.blocked.extend(signals);
         self
     }
 
-    /// The command inherits these as ignored.
+    /// Starts the command with these signals ignored.
     pub fn ignoring(mut self, signals: impl IntoIterator<Item = Signal>) -> Self {
         self.ignored.extend(signals);
         self

@@ -1,4 +1,4 @@
-//! `cargo rehearse`: one eviction or spot reclaim in mid-job, told as it happens.
+//! `cargo rehearse`: plays one eviction or spot reclaim in mid-job, and prints the events as they happen.
 
 mod spot;
 
@@ -10,9 +10,9 @@ use spot::Reclaim;
 use crate::{Container, Exit, GitHub, Job, Outcome, Pod, RunnerHome, Signal, Spec, Verdict, real_runner};
 
 const JOB: &str = "build";
-/// What the grace period leaves, after the timeout, for reporting and deregistering.
+/// The part of the grace period that follows the timeout, and is kept for reporting and deregistering.
 const RESERVE: Duration = Duration::from_secs(15);
-/// What it leaves even of a short warning.
+/// The least reserve, which is kept even when a spot warning is short.
 const LEAST_RESERVE: Duration = Duration::from_secs(3);
 /// A job that would end this close to the timeout may go either way.
 const MARGIN: Duration = Duration::from_secs(2);
@@ -25,14 +25,15 @@ pub struct Options {
     /// RUNNER_GRACEFUL_STOP_TIMEOUT. The pod's grace period is 15 s longer
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
-    /// What the eviction really grants, as by `kubectl delete --grace-period` or an autoscaler's limit
+    /// The grace period that the eviction really grants, as with `kubectl delete --grace-period` or an autoscaler's
+    /// limit
     #[arg(long, value_name = "DURATION", conflicts_with = "spot", value_parser = parse_duration)]
     grace_period: Option<Duration>,
     /// Leave out the preStop hooks
     #[arg(long)]
     without_hook: bool,
-    /// A spot reclaim instead: a relay passes on a notice that the machine goes in this long, and a job that is lost
-    /// runs again. 0 is SIGKILL with no warning
+    /// Play a spot reclaim instead: a relay passes on a notice that the machine ends in this long, and a job that is
+    /// lost runs again. 0 is SIGKILL with no warning
     #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "32s", value_parser = parse_duration)]
     spot: Option<Duration>,
     /// Run the runner's own run.sh instead, as the official image does
@@ -45,7 +46,7 @@ impl Options {
         self.job_length.unwrap_or(Duration::from_secs(if self.spot.is_some() { 600 } else { 5 }))
     }
 
-    /// How long the job may go on.
+    /// Returns how long the job may go on after the stop.
     fn allowance(&self) -> Duration {
         match self.spot {
             Some(warning) => warning.saturating_sub((warning / 2).clamp(LEAST_RESERVE, RESERVE)),
@@ -63,7 +64,7 @@ fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
     bare_seconds.or_else(|_| humantime::parse_duration(text))
 }
 
-/// Fails if the promise was broken.
+/// Plays the rehearsal, and fails if any of the supervisor's promises was broken.
 pub fn run(options: &Options) -> io::Result<()> {
     let github = GitHub::start();
     let pod = Pod::new(&github).with_grace(options.real_grace_period());
@@ -85,7 +86,7 @@ pub fn run(options: &Options) -> io::Result<()> {
 
     let work = github.latch("work");
     let first_step = if options.spot.is_some() { spot::saving_its_work(&work) } else { work.command() };
-    // Each pod has a docker of its own.
+    // The socket comes from a variable because each pod, including that of a second attempt, has its own docker.
     github.queue(Job::new(JOB).run(first_step).run("rig docker-ping \"$DOCKER_SOCKET\""));
     work.wait_until_held();
     let end = reclaim.as_ref().map_or_else(|| pod.evict() + options.real_grace_period(), Reclaim::announce);
@@ -93,7 +94,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     if !runner.exits_by(job_end.min(end)) && job_end <= end {
         work.open();
     }
-    // A long rehearsal outlasts the bound on an ordinary wait.
+    // A long rehearsal can outlast the time limit of `Container::wait`, so this waits with a deadline of its own.
     if !runner.exits_by(end) && reclaim.is_some() {
         github.timeline().note("cloud", "the machine is gone");
         [&runner, &docker].iter().for_each(|container| container.signal(Signal::SIGKILL));
@@ -117,7 +118,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns the runner's container and docker's, once the runner listens.
+/// Starts the runner's container and docker's, and returns them in that order once the runner listens.
 fn start_pod(
     options: &Options,
     github: &GitHub,
@@ -146,7 +147,7 @@ fn start_pod(
     [runner, docker]
 }
 
-/// The runner's and docker's.
+/// Returns the specs of the runner's container and of docker's, in that order.
 fn specs(options: &Options, github: &GitHub, socket: &str) -> (Spec, Spec) {
     let dockerd = ["rig", "dockerd", socket];
     if options.without_supervisor {
@@ -167,6 +168,7 @@ fn specs(options: &Options, github: &GitHub, socket: &str) -> (Spec, Spec) {
     )
 }
 
+/// Describes each promise that the rehearsal broke.
 fn breaches(options: &Options, verdict: &Verdict, exits: &[(&str, Exit); 2]) -> Vec<String> {
     let mut breaches = Vec::new();
     // With no warning, all that is promised is a second attempt.

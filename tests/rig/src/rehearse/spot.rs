@@ -11,13 +11,13 @@ const SAVED: &str = "saved the work so far";
 pub struct Reclaim<'a> {
     github: &'a GitHub,
     cloud: Cloud,
-    /// What runs on the machine beside the runner's pod.
+    /// The pod that holds the relay, on the same machine as the runner's pod.
     node: Pod,
-    /// Zero is none at all.
+    /// The time from the notice to the machine's end. Zero means that there is no notice.
     warning: Duration,
 }
 
-/// A step that waits at the latch, and meanwhile looks for the stop, as `docs/jobs.md` describes.
+/// Returns a step that waits at the latch, and meanwhile polls for the stop file, as `docs/jobs.md` describes.
 pub fn saving_its_work(work: &Latch) -> String {
     format!(
         "{} &\nwhile kill -0 $! 2>/dev/null && [ ! -e \"$RUNNER_TEMP/runner-stop.json\" ]; do sleep 0.1; done\n\
@@ -36,7 +36,7 @@ impl<'a> Reclaim<'a> {
         self.node.start(spec.env("RUNNER_STOP_NOTICE", "aws").env("RUNNER_STOP_NOTICE_ENDPOINT", &self.cloud.url))
     }
 
-    /// Returns the machine's end.
+    /// Announces the reclaim, and returns the time at which the machine ends.
     pub fn announce(&self) -> Instant {
         if self.warning.is_zero() {
             return Instant::now();
@@ -46,7 +46,8 @@ impl<'a> Reclaim<'a> {
         self.cloud.reclaim_in(self.warning)
     }
 
-    /// Once the first pod is gone. Returns what was promised and has not happened.
+    /// Runs `rerun` and a second runner, unless the job has succeeded. Call it once the first pod is gone. Returns the
+    /// promise that was broken, if any.
     pub fn run_again(&self, elsewhere: &Pod, start_runner: impl FnOnce() -> [Container; 2]) -> Option<String> {
         let (github, first) = (self.github, self.github.verdict().job(JOB).clone());
         if first.printed(SAVED) {

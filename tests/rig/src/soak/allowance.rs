@@ -1,28 +1,30 @@
-//! How much time the manual gives a job and its pod. It shares no code with the supervisor's arithmetic.
+//! Computes how much time the manual gives a job and its pod. It shares no code with the supervisor's arithmetic.
 
 use std::time::{Duration, Instant};
 
 use super::life::Life;
 use super::plan::{Belief, Extra, FalseAlarm, Habit, Hook, Plan, Stop};
 
-/// Longer than a stop may take, so that one that sits it out counts as a hang.
+/// A grace period longer than any stop may take, so that a stop that waits it out counts as a hang.
 pub const AMPLE_GRACE: Duration = Duration::from_secs(600);
-/// What a wrong copy says, and what the pod's spec says to the API.
+/// The grace period in the pod's spec, which the API shows and which [`Belief::WrongCopy`] gives to the supervisor.
 pub const PODS_OWN_GRACE: Duration = Duration::from_secs(3600);
 pub const DOCKERS_GRACE: Duration = Duration::from_secs(10);
 const KUBERNETES_GRACE: Duration = Duration::from_secs(30);
+/// The least and the most time that the supervisor reserves for aborting and deregistering.
 const RESERVE: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(15)];
-/// The supervisor has this long from the last call, and otherwise until this long before SIGKILL.
+/// The time that the supervisor has from the last call.
 const AFTER_THE_LAST_CALL: Duration = Duration::from_millis(1600);
+/// Without a last call, the supervisor's time ends this long before the SIGKILL that it expects.
 const EXIT_MARGIN: Duration = Duration::from_millis(1250);
 
-/// The shortest grace period that leaves a job this long.
+/// Returns the shortest grace period that leaves a job `allowance` once the reserve is taken off.
 pub fn period_that_allows(allowance: Duration) -> Duration {
     allowance + allowance.clamp(RESERVE[0], RESERVE[1])
 }
 
 impl Stop {
-    /// `RUNNER_TERMINATION_GRACE_PERIOD`, where that is a duration.
+    /// Returns the value of `RUNNER_TERMINATION_GRACE_PERIOD`, if it is set to a duration.
     pub fn copy(&self) -> Option<Duration> {
         match self.belief {
             Belief::TrueCopy => Some(self.time),
@@ -32,7 +34,7 @@ impl Stop {
         }
     }
 
-    /// The period that the pod is told, or must assume.
+    /// Returns the grace period that the supervisor is told of, or must assume.
     fn believed(&self) -> Duration {
         match self.belief {
             _ if self.is_withdrawn() => AMPLE_GRACE,
@@ -51,12 +53,14 @@ impl Stop {
         self.false_alarm == Some(FalseAlarm::NoticeWithdrawn)
     }
 
-    /// The API and the clouds give a time only to the second.
+    /// Whether a notice or the Kubernetes API gives the deadline. The API and the clouds give a time only to the
+    /// second.
     pub fn is_told_from_outside(&self) -> bool {
         self.notice.is_some() || self.belief == Belief::AsksApi
     }
 
-    /// Little more than the job's report fits into it.
+    /// Whether the real or the believed grace period is 30 s or less, which has room for little more than the job's
+    /// report.
     pub fn is_tight(&self) -> bool {
         self.real().min(self.believed()) <= KUBERNETES_GRACE
     }
@@ -65,25 +69,25 @@ impl Stop {
         self.is_tight() && self.real() < self.believed() && self.hook == Some(Hook::KubeletHook)
     }
 
-    /// SIGKILL comes before the deadline that the pod goes by, and nothing announces it.
+    /// Whether SIGKILL comes before the deadline that the supervisor believes, with nothing to announce it.
     pub fn kills_unwarned(&self) -> bool {
         self.is_tight() && self.real() < self.believed() && self.hook.is_none()
     }
 }
 
 impl Plan {
-    /// `RUNNER_CLEANUP_TIMEOUT`.
+    /// Returns the value of `RUNNER_CLEANUP_TIMEOUT`, if it is set.
     pub fn cleanup(&self) -> Option<Duration> {
         let seconds = match self.stop.timeout {
             _ if self.stop.notice.is_some() => 120,
-            // Such a step is left alone, so all of this time is waited out.
+            // A step with `continue-on-error` is left alone, so the whole cleanup time is waited out.
             Some(_) if self.job_does(Habit::ContinuesOnError) => 2,
             Some(_) | None => 20,
         };
         self.has(Extra::Cleanup).then_some(Duration::from_secs(seconds))
     }
 
-    /// From the stop until the job may be ended, or is killed.
+    /// Returns the time from the stop until the supervisor may end the job, or SIGKILL does.
     pub fn time_for_the_job(&self) -> Duration {
         let (stop, period) = (self.stop, self.stop.believed());
         let available = period.saturating_sub((period / 2).clamp(RESERVE[0], RESERVE[1]));
@@ -98,7 +102,7 @@ impl Life {
         self.last_call(plan).unwrap_or(self.stopped_at + plan.time_for_the_job())
     }
 
-    /// When the supervisor must have done all that it does.
+    /// Returns the time by which the supervisor must have finished the stop.
     pub fn end_of_its_time(&self, plan: &Plan) -> Instant {
         let stop = plan.stop;
         let rounding = Duration::from_secs(stop.is_told_from_outside().into());
@@ -109,7 +113,8 @@ impl Life {
         }
     }
 
-    /// A signal that follows the hook's own end is none.
+    /// Returns the time of the last call, if there was one. A signal that comes early, because the hook has returned,
+    /// is not a last call.
     fn last_call(&self, plan: &Plan) -> Option<Instant> {
         let signal = self.runner.as_ref()?.sigterm_at.filter(|_| plan.stop.ends_in_the_last_call())?;
         (signal >= self.stopped_at + plan.stop.time).then_some(signal)

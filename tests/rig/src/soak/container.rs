@@ -1,4 +1,4 @@
-//! The runner's container of a plan: its command, its script and its settings.
+//! Builds the runner's container for a plan: its command, its script and its settings.
 
 use std::fs;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use crate::launcher::Launcher;
 use crate::{GitHub, Pod, RsaKey, RunnerHome, Spec};
 
 pub const SUPERVISOR: &str = "runner-supervisor";
-/// The second is that of [`Script::TwoRunners`].
+/// The runners' names. Only [`Script::TwoRunners`] uses the second.
 pub const RUNNERS: [&str; 2] = ["soak", "twin"];
 pub const TERMINATION_LOG: &str = "termination-log";
-/// In the home. A script notes there the status with which its runner came back.
+/// A file in the home, to which a script appends each exit status that it gets from its runner.
 pub const STATUSES: &str = "statuses";
 pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
-/// Processes and threads. Two real runners need about half of it.
+/// The limit on processes and threads under [`Limit::PodPids`]. Two real runners need about half as many.
 const POD_PIDS: u32 = 200;
 
 const FUNCTIONS: &str = r#"
@@ -63,7 +63,8 @@ pub fn spec(plan: &Plan, github: &GitHub, pod: &Pod, home: &RunnerHome) -> Spec 
     plan.sabotage.into_iter().fold(spec, |spec, (name, value)| spec.env(name, value))
 }
 
-/// The limits are those of a user namespace of the container's own, so that no other process is short.
+/// Returns a command prefix that applies the limit. The limit is set in a user namespace of the container's own, so
+/// that it affects no other process on the machine.
 fn under_limit(limit: Option<Limit>) -> Vec<String> {
     let setting = match limit {
         Some(Limit::PodPids) => format!("ulimit -u {POD_PIDS}"),
@@ -75,6 +76,7 @@ fn under_limit(limit: Option<Limit>) -> Vec<String> {
         .into()
 }
 
+/// Writes the script to the home, and returns the command that wrap mode is to run.
 fn wrapped(script: Script, layer: Option<Layer>, pod: &Pod, home: &RunnerHome) -> Vec<String> {
     let run = |runner: &str| match layer {
         Some(Layer::AboveRunner(launcher)) => format!("'{}'", launcher.command(runner, home).join("' '")),
@@ -111,7 +113,7 @@ fn wrapped(script: Script, layer: Option<Layer>, pod: &Pod, home: &RunnerHome) -
 fn with_a_registration(plan: &Plan, github: &GitHub, home: &RunnerHome, spec: Spec) -> Spec {
     let jit = |spec: Spec| spec.env(JIT, github.jit_config(RUNNERS[0]));
     let pat = |spec: Spec| spec.env("GITHUB_PAT", GitHub::PAT);
-    // A script has variables of its own, from which the supervisor learns nothing.
+    // A script gets its URL and token in variables of its own, which the supervisor does not read.
     let for_a_script = |spec: Spec| {
         let spec = spec.env("URL", GitHub::REPO_URL).env("TOKEN", github.registration_token());
         spec.env("FLAGS", if plan.ephemeral { "--ephemeral" } else { "" })

@@ -1,11 +1,12 @@
-//! A seed's answers to named questions.
+//! Random choices that depend only on a seed and on the name of the choice.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fastrand::Rng;
 
-/// Each question has a stream of its own, so that a new one changes no answer to the others, and kept seeds stay valid.
+/// Makes the random choices for one seed. Each choice is named by a `question` and has a random stream of its own, so
+/// adding a choice changes none of the others, and the seeds that tests keep stay valid.
 pub struct Dice {
     pub seed: u64,
 }
@@ -32,6 +33,7 @@ impl Dice {
         Duration::from_micros(self.stream(question).u64(..=longest.as_micros() as u64))
     }
 
+    /// Includes each item with a chance of one in its number. An item's `Debug` name is its question.
     pub fn some_of<T: Copy + std::fmt::Debug>(&self, chances: &[(T, u32)]) -> Vec<T> {
         let drawn = chances.iter().filter(|(choice, chances)| self.one_in(*chances, &format!("{choice:?}")));
         drawn.map(|&(choice, _)| choice).collect()

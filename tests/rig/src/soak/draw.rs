@@ -1,4 +1,4 @@
-//! From a seed to a plan. The same seed gives the same plan; the timing within it is the machine's.
+//! Draws a plan from a seed. The same seed always gives the same plan, but the timing of a life depends on the machine.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::Queue;
 use crate::launcher::Launcher;
 use crate::recordings::Version;
 
-/// Before it a Worker repeats a refused report for minutes.
+/// The first runner version that gives up on a refused report. An older Worker repeats the report for minutes.
 const FIRST_TO_TAKE_A_REFUSAL: Version = Version([2, 323, 0]);
 const FIRST_WITH_BACKGROUND_STEPS: Version = Version([2, 335, 0]);
 
@@ -81,18 +81,19 @@ impl Plan {
         plan
     }
 
+    /// Removes or changes the choices that cannot be played or judged together.
     fn drop_contradictions(&mut self) {
         let is_jit = matches!(
             self.entry,
             Entry::Managed(Credential::Jit | Credential::JitAndPat) | Entry::Wrapped(Script::OnlyRunSh, _)
         );
-        // These start a runner again after its job, or wait for another that has had none.
+        // These scripts start a runner again after its job, or wait for a second runner that has had no job.
         let needs_persistence = matches!(self.script(), Some(Script::Loop | Script::Runsvc | Script::TwoRunners));
         self.ephemeral = is_jit || (self.ephemeral && !needs_persistence);
         if is_jit && self.moment == Registration {
             self.moment = StartUp;
         }
-        // A limit on the whole container is that of a user namespace, where no user can be switched to.
+        // A limit on the whole container needs a user namespace, in which there is no other user to switch to.
         let switches_user = self.layer().is_some_and(Launcher::starts_as_root);
         self.limit.take_if(|limit| if *limit == Limit::NoThreads { self.moment < Idle } else { switches_user });
         let Self { entry, moment, limit, ephemeral, stop, work, .. } = *self;
@@ -100,13 +101,14 @@ impl Plan {
         let fills_logs = self.job_does(FillsLogDisk) && moment >= MidJob;
         let prints_secrets = self.job_does(PrintsSecrets) && moment == MidJob;
         self.habits.retain(|habit| match habit {
-            // Only where both find the job in that step can its log be compared with the one under `run.sh`.
+            // The job's log can be compared with its log under `run.sh` only if both stops find the job in the step
+            // that prints.
             PrintsSecrets | FlushesAtTheEnd => prints_secrets,
-            // Only from the same state can a runner's crash be compared with its crash under `run.sh`.
+            // A runner's crash can be compared with its crash under `run.sh` only if both start from the same state.
             ForksToTheLimit => moment >= MidJob && limit == Some(Limit::PodPids),
             FillsLogDisk => fills_logs,
             ForksHundreds | LeavesOrphans | NestsRunner | WaitsInNestedRunner => limit != Some(Limit::PodPids),
-            // No script could deregister after it.
+            // No script could deregister without the registration files.
             DeletesRegistration => supervisor_deregisters,
             // A mount point cannot be deleted.
             DeletesLogDir => !fills_logs,
@@ -117,23 +119,24 @@ impl Plan {
         let loses_its_files = self.job_does(DeletesRegistration);
         let reports_pass = self.fault != Some(ReportsRefused);
         self.extras.retain(|extra| match extra {
-            // No Worker starts without those files.
+            // No Worker starts without the registration files.
             EarlierJob | SecondJob if loses_its_files => false,
             EarlierJob => !ephemeral && moment >= Idle && reports_pass,
             SecondJob => moment != Idle && !may_crash,
-            // A script blocks at its first line of output, whoever started it.
+            // A script would block at its first line of output, with or without the supervisor.
             StalledOutput if is_wrapped => false,
-            // The rig learns from the log when an alarm has been heard.
+            // The rig reads the log to learn when the supervisor has received a false alarm.
             StalledOutput => stop.false_alarm.is_none(),
             OutageAtTheStart => matches!(entry, Entry::Managed(_)) && !is_jit && moment >= Idle,
-            // With a duration set, the pod no longer assumes a period.
+            // Once a cleanup time is set, the supervisor no longer assumes the default grace period.
             Cleanup => stop.hook.is_some() || !matches!(stop.belief, Belief::NoCopy | Belief::DockerStop),
-            // Every process of the machine would get that signal.
+            // Without a PID namespace, every process of the machine would get the job's signal.
             SharedProcesses => work != Work::SignalsEverything,
             _ => true,
         });
     }
 
+    /// Removes the choices that this version of the runner is too old for.
     pub fn fit_to_runner(&mut self, version: Version) {
         self.fault.take_if(|fault| *fault == ReportsRefused && version < FIRST_TO_TAKE_A_REFUSAL);
         self.habits.retain(|habit| *habit != StepsSideBySide || version >= FIRST_WITH_BACKGROUND_STEPS);

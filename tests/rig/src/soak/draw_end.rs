@@ -1,4 +1,5 @@
-//! For a job that the stop finds at work: an end that tests its deadline, and a stop to suit.
+//! For a plan whose stop comes in mid-job, draws an end for the job that tests its deadline, and a stop to suit that
+//! end.
 
 use std::time::Duration;
 
@@ -8,8 +9,9 @@ use super::plan::Belief::*;
 use super::plan::Habit::*;
 use super::plan::{Entry, Extra, FalseAlarm, GitHubFault, Hook, Notice, Plan, Script, Stop, Work};
 
-/// For a job's last two steps on a busy machine, and for each of them so many calls to GitHub.
+/// The time that a job's last two steps need on a busy machine, not counting their calls to GitHub.
 const MARGIN: Duration = Duration::from_millis(1500);
+/// The number of calls to GitHub that the margin allows for besides.
 const CALLS_IN_THE_MARGIN: u32 = 6;
 
 const fn secs(seconds: u64) -> Duration {
@@ -18,7 +20,7 @@ const fn secs(seconds: u64) -> Duration {
 
 impl Plan {
     pub(super) fn draw_the_jobs_end(&mut self, dice: &Dice) {
-        // A script that is signalled by its job does what it likes.
+        // A job signals every process only if there is no script, since a script may react to the signal in any way.
         let has_no_script = matches!(self.entry, Entry::Managed(_) | Entry::Wrapped(Script::OnlyRunSh, None));
         match dice.pick("the job's end", &Vec::from_iter(0..20)) {
             0..6 => self.use_its_time(dice),
@@ -27,7 +29,7 @@ impl Plan {
             10 if has_no_script => self.signal_everything(dice),
             _ => return,
         }
-        // A nested runner takes seconds to leave.
+        // A nested runner takes seconds to exit, which would delay the job's end.
         self.habits.retain(|habit| *habit != WaitsInNestedRunner);
     }
 
@@ -42,7 +44,7 @@ impl Plan {
             AsksApi => rounded,
             _ => period_that_allows(allowance),
         };
-        // The runner's report and its removal must fit before a SIGKILL that nobody expects.
+        // The job's report and the runner's removal must fit before a SIGKILL that the supervisor does not expect.
         let unexpected = allowance + secs(5) + CALLS_IN_THE_MARGIN * self.distance;
         let misled = [
             (ShortCopy(period_that_allows(allowance)), AMPLE_GRACE),
@@ -61,7 +63,7 @@ impl Plan {
         ];
         self.stop = dice.pick("what limits it", &stops);
         self.keep_the_cleanup_out_of_the_jobs_time();
-        // Docker's period does not stretch, so there the job is cut to fit.
+        // Docker's grace period is fixed, so under `docker stop` the job is shortened to fit.
         let too_much = needed.saturating_sub(self.time_for_the_job());
         self.work = Work::UsesItsTime(length.saturating_sub(too_much));
     }
@@ -75,7 +77,7 @@ impl Plan {
         };
         self.keep_the_cleanup_out_of_the_jobs_time();
         self.work = Work::EndsJustInTime(Duration::from_millis(200) + dice.up_to("lead", Duration::from_millis(400)));
-        // Each of these leaves more to do than one report.
+        // Each of these choices would leave the runner more to do after the last step than one report.
         self.habits.retain(|habit| ![StepsSideBySide, ForksHundreds, PrintsSecrets].contains(habit));
         self.fault.take_if(|fault| *fault == GitHubFault::ReportRefusedOnce);
     }
@@ -83,14 +85,14 @@ impl Plan {
     fn outlast_a_false_alarm(&mut self, dice: &Dice) {
         let (stop, false_alarm, length) = if dice.one_in(2, "withdrawn") {
             let notice = dice.pick("source", &[Notice::File, Notice::Azure]);
-            // While it stands, the notice leaves the job 5 to 6 s.
+            // Until it is withdrawn, the notice leaves the job 5 to 6 s.
             (Stop::by_notice(notice, secs(10)), FalseAlarm::NoticeWithdrawn, secs(7))
         } else {
             (Stop { hook: Some(Hook::KubeletHook), ..Stop::ample(dice) }, FalseAlarm::HookRunsTwice, secs(4))
         };
         (self.stop, self.work) = (Stop { false_alarm: Some(false_alarm), ..stop }, Work::UsesItsTime(length));
         self.extras.retain(|extra| ![Extra::Cleanup, Extra::SecondJob].contains(extra));
-        // The rig waits for this job's report.
+        // The rig waits for this job's report, so anything that could prevent the report is removed.
         self.habits.retain(|habit| ![FillsLogDisk, ForksToTheLimit].contains(habit));
         self.fault.take_if(|fault| *fault == GitHubFault::ReportsRefused);
     }
@@ -98,7 +100,7 @@ impl Plan {
     fn signal_everything(&mut self, dice: &Dice) {
         (self.stop, self.work) = (Stop::ample(dice), Work::SignalsEverything);
         self.extras.retain(|extra| *extra != Extra::SecondJob);
-        // The rig waits for this job's report.
+        // The rig waits for this job's report, so anything that could prevent the report is removed.
         self.habits.retain(|habit| ![FillsLogDisk, ForksToTheLimit].contains(habit));
         self.fault.take_if(|fault| *fault == GitHubFault::ReportsRefused);
     }

@@ -1,4 +1,4 @@
-//! From a seed to a stop.
+//! Draws from a seed how a plan's pod is stopped.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ const AMPLE_NOTICE: Duration = Duration::from_secs(120);
 impl Stop {
     pub fn draw(dice: &Dice, work: Work) -> Self {
         let ample = Self::ample(dice);
-        // From about 17 s there is time for the ordinary abort.
+        // A period of about 17 s or more leaves time for the ordinary abort, and not only for a fast report.
         let short = |range| dice.seconds("time", if dice.one_in(6, "roomy") { 17..=20 } else { range });
         if dice.one_in(6, "notice") {
             let notice = dice.pick("source", &[Notice::File, Notice::Aws, Notice::Azure, Notice::Relayed, Notice::Gcp]);
@@ -33,7 +33,8 @@ impl Stop {
         }
     }
 
-    /// A pod that does not know its grace period has the kubelet's hook.
+    /// Draws an eviction with an ample grace period. A pod that does not know its grace period always gets the
+    /// kubelet's hook.
     pub fn ample(dice: &Dice) -> Self {
         let belief = dice.pick("belief", &[TrueCopy, WrongCopy, NoCopy, AsksApi]);
         let hook = dice.pick("hook", &[None, None, Some(Hook::PlainHook), Some(Hook::KubeletHook)]);
@@ -49,20 +50,21 @@ impl Stop {
         Self { notice: Some(notice), ..Self::with_no_hook(WrongCopy, time) }
     }
 
-    /// Nothing tells the pod its real grace period.
+    /// Draws a stop in which nothing tells the supervisor the real grace period.
     fn misled(dice: &Dice, work: Work) -> Self {
         let (docker, short) = ((DockerStop, DOCKERS_GRACE), dice.seconds("time", 5..=8));
         let kinds = [docker, (ShortCopy(short), AMPLE_GRACE), docker, (WrongCopy, short), (NoCopy, short)];
-        // A job that ends as SIGKILL comes would prove nothing.
+        // Only a job that never ends meets an unexpected SIGKILL, since a job that ends just then would prove nothing.
         let (belief, time) = dice.pick("how it is misled", if work.never_ends() { &kinds } else { &kinds[..2] });
-        // With nothing set, a pod that has longer than it assumes waits out 15 s, so that is rare.
+        // With nothing set and more time than it assumes, the supervisor waits 15 s for the job. That is slow, so it is
+        // rarely drawn.
         let has_longer = belief == NoCopy && dice.one_in(4, "has longer than it assumes");
         Self::with_no_hook(belief, if has_longer { AMPLE_GRACE } else { time })
     }
 
     pub fn draw_signal(&mut self, dice: &Dice) {
         let signal = dice.pick("stop signal", &[Signal::SIGINT, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]);
-        // Once the hook has died, such a signal has its ordinary meaning.
+        // Once the hook has died, these signals have their ordinary meanings and are no last call.
         let comes_under_the_hook = self.hook == Some(Hook::KubeletHook) && self.false_alarm.is_none();
         self.signal = (comes_under_the_hook && dice.one_in(6, "has a stop signal")).then_some(signal);
     }

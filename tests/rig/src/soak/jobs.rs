@@ -1,4 +1,4 @@
-//! The jobs of a plan, as a careless author would write them.
+//! Builds and queues the jobs of a plan, written as a careless workflow author would write them.
 
 use std::fs;
 
@@ -13,14 +13,15 @@ pub const SECOND: &str = "second";
 pub const WORK_STEP: &str = "work";
 pub const CLEANUP_STEP: &str = "always";
 pub const DOCKER_SOCKET: &str = "docker.sock";
-/// In the pod's directory. The first job makes one when its work is done, and the other as its last step ends.
+/// A file that the first job creates in the pod's directory when its work is done.
 pub const WORK_DONE: &str = "work-done";
+/// A file that the first job creates in the pod's directory as its last step ends.
 pub const STEPS_DONE: &str = "steps-done";
-/// In the pod's directory too.
+/// A file in the pod's directory with the secrets for the job to print.
 const PRINTOUT: &str = "printout";
-/// Both a job and its runner, which are the first job's own business.
+/// The name of the runner that the first job starts, and of that runner's job. The supervisor must ignore both.
 const NESTED: &str = "nested";
-/// The runner masks each line, and so every brace of the job that it logs.
+/// A secret of several lines. The runner masks each line, and so every brace in the job message that it logs.
 const PRETTY_JSON: &str = "{\n  \"key\": [\n    \"value\"\n  ]\n}";
 
 pub struct Jobs<'a> {
@@ -28,14 +29,15 @@ pub struct Jobs<'a> {
     pub github: &'a GitHub,
     pub pod: &'a Pod,
     pub home: &'a RunnerHome,
-    /// Where the first job waits.
+    /// The latch at which the first job's work waits.
     pub work: Latch,
-    /// Where all else waits.
+    /// The latch at which every other waiting step waits.
     pub others: Latch,
 }
 
 impl Jobs<'_> {
-    /// Before the pod's containers start, which hands the new files to their user.
+    /// Writes the files that the jobs need. Call it before the containers start, since starting one gives new files to
+    /// the containers' user.
     pub fn prepare(&self) {
         let printout = secrets::printout(self.plan.job_does(Habit::MultiLineSecret));
         fs::write(self.pod.path(PRINTOUT), printout).expect("the pod's directory is ours");
@@ -69,7 +71,8 @@ impl Jobs<'_> {
             Step::new(WORK_STEP, self.work_script() + &if is_last { self.mark(STEPS_DONE) } else { String::new() });
         job = job.step(if plan.job_does(Habit::ContinuesOnError) { work.continue_on_error() } else { work });
         let ping = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
-        // A step after one that was forgiven would fail the job in its place, and hide a false green.
+        // After an interrupted step that counted as passed, a further step would fail the job, and so hide a false
+        // green. So only a job that must succeed pings docker.
         if matches!(plan.work, Work::Short | Work::UsesItsTime(_)) {
             job = job.step(Step::new("docker", ping));
         }
@@ -88,7 +91,8 @@ impl Jobs<'_> {
         format!(": >{}\n", self.pod.path(file).display())
     }
 
-    /// The signal reaches every process of the PID namespace, so the rig and the step each check whose that is.
+    /// Returns a script that runs `kill -TERM -1`. The signal reaches every process of the PID namespace, so both the
+    /// rig and the script check that the namespace is the container's own.
     fn signal_everything(&self) -> String {
         assert_eq!(self.pod.isolation(), Isolation::Pid1, "only a container with its own pids may signal them all");
         let ours = fs::read_link("/proc/self/ns/pid").expect("/proc is mounted");

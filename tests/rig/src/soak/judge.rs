@@ -1,4 +1,4 @@
-//! The promises, and whether a life kept them.
+//! Judges whether a life kept the supervisor's promises.
 
 use std::time::Duration;
 
@@ -12,14 +12,15 @@ use crate::Outcome::*;
 
 /// A shell gives this status to a child that SIGSTOP has stopped.
 const STOPPED: &str = "147";
-/// A step that has written its last file is still running for this long.
+/// A step may still be running for this long after it has written its last file.
 const STEPS_EXIT: Duration = Duration::from_millis(30);
-/// On a busy machine its Worker may not know of that for this long.
+/// On a busy machine a Worker may take this long to notice that a step has ended.
 const WORKERS_LAG: Duration = Duration::from_millis(150);
-/// A supervisor may keep this much of its time for a fast report, and so many calls to GitHub.
+/// The time that the supervisor may reserve for a fast report, not counting the calls to GitHub.
 const FAST_REPORT: Duration = Duration::from_secs(1);
 const CALLS_OF_A_FAST_REPORT: u32 = 3;
 
+/// A promise that a life broke. `docs/soak.md` lists the promises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Breach {
     JobStranded,
@@ -49,7 +50,7 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// Each promise that was not kept, and what may excuse that.
+    /// Returns each promise that was broken, with the excuse that may apply to it.
     pub fn findings(&self) -> Vec<(Breach, Option<Excuse>)> {
         use Breach::*;
         let (plan, life) = (self.plan, self.life);
@@ -57,7 +58,7 @@ impl Judge<'_> {
         let signalled = (plan.work == Work::SignalsEverything).then_some(JobCrashedTheRunner);
         let refused = self.ends_on_a_refused_report().then_some(GitHubRefusedTheReport);
         let killed_writer = plan.job_does(Habit::PrintsSecrets).then_some(WriterWasKilled);
-        // After a SIGKILL that nothing announced, nobody is there to report the job or to tidy up.
+        // After a SIGKILL with no warning, no process is left to report the job or to clean up.
         let had_warning = !self.was_killed_unwarned();
         let has_exited = life.runner.is_some();
         let sidecars_end = life.sidecar.as_ref().map(|exit| exit.exited_at);
@@ -102,13 +103,15 @@ impl Judge<'_> {
         checks.into_iter().filter_map(|(breach, found, excuse)| found.then_some((breach, excuse))).collect()
     }
 
-    /// The job needed longer than the pod really had, and less than the pod had reason to give it.
+    /// Whether SIGKILL came unannounced in mid-job: the job needed longer than the pod really had, and the supervisor
+    /// had reason to believe that there was still time.
     pub fn was_killed_unwarned(&self) -> bool {
         let (plan, life) = (self.plan, self.life);
         plan.stop.kills_unwarned() && plan.work.never_ends() && life.was_killed && life.has_unreported()
     }
 
-    /// The runner's own pause before its second try is up to 15 s.
+    /// Whether GitHub's refusal of a report is final. A single refusal is final in a tight stop, since the runner
+    /// pauses for up to 15 s before its second try.
     fn ends_on_a_refused_report(&self) -> bool {
         self.plan.fault == Some(GitHubFault::ReportsRefused)
             || (self.plan.fault == Some(GitHubFault::ReportRefusedOnce) && self.plan.stop.is_tight())
@@ -127,13 +130,14 @@ impl Judge<'_> {
         }
     }
 
-    /// From the end of the first job's last step to its deadline, if it did all of its work by then.
+    /// Returns the time from the end of the first job's last step to the job's deadline, if the job did all of its work
+    /// by then.
     fn time_to_spare(&self) -> Option<Duration> {
         let ended = self.life.work_done_at.and(self.life.steps_done_at)?;
         self.life.jobs_deadline(self.plan).checked_duration_since(ended)
     }
 
-    /// For a job that failed after its last step had ended.
+    /// Returns the excuse, if any, for a job that failed after its last step had ended.
     fn excuse_for_a_close_end(&self) -> Option<Excuse> {
         let (plan, life) = (self.plan, self.life);
         let waited_until = life.job(FIRST)?.reported_at? + FAST_REPORT + CALLS_OF_A_FAST_REPORT * plan.distance;
@@ -160,7 +164,7 @@ impl Judge<'_> {
         habits.into_iter().any(|habit| self.plan.job_does(habit)).then_some(StepCannotBeEnded)
     }
 
-    /// The stop found the job in a step, where the annotation can always reach it, and ended it there.
+    /// Whether the stop found the job in a step and ended it there. Such a job can always be given the annotation.
     fn was_ended_in_a_step(&self, job: &JobRecord) -> bool {
         let Plan { moment, work, .. } = *self.plan;
         let in_a_step = job.name == FIRST && moment == Moment::MidJob && work.never_ends();
@@ -187,7 +191,8 @@ impl Judge<'_> {
         wrong.map(excuse_for).collect::<Option<Vec<_>>>()?.pop()
     }
 
-    /// A missing annotation is a finding of its own.
+    /// Whether `rerun` restarted a run that it should have left, or missed one that it should have restarted. A run
+    /// that it missed for lack of an annotation does not count, since that is a breach of its own.
     fn reran_wrongly(&self) -> bool {
         let Some(restarted) = &self.life.restarted_runs else { return false };
         let is_marked = |job: &JobRecord| self.was_ended_in_a_step(job) && !job.stop_annotations().is_empty();
@@ -197,7 +202,9 @@ impl Judge<'_> {
         })
     }
 
-    /// The status is the script's unless the supervisor drained its runner, and the runner's if a job has ended that.
+    /// Whether the container was killed, or exited with a code other than 0 that the supervisor chose. In wrap mode the
+    /// code is the script's unless the supervisor drained the runner. If a job has killed the runner, the code is the
+    /// runner's.
     fn exited_wrongly(&self) -> bool {
         let (plan, life) = (self.plan, self.life);
         let Some(exit) = life.runner.as_ref().filter(|_| life.supervised_a_runner(plan)) else { return false };

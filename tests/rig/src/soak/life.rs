@@ -14,26 +14,29 @@ use crate::{
     Container, Event, Exit, Fault, GitHub, JobRecord, Outcome, Pod, RunnerHome, RunnerRecord, Signal, Spec, Verdict,
 };
 
+/// The interval between the rig's polls of a container, and the unit of several other delays.
 const LOOK: Duration = Duration::from_secs(1);
-/// A process that this many looks in a row find stopped has been left so.
+/// A process counts as left stopped if this many polls in a row find it in the stopped state.
 const LOOKS_AT_A_STOPPED_PROCESS: u32 = 5;
-/// As a kubelet's probe with its default of three failures, but a second apart.
+/// The probe fails after this many failed tries, as a kubelet's does by default. The tries are only a second apart.
 const PROBES: u32 = 3;
-/// Longer than ten tries a second apart.
+/// The length of GitHub's outage at the start, which is longer than ten tries a second apart.
 const OUTAGE: Duration = Duration::from_secs(11);
 
+/// What was observed of one pod, from its start to its end.
 pub struct Life {
-    /// As it stood when the runner's container had ended.
+    /// The mock GitHub's record, as it stood when the runner's container had ended.
     pub github: Verdict,
-    /// None for one that had to be given up.
+    /// How the runner's container exited, or `None` if the rig gave up waiting for it.
     pub runner: Option<Exit>,
     pub sidecar: Option<Exit>,
     pub reached_its_moment: bool,
     pub stopped_at: Instant,
-    /// When the first job's work ended, and when its last step did.
+    /// When the first job's work ended.
     pub work_done_at: Option<Instant>,
+    /// When the first job's last step ended.
     pub steps_done_at: Option<Instant>,
-    /// SIGKILL ended the container, from the kubelet or with its machine.
+    /// Whether SIGKILL ended the container, either from the kubelet or at the machine's end.
     pub was_killed: bool,
     /// The container's log and its termination log.
     pub output: String,
@@ -43,12 +46,12 @@ pub struct Life {
     pub closing_record: Option<String>,
     pub script_statuses: String,
     pub registration_files: Vec<&'static str>,
-    /// The runs that `rerun` started, if it was asked.
+    /// The runs that `rerun` restarted, if the plan runs `rerun`.
     pub restarted_runs: Option<Vec<u64>>,
 }
 
 impl Life {
-    /// A nested runner and its job are not the supervisor's.
+    /// Returns the plan's jobs, leaving out that of a nested runner, for which the supervisor is not responsible.
     pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
         self.github.jobs.iter().filter(|job| [EARLIER, FIRST, SECOND].contains(&job.name.as_str()))
     }
@@ -73,12 +76,12 @@ impl Life {
         self.runners().any(|runner| !runner.deleted && !runner.is_spent())
     }
 
-    /// The first job is green, though its work was cut short.
+    /// Whether the first job succeeded although its work was cut short.
     pub fn is_falsely_green(&self, plan: &Plan) -> bool {
         self.outcome(FIRST) == Outcome::Succeeded && self.was_cut_short(plan)
     }
 
-    /// The first job went on as if its work had passed, though that was cut short.
+    /// Whether the first job's work step counted as passed although it was cut short.
     pub fn passed_over_its_work(&self, plan: &Plan) -> bool {
         self.job(FIRST).is_some_and(|job| job.step(WORK_STEP) == Some("succeeded")) && self.was_cut_short(plan)
     }
@@ -95,12 +98,14 @@ impl Life {
         self.job(FIRST).is_some_and(|job| job.step(CLEANUP_STEP) == Some("succeeded"))
     }
 
-    /// An old runner has it whatever the plan says, unless it has a JIT config.
+    /// Whether the runner used GHES's message flow. An old runner uses that flow whatever the plan says, unless it has
+    /// a JIT config.
     pub fn has_the_flow_of_ghes(&self) -> bool {
         !self.github.calls_to("POST", "/pools/1/sessions").is_empty()
     }
 
-    /// Until then wrap mode is a plain init, and what the command does with a signal is its own affair.
+    /// Whether the supervisor had a runner to look after when the stop came. Until a runner has a session, wrap mode is
+    /// a plain init, and the command alone decides what a signal does.
     pub fn supervised_a_runner(&self, plan: &Plan) -> bool {
         let is_session = |event: &Event| matches!(event, Event::SessionCreated { .. });
         plan.script().is_none() || self.github.time_of(is_session).is_some_and(|at| at < self.stopped_at)
@@ -177,6 +182,7 @@ fn made_at(pod: &Pod, file: &str) -> Option<Instant> {
     Some(Instant::now() - SystemTime::now().duration_since(made).unwrap_or_default())
 }
 
+/// Gives the mock GitHub the plan's message flow, latency and fault.
 fn set_up(plan: &Plan, github: &GitHub) {
     github.set(|knobs| {
         (knobs.queue, knobs.latency, knobs.return_latency) = (plan.queue, plan.distance / 2, plan.distance / 2)
@@ -225,6 +231,7 @@ fn start_sidecar(plan: &Plan, pod: &Pod) -> Container {
     sidecar
 }
 
+/// A running pod, which the rig steers through its plan.
 struct Stage<'a> {
     jobs: Jobs<'a>,
     runner: &'a Container,
@@ -233,10 +240,11 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    /// None if the runner ended first, or never got there.
+    /// Drives the pod to the plan's moment. Returns `None` if the runner ended first, or never got there.
     fn reach_the_moment(&mut self) -> Option<()> {
         let Jobs { plan, github, pod, .. } = self.jobs;
-        // Before its first instructions no PID 1 can catch a signal.
+        // A PID 1 cannot catch a signal before its first instructions, so the rig waits for the supervisor's `hold`
+        // file.
         self.until(|| plan.entry == Entry::PlainRunSh || pod.path("state/hold").exists())?;
         if plan.moment >= Moment::Idle {
             let runners = 1 + usize::from(plan.script() == Some(Script::TwoRunners));
@@ -275,7 +283,7 @@ impl Stage<'_> {
         }
         if plan.work == Work::SignalsEverything {
             self.jobs.work.open();
-            // The signal may well end the container.
+            // The job's signal may well end the container, so a failed wait is ignored.
             self.until(|| github.verdict().outcome(FIRST).is_reported());
         }
         Some(())
@@ -285,7 +293,8 @@ impl Stage<'_> {
     fn end_the_work(&self, stopped_at: Instant) {
         let plan = self.jobs.plan;
         let end = match plan.work {
-            // A pod looks for a notice about once a second, and a job that has ended by then would prove nothing.
+            // The supervisor polls for a notice about once a second, and a job that has ended by then would prove
+            // nothing.
             Work::Short if plan.stop.notice.is_some() => stopped_at + plan.delay + 2 * LOOK,
             Work::Short => stopped_at + plan.delay,
             Work::UsesItsTime(length) => stopped_at + length,
@@ -314,7 +323,8 @@ impl Stage<'_> {
         }
     }
 
-    /// Looks repeatedly, since it waits on the mock, the pod's files and the container at once.
+    /// Waits until `holds` is true, or returns `None` if the container ends or the wait times out. It polls, since a
+    /// condition may depend on the mock, the pod's files and the container at once.
     fn until(&self, holds: impl Fn() -> bool) -> Option<()> {
         let (began, given_up) = (Instant::now(), end_of_patience());
         while !holds() {
@@ -327,7 +337,8 @@ impl Stage<'_> {
     }
 }
 
-/// Until the container ends or is given up. Returns the names of the processes that stayed stopped.
+/// Waits until the container ends or the rig gives up, and kills the container at the machine's end. Returns the names
+/// of any processes that stayed stopped.
 fn watch_the_stop(runner: &Container, end_of_the_machine: Option<Instant>) -> Vec<String> {
     let (given_up, mut looks) = (end_of_patience(), BTreeMap::new());
     while !runner.exits_by(end_of_the_machine.unwrap_or(given_up).min(Instant::now() + LOOK)) {
@@ -349,7 +360,7 @@ fn watch_the_stop(runner: &Container, end_of_the_machine: Option<Instant>) -> Ve
     Vec::new()
 }
 
-/// From the termination log, or else from the container's log, whose last line repeats it.
+/// Reads the closing record from the termination log, or else from the container's log, whose last line repeats it.
 fn closing_record(pod: &Pod, runner: &Container) -> Option<String> {
     let (written, log) = (fs::read_to_string(pod.path(TERMINATION_LOG)).unwrap_or_default(), runner.log());
     let logged = log.lines().rev().find_map(|line| Some(line.split_once("sidecars released; ")?.1));

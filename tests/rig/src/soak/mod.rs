@@ -1,4 +1,7 @@
-//! `cargo soak`: many pod lives in a hostile world, each with its stop at a random moment.
+//! `cargo soak`: plays many pods under hostile conditions, and stops each at a random moment.
+//!
+//! A *plan* is the set of choices drawn from one seed, and a *life* is one pod played by a plan. A *breach* is a
+//! promise that a life broke. `docs/soak.md` describes the choices, the breaches and their excuses.
 
 mod allowance;
 mod container;
@@ -30,21 +33,22 @@ pub use trial::{Judgement, play};
 use crate::recordings::Version;
 use tally::Tally;
 
-/// A plan is too rare to look for if no seed among this many draws it.
+/// The number of seeds that are searched for plans that match `--with`.
 const LONGEST_SEARCH: usize = 1_000_000;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many lives
+    /// How many pod lives to play
     #[arg(long, default_value_t = 100)]
     pub lives: usize,
-    /// The first life's seed; each next has one more. `--seed N --lives 1` replays one, and shows its timeline
+    /// The first life's seed; later lives count up from it. `--seed N --lives 1` replays one life, and shows its
+    /// timeline
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
-    /// How many at once
+    /// How many lives to play at once
     #[arg(long, default_value_t = 6)]
     pub parallel: usize,
-    /// Pass over the seeds that do not draw this, such as `Sudo` or `Ghes`; may be repeated
+    /// Play only the seeds that draw this choice, such as `Sudo` or `Ghes`; may be repeated
     #[arg(long, value_name = "NAME")]
     pub with: Vec<String>,
     /// Write the timeline of each life that fails to SEED.txt in this directory
@@ -52,7 +56,7 @@ pub struct Options {
     pub timelines: Option<PathBuf>,
 }
 
-/// For the runner under test.
+/// Draws the seed's plan, and fits it to the version of the runner under test.
 pub fn plan_of(seed: u64) -> Plan {
     static RUNNER: LazyLock<Version> = LazyLock::new(Version::under_test);
     let mut plan = Plan::draw(seed);
@@ -60,7 +64,7 @@ pub fn plan_of(seed: u64) -> Plan {
     plan
 }
 
-/// Fails if any life broke a promise.
+/// Plays the lives and prints a summary. Fails if any life broke a promise.
 pub fn run(options: &Options) -> io::Result<()> {
     let plans = (options.seed..).take(LONGEST_SEARCH.max(options.lives)).map(|seed| (seed, plan_of(seed)));
     let wanted = |(_, plan): &(u64, Plan)| options.with.iter().all(|name| plan.traits().contains(name));

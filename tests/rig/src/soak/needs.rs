@@ -6,7 +6,7 @@ use crate::skip::find_program;
 use crate::{pod, real_runner};
 
 impl Plan {
-    /// What it needs and this machine lacks.
+    /// Names something that the plan needs and this machine lacks.
     pub fn unmet_need(&self) -> Option<String> {
         let has_own_limit = matches!(self.limit, Some(Limit::PodPids | Limit::NoInotify));
         let fills = self.job_does(Habit::FillsWorkDisk) || self.job_does(Habit::FillsLogDisk);

@@ -1,4 +1,5 @@
-//! What one pod's life is made of.
+//! The choices that make up one pod's life. The `Debug` names of the variants are matched as text, by `--with` and by
+//! the tests that keep seeds.
 
 use std::fmt::{self, Debug, Display};
 use std::time::Duration;
@@ -6,26 +7,28 @@ use std::time::Duration;
 use crate::launcher::Launcher;
 use crate::{Queue, Signal};
 
+/// Everything that is drawn from one seed.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub entry: Entry,
     pub ephemeral: bool,
     pub moment: Moment,
-    /// From the moment to the stop.
+    /// The time from reaching `moment` to the stop.
     pub delay: Duration,
     pub stop: Stop,
     pub work: Work,
     pub habits: Vec<Habit>,
     pub queue: Queue,
-    /// Of one round trip to GitHub.
+    /// The latency of one round trip to GitHub.
     pub distance: Duration,
     pub fault: Option<GitHubFault>,
     pub limit: Option<Limit>,
     pub extras: Vec<Extra>,
-    /// A setting that the pod has and the judge does not know of, for a test of the judge.
+    /// A variable that is set in the pod without the judge's knowledge, to test that the judge notices the harm.
     pub sabotage: Option<(&'static str, &'static str)>,
 }
 
+/// The container's entrypoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     Managed(Credential),
@@ -43,32 +46,35 @@ pub enum Credential {
     App,
 }
 
+/// The kind of script that wrap mode runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Script {
     /// `run.sh` alone, with a JIT config.
     OnlyRunSh,
     TermTrap,
     ExitTrap,
-    /// It deregisters on the line after `run.sh`.
+    /// The script deregisters on the line after `run.sh`.
     NextLine,
-    /// The same under `set -e`, with `RUNNER_MANUALLY_TRAP_SIG`.
+    /// Like `NextLine`, but under `set -e` and with `RUNNER_MANUALLY_TRAP_SIG`.
     SetE,
     JobControl,
     Loop,
     Runsvc,
-    /// It never deregisters, and the pod has `RUNNER_DEREGISTER`.
+    /// The script never deregisters, and the pod has `RUNNER_DEREGISTER`.
     Forgetful,
     TwoRunners,
 }
 
-/// A user switch, an init or a process manager.
+/// Where a launcher (a user switch, an init or a process manager) stands in the process tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
     AboveScript(Launcher),
-    /// The script, and so `config.sh`, runs as root if this is a user switch.
+    /// The launcher is between the script and its runner. If it is a user switch, the script and `config.sh` run as
+    /// root.
     AboveRunner(Launcher),
 }
 
+/// The point in the runner's life at which the stop comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Moment {
     StartUp,
@@ -80,11 +86,12 @@ pub enum Moment {
     JobEnd,
 }
 
+/// How the pod is stopped, and what the supervisor can know of its deadline.
 #[derive(Clone, Copy, Debug)]
 pub struct Stop {
-    /// With None the stop is an eviction.
+    /// The source of the notice that stops the pod, or `None` for an eviction.
     pub notice: Option<Notice>,
-    /// The real grace period, or the notice's warning.
+    /// The real grace period, or the time from the notice to the machine's end.
     pub time: Duration,
     pub belief: Belief,
     pub hook: Option<Hook>,
@@ -95,10 +102,11 @@ pub struct Stop {
     pub false_alarm: Option<FalseAlarm>,
 }
 
-/// It looks like the end of the job's time, and is not.
+/// An event that seems to end the job's time, but does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FalseAlarm {
-    /// The second dies, and so the kubelet signals while the first still waits.
+    /// The preStop hook runs twice and the second one dies, so the kubelet sends its signal while the first still
+    /// waits.
     HookRunsTwice,
     NoticeWithdrawn,
 }
@@ -108,9 +116,9 @@ pub enum Notice {
     File,
     Aws,
     Azure,
-    /// AWS's, through a relay.
+    /// AWS's notice, passed on by a relay.
     Relayed,
-    /// As on GKE, where the pod is stopped at the same time.
+    /// Google's notice. As on GKE, the pod is evicted at the same time.
     Gcp,
 }
 
@@ -118,14 +126,14 @@ pub enum Notice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Belief {
     TrueCopy,
-    /// It says an hour.
+    /// The setting says an hour, whatever the real grace period is.
     WrongCopy,
-    /// It says this, and the real period is ample.
+    /// The setting says this duration, and the real grace period is ample.
     ShortCopy(Duration),
     NoCopy,
-    /// Nothing either, and it is no pod: `docker stop` ends it.
+    /// There is no setting, and the container is not in Kubernetes: `docker stop` ends it.
     DockerStop,
-    /// The pod's own is an hour, and the deletion has another.
+    /// The supervisor asks the API. The pod's spec says an hour, and the deletion has a different grace period.
     AsksApi,
 }
 
@@ -135,21 +143,22 @@ pub enum Hook {
     KubeletHook,
 }
 
+/// When and how the first job ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
-    /// It has time, and must succeed.
+    /// The job has ample time, and must succeed.
     Short,
-    /// It ends this long after the stop, a safe margin before it is out of time, and must succeed.
+    /// The job ends this long after the stop, a safe margin before its deadline, and must succeed.
     UsesItsTime(Duration),
-    /// Its last step ends this long before it is out of time. Only its report is left, so it must succeed.
+    /// The job's last step ends this long before the deadline. Only the report is left, so the job must succeed.
     EndsJustInTime(Duration),
-    /// With a step still to come, it ends this long before it is out of time, so that any result is right.
+    /// The job's work ends this long before the deadline with a step still to come, so any result is right.
     EndsNearDeadline(Duration),
-    /// These never end, and must be reported, and never as a success.
+    /// The job never ends, like those of the variants below. Such a job must be reported, and never as a success.
     Endless,
     IgnoresSignals,
     Exits0OnSigint,
-    /// Before the stop it runs `kill -TERM -1`.
+    /// The job runs `kill -TERM -1` before the stop.
     SignalsEverything,
 }
 
@@ -165,16 +174,16 @@ pub enum Habit {
     FillsLogDisk,
     LeavesOrphans,
     ForksHundreds,
-    /// Until the pod's limit refuses it.
+    /// The job forks until the pod's limit on pids refuses a fork.
     ForksToTheLimit,
     BurnsCpu,
     NestsRunner,
-    /// The job's wait is a job of the runner that it nests.
+    /// The job starts a nested runner, and waits in a job of that runner.
     WaitsInNestedRunner,
     MultiLineSecret,
-    /// Through a writer that has sent half of a secret, and buffers the rest.
+    /// The job prints secrets through a writer that has sent half of a secret, and buffers the rest.
     PrintsSecrets,
-    /// That writer outlives SIGINT, and sends the rest when its input ends.
+    /// The writer of `PrintsSecrets` survives SIGINT, and sends the rest when its input ends.
     FlushesAtTheEnd,
     StepsSideBySide,
     ContinuesOnError,
@@ -188,23 +197,24 @@ pub enum GitHubFault {
     DeniesBusy,
     NewTokenRefused,
     ReportRefusedOnce,
-    /// The only one that does not pass.
+    /// GitHub refuses every report. This is the only fault that is permanent.
     ReportsRefused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
-    /// On the whole container, from its start.
+    /// A limit on the pids of the whole container, from its start.
     PodPids,
     NoInotify,
-    /// On the supervisor and its sidecar, from just before the job or the stop.
+    /// The supervisor and its sidecar can start no threads, from just before the job or the stop.
     NoThreads,
 }
 
+/// Optional circumstances, each drawn independently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extra {
     Cleanup,
-    /// A job with the same deletions has come and gone.
+    /// An earlier job, which deletes the same files as the first job, has already run.
     EarlierJob,
     SecondJob,
     StalledOutput,
@@ -234,17 +244,17 @@ impl Plan {
         layer.map(|(Layer::AboveScript(launcher) | Layer::AboveRunner(launcher))| launcher)
     }
 
-    /// As opposed to a script, or nobody.
+    /// Whether the supervisor deregisters the runner, as opposed to a script or nobody.
     pub fn supervisor_deregisters(&self) -> bool {
         matches!(self.entry, Entry::Managed(_) | Entry::Wrapped(Script::Forgetful, _))
     }
 
-    /// The job takes from the runner what it cannot live without, whoever its PID 1 is.
+    /// Whether the job takes disk space or pids that the runner cannot do without, whatever the entrypoint is.
     pub fn may_crash_the_runner(&self) -> bool {
         self.job_does(Habit::FillsLogDisk) || self.job_does(Habit::ForksToTheLimit)
     }
 
-    /// The names of all that it draws, without the durations.
+    /// Returns the names of all the plan's choices, without their durations.
     pub fn traits(&self) -> Vec<String> {
         let text = self.to_string();
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric());

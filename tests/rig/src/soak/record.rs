@@ -1,4 +1,4 @@
-//! Whether the closing record says what GitHub saw.
+//! Checks that the supervisor's closing record agrees with what GitHub saw.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use super::plan::Plan;
 use crate::Event;
 use crate::Outcome::*;
 
-/// For an answer to be read and logged on a busy machine, besides its way back.
+/// The time that a busy machine needs to read and log an answer, not counting the network's latency.
 const LAST_MOMENT: Duration = Duration::from_millis(500);
 const NOT_REMOVED: &str = " could not be deregistered";
 const NOT_REPORTED: &str = " was cut off unreported";
@@ -17,7 +17,8 @@ pub fn agrees(plan: &Plan, life: &Life) -> bool {
     untruths(plan, life).is_empty()
 }
 
-/// A record may claim too little where nobody in the pod can have known more, and never too much.
+/// Returns an excuse if every false claim in the record has one. A record may claim too little where the supervisor
+/// cannot have known more, but may never claim too much.
 pub fn excuse(plan: &Plan, life: &Life) -> Option<Excuse> {
     let last_moment = life.end_of_its_time(plan) - LAST_MOMENT - plan.distance;
     let came_late = |wanted: fn(&Event) -> bool| {
@@ -40,6 +41,7 @@ pub fn excuse(plan: &Plan, life: &Life) -> Option<Excuse> {
     untruths(plan, life).into_iter().map(excuse_for).collect::<Option<Vec<_>>>()?.pop()
 }
 
+/// Returns the record's false claims, and anything that the record should say and does not.
 fn untruths(plan: &Plan, life: &Life) -> Vec<&'static str> {
     let Some(record) = &life.closing_record else {
         return Vec::from_iter(life.supervised_a_runner(plan).then_some("no record"));

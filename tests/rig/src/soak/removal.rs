@@ -1,4 +1,4 @@
-//! The evidence that a runner which was left could not have been removed.
+//! Looks for evidence that a runner which was left registered could not have been removed.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{Event, JobRecord, Outcome};
 
 pub fn excuse_for_a_left_runner(plan: &Plan, life: &Life) -> Option<Excuse> {
     let by_a_script = !plan.supervisor_deregisters();
-    // GHES takes a runner for busy for a while after it has sent a job to a Listener that was already leaving.
+    // GHES counts a runner as busy for a while after sending a job to a Listener that was already exiting.
     let is_still_assigned = |job: &JobRecord| job.outcome == Outcome::Queued && job.runner_id.is_some();
     let was_refused = life.github.removal_calls().iter().any(|call| call.status >= Some(400));
     let excuses = [
@@ -30,18 +30,18 @@ pub fn excuse_for_a_left_runner(plan: &Plan, life: &Life) -> Option<Excuse> {
     excuses.into_iter().find_map(|(excuse, holds)| holds.then_some(excuse))
 }
 
-/// From when the runner was both registered and free, by GitHub's own record.
+/// Returns the time that the supervisor had left once the runner was both registered and free, by GitHub's record.
 fn time_left(plan: &Plan, life: &Life) -> Duration {
     let frees = |event: &Event| matches!(event, Event::RunnerRegistered { .. } | Event::JobReported { .. });
     let events = life.github.events.iter().filter(|(_, event)| frees(event)).map(|(at, _)| *at);
     // A job whose reports are refused leaves no event.
     let refusals = life.github.calls_to("POST", "/completejob").into_iter().map(|call| call.at);
-    // A pod looks for a notice about once a second.
+    // The supervisor polls for a notice about once a second.
     let heard = life.stopped_at + Duration::from_millis(if plan.stop.notice.is_some() { 1250 } else { 0 });
     life.end_of_its_time(plan).saturating_duration_since(events.chain(refusals).fold(heard, Ord::max))
 }
 
-/// For the Listener to leave and the removal to arrive, on a busy machine.
+/// Returns the time that a busy machine needs for the Listener to exit and for the removal to reach GitHub.
 fn time_needed(plan: &Plan) -> Duration {
     let runs_remove = !plan.supervisor_deregisters();
     let (millis, calls) = match plan.entry {
@@ -51,7 +51,7 @@ fn time_needed(plan: &Plan) -> Duration {
         _ => (700, 4),
     };
     let runners = if plan.script() == Some(Script::TwoRunners) { 2 } else { 1 };
-    // GitHub's own refusals, and the pauses after them.
+    // These seconds are for GitHub's refusals, and for the pauses after them.
     let refusals = match plan.fault.filter(|_| plan.supervisor_deregisters()) {
         Some(GitHubFault::ServerErrors | GitHubFault::StaysBusy) => 5,
         Some(GitHubFault::RateLimit | GitHubFault::NewTokenRefused) => 2,

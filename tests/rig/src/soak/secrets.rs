@@ -9,21 +9,22 @@ use crate::{Spec, Verdict};
 pub const TOKEN: &str = "Zq7vK2xW9mT4bH6jR8cY3nF5gL1dP0sVuEaQ";
 pub const KEY: &str =
     "hJ3wN8kD5tX1zB7qM4vC9yG2rS6fUeLoAiPx\nW5pZ0gT8cK3mV6xQ1jH9bR4nY7dFsOuEaIlk\nt2Lq9Xc4Gz7Bm1Kv8Ry5Nh0Wj3PdUfSeAoiT";
-/// The mock gives it to every job.
+/// The token that the mock GitHub gives to every job.
 const JOBS_OWN_TOKEN: &str = "rig-job-token";
 /// The C library writes to a pipe in blocks of this size.
 const BLOCK: usize = 4096;
-/// No text has this many letters of a secret in a row by chance.
+/// This many consecutive letters of a secret count as a leak, since no text has them by chance.
 const PIECE: usize = 6;
 
-/// Lines that hold the secrets. The first block ends in the middle of a secret's line, and the second is never full.
+/// Returns the text with secrets that a job prints. Its first block ends in the middle of a secret's line, and its
+/// second block is never full, so a buffering writer sends only half of that line.
 pub fn printout(with_the_key: bool) -> String {
     let (before, cut) = if with_the_key { (format!("token {TOKEN}\n"), KEY) } else { (String::new(), TOKEN) };
     let filler = ".".repeat(BLOCK - before.len() - cut.len() / 2 - "\nsecret ".len());
     format!("{before}{filler}\nsecret {cut}\nthe end\n")
 }
 
-/// What the container was given, and each token that anything in it has sent to GitHub.
+/// Returns the credentials that the container was given, and each token that its processes have sent to GitHub.
 pub fn credentials(spec: &Spec, github: &Verdict) -> Vec<String> {
     let names = [JIT, "GITHUB_PAT", "GITHUB_APP_PRIVATE_KEY", "RUNNER_TOKEN", "TOKEN"];
     let given = names.into_iter().filter_map(|name| spec.variable(name)).flat_map(str::lines);

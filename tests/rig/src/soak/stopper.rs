@@ -1,4 +1,4 @@
-//! What stops a plan's pod: the kubelet, and behind it the API server or a cloud.
+//! Stops a plan's pod, through the kubelet and the mock of the API server or of a cloud.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::cloud::Cloud;
 use crate::kube::{Access, KubeApi};
 use crate::{Container, GitHub, Pod, Process, Signal, Spec};
 
-/// `run.sh` would sit out any longer grace period if it missed the signal.
+/// The longest grace period for `run.sh`, which waits out the whole period if it misses the signal.
 const MOST_FOR_RUN_SH: Duration = Duration::from_secs(20);
 /// The supervisor logs this for each stop request.
 const HEARD: &str = "stop requested";
@@ -21,12 +21,13 @@ pub struct Stopper {
     is_supervised: bool,
     api: Option<KubeApi>,
     cloud: Option<Cloud>,
-    /// Where the relay runs.
+    /// The pod in which the relay runs.
     node: Option<Pod>,
 }
 
 impl Stopper {
-    /// `run.sh` reads no notice, so it is evicted, as by a node's termination handler.
+    /// Starts the mocks that the plan's stop needs. `run.sh` reads no notice, so its pod is evicted instead, as a
+    /// node's termination handler would do.
     pub fn new(plan: &Plan, github: &GitHub) -> Self {
         let mut stop = plan.stop;
         let is_supervised = plan.entry != Entry::PlainRunSh;
@@ -42,7 +43,7 @@ impl Stopper {
         }
     }
 
-    /// Gives the runner's container its way to the API or to the notice.
+    /// Adds the settings with which the runner's container reaches the API server or the source of notices.
     pub fn connect(&self, pod: &Pod, spec: Spec) -> Spec {
         let watching = |spec: Spec, source: &str| {
             let endpoint = self.cloud.as_ref().map_or("", |cloud| &cloud.url);
@@ -64,7 +65,8 @@ impl Stopper {
         watching(spec, &source)
     }
 
-    /// Returns when the machine ends, unless the kubelet sees to the pod's end.
+    /// Begins the stop. Returns the time of the machine's end if the caller must kill the pod then, or `None` if the
+    /// kubelet ends the pod or the notice is withdrawn.
     pub fn stop(&self, pod: &Pod, runner: &Container, github: &GitHub) -> Option<Instant> {
         match (self.stop.false_alarm, self.is_supervised) {
             (Some(FalseAlarm::HookRunsTwice), true) => self.run_the_hook_twice(pod, runner),
@@ -81,7 +83,7 @@ impl Stopper {
         None
     }
 
-    /// For a pod that a notice has left to itself.
+    /// Evicts a pod that the stop itself did not evict, as after a notice.
     pub fn evict(&self, pod: &Pod) {
         pod.evict_within(if self.is_supervised { AMPLE_GRACE } else { MOST_FOR_RUN_SH });
     }
@@ -106,7 +108,8 @@ impl Stopper {
         let _ = fs::remove_file(pod.path(NOTICE_FILE));
     }
 
-    /// The first is that of a kubelet which has since restarted.
+    /// Runs the hook twice, and kills the second run. The first stands for the hook of a kubelet that has since
+    /// restarted.
     fn run_the_hook_twice(&self, pod: &Pod, runner: &Container) {
         let is_hook = |process: &Process| process.arguments().ends_with(&["prestop".into(), "--kubelet".into()]);
         let hooks = || runner.processes().into_iter().filter(is_hook);

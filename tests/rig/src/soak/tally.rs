@@ -1,4 +1,4 @@
-//! What a soak has drawn and found.
+//! Counts what a soak has drawn and found, and prints the summary.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -15,12 +15,12 @@ pub struct Tally {
     lives: u64,
     pub failed: Vec<u64>,
     by_breach: BTreeMap<Breach, Vec<u64>>,
-    /// The lives that had each, and those of them that failed.
+    /// For each choice, the number of lives that drew it, and how many of those failed.
     by_trait: BTreeMap<String, [u64; 2]>,
     outcomes: BTreeMap<String, u64>,
     by_excuse: BTreeMap<(Breach, Excuse), Vec<u64>>,
     by_loss: BTreeMap<Loss, Vec<u64>>,
-    /// By what the machine lacks.
+    /// The number of lives that were not played, by what the machine lacks.
     pub not_played: BTreeMap<String, u64>,
 }
 

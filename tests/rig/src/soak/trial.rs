@@ -1,4 +1,5 @@
-//! One plan, played with the supervisor and, where that leaves a question, with `run.sh`.
+//! Plays one plan with the supervisor. The plan is also played with `run.sh` if an excuse needs the comparison, or if
+//! the job was taken and did not succeed.
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -9,7 +10,8 @@ use super::life::{self, Life};
 use super::plan::{Entry, Plan};
 use crate::{GitHub, Outcome};
 
-/// Where the runner crashes or a signal races a step, `run.sh` fares differently from one play to the next.
+/// The most times that a plan is played with `run.sh`. When the runner crashes or a signal races a step, the result
+/// differs from one play to the next.
 const PLAYS_OF_RUN_SH: usize = 3;
 
 #[derive(Default)]
@@ -22,11 +24,11 @@ pub struct Judgement {
     pub timeline: String,
 }
 
-/// What the summary counts whether or not it is a breach.
+/// An outcome that the summary counts, whether or not it is a breach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     KilledUnwarned,
-    /// Of those that were killed unwarned.
+    /// The job was killed with no warning under the supervisor, and was reported under `run.sh`.
     ReportedUnderRunSh,
     GreenUnderRunSh,
     FalselyGreenUnderRunSh,
@@ -65,7 +67,7 @@ pub fn play(plan: &Plan) -> Judgement {
 }
 
 impl Judgement {
-    /// None if the rig has waited too long for something, at which it panics.
+    /// Plays the plan with this entrypoint. Returns `None` if the rig panicked, which it does when a wait times out.
     fn play_with(&mut self, plan: &Plan, entry: Entry) -> Option<Life> {
         let (plan, github) = (Plan { entry, ..plan.clone() }, GitHub::start());
         let life = panic::catch_unwind(AssertUnwindSafe(|| life::play(&plan, &github))).ok();

@@ -11,7 +11,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// In the flow that `RIG_QUEUE` selects.
+    /// Creates a bench whose mock uses the message flow that `RIG_QUEUE` selects.
     pub fn new() -> Self {
         Self::with(GitHub::start())
     }
@@ -50,7 +50,7 @@ impl Bench {
         self.config(&format!("remove --token {}", self.github.registration_token()))
     }
 
-    /// The container outlives the Listener, and prints its exit code.
+    /// Returns a container that runs the Listener, prints the Listener's exit code and then stays running.
     pub fn listener(&self) -> Spec {
         self.spec("bin/Runner.Listener run; echo \"listener exited $?.\"; exec sleep 600")
     }

@@ -1,4 +1,4 @@
-//! The way from a job message to its Worker, and a signal on that way.
+//! How the runner gets from a job message to a Worker, and what a signal does in between.
 
 use rig::hazards::Lease;
 use rig::{Container, Fault, Job, Outcome, Queue, Signal};

@@ -1,4 +1,4 @@
-//! What a runner leaves to be seen of it: its logs, its files and its steps' environment.
+//! What can be observed of a runner: its logs, its files and its steps' environment.
 
 use std::fs;
 

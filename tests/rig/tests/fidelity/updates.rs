@@ -1,4 +1,4 @@
-//! A self-update.
+//! How the runner updates itself.
 
 use rig::{Outcome, Signal};
 

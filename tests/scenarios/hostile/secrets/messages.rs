@@ -1,4 +1,4 @@
-//! A secret in the wrong place is refused by the name of that place, and shown nowhere.
+//! When a secret is put in the wrong place, the error names that place and never shows the secret.
 
 use rig::{GitHub, RsaKey, Spec};
 
@@ -8,7 +8,7 @@ use crate::scene::*;
 const PAT: &str = "ghp_canary0123456789abcdefghijABCDEFGHIJ";
 const REGISTRATION_TOKEN: &str = "ACANARY234567ABCDEFGHIJKLMNOP";
 
-/// What it prints and its termination message, neither of which has the canary.
+/// Returns what the container prints and its termination message, and asserts that neither has the canary.
 #[track_caller]
 fn discreet_output(scene: &Scene, spec: Spec) -> String {
     put(scene, "termination-log", "");

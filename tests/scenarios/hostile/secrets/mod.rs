@@ -1,4 +1,4 @@
-//! What a job, as our own user, can find.
+//! Which secrets a job can find when it runs as the same user as the supervisor.
 
 mod messages;
 
@@ -6,14 +6,14 @@ use rig::Outcome;
 
 use crate::scene::*;
 
-/// Every environment block and command line in sight, and the state dir.
+/// A step that copies every readable environment and command line, and the state dir's files, to `home/found`.
 const SEARCH: &str =
     "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline \"$RUNNER_STATE_DIR\"/* >\"$HOME/found\" 2>/dev/null || true";
 
 pub fn found_by_a_job(scene: &Scene, spec: rig::Spec) -> String {
     let (runner, step) =
         scene.busy_with(spec.pre_stop([SUPERVISOR, "prestop"]), |wait| rig::Job::new(JOB).run(wait).run(SEARCH));
-    // With the hook in the container: it is started with the same variables.
+    // The search runs during the drain, so that it also sees the preStop hook, which gets the same variables.
     scene.drain(&runner);
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);

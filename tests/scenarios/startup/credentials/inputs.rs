@@ -22,7 +22,8 @@ fn only_the_given_labels_are_registered_on_every_way() {
     }
 }
 
-/// The runner that these inputs give: its labels and group. Its one job shows that it is ephemeral, and where it works.
+/// Returns the labels and the group of the runner that these inputs register. The runner takes one job, which shows
+/// that it is ephemeral and which work directory it uses.
 fn runner_of(scene: &Scene, spec: Spec) -> (Vec<String>, u64) {
     scene.github.set(|knobs| knobs.runner_groups.push("Big".into()));
     let spec = spec

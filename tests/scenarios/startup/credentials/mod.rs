@@ -228,7 +228,7 @@ fn a_pat_that_is_meant_for_jobs_does_not_get_in_the_tokens_way() {
 
 #[test]
 fn a_restart_finds_any_subset_of_the_registration_files() {
-    // A real runner takes seconds for each.
+    // A real runner takes seconds for each subset, so it gets only a few.
     let subsets = if rig::real_runner() { vec![1, 2, 4, 8, 16, 13, 31] } else { (1..32).collect() };
     let scene = Scene::new();
     for subset in subsets {
@@ -241,7 +241,7 @@ fn a_restart_finds_any_subset_of_the_registration_files() {
     }
 }
 
-/// Following a process's `cwd` link takes the same right as reading its memory.
+/// Whether a job could read the supervisor's memory. Following a process's `cwd` link needs the same permission.
 fn open_to_jobs(runner: &rig::Container) -> bool {
     let script = "for p in /proc/[0-9]*; do [[ $(<$p/comm) == runner-supervis && $p/cwd -ef . ]] && exit; done";
     runner.exec(["bash", "-c", script]).code == 0
@@ -258,7 +258,7 @@ fn a_job_finds_no_pat_or_key_and_cannot_read_our_memory() {
         "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline \"$RUNNER_STATE_DIR\"/* >\"$HOME/found\" 2>/dev/null || true";
     let spec = by_app(&scene).env("GITHUB_PAT", GitHub::PAT).pre_stop([SUPERVISOR, "prestop"]);
     let (runner, step) = scene.busy_with(spec, |wait| Job::new(JOB).run(wait).run(search));
-    // Root reads anything, and without namespaces the rig cannot always leave it.
+    // Root can read anything, and without namespaces the rig may have to run the container as root.
     assert!(!open_to_jobs(&runner) || runner.exec(["id", "-u"]).stdout == "0\n");
     scene.drain(&runner);
     step.open();

@@ -14,7 +14,8 @@ fn stranger() -> GitHub {
     server
 }
 
-/// The Listener's own calls may go there. They carry no credential of the supervisor's.
+/// Asserts that the other server got none of the supervisor's calls or credentials. The Listener's own calls may go
+/// there, since they carry no credential of the supervisor's.
 #[track_caller]
 fn assert_got_no_credential(stranger: &GitHub) {
     let verdict = stranger.verdict();
@@ -33,7 +34,8 @@ fn a_proxy_that_a_job_puts_there_gets_no_credential_at_the_stop_or_at_the_next_s
         exits(&first, 0);
         assert_got_no_credential(&stranger);
 
-        // Logs are named by the second, and only the stand-in can run a job and start again within one.
+        // A log is named by the second of its start, and only the stand-in can run a job and start again within one
+        // second.
         std::fs::remove_dir_all(scene.home.join("_diag")).unwrap();
         let second = scene.pod.start(way(&scene).env("RUNNER_NAME", "r2"));
         second.wait_for_log("is registered");

@@ -15,7 +15,7 @@ use crate::scene::*;
 fn retry_headers_are_obeyed_when_registering_and_deregistering() {
     let scene = Scene::new();
     scene.github.inject("POST", "generate-jitconfig", Fault::status(429).header("Retry-After", 3).times(1));
-    // By the server's clock, which is far from ours.
+    // The reset time is by the server's clock, which is far from ours.
     let exhausted = Fault::status(403).header("Date", "Thu, 01 Jan 1970 00:01:40 GMT");
     let exhausted = exhausted.header("X-RateLimit-Remaining", 0).header("X-RateLimit-Reset", 103);
     scene.github.inject("DELETE", "/runners/", exhausted.times(1));
@@ -79,7 +79,8 @@ fn oversized_and_foreign_replies_are_named_and_tried_again() {
     assert_says(&log, &["larger than 4 MiB", "did not answer as GitHub's API does"]);
 }
 
-/// Ephemeral, so that only the supervisor speaks TLS. Also returns the CA's file.
+/// Makes the mock serve TLS from a new CA, and returns a runner's spec and the CA's file. The runner is ephemeral, so
+/// that only the supervisor speaks TLS.
 fn behind_a_proxy(scene: &Scene, site: &str, api_host: &str) -> (Spec, std::path::PathBuf) {
     let authority = Authority::generate();
     scene.github.set(|knobs| knobs.tls = Some(authority.server(api_host, false)));
@@ -106,7 +107,7 @@ fn a_ca_that_is_added_once_jobs_can_run_is_not_trusted() {
     let scene = Scene::new();
     let (spec, ca) = behind_a_proxy(&scene, "https://ghes.test/", "ghes.test");
     let runner = scene.idle(spec.env("SSL_CERT_FILE", ca));
-    // The same file, with another CA, and a server that this one vouches for.
+    // This overwrites the CA's file with a new CA, and gives the server a certificate from the new one.
     behind_a_proxy(&scene, "https://ghes.test/", "ghes.test");
     scene.pod.evict();
     exits(&runner, 0);

@@ -1,4 +1,4 @@
-//! Only a registration that is still ours is removed, and a removal is claimed only when it was seen.
+//! The supervisor removes a registration only if it is still its own, and claims a removal only if it saw one.
 
 use rig::{Container, Fault, Flow, GitHub, Signal, Spec};
 
@@ -16,7 +16,8 @@ fn replace(scene: &Scene) {
     exits(&scene.pod.start(Spec::shell("successor", &configure).cwd(home.path())), 0);
 }
 
-/// Its Listener is given no news, so it cannot notice what happens to its registration.
+/// Starts an idle runner whose polls get no answer, so that its Listener cannot notice what happens to its
+/// registration.
 fn idle_and_unaware(scene: &Scene, spec: Spec) -> Container {
     let poll = scene.github.inject("GET", "/broker/message", Fault::silence());
     let runner = scene.pod.start(spec);

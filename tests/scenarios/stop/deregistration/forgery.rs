@@ -86,7 +86,7 @@ fn a_listener_that_a_job_imitates_names_no_runner_to_remove() {
     assert_eq!(scene.github.verdict().left_registered(), ["victim"]);
 }
 
-/// A container is killed, and its `.runner` is as a job has left it.
+/// Kills a container whose job has edited `.runner` with this expression, so that the next start finds the edited file.
 fn left_by_an_earlier_start(scene: &Scene, expression: &str) {
     let (first, _step) = scene.busy_with(by_pat(scene), |wait| Job::new(JOB).run(edit(scene, expression)).run(wait));
     first.signal(Signal::SIGKILL);

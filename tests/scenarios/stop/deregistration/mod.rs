@@ -1,4 +1,4 @@
-//! A runner that we registered does not outlive its pod, or is named.
+//! A runner that the supervisor registered is removed when its pod ends, or else the log says that it was left behind.
 
 mod evidence;
 mod forgery;
