@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::hostile::lost_sources::assert_blind_only_to;
 use crate::report::probes::{ADDR, request};
 use crate::scene::*;
-use crate::stop::notices::{AWS_LOOK, NOTICE, announced, bystander, check_online, watching};
+use crate::stop::notices::{AWS_POLL, NOTICE, announced, bystander, check_online, watching};
 
 struct Relay {
     container: Container,
@@ -144,7 +144,7 @@ fn after_sigterm_it_serves_its_pods_until_they_have_gone() {
     let (runner, step) = scene.busy(scene.jit().env(NOTICE, relay.url()));
     relay.wait_for_metric("relay_pods 1");
     relay.container.signal(Signal::SIGTERM);
-    cloud.wait_for_calls(AWS_LOOK, 5);
+    cloud.wait_for_calls(AWS_POLL, 5);
     cloud.reclaim_in(secs(600));
     runner.wait_for_log("draining");
     step.open();

@@ -25,13 +25,13 @@ fn only_what_is_offline_and_idle_on_both_looks_is_removed() {
         .map(|name| github.add_offline_runner(name));
     github.edit_runner(online, |runner| runner.go_online());
     github.edit_runner(busy, |runner| runner.stuck = true);
-    let first_look = github.hold_answer("GET", "/runners");
+    let first_listing = github.hold_answer("GET", "/runners");
     let first_removal = github.hold_answer("DELETE", "/runners/1");
     let sweep = scene.pod.start(sweep(&scene, "--prefix ci- --interval 0 --delete"));
-    first_look.wait_until_held();
+    first_listing.wait_until_held();
     github.edit_runner(starting, |runner| runner.go_online());
     github.add_offline_runner("ci-new");
-    first_look.open();
+    first_listing.open();
     first_removal.wait_until_held();
     github.edit_runner(late, |runner| runner.go_online());
     first_removal.open();

@@ -11,7 +11,7 @@ use crate::scene::*;
 
 pub const NOTICE: &str = "RUNNER_STOP_NOTICE";
 /// A part of the path that each poll of AWS's metadata service requests first.
-pub const AWS_LOOK: &str = "instance-action";
+pub const AWS_POLL: &str = "instance-action";
 
 pub fn watching(spec: Spec, source: &str, cloud: &Cloud) -> Spec {
     spec.env(NOTICE, source).env("RUNNER_STOP_NOTICE_ENDPOINT", &cloud.url)
@@ -40,13 +40,13 @@ pub fn announced(runner: &Container) -> Duration {
 fn lets_a_short_job_finish(
     source: &str,
     cloud: &Cloud,
-    look: (&str, usize),
+    polls: (&str, usize),
     doom: impl FnOnce(&mut Machine),
 ) -> Container {
     let scene = Scene::new();
     let (runner, step) = scene.busy(watching(scene.token(), source, cloud));
     scene.queue_next_job();
-    cloud.wait_for_calls(look.0, look.1);
+    cloud.wait_for_calls(polls.0, polls.1);
     assert!(!runner.log().contains("stop requested"), "{}", runner.log());
     cloud.set(doom);
     runner.wait_for_log("draining");
@@ -125,8 +125,8 @@ fn reclaim_in_ten_minutes(machine: &mut Machine) {
 
 #[test]
 fn each_cloud_stops_new_work_and_a_short_job_finishes() {
-    for (source, look) in [("aws", (AWS_LOOK, 9)), ("gcp:10m", ("preempted", 2)), ("azure", ("scheduledevents", 2))] {
-        let runner = lets_a_short_job_finish(source, &Cloud::start(), look, reclaim_in_ten_minutes);
+    for (source, polls) in [("aws", (AWS_POLL, 9)), ("gcp:10m", ("preempted", 2)), ("azure", ("scheduledevents", 2))] {
+        let runner = lets_a_short_job_finish(source, &Cloud::start(), polls, reclaim_in_ten_minutes);
         assert!((secs(570)..=secs(600)).contains(&announced(&runner)), "{source}");
     }
 }
@@ -137,7 +137,7 @@ fn imdsv1_is_used_where_no_token_can_be_had() {
     for imds in [Imds { offers_no_token: true, ..v1 }, Imds { beyond_the_hop_limit: true, ..v1 }] {
         let cloud = Cloud::start();
         cloud.set(|machine| machine.imds = imds);
-        lets_a_short_job_finish("aws", &cloud, (AWS_LOOK, 2), reclaim_in_ten_minutes);
+        lets_a_short_job_finish("aws", &cloud, (AWS_POLL, 2), reclaim_in_ten_minutes);
     }
 }
 
@@ -214,7 +214,7 @@ fn a_job_that_is_nearly_done_finishes_under_a_notice_however_long_the_cleanup() 
     let (runner, step) = scene.busy_with(spec, job);
     cloud.reclaim_in(secs(120));
     runner.wait_for_log("draining");
-    cloud.wait_for_calls(AWS_LOOK, 3);
+    cloud.wait_for_calls(AWS_POLL, 3);
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
 }

@@ -111,7 +111,7 @@ impl Pod {
     pub fn start(&self, spec: Spec) -> Container {
         assert!(!spec.with_sudo || root_allowed(), "only root can give a container root");
         if self.switches_user {
-            hand_over(self.dir());
+            chown_to_container_user(self.dir());
         }
         let mut env = json!({
             "PATH": format!("{}:{SYSTEM_PATH}", self.path("bin").display()),
@@ -208,7 +208,7 @@ pub(crate) fn shell_code(status: ExitStatus) -> i32 {
 }
 
 /// Gives the files below `dir` to [`USER`]. Running containers may be changing the tree, so errors are ignored.
-fn hand_over(dir: &Path) {
+fn chown_to_container_user(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let Ok(metadata) = entry.metadata() else {
             continue;
@@ -218,7 +218,7 @@ fn hand_over(dir: &Path) {
             let _ = lchown(entry.path(), Some(USER), Some(USER));
         }
         if metadata.is_dir() {
-            hand_over(&entry.path());
+            chown_to_container_user(&entry.path());
         }
     }
 }
