@@ -107,7 +107,7 @@ fn slow_and_many_clients_harm_neither_probes_nor_the_job_and_no_request_stops_it
     let silent: Vec<_> = (0..300).map(|_| TcpStream::connect(&address).unwrap()).collect();
     let _ = (&silent[299]).write_all(&[b'x'; 100_000]);
     assert_eq!(["GET /healthz", "POST /status", "GET /stop"].map(|line| request(&address, line).0), [200, 405, 404]);
-    // The bound allows for 64 clients, a reserve of 16 descriptors, and the supervisor's own files.
+    // The bound allows for 64 clients and the supervisor's own files.
     assert!(std::fs::read_dir(format!("/proc/{}/fd", runner.pid())).unwrap().count() < 120);
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
