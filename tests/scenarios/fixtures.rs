@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use rig::{GitHub, Job, Outcome, RsaKey, Spec};
+use rig::{Container, GitHub, Job, Outcome, Process, RsaKey, Signal, Spec};
 
 use crate::scene::*;
 
@@ -117,4 +117,16 @@ pub fn action(definition: &str, files: &[(&str, &str)]) -> Job {
         "mkdir action\n{}",
         [("action.yml", definition)].iter().chain(files).map(write).collect::<String>()
     ))
+}
+
+/// Sends the supervisor SIGSTOP, and waits until all its threads have stopped, which takes a while on a busy core.
+pub fn freeze_supervisor(runner: &Container) -> Process {
+    // The kernel keeps 15 bytes of the name of a process.
+    let supervisor = runner.process(&SUPERVISOR[..15]);
+    supervisor.signal(Signal::SIGSTOP);
+    runner.wait_for_processes("every thread of the supervisor to stop", |_| {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", supervisor.pid)).unwrap().flatten();
+        threads.all(|thread| fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| stat.contains(") T ")))
+    });
+    supervisor
 }

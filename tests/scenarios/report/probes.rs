@@ -108,7 +108,7 @@ fn slow_and_many_clients_harm_neither_probes_nor_the_job_and_no_request_stops_it
     let _ = (&silent[299]).write_all(&[b'x'; 100_000]);
     assert_eq!(["GET /healthz", "POST /status", "GET /stop"].map(|line| request(&address, line).0), [200, 405, 404]);
     // The bound allows for 64 clients and the supervisor's own files.
-    assert!(std::fs::read_dir(format!("/proc/{}/fd", runner.pid())).unwrap().count() < 120);
+    assert!(std::fs::read_dir(format!("/proc/{}/fd", runner.pid())).unwrap().count() < 104);
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
     assert!(!runner.log().contains("stop requested"));

@@ -59,5 +59,5 @@ fn a_worker_that_hangs_after_github_has_ended_its_job_is_killed_and_the_pod_ends
     assert!(runner.exits_by(std::time::Instant::now() + secs(240)), "{}", runner.log());
     exits(&runner, 0);
     assert_says(&runner.log(), &["GitHub ended job \"build\"", "GitHub had ended it already", "a Worker hung"]);
-    assert_eq!(scene.status()["reason"], "worker_hung");
+    assert_eq!(scene.status()["stop_reason"], "worker_hung");
 }

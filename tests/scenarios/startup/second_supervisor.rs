@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rig::{Container, Job, Outcome, Process, Signal, Spec};
+use rig::{Container, Job, Outcome, Signal, Spec};
 
 use crate::fixtures::*;
 use crate::scene::*;
@@ -46,19 +46,6 @@ fn first(scene: &Scene, arguments: &str) -> Spec {
     spec.env(JIT, scene.github.jit_config(NAME))
 }
 
-/// Stops the supervisor with SIGSTOP. It then neither writes a status nor repairs damage, so any change to its files
-/// was made by another process.
-fn freeze_supervisor(runner: &Container) -> Process {
-    // The kernel keeps 15 bytes of the name of a process.
-    let supervisor = runner.process(&SUPERVISOR[..15]);
-    supervisor.signal(Signal::SIGSTOP);
-    runner.wait_for_processes("every thread of the supervisor to stop", |_| {
-        let mut threads = fs::read_dir(format!("/proc/{}/task", supervisor.pid)).unwrap().flatten();
-        threads.all(|thread| fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| stat.contains(") T ")))
-    });
-    supervisor
-}
-
 fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     if skip_without_namespaces() {
         return;
@@ -68,6 +55,8 @@ fn is_turned_away(first_arguments: &str, second: &[&str], says: &str) {
     let (runner, step) = scene.busy(first(&scene, first_arguments));
     let status = format!("/proc/{}/root/run/runner-supervisor/status.json", runner.pid());
     runner.wait_for_processes("a status to guard", |_| Path::new(&status).exists());
+    // Stops the supervisor with SIGSTOP. It then neither writes a status nor repairs damage, so any change to its files
+    // was made by another process.
     let first = freeze_supervisor(&runner);
     let before = guarded_files(&scene, &runner);
 

@@ -99,7 +99,7 @@ fn check_names_every_kept_secret_but_the_one_that_registers() {
         (check(&scene), ""),
         (pat.clone(), ""),
         (as_an_app(pat.clone()), ""),
-        (jit.clone().env("GH_TOKEN", "t").env("GH_ORG", "org").env("RUNNER_TOKEN", "t"), "RUNNER_TOKEN GH_TOKEN"),
+        (jit.clone().env("GH_TOKEN", "t").env("GH_ORG", "org").env("RUNNER_TOKEN", "t"), "GH_TOKEN RUNNER_TOKEN"),
         (check(&scene).env("GITHUB_PAT", "t"), "GITHUB_PAT"),
         (as_an_app(pat.clone()).env("GITHUB_PAT", "t"), "GITHUB_PAT"),
         (pat.clone().env("GITHUB_APP_PRIVATE_KEY_FILE", key), "GITHUB_APP_PRIVATE_KEY_FILE"),

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rig::{Container, Job, Outcome, Signal, Step};
 
+use crate::fixtures::freeze_supervisor;
 use crate::scene::*;
 
 #[test]
@@ -193,7 +194,7 @@ fn a_job_that_is_queued_behind_an_aborted_one_is_not_taken() {
     scene.github.queue(Job::new("next").run("true"));
     scene.drain(&runner);
     report.wait_until_held();
-    runner.signal(Signal::SIGSTOP);
+    freeze_supervisor(&runner);
     report.open();
     runner.wait_for_processes("the next job's message", |_| scene.github.verdict().job("next").runner_id.is_some());
     assert!(!runner.exits_by(Instant::now() + secs(1)));
