@@ -98,7 +98,8 @@ pub enum Command {
     Install { dir: PathBuf },
     /// Check the settings and show a stop's timeline; starts nothing
     Check {
-        /// Also try the credential against GitHub, and the Kubernetes API and the source of notices if they are used. Registers nothing
+        /// Also try the credential against GitHub, and the Kubernetes API and the source of notices if they are used.
+        /// Registers nothing
         #[arg(long)]
         online: bool,
     },
@@ -141,7 +142,7 @@ pub struct SweepOptions {
     /// Only runners with this label; may be repeated, and all are needed
     #[arg(long, group = "which", value_parser = NonEmptyStringValueParser::new())]
     pub label: Vec<String>,
-    /// Between the two looks. Make it longer than a pod takes from registering to listening
+    /// The time between the two listings. Make it longer than a pod takes from registering to listening
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     pub interval: Duration,
     /// Remove them. Without this they are only listed

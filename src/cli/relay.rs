@@ -24,7 +24,7 @@ pub(super) async fn run(mut init: Init, address: SocketAddr, environment: &Envir
     let relay = Relay::start(notices, listener).map_err(io::Error::other)?;
     if init.stop_signal().await == libc::SIGTERM {
         info!("stopping once no pod listens any more; a second signal stops it at once");
-        tokio::select! { () = relay.outlast_pods() => {}, _ = init.stop_signal() => {} }
+        tokio::select! { () = relay.wait_until_idle() => {}, _ = init.stop_signal() => {} }
     }
     Ok(EXIT_DONE)
 }

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 use crate::clients::http::server::{Limits, Page, Request, serve};
 use crate::clients::metrics::Registry;
 use crate::clients::notice::relayed::{self, RELAY_HOLD};
-use crate::clients::notice::{Health, Notices, SourceState};
+use crate::clients::notice::{Health, NoticeConfig, SourceState};
 use crate::os::blind_spot::Source;
 
 /// The most connections at once: twice the most pods that a node is usually allowed, and half the usual limit on open
@@ -46,7 +46,7 @@ impl Drop for Waiter<'_> {
 }
 
 impl Relay {
-    pub fn start(notices: Notices, listener: TcpListener) -> prometheus::Result<Rc<Self>> {
+    pub fn start(notices: NoticeConfig, listener: TcpListener) -> prometheus::Result<Rc<Self>> {
         let registry = Registry::new()?;
         let gauges = [
             registry.blind_spots()?.with_label_values(&[Source::StopNotice.name()]),
@@ -62,7 +62,7 @@ impl Relay {
 
     /// Waits until no pod is listening any more. The count of held requests must stay at zero for a while, because each
     /// pod has no request open for a moment after every answer.
-    pub async fn outlast_pods(&self) {
+    pub async fn wait_until_idle(&self) {
         let mut waiting = self.waiting.subscribe();
         let idle = async {
             while timeout(RELAY_IDLE, waiting.wait_for(|&pods| pods > 0)).await.is_ok() {

@@ -11,10 +11,10 @@ use crate::os::duration::human;
 
 /// `rerun` gives up on a repository quickly, because other repositories are waiting and the next round will try again.
 pub const RERUN_BACKOFF: Backoff =
-    Backoff { most_attempts: 3, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
+    Backoff { max_attempts: 3, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
 /// The retries after a rate limit. Only the number of attempts is used, since GitHub names the wait.
-pub const RATE_LIMIT_BACKOFF: Backoff =
-    Backoff { most_attempts: 10, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
+const RATE_LIMIT_BACKOFF: Backoff =
+    Backoff { max_attempts: 10, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
 /// The margin that is added to a rate limit's wait, because GitHub gives the reset time in whole seconds.
 const RATE_LIMIT_ROUNDING: Duration = Duration::from_secs(1);
 

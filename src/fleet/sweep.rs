@@ -16,8 +16,7 @@ use crate::os::duration::human;
 const FAILURES_IN_A_ROW: u32 = 3;
 
 /// `sweep` has no deadline to meet, so it can retry patiently.
-pub const SWEEP_BACKOFF: Backoff =
-    Backoff { most_attempts: 6, delays: [Duration::from_secs(1), Duration::from_secs(16)] };
+const SWEEP_BACKOFF: Backoff = Backoff { max_attempts: 6, delays: [Duration::from_secs(1), Duration::from_secs(16)] };
 /// `sweep` checks a runner again before removing it if the runner was listed longer ago than this. Under a rate limit,
 /// working through a long list takes hours.
 const SWEEP_FRESHNESS: Duration = Duration::from_secs(10);

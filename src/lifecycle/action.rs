@@ -8,7 +8,7 @@ use super::report::{Ending, Report};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action<Own> {
     /// Take a snapshot of the runners' processes and files now.
-    Look,
+    TakeSnapshot,
     /// Ask the Kubernetes API for the pod's grace period. This replaces any earlier call that is still unanswered.
     ReadPod,
     /// Close (true) or open (false) the gate: the lease on the perf file that makes a Listener with a job message wait

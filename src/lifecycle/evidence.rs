@@ -35,7 +35,7 @@ pub struct RunnerEvidence {
     pub poll_failure: Option<PollFailure>,
     /// The Listener may get "whole jobs", as on GHES: the job message itself holds the job, and the Listener dispatches
     /// that job even after a SIGINT.
-    pub takes_whole_jobs: bool,
+    pub job_in_message: bool,
     /// How much CPU time the Listener has used.
     pub cpu_time: Duration,
     /// The Listener is running on a CPU or waiting for one. This is only set for a Listener that takes whole jobs and
@@ -79,9 +79,9 @@ pub enum WorkerState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dismissal {
     /// The Worker's log can be read, and shows no reaction.
-    Unheeded,
+    Ignored,
     /// The Worker may be running cleanup steps.
-    Heeded,
+    Acknowledged,
 }
 
 /// Whether the Worker knows that its job is cancelled. Until the Worker knows, a step that exits 0 counts as a success.

@@ -16,7 +16,8 @@ type Turn = super::turn::Turn<Action>;
 /// The events of managed mode. The driver sends a fresh `Observed` just before each of the other events.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// A snapshot. The driver sends one in answer to `Action::Look`, and also whenever the evidence may have changed.
+    /// A snapshot. The driver sends one in answer to `Action::TakeSnapshot`, and also whenever the evidence may have
+    /// changed.
     Observed(PodEvidence),
     Prepared(Result<(), String>),
     Registered(Result<Registration, Failure>),
@@ -344,7 +345,7 @@ impl ManagedMode {
         };
         if delay.is_some() {
             self.relaunches_in_a_row += 1;
-            turn.report(Report::Relaunching { attempt: self.relaunches_in_a_row, of: retry::LAUNCH.most_attempts - 1 });
+            turn.report(Report::Relaunching { attempt: self.relaunches_in_a_row, of: retry::LAUNCH.max_attempts - 1 });
         } else {
             pod.stop_for(reason.clone());
         }

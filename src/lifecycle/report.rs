@@ -206,7 +206,7 @@ pub const EXIT_OUTDATED: u8 = 7;
 impl Reason {
     /// Whether a later stop request replaces this reason. A retirement never aborts a job, so a retirement must not be
     /// named as the cause of an abort.
-    pub fn gives_way(&self) -> bool {
+    pub fn yields_to_request(&self) -> bool {
         matches!(self, Self::Idle | Self::MaxAge | Self::NoticeWithdrawn)
     }
 

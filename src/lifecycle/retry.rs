@@ -9,15 +9,15 @@ use super::turn::Turn;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
-    pub most_attempts: u32,
+    pub max_attempts: u32,
     /// The first delay, and the longest.
     pub delays: [Duration; 2],
 }
 
 /// These attempts span about five minutes.
-pub const REGISTRATION: Backoff = Backoff { most_attempts: 15, delays: timeouts::REGISTRATION_RETRY };
-pub const DEREGISTRATION: Backoff = Backoff { most_attempts: u32::MAX, delays: timeouts::DEREGISTRATION_RETRY };
-pub const LAUNCH: Backoff = Backoff { most_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
+pub const REGISTRATION: Backoff = Backoff { max_attempts: 15, delays: timeouts::REGISTRATION_RETRY };
+pub const DEREGISTRATION: Backoff = Backoff { max_attempts: u32::MAX, delays: timeouts::DEREGISTRATION_RETRY };
+pub const LAUNCH: Backoff = Backoff { max_attempts: 6, delays: timeouts::RELAUNCH_RETRY };
 
 impl Backoff {
     /// The delay after `failed` consecutive failures, or None if there should be no further attempt. `named` is the
@@ -39,7 +39,7 @@ impl Backoff {
                 (usual * 3 / 4, usual / 2)
             }
         };
-        (failed < self.most_attempts && least < room)
+        (failed < self.max_attempts && least < room)
             .then(|| least + spread.min((room - least) / 2).mul_f64(random.f64()))
     }
 }

@@ -23,7 +23,8 @@ type Turn = super::turn::Turn<Action>;
 /// The events of wrap mode. The driver sends a fresh `Observed` just before each of the other events.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// A snapshot. The driver sends one in answer to `Action::Look`, and also whenever the evidence may have changed.
+    /// A snapshot. The driver sends one in answer to `Action::TakeSnapshot`, and also whenever the evidence may have
+    /// changed.
     Observed(PodEvidence, CommandEvidence),
     /// Ends `Task::CloseGate` and `Task::TerminateScript`. The gate is closed, so the last snapshot shows every job
     /// message that has got through.

@@ -20,7 +20,7 @@ const SANDBOX: &str = "pause";
 
 /// Whether we run in an application container. False on a plain machine, and in a container that shares the host's PID
 /// namespace or runs a system init.
-pub fn is_inside_one() -> bool {
+pub fn in_container() -> bool {
     proc_is_ours()
         && fs::read_link("/proc/self/ns/pid").is_ok_and(|namespace| namespace != Path::new(MACHINES_OWN_PIDS))
         && Process::find(1).is_some_and(|first| !SYSTEM_INITS.iter().any(|name| first.is_named(name)))
@@ -28,7 +28,7 @@ pub fn is_inside_one() -> bool {
 
 /// Returns PID 1 if that is the process to which the container runtime sends its stop signal, and None otherwise.
 pub fn main_process() -> Option<Process> {
-    Process::find(1).filter(|first| is_inside_one() && !first.is_named(SANDBOX))
+    Process::find(1).filter(|first| in_container() && !first.is_named(SANDBOX))
 }
 
 /// Writes a line to the container's log, through the main process's stderr. This is for hooks, whose own output the

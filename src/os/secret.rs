@@ -60,7 +60,7 @@ pub fn quote(value: &str) -> String {
 }
 
 /// Whether `text` contains something in the form of a GitHub token, a private key or a JIT config.
-pub fn looks_like_one(text: &str) -> bool {
+pub fn looks_like_a_secret(text: &str) -> bool {
     let is_token = |word: &str| {
         let is_random = |rest: &str| rest.split('_').any(|part| part.len() >= 20);
         let is_for_registering = word.len() >= 27
@@ -95,7 +95,7 @@ pub fn redact(text: &str) -> String {
         let (quote, word) = word.split_at(word.len() - word.trim_start_matches(['"', '\'']).len());
         let is_url = word.contains("://") || word.split_once('@').is_some_and(|(login, _)| login.contains(':'));
         let word = if is_url { bare_url(word) } else { word.to_owned() };
-        format!("{quote}{}{space}", if looks_like_one(&word) { HIDDEN } else { &word })
+        format!("{quote}{}{space}", if looks_like_a_secret(&word) { HIDDEN } else { &word })
     };
     text.split_inclusive(char::is_whitespace).map(word).collect()
 }
@@ -117,6 +117,6 @@ mod tests {
         ] {
             assert_eq!(redact(text), shown);
         }
-        assert!(!looks_like_one(&"0A".repeat(20)), "the name of a commit");
+        assert!(!looks_like_a_secret(&"0A".repeat(20)), "the name of a commit");
     }
 }

@@ -30,7 +30,7 @@ impl StdoutPump {
         let (pipe, input) = io::pipe()?;
         let shared = Arc::new(Shared { pipe, holding: AtomicBool::new(false) });
         let thread = shared.clone();
-        super::threads::start_thread("relay", move || {
+        super::threads::start_thread("stdout-pump", move || {
             // Unlike a zeroed buffer, a `BufReader` touches only the memory pages that output fills.
             let mut pipe = BufReader::with_capacity(CHUNK, &thread.pipe);
             loop {

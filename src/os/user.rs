@@ -29,7 +29,7 @@ impl User {
     /// There are two reasons to do so. Root in a container lacks CAP_SYS_PTRACE, and so cannot open another user's
     /// `/proc/PID/fd`. And in a directory that a job controls, the job's links must not be followed with root's
     /// permissions.
-    pub fn act<T>(self, work: impl FnOnce() -> T) -> T {
+    pub fn with_fs_identity<T>(self, work: impl FnOnce() -> T) -> T {
         static DUMPABLE: OnceLock<bool> = OnceLock::new();
         if self.uid.is_root() || !geteuid().is_root() {
             return work();

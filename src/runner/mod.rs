@@ -9,6 +9,6 @@ mod watch;
 
 pub use logs::{JobIdentity, StatusLine, watch_stdout};
 pub use watch::{
-    Closed, Discovery, Gate, PerfLocation, PodWatcher, Provenance, RunnerSnapshot, RunningJob, Snapshot, UsedHome,
-    role_of,
+    Discovery, Gate, GateGuard, PerfLocation, PodSnapshot, PodWatcher, Provenance, RunnerSnapshot, RunningJob,
+    UsedHome, role_of,
 };

@@ -15,7 +15,7 @@ use super::workload::{OwnEvent, Task, Workload};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Phase, RunnerAction, RunnerId, TeardownStep, Time};
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Pending, StdoutPump, off_loop, wait};
-use crate::runner::Closed;
+use crate::runner::GateGuard;
 use crate::state_dir::{StateDir, Upkeep};
 
 /// The components that the event loop drives. `W` is the workload of managed mode or of wrap mode.
@@ -39,7 +39,7 @@ struct Loop<W: Workload> {
     teardown_steps: JoinSet<TeardownStep>,
     /// The task that closes the gate for `Action::HoldMessages`. The gate is the lease on the perf file that keeps a
     /// Listener from acquiring a job. The lease is the task's result, so it lasts until this set is replaced.
-    message_hold: JoinSet<Option<Closed>>,
+    message_hold: JoinSet<Option<GateGuard>>,
     /// The deleting or saving of the registration files, which `TeardownStep::Services` starts and
     /// `TeardownStep::LastWrites` waits for.
     registration_files: Option<Pending<()>>,
@@ -98,7 +98,7 @@ impl<W: Workload> Loop<W> {
         for action in actions {
             let Supervisor { requests, workload, reporter, notifier, .. } = &mut self.parts;
             match action {
-                Action::Look => self.events.push_back(Event::Own(workload.take_snapshot().await)),
+                Action::TakeSnapshot => self.events.push_back(Event::Own(workload.take_snapshot().await)),
                 Action::HoldMessages(wanted) => {
                     self.message_hold = JoinSet::new();
                     if wanted {

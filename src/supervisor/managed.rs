@@ -18,7 +18,7 @@ use crate::lifecycle::{Ending, ExitCause, RunnerId, Signal};
 use crate::os::files::is_shortage;
 use crate::os::{Child, Pending, Process, StdoutPump, WatchedFiles, off_loop, wait};
 use crate::runner::home::{Commands, Identity, exit_cause};
-use crate::runner::{Closed, Gate, PerfLocation, PodWatcher, StatusLine, watch_stdout};
+use crate::runner::{Gate, GateGuard, PerfLocation, PodWatcher, StatusLine, watch_stdout};
 
 /// The most status lines from the Listener's stdout that are queued. Any more at once must be forged, and can be
 /// dropped.
@@ -40,7 +40,7 @@ pub struct ManagedRunner {
     /// The lease on the perf file that keeps a Listener from acquiring a job.
     gate: Gate,
     /// Keeps the gate closed for as long as it is Some.
-    closed: Option<Closed>,
+    gate_guard: Option<GateGuard>,
 }
 
 struct Launcher {
@@ -57,7 +57,7 @@ struct Launcher {
 enum TaskEnd {
     Event(Event),
     Launched(Child, Box<PodWatcher>),
-    Frozen(Option<Closed>),
+    Frozen(Option<GateGuard>),
 }
 
 impl ManagedRunner {
@@ -88,7 +88,7 @@ impl ManagedRunner {
             task: None,
             listener: None,
             watcher: AsyncWatcher::default(),
-            closed: None,
+            gate_guard: None,
         }
     }
 
@@ -173,7 +173,7 @@ impl Workload for ManagedRunner {
             Action::Start(task) => self.task = Some(self.start(task)),
             Action::CancelTask => self.task = None,
             Action::Thaw => self.listener_process().into_iter().for_each(|listener| listener.signal(SIGCONT)),
-            Action::OpenGate => self.closed = None,
+            Action::OpenGate => self.gate_guard = None,
         }
     }
 
@@ -193,14 +193,14 @@ impl Workload for ManagedRunner {
                         (self.listener, self.watcher) = (Some(listener), AsyncWatcher::new(*pod_watcher));
                         Event::Launched(Ok(()))
                     }
-                    TaskEnd::Frozen(closed) => {
-                        self.closed = closed;
+                    TaskEnd::Frozen(gate_guard) => {
+                        self.gate_guard = gate_guard;
                         Event::Frozen
                     }
                 });
             }
             status = wait::or_never(self.listener.as_ref().map(Child::exited)) => {
-                (self.listener, self.closed) = (None, None);
+                (self.listener, self.gate_guard) = (None, None);
                 return Some(Event::ListenerExited(exit_cause(status)));
             }
             () = self.watcher.exit() => {}

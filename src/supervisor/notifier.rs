@@ -32,7 +32,7 @@ pub struct Notifier {
 struct JobNotices {
     annotator: Annotator,
     stop_file: StopFile,
-    has_room_for_routes: bool,
+    has_config_dir: bool,
 }
 
 impl Notifier {
@@ -65,10 +65,10 @@ impl Notifier {
             job.stop_file.set(runner.running_job(), stop_file.clone());
             // Any stop of a busy runner may end in a fast report. On GHES the Listener opens a new connection for that,
             // which is slow unless it has a directory in which to cache the server's routes.
-            let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.takes_whole_jobs;
-            if let Some(listener) = runner.dispatcher.filter(|_| may_report && !job.has_room_for_routes) {
-                job.has_room_for_routes = true;
-                drop(off_loop(move || route_cache::make_room(listener)));
+            let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.job_in_message;
+            if let Some(listener) = runner.dispatcher.filter(|_| may_report && !job.has_config_dir) {
+                job.has_config_dir = true;
+                drop(off_loop(move || route_cache::create_config_dir(listener)));
             }
         }
     }

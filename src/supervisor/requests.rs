@@ -8,7 +8,7 @@ use std::time::Instant;
 use tokio::sync::watch;
 
 use super::grace_period::GraceReader;
-use crate::clients::notice::{Notice, Notices, SourceState, time_left};
+use crate::clients::notice::{Notice, NoticeConfig, SourceState, time_left};
 use crate::lifecycle::{PodReading, ReceivedRequest, Request};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{Received, Signals, wait};
@@ -41,13 +41,13 @@ impl Requests {
     pub fn new(
         signals: Signals,
         control: Control,
-        notices: Option<Notices>,
+        notices: Option<NoticeConfig>,
         grace_reader: Option<GraceReader>,
     ) -> Self {
         Self {
             signals,
             control,
-            notices: notices.map(Notices::watch),
+            notices: notices.map(NoticeConfig::watch),
             last_notice: None,
             notices_lost: None,
             grace_reader: grace_reader.map(Rc::new),

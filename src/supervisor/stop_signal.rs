@@ -15,7 +15,7 @@ const SU: [&str; 2] = ["su", "runuser"];
 
 /// Returns a blind spot for the outermost ancestor that drops the stop signal or follows it with SIGKILL, if any does.
 pub(super) fn obstacle() -> Option<BlindSpot> {
-    let own = Process::own().filter(|_| container::is_inside_one())?;
+    let own = Process::own().filter(|_| container::in_container())?;
     // If an ancestor is itself a supervisor, it finds the runner and drains it, whatever processes lie between.
     if own.ancestors().any(Process::is_this_program) {
         return None;

@@ -15,18 +15,18 @@ use crate::lifecycle::{RunnerId, Signal, Visibility};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::files::STALLED_READ;
 use crate::os::{Pending, WatchedFiles, off_loop, wait};
-use crate::runner::{PodWatcher, RunnerSnapshot, Snapshot, StatusLine};
+use crate::runner::{PodSnapshot, PodWatcher, RunnerSnapshot, StatusLine};
 
 /// How long the runner's files must have been unreadable before that is logged as a blind spot.
 const UNREADABLE_FILES_WARNING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct AsyncWatcher {
-    pub snapshot: Snapshot,
+    pub snapshot: PodSnapshot,
     /// None while another thread is using it to take a snapshot, and before the first launch.
     pod_watcher: Option<PodWatcher>,
     /// A poll that did not finish within `STALLED_READ`. It hands the `PodWatcher` back when it does finish.
-    stalled_poll: Option<Pending<(PodWatcher, Snapshot)>>,
+    stalled_poll: Option<Pending<(PodWatcher, PodSnapshot)>>,
     files: Option<WatchedFiles>,
     /// Whether the next poll also searches for Listeners besides the known ones.
     pub search: bool,
@@ -65,7 +65,7 @@ impl AsyncWatcher {
         if let Some(mut pod_watcher) = self.pod_watcher.take() {
             let (status_lines, search) = (std::mem::take(status_lines), std::mem::take(&mut self.search));
             let mut poll = off_loop(move || {
-                let snapshot = pod_watcher.look(status_lines, &finished, search);
+                let snapshot = pod_watcher.take_snapshot(status_lines, &finished, search);
                 (pod_watcher, snapshot)
             });
             match timeout(STALLED_READ, &mut poll).await {
@@ -74,7 +74,7 @@ impl AsyncWatcher {
             }
         }
         if self.stalled_poll.is_some() {
-            (self.snapshot.visibility, self.snapshot.look_again) = (Visibility::ProcessesOnly, None);
+            (self.snapshot.visibility, self.snapshot.next_snapshot_at) = (Visibility::ProcessesOnly, None);
             self.snapshot.runners.iter_mut().for_each(RunnerSnapshot::update_by_processes);
         }
         self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|runner| runner.id == *id));
@@ -104,7 +104,7 @@ impl AsyncWatcher {
     pub async fn change(&self) {
         tokio::select! {
             () = wait::or_never(self.files.as_ref().map(WatchedFiles::changed)) => {}
-            () = wait::or_never(self.snapshot.look_again.map(|at| sleep_until(at.into()))) => {}
+            () = wait::or_never(self.snapshot.next_snapshot_at.map(|at| sleep_until(at.into()))) => {}
         }
     }
 

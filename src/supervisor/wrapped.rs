@@ -17,7 +17,7 @@ use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
 use crate::lifecycle::{Request, RunnerId, Signal};
 use crate::os::{Child, Children, Command, Process, ProcessTable, WatchedFiles, exit_code, secret, wait};
 use crate::runner::home::Home;
-use crate::runner::{Closed, Discovery, Gate, PerfLocation, PodWatcher, UsedHome};
+use crate::runner::{Discovery, Gate, GateGuard, PerfLocation, PodWatcher, UsedHome};
 
 pub struct WrapPlan {
     pub program: OsString,
@@ -35,11 +35,11 @@ pub struct WrappedCommand {
     child: Option<Child>,
     usual_home: Home,
     watcher: AsyncWatcher,
-    task: Option<Task<(Event, Option<Closed>)>>,
+    task: Option<Task<(Event, Option<GateGuard>)>>,
     /// The lease on the perf file that keeps a Listener from acquiring a job.
     gate: Gate,
     /// Keeps the gate closed for as long as it is Some.
-    closed: Option<Closed>,
+    gate_guard: Option<GateGuard>,
     remover: Option<Rc<Remover>>,
     /// Registrations that were under way when the command was signalled. GitHub may have these runners even though no
     /// file in their homes shows them.
@@ -69,7 +69,7 @@ impl WrappedCommand {
             watcher: AsyncWatcher::new(pod_watcher.discovering(discovery)),
             task,
             gate: Gate::new(perf_dir),
-            closed: None,
+            gate_guard: None,
             remover: remover.map(Rc::new),
             interrupted_registrations: Vec::new(),
             on_first_listener,
@@ -77,11 +77,11 @@ impl WrappedCommand {
         }
     }
 
-    fn begin(&self, task: wrapped::Task) -> Task<(Event, Option<Closed>)> {
+    fn begin(&self, task: wrapped::Task) -> Task<(Event, Option<GateGuard>)> {
         match task {
             wrapped::Task::CloseGate => {
-                let closed = self.gate().close();
-                Box::pin(async { (Event::GateHolds, closed.await) })
+                let gate_guard = self.gate().close();
+                Box::pin(async { (Event::GateHolds, gate_guard.await) })
             }
             wrapped::Task::TerminateScript { addressee, script, within } => {
                 debug!("sending the script SIGTERM");
@@ -155,7 +155,7 @@ impl Workload for WrappedCommand {
         match action {
             Action::Start(task) => self.task = Some(self.begin(task)),
             Action::CancelTask => self.task = None,
-            Action::OpenGate => self.closed = None,
+            Action::OpenGate => self.gate_guard = None,
             Action::Forward(request) => {
                 debug!("passing {request} on to the command");
                 self.note_interrupted_registrations();
@@ -193,7 +193,7 @@ impl Workload for WrappedCommand {
         tokio::select! {
             biased;
             (event, lease) = wait::or_never(self.task.as_mut()) => {
-                (self.task, self.closed) = (None, lease.or(self.closed.take()));
+                (self.task, self.gate_guard) = (None, lease.or(self.gate_guard.take()));
                 self.watcher.search = true;
                 return Some(event);
             }
@@ -215,7 +215,7 @@ impl Workload for WrappedCommand {
             // Load the trusted certificates now: the script has installed any CA of its own, and no job has yet been
             // able to change them.
             if let Some(route) = self.remover.as_ref().map(|remover| remover.route()) {
-                spawn_local(async move { route.fix_trust().await });
+                spawn_local(async move { route.load_certificates().await });
             }
         }
         self.warn_of_unseen_listener();

@@ -14,7 +14,7 @@ use super::runner_environment::{self, EnvFile};
 use super::variables::*;
 use super::{registration, spelling, startup, variables};
 use crate::clients::github::{Api, Credential, Scope};
-use crate::clients::notice::Notices;
+use crate::clients::notice::NoticeConfig;
 use crate::lifecycle::wrapped::WrapPolicy;
 use crate::lifecycle::{GracePeriod, Policy};
 use crate::runner::home::Home;
@@ -50,7 +50,7 @@ pub struct Supervision {
     pub policy: Policy,
     /// Reads the grace period from the Kubernetes API. Only with `RUNNER_TERMINATION_GRACE_PERIOD=pod`.
     pub grace_reader: Option<GraceReader>,
-    pub notices: Option<Notices>,
+    pub notices: Option<NoticeConfig>,
     pub reports: ReportPlan,
     pub notifier: NotifierPlan,
     pub home: Home,
@@ -155,7 +155,7 @@ pub fn rerun(environment: &Environment, one_run: bool) -> Reading<RerunSettings>
     Reading::of(environment, |reader| read_rerun(reader, one_run))
 }
 
-pub fn relay(environment: &Environment) -> Reading<Notices> {
+pub fn relay(environment: &Environment) -> Reading<NoticeConfig> {
     Reading::of(environment, stop::notices_for_relay)
 }
 

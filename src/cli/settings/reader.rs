@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
         // A secret in an ordinary variable is refused, because accepted values appear in logs, in the status and in
         // requests to other servers.
         let without_login = if text.contains("://") { secret::bare_url(text) } else { text.to_owned() };
-        if secret::looks_like_one(&without_login) || self.environment.contains_secret_value(&without_login) {
+        if secret::looks_like_a_secret(&without_login) || self.environment.contains_secret_value(&without_login) {
             self.refuse(
                 variable,
                 secret::HIDDEN.into(),

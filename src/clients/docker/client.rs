@@ -54,7 +54,7 @@ impl Endpoint {
 
     /// Waits until the daemon may have gone, so that the caller should ping it again. The wait holds an event stream
     /// open, which costs no wakeups and ends when the daemon exits. Without a stream it lasts `DOCKER_POLL`.
-    pub async fn await_doubt(&self) {
+    pub async fn wait_for_disconnect(&self) {
         match self.get(QUIET_EVENTS).await {
             Ok(mut events) => while matches!(events.chunk().await, Ok(Some(_))) {},
             Err(_) => tokio::time::sleep(DOCKER_POLL).await,

@@ -37,7 +37,7 @@ impl Route {
 
     /// Loads the trusted certificates now, unless a call has already loaded them. Call this before a job can run, since
     /// a job could write to the certificate files.
-    pub async fn fix_trust(&self) {
+    pub async fn load_certificates(&self) {
         let _ = self.client().await;
     }
 

@@ -10,4 +10,4 @@ pub mod relayed;
 mod source;
 mod watcher;
 
-pub use source::{GKE_WARNING, Health, Notice, NoticeSource, Notices, SourceState, time_left};
+pub use source::{GKE_WARNING, Health, Notice, NoticeConfig, NoticeSource, SourceState, time_left};

@@ -28,12 +28,12 @@ impl Pace {
         Self { mean: NOTICE_POLL, random }
     }
 
-    pub fn after_a_look(&mut self) -> Duration {
+    pub fn after_poll(&mut self) -> Duration {
         self.pause(FASTER)
     }
 
     /// Returns the pause after a 429. `named` is the wait that the service asked for.
-    pub fn after_a_refusal(&mut self, named: Option<Duration>) -> Duration {
+    pub fn after_refusal(&mut self, named: Option<Duration>) -> Duration {
         named.unwrap_or_default().min(AZURE_WARNING) + self.pause(SLOWER)
     }
 
@@ -62,7 +62,7 @@ mod tests {
             answered = if std::mem::replace(&mut second, now.as_secs()) == now.as_secs() { answered + 1 } else { 1 };
             let is_answered = answered <= 5;
             (calls, refused) = (calls + 1.0, refused + f64::from(!is_answered));
-            let next = now + if is_answered { pace.after_a_look() } else { pace.after_a_refusal(None) };
+            let next = now + if is_answered { pace.after_poll() } else { pace.after_refusal(None) };
             let learns = is_answered && now >= notice && !knew;
             last = if learns { now } else { last };
             if knew || learns { &mut aware } else { &mut unaware }.push((next, pace));
@@ -85,9 +85,9 @@ mod tests {
     #[test]
     fn it_backs_off_while_refused_and_comes_back() {
         let mut pace = Pace::new(fastrand::Rng::with_seed(1));
-        assert!(pace.after_a_refusal(Some(Duration::from_secs(7))) > Duration::from_secs(7));
-        let slowest = Vec::from_iter((0..20).map(|_| pace.after_a_refusal(None)))[19];
+        assert!(pace.after_refusal(Some(Duration::from_secs(7))) > Duration::from_secs(7));
+        let slowest = Vec::from_iter((0..20).map(|_| pace.after_refusal(None)))[19];
         assert!((NOTICE_POLL * 2..SLOWEST_NOTICE_POLL * 2).contains(&slowest));
-        assert!(Vec::from_iter((0..40).map(|_| pace.after_a_look()))[39] < NOTICE_POLL * 3 / 2);
+        assert!(Vec::from_iter((0..40).map(|_| pace.after_poll()))[39] < NOTICE_POLL * 3 / 2);
     }
 }

@@ -59,7 +59,7 @@ impl fmt::Display for NoticeSource {
 
 /// The settings that say where to read notices.
 #[derive(Clone, Debug)]
-pub struct Notices {
+pub struct NoticeConfig {
     pub source: NoticeSource,
     /// The address of the cloud's metadata service.
     pub endpoint: Url,

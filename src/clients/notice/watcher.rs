@@ -13,7 +13,7 @@ use super::gcp::Gcp;
 use super::metadata::{NOTICE_POLL, PollError, PollResult, Service};
 use super::pace::Pace;
 use super::relayed::RelayClient;
-use super::source::{Health, Notice, NoticeSource, Notices, SourceState};
+use super::source::{Health, Notice, NoticeConfig, NoticeSource, SourceState};
 use crate::os::duration::human;
 
 const THROTTLED: &str = "the service answers 429, as it does when too many pods ask: \
@@ -22,7 +22,7 @@ const THROTTLED: &str = "the service answers 429, as it does when too many pods 
 /// A source counts as lost after this long without an answer, even if it has not failed outright.
 const NOTICE_SILENCE: Duration = Duration::from_secs(10);
 
-impl Notices {
+impl NoticeConfig {
     /// Starts watching the source in a background task. The receiver is woken only when the state changes.
     pub fn watch(self) -> Receiver<SourceState> {
         let (sender, receiver) = channel(SourceState::default());
@@ -92,17 +92,17 @@ impl Watcher {
                 Ok(notice) => {
                     answered = Instant::now();
                     self.publish(notice, Health::Working);
-                    self.pace.after_a_look()
+                    self.pace.after_poll()
                 }
                 Err(PollError::Throttled(named)) => {
                     if answered.elapsed() > NOTICE_SILENCE {
                         self.failed(THROTTLED.into());
                     }
-                    self.pace.after_a_refusal(named)
+                    self.pace.after_refusal(named)
                 }
                 Err(PollError::Failed(cause)) => {
                     self.failed(cause);
-                    self.pace.after_a_look()
+                    self.pace.after_poll()
                 }
             };
             sleep(pause).await;
@@ -133,11 +133,11 @@ impl Watcher {
                 }
                 Err(PollError::Throttled(named)) => {
                     self.failed("something answers 429 in the relay's place".into());
-                    sleep(self.pace.after_a_refusal(named)).await;
+                    sleep(self.pace.after_refusal(named)).await;
                 }
                 Err(PollError::Failed(cause)) => {
                     self.failed(cause);
-                    sleep(self.pace.after_a_look()).await;
+                    sleep(self.pace.after_poll()).await;
                 }
             }
         }

@@ -122,7 +122,7 @@ impl JobTracker {
             // On github.com a fast report is one call. On GHES a fast report needs a new connection and three calls,
             // which take about two and a half times as long as the job's pickup. So the pickup's duration shows how far
             // away the server is.
-            let pickup = self.last_message().filter(|_| evidence.takes_whole_jobs).map(|at| turn.now - at);
+            let pickup = self.last_message().filter(|_| evidence.job_in_message).map(|at| turn.now - at);
             let (abort, fast_report_takes) = (JobAbort::Untouched, pickup.unwrap_or_default() * 5 / 2);
             self.job = Some(Job { since: turn.now, worker, abort, fast_report_takes, dismissal: None });
             turn.report(Report::JobStarted);
@@ -201,8 +201,8 @@ impl JobTracker {
     fn end_hung_worker(&mut self, turn: &mut RunnerTurn) {
         let Some(Job { worker: Worker::Alive(_), dismissal: Some((dismissal, since)), .. }) = self.job else { return };
         let timeout = match dismissal {
-            Dismissal::Unheeded => timeouts::UNRESPONSIVE_WORKER,
-            Dismissal::Heeded => timeouts::DISMISSED_WORKER,
+            Dismissal::Ignored => timeouts::UNRESPONSIVE_WORKER,
+            Dismissal::Acknowledged => timeouts::DISMISSED_WORKER,
         };
         if turn.due(since + timeout) {
             self.killed_a_hung_worker = true;

@@ -45,7 +45,7 @@ impl Runner {
     /// this Listener exits. A Listener that takes whole jobs, as on GHES, would start a job that arrives after its
     /// SIGINT, and that job would fail.
     pub fn needs_gate_until_exit(&self) -> bool {
-        self.listening() && self.evidence.takes_whole_jobs && self.spent_at().is_none()
+        self.listening() && self.evidence.job_in_message && self.spent_at().is_none()
     }
 
     /// Whether the Listener could still take a job. This stays true briefly after the SIGINT, which takes a moment to

@@ -16,8 +16,8 @@ pub struct PodState {
     pub stop: Stop,
     pub runners: Runners,
     pub retirement: Retirement,
-    /// Why the runner's life is ending. The first reason is kept, unless `Reason::gives_way` lets a stop request
-    /// replace it.
+    /// Why the runner's life is ending. The first reason is kept, unless `Reason::yields_to_request` lets a stop
+    /// request replace it.
     pub reason: Option<Reason>,
     policy: Policy,
     /// The time since which no snapshot has been able to read the runner's files.
@@ -44,7 +44,7 @@ impl PodState {
 
     pub fn request_stop<Own>(&mut self, received: ReceivedRequest, turn: &mut Turn<Own>) {
         self.stop.request(received, self.runners.busy(), turn);
-        self.reason.take_if(|reason| reason.gives_way());
+        self.reason.take_if(|reason| reason.yields_to_request());
         self.stop_for(Reason::Requested(received.request));
     }
 
@@ -133,7 +133,7 @@ impl PodState {
     pub fn snapshot_every<Own>(&mut self, interval: Time, turn: &mut Turn<Own>) {
         if turn.due(self.last_snapshot + interval) {
             self.last_snapshot = turn.now;
-            turn.act(Action::Look);
+            turn.act(Action::TakeSnapshot);
         }
     }
 

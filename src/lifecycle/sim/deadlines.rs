@@ -225,13 +225,13 @@ fn only_a_stop_signal_while_the_kubelets_hook_waits_is_the_last_call() {
 
 #[test]
 fn at_the_last_call_a_worker_with_no_step_running_has_all_that_its_listener_can_spare() {
-    let killed_after = |takes_whole_jobs, pickup, next_step: Option<u64>| {
+    let killed_after = |job_in_message, pickup, next_step: Option<u64>| {
         let seen = |workers_started, between_steps| {
             let (worker, steps) =
                 (WorkerState::Alive(Cancellation::NotYet), StepEvidence { between_steps, ..ordinary_step(1) });
             let evidence = RunnerEvidence {
                 listener: true,
-                takes_whole_jobs,
+                job_in_message,
                 last_message: Some(1),
                 workers_started,
                 worker,

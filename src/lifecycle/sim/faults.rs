@@ -48,11 +48,11 @@ fn a_worker_whose_job_github_has_ended_has_its_time_and_no_more() {
     let life = |dismissal, length| {
         managed(with(&[(100, Fault::GitHubEndsTheJob(dismissal))], &[job(secs(5), length, AbortResponse::WorkerHangs)]))
     };
-    assert_eq!(life(Dismissal::Unheeded, HOUR).sent(Signal::KillWorker), [secs(145)]);
-    let slow = life(Dismissal::Heeded, HOUR);
+    assert_eq!(life(Dismissal::Ignored, HOUR).sent(Signal::KillWorker), [secs(145)]);
+    let slow = life(Dismissal::Acknowledged, HOUR);
     assert_eq!(slow.sent(Signal::KillWorker), [secs(400)]);
     assert_eq!(slow.ending, Some(Ending { reason: Reason::WorkerHung, outcome: RegistrationOutcome::Removed }));
-    assert_eq!(life(Dismissal::Heeded, secs(300)).signals(), []);
+    assert_eq!(life(Dismissal::Acknowledged, secs(300)).signals(), []);
 }
 
 #[test]

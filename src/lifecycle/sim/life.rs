@@ -96,9 +96,9 @@ impl<D: Driver> Life<D> {
         })
     }
 
-    /// Lists all actions except `Action::Look`, for the message of a failed assertion.
+    /// Lists all actions except `Action::TakeSnapshot`, for the message of a failed assertion.
     pub fn history(&self) -> String {
-        let shown = self.actions.iter().filter(|(_, action)| *action != Action::Look);
+        let shown = self.actions.iter().filter(|(_, action)| *action != Action::TakeSnapshot);
         shown.map(|(at, action)| format!("\n{at:?} {action:?}")).collect()
     }
 
@@ -160,7 +160,7 @@ impl<D: Driver> Life<D> {
             self.actions.push((self.world.now, action.clone()));
             self.carry_out(action.clone(), out_of_time);
         }
-        if actions.contains(&Action::Look) {
+        if actions.contains(&Action::TakeSnapshot) {
             self.snapshot_and_send(None);
         }
     }
@@ -168,7 +168,7 @@ impl<D: Driver> Life<D> {
     fn carry_out(&mut self, action: Action<OwnAction<D>>, out_of_time: bool) {
         let world = &mut self.world;
         match action {
-            Action::Look | Action::Report(_) | Action::Runner(_, RunnerAction::Report(_)) => {}
+            Action::TakeSnapshot | Action::Report(_) | Action::Runner(_, RunnerAction::Report(_)) => {}
             Action::HoldMessages(wanted) => world.hold_messages(wanted),
             Action::ReadPod => {
                 self.inputs.cancel(|input| matches!(input, Input::ApiAnswers(_)));

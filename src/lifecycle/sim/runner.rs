@@ -8,14 +8,9 @@ use crate::lifecycle::*;
 
 impl World {
     pub fn start_listener(&mut self) {
-        let (ephemeral, takes_whole_jobs) = (self.plan.registration.ephemeral, self.plan.whole_jobs);
-        let evidence = RunnerEvidence {
-            listener: true,
-            registered: true,
-            ephemeral,
-            takes_whole_jobs,
-            ..RunnerEvidence::default()
-        };
+        let (ephemeral, job_in_message) = (self.plan.registration.ephemeral, self.plan.whole_jobs);
+        let evidence =
+            RunnerEvidence { listener: true, registered: true, ephemeral, job_in_message, ..RunnerEvidence::default() };
         self.runners.push(Runner { evidence, ..Runner::default() });
         self.listener_will(self.runners.len() - 1, secs(1), ListenerOp::Connect);
     }

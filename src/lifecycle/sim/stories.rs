@@ -58,7 +58,7 @@ fn the_second_job_stays_queued() {
 }
 
 #[test]
-fn a_message_that_nobody_announced_is_found_by_the_frozen_look() {
+fn a_message_that_nobody_announced_is_found_while_the_listener_is_frozen() {
     // The second job's message comes after the first Worker's exit was seen, and before SIGSTOP has reached the
     // Listener.
     let jobs =
@@ -228,7 +228,7 @@ fn a_cleanup_is_not_looked_at_often_unless_the_job_may_be_passing_over_an_ended_
     let snapshots_in_4s = |response| {
         let mut plan = evicted_at_10s(None, &[job(secs(5), HOUR, response)]);
         (plan.policy.limits.timeout, plan.policy.limits.cleanup) = (Some(secs(20)), secs(60));
-        managed(plan).times(&Action::Look).iter().filter(|&&at| secs(30) < at && at <= secs(34)).count()
+        managed(plan).times(&Action::TakeSnapshot).iter().filter(|&&at| secs(30) < at && at <= secs(34)).count()
     };
     // The first job has failed, and the second has no step that can be ended.
     assert!(snapshots_in_4s(AbortResponse::StepDiesOfInterrupt) <= 5);

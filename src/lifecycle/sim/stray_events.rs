@@ -21,7 +21,7 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
         retry_in: secs(1),
         registration_unknown,
     });
-    let dismissal = select(vec![None, None, Some(Dismissal::Heeded), Some(Dismissal::Unheeded)]);
+    let dismissal = select(vec![None, None, Some(Dismissal::Acknowledged), Some(Dismissal::Ignored)]);
     let counts = (option::weighted(0.3, 1_u32..3), 0_u32..4, (0_u64..100).prop_map(millis));
     let evidence = (any::<[bool; 9]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
         .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| {
@@ -31,7 +31,7 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
                 ephemeral: flags[2],
                 registered: flags[3],
                 registration_gone: flags[4],
-                takes_whole_jobs: flags[5],
+                job_in_message: flags[5],
                 previous_job_reported: flags[6],
                 unnamed_child: flags[7],
                 wants_cpu: flags[8],

@@ -89,7 +89,7 @@ impl Commands {
         let home = RegistrationFiles::of(&self.home);
         home.off_loop(|home| dot_env::set_aside(home.path())).await.map_err(Refusal::Invalid)?;
         let captured = self.with_token(command, token).await;
-        home.off_loop(|home| dot_env::put_back(home.path())).await;
+        home.off_loop(|home| dot_env::restore(home.path())).await;
         let captured = captured?;
         // Success is judged by `.runner`, which is written once the server has accepted the runner, whatever goes wrong
         // later.

@@ -33,7 +33,7 @@ pub fn set_aside(home: &Path) -> Result<(), String> {
 }
 
 /// Restores `.env` after `set_aside`, even if that was called by an earlier supervisor that was then killed. May block.
-pub fn put_back(home: &Path) {
+pub fn restore(home: &Path) {
     let _ = fs::rename(home.join(ASIDE), home.join(NAME));
 }
 

@@ -112,7 +112,7 @@ impl RegistrationFiles {
     }
 
     /// Moves the saved registration back into the home.
-    pub fn take_back(&self) -> io::Result<()> {
+    pub fn restore_saved(&self) -> io::Result<()> {
         self.saved().move_to(self)?;
         self.discard_saved()
     }

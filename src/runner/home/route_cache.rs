@@ -11,12 +11,12 @@ use crate::os::{Process, User};
 
 /// Creates the configuration directory of the Listener's user. This helps a running Listener, which checks for the
 /// directory each time. Errors are ignored, since they only make a report slower. May block.
-pub fn make_room(listener: Process) {
+pub fn create_config_dir(listener: Process) {
     let configuration_dir = || {
         let chosen = listener.variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
         chosen.or_else(|| Some(Path::new(&listener.variable("HOME")?).join(".config")))
     };
     if let Some(user) = User::of(listener) {
-        let _ = user.act(|| configuration_dir().map(fs::create_dir));
+        let _ = user.with_fs_identity(|| configuration_dir().map(fs::create_dir));
     }
 }

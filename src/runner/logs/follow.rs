@@ -158,7 +158,7 @@ mod tests {
                 file.as_file().write_all_at(&text[..length], 0).unwrap();
                 log.read_new(|line| lines.push(line.to_owned()));
             }
-            assert_eq!(lines, ["one", "two", "three"], "with a look after {cut} bytes");
+            assert_eq!(lines, ["one", "two", "three"], "with a read after {cut} bytes");
         }
     }
 }

@@ -77,7 +77,7 @@ impl ProcessLog {
 
     fn as_writer<T>(&self, work: impl FnOnce() -> T) -> T {
         match self.writer().and_then(User::of) {
-            Some(user) => user.act(work),
+            Some(user) => user.with_fs_identity(work),
             None => work(),
         }
     }
@@ -114,7 +114,7 @@ impl ProcessLog {
         let mut result = Ok(None);
         known.unwrap_or(process).walk(if known.is_some() { 1 } else { MAX_WRAPPERS }, |each| {
             if let (Ok(None), Some(user)) = (&result, User::of(each)) {
-                result = user.act(|| each.open_file(is_log)).map(|link| link.map(|link| (each, link)));
+                result = user.with_fs_identity(|| each.open_file(is_log)).map(|link| link.map(|link| (each, link)));
             }
             matches!(result, Ok(None))
         });

@@ -214,7 +214,7 @@ impl Discovery {
     /// Returns a Listener's home, and records and locks that home if it is new. A Listener's home is the parent of the
     /// `bin` directory that holds its executable.
     fn use_home_of(&mut self, listener: Process) -> Home {
-        let program = User::of(listener).and_then(|user| user.act(|| listener.program()));
+        let program = User::of(listener).and_then(|user| user.with_fs_identity(|| listener.program()));
         let program =
             program.or_else(|| listener.arguments().first().map(PathBuf::from).filter(|path| path.is_absolute()));
         let root = program.as_deref().and_then(Path::parent).and_then(Path::parent);
@@ -244,7 +244,7 @@ enum Verb {
 /// has detached from it.
 fn listeners_below(us: Option<Process>, known: &[Process], limit: usize) -> (Vec<(Process, Verb)>, bool) {
     let of_a_job = |process: Process| {
-        let run = User::of(process).and_then(|user| user.act(|| process.variable(JOB_VARIABLE)));
+        let run = User::of(process).and_then(|user| user.with_fs_identity(|| process.variable(JOB_VARIABLE)));
         run.is_some() && run != std::env::var_os(JOB_VARIABLE)
     };
     let mut found = Vec::new();
@@ -279,7 +279,7 @@ fn being_registered(configure: Process) -> Identity {
     let input = |name: &str| {
         let given = arguments.iter().skip_while(|word| !word.eq_ignore_ascii_case(format!("--{name}"))).nth(1).cloned();
         let variable = format!("ACTIONS_RUNNER_INPUT_{}", name.to_uppercase());
-        given.or_else(|| User::of(configure)?.act(|| configure.variable(&variable)))?.into_string().ok()
+        given.or_else(|| User::of(configure)?.with_fs_identity(|| configure.variable(&variable)))?.into_string().ok()
     };
     let name = input("name").or_else(|| nix::unistd::gethostname().ok()?.into_string().ok());
     Identity { name, url: input("url"), ..Identity::default() }

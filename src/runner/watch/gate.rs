@@ -24,7 +24,7 @@ pub struct Gate {
 }
 
 /// A guard that keeps the gate closed. The gate opens when the last guard is dropped.
-pub type Closed = Rc<Lease>;
+pub type GateGuard = Rc<Lease>;
 
 impl Gate {
     pub fn new(perf_dir: PathBuf) -> Self {
@@ -32,7 +32,7 @@ impl Gate {
     }
 
     /// Closes the gate. Returns None if the perf file cannot be leased.
-    pub async fn close(self) -> Option<Closed> {
+    pub async fn close(self) -> Option<GateGuard> {
         let kept = self.lease.borrow().upgrade();
         let closed = match kept {
             Some(closed) => closed,
@@ -66,7 +66,7 @@ async fn take_lease(perf_dir: &Path) -> Option<Lease> {
 /// Takes the lease as the file's owner. Only the owner may lease a file, since root in a container lacks CAP_LEASE.
 fn lease(path: &Path) -> io::Result<Lease> {
     let file = files::open_regular(path)?;
-    User::owning(&file.metadata()?).act(|| Lease::take(file))
+    User::owning(&file.metadata()?).with_fs_identity(|| Lease::take(file))
 }
 
 #[cfg(test)]

@@ -15,11 +15,11 @@ mod steps;
 
 pub use discovery::{Discovery, Provenance, UsedHome};
 pub use entrypoint::role_of;
-pub use gate::{Closed, Gate};
+pub use gate::{Gate, GateGuard};
 #[cfg(test)]
 pub use pending_messages::PendingMessages;
 #[cfg(test)]
 pub use perf_file::PerfLine;
 pub use perf_file::PerfLocation;
-pub use pod::{PodWatcher, Snapshot};
+pub use pod::{PodSnapshot, PodWatcher};
 pub use snapshot::{RunnerSnapshot, RunningJob};

@@ -113,7 +113,7 @@ impl PerfDir {
     fn repair(&mut self) {
         let owner = self.location.path.ancestors().skip(1).find_map(|above| fs::metadata(above).ok());
         let make = || make(&self.location, &self.file);
-        let result = owner.map_or_else(make, |owner| User::owning(&owner).act(make));
+        let result = owner.map_or_else(make, |owner| User::owning(&owner).with_fs_identity(make));
         self.repaired = self.fingerprint();
         self.problem = result.err().filter(|_| self.repaired.is_none());
         self.damaged_since = self.damaged_since.filter(|_| self.repaired.is_none());

@@ -20,7 +20,7 @@ const SEARCH_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::fr
 
 /// The state of all runners in the pod, as read in one poll.
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct PodSnapshot {
     pub visibility: Visibility,
     pub runners: Vec<RunnerSnapshot>,
     /// The perf file has shown that a Listener created a session, whether or not that Listener's process was seen.
@@ -30,10 +30,10 @@ pub struct Snapshot {
     pub blind_spots: Vec<BlindSpot>,
     /// When to poll again, for changes that no event would announce. None on a healthy pod whose Listener has been
     /// found.
-    pub look_again: Option<Instant>,
+    pub next_snapshot_at: Option<Instant>,
 }
 
-impl Snapshot {
+impl PodSnapshot {
     pub fn evidence(&self) -> PodEvidence {
         let runners = self.runners.iter().map(|snapshot| (snapshot.id, snapshot.evidence.clone())).collect();
         PodEvidence { visibility: self.visibility, runners }
@@ -98,14 +98,14 @@ impl PodWatcher {
     }
 
     /// Returns the state that the last poll found, without reading anything.
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
+    pub fn snapshot(&self) -> PodSnapshot {
+        PodSnapshot {
             visibility: Visibility::Full,
             runners: self.runners.iter().map(|runner| runner.snapshot.clone()).collect(),
             had_session: self.had_session,
             below_command: self.discovery.as_ref().map(|discovery| discovery.found.clone()).unwrap_or_default(),
             blind_spots: Vec::new(),
-            look_again: Some(Instant::now() + SEARCH_INTERVAL[0]),
+            next_snapshot_at: Some(Instant::now() + SEARCH_INTERVAL[0]),
         }
     }
 
@@ -114,7 +114,7 @@ impl PodWatcher {
     /// `status_lines` come from a managed Listener's stdout. `finished` lists the runners whose end the caller has
     /// already seen, which wrap mode now forgets. With `search`, new Listeners are searched for even while a known
     /// Listener is alive.
-    pub fn look(&mut self, status_lines: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> Snapshot {
+    pub fn take_snapshot(&mut self, status_lines: Vec<StatusLine>, finished: &[RunnerId], search: bool) -> PodSnapshot {
         if let Some(discovery) = &mut self.discovery {
             for gone in self.runners.extract_if(.., |runner| finished.contains(&runner.snapshot.id)) {
                 discovery.forget_if_spent(&gone.snapshot);
@@ -131,8 +131,8 @@ impl PodWatcher {
             // where it cannot delay the next poll.
             space.release(lengths).into_iter().for_each(|hole| drop(off_loop(|| hole.punch())));
         }
-        let (blind_spots, look_again) = self.maintain();
-        Snapshot { blind_spots, look_again, ..self.snapshot() }
+        let (blind_spots, next_snapshot_at) = self.maintain();
+        PodSnapshot { blind_spots, next_snapshot_at, ..self.snapshot() }
     }
 
     /// Reads the Listeners' logs, then the perf file, then searches for new Listeners and Workers. This order prevents

@@ -214,7 +214,7 @@ impl RunnerWatcher {
             listener,
             listening,
             poll_failure: trace.polls.failure(),
-            takes_whole_jobs: !trace.uses_broker,
+            job_in_message: !trace.uses_broker,
             cpu_time: snapshot.dispatcher.and_then(Process::cpu_time).unwrap_or_default(),
             wants_cpu: !trace.uses_broker
                 && snapshot.worker.is_none()
@@ -227,7 +227,7 @@ impl RunnerWatcher {
             workers_started: self.workers,
             worker,
             previous_job_reported: self.previous_job_reported,
-            dismissal: dismissed.then_some(if ignores_cancel { Dismissal::Unheeded } else { Dismissal::Heeded }),
+            dismissal: dismissed.then_some(if ignores_cancel { Dismissal::Ignored } else { Dismissal::Acknowledged }),
             steps: steps::evidence(&snapshot.steps, worker_trace),
             unnamed_child: listening && snapshot.unnamed_child.is_some(),
         };

@@ -13,7 +13,8 @@ pub fn evidence(processes: &[Process], trace: &WorkerTrace) -> StepEvidence {
     // Processes are identified only during a main step, because a post step has the same name as its main step. This
     // misses no background step, since all of those end before the first post step begins.
     let candidates = processes.iter().filter(|_| trace.in_main_step);
-    let running = candidates.filter_map(|&process| User::of(process)?.act(|| identify(process, trace))).collect();
+    let running =
+        candidates.filter_map(|&process| User::of(process)?.with_fs_identity(|| identify(process, trace))).collect();
     let between_steps = processes.is_empty() && (trace.any_step_begun || trace.result.is_some());
     StepEvidence { running, job_failed: trace.failed, forgiven: trace.forgiven, between_steps }
 }

@@ -77,7 +77,7 @@ impl Annotator {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
             Annotation::ByListener => {
                 self.job.iter().for_each(|ended| _ = ended.undelivered.take());
-                if let Err(cause) = job.user.act(|| write_to_worker_stderr(job.worker, &text)) {
+                if let Err(cause) = job.user.with_fs_identity(|| write_to_worker_stderr(job.worker, &text)) {
                     warn!(
                         "the job gets no annotation that says why it ended: cannot write to its Worker's stderr: {cause}"
                     );

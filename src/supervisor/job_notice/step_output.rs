@@ -18,7 +18,7 @@ use crate::os::{PipeEnd, Process, ProcessTable, User, wait};
 use crate::runner::RunningJob;
 
 /// The most processes of a step that are searched for its pipes, starting with those nearest to the step's own.
-const MOST_PROCESSES: usize = 64;
+const MAX_PROCESSES: usize = 64;
 /// A step has one pipe for stdout and one for stderr.
 const PIPES_OF_A_STEP: usize = 2;
 
@@ -46,10 +46,10 @@ impl StepOutput {
     /// to pipes that carry its own data. The Worker's pipes alone do not identify them either: the Worker also has
     /// pipes that it inherited, and those of earlier steps.
     pub fn hold(job: &RunningJob, step: Process) -> Self {
-        let pipes = job.user.act(|| {
+        let pipes = job.user.with_fs_identity(|| {
             let (mut read_by_worker, mut pipes) = (PipeEnd::all_of(job.worker), Vec::new());
             read_by_worker.retain(|end| !end.writable && end.close_on_exec);
-            step.walk(MOST_PROCESSES, |process| {
+            step.walk(MAX_PROCESSES, |process| {
                 let ends = if pipes.len() < PIPES_OF_A_STEP { PipeEnd::outputs_of(process) } else { Vec::new() };
                 pipes.extend(read_by_worker.extract_if(.., |read| writes_to(&ends, read.inode)).filter_map(|end| {
                     let our_end = Some(end.open_for_writing().ok()?);
@@ -77,7 +77,7 @@ impl StepOutput {
             frozen.0.frozen()
         });
         if timeout(STEP_FREEZE, until_frozen).await.is_ok() {
-            self.user.act(|| {
+            self.user.with_fs_identity(|| {
                 for pipe in self.pipes.iter_mut().filter(|pipe| pipe.has_other_writers) {
                     pipe.our_end = None;
                     pipe.has_other_writers = pipe.workers_end.has_writer().unwrap_or(true);
@@ -96,7 +96,9 @@ impl StepOutput {
         move || {
             let below_us = ProcessTable::read().families(Process::own().as_slice()).into_iter().skip(1);
             for process in below_us.filter(|&process| process != worker) {
-                let ends = User::of(process).map(|user| user.act(|| PipeEnd::outputs_of(process))).unwrap_or_default();
+                let ends = User::of(process)
+                    .map(|user| user.with_fs_identity(|| PipeEnd::outputs_of(process)))
+                    .unwrap_or_default();
                 if inodes.iter().any(|&inode| writes_to(&ends, inode)) {
                     process.signal(SIGKILL);
                 }

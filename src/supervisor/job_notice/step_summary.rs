@@ -34,7 +34,7 @@ impl Summary {
 
     /// Appends the line to the file. Takes no longer than `STALLED_READ`.
     pub async fn append(self) {
-        let appending = off_loop(move || self.user.act(|| append(&self.path, &self.text)));
+        let appending = off_loop(move || self.user.with_fs_identity(|| append(&self.path, &self.text)));
         if let Ok(Err(cause)) = timeout(STALLED_READ, appending).await {
             debug!("cannot add to the step summary: {cause}");
         }
@@ -44,7 +44,7 @@ impl Summary {
 /// The path of the step's summary file. Only the file's name is taken from `GITHUB_STEP_SUMMARY`: for a container step
 /// the variable has the path inside the container, and a step can set it to a file of its own.
 fn path(job: &RunningJob, step: Process) -> Option<PathBuf> {
-    let variable = job.user.act(|| step.variable("GITHUB_STEP_SUMMARY"))?;
+    let variable = job.user.with_fs_identity(|| step.variable("GITHUB_STEP_SUMMARY"))?;
     let name = Path::new(&variable).file_name().filter(|name| name.as_encoded_bytes().starts_with(b"step_summary_"))?;
     Some(job.temp.join("_runner_file_commands").join(name))
 }

@@ -47,7 +47,7 @@ async fn keep(job: RunningJob, mut updates: watch::Receiver<Option<String>>) {
     loop {
         let (user, path, content) = (job.user, job.temp.join(NAME), updates.borrow_and_update().clone());
         let Some(content) = content else {
-            let _ = off_loop(move || user.act(|| fs::remove_file(path))).await;
+            let _ = off_loop(move || user.with_fs_identity(|| fs::remove_file(path))).await;
             match updates.changed().await {
                 Ok(()) => continue,
                 Err(_no_longer_kept) => return,
@@ -55,7 +55,7 @@ async fn keep(job: RunningJob, mut updates: watch::Receiver<Option<String>>) {
         };
         let written = off_loop(move || match current && fs::symlink_metadata(&path).is_ok() {
             true => Ok(()),
-            false => user.act(|| files::replace(&path, 0o644, content.as_bytes())),
+            false => user.with_fs_identity(|| files::replace(&path, 0o644, content.as_bytes())),
         });
         let failure = written.await.err();
         current = failure.is_none();

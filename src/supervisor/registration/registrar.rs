@@ -44,7 +44,7 @@ impl Registrar {
     pub fn new(source: RegistrationSource, access: Access, commands: Commands) -> Self {
         let files = RegistrationFiles::of(&commands.home);
         if matches!(source, RegistrationSource::Register(_)) {
-            dot_env::put_back(files.path());
+            dot_env::restore(files.path());
             files.warn_unless_cleared(files.move_aside());
         }
         let credentials = Credentials::new(&access);
@@ -86,7 +86,7 @@ impl Registrar {
         let ephemeral = runner.identity.ephemeral;
         self.runner.replace(Some(runner.clone()));
         if owner == Owner::Supervisor {
-            self.credentials.route.fix_trust().await;
+            self.credentials.route.load_certificates().await;
         }
         if matches!(self.source, RegistrationSource::Register(_))
             && !self.restored.get()
@@ -128,7 +128,7 @@ impl Registrar {
             (Err(AttemptError::Rejected(cause)), Some(saved)) => {
                 warn!("{cause}; going on as {}, which an earlier start could not remove", saved.identity);
                 self.restored.set(true);
-                self.files.off_loop(RegistrationFiles::take_back).await.map_err(|error| self.unwritable(error))
+                self.files.off_loop(RegistrationFiles::restore_saved).await.map_err(|error| self.unwritable(error))
             }
             (Err(error), _) => Err(error.into()),
         }
@@ -269,7 +269,7 @@ impl Registrar {
         self.files.off_loop(move |files| {
             files.warn_unless_cleared(put_away(files));
             // `.env` is set aside while `configure` runs, and a stop may have interrupted that.
-            dot_env::put_back(files.path());
+            dot_env::restore(files.path());
         })
     }
 

@@ -13,8 +13,8 @@ use crate::lifecycle::retry::Backoff;
 use crate::os::duration::LONGEST;
 
 /// The delays between retries of a failed patch. The guard keeps trying for as long as the pod lives.
-pub const EVICTION_GUARD_BACKOFF: Backoff =
-    Backoff { most_attempts: u32::MAX, delays: [Duration::from_secs(2), Duration::from_secs(60)] };
+const EVICTION_GUARD_BACKOFF: Backoff =
+    Backoff { max_attempts: u32::MAX, delays: [Duration::from_secs(2), Duration::from_secs(60)] };
 
 const GUARD: [(&str, &str); 3] = [
     ("karpenter.sh/do-not-disrupt", "true"),

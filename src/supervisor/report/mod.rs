@@ -181,7 +181,7 @@ impl Reporter {
 }
 
 /// Starts the HTTP server for the probes, the status and the metrics.
-pub fn serve_http(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
+fn serve_http(address: SocketAddr, status: Rc<RefCell<Status>>, metrics: Rc<Metrics>) {
     serve_probes(address, move |path| {
         let status = status.borrow();
         match path {

@@ -17,7 +17,7 @@ use crate::runner::{JobIdentity, RunnerSnapshot};
 
 /// How many times the end of a crashed process's log is copied to the supervisor's. A crash loop must not flood the
 /// log.
-const MOST_CRASH_LOGS: u32 = 3;
+const MAX_CRASH_LOGS: u32 = 3;
 
 pub struct RunRecord {
     /// The wall-clock time of `Time::ZERO`.
@@ -164,7 +164,7 @@ impl RunRecord {
             }
             Report::StopRequested { request, schedule, .. } => {
                 self.schedule = Some(*schedule);
-                self.stop.take_if(|(reason, _)| reason.gives_way());
+                self.stop.take_if(|(reason, _)| reason.yields_to_request());
                 self.stop.get_or_insert((Reason::Requested(*request), now));
             }
             Report::NoticeWithdrawn { schedule, .. } => {
@@ -211,7 +211,7 @@ impl RunRecord {
             _ => return None,
         };
         self.crashes += 1;
-        (self.crashes <= MOST_CRASH_LOGS).then(|| {
+        (self.crashes <= MAX_CRASH_LOGS).then(|| {
             off_loop(move || log.clone().tail().iter().for_each(|line| warn!("_diag/{}: {line}", log.name.display())))
         })
     }

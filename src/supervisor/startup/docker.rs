@@ -81,7 +81,7 @@ async fn watch(endpoint: Endpoint, changes: mpsc::Sender<bool>) {
     let mut answered = true;
     loop {
         if answered {
-            endpoint.await_doubt().await;
+            endpoint.wait_for_disconnect().await;
         }
         let answers = endpoint.ping().await.is_ok();
         if std::mem::replace(&mut answered, answers) != answers && changes.send(answers).await.is_err() {

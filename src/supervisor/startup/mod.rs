@@ -87,7 +87,7 @@ impl Startup {
     }
 }
 
-pub async fn update_ca_certs(tools: &Tools) {
+async fn update_ca_certs(tools: &Tools) {
     let name = if tools.find("update-ca-certificates").await.is_none() && tools.find("update-ca-trust").await.is_some()
     {
         "update-ca-trust"
@@ -104,7 +104,7 @@ pub async fn update_ca_certs(tools: &Tools) {
 
 /// Makes the supervisor's user the owner of everything in the home. Volumes are mounted with root as their owner, and
 /// container jobs leave files that root owns in the work directory.
-pub async fn take_ownership(home: &Home, tools: &Tools) {
+async fn take_ownership(home: &Home, tools: &Tools) {
     let has_docker_group = off_loop(|| matches!(Group::from_name("docker"), Ok(Some(_)))).await;
     let owner = format!("{}:{}", geteuid(), if has_docker_group { "docker".into() } else { getegid().to_string() });
     // A read-only mount below the home makes `chown` fail in part, which is harmless.

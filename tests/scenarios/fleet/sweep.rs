@@ -18,7 +18,7 @@ fn report(sweep: &Container, code: i32) -> String {
 }
 
 #[test]
-fn only_what_is_offline_and_idle_on_both_looks_is_removed() {
+fn only_what_is_offline_and_idle_in_both_listings_is_removed() {
     let scene = Scene::new();
     let github = &scene.github;
     let [_, _, online, busy, starting, late] = ["ci-dead", "other", "ci-online", "ci-busy", "ci-starting", "ci-late"]
@@ -43,7 +43,7 @@ fn only_what_is_offline_and_idle_on_both_looks_is_removed() {
 }
 
 #[test]
-fn it_only_lists_unless_told_and_its_looks_are_the_interval_apart() {
+fn it_only_lists_unless_told_and_its_listings_are_the_interval_apart() {
     let scene = Scene::new();
     for (name, labels) in [("both", &["gpu", "Spot"][..]), ("one", &["gpu"])] {
         let labels = labels.iter().map(ToString::to_string).collect();
@@ -120,7 +120,7 @@ fn it_needs_a_filter_and_a_credential_that_works() {
 }
 
 #[test]
-fn sigterm_ends_it_between_the_looks() {
+fn sigterm_ends_it_between_the_listings() {
     let scene = Scene::new();
     scene.github.add_offline_runner("ci-dead");
     let sweep = scene.pod.start(sweep(&scene, "--prefix ci- --delete"));

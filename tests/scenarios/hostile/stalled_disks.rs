@@ -94,7 +94,7 @@ fn runner_logs_that_hang_stop_neither_the_status_nor_the_exit() {
 }
 
 #[test]
-fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_look() {
+fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_snapshot() {
     if skip_without_root() {
         return;
     }
@@ -117,7 +117,7 @@ fn a_request_counts_from_its_arrival_and_not_from_the_end_of_a_slow_look() {
 }
 
 #[test]
-fn a_cleanup_ends_its_step_although_every_look_is_slow() {
+fn a_cleanup_ends_its_step_although_every_snapshot_is_slow() {
     if skip_without_root() {
         return;
     }

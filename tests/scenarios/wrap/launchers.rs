@@ -1,7 +1,8 @@
-//! Wrap mode in front of each real launcher and each shape of script, stopped while idle, in mid-job and as a job arrives.
+//! Wrap mode in front of each real launcher and each shape of script, stopped while idle, in mid-job and as a job
+//! arrives.
 //!
-//! The soak draws most of these at random moments, but it only sees whether the runner was deregistered. Here each script
-//! writes to a file, so the test also sees that a trap, or the line after the runner, ran exactly once.
+//! The soak draws most of these at random moments, but it only sees whether the runner was deregistered. Here each
+//! script writes to a file, so the test also sees that a trap, or the line after the runner, ran exactly once.
 
 use std::time::{Duration, Instant};
 use std::{fs, thread};

@@ -39,7 +39,7 @@ fn proxy(reader: &mut Reader, variable: &Variable) -> Option<Url> {
     let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") })
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && !has_unescaped_userinfo(url))
-        .filter(|_| !secret::looks_like_one(&secret::bare_url(text)));
+        .filter(|_| !secret::looks_like_a_secret(&secret::bare_url(text)));
     if url.is_none() {
         reader.warnings.push(format!(
             "{} is not used, since it is not like http://host:port; in a password, write special characters as %XX",

@@ -11,7 +11,7 @@ use crate::cli::settings::reader::Reader;
 use crate::cli::settings::values::{Limit, Value};
 use crate::cli::settings::variables::*;
 use crate::clients::http::server::parse_address;
-use crate::clients::notice::{GKE_WARNING, NoticeSource, Notices};
+use crate::clients::notice::{GKE_WARNING, NoticeConfig, NoticeSource};
 use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
 use crate::os::duration::human;
 
@@ -122,19 +122,19 @@ fn relay_url(rest: &str) -> Result<Url, String> {
         .ok_or_else(|| "expected the relay's address as http://HOST:PORT, with nothing after it".into())
 }
 
-pub fn notices(reader: &mut Reader) -> Option<Notices> {
+pub fn notices(reader: &mut Reader) -> Option<NoticeConfig> {
     let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
     let endpoint =
         reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
     if endpoint.scheme() != "http" {
         reader.reject(RUNNER_STOP_NOTICE_ENDPOINT, "expected a URL that starts with http://");
     }
-    Some(Notices { source, endpoint })
+    Some(NoticeConfig { source, endpoint })
 }
 
 /// The source of notices for the `relay` command. Another relay is refused: the address could be this relay's own, and
 /// it would then look healthy for ever without seeing a notice.
-pub fn notices_for_relay(reader: &mut Reader) -> Option<Notices> {
+pub fn notices_for_relay(reader: &mut Reader) -> Option<NoticeConfig> {
     let notices = notices(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
     if notices.is_none() && reader.problems.is_empty() {
         reader.problem("relay needs RUNNER_STOP_NOTICE to be aws, gcp, gcp:DURATION, azure or file:PATH");
