@@ -112,7 +112,8 @@ async fn poll_hold(location: Location, last: Option<Found>) -> Found {
         None => {}
         // A `flock` can only be waited for by blocking, which takes a thread.
         Some(Some((dir, HoldState::Held))) if keep_threads(1) => {
-            if off_loop(move || await_release(&dir)).await.is_err() {
+            let released = off_loop(move || await_release(&dir)).await;
+            if released.is_err() {
                 sleep(HOLD_POLL).await;
             }
         }

@@ -1,5 +1,7 @@
 //! Sidecars stay until the runner has ended, and then exit.
 
+use std::time::Instant;
+
 use rig::{Job, Outcome, Signal, Spec};
 
 use crate::scene::*;
@@ -72,6 +74,22 @@ fn a_sidecar_that_finds_no_supervisor_at_the_stop_says_so_once_in_its_log() {
         assert_says(&docker.log(), &[ABSENCE, "/run/runner-supervisor", "does not wait", "mount one volume on /run"]);
         assert_eq!(docker.log().matches(ABSENCE).count(), 1);
     }
+}
+
+/// The warning comes after a minute, and this test takes that long.
+#[test]
+fn a_sidecar_warns_once_of_an_overdue_supervisor_and_still_waits_for_one_that_comes() {
+    let scene = Scene::new();
+    let docker = scene.sidecar();
+    assert!(!docker.exits_by(Instant::now() + secs(60)));
+    docker.wait_for_log(ABSENCE);
+    let (runner, step) = scene.busy_with(scene.jit(), |wait| Job::new(JOB).run(wait).run(scene.docker_step()));
+    docker.wait_for_log("a supervisor has come after all");
+    scene.drain(&runner);
+    step.open();
+    scene.ends_with(&runner, Outcome::Succeeded);
+    exits(&docker, 0);
+    assert_eq!(docker.log().matches(ABSENCE).count(), 1);
 }
 
 #[test]
