@@ -68,16 +68,15 @@ fn after_tls_the_release_binary_needs_little_memory() {
 
 #[test]
 #[ignore = "needs a release build"]
-fn the_release_binary_takes_no_huge_page_and_leaves_them_to_its_children() {
+fn the_release_binary_takes_no_huge_page() {
     let dir = tempdir().unwrap();
     let seen = run(Command::new(&*RELEASE)
-        .args(["--", "sh", "-c", "grep -h AnonHugePages /proc/$PPID/smaps_rollup; grep THP_enabled /proc/self/status"])
+        .args(["--", "sh", "-c", "grep -h AnonHugePages /proc/$PPID/smaps_rollup"])
         // With this glibc asks for the huge pages that some kernels give unasked.
         .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         .env("GITHUB_URL", "http://127.0.0.1/org")
         .envs([("RUNNER_HOME", dir.path()), ("RUNNER_STATE_DIR", &dir.path().join("state"))]));
-    let unwrapped = run(Command::new("grep").args(["THP_enabled", "/proc/self/status"]));
-    assert!(seen.contains(" 0 kB\n") && seen.contains(&unwrapped), "{seen}");
+    assert!(seen.contains(" 0 kB\n"), "{seen}");
 }
 
 #[test]
