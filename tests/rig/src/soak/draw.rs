@@ -8,9 +8,9 @@ use super::plan::GitHubFault::*;
 use super::plan::Habit::*;
 use super::plan::Moment::*;
 use super::plan::{Belief, Credential, Entry, Layer, Limit, Plan, Script, Stop, Work};
-use crate::Queue;
 use crate::launcher::Launcher;
 use crate::recordings::Version;
+use crate::{Queue, Signal};
 
 /// The first runner version that gives up on a refused report. An older Worker repeats the report for minutes.
 const FIRST_TO_TAKE_A_REFUSAL: Version = Version([2, 323, 0]);
@@ -130,6 +130,9 @@ impl Plan {
             OutageAtTheStart => matches!(entry, Entry::Managed(_)) && !is_jit && moment >= Idle,
             // Once a cleanup time is set, the supervisor no longer assumes the default grace period.
             Cleanup => stop.hook.is_some() || !matches!(stop.belief, Belief::NoCopy | Belief::DockerStop),
+            // The rig's kubelet would be in the supervisor's PID namespace, where a real one never is. Only the sender
+            // tells a SIGHUP that is the image's stop signal from any other.
+            SharedProcesses if stop.signal == Some(Signal::SIGHUP) => false,
             // Without a PID namespace, every process of the machine would get the job's signal.
             SharedProcesses => work != Work::SignalsEverything,
             _ => true,

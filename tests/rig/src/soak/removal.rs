@@ -12,12 +12,16 @@ pub fn excuse_for_a_left_runner(plan: &Plan, life: &Life) -> Option<Excuse> {
     // GHES counts a runner as busy for a while after sending a job to a Listener that was already exiting.
     let is_still_assigned = |job: &JobRecord| job.outcome == Outcome::Queued && job.runner_id.is_some();
     let was_refused = life.github.removal_calls().iter().any(|call| call.status >= Some(400));
+    // Once the runner has given up on a report that was refused, the mock lets it be removed. A runner that crashed
+    // before it tried to report is, as far as the supervisor can know, still busy.
+    let gave_up_on_its_report =
+        plan.fault == Some(GitHubFault::ReportsRefused) && !life.github.calls_to("POST", "/completejob").is_empty();
     let excuses = [
         (
             Excuse::NoCredential,
             matches!(plan.entry, Entry::Managed(Credential::Jit) | Entry::Wrapped(Script::OnlyRunSh, _)),
         ),
-        (Excuse::StillBusy, life.has_unreported() && plan.fault != Some(GitHubFault::ReportsRefused)),
+        (Excuse::StillBusy, life.has_unreported() && !gave_up_on_its_report),
         (Excuse::StillBusy, plan.stop.is_tight() && life.jobs().any(is_still_assigned)),
         // The runner's own `remove` is a process, which needs threads and a log of its own.
         (Excuse::RemoveCannotRun, by_a_script && plan.may_crash_the_runner()),
