@@ -119,7 +119,8 @@ fn a_stop_lets_the_update_finish_before_a_script_deregisters() {
         runner.wait_for_log("stop requested");
         update.open();
         scene.ends_clean(&runner, 0);
-        assert_eq!(scene.home.launches(), 2);
+        // The new Listener may be interrupted before it has begun its log, so the script's output is what shows it.
+        assert_eq!(runner.log().matches("Restarting runner...").count(), 1, "{}", runner.log());
     }
 }
 

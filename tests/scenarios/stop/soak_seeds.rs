@@ -152,6 +152,13 @@ fn a_job_that_ends_as_its_cleanup_begins_is_not_both_green_and_annotated() {
 #[test]
 fn a_listener_that_updates_as_soon_as_it_is_online_leaves_a_record() {
     keeps_every_promise(2327, &["ExitTrap", "SelfUpdate"]);
+}
+
+#[test]
+fn a_service_that_is_stopped_in_a_self_update_deregisters() {
+    if rig::skip_on_real_runner("there the runner can stay registered, as docs/limits.md says") {
+        return;
+    }
     keeps_every_promise(5646, &["Runsvc", "SelfUpdate", "NoInotify"]);
 }
 
