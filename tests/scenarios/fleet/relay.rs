@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::hostile::lost_sources::assert_blind_only_to;
 use crate::report::probes::{ADDR, request};
 use crate::scene::*;
-use crate::stop::notices::{AWS_POLL, NOTICE, announced, bystander, check_online, watching};
+use crate::stop::notices::{AWS_POLL, NOTICE, announced, bystander, check_online, watching, without_a_runner};
 
 struct Relay {
     container: Container,
@@ -173,7 +173,8 @@ fn a_notice_stands_through_an_outage_and_one_that_is_withdrawn_turns_no_later_po
     relay.wait_for_metric("relay_notice 1");
     cloud.set(|machine| machine.outage = Some(500));
     relay.container.wait_for_log("cannot read stop notices");
-    scene.pod.start(bystander(&scene, "late").env(NOTICE, relay.url())).wait_for_log("SIGTERM");
+    // The notice can arrive before a command has installed a handler, so this command has none.
+    exits(&scene.pod.start(without_a_runner(&scene, "late", &["sleep", "600"]).env(NOTICE, relay.url())), 143);
 
     cloud.set(|machine| (machine.outage, machine.end) = (None, None));
     relay.container.wait_for_log("withdrawn");

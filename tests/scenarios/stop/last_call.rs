@@ -76,7 +76,7 @@ fn an_idle_runner_and_a_plain_command_do_not_wait_for_it() {
     let runner = scene.idle(by_pat(&scene).pre_stop(KUBELET_HOOK));
     let other = scene.container("other", [SUPERVISOR, "--", "rig", "signals", "SIGTERM"]);
     let other = scene.pod.start(other.env("RUNNER_STATE_DIR", scene.pod.path("other")).pre_stop(KUBELET_HOOK));
-    other.wait_for_log("up");
+    other.wait_for_log("up\n");
     scene.pod.evict_within(secs(3600));
     assert_eq!((scene.ends_clean(&runner, 0).hook, exits(&other, 3).hook), (Some(0), Some(0)));
 }

@@ -18,9 +18,14 @@ pub fn watching(spec: Spec, source: &str, cloud: &Cloud) -> Spec {
 }
 
 /// Returns a container that prints `SIGTERM` at a notice, and goes on watching the source of notices, as a pod with a
-/// long job does.
+/// long job does. Until it has printed `up`, a notice ends it instead.
 pub fn bystander(scene: &Scene, name: &str) -> Spec {
-    let spec = Spec::new(name, [SUPERVISOR, "--", "rig", "signals", "SIGUSR1"]).env(GRACE_PERIOD, "1h");
+    without_a_runner(scene, name, &["rig", "signals", "SIGUSR1"])
+}
+
+/// Returns a container that wraps `command`, and has a state dir of its own.
+pub fn without_a_runner(scene: &Scene, name: &str, command: &[&str]) -> Spec {
+    let spec = Spec::new(name, [&[SUPERVISOR, "--"], command].concat()).env(GRACE_PERIOD, "1h");
     spec.env("RUNNER_STATE_DIR", scene.pod.path(name)).env("RUNNER_HOME", scene.pod.path("no-runner"))
 }
 
@@ -197,6 +202,7 @@ fn ten_pods_that_share_azures_five_calls_a_second_all_learn_of_the_notice() {
     cloud.set(|machine| machine.rate_limit = Some(5));
     let start = |number| scene.pod.start(watching(bystander(&scene, &format!("pod{number}")), "azure", &cloud));
     let pods = Vec::from_iter((0..10).map(start));
+    pods.iter().for_each(|pod| pod.wait_for_log("up\n"));
     cloud.wait_for_calls("scheduledevents", 50);
     let seen = cloud.machine().calls.len();
     cloud.reclaim_in(secs(600));

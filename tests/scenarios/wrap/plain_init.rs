@@ -47,7 +47,7 @@ fn each_signal_is_passed_on_each_time() {
     for init in inits() {
         let scene = Scene::new();
         let app = start(&scene, &init, &["rig", "signals", "SIGALRM"]);
-        app.wait_for_log("up");
+        app.wait_for_log("up\n");
         for round in 1..=2 {
             use Signal::*;
             for signal in [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTERM, SIGWINCH] {
