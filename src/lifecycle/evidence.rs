@@ -30,6 +30,9 @@ pub enum Visibility {
 pub struct RunnerEvidence {
     /// The Listener is alive.
     pub listener: bool,
+    /// The Listener has only just been launched, and would still die of SIGINT. It catches the signal from the moment
+    /// that it logs its version.
+    pub starting: bool,
     /// The Listener has a session with GitHub.
     pub listening: bool,
     pub poll_failure: Option<PollFailure>,

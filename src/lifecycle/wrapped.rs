@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
 use super::event::{Failure, Removal, TeardownStep};
-use super::evidence::PodEvidence;
+use super::evidence::{PodEvidence, RunnerId};
 use super::job::Listener;
 use super::pod::{Mode, PodState, Runner};
 use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Reason, RegistrationOutcome, Report};
@@ -142,7 +142,7 @@ pub struct WrapMode {
     command: Command,
     drain: Drain,
     /// The script's child that ran the last Listener. If the same process starts another Listener, the process is
-    /// `run.sh` relaunching after a self-update, and the script itself is not looping.
+    /// `run.sh` or `runsvc.sh` relaunching after a self-update, and the script itself is not looping.
     may_relaunch: Option<u32>,
     manager_terminated: bool,
     /// No Listener has been seen since `Action::KillOrphanedScripts`.
@@ -248,15 +248,17 @@ impl Mode for WrapMode {
                 }
             }
             State::Draining if !active => {
-                self.may_relaunch = None;
                 if !matches!(self.drain, Drain::Complete { .. }) {
                     (self.drain, self.may_relaunch) = (Drain::Complete { at: turn.now }, self.evidence.below_script);
+                } else if self.may_relaunch.take().is_some() && self.command == Command::Running {
+                    // The script could not go on until the relaunched Listener had exited, so its time begins now.
+                    self.drain = Drain::Complete { at: turn.now };
                 }
                 self.orphans_killed = false;
                 self.enter(State::AwaitingCommand, turn);
             }
             State::Draining => {
-                if !pod.stoppable(None, turn).is_empty() || self.should_signal_script(self.drain, pod, turn) {
+                if !stoppable(pod, turn).is_empty() || self.should_signal_script(self.drain, pod, turn) {
                     turn.own(Action::Start(Task::CloseGate));
                     self.state = State::Gating;
                 }
@@ -264,7 +266,7 @@ impl Mode for WrapMode {
             State::Gating | State::Ended(_) => {}
             // Another Listener's job has ended meanwhile. That Listener is stopped now, since opening the gate would
             // let it take a new job.
-            State::Interrupting { .. } if !pod.stoppable(None, turn).is_empty() => self.stop_idle_listeners(pod, turn),
+            State::Interrupting { .. } if !stoppable(pod, turn).is_empty() => self.stop_idle_listeners(pod, turn),
             State::Interrupting { since } => {
                 let leaving = |runner: &Runner| runner.listener() == Listener::Interrupted;
                 let needed = pod
@@ -366,7 +368,7 @@ impl WrapMode {
 
     /// Interrupts the idle Listeners, after first signalling the script if that is needed. The gate is closed by now.
     fn stop_idle_listeners(&mut self, pod: &mut PodState, turn: &mut Turn) {
-        let idle = pod.stoppable(None, turn);
+        let idle = stoppable(pod, turn);
         // The trap is only needed for a runner that stays registered. ARC's trap would wait for ever for the `.runner`
         // file, which an ephemeral Listener deletes after its job.
         let stays_registered = (idle.iter().filter_map(|&id| pod.runners.get(id)))
@@ -470,6 +472,15 @@ impl WrapMode {
             if self.policy.deregister { deregistration::out_of_time(begun) } else { RegistrationOutcome::LeftToScript };
         self.state = State::Ended(pod.ending(reason, outcome));
     }
+}
+
+/// The runners whose Listener can be interrupted now. A Listener that is still starting is left out, because the script
+/// would take its death by SIGINT for a crash: `runsvc.sh` would launch it again, and `set -e` would end the script
+/// before the line that deregisters.
+fn stoppable(pod: &PodState, turn: &mut Turn) -> Vec<RunnerId> {
+    let mut idle = pod.stoppable(None, turn);
+    idle.retain(|&id| pod.runners.get(id).is_some_and(|runner| !runner.awaits_start(pod.stop.deadlines(), turn)));
+    idle
 }
 
 fn had_listener(pod: &PodState) -> bool {

@@ -20,6 +20,7 @@ pub struct Runner {
     pub connection: Connection,
     stop: ListenerStop,
     quiet_period: QuietPeriod,
+    first_seen: Time,
     seen_at: Time,
 }
 
@@ -35,6 +36,12 @@ impl Runner {
 
     pub fn listening(&self) -> bool {
         self.evidence.listener && self.evidence.listening
+    }
+
+    /// Whether to wait for the Listener to start before it is interrupted, so that it exits 0 and does not die of the
+    /// signal.
+    pub fn awaits_start<Own>(&self, deadlines: Option<Deadlines>, turn: &mut Turn<Own>) -> bool {
+        self.evidence.starting && wait_limit(self.first_seen, deadlines, None).is_none_or(|limit| !turn.due(limit))
     }
 
     pub fn is_unknown_to_github(&self) -> bool {
@@ -176,7 +183,8 @@ impl Runners {
         self.present.retain(|id, runner| runner.jobs.has_job() || seen.iter().any(|(listed, _)| listed == id));
         for &(id, ref evidence) in seen {
             self.first_launch.get_or_insert(turn.now);
-            turn.for_runner(id, |turn| self.present.entry(id).or_default().observe(evidence, turn));
+            let runner = self.present.entry(id).or_insert_with(|| Runner { first_seen: turn.now, ..Runner::default() });
+            turn.for_runner(id, |turn| runner.observe(evidence, turn));
         }
     }
 }

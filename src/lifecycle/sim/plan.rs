@@ -42,6 +42,8 @@ pub struct Plan {
     pub freeze_takes: Duration,
     /// How long the Listener takes to report the job of a Worker that died.
     pub report_takes: Duration,
+    /// The time from a Listener's launch until it catches SIGINT.
+    pub start_takes: Duration,
     /// The time from the Listener's SIGKILL until its exit is seen. The Listener runs no code meanwhile.
     pub dying_takes: Duration,
     /// How long these steps of the teardown take. All other steps end at once.
@@ -74,6 +76,8 @@ pub struct Command {
     pub listeners: usize,
     /// How long `config.sh` takes. The runners are registered at GitHub after half of this time.
     pub configure_takes: Duration,
+    /// The first Listener exits for a self-update, and `run.sh` or `runsvc.sh` relaunches it after this pause.
+    pub relaunch_after: Option<Duration>,
     /// `RUNNER_DEREGISTER`.
     pub deregister: bool,
     pub gate: Gate,
@@ -211,12 +215,14 @@ impl Default for Plan {
             unwatched: false,
             freeze_takes: millis(2),
             report_takes: millis(40),
+            start_takes: millis(200),
             dying_takes: millis(1),
             slow_teardown: Vec::new(),
             command: Command {
                 programs: vec![Program::Shell(Shell::default())],
                 listeners: 1,
                 configure_takes: secs(1),
+                relaunch_after: None,
                 deregister: false,
                 gate: Gate::Lease,
             },

@@ -36,6 +36,7 @@ impl World {
                 }
             }
             _ if !process.alive => {}
+            (ProcessOp::RelaunchListener, _) => self.start_listener(),
             (ProcessOp::KillChild, _) => {
                 self.exit(depth + 1, 137);
                 self.exit(depth, 143);
@@ -113,7 +114,10 @@ impl World {
 
     pub fn listener_reaped(&mut self) {
         if let Some(innermost) = self.processes.len().checked_sub(1).filter(|_| self.listeners().is_empty()) {
-            self.child_exited(innermost, 0);
+            match self.plan.command.relaunch_after.filter(|_| self.runners.len() == 1) {
+                Some(pause) => self.after(pause, WorldEvent::Process(innermost, ProcessOp::RelaunchListener)),
+                None => self.child_exited(innermost, 0),
+            }
         }
     }
 

@@ -9,10 +9,16 @@ use crate::lifecycle::*;
 impl World {
     pub fn start_listener(&mut self) {
         let (ephemeral, job_in_message) = (self.plan.registration.ephemeral, self.plan.whole_jobs);
-        let evidence =
-            RunnerEvidence { listener: true, registered: true, ephemeral, job_in_message, ..RunnerEvidence::default() };
+        let evidence = RunnerEvidence {
+            listener: true,
+            starting: true,
+            registered: true,
+            ephemeral,
+            job_in_message,
+            ..RunnerEvidence::default()
+        };
         self.runners.push(Runner { evidence, ..Runner::default() });
-        self.listener_will(self.runners.len() - 1, secs(1), ListenerOp::Connect);
+        self.listener_will(self.runners.len() - 1, self.plan.start_takes, ListenerOp::Start);
     }
 
     pub fn listener_will(&mut self, runner: usize, delay: Duration, op: ListenerOp) {
@@ -31,7 +37,7 @@ impl World {
         let gated = (self.perf_file_leased || self.messages_held)
             && match op {
                 ListenerOp::Poll => !self.plan.whole_jobs,
-                other => matches!(other, ListenerOp::Connect | ListenerOp::Announce(_)),
+                other => matches!(other, ListenerOp::Start | ListenerOp::Connect | ListenerOp::Announce(_)),
             };
         match op {
             ListenerOp::Die if runner.evidence.listener => self.listener_exits(index, ExitCause::Signal(9)),
@@ -56,6 +62,10 @@ impl World {
                 return self.take(index, job);
             }
             _ if runner.interrupted => return,
+            ListenerOp::Start => {
+                runner.evidence.starting = false;
+                self.listener_will(index, millis(800), ListenerOp::Connect);
+            }
             ListenerOp::Connect => {
                 runner.evidence.listening = true;
                 self.listener_will(index, Duration::ZERO, ListenerOp::Poll);
@@ -75,7 +85,8 @@ impl World {
         let Runner { evidence, message_since, in_hand, .. } = &mut self.runners[index];
         // GHES gives a job that was never renewed to another runner.
         *in_hand = None;
-        (*message_since, evidence.message, evidence.listening, evidence.listener) = (None, None, false, false);
+        (*message_since, evidence.message) = (None, None);
+        (evidence.listener, evidence.starting, evidence.listening) = (false, false, false);
         self.wakeups.push_back(Wakeup::ListenerExited(cause));
         self.listener_reaped();
     }
@@ -201,6 +212,7 @@ impl World {
         match (signal, runner.job.map(|job| (job, self.plan.jobs[job].response))) {
             (Signal::InterruptListener, _) => {
                 runner.interrupted = true;
+                runner.died_of_interrupt |= runner.evidence.starting;
                 if !self.plan.listener_hangs {
                     self.listener_will(index, millis(60), ListenerOp::Exit(ExitCause::Finished));
                 }

@@ -23,7 +23,7 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
     });
     let dismissal = select(vec![None, None, Some(Dismissal::Acknowledged), Some(Dismissal::Ignored)]);
     let counts = (option::weighted(0.3, 1_u32..3), 0_u32..4, (0_u64..100).prop_map(millis));
-    let evidence = (any::<[bool; 9]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
+    let evidence = (any::<[bool; 10]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
         .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| {
             RunnerEvidence {
                 listener: flags[0],
@@ -35,6 +35,7 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
                 previous_job_reported: flags[6],
                 unnamed_child: flags[7],
                 wants_cpu: flags[8],
+                starting: flags[9],
                 message,
                 last_message: message,
                 workers_started,

@@ -222,6 +222,7 @@ pub struct Process {
 pub enum ProcessOp {
     RegisterRunners,
     StartListeners,
+    RelaunchListener,
     EndNextLine,
     EndTrap,
     KillChild,
@@ -254,6 +255,7 @@ pub struct Runner {
     /// lease on the perf file that keeps a Listener from acquiring a job.
     pub held: Vec<ListenerOp>,
     pub interrupted: bool,
+    pub died_of_interrupt: bool,
     pub killed: bool,
     pub message_since: Option<Time>,
     /// A whole job that the Listener has been sent but has not logged yet, and the time at which the Listener gets a
@@ -264,6 +266,8 @@ pub struct Runner {
 
 #[derive(Clone, Copy, Debug)]
 pub enum ListenerOp {
+    /// The Listener begins to catch SIGINT, and logs its version.
+    Start,
     Connect,
     Poll,
     /// The Listener has decrypted a whole job, and goes on with the job even after a SIGINT.

@@ -31,6 +31,7 @@ impl Driver for Wrapped {
         let runners = listed.into_iter().map(|(id, runner)| (id, runner.seen_at(world.now))).collect();
         let command = CommandEvidence {
             entrypoint: world.entrypoint(),
+            below_script: world.plan.command.relaunch_after.and(Some(1)),
             registering: world.registering,
             ..CommandEvidence::default()
         };

@@ -41,6 +41,34 @@ fn an_idle_stop_takes_no_longer_than_the_script_does() {
 }
 
 #[test]
+fn a_starting_listener_is_interrupted_only_once_it_would_exit_0() {
+    for stop in (1010..1400).step_by(30) {
+        let plan = evicted_at_10s(&[Program::Shell(PLAIN)]);
+        let life = wrapped(Plan { requests: vec![(millis(stop), Request::Terminate)], ..plan });
+        assert!(!life.world.runners[0].died_of_interrupt, "{stop} ms{}", life.history());
+        assert!(life.world.registered == 0 && life.world.now < secs(2), "{stop} ms{}", life.history());
+    }
+}
+
+#[test]
+fn a_listener_that_never_starts_leaves_the_script_time_to_deregister() {
+    let life = wrapped(Plan { start_takes: secs(9999), ..evicted_at_10s(&[Program::Shell(PLAIN)]) });
+    assert!(life.world.runners[0].died_of_interrupt);
+    assert_eq!((life.exit_code, life.world.registered), (Some(0), 0), "{}", life.history());
+}
+
+#[test]
+fn after_a_relaunch_the_script_has_its_time_from_the_exit_of_the_new_listener() {
+    // With no settings the stop ends after 28.75 s. These pauses put the new Listener's exit just before half of that.
+    for pause in (13_800..14_100).step_by(50) {
+        let mut plan = evicted_at_10s(&[Program::Shell(PLAIN)]);
+        plan.command.relaunch_after = Some(millis(pause));
+        let life = wrapped(plan);
+        assert_eq!((life.world.runners.len(), life.world.registered), (2, 0), "{pause} ms{}", life.history());
+    }
+}
+
+#[test]
 fn two_listeners_both_finish_their_jobs_and_take_no_other() {
     // In the first case the two jobs end far apart. In the other cases the second job ends while the first Listener is
     // being interrupted.
@@ -61,7 +89,7 @@ fn a_retirement_kills_a_script_that_never_ends() {
         Plan { requests: Vec::new(), ..evicted_at_10s(&[Program::Shell(Shell { then: Then::Hangs, ..PLAIN })]) };
     plan.policy.idle_timeout = Some(secs(1));
     let life = wrapped(plan);
-    assert_eq!((life.world.now.as_secs(), life.ending.unwrap().reason), (63, Reason::Idle));
+    assert_eq!((life.world.now.as_secs(), life.ending.unwrap().reason), (62, Reason::Idle));
 }
 
 #[test]

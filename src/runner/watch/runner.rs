@@ -190,6 +190,7 @@ impl RunnerWatcher {
         let (listener, listening) =
             (snapshot.listener.is_some(), self.perf.session || trace.listening || stdout.listening);
         let settled = self.workers + trace.dropped;
+        let has_shown_life = listening || trace.version.is_some();
         // On a full disk, only stdout shows a job before its Worker appears. An announcement that is also in the log is
         // judged by the log instead.
         let announced = stdout.awaiting_worker && stdout.announcements > settled.max(trace.announcements);
@@ -212,6 +213,7 @@ impl RunnerWatcher {
         let ignores_cancel = worker_trace.has_job && !worker_trace.told_to_cancel;
         snapshot.evidence = RunnerEvidence {
             listener,
+            starting: listener && !has_shown_life && !log_is_overdue(self.started),
             listening,
             poll_failure: trace.polls.failure(),
             job_in_message: !trace.uses_broker,
@@ -260,7 +262,6 @@ impl RunnerWatcher {
     }
 
     pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
-        let overdue = |started: SystemTime| started.elapsed().is_ok_and(|age| age > FIRST_LOG_LINE);
         let unread = |whose| format!("cannot follow the {whose}'s log in {}", self.snapshot.home.diag().display());
         let has_session = self.snapshot.evidence.listening;
         let listener_log = self.snapshot.listener.is_some() && self.trace.version.is_none();
@@ -269,9 +270,10 @@ impl RunnerWatcher {
             format!("runner {} is older than the oldest supported, {}", dotted(version), dotted(OLDEST_SUPPORTED))
         });
         let spots = [
-            (listener_log && (has_session || overdue(self.started)))
+            (listener_log && (has_session || log_is_overdue(self.started)))
                 .then(|| Source::ListenerLog.lost(unread("Listener"))),
-            (worker_log && self.worker_seen.is_some_and(overdue)).then(|| Source::WorkerLog.lost(unread("Worker"))),
+            (worker_log && self.worker_seen.is_some_and(log_is_overdue))
+                .then(|| Source::WorkerLog.lost(unread("Worker"))),
             outdated.map(|cause| Source::RunnerVersion.lost(cause)),
         ];
         spots.into_iter().flatten()
@@ -334,6 +336,10 @@ impl RunnerWatcher {
         self.worker_log.switch_to_next(self.worker_seen.or(recently).unwrap_or(self.started));
         self.read_worker_log();
     }
+}
+
+fn log_is_overdue(started: SystemTime) -> bool {
+    started.elapsed().is_ok_and(|age| age > FIRST_LOG_LINE)
 }
 
 fn dotted([major, minor, patch]: [u32; 3]) -> String {

@@ -106,6 +106,8 @@ impl RunnerSnapshot {
         }
         evidence.unnamed_child = evidence.listening && self.unnamed_child.is_some();
         evidence.listener = self.listener.is_some();
+        // The log may never be read again, so no stop may wait for the line that ends the Listener's start.
+        evidence.starting = false;
         self.update_steps_by_processes();
     }
 

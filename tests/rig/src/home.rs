@@ -157,26 +157,30 @@ impl RunnerHome {
     /// Makes the stand-in's pauses between network retries a hundred times shorter, so that a
     /// session conflict, say, ends in two seconds. The real runner takes no notice.
     pub fn hurry_retries(&self) {
-        self.hurry(Before::Retry);
+        self.save_script(|script| script.hurry(Before::Retry));
     }
 
     /// Makes the stand-in renew a job every 0.6 s instead of every minute. Even a short job's end can then meet a
     /// renewal, which GitHub refuses once it has the result. The real runner takes no notice.
     pub fn hurry_renewals(&self) {
-        self.hurry(Before::Renewal);
+        self.save_script(|script| script.hurry(Before::Renewal));
     }
 
-    fn hurry(&self, pause: Before) {
+    /// Makes the stand-in's Listener take as long as the real one before it handles signals and begins its log. The
+    /// real runner takes no notice.
+    pub fn start_slowly(&self) {
+        self.save_script(Script::start_slowly);
+    }
+
+    fn save_script(&self, edit: impl FnOnce(&mut Script)) {
         let mut script = Script::load(&self.root);
-        script.hurry(pause);
+        edit(&mut script);
         script.save(&self.root);
     }
 
     fn edit_script(&self, edit: impl FnOnce(&mut Script)) {
         assert!(!real_runner(), "only the stand-in follows a script");
-        let mut script = Script::load(&self.root);
-        edit(&mut script);
-        script.save(&self.root);
+        self.save_script(edit);
     }
 }
 

@@ -156,9 +156,6 @@ fn a_listener_that_updates_as_soon_as_it_is_online_leaves_a_record() {
 
 #[test]
 fn a_service_that_is_stopped_in_a_self_update_deregisters() {
-    if rig::skip_on_real_runner("there the runner can stay registered, as docs/limits.md says") {
-        return;
-    }
     keeps_every_promise(5646, &["Runsvc", "SelfUpdate", "NoInotify"]);
 }
 

@@ -169,6 +169,27 @@ fn the_runners_service_script() {
     });
 }
 
+/// A Listener that has only just started dies of SIGINT. `runsvc.sh` would then launch it again, and `set -e` would end
+/// the script before its next line.
+#[test]
+fn a_stop_that_meets_a_starting_listener_lets_it_exit_0() {
+    if rig::real_runner() && rig::skip_without_programs(&["node"]) {
+        return;
+    }
+    for line in ["bash bin/runsvc.sh", LISTENER, "RUNNER_MANUALLY_TRAP_SIG=1 ./run.sh"] {
+        let scene = Scene::new();
+        scene.home.provide_node();
+        scene.home.start_slowly();
+        let runner = scene.pod.start(registered(&scene, &script(&scene, &["set -e", line, NEXT_LINE])));
+        runner.process("Runner.Listener");
+        scene.pod.evict();
+        exits(&runner, 0);
+        let marks = fs::read_to_string(scene.home.join("marks")).unwrap_or_default();
+        assert_eq!((marks.as_str(), scene.home.launches()), ("ran 0\n", 1), "{line}: {}", runner.log());
+        assert!(!runner.log().contains("unknown error code"), "{line}: {}", runner.log());
+    }
+}
+
 #[test]
 fn run_sh_under_set_e_with_and_without_its_trap() {
     let lines = ["set -e", "trap 'echo failed $? >>marks' ERR", "./run.sh", NEXT_LINE];

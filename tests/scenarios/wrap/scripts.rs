@@ -266,6 +266,9 @@ fn a_listener_that_has_no_log_yet_is_not_judged_by_the_log_of_an_earlier_one() {
     let runner = scene.pod.start(script_under(&scene, &[], body));
     runner.wait_for_log("started\n");
     scene.pod.evict();
+    runner.wait_for_log("stop requested");
+    // The supervisor would wait for this Listener's log before it interrupts it.
+    runner.process("Runner.Listener").signal(rig::Signal::SIGINT);
     scene.ends_clean(&runner, 0);
     assert!(!runner.log().contains("writes nothing"), "{}", runner.log());
 }

@@ -118,6 +118,7 @@ pub fn play(plan: &Plan, github: &GitHub) -> Life {
     let home = RunnerHome::new(&pod);
     home.hurry_retries();
     home.hurry_renewals();
+    home.start_slowly();
     let jobs =
         Jobs { plan, github, pod: &pod, home: &home, work: github.latch("work"), others: github.latch("others") };
     jobs.prepare();

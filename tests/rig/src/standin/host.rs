@@ -160,7 +160,7 @@ pub fn write_line(mut to: impl Write, line: &str) {
 }
 
 /// The runner's home, which is found from the program's path and not from the working directory.
-fn root() -> PathBuf {
+pub fn root() -> PathBuf {
     let program = env::current_exe().expect("/proc is mounted");
     let root = program.ancestors().nth(2);
     root.expect("the program is in ROOT/bin").into()

@@ -1,5 +1,5 @@
-//! A stand-in for actions/runner 2.336.0: its protocol, files, output and reactions to signals, with none of its
-//! start-up time. Any difference from the real runner's behaviour is a bug in the stand-in.
+//! A stand-in for actions/runner 2.336.0: its protocol, files, output and reactions to signals. It has none of the real
+//! runner's start-up time unless a test asks for that. Any other difference in behaviour is a bug in the stand-in.
 
 mod arguments;
 mod client;
@@ -17,7 +17,8 @@ mod worker;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::{fs, io, process};
+use std::time::Duration;
+use std::{fs, io, process, thread};
 
 pub(crate) use log::log_name;
 pub use script::Launch;
@@ -29,6 +30,8 @@ use arguments::Arguments;
 use host::Host;
 
 pub const VERSION: &str = "2.336.0";
+/// How long .NET takes on an idle core to reach the real Listener's first line of code.
+const RUNTIME_START: Duration = Duration::from_millis(180);
 
 /// Creates a runner's home at `root`, whose programs are links to, or copies of, the `rig` binary.
 pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
@@ -53,8 +56,16 @@ pub fn install(rig: &Path, root: &Path) -> io::Result<()> {
 pub fn listener_main() -> ! {
     host::load_dot_env();
     let arguments = Arguments::take();
+    let listens = arguments.command() == "run" && !arguments.flag("version");
+    if listens && Script::load(&host::root()).starts_slowly() {
+        thread::sleep(RUNTIME_START);
+    }
     let host = Host::open("Runner").unwrap_or_else(|exception| exception.crash());
     host.perf("RunnerProcessStarted");
+    // The real Listener also begins to catch SIGINT between its first line in the perf file and its version line.
+    if listens {
+        signals::while_listening(host);
+    }
     host.log.info("Listener", &format!("Version: {VERSION}"));
     arguments.warn_of_unknown(host);
     let result = match arguments.command() {

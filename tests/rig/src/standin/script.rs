@@ -1,4 +1,4 @@
-//! A test's instructions to the stand-in, kept in a file in the home. They shorten pauses, and cause failures that the
+//! A test's instructions to the stand-in, kept in a file in the home. They shorten or add pauses, and cause failures that the
 //! real runner has only by accident.
 
 use std::fs;
@@ -50,6 +50,14 @@ impl Script {
 
     pub fn is_hurried(&self, pause: Before) -> bool {
         self.0["hurry"][format!("{pause:?}")] == true
+    }
+
+    pub fn start_slowly(&mut self) {
+        self.0["slow_start"] = true.into();
+    }
+
+    pub fn starts_slowly(&self) -> bool {
+        self.0["slow_start"] == true
     }
 
     pub fn set_launch(&mut self, nth: Option<usize>, launch: &Launch) {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use rig::hazards::Lease;
 use rig::{Job, Outcome, Signal, Step};
 
 use crate::bench::*;
@@ -27,6 +28,18 @@ fn sigint_fails_the_job_slowly_and_skips_always_steps() {
     let noticed = ["Runner will be shutdown for", "Cancel current running step"];
     assert_in_order(&bench.home.diag("Worker"), &noticed);
     assert_eq!(bench.home.registration_files().len(), 3);
+}
+
+#[test]
+fn sigint_kills_a_listener_that_has_not_logged_its_version() {
+    let bench = Bench::new();
+    bench.home.write("Runner.perf", "");
+    let lease = Lease::take(&bench.home.join("Runner.perf")).unwrap();
+    let runner = bench.pod.start(bench.jit_listener().env("RUNNER_PERFLOG", bench.home.path()));
+    runner.wait_for_processes("the Listener's first line in the perf file", |_| lease.has_a_waiting_writer());
+    runner.process("Runner.Listener").signal(Signal::SIGINT);
+    assert_eq!(listener_exit(&runner), 130);
+    assert!(!bench.home.diag("Runner").contains("] Version: "));
 }
 
 #[test]

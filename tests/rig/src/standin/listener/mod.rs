@@ -58,7 +58,6 @@ struct Listener {
 
 /// Runs the Listener, and returns its exit code.
 pub fn run(host: &'static Host, arguments: &Arguments) -> i32 {
-    signals::while_listening(host);
     let code = match serve(host, arguments).unwrap_or_else(|end| end) {
         End::Exit(code) => code,
         End::JobOver | End::RunnerNotFound => 0,
