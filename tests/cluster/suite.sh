@@ -44,7 +44,10 @@ run_test() { # NAME
 }
 
 mapfile -t names < <(compgen -A function test_ | sed 's/^test_//' | grep -F "$(printf '%s\n' "$@")")
-((${#names[@]})) || fail "no test has one of these in its name: $*"
+# Each word is checked, so that a test that is renamed cannot drop out of CI's list unnoticed.
+for word; do
+    [[ ${names[*]} == *"$word"* ]] || fail "no test has this in its name: $word"
+done
 echo "running ${#names[@]} cluster tests with ${RIG_RUNNER_DIR:-the stand-in runner}"
 # A real Listener needs CPU to report within the 2 s of a last call, and each test starts up to four.
 if [ -n "${RIG_RUNNER_DIR:-}" ]; then : "${PARALLEL:=2}"; else : "${PARALLEL:=6}"; fi
