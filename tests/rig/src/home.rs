@@ -166,8 +166,8 @@ impl RunnerHome {
         self.save_script(|script| script.hurry(Before::Renewal));
     }
 
-    /// Makes the stand-in's Listener take as long as the real one before it handles signals and begins its log. The
-    /// real runner takes no notice.
+    /// Makes the stand-in take as long as the real runner before its Listener handles signals and begins its log, and
+    /// before its Worker runs a job's first step. The real runner takes no notice.
     pub fn start_slowly(&self) {
         self.save_script(Script::start_slowly);
     }

@@ -27,6 +27,8 @@ pub const SHUT_DOWN: &str = "RunnerShutdown";
 
 /// How long the Worker's .NET runtime takes to start. Until then, signals have their default action.
 pub const RUNTIME_STARTUP: Duration = Duration::from_millis(200);
+/// How long the real Worker takes on an idle core from logging its job to running the first step.
+const JOB_SETUP: Duration = Duration::from_millis(200);
 /// The delay before the Worker acts on a line from the Listener. The real Worker acts 0.9 to 1.1 s after the Listener
 /// is signalled.
 const CHANNEL_LAG: Duration = Duration::from_secs(1);
@@ -64,6 +66,9 @@ pub fn run() -> i32 {
     host.log.info("Worker", &format!("Job message:\n {}", message::as_logged(&job.message)));
     host.log.info("Worker", "Listening for cancel message from the channel.");
     watch_for_stop(host);
+    if host.script.starts_slowly() {
+        thread::sleep(JOB_SETUP);
+    }
 
     let (result, steps) = match Workspace::prepare(job) {
         Ok(workspace) => steps::run(job, workspace),
