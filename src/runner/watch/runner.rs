@@ -124,10 +124,14 @@ impl RunnerWatcher {
     /// Checks the Worker's process, reads its log, and finds any new Worker. The log is read after the process is
     /// checked, so the log of a Worker that has exited is read to its end.
     pub fn check_worker(&mut self, pending_messages: &mut PendingMessages) {
+        let is_read_to_its_end = self.worker_seen.is_some() && self.snapshot.worker.is_none();
         if self.snapshot.worker.take_if(|worker| !worker.alive()).is_some() {
             pending_messages.worker_ended();
         }
-        self.read_worker_log();
+        // Any later line in the log of a Worker that has exited is from the next Worker, and belongs to its trace.
+        if !is_read_to_its_end {
+            self.read_worker_log();
+        }
         if self.snapshot.worker.is_some() {
             return;
         }

@@ -160,6 +160,11 @@ fn a_service_that_is_stopped_in_a_self_update_deregisters() {
 }
 
 #[test]
+fn a_worker_that_appends_to_the_log_of_the_previous_worker_gets_its_cleanup() {
+    keeps_every_promise(41865, &["EarlierJob", "NoInotify", "Cleanup", "Endless"]);
+}
+
+#[test]
 fn an_abort_shows_no_more_of_a_secret_than_run_sh_does() {
     keeps_every_promise(59, &["PrintsSecrets", "FlushesAtTheEnd", "Timeout", "Endless"]);
     keeps_every_promise(86, &["PrintsSecrets", "Timeout", "IgnoresSignals"]);
