@@ -14,6 +14,14 @@ fn reports_the_job_with_the_state_dir_frozen(mode: Mode) {
     let Some(mut disk) = Disk::mount(&scene.pod.path("state")) else { return };
     let (runner, _step) = scene.busy(mode(&scene).env(TIMEOUT, "1"));
     scene.status_in(&runner, "busy");
+    // In wrap mode the perf files are in the state dir, and the real Worker writes its last line there with a job's
+    // first output. A frozen disk would block the Worker itself.
+    let worker_perf = scene.pod.path("state/perf/Worker.perf");
+    if rig::real_runner() && worker_perf.exists() {
+        runner.wait_for_processes("the Worker's last perf line", |_| {
+            fs::read_to_string(&worker_perf).unwrap().contains("AppendFirstConsoleOutput")
+        });
+    }
     disk.freeze();
     scene.pod.evict();
     assert_eq!(scene.github.wait_for_result(JOB), Outcome::Failed);

@@ -16,6 +16,11 @@ pub fn excuse_for_a_left_runner(plan: &Plan, life: &Life) -> Option<Excuse> {
     // before it tried to report is, as far as the supervisor can know, still busy.
     let gave_up_on_its_report =
         plan.fault == Some(GitHubFault::ReportsRefused) && !life.github.calls_to("POST", "/completejob").is_empty();
+    // A script that runs the Listener directly goes on to its `remove` as soon as the Listener exits for a self-update.
+    // The update script then swaps `bin` while `remove` is loading its libraries, with or without a stop.
+    let remove_met_the_update = plan.moment == Moment::SelfUpdate
+        && matches!(plan.script(), Some(Script::ExitTrap | Script::JobControl))
+        && life.output.contains("Could not load file or assembly");
     let excuses = [
         (
             Excuse::NoCredential,
@@ -27,6 +32,7 @@ pub fn excuse_for_a_left_runner(plan: &Plan, life: &Life) -> Option<Excuse> {
         (Excuse::RemoveCannotRun, by_a_script && plan.may_crash_the_runner()),
         // An ephemeral Listener deletes the files that a script's `remove` needs, whether or not its report arrived.
         (Excuse::RemoveCannotRun, by_a_script && plan.ephemeral && life.has_unreported()),
+        (Excuse::RemoveCannotRun, remove_met_the_update),
         (Excuse::ScriptHadNoRunnerYet, by_a_script && !life.supervised_a_runner(plan)),
         (Excuse::ScriptWasRefused, by_a_script && was_refused && life.jobs().any(is_still_assigned)),
         (Excuse::NoTimeToRemove, time_left(plan, life) < time_needed(plan)),
