@@ -76,16 +76,6 @@ impl RunnerHome {
         packed.stdout
     }
 
-    /// Links the machine's `node` into the home for the real `bin/runsvc.sh`, unless the runner came with its own.
-    pub fn provide_node(&self) {
-        let link = self.join("externals/node20/bin/node");
-        if let Some(node) = crate::skip::find_program("node").filter(|_| real_runner() && !link.exists()) {
-            fs::create_dir_all(self.join("externals/node20/bin")).expect("the home is writable");
-            let _ = fs::remove_file(&link);
-            symlink(node, link).expect("the home is writable");
-        }
-    }
-
     /// Returns the names of the registration files that exist.
     pub fn registration_files(&self) -> Vec<&'static str> {
         let names = Self::REGISTRATION_FILES.into_iter();
@@ -201,7 +191,17 @@ fn clone_runner(from: &Path, to: &Path) -> io::Result<()> {
             fs::copy(&source, to.join(&name))?;
         }
     }
-    Ok(())
+    provide_node(&to.join("externals/node20/bin"))
+}
+
+/// Links the machine's `node` into `bin`, unless the runner came with its own. One that was built from source has none,
+/// and JavaScript actions and `bin/runsvc.sh` need it.
+fn provide_node(bin: &Path) -> io::Result<()> {
+    let link = bin.join("node");
+    match crate::skip::find_program("node") {
+        Some(node) if link.symlink_metadata().is_err() => fs::create_dir_all(bin).and_then(|()| symlink(node, link)),
+        _ => Ok(()),
+    }
 }
 
 fn link_tree(from: &Path, to: &Path) -> io::Result<()> {

@@ -159,12 +159,8 @@ fn the_runners_service_script() {
     if rig::real_runner() && rig::skip_without_programs(&["node"]) {
         return;
     }
-    stops_cleanly("alone", 0, |scene| {
-        scene.home.provide_node();
-        registered(scene, &["bash".into(), "bin/runsvc.sh".into()])
-    });
+    stops_cleanly("alone", 0, |scene| registered(scene, &["bash".into(), "bin/runsvc.sh".into()]));
     stops_cleanly("below a next line", 1, |scene| {
-        scene.home.provide_node();
         registered(scene, &script(scene, &["bash bin/runsvc.sh", NEXT_LINE]))
     });
 }
@@ -178,7 +174,6 @@ fn a_stop_that_meets_a_starting_listener_lets_it_exit_0() {
     }
     for line in ["bash bin/runsvc.sh", LISTENER, "RUNNER_MANUALLY_TRAP_SIG=1 ./run.sh"] {
         let scene = Scene::new();
-        scene.home.provide_node();
         scene.home.start_slowly();
         let runner = scene.pod.start(registered(&scene, &script(&scene, &["set -e", line, NEXT_LINE])));
         runner.process("Runner.Listener");

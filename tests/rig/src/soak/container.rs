@@ -93,10 +93,7 @@ fn wrapped(script: Script, layer: Option<Layer>, pod: &Pod, home: &RunnerHome) -
         Script::SetE => format!("set -e\ntrap '{note}' ERR\n{configure}\n{run_sh}\nremove"),
         Script::JobControl => format!("set -m\n{configure}\n{listener}\n{note}\nremove"),
         Script::Loop => format!("{configure}\ntrap 'remove; exit' TERM\nwhile :; do {run_sh}; {note}; done"),
-        Script::Runsvc => {
-            home.provide_node();
-            format!("{configure}\n{}\n{note}\nremove", run("bash bin/runsvc.sh"))
-        }
+        Script::Runsvc => format!("{configure}\n{}\n{note}\nremove", run("bash bin/runsvc.sh")),
         Script::Forgetful => format!("{configure}\n{run_sh} &\nwait $!"),
         Script::TwoRunners => {
             RunnerHome::at(pod.path(twin));

@@ -67,7 +67,6 @@ pub fn composite_sigterm(stage: &Stage) -> Recording {
 }
 
 pub fn post_step(stage: &Stage) -> Recording {
-    stage.home.provide_node();
     let files = [("js/action.yml", "runs: {using: node20, main: main.js, post: main.js}"), ("js/main.js", "")];
     stage.run_job(checkout(&files).step(Step::uses("js", "./js")))
 }
