@@ -102,6 +102,9 @@ pub enum Command {
         /// Registers nothing
         #[arg(long)]
         online: bool,
+        /// Check wrap mode round this command. Beside a running supervisor, its own command is the default
+        #[arg(value_name = "CMD", last = true)]
+        command: Vec<OsString>,
     },
     /// List every variable that is read, with its default
     Settings,

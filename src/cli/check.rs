@@ -1,45 +1,72 @@
-//! The `check` command: a dry run of managed mode's settings. It prints the verdict, then a stop's timeline, then the
-//! variables that are set.
+//! The `check` command: a dry run of the settings of managed mode or of wrap mode. It prints the verdict, then a stop's
+//! timeline, then the variables that are set.
+
+use std::ffi::OsString;
+use std::path::Path;
 
 use futures_util::future::OptionFuture;
 
 use super::common::print;
-use super::settings::{self, Environment, ManagedSettings, Reading, variables};
+use super::settings::{self, Environment, ManagedSettings, Reading, Supervision, WrapSettings, variables};
 use crate::clients::github::Credential;
 use crate::clients::notice::{NoticeSource, SourceState};
 use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
 use crate::os::blind_spot::Source;
 use crate::os::duration::human;
+use crate::os::{Process, ProcessTable, secret};
 use crate::state_dir::{HoldState, Location, read_status};
 use crate::supervisor::registration::{Access, RegistrationSource};
 use crate::supervisor::report::describe_limits;
 use crate::supervisor::report::status::Status;
 use crate::supervisor::{GraceReader, stop_signal};
 
-pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
-    let Reading { settings, problems, warnings, understood } = settings::managed(environment);
+/// What `check` needs of either mode's settings.
+struct Checked {
+    supervision: Supervision,
+    /// The credentials that the supervisor itself would use.
+    access: Option<Access>,
+    /// The lines that describe the runner.
+    runner: Vec<String>,
+}
+
+pub(super) async fn run(online: bool, command: Vec<OsString>, environment: &Environment) -> u8 {
+    let program = command.into_iter().next().or_else(program_being_wrapped);
+    let Reading { settings, problems, warnings, understood } = match &program {
+        Some(program) => settings::wrapped(environment, program.as_ref()).map(|settings| wrapped(settings, program)),
+        None => settings::managed(environment).map(managed),
+    };
     let answers = OptionFuture::from(settings.as_ref().filter(|_| online).map(Answers::ask)).await.unwrap_or_default();
-    let problems = Vec::from_iter(problems.iter().map(ToString::to_string).chain(answers.problems));
+    let problems =
+        problems.iter().map(|problem| if program.is_some() { problem.with_fallback() } else { problem.to_string() });
+    let problems = Vec::from_iter(problems.chain(answers.problems));
     let warnings =
         Vec::from_iter(stop_signal_warning(&settings::state_location(environment)).into_iter().chain(warnings));
 
     let usable = settings.is_some() && problems.is_empty();
     let credential = answers.credential.unwrap_or("--online also tries the credential");
     print(&match (usable, warnings.len()) {
+        (false, _) if program.is_some() => {
+            format!("The command starts, but not every setting is usable: {}.", counted(problems.len(), "problem"))
+        }
         (false, _) => format!("The settings are not usable: {}.", counted(problems.len(), "problem")),
         (true, 0) => format!("The settings are usable. {credential}."),
         (true, count) => format!("The settings are usable, with {}. {credential}.", counted(count, "warning")),
     });
     problems.iter().for_each(|problem| print(&format!("Problem: {problem}")));
     warnings.iter().for_each(|warning| print(&format!("Warning: {warning}")));
-    exec_note(environment).inspect(|note| print(&format!("Note: {note}")));
+    // In wrap mode jobs inherit the credentials anyway.
+    exec_note(environment).filter(|_| program.is_none()).inspect(|note| print(&format!("Note: {note}")));
 
-    if let Some(settings) = &settings {
-        let limits = settings.supervision.policy.limits;
+    if let Some(Checked { supervision, runner, .. }) = &settings {
+        let limits = supervision.policy.limits;
         timeline(limits, answers.pod);
-        settings.supervision.notices.iter().for_each(|notices| notice_timelines(limits, &notices.source));
+        supervision.notices.iter().for_each(|notices| notice_timelines(limits, &notices.source));
         answers.notice.inspect(|said| print(&format!("The source of stop notices answers: {said}.")));
-        describe(settings);
+        print("\nThe runner");
+        runner.iter().for_each(|line| print(&format!("  {line}")));
+        if supervision.policy.in_scale_set {
+            print("  exit codes: those of an ARC scale set");
+        }
     }
     print("\nWhat is set (`runner-supervisor settings` lists the rest, with their defaults)");
     for variable in variables::all() {
@@ -48,6 +75,18 @@ pub(super) async fn run(online: bool, environment: &Environment) -> u8 {
         }
     }
     if usable { EXIT_DONE } else { EXIT_BAD_SETUP }
+}
+
+/// The program that a running supervisor is wrapping. A supervisor below another is passed over, since a job
+/// may use one as a plain init.
+fn program_being_wrapped() -> Option<OsString> {
+    let table = ProcessTable::read();
+    let is_outermost = |process: &Process| !process.ancestors().any(Process::is_this_program);
+    let supervisors = table.all().filter(|process| process.is_this_program());
+    supervisors.filter(is_outermost).find_map(|process| match &process.arguments()[..] {
+        [_, dashes, program, ..] if dashes == "--" => Some(program.clone()),
+        _ => None,
+    })
 }
 
 /// The results of the calls that `--online` makes.
@@ -60,9 +99,9 @@ struct Answers {
 }
 
 impl Answers {
-    async fn ask(ManagedSettings { supervision, access, .. }: &ManagedSettings) -> Self {
+    async fn ask(Checked { supervision, access, .. }: &Checked) -> Self {
         let mut answers = Self::default();
-        match try_credentials(access).await {
+        match try_credentials(access.as_ref()).await {
             Ok(verdict) => answers.credential = Some(verdict),
             Err(cause) => answers.problems.push(cause),
         }
@@ -104,28 +143,56 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn describe(ManagedSettings { supervision, startup, source, access, .. }: &ManagedSettings) {
-    let filled = startup.assets.as_ref().map_or(String::new(), |assets| format!(", filled from {}", assets.display()));
-    print(&format!("\nThe runner\n  home: {}{filled}", supervision.home.path().display()));
-    print(&match source {
-        RegistrationSource::Jit(config) => format!("  registration: {}, from the JIT config", config.identity()),
-        RegistrationSource::Existing => "  registration: the one in the home, which stays".into(),
+fn managed(ManagedSettings { supervision, startup, source, access, .. }: ManagedSettings) -> Checked {
+    let registration = match source {
+        RegistrationSource::Jit(config) => format!("{}, from the JIT config", config.identity()),
+        RegistrationSource::Existing => "the one in the home, which stays".into(),
         RegistrationSource::Register(new) => format!(
-            "  registration: {:?}, {}, at {}, with labels {}",
+            "{:?}, {}, at {}, with labels {}",
             new.name,
             if new.ephemeral { "ephemeral" } else { "persistent" },
             new.url,
             new.labels_with_defaults().join(",")
         ),
-    });
-    print(&match (&access.credential, &access.target, &access.token) {
-        (Some(Credential::Pat(_)), Some(target), _) => format!("  deregistration: by PAT, at {}", target.api),
-        (Some(Credential::App(app)), Some(target), _) => {
-            format!("  deregistration: by App {}, at {}", app.id, target.api)
-        }
-        (_, _, Some(_)) => "  deregistration: by RUNNER_TOKEN, which fails once that is an hour old".into(),
-        _ => "  deregistration: none".into(),
-    });
+    };
+    let runner = vec![
+        describe_home(&supervision, startup.assets.as_deref()),
+        format!("registration: {registration}"),
+        format!("deregistration: {}", describe_removal(&access)),
+    ];
+    Checked { supervision, access: Some(access), runner }
+}
+
+fn wrapped(
+    WrapSettings { supervision, startup, jit_runner, remover, .. }: WrapSettings,
+    program: &OsString,
+) -> Checked {
+    let access = remover.map(|remover| remover.access);
+    let (registration, remover) = match jit_runner {
+        Some(runner) => (format!("{runner}, from the JIT config"), "left to its controller"),
+        None => ("left to the command".into(), "left to the command"),
+    };
+    let mut runner = vec![
+        format!("started by: {:?}, in wrap mode", secret::redact(&program.to_string_lossy())),
+        format!("registration: {registration}"),
+        format!("deregistration: {}", access.as_ref().map_or(remover.into(), describe_removal)),
+    ];
+    runner.extend(startup.assets.map(|assets| describe_home(&supervision, Some(&assets))));
+    Checked { supervision, access, runner }
+}
+
+fn describe_home(supervision: &Supervision, assets: Option<&Path>) -> String {
+    let filled = assets.map_or(String::new(), |assets| format!(", filled from {}", assets.display()));
+    format!("home: {}{filled}", supervision.home.path().display())
+}
+
+fn describe_removal(access: &Access) -> String {
+    match (&access.credential, &access.target, &access.token) {
+        (Some(Credential::Pat(_)), Some(target), _) => format!("by PAT, at {}", target.api),
+        (Some(Credential::App(app)), Some(target), _) => format!("by App {}, at {}", app.id, target.api),
+        (_, _, Some(_)) => "by RUNNER_TOKEN, which fails once that is an hour old".into(),
+        _ => "none".into(),
+    }
 }
 
 fn timeline(limits: StopLimits, pod: Option<PodReading>) {
@@ -175,8 +242,8 @@ fn print_deadlines(timing: Timing) {
 
 /// Tries the credential against GitHub without registering anything. A PAT or an App is tested by creating a
 /// registration token, which takes the same permission as removing a runner.
-async fn try_credentials(access: &Access) -> Result<&'static str, String> {
-    match (access.api(), access.token_api()) {
+async fn try_credentials(access: Option<&Access>) -> Result<&'static str, String> {
+    match (access.and_then(Access::api), access.and_then(Access::token_api)) {
         (Some(api), _) => api.registration_token().await.map(drop).map_err(|error| error.to_string()),
         (None, Some(token)) => {
             let tried = token.actions_service("register").await.map(drop);

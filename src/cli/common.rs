@@ -40,8 +40,10 @@ impl Init {
 /// the problems also go to the termination log.
 pub(super) fn accept<T>(reading: Reading<T>, environment: &Environment) -> Option<T> {
     reading.warnings.iter().for_each(|warning| warn!("{warning}"));
-    reading.problems.iter().for_each(|problem| error!("{problem}"));
-    if reading.settings.is_none() {
+    if reading.settings.is_some() {
+        reading.problems.iter().for_each(|problem| warn!("{}", problem.with_fallback()));
+    } else {
+        reading.problems.iter().for_each(|problem| error!("{problem}"));
         let problems: Vec<_> = reading.problems.iter().map(ToString::to_string).collect();
         write_termination_log(&settings::termination_log(environment), &format!("exit 2: {}", problems.join("; ")));
     }

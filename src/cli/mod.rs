@@ -41,7 +41,9 @@ pub fn dispatch() -> u8 {
         Command::Run if !cli.wrapped.is_empty() => {
             as_init(|init| wrap::run(init, &location, &cli.wrapped, environment))
         }
-        Command::Check { online } => as_init(|init| init.until_signalled(check::run(online, environment))),
+        Command::Check { online, command } => {
+            as_init(|init| init.until_signalled(check::run(online, command, environment)))
+        }
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
         Command::Rerun(options) => as_init(|init| init.until_signalled(rerun::run(options, environment))),
         Command::Relay { listen } => as_init(|init| relay::run(init, listen, environment)),

@@ -12,6 +12,8 @@ pub struct Policy {
     pub pickup_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub max_age: Option<Duration>,
+    /// The pod belongs to an ARC scale set, whose controller acts on the exit code.
+    pub in_scale_set: bool,
     /// Seeds the jitter of retries and retirements.
     pub seed: u64,
 }
@@ -94,6 +96,17 @@ pub enum ExitCause {
     NotStarted,
     /// The Listener could not be started, because the system was out of processes, file descriptors or memory.
     NoResources,
+    /// The Listener's log ends with an exception, and does not give the exit code.
+    Exception,
+    /// The Listener's log shows no exit at all.
+    Vanished,
+}
+
+impl ExitCause {
+    /// Whether the Listener died without closing its session.
+    pub fn is_crash(self) -> bool {
+        matches!(self, Self::UnknownCode(_) | Self::Signal(_) | Self::Vanished)
+    }
 }
 
 /// One step of the teardown, which runs between the end of the runner's life and the supervisor's exit.

@@ -322,8 +322,7 @@ impl ManagedMode {
 
     fn after_listener(&mut self, cause: ExitCause, pod: &mut PodState, turn: &mut Turn) {
         let spent = self.runner(pod).and_then(Runner::spent_at).is_some();
-        let said_to_be_gone =
-            self.runner(pod).is_some_and(|runner| runner.evidence.registration_gone || runner.is_unknown_to_github());
+        let said_to_be_gone = self.runner(pod).is_some_and(Runner::is_said_to_be_gone);
         // A persistent Listener deletes its registration files only when GitHub no longer has the runner. An ephemeral
         // Listener also deletes the files after any job that it has given up. A job can delete the files too, so their
         // absence does not prove that the runner was removed.
@@ -337,12 +336,8 @@ impl ManagedMode {
         let delay = (may_restart && pod.reason.is_none())
             .then(|| retry::LAUNCH.delay(self.relaunches_in_a_row + 1, None, None, &mut pod.random))
             .flatten();
-        let reason = match cause {
-            ExitCause::Outdated => Reason::ListenerExited(cause),
-            _ if spent => Reason::JobDone,
-            _ if registration_gone => Reason::RegistrationGone,
-            _ => Reason::ListenerExited(cause),
-        };
+        let reason = (self.runner(pod))
+            .map_or(Reason::ListenerExited(cause), |runner| runner.reason_for_exit(cause, registration_gone));
         if delay.is_some() {
             self.relaunches_in_a_row += 1;
             turn.report(Report::Relaunching { attempt: self.relaunches_in_a_row, of: retry::LAUNCH.max_attempts - 1 });

@@ -98,7 +98,7 @@ impl<M: Mode> Lifecycle<M> {
             after_stop_signal: stop
                 .deadlines_of_a_stop_signal(now)
                 .map(|deadlines| deadlines.watchdog.saturating_sub(now)),
-            exit_code: self.mode.ending().map_or(EXIT_FAILED, |ending| ending.reason.exit_code()),
+            exit_code: self.mode.ending().map_or(EXIT_FAILED, |ending| ending.exit_code),
         })
     }
 

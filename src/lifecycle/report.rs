@@ -95,6 +95,7 @@ pub struct JobEnd {
 pub struct Ending {
     pub reason: Reason,
     pub outcome: RegistrationOutcome,
+    pub exit_code: u8,
 }
 
 /// Why the runner's life ended.
@@ -123,6 +124,8 @@ pub enum Reason {
     Lingering,
     /// A Worker had to be killed after GitHub had ended its job.
     WorkerHung,
+    /// A wrapped command has exited 0, though the Listener that it launched never got a session.
+    NeverOnline,
     /// The wrapped command has exited. The value is the status for the supervisor to exit with.
     CommandExited(u8),
 }
@@ -202,6 +205,8 @@ pub const EXIT_BAD_SETUP: u8 = 2;
 /// The Listener's exit code for a runner version that is too old. A single pod that exits with this code makes ARC take
 /// the whole scale set down.
 pub const EXIT_OUTDATED: u8 = 7;
+/// The status of a process that SIGTERM has ended, and that of the official image's `run.sh` after a stop.
+pub const EXIT_STOPPED: u8 = 143;
 
 impl Reason {
     /// Whether a later stop request replaces this reason. A retirement never aborts a job, so a retirement must not be
@@ -210,14 +215,17 @@ impl Reason {
         matches!(self, Self::Idle | Self::MaxAge | Self::NoticeWithdrawn)
     }
 
+    /// The exit code that this reason has by itself. A scale set or a wrapped command may call for another, which
+    /// `Ending` has.
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Requested(_) | Self::NoticeWithdrawn | Self::JobDone | Self::RegistrationGone => EXIT_DONE,
             // After any exit code but 0, a scale set would try the same registration again.
             Self::Idle | Self::MaxAge | Self::JobNeverStarted | Self::Lingering | Self::WorkerHung => EXIT_DONE,
-            Self::PreparationFailed(_) | Self::DockerLost | Self::RegistrationFailed { may_pass: true, .. } => {
-                EXIT_FAILED
-            }
+            Self::PreparationFailed(_)
+            | Self::NeverOnline
+            | Self::DockerLost
+            | Self::RegistrationFailed { may_pass: true, .. } => EXIT_FAILED,
             Self::CommandExited(status) => *status,
             Self::RegistrationFailed { may_pass: false, .. } => EXIT_BAD_SETUP,
             Self::ListenerExited(cause) => match cause {
@@ -229,7 +237,9 @@ impl Reason {
                 | ExitCause::UnknownCode(_)
                 | ExitCause::Signal(_)
                 | ExitCause::NotStarted
-                | ExitCause::NoResources => EXIT_FAILED,
+                | ExitCause::NoResources
+                | ExitCause::Exception
+                | ExitCause::Vanished => EXIT_FAILED,
             },
         }
     }

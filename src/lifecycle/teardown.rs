@@ -65,7 +65,7 @@ impl Teardown {
             State::AwaitingStopSignal { since } => {
                 if !stop.expects_stop_signal || turn.due(sooner(since + timeouts::KUBELET_STOP_SIGNAL, end)) {
                     self.state = State::Exited;
-                    turn.act(Action::Exit(self.ending.reason.exit_code()));
+                    turn.act(Action::Exit(self.ending.exit_code));
                 }
             }
             State::Exited => {}

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::deregistration::{self, Deregistration};
 use super::entrypoint::{Depth, Entrypoint, Role};
-use super::event::{Failure, Removal, TeardownStep};
+use super::event::{ExitCause, Failure, Removal, TeardownStep};
 use super::evidence::{PodEvidence, RunnerId};
 use super::job::Listener;
 use super::pod::{Mode, PodState, Runner};
-use super::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Reason, RegistrationOutcome, Report};
+use super::report::{EXIT_DONE, EXIT_FAILED, EXIT_OUTDATED, Ending, Reason, RegistrationOutcome, Report};
 use super::stop::{Deadlines, Request};
 use super::timeouts::{self, Time};
 use super::turn::sooner;
@@ -31,6 +31,10 @@ pub enum Event {
     GateHolds,
     /// The command has exited, with this status as a shell would report it.
     CommandExited(u8),
+    /// The docker daemon that the command was told to wait for has gone, or is back.
+    Docker {
+        answers: bool,
+    },
     Deregistered(Result<Removal, Failure>),
 }
 
@@ -46,6 +50,11 @@ pub struct CommandEvidence {
     pub deregistering: bool,
     /// The perf file shows that a Listener had a session, even if that Listener came and went between two snapshots.
     pub had_session: bool,
+    /// The perf file shows that a Listener was launched, even if that Listener came and went between two snapshots.
+    pub had_launch: bool,
+    /// How each Listener that is gone has ended, by its log. A Listener is not the supervisor's child, and `run.sh`
+    /// turns nearly every one of its exit codes into 0.
+    pub listener_exits: Vec<(RunnerId, ExitCause)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,8 +139,8 @@ enum Drain {
 
 #[derive(Clone, Copy, Debug)]
 pub struct WrapPolicy {
-    /// The pod belongs to a scale set. ARC takes a whole scale set down when one of its pods exits with 7.
-    pub in_scale_set: bool,
+    /// The command has been given a JIT config, so its runner is ephemeral and was registered by a controller.
+    pub has_jit_config: bool,
     /// `RUNNER_DEREGISTER`.
     pub deregister: bool,
 }
@@ -148,6 +157,8 @@ pub struct WrapMode {
     /// No Listener has been seen since `Action::KillOrphanedScripts`.
     orphans_killed: bool,
     evidence: CommandEvidence,
+    /// Why the last Listener ended, if it ended by itself and no other has been started since.
+    last_exit: Option<Reason>,
     /// When the stop began, for whatever reason.
     stopping_since: Option<Time>,
 }
@@ -157,25 +168,32 @@ impl Mode for WrapMode {
     type Action = Action;
     const TEARDOWN: &[TeardownStep] = {
         use TeardownStep::*;
-        &[LastEvents, LastWrites, Release, Output]
+        &[LastEvents, Services, LastWrites, Release, Output]
     };
 
     /// Applies an event. An event that ends a task is ignored outside the state that waits for that event.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
         match (event, &mut self.state) {
             (Event::Observed(evidence, command), _) => {
-                self.evidence = command;
+                let earlier = std::mem::replace(&mut self.evidence, command);
                 pod.observe(evidence, turn);
+                for (id, runner, cause) in self.own_exits(pod) {
+                    if !earlier.listener_exits.contains(&(id, cause)) {
+                        let job_goes_on = runner.jobs.worker_alive();
+                        turn.for_runner(id, |turn| turn.report(Report::ListenerExited { cause, job_goes_on }));
+                    }
+                }
             }
+            (Event::Docker { answers }, _) => pod.retirement.docker(answers, turn.now),
             (Event::CommandExited(status), _) => self.command_exited(status, pod),
             (Event::GateHolds, State::Gating) => self.stop_idle_listeners(pod, turn),
             (Event::Deregistered(result), State::Deregistering(deregistration)) => {
                 let outcome = result.map(|removal| match removal {
                     Removal::Removed => RegistrationOutcome::Removed,
-                    Removal::Absent => outcome_without_a_removal(pod),
+                    Removal::Absent => outcome_without_a_removal(self.policy, had_listener(pod), pod),
                 });
                 if let Some(ending) = deregistration.attempt_ended(outcome, pod, turn) {
-                    self.state = State::Ended(ending);
+                    self.end(ending, pod, turn);
                 }
             }
             (Event::GateHolds | Event::Deregistered(_), _) => {}
@@ -222,6 +240,7 @@ impl Mode for WrapMode {
             let kill_by = pod.stop.deadlines().filter(|_| self.policy.deregister).map(Deadlines::deregistration);
             pod.advance(kill_by, turn);
         }
+        self.note_last_exit(pod);
         let Some(reason) = pod.reason.clone() else { return };
         let stopping_since = *self.stopping_since.get_or_insert(turn.now);
         // A script may start a Listener at any moment without waking the supervisor, so the supervisor polls.
@@ -288,7 +307,7 @@ impl Mode for WrapMode {
                 if let Some(ending) =
                     deregistration.advance([Action::Start(Task::Deregister), Action::CancelTask], pod, turn)
                 {
-                    self.enter(State::Ended(ending), turn);
+                    self.end(ending, pod, turn);
                 }
             }
         }
@@ -321,6 +340,7 @@ impl WrapMode {
             manager_terminated: false,
             orphans_killed: false,
             evidence: CommandEvidence::default(),
+            last_exit: None,
             stopping_since: None,
         }
     }
@@ -339,8 +359,9 @@ impl WrapMode {
     /// runner or killed the command.
     fn command_exited(&mut self, status: u8, pod: &mut PodState) {
         let listeners_own = had_listener(pod) || self.evidence.had_session;
+        // ARC takes a whole scale set down when one of its pods exits with 7.
         let status =
-            if status == EXIT_OUTDATED && self.policy.in_scale_set && !listeners_own { EXIT_FAILED } else { status };
+            if status == EXIT_OUTDATED && self.policy.has_jit_config && !listeners_own { EXIT_FAILED } else { status };
         let between_listeners =
             matches!(self.state, State::Running | State::HoldingBack { .. } | State::AwaitingCommand)
                 && self.drain == Drain::NoListenerEnded;
@@ -349,6 +370,57 @@ impl WrapMode {
         }
         self.command = Command::Exited(status);
         pod.stop_for(Reason::CommandExited(status));
+    }
+
+    /// The Listeners of the last snapshot that have exited although the supervisor had not interrupted them.
+    fn own_exits<'a>(&'a self, pod: &'a PodState) -> impl Iterator<Item = (RunnerId, &'a Runner, ExitCause)> {
+        let exits = self.evidence.listener_exits.iter();
+        let exits = exits.filter_map(|&(id, cause)| Some((id, pod.runners.get(id)?, cause)));
+        exits.filter(|(_, runner, _)| !runner.was_interrupted())
+    }
+
+    fn note_last_exit(&mut self, pod: &PodState) {
+        if pod.runners.any(|runner| runner.listener() != Listener::Gone) {
+            self.last_exit = None;
+        } else if let Some((_, runner, cause)) = self.own_exits(pod).last() {
+            self.last_exit = Some(runner.reason_for_exit(cause, runner.is_said_to_be_gone()));
+        }
+    }
+
+    /// Ends the runner's life. Where the command's status hides why its Listener ended, that becomes the reason. The
+    /// exit code stays the command's, except in a scale set, which would otherwise replace a runner that cannot start
+    /// with no back-off.
+    fn end(&mut self, ending: Ending, pod: &mut PodState, turn: &mut Turn) {
+        let ending = match self.hidden_reason(&ending.reason, pod) {
+            None => ending,
+            Some(reason) if pod.policy.in_scale_set => {
+                pod.reason = Some(reason.clone());
+                pod.ending(reason, ending.outcome)
+            }
+            Some(reason) => Ending { reason, ..ending },
+        };
+        self.enter(State::Ended(ending), turn);
+    }
+
+    fn hidden_reason(&self, reason: &Reason, pod: &PodState) -> Option<Reason> {
+        use ExitCause::*;
+        let had_session = self.evidence.had_session || pod.runners.had_session;
+        let never_online = self.policy.has_jit_config && self.evidence.had_launch && !had_session;
+        match (reason, &self.last_exit) {
+            // The Listener logs this refusal as it does any other exception.
+            (Reason::CommandExited(EXIT_OUTDATED), Some(Reason::ListenerExited(Exception | Outdated))) => {
+                Some(Reason::ListenerExited(Outdated))
+            }
+            // These are no failures, or it was the command's choice not to launch the Listener again.
+            (_, Some(Reason::ListenerExited(Finished | Retryable | Updating))) => None,
+            // A command that has not asked for the Listener's 7 must not get its scale set taken down.
+            (_, Some(Reason::ListenerExited(Outdated))) => None,
+            (Reason::CommandExited(EXIT_DONE), Some(last_exit)) => Some(last_exit.clone()),
+            (Reason::CommandExited(EXIT_DONE), None) if never_online && pod.stop.since.is_none() => {
+                Some(Reason::NeverOnline)
+            }
+            _ => None,
+        }
     }
 
     /// Whether to send the script SIGTERM now. The script must get the signal before its last Listener exits, because
@@ -454,7 +526,9 @@ impl WrapMode {
                 self.enter(State::Deregistering(Deregistration::new(reason, turn.now)), turn)
             }
             Command::Killed { .. } | Command::Exited(_) => {
-                self.enter(State::Ended(pod.ending(reason, outcome_without_a_removal(pod))), turn)
+                let outcome =
+                    outcome_without_a_removal(self.policy, self.last_exit == Some(Reason::RegistrationGone), pod);
+                self.end(pod.ending(reason, outcome), pod, turn)
             }
         }
     }
@@ -468,9 +542,11 @@ impl WrapMode {
             turn.own(Action::Forward(Request::Terminate));
         }
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
-        let outcome =
-            if self.policy.deregister { deregistration::out_of_time(begun) } else { RegistrationOutcome::LeftToScript };
-        self.state = State::Ended(pod.ending(reason, outcome));
+        let outcome = match self.policy.deregister {
+            true => deregistration::out_of_time(begun),
+            false => outcome_without_a_removal(self.policy, self.last_exit == Some(Reason::RegistrationGone), pod),
+        };
+        self.end(pod.ending(reason, outcome), pod, turn);
     }
 }
 
@@ -487,6 +563,12 @@ fn had_listener(pod: &PodState) -> bool {
     pod.runners.first_launch.is_some()
 }
 
-fn outcome_without_a_removal(pod: &PodState) -> RegistrationOutcome {
-    if had_listener(pod) { RegistrationOutcome::LeftToScript } else { RegistrationOutcome::NeverRegistered }
+fn outcome_without_a_removal(policy: WrapPolicy, is_gone: bool, pod: &PodState) -> RegistrationOutcome {
+    match policy.has_jit_config {
+        true if pod.runners.last_job_end().is_some_and(|(_, end)| end.reported) => RegistrationOutcome::Spent,
+        true if is_gone => RegistrationOutcome::AlreadyGone,
+        true => RegistrationOutcome::LeftToController,
+        false if had_listener(pod) => RegistrationOutcome::LeftToScript,
+        false => RegistrationOutcome::NeverRegistered,
+    }
 }

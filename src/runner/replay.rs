@@ -61,6 +61,8 @@ const EXPECTED: &[(&str, &str)] = &[
 
 /// The texts that no recording shows.
 const UNRECORDED: &[&str] = &[
+    // Recordings are trimmed of this line. The scenario tests have a real Listener write it.
+    texts::listener::INTERRUPTED,
     // Taken from the runner's source. The step exists only in a job with containers.
     worker::STOP_CONTAINERS,
     // Taken from the runner's source. One seed of the soak test makes a real Worker write this text.

@@ -11,6 +11,8 @@ use super::hold::{self, HoldState};
 use crate::os::wait::LONGEST_POLL;
 
 const SHARED_DIR: &str = "/run/runner-supervisor";
+/// The directory in the runner's home for the supervisor's files.
+pub const IN_THE_HOME: &str = ".supervisor";
 /// How long a client keeps retrying when it finds no supervisor, since a deleted state dir may be about to be restored.
 const AWAITED_REPAIR: Duration = Duration::from_millis(600);
 
@@ -25,7 +27,7 @@ impl Location {
     pub(super) fn candidates(&self) -> Vec<PathBuf> {
         match self {
             Self::Given(dir) => vec![dir.clone()],
-            Self::Usual { home } => vec![SHARED_DIR.into(), private_dir(), home.join(".supervisor")],
+            Self::Usual { home } => vec![SHARED_DIR.into(), private_dir(), home.join(IN_THE_HOME)],
         }
     }
 

@@ -12,5 +12,5 @@ pub use claim::{ClaimError, StateDir, Upkeep};
 pub use client::{StopRequest, read_status, request_stop, wait_while_held};
 pub use control::{Control, StopCall};
 pub use hold::{HOLD_POLL, HoldState, await_release};
-pub use location::Location;
+pub use location::{IN_THE_HOME, Location};
 pub use protocol::{FORMAT_VERSION, write_status};

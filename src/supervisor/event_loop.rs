@@ -142,9 +142,9 @@ impl<W: Workload> Loop<W> {
                 Box::pin(notifier.finish())
             }
             TeardownStep::Services => {
-                let (files, rest) = workload.take_down(ending).unzip();
+                let (files, rest) = workload.take_down(ending);
                 self.registration_files = files;
-                Box::pin(wait::if_any(rest))
+                rest
             }
             TeardownStep::LastWrites => {
                 let (reports, files) = (reporter.last_writes(), wait::if_any(self.registration_files.take()));

@@ -232,9 +232,9 @@ impl Workload for ManagedRunner {
         self.registrar.identity()
     }
 
-    fn take_down(&self, ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
+    fn take_down(&self, ending: &Ending) -> (Option<Pending<()>>, Task<()>) {
         let startup = self.startup.clone();
-        Some((self.registrar.put_files_away(&ending.outcome), Box::pin(async move { startup.take_down().await })))
+        (Some(self.registrar.put_files_away(&ending.outcome)), Box::pin(async move { startup.take_down().await }))
     }
 
     fn stdout_pump(&self) -> Option<Rc<StdoutPump>> {

@@ -29,16 +29,12 @@ pub trait Workload {
     /// The lease on the perf file that keeps a Listener from acquiring a job.
     fn gate(&self) -> Gate;
 
-    /// The runner that the supervisor has registered itself.
-    fn registered(&self) -> Option<Identity> {
-        None
-    }
+    /// The runner that is known before any Listener is: one that the supervisor has registered, or a JIT config's.
+    fn registered(&self) -> Option<Identity>;
 
-    /// Begins `TeardownStep::Services`. Returns the work on the registration files, which is already running, and a
-    /// task that stops docker and the mesh proxy. None if the mode has nothing to take down.
-    fn take_down(&self, _ending: &Ending) -> Option<(Pending<()>, Task<()>)> {
-        None
-    }
+    /// Begins `TeardownStep::Services`. Returns any work on the registration files, which is already running, and a
+    /// task that stops docker and the mesh proxy.
+    fn take_down(&self, ending: &Ending) -> (Option<Pending<()>>, Task<()>);
 
     /// The pump that copies the runner's stdout to the supervisor's, if the mode has one.
     fn stdout_pump(&self) -> Option<Rc<StdoutPump>> {

@@ -10,30 +10,48 @@ use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
 use super::registration::Remover;
+use super::startup::{WrapStartup, WrapStartupPlan};
 use super::watcher::AsyncWatcher;
 use super::workload::{Task, Workload};
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
 use crate::lifecycle::wrapped::{self, Action, CommandEvidence, Event, WrapMode};
-use crate::lifecycle::{Request, RunnerId, Signal};
-use crate::os::{Child, Children, Command, Process, ProcessTable, WatchedFiles, exit_code, secret, wait};
-use crate::runner::home::Home;
+use crate::lifecycle::{Ending, Request, RunnerId, Signal};
+use crate::os::{Child, Children, Command, Pending, Process, ProcessTable, WatchedFiles, exit_code, secret, wait};
+use crate::runner::home::{Home, Identity};
 use crate::runner::{Discovery, Gate, GateGuard, PerfLocation, PodWatcher, UsedHome};
 
 pub struct WrapPlan {
     pub program: OsString,
     pub command: Command,
+    pub startup: WrapStartupPlan,
     pub perf: PerfLocation,
     pub files: WatchedFiles,
     /// The home that is assumed when no process shows another.
     pub usual_home: Home,
+    /// The runner in the command's JIT config.
+    pub jit_runner: Option<Identity>,
     pub remover: Option<Remover>,
     pub on_first_listener: Option<Box<dyn FnOnce()>>,
 }
 
+/// What it takes to start the command.
+struct Launch {
+    program: OsString,
+    command: Command,
+    pod_watcher: PodWatcher,
+    children: Children,
+}
+
 pub struct WrappedCommand {
+    /// None once the command has been started, or never will be.
+    launch: Option<Launch>,
+    /// The work that the command's start is waiting for.
+    preparation: Option<Task<()>>,
+    startup: Rc<WrapStartup>,
     /// The command's process. None once it has exited, or if it could not be started.
     child: Option<Child>,
     usual_home: Home,
+    jit_runner: Option<Identity>,
     watcher: AsyncWatcher,
     task: Option<Task<(Event, Option<GateGuard>)>>,
     /// The lease on the perf file that keeps a Listener from acquiring a job.
@@ -50,31 +68,53 @@ pub struct WrappedCommand {
 
 impl WrappedCommand {
     pub fn start(plan: WrapPlan, children: &Children) -> Self {
-        let WrapPlan { program, command, perf, files, usual_home, remover, on_first_listener } = plan;
-        let (perf_dir, pod_watcher) = (perf.path.clone(), PodWatcher::before_command(perf, files));
-        let began = SystemTime::now();
-        let (child, task) = match children.spawn_first(command.env("RUNNER_PERFLOG", &perf_dir)) {
-            Ok(child) => (Some(child), None),
-            Err(cause) => {
-                error!("cannot run {}: {cause}", secret::redact(&program.to_string_lossy()));
-                let exited = Event::CommandExited(exit_code(&Err(cause)));
-                (None, Some(Box::pin(async { (exited, None) }) as Task<_>))
-            }
-        };
-        let discovery =
-            Discovery::new(child.as_ref().and_then(|child| Process::find(child.pid())), began, usual_home.clone());
-        Self {
-            child,
+        let WrapPlan { program, command, startup, perf, files, usual_home, jit_runner, remover, on_first_listener } =
+            plan;
+        let (gate, command) = (Gate::new(perf.path.clone()), command.env("RUNNER_PERFLOG", &perf.path));
+        let startup = Rc::new(WrapStartup::new(startup, usual_home.clone()));
+        let pod_watcher = PodWatcher::before_command(perf, files);
+        let mut wrapped = Self {
+            launch: Some(Launch { program, command, pod_watcher, children: children.clone() }),
+            preparation: None,
+            startup: startup.clone(),
+            child: None,
             usual_home,
-            watcher: AsyncWatcher::new(pod_watcher.discovering(discovery)),
-            task,
-            gate: Gate::new(perf_dir),
+            jit_runner,
+            watcher: AsyncWatcher::default(),
+            task: None,
+            gate,
             gate_guard: None,
             remover: remover.map(Rc::new),
             interrupted_registrations: Vec::new(),
             on_first_listener,
             warned_of_unseen_listener: false,
+        };
+        match startup.has_to_prepare() {
+            true => wrapped.preparation = Some(Box::pin(async move { startup.prepare().await })),
+            false => wrapped.launch(),
         }
+        wrapped
+    }
+
+    fn launch(&mut self) {
+        let Some(Launch { program, command, pod_watcher, children }) = self.launch.take() else { return };
+        let began = SystemTime::now();
+        match children.spawn_first(command) {
+            Ok(child) => self.child = Some(child),
+            Err(cause) => {
+                error!("cannot run {}: {cause}", secret::redact(&program.to_string_lossy()));
+                self.never_runs(exit_code(&Err(cause)));
+            }
+        }
+        let command = self.child.as_ref().and_then(|child| Process::find(child.pid()));
+        self.watcher =
+            AsyncWatcher::new(pod_watcher.discovering(Discovery::new(command, began, self.usual_home.clone())));
+    }
+
+    /// Has the command count as having exited with `status`, without its having been started.
+    fn never_runs(&mut self, status: u8) {
+        (self.launch, self.preparation) = (None, None);
+        self.task = Some(Box::pin(async move { (Event::CommandExited(status), None) }));
     }
 
     fn begin(&self, task: wrapped::Task) -> Task<(Event, Option<GateGuard>)> {
@@ -156,6 +196,7 @@ impl Workload for WrappedCommand {
             Action::Start(task) => self.task = Some(self.begin(task)),
             Action::CancelTask => self.task = None,
             Action::OpenGate => self.gate_guard = None,
+            Action::Forward(request) if self.launch.is_some() => self.never_runs(128 + signal_of(request) as u8),
             Action::Forward(request) => {
                 debug!("passing {request} on to the command");
                 self.note_interrupted_registrations();
@@ -197,6 +238,11 @@ impl Workload for WrappedCommand {
                 self.watcher.search = true;
                 return Some(event);
             }
+            () = wait::or_never(self.preparation.as_mut()) => {
+                self.preparation = None;
+                self.launch();
+            }
+            answers = self.startup.docker_change() => return Some(Event::Docker { answers }),
             () = self.watcher.exit() => {}
             status = wait::or_never(self.child.as_ref().map(Child::exited)) => {
                 self.child = None;
@@ -212,6 +258,7 @@ impl Workload for WrappedCommand {
         let has_runner = !self.watcher.runners().is_empty();
         if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
             announce();
+            self.startup.listener_appeared();
             // Load the trusted certificates now: the script has installed any CA of its own, and no job has yet been
             // able to change them.
             if let Some(route) = self.remover.as_ref().map(|remover| remover.route()) {
@@ -228,6 +275,12 @@ impl Workload for WrappedCommand {
             registering: snapshot.below_command.registrars().any(Process::alive),
             deregistering: snapshot.below_command.deregistering.iter().any(|process| process.alive()),
             had_session: snapshot.had_session,
+            had_launch: snapshot.had_launch,
+            listener_exits: snapshot
+                .runners
+                .iter()
+                .filter_map(|runner| Some((runner.id, runner.logged_exit?)))
+                .collect(),
         };
         Event::Observed(snapshot.evidence(), evidence)
     }
@@ -238,6 +291,17 @@ impl Workload for WrappedCommand {
 
     fn gate(&self) -> Gate {
         self.gate.clone()
+    }
+
+    fn registered(&self) -> Option<Identity> {
+        self.jit_runner.clone()
+    }
+
+    /// A job that uses the supervisor as a plain init inherits the settings, and must not end the pod's mesh proxy.
+    fn take_down(&self, _ending: &Ending) -> (Option<Pending<()>>, Task<()>) {
+        let (had_runner, startup) =
+            (self.on_first_listener.is_none() || self.jit_runner.is_some(), self.startup.clone());
+        (None, Box::pin(async move { wait::if_any(had_runner.then(|| startup.take_down())).await }))
     }
 }
 

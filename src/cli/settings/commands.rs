@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
 use super::legacy_arc::{image, target};
@@ -17,16 +17,16 @@ use crate::clients::github::{Api, Credential, Scope};
 use crate::clients::notice::NoticeConfig;
 use crate::lifecycle::wrapped::WrapPolicy;
 use crate::lifecycle::{GracePeriod, Policy};
-use crate::runner::home::Home;
+use crate::runner::home::{Home, Identity};
 use crate::state_dir::Location;
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
 use crate::supervisor::report::{ReportPlan, log};
-use crate::supervisor::startup::{Mesh, StartupPlan};
+use crate::supervisor::startup::{Mesh, StartupPlan, WrapStartupPlan};
 use crate::supervisor::{GraceReader, NotifierPlan};
 
 /// The outcome of reading one command's settings.
 pub struct Reading<T> {
-    /// `None` if `problems` is not empty.
+    /// `None` if `problems` is not empty, except in wrap mode.
     pub settings: Option<T>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
@@ -36,9 +36,18 @@ pub struct Reading<T> {
 
 impl<T> Reading<T> {
     fn of(environment: &Environment, read: impl FnOnce(&mut Reader) -> Option<T>) -> Self {
+        Self::despite_problems(environment, |reader| read(reader).filter(|_| reader.problems.is_empty()))
+    }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Reading<U> {
+        let Self { settings, problems, warnings, understood } = self;
+        Reading { settings: settings.map(convert), problems, warnings, understood }
+    }
+
+    fn despite_problems(environment: &Environment, read: impl FnOnce(&mut Reader) -> Option<T>) -> Self {
         let mut reader = Reader::new(environment);
         reporting::log_style(&mut reader);
-        let settings = read(&mut reader).filter(|_| reader.problems.is_empty());
+        let settings = read(&mut reader);
         // Spelling warnings go first, since a misspelt name may be the cause of the other warnings.
         reader.warnings.splice(..0, spelling::warnings(&reader));
         Self { settings, problems: reader.problems, warnings: reader.warnings, understood: reader.understood }
@@ -71,7 +80,10 @@ pub struct ManagedSettings {
 
 pub struct WrapSettings {
     pub supervision: Supervision,
+    pub startup: WrapStartupPlan,
     pub policy: WrapPolicy,
+    /// The runner in the JIT config, if there is one that can be read.
+    pub jit_runner: Option<Identity>,
     /// Removes the runner's registration after the command has ended. Only with `RUNNER_DEREGISTER`.
     pub remover: Option<Remover>,
 }
@@ -117,17 +129,24 @@ pub fn managed(environment: &Environment) -> Reading<ManagedSettings> {
     })
 }
 
-/// The settings of wrap mode. Variables for registration and start-up are left to the wrapped command.
-pub fn wrapped(environment: &Environment) -> Reading<WrapSettings> {
+/// The settings of wrap mode, round a command that starts with `program`. They are there whatever the problems: the
+/// environment is also the jobs', so no value in it may keep the command from starting. Variables for registration are
+/// left to the command.
+pub fn wrapped(environment: &Environment, program: &Path) -> Reading<WrapSettings> {
     let files = [EnvFile::dot_env(home(environment).path())];
-    Reading::of(environment, |reader| {
-        let (supervision, deregister) = (supervision(reader, &files), reader.flag(RUNNER_DEREGISTER));
-        let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
+    Reading::despite_problems(environment, |reader| {
+        let supervision = supervision(reader, &files);
+        let startup = startup::read_for_wrap(reader, &supervision.home, program);
+        let remover = reader.all_or_nothing(RUNNER_DEREGISTER, |reader| {
+            reader.flag(RUNNER_DEREGISTER).then(|| registration::remover(reader))
+        });
+        let deregister = remover.is_some();
         reader
             .warnings
             .extend(files.iter().filter(|_| deregister).filter_map(|file| file.ignored_settings_warning(environment)));
-        let remover = deregister.then(|| registration::remover(reader));
-        Some(WrapSettings { supervision, policy: WrapPolicy { in_scale_set, deregister }, remover })
+        let has_jit_config = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
+        let (policy, jit_runner) = (WrapPolicy { has_jit_config, deregister }, registration::jit_runner(reader));
+        Some(WrapSettings { supervision, startup, policy, jit_runner, remover })
     })
 }
 
@@ -139,6 +158,7 @@ pub fn misspelt(names: &[&str], wraps: bool) -> Vec<String> {
     if wraps {
         reporting::log_style(&mut reader);
         supervision(&mut reader, &[]);
+        startup::mesh(&mut reader);
         reader.flag(RUNNER_DEREGISTER);
     } else {
         reader.looked_up.extend(variables::all().map(|variable| variable.name));
@@ -200,7 +220,7 @@ fn supervision(reader: &mut Reader, files: &[EnvFile]) -> Supervision {
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {
         policy,
-        notices: stop::notices(reader),
+        notices: reader.all_or_nothing(RUNNER_STOP_NOTICE, stop::notices),
         reports: reporting::reports(reader),
         notifier: reporting::notifier(reader),
         grace_reader: from_pod.then(|| GraceReader::new(connections::own_pod(reader))),

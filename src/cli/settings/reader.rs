@@ -15,13 +15,25 @@ const ENVIRONMENT: &str = "environment";
 /// The values that actions/runner accepts as true in its `GITHUB_ACTIONS_RUNNER_*` flags.
 pub const RUNNER_TRUE_VALUES: &[&str] = &["1", "true", "$true"];
 
-/// An error in the settings, which prevents the start. It is a message for the user, and holds no secret.
+/// An error in the settings, which prevents the start of any command but wrap mode. It is a message for the user, and
+/// holds no secret.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Problem(String);
+pub struct Problem {
+    text: String,
+    /// The setting that wrap mode does without, if that is not just the variable at fault.
+    disables: Option<&'static str>,
+}
+
+impl Problem {
+    /// The message, followed by what wrap mode does in place of exiting.
+    pub fn with_fallback(&self) -> String {
+        format!("{self}. Going on as if {} were not set", self.disables.unwrap_or("it"))
+    }
+}
 
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0)
+        out.write_str(&self.text)
     }
 }
 
@@ -162,10 +174,19 @@ impl<'a> Reader<'a> {
     }
 
     pub fn problem(&mut self, text: impl Into<String>) {
-        let problem = Problem(text.into());
-        if !self.problems.contains(&problem) {
-            self.problems.push(problem);
+        let text = text.into();
+        if self.problems.iter().all(|problem| problem.text != text) {
+            self.problems.push(Problem { text, disables: None });
         }
+    }
+
+    /// Reads what the setting `feature` needs, and returns None if any of that has a problem. The defaults are no
+    /// substitute there, since they would send a request or a credential to a server that the user did not mean.
+    pub fn all_or_nothing<T>(&mut self, feature: &Variable, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let before = self.problems.len();
+        let value = read(self);
+        self.problems[before..].iter_mut().for_each(|problem| problem.disables = Some(feature.name));
+        value.filter(|_| self.problems.len() == before)
     }
 
     fn text(&mut self, name: &str) -> Option<&'a str> {

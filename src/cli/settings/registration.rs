@@ -8,7 +8,7 @@ use super::reader::Reader;
 use super::values::{Labels, Value};
 use super::variables::*;
 use crate::clients::github::{Credential, Scope, Target};
-use crate::runner::home::{Home, JitConfig, RegistrationFiles, RunnerConfig};
+use crate::runner::home::{Home, Identity, JitConfig, RegistrationFiles, RunnerConfig};
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
 
 /// The source of the registration, and the access to GitHub that goes with it. Returns `None` only after recording a
@@ -73,8 +73,7 @@ pub fn remover(reader: &mut Reader) -> Remover {
              GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY, or RUNNER_TOKEN",
         );
     }
-    let jit = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).and_then(|text| JitConfig::parse(text).ok());
-    let jit = jit.map(|config| config.identity()).unwrap_or_default();
+    let jit = jit_runner(reader).unwrap_or_default();
     let problems = reader.problems.len();
     let own = jit.url.and_then(|url| Target::of_url(&url, &target::api_address(reader)));
     let target = own.or_else(|| target::read(reader));
@@ -87,6 +86,11 @@ pub fn remover(reader: &mut Reader) -> Remover {
     let given = [RUNNER_NAME, ACTIONS_RUNNER_INPUT_NAME].map(|variable| reader.raw(variable.name).map(str::to_owned));
     let names = given.into_iter().chain([jit.name, Some(host_name())]).flatten().collect();
     Remover::new(Access { token, credential, target, route: connections::route(reader) }, names)
+}
+
+/// The runner in the JIT config that a wrapped command is given.
+pub fn jit_runner(reader: &Reader) -> Option<Identity> {
+    Some(JitConfig::parse(reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name)?).ok()?.identity())
 }
 
 fn host_name() -> String {

@@ -1,6 +1,7 @@
 //! The settings for the steps before registration: the delay, copying the runner into its home, starting dockerd, and
 //! waiting for docker and the service mesh.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::geteuid;
@@ -12,7 +13,7 @@ use super::reader::Reader;
 use super::values::Limit;
 use super::variables::*;
 use crate::runner::home::Home;
-use crate::supervisor::startup::{DockerWait, Mesh, StartupPlan};
+use crate::supervisor::startup::{DockerWait, Mesh, StartupPlan, WrapStartupPlan};
 
 const DEFAULT_WAIT: Limit = Limit(Some(DEFAULT_NEIGHBOUR_WAIT));
 
@@ -39,6 +40,23 @@ pub fn read(reader: &mut Reader, home: &Home) -> StartupPlan {
     }
 }
 
+/// The steps that wrap mode takes round `program`. Legacy ARC's variables are left to the command, which may be that
+/// image's own script.
+pub fn read_for_wrap(reader: &mut Reader, home: &Home, program: &Path) -> WrapStartupPlan {
+    // Only a command that starts one of the assets' own programs cannot have copied the assets by itself.
+    let is_among_assets = |dir: &PathBuf| reader.environment.has(RUNNER_HOME.name) && program.starts_with(dir);
+    let given = reader.raw(RUNNER_ASSETS_DIR.name).map(PathBuf::from).filter(is_among_assets);
+    // `run.sh` waits only for a whole number of seconds, and `DOCKER_HOST` may have a form that only jobs understand.
+    let waits_for_docker = reader.is_set(RUNNER_WAIT_FOR_DOCKER_IN_SECONDS)
+        && reader.raw(RUNNER_WAIT_FOR_DOCKER_IN_SECONDS.name).and_then(|text| text.parse().ok()) > Some(0_u64);
+    let docker = || Reader::new(reader.environment).all_or_nothing(DOCKER_HOST, docker_endpoint);
+    WrapStartupPlan {
+        docker: waits_for_docker.then(docker).flatten(),
+        assets: given.and_then(|_| assets(reader, home)),
+        mesh: mesh(reader),
+    }
+}
+
 /// Legacy ARC's `DOCKER_ENABLED` fails the start if docker does not answer. The runner's
 /// `RUNNER_WAIT_FOR_DOCKER_IN_SECONDS` waits, and then goes on without it.
 fn docker_wait(reader: &mut Reader) -> Option<DockerWait> {
@@ -56,6 +74,7 @@ pub fn mesh(reader: &mut Reader) -> Mesh {
         let url = reader.get::<Url>(variable)?;
         if url.scheme() != "http" || !url.username().is_empty() || url.password().is_some() {
             reader.reject(variable, "expected a plain http URL, such as http://localhost:15021/healthz/ready");
+            return None;
         }
         Some(url)
     };

@@ -5,6 +5,7 @@ mod grace_period;
 mod listener_stop;
 mod retirement;
 mod runners;
+mod scale_set;
 mod state;
 mod stop_requests;
 

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::connection::Connection;
 use super::listener_stop::{ListenerStop, QuietPeriod, wait_limit};
 use crate::lifecycle::action::Signal;
+use crate::lifecycle::event::ExitCause;
 use crate::lifecycle::evidence::{RunnerEvidence, RunnerId};
 use crate::lifecycle::job::{JobTracker, Listener};
-use crate::lifecycle::report::{JobEnd, Report};
+use crate::lifecycle::report::{JobEnd, Reason, Report};
 use crate::lifecycle::stop::Deadlines;
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{RunnerTurn, Turn, sooner};
@@ -46,6 +47,21 @@ impl Runner {
 
     pub fn is_unknown_to_github(&self) -> bool {
         self.evidence.poll_failure.is_some_and(|failure| failure.registration_unknown)
+    }
+
+    /// Whether the Listener's log says that GitHub has dropped the registration.
+    pub fn is_said_to_be_gone(&self) -> bool {
+        self.evidence.registration_gone || self.is_unknown_to_github()
+    }
+
+    /// Why the runner's life is over, if its Listener has exited by itself and is not launched again.
+    pub fn reason_for_exit(&self, cause: ExitCause, registration_gone: bool) -> Reason {
+        match cause {
+            ExitCause::Outdated => Reason::ListenerExited(cause),
+            _ if self.spent_at().is_some() => Reason::JobDone,
+            _ if registration_gone => Reason::RegistrationGone,
+            _ => Reason::ListenerExited(cause),
+        }
     }
 
     /// Whether the gate (the lease on the perf file that keeps a Listener from acquiring a job) must stay closed until
@@ -106,6 +122,7 @@ impl Runner {
     pub fn cut_off(&mut self, turn: &mut RunnerTurn) {
         self.jobs.cut_off(turn);
         if self.listener() != Listener::Gone {
+            self.stop = ListenerStop::Killed { at: turn.now };
             turn.signal(Signal::KillListener);
         }
     }
@@ -132,6 +149,10 @@ pub struct Runners {
     pub first_launch: Option<Time>,
     /// The last job of the runners that are no longer present.
     earlier_job_end: Option<(Time, JobEnd)>,
+    /// Some Listener has been seen with a session.
+    pub had_session: bool,
+    /// The supervisor has killed the Listener of a runner that is no longer present.
+    killed_earlier: bool,
 }
 
 impl Runners {
@@ -166,6 +187,11 @@ impl Runners {
         self.earlier_job_end.into_iter().chain(ends).max_by_key(|(at, _)| *at)
     }
 
+    pub fn killed_a_listener(&self) -> bool {
+        self.killed_earlier
+            || self.any(|runner| matches!(runner.stop, ListenerStop::Killed { .. } | ListenerStop::GivenUp))
+    }
+
     pub fn each<Own>(&mut self, turn: &mut Turn<Own>, mut decide: impl FnMut(&mut Runner, &mut RunnerTurn)) {
         for (&id, runner) in &mut self.present {
             turn.for_runner(id, |turn| decide(runner, turn));
@@ -179,10 +205,11 @@ impl Runners {
     }
 
     pub fn observe<Own>(&mut self, seen: &[(RunnerId, RunnerEvidence)], turn: &mut Turn<Own>) {
-        self.earlier_job_end = self.last_job_end();
+        (self.earlier_job_end, self.killed_earlier) = (self.last_job_end(), self.killed_a_listener());
         self.present.retain(|id, runner| runner.jobs.has_job() || seen.iter().any(|(listed, _)| listed == id));
         for &(id, ref evidence) in seen {
             self.first_launch.get_or_insert(turn.now);
+            self.had_session |= evidence.listening;
             let runner = self.present.entry(id).or_insert_with(|| Runner { first_seen: turn.now, ..Runner::default() });
             turn.for_runner(id, |turn| runner.observe(evidence, turn));
         }

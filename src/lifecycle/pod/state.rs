@@ -2,6 +2,7 @@
 
 use super::retirement::Retirement;
 use super::runners::{Runner, Runners};
+use super::scale_set;
 use super::stop_requests::Stop;
 use crate::lifecycle::action::Action;
 use crate::lifecycle::event::{Policy, TeardownStep};
@@ -19,7 +20,7 @@ pub struct PodState {
     /// Why the runner's life is ending. The first reason is kept, unless `Reason::yields_to_request` lets a stop
     /// request replace it.
     pub reason: Option<Reason>,
-    policy: Policy,
+    pub policy: Policy,
     /// The time since which no snapshot has been able to read the runner's files.
     unreadable_since: Option<Time>,
     last_snapshot: Time,
@@ -63,7 +64,10 @@ impl PodState {
     }
 
     pub fn ending(&mut self, reason: Reason, outcome: RegistrationOutcome) -> Ending {
-        Ending { reason: self.stop_for(reason), outcome }
+        let reason = self.stop_for(reason);
+        let exit_code =
+            if self.policy.in_scale_set { scale_set::exit_code(&reason, &outcome, self) } else { reason.exit_code() };
+        Ending { reason, outcome, exit_code }
     }
 
     pub fn observe<Own>(&mut self, evidence: PodEvidence, turn: &mut Turn<Own>) {

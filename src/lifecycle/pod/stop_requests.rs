@@ -45,6 +45,10 @@ impl Stop {
         self.schedule?.deadlines
     }
 
+    pub fn had_last_call(&self) -> bool {
+        self.requests.iter().any(|received| received.request == Request::LastCall)
+    }
+
     /// The deadlines that a SIGTERM would set if it came now.
     pub fn deadlines_of_a_stop_signal(&self, now: Time) -> Option<Deadlines> {
         let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };

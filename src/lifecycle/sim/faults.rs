@@ -36,7 +36,7 @@ fn a_runner_that_github_does_not_know_leaves_once_its_job_is_over() {
     assert_eq!(idle.starts(managed::Task::Deregister).len(), 1);
     assert_eq!(
         idle.ending,
-        Some(Ending { reason: Reason::RegistrationGone, outcome: RegistrationOutcome::AlreadyGone })
+        Some(Ending { reason: Reason::RegistrationGone, outcome: RegistrationOutcome::AlreadyGone, exit_code: 0 })
     );
     assert_eq!((idle.world.now.as_secs(), idle.exit_code), (10, Some(0)));
     let busy = wrapped(with(&deleted, &[job(secs(5), HOUR, AbortResponse::WorkerHangs)]));
@@ -51,7 +51,10 @@ fn a_worker_whose_job_github_has_ended_has_its_time_and_no_more() {
     assert_eq!(life(Dismissal::Ignored, HOUR).sent(Signal::KillWorker), [secs(145)]);
     let slow = life(Dismissal::Acknowledged, HOUR);
     assert_eq!(slow.sent(Signal::KillWorker), [secs(400)]);
-    assert_eq!(slow.ending, Some(Ending { reason: Reason::WorkerHung, outcome: RegistrationOutcome::Removed }));
+    assert_eq!(
+        slow.ending,
+        Some(Ending { reason: Reason::WorkerHung, outcome: RegistrationOutcome::Removed, exit_code: 0 })
+    );
     assert_eq!(life(Dismissal::Acknowledged, secs(300)).signals(), []);
 }
 

@@ -196,6 +196,7 @@ impl Default for Plan {
                 pickup_timeout: Some(secs(600)),
                 idle_timeout: None,
                 max_age: None,
+                in_scale_set: false,
                 seed: 1,
             },
             registration: Registration { ephemeral: false, owner: Owner::Supervisor },

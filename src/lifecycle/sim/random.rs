@@ -51,6 +51,7 @@ pub fn policy() -> impl Strategy<Value = Policy> {
             pickup_timeout,
             idle_timeout,
             max_age,
+            in_scale_set: false,
             seed,
         },
     )

@@ -15,7 +15,7 @@ fn evicted_at_10s(timeout: Option<Time>, jobs: &[JobPlan]) -> Plan {
 
 fn ending(life: &Life<Managed>) -> (u8, RegistrationOutcome) {
     let ending = life.ending.clone().unwrap();
-    (ending.reason.exit_code(), ending.outcome)
+    (ending.exit_code, ending.outcome)
 }
 
 #[test]
@@ -278,7 +278,10 @@ fn a_silent_three_hour_job_is_left_alone_and_a_spent_listener_is_not() {
     plan.policy.idle_timeout = Some(secs(60));
     let life = managed(plan);
     assert_eq!((life.world.outcomes[0], life.signals()[0].0), (Outcome::Succeeded, 3 * HOUR + millis(40_102)));
-    assert_eq!(life.ending.unwrap(), Ending { reason: Reason::Lingering, outcome: RegistrationOutcome::Spent });
+    assert_eq!(
+        life.ending.unwrap(),
+        Ending { reason: Reason::Lingering, outcome: RegistrationOutcome::Spent, exit_code: 0 }
+    );
 }
 
 #[test]

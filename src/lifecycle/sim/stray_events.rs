@@ -65,15 +65,22 @@ fn managed_event() -> impl Strategy<Value = managed::Event> {
 
 fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
     use {Role::*, wrapped::Event::*};
-    let command = (vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3), any::<[bool; 4]>()).prop_map(
-        |(roles, [registering, deregistering, had_session, has_child])| CommandEvidence {
-            below_script: has_child.then_some(2),
-            entrypoint: Entrypoint(roles),
-            registering,
-            deregistering,
-            had_session,
-        },
-    );
+    let command = (
+        vec(select(vec![Init, Launcher, Manager, Untrapped, Trapping]), 0..3),
+        any::<[bool; 5]>(),
+        vec(((0..3_u32).prop_map(RunnerId), exit_cause()), 0..2),
+    )
+        .prop_map(|(roles, [registering, deregistering, had_session, had_launch, has_child], listener_exits)| {
+            CommandEvidence {
+                below_script: has_child.then_some(2),
+                entrypoint: Entrypoint(roles),
+                registering,
+                deregistering,
+                had_session,
+                had_launch,
+                listener_exits,
+            }
+        });
     prop_oneof![
         4 => (pod_evidence(), command).prop_map(|(evidence, command)| Observed(evidence, command)),
         2 => Just(GateHolds),
@@ -136,6 +143,6 @@ proptest! {
 
     #[test]
     fn no_order_of_events_breaks_a_stop_in_wrap_mode(policy in policy(), events in events(wrap_event())) {
-        assert_exits_once_and_in_time(WrapMode::new(WrapPolicy { in_scale_set: false, deregister: true }), policy, events);
+        assert_exits_once_and_in_time(WrapMode::new(WrapPolicy { has_jit_config: false, deregister: true }), policy, events);
     }
 }

@@ -14,7 +14,7 @@ pub struct Wrapped {
 }
 
 pub fn wrapped(plan: Plan) -> Life<Wrapped> {
-    let mode = WrapMode::new(WrapPolicy { in_scale_set: false, deregister: plan.command.deregister });
+    let mode = WrapMode::new(WrapPolicy { has_jit_config: false, deregister: plan.command.deregister });
     let mut world = World::new(plan);
     world.start_processes(0);
     Life::play(world, mode, Wrapped::default())
@@ -63,7 +63,7 @@ impl Driver for Wrapped {
         match event {
             Event::GateHolds => world.perf_file_leased = world.plan.command.gate == Gate::Lease,
             Event::Deregistered(result) => world.remove_runners(result),
-            Event::Observed(..) | Event::CommandExited(_) => {}
+            Event::Observed(..) | Event::CommandExited(_) | Event::Docker { .. } => {}
         }
     }
 }

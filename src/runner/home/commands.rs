@@ -156,16 +156,19 @@ fn own_lines(output: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn exit_cause(status: ExitStatus) -> ExitCause {
-    match status.code() {
+    status.code().map_or_else(|| ExitCause::Signal(status.signal().unwrap_or_default()), cause_of_exit_code)
+}
+
+pub fn cause_of_exit_code(code: i32) -> ExitCause {
+    match code {
         // Codes from 100 are a job's result, which the Listener returns if ACTIONS_RUNNER_RETURN_JOB_RESULT_FOR_HOSTED
         // is set.
-        Some(0 | 100..=105) => ExitCause::Finished,
-        Some(1) => ExitCause::Fatal,
-        Some(2) => ExitCause::Retryable,
-        Some(3 | 4) => ExitCause::Updating,
-        Some(5) => ExitCause::SessionConflict,
-        Some(7) => ExitCause::Outdated,
-        Some(code) => ExitCause::UnknownCode(code),
-        None => ExitCause::Signal(status.signal().unwrap_or_default()),
+        0 | 100..=105 => ExitCause::Finished,
+        1 => ExitCause::Fatal,
+        2 => ExitCause::Retryable,
+        3 | 4 => ExitCause::Updating,
+        5 => ExitCause::SessionConflict,
+        7 => ExitCause::Outdated,
+        code => ExitCause::UnknownCode(code),
     }
 }

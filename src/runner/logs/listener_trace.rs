@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 use super::entry::Entry;
 use super::stdout::{self, StatusLine};
 use super::texts::{listener, poll, source, status};
-use crate::lifecycle::{PollFailure, timeouts};
+use crate::lifecycle::{ExitCause, PollFailure, timeouts};
+use crate::runner::home::cause_of_exit_code;
 
 /// What the log shows of the latest launch of the Listener.
 #[derive(Debug, Default)]
@@ -20,6 +21,8 @@ pub struct ListenerTrace {
     /// The Listener gets jobs as on github.com: a message offers the job, and a separate call acquires it.
     pub uses_broker: bool,
     pub registration_gone: bool,
+    /// How the Listener has said that it is ending.
+    pub exit: Option<ExitCause>,
     pub polls: PollTrace,
     /// The last job message has neither become a Worker nor been dropped.
     pub message_pending: bool,
@@ -84,7 +87,12 @@ impl ListenerTrace {
                 let version = Some([(); 3].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0)));
                 *self = Self { version, launches: self.launches + 1, ..Self::default() };
             }
+            source::LISTENER if entry.begins(listener::EXITING) => {
+                self.exit = entry.number_after(listener::EXITING).map(|code| cause_of_exit_code(code.cast_signed()))
+            }
+            source::LISTENER if entry.begins(listener::INTERRUPTED) => self.exit = Some(ExitCause::Finished),
             source::LISTENER if entry.is_error => {
+                self.exit = Some(ExitCause::Exception);
                 self.registration_gone |= entry.has(listener::RUNNER_NOT_FOUND) || entry.has(listener::AGENT_NOT_FOUND)
             }
             source::TERMINAL => self.terminal(entry),

@@ -77,6 +77,9 @@ texts! {
         STDOUT = "2.159.0" "WRITE LINE: ";
         STDERR = "2.159.0" "WRITE ERROR";
         SESSION = "2.159.0" "Session created.";
+        /// A Listener's log ends with this line and the exit code, with `INTERRUPTED`, or with an exception.
+        EXITING = "2.159.0" "Runner execution has finished with return code ";
+        INTERRUPTED = "2.159.0" "Runner execution been cancelled.";
         REGISTRATION_DELETED = "2.262.0" "The runner registration has been deleted from the server";
         RUNNER_DELETED = "2.159.0" "The runner no longer exists on the server";
         /// Earlier versions do not log `RUNNER_DELETED`. They exit with this exception, or on GHES with

@@ -25,6 +25,8 @@ pub struct PodSnapshot {
     pub runners: Vec<RunnerSnapshot>,
     /// The perf file has shown that a Listener created a session, whether or not that Listener's process was seen.
     pub had_session: bool,
+    /// The perf file has shown the start of a `Runner.Listener`, whether or not that process was seen.
+    pub had_launch: bool,
     /// The wrapped command's other processes, and the homes that the command has used. Empty in managed mode.
     pub below_command: BelowCommand,
     pub blind_spots: Vec<BlindSpot>,
@@ -52,6 +54,7 @@ pub struct PodWatcher {
     perf_space: Option<PerfSpace>,
     pending_messages: PendingMessages,
     had_session: bool,
+    had_launch: bool,
     runners: Vec<RunnerWatcher>,
     /// The log of the last Listener that has finished. The next Listener may append to the same file.
     earlier_log: Option<ProcessLog>,
@@ -92,9 +95,21 @@ impl PodWatcher {
     }
 
     fn empty(perf: PerfLocation, files: WatchedFiles) -> Self {
-        let (perf_space, pending_messages, had_session, runners, earlier_log, discovery, search) = Default::default();
+        let (perf_space, pending_messages, had_session, had_launch, runners, earlier_log, discovery, search) =
+            Default::default();
         let perf = PerfDir::prepare(perf);
-        Self { perf, perf_space, pending_messages, had_session, runners, earlier_log, discovery, files, search }
+        Self {
+            perf,
+            perf_space,
+            pending_messages,
+            had_session,
+            had_launch,
+            runners,
+            earlier_log,
+            discovery,
+            files,
+            search,
+        }
     }
 
     /// Returns the state that the last poll found, without reading anything.
@@ -103,6 +118,7 @@ impl PodWatcher {
             visibility: Visibility::Full,
             runners: self.runners.iter().map(|runner| runner.snapshot.clone()).collect(),
             had_session: self.had_session,
+            had_launch: self.had_launch,
             below_command: self.discovery.as_ref().map(|discovery| discovery.found.clone()).unwrap_or_default(),
             blind_spots: Vec::new(),
             next_snapshot_at: Some(Instant::now() + SEARCH_INTERVAL[0]),
@@ -197,6 +213,7 @@ impl PodWatcher {
             lines.iter().filter(|line| matches!(line, PerfLine::SessionCreated | PerfLine::JobMessage));
         let session_or_message = session_or_message.count() as u32;
         self.had_session |= session;
+        self.had_launch |= lines.contains(&PerfLine::ProcessStarted);
         for runner in &mut self.runners {
             // The last perf lines of a Listener that has exited must not be attributed to the next Listener.
             runner.perf_file_shows(session_or_message, session && (!one_exited || runner.snapshot.listener.is_none()));

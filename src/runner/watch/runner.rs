@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::pending_messages::PendingMessages;
 use super::snapshot::{Details, MAX_CHILDREN, RunnerSnapshot};
 use super::steps;
-use crate::lifecycle::{Dismissal, RunnerEvidence, WorkerState};
+use crate::lifecycle::{Dismissal, ExitCause, RunnerEvidence, WorkerState};
 use crate::os::Process;
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::runner::home::RegistrationFiles;
@@ -237,6 +237,7 @@ impl RunnerWatcher {
             steps: steps::evidence(&snapshot.steps, worker_trace),
             unnamed_child: listening && snapshot.unnamed_child.is_some(),
         };
+        snapshot.logged_exit = trace.version.filter(|_| !listener).map(|_| trace.exit.unwrap_or(ExitCause::Vanished));
         let name = stdout.job_name.clone().or_else(|| trace.job_name.clone());
         let job = worker_trace.message.identity.clone();
         snapshot.details = Details {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::lifecycle::{Cancellation, RunnerEvidence, RunnerId, StepEvidence, WorkerState};
+use crate::lifecycle::{Cancellation, ExitCause, RunnerEvidence, RunnerId, StepEvidence, WorkerState};
 use crate::os::{Process, User};
 use crate::runner::home::{Home, Identity};
 use crate::runner::logs::texts::name;
@@ -29,6 +29,8 @@ pub struct RunnerSnapshot {
     pub unnamed_child: Option<Process>,
     /// The top process of each running step.
     pub steps: Vec<Process>,
+    /// How the Listener has ended, by its log. None while it lives, or if its log could not be read.
+    pub logged_exit: Option<ExitCause>,
     pub details: Details,
 }
 
@@ -68,8 +70,8 @@ impl RunnerSnapshot {
     /// Creates the snapshot of a Listener that has only just been found or started.
     pub(super) fn new(id: RunnerId, home: Home, identity: Identity, listener: Option<Process>) -> Self {
         let evidence = RunnerEvidence { listener: listener.is_some(), registered: true, ..RunnerEvidence::default() };
-        let (dispatcher, worker, unnamed_child, steps, details) = Default::default();
-        Self { id, home, identity, evidence, listener, dispatcher, worker, unnamed_child, steps, details }
+        let (dispatcher, worker, unnamed_child, steps, logged_exit, details) = Default::default();
+        Self { id, home, identity, evidence, listener, dispatcher, worker, unnamed_child, steps, logged_exit, details }
     }
 
     pub fn step(&self, pid: u32) -> Option<Process> {

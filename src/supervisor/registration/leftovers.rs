@@ -12,14 +12,14 @@ use crate::runner::{Provenance, UsedHome};
 
 pub struct Remover {
     credentials: Credentials,
-    target: Option<Target>,
+    pub access: Access,
     /// The names that the pod's owner has given its runner.
     names: Vec<String>,
 }
 
 impl Remover {
     pub fn new(access: Access, names: Vec<String>) -> Self {
-        Self { credentials: Credentials::new(&access), target: access.target, names }
+        Self { credentials: Credentials::new(&access), access, names }
     }
 
     pub fn route(&self) -> Route {
@@ -84,7 +84,7 @@ impl Remover {
                  if it is, put its name in RUNNER_NAME"
             ));
         }
-        let (given, its_own) = (self.target.as_ref()?.web_url(), identity.url.as_ref()?);
+        let (given, its_own) = (self.access.target.as_ref()?.web_url(), identity.url.as_ref()?);
         let its_own = Target::of_url(its_own, &ApiAddress::Usual).map(|target| target.web_url());
         (!its_own.is_some_and(|url| url.eq_ignore_ascii_case(&given))).then(|| {
             format!(

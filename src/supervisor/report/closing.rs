@@ -18,7 +18,7 @@ pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
 
 pub fn summary(ending: &Ending, record: &RunRecord) -> String {
     let reason: String = ending.reason.to_string().chars().take(600).collect();
-    let mut parts = vec![format!("exit {}: {reason}", ending.reason.exit_code())];
+    let mut parts = vec![format!("exit {}: {reason}", ending.exit_code)];
     parts.extend(
         record
             .memory

@@ -172,7 +172,7 @@ pub fn stopped(ending: &Ending, record: &RunRecord) -> HookEvent {
     let job = record.last_job.as_ref();
     let fields = Fields::Stopped {
         reason: reason_name(&ending.reason),
-        exit_code: ending.reason.exit_code(),
+        exit_code: ending.exit_code,
         registration: outcome_name(&ending.outcome),
         result: job.and_then(Job::result),
         failed_in_drain: job.is_some_and(Job::failed_in_drain),
@@ -206,7 +206,7 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::RegistrationGone => "registration_gone",
         Reason::ListenerExited(ExitCause::SessionConflict) => "session_conflict",
         Reason::ListenerExited(ExitCause::Outdated) => "runner_outdated",
-        Reason::ListenerExited(_) => "listener_exited",
+        Reason::ListenerExited(_) | Reason::NeverOnline => "listener_exited",
         Reason::CommandExited(_) => "command_exited",
         Reason::PreparationFailed(_) => "startup_failed",
         Reason::RegistrationFailed { .. } => "registration_failed",

@@ -78,7 +78,7 @@ impl Reporter {
     }
 
     /// Records the latest snapshots, and returns an event for each job that they newly identify. Call this before each
-    /// step of the lifecycle. `registered` is managed mode's runner, which is known before any Listener is.
+    /// step of the lifecycle. `registered` is a runner that is known before any Listener is.
     pub fn observe(&mut self, registered: Option<Identity>, snapshots: &[RunnerSnapshot]) -> Vec<HookEvent> {
         let mut events = Vec::new();
         for id in self.record.observe(registered, snapshots) {

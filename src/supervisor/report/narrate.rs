@@ -159,7 +159,7 @@ fn narrate_outcome(outcome: &RegistrationOutcome, runner: &Identity) {
         RegistrationOutcome::Spent => info!("{runner} has had its one job, so GitHub removes it"),
         RegistrationOutcome::AlreadyGone => info!("GitHub no longer has {runner}"),
         RegistrationOutcome::LeftToController => {
-            info!("{runner} came with no credential, so its controller must remove it")
+            info!("{runner} came as a JIT config, so its controller must remove it")
         }
         RegistrationOutcome::LeftToScript => debug!("deregistering {runner} is up to the command"),
         RegistrationOutcome::Kept => info!("{runner} was registered before the start, and stays registered"),
@@ -204,6 +204,8 @@ impl fmt::Display for ExitCause {
                 Err(_) => write!(out, "was killed by signal {number}"),
             },
             Self::NoResources => write!(out, "could not be started for want of a process, a descriptor or memory"),
+            Self::Exception => write!(out, "ended on an error; its own output says which"),
+            Self::Vanished => write!(out, "died without logging an exit, as after a crash or a SIGKILL"),
             Self::NotStarted => write!(out, "could not be started"),
         }
     }
@@ -227,6 +229,7 @@ impl fmt::Display for Reason {
             Self::Lingering => write!(out, "the ephemeral runner went on listening after its job"),
             Self::WorkerHung => write!(out, "a Worker hung after GitHub had ended its job"),
             Self::DockerLost => write!(out, "docker no longer answers; check the dind container's log"),
+            Self::NeverOnline => write!(out, "the Listener ended before it came online; its own output says why"),
             Self::CommandExited(status) => write!(out, "the command exited with {status}"),
             Self::PreparationFailed(cause) => write!(out, "{cause}"),
             Self::NoticeWithdrawn => write!(out, "retired by a notice that was later withdrawn"),

@@ -131,7 +131,9 @@ impl RunRecord {
     /// newest.
     pub fn select_runner(&mut self, id: Option<RunnerId>) {
         self.selected = id.or(self.running.keys().next().or(self.snapshots.keys().next_back()).copied());
-        self.runner = self.snapshot().map(|snapshot| snapshot.identity.clone()).or(self.runner.take());
+        // A Listener's identity is empty until its registration files have been read.
+        let seen = self.snapshot().map(|snapshot| snapshot.identity.clone());
+        self.runner = seen.filter(|seen| seen.id.is_some() || self.runner.is_none()).or(self.runner.take());
         self.runner_version =
             self.snapshot().and_then(|snapshot| snapshot.details.version.clone()).or(self.runner_version.take());
     }
@@ -202,7 +204,13 @@ impl RunRecord {
         let details = &self.snapshot()?.details;
         let log = match report {
             Report::ListenerExited {
-                cause: ExitCause::Fatal | ExitCause::Retryable | ExitCause::UnknownCode(_) | ExitCause::Signal(_),
+                cause:
+                    ExitCause::Fatal
+                    | ExitCause::Retryable
+                    | ExitCause::UnknownCode(_)
+                    | ExitCause::Signal(_)
+                    | ExitCause::Exception
+                    | ExitCause::Vanished,
                 ..
             } => details.listener_log.clone()?,
             Report::JobEnded(JobEnd { aborted: false, .. }) if self.last_job.as_ref()?.logged_result.is_none() => {

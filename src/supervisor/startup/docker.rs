@@ -53,6 +53,16 @@ impl Docker {
         Ok(())
     }
 
+    /// Begins to watch a daemon that something else has waited for, if it answers.
+    pub fn watch_if_up(&self, endpoint: Endpoint) {
+        let changes = self.changes.0.clone();
+        tokio::task::spawn_local(async move {
+            if endpoint.ping().await.is_ok() {
+                watch(endpoint, changes).await;
+            }
+        });
+    }
+
     /// Waits until the daemon stops or starts answering, and returns whether it now answers.
     pub async fn change(&self) -> bool {
         // `self` keeps a sender, so the channel never closes.

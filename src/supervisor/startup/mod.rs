@@ -5,6 +5,7 @@ mod assets;
 mod docker;
 mod mesh;
 mod plan;
+mod wrapped;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use nix::unistd::{Group, getegid, geteuid};
 pub use plan::{DockerWait, StartupPlan};
 use tokio::time::sleep;
 use tracing::{debug, info, warn};
+pub use wrapped::{WrapStartup, WrapStartupPlan};
 
 use crate::os::duration::human;
 use crate::os::{Tools, off_loop};

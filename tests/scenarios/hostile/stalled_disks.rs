@@ -14,14 +14,6 @@ fn reports_the_job_with_the_state_dir_frozen(mode: Mode) {
     let Some(mut disk) = Disk::mount(&scene.pod.path("state")) else { return };
     let (runner, _step) = scene.busy(mode(&scene).env(TIMEOUT, "1"));
     scene.status_in(&runner, "busy");
-    // In wrap mode the perf files are in the state dir, and the real Worker writes its last line there with a job's
-    // first output. A frozen disk would block the Worker itself.
-    let worker_perf = scene.pod.path("state/perf/Worker.perf");
-    if rig::real_runner() && worker_perf.exists() {
-        runner.wait_for_processes("the Worker's last perf line", |_| {
-            fs::read_to_string(&worker_perf).unwrap().contains("AppendFirstConsoleOutput")
-        });
-    }
     disk.freeze();
     scene.pod.evict();
     assert_eq!(scene.github.wait_for_result(JOB), Outcome::Failed);
@@ -38,6 +30,21 @@ fn a_managed_job_is_aborted_and_reported_with_the_state_dir_frozen() {
 #[test]
 fn a_wrapped_job_is_aborted_and_reported_with_the_state_dir_frozen() {
     reports_the_job_with_the_state_dir_frozen(Scene::wrapped_run_sh);
+}
+
+#[test]
+fn a_job_starts_and_passes_with_the_state_dir_frozen() {
+    for mode in BOTH_MODES {
+        let scene = Scene::new();
+        let Some(mut disk) = Disk::mount(&scene.pod.path("state")) else { return };
+        let runner = scene.idle(mode(&scene));
+        scene.status_in(&runner, "idle");
+        disk.freeze();
+        scene.github.queue(Job::new(JOB).run("echo output"));
+        assert_eq!(scene.github.wait_for_result(JOB), Outcome::Succeeded);
+        disk.thaw();
+        exits(&runner, 0);
+    }
 }
 
 /// `ps` shows a thread that waits for a file system as `D`.

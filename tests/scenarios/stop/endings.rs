@@ -282,7 +282,7 @@ fn an_outdated_runner() {
 
 #[test]
 fn the_commands_exit() {
-    Ending::new(3, "command_exited", "not_ours").job("succeeded").follows(|scene, start| {
+    Ending::new(3, "command_exited", "removed_by_github").job("succeeded").follows(|scene, start| {
         scene.github.queue(Job::new(JOB).run("true"));
         let spec = scene.runner([SUPERVISOR, "--", "sh", "-c", "runner/run.sh; exit 3"]);
         start(spec.env(JIT, scene.github.jit_config(NAME)))

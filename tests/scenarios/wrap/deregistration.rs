@@ -118,20 +118,37 @@ fn a_runner_whose_registration_is_never_answered_is_removed_by_name() {
     assert_eq!((exit.code, exit.killed_by_kubelet), (0, false));
 }
 
+/// Asserts that the runner comes online, and that nothing tries to remove it. Returns the log.
+fn runs_without_deregistering(scene: &Scene, spec: Spec) -> String {
+    let runner = scene.idle(spec);
+    scene.pod.evict();
+    exits(&runner, 0);
+    assert!(api_calls(scene).is_empty());
+    assert_says(&runner.log(), &["as if RUNNER_DEREGISTER were not set", "is left to the command"]);
+    runner.log()
+}
+
 #[test]
-fn with_no_credential_it_exits_2_before_the_script_runs() {
+fn with_no_credential_it_warns_and_the_script_runs() {
     let scene = Scene::new();
-    let log = never_registers(&scene, script(&scene, "").env(DEREGISTER, "true"), 2);
-    assert_says(&log, &[DEREGISTER]);
+    assert_says(&runs_without_deregistering(&scene, forgetful_script(&scene)), &["no credential", "GITHUB_PAT"]);
+}
+
+#[test]
+fn a_bad_address_for_the_api_does_not_send_the_credential_to_the_usual_one() {
+    let scene = Scene::new();
+    let spec = forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT).env("GITHUB_API_URL", "ftp://github.test");
+    assert_says(&runs_without_deregistering(&scene, spec), &["GITHUB_API_URL"]);
 }
 
 #[test]
 fn the_place_comes_from_the_settings_alone() {
     let scene = Scene::new();
-    let spec = forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT);
-    let log = never_registers(&scene, spec.clone().without_env("GITHUB_URL"), 2);
-    assert_says(&log, &[DEREGISTER, ".runner", "set GITHUB_URL"]);
+    let spec = forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT).without_env("GITHUB_URL");
+    assert_says(&runs_without_deregistering(&scene, spec), &[DEREGISTER, ".runner", "set GITHUB_URL"]);
 
+    let scene = Scene::new();
+    let spec = forgetful_script(&scene).env("GITHUB_PAT", GitHub::PAT);
     let runner = scene.idle(spec.env("GITHUB_URL", format!("{}org", GitHub::URL)));
     scene.pod.evict();
     runner.wait();

@@ -17,8 +17,8 @@ use crate::os::duration::human;
 
 /// `docker stop` and Compose send SIGKILL this long after the stop signal, unless they are told otherwise.
 const DOCKER_GRACE_PERIOD: Duration = Duration::from_secs(10);
-// Retiring.
-
+/// What ARC puts into the user agent of every runner that it starts, before its version.
+const ARC_USER_AGENT: &str = "actions-runner-controller/";
 /// A job message that has not become a job in this long is given up, unless a setting says otherwise.
 const DEFAULT_PICKUP: Duration = Duration::from_secs(600);
 
@@ -57,9 +57,12 @@ pub fn policy(reader: &mut Reader) -> Policy {
             Timing::new(timeout, cleanup, None).grace_seconds(),
         ));
     }
+    // Legacy ARC names itself in the same variable, but gives no JIT config.
+    let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some()
+        && reader.raw(GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT.name).is_some_and(|agent| agent.contains(ARC_USER_AGENT));
     // The seed for jitter comes from the kernel, through `RandomState`. The pid or the time would not do: pods that
     // start together have the same pid and nearly the same time.
-    Policy { limits, pickup_timeout, idle_timeout, max_age, seed: RandomState::new().hash_one(()) }
+    Policy { limits, pickup_timeout, idle_timeout, max_age, in_scale_set, seed: RandomState::new().hash_one(()) }
 }
 
 impl Value for GracePeriod {

@@ -7,8 +7,9 @@ variables! {
     "actions/runner" {
         RUNNER_ALLOW_RUNASROOT = "", "Any value lets the runner run as root";
         RUNNER_UPDATE_CA_CERTS = "", "Any value runs `update-ca-certificates` or `update-ca-trust` at start, with `sudo`";
-        RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "Wait this long for docker, then go on without it, as `run.sh` does";
-        RUNNER_PERFLOG = "`_diag/perf` in the home; in wrap mode `perf` in the state dir", "Where the runner writes the file in which a job first shows";
+        RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "Wait this long for docker, then go on without it, as `run.sh` does. An idle runner retires if that daemon goes";
+        RUNNER_PERFLOG = "`_diag/perf` in the home; in wrap mode `.supervisor/perf` in the home with a JIT config, and else `perf` in the state dir", "Where the runner writes the file in which a job first shows";
+        GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT = "", "ARC names itself here. Beside a JIT config, that selects the exit codes of a scale set";
         GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name";
         GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does";
     }

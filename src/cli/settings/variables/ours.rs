@@ -27,8 +27,8 @@ variables! {
     }
     "Sidecars and service meshes" {
         RUNNER_STATE_DIR = "the first usable of `/run/runner-supervisor`, `/tmp/runner-supervisor-UID` and `.supervisor` in the home", "Where the files for sidecars and hooks are. Set it in each container";
-        RUNNER_READY_URL = "", "Wait until a GET of this http URL succeeds before registering: a mesh proxy's readiness";
-        RUNNER_READY_TIMEOUT = "120", "How long to wait for `RUNNER_READY_URL` before exit 1. 0 is for ever";
+        RUNNER_READY_URL = "", "Wait until a GET of this http URL succeeds before registering or starting the command: a mesh proxy's readiness";
+        RUNNER_READY_TIMEOUT = "120", "How long to wait for `RUNNER_READY_URL` before exit 1, or in wrap mode before the command starts all the same. 0 is for ever";
         RUNNER_QUIT_URL = "", "POST to this http URL after deregistering: a mesh proxy's shutdown";
     }
     "Credentials and registration" {
