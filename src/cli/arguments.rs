@@ -11,7 +11,8 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use crate::clients::http::server::parse_address;
 use crate::fleet::WorkflowGlob;
-use crate::os::{duration, secret};
+use crate::os::{self, duration, secret};
+use crate::supervisor::OwnHook;
 
 const HELP: &str = "\
 {about}
@@ -60,6 +61,7 @@ pub enum Command {
     /// Register and run the runner (the default)
     Run,
     /// The runner container's preStop hook: stop, and wait
+    #[command(group = ArgGroup::new("tail").args(["exec", "sleep", "get"]).requires("kubelet"))]
     Prestop {
         /// This is the kubelet's own hook: the job may use the whole grace period, and is reported when that ends
         #[arg(long, conflicts_with = "no_wait")]
@@ -70,6 +72,8 @@ pub enum Command {
         /// Return once the request is accepted
         #[arg(long)]
         no_wait: bool,
+        #[command(flatten)]
+        own_hook: OwnHookOptions,
     },
     /// Run CMD in a sidecar, and stop it only after the runner
     Sidecar {
@@ -80,7 +84,13 @@ pub enum Command {
         command: Vec<OsString>,
     },
     /// A sidecar's preStop hook: wait for the runner to finish
-    SidecarPrestop,
+    SidecarPrestop(OwnHookOptions),
+    /// A sidecar for kubernetes mode: end a runner's job pods
+    StopJobPods {
+        /// Outlive the runner and stop only after SIGTERM: for pods whose containers restart
+        #[arg(long)]
+        stay: bool,
+    },
     /// Show the phase, the runner, its job and the time left
     #[command(
         after_help = "Exits 1 if no supervisor is running. For a probe, use RUNNER_HTTP_ADDR: a job can read an exec probe's environment."
@@ -118,6 +128,35 @@ pub enum Command {
         #[arg(long, value_name = "ADDR", value_parser = parse_address)]
         listen: SocketAddr,
     },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The container's own preStop hook")]
+pub struct OwnHookOptions {
+    /// An exec hook
+    #[arg(value_name = "CMD", last = true, conflicts_with_all = ["sleep", "get"])]
+    exec: Vec<OsString>,
+    /// A sleep hook
+    #[arg(long, value_name = "SECONDS", conflicts_with = "get")]
+    sleep: Option<u64>,
+    /// An httpGet hook. As for the kubelet, no proxy is used and no certificate is checked
+    #[arg(long, value_name = "URL")]
+    get: Option<String>,
+    /// A header for --get; may be repeated
+    #[arg(long, value_name = "NAME: VALUE", requires = "get", allow_hyphen_values = true)]
+    header: Vec<String>,
+}
+
+impl OwnHookOptions {
+    /// `environment` is what an exec hook is started with.
+    pub fn hook(self, environment: &[(OsString, OsString)]) -> Option<OwnHook> {
+        let exec = self.exec.split_first().map(|(program, args)| OwnHook::Exec {
+            program: program.clone(),
+            command: Box::new(os::Command::new(program, environment).args(args)),
+        });
+        let sleep = self.sleep.map(|seconds| OwnHook::Sleep(Duration::from_secs(seconds)));
+        exec.or(sleep).or(self.get.map(|url| OwnHook::Get { url, headers: self.header }))
+    }
 }
 
 #[derive(Args)]

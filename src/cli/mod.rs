@@ -12,7 +12,9 @@ mod rerun;
 mod run;
 mod settings;
 mod sidecar;
+mod sidecar_prestop;
 mod status;
+mod stop_job_pods;
 mod sweep;
 mod wrap;
 
@@ -21,7 +23,7 @@ use common::{as_client, as_init, print};
 use settings::{Environment, variables};
 
 use crate::lifecycle::{EXIT_DONE, timeouts};
-use crate::state_dir::{StopRequest, wait_while_held};
+use crate::state_dir::StopRequest;
 use crate::supervisor::report::log;
 
 pub fn dispatch() -> u8 {
@@ -49,8 +51,8 @@ pub fn dispatch() -> u8 {
         Command::Relay { listen } => as_init(|init| relay::run(init, listen, environment)),
         Command::Run => as_init(|init| run::run(init, &location, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, location, stay, &command, environment)),
-        Command::Prestop { kubelet, within, no_wait } => {
-            as_client(|| prestop::run(&location, StopRequest { within, kubelet }, !no_wait))
+        Command::Prestop { kubelet, within, no_wait, own_hook } => {
+            prestop::run(&location, StopRequest { within, kubelet }, !no_wait, own_hook.hook(environment.whole()))
         }
         Command::Status { json, ready } => as_client(|| status::run(&location, json, ready)),
         Command::Inject(options) => as_client(|| inject::run(options)),
@@ -59,10 +61,10 @@ pub fn dispatch() -> u8 {
             print(variables::help().trim_end());
             EXIT_DONE
         }),
-        Command::SidecarPrestop => as_client(|| {
-            wait_while_held(&location);
-            EXIT_DONE
-        }),
+        Command::SidecarPrestop(own_hook) => {
+            sidecar_prestop::run(location, own_hook.hook(environment.whole()), environment)
+        }
+        Command::StopJobPods { stay } => as_init(|init| stop_job_pods::run(init, location, stay, environment)),
     };
     log::flush(timeouts::LOG_FLUSH);
     code

@@ -1,13 +1,14 @@
-//! Reads and patches the supervisor's own pod through the Kubernetes API. Nothing here can delay or fail a job.
+//! A client of the Kubernetes API, with the pod's own service account. Nothing here can delay or fail a job.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use reqwest::RequestBuilder;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Upgraded};
 use serde_json::{Value, json};
 use tokio::time::timeout;
+use url::form_urlencoded::Serializer;
 
 use super::http::{self, Tls, Trust};
 use crate::os::{files, off_loop};
@@ -34,6 +35,11 @@ pub struct Answer {
 pub enum CallError {
     #[error("the API server answered 403")]
     Forbidden,
+    #[error("the API server answered 404 Not Found {0}")]
+    NotFound(String),
+    /// The server did not answer, or is in trouble. Another attempt may work.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{0}")]
     Other(String),
 }
@@ -52,6 +58,26 @@ pub enum Call {
     DryRun,
 }
 
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Pod,
+    Job,
+}
+
+/// A client for one namespace. Make a new one for each piece of work, because the kubelet replaces the token about
+/// once an hour.
+pub struct Api {
+    client: Client,
+    server: String,
+    token: String,
+    namespace: String,
+    /// The name of the pod that we run in.
+    pub own_name: String,
+}
+
+/// A command that is running in a container.
+pub struct Exec(Upgraded);
+
 impl OwnPod {
     /// Merges `change` into the pod's annotations, and returns the resulting annotations.
     pub async fn patch_annotations(&self, change: Value) -> Result<Value, String> {
@@ -60,47 +86,126 @@ impl OwnPod {
             Err(error @ CallError::Forbidden) => {
                 Err(format!("{error}; the pod's service account needs the permission to patch pods"))
             }
-            Err(CallError::Other(cause)) => Err(cause),
+            Err(error) => Err(error.to_string()),
         }
     }
 
     pub async fn call(&self, call: Call) -> Result<Answer, CallError> {
-        let server = self.server.as_ref().ok_or_else(|| OUTSIDE_KUBERNETES.to_owned())?;
-        let read = |name: &str| {
-            files::read_text(&Path::new(ACCOUNT).join(name))
-                .map_err(|error| format!("{ACCOUNT}/{name}: {error}; the pod needs automountServiceAccountToken"))
-        };
-        // The token is read for each call, because the kubelet replaces it about once an hour.
-        let (token, namespace) = off_loop(move || Ok::<_, String>((read("token")?, read("namespace")?))).await?;
-        let url = format!("{server}/api/v1/namespaces/{}/pods/{}", namespace.trim(), pod_name(&token));
-        let builder =
-            http::client(&Tls { trust: Trust::File(Path::new(ACCOUNT).join("ca.crt")), identity: None }).await?;
-        let client = builder.build().map_err(http::describe)?;
+        let api = self.api(None).await?;
+        let url = format!("{}/{}", api.url(Kind::Pod), api.own_name);
         let patch = |url, body: &Value| {
-            client.patch(url).header("Content-Type", "application/merge-patch+json").body(body.to_string())
+            api.client.patch(url).header("Content-Type", "application/merge-patch+json").body(body.to_string())
         };
         let request = match &call {
-            Call::Get => client.get(url),
+            Call::Get => api.client.get(&url),
             Call::Patch(change) => patch(url, change),
             Call::DryRun => patch(format!("{url}?dryRun=All"), &json!({})),
         };
-        timeout(CALL_TIMEOUT, send(request.bearer_auth(token.trim()))).await.map_err(|_| {
-            format!("operation timed out: the API server did not answer in {} s", CALL_TIMEOUT.as_secs())
-        })?
+        in_time(async {
+            let response = api.send(request).await?;
+            let date = response.headers().get("date");
+            let date = date.and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+            Ok(Answer { pod: json_of(response).await?, sent_at: date.unwrap_or_else(SystemTime::now) })
+        })
+        .await
+    }
+
+    /// Returns a client for `namespace`, or else for the pod's own.
+    pub async fn api(&self, namespace: Option<&str>) -> Result<Api, CallError> {
+        let server = self.server.clone().ok_or_else(|| OUTSIDE_KUBERNETES.to_owned())?;
+        let read = |name: &str| {
+            files::read_text(&Path::new(ACCOUNT).join(name))
+                .map(|text| text.trim().to_owned())
+                .map_err(|error| format!("{ACCOUNT}/{name}: {error}; the pod needs automountServiceAccountToken"))
+        };
+        let (token, own_namespace) = off_loop(move || Ok::<_, String>((read("token")?, read("namespace")?))).await?;
+        let builder =
+            http::client(&Tls { trust: Trust::File(Path::new(ACCOUNT).join("ca.crt")), identity: None }).await?;
+        // Connections are kept for the next call, since a handshake is slow under a small CPU limit.
+        let client = builder.pool_max_idle_per_host(2).build().map_err(http::describe)?;
+        let namespace = namespace.map_or(own_namespace, str::to_owned);
+        Ok(Api { client, server, own_name: pod_name(&token), token, namespace })
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Answer, CallError> {
-    let response =
-        request.send().await.map_err(|error| format!("no answer from the API server: {}", http::describe(error)))?;
-    let status = response.status();
-    let date = response.headers().get("date").and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
-    let body: Value = serde_json::from_slice(&http::body(response).await?).unwrap_or_default();
-    match status.as_u16() {
-        200 => Ok(Answer { pod: body, sent_at: date.unwrap_or_else(SystemTime::now) }),
-        403 => Err(CallError::Forbidden),
-        _ => Err(format!("the API server answered {status} {}", body["message"].as_str().unwrap_or_default()).into()),
+impl Api {
+    pub async fn list(&self, kind: Kind, label_selector: &str) -> Result<Vec<Value>, CallError> {
+        let query = Serializer::new(String::new()).append_pair("labelSelector", label_selector).finish();
+        let request = self.client.get(format!("{}?{query}", self.url(kind)));
+        let mut list = in_time(async { json_of(self.send(request).await?).await }).await?;
+        Ok(list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default())
     }
+
+    /// Deletes an object with no grace period. One that is gone already counts as deleted.
+    pub async fn delete_now(&self, kind: Kind, name: &str) -> Result<(), CallError> {
+        let url = format!("{}/{name}?gracePeriodSeconds=0&propagationPolicy=Background", self.url(kind));
+        match in_time(self.send(self.client.delete(url))).await {
+            Ok(_) | Err(CallError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Starts a command in a container. The command is in the URL and runs once the connection has been upgraded to a
+    /// WebSocket, so no frame has to be written or understood.
+    pub async fn exec(&self, pod: &str, container: &str, command: &[&str]) -> Result<Exec, CallError> {
+        let query = Serializer::new(String::new())
+            .extend_pairs([("container", container), ("stderr", "true")])
+            .extend_pairs(command.iter().map(|word| ("command", word)))
+            .finish();
+        let request = (self.client.get(format!("{}/{pod}/exec?{query}", self.url(Kind::Pod))))
+            .header("Connection", "Upgrade")
+            .header("Upgrade", "websocket")
+            .header("Sec-WebSocket-Version", "13")
+            .header("Sec-WebSocket-Key", STANDARD.encode(fastrand::u128(..).to_le_bytes()))
+            // With version 4 the upgrade is the container runtime's own answer. The API server answers version 5
+            // itself, before it has asked the kubelet.
+            .header("Sec-WebSocket-Protocol", "v4.channel.k8s.io");
+        in_time(async { Ok(Exec(self.send(request).await?.upgrade().await.map_err(http::describe)?)) }).await
+    }
+
+    fn url(&self, kind: Kind) -> String {
+        let Self { server, namespace, .. } = self;
+        match kind {
+            Kind::Pod => format!("{server}/api/v1/namespaces/{namespace}/pods"),
+            Kind::Job => format!("{server}/apis/batch/v1/namespaces/{namespace}/jobs"),
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
+        let response = request.bearer_auth(&self.token).send().await.map_err(|error| {
+            CallError::Unavailable(format!("no answer from the API server: {}", http::describe(error)))
+        })?;
+        let status = response.status();
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(response);
+        }
+        let message = json_of(response).await?["message"].as_str().unwrap_or_default().to_owned();
+        let text = format!("the API server answered {status} {message}");
+        Err(match status.as_u16() {
+            403 => CallError::Forbidden,
+            404 => CallError::NotFound(message),
+            429 | 500.. => CallError::Unavailable(text),
+            _ => CallError::Other(text),
+        })
+    }
+}
+
+impl Exec {
+    /// Waits until the server closes the connection, as it does when the command has ended.
+    pub async fn ended(mut self) {
+        let _ = timeout(CALL_TIMEOUT, tokio::io::copy(&mut self.0, &mut tokio::io::sink())).await;
+    }
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+    timeout(CALL_TIMEOUT, call).await.map_err(|_| {
+        let limit = CALL_TIMEOUT.as_secs();
+        CallError::Unavailable(format!("operation timed out: the API server did not answer in {limit} s"))
+    })?
+}
+
+async fn json_of(response: Response) -> Result<Value, CallError> {
+    Ok(serde_json::from_slice(&http::body(response).await.map_err(CallError::Unavailable)?).unwrap_or_default())
 }
 
 /// Returns the pod's name from the service account token, which names the pod that it is bound to. The host name is

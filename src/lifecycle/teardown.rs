@@ -55,7 +55,11 @@ impl Teardown {
         let end = stop.deadlines().map(|deadlines| deadlines.end.max(self.began));
         match self.state {
             State::Running { step, since, .. } => {
-                let (longest, overrun) = step.limits();
+                let (mut longest, overrun) = step.limits();
+                // The kubelet's hook may still be running the container's own hook, which it ends in time.
+                if step == TeardownStep::Release && stop.hook_waits {
+                    longest += timeouts::OWN_HOOK;
+                }
                 if turn.due(sooner(since + longest, end.map(|end| end + overrun))) {
                     self.step_done(step, turn);
                 } else {

@@ -156,6 +156,9 @@ pub const TEARDOWN_STEP: Duration = secs(15);
 pub const LAST_WRITES: Duration = secs(5);
 /// PreStop hooks have this long to exit.
 pub const CLOSING: Duration = secs(2);
+/// A container's own preStop hook has this long once the runner has ended. It is Kubernetes' default grace period, and
+/// a moment more, so that a hook which sleeps for all of that period succeeds.
+pub const OWN_HOOK: Duration = millis(30_250);
 /// A slow reader has this long to read the last output. Once a preStop hook has exited, SIGKILL may come as soon as
 /// `KUBELET_FLOOR` later.
 pub const LAST_OUTPUT: Duration = millis(1500);

@@ -144,7 +144,7 @@ impl Child {
 }
 
 /// When dropped, kills the child's process group, unless the child has already been reaped.
-pub(super) struct KillOnDrop(pub Option<Child>);
+pub struct KillOnDrop(pub Option<Child>);
 
 impl Drop for KillOnDrop {
     fn drop(&mut self) {

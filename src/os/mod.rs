@@ -7,6 +7,7 @@ pub mod blind_spot;
 mod children;
 mod command;
 pub mod container;
+mod detach;
 pub mod duration;
 mod file_watch;
 pub mod files;
@@ -23,8 +24,9 @@ mod tools;
 mod user;
 pub mod wait;
 
-pub use children::{Child, Children, exit_code};
+pub use children::{Child, Children, KillOnDrop, exit_code};
 pub use command::Command;
+pub use detach::detach;
 pub use file_watch::{FileWatch, UNWATCHED_FILES_POLL, WatchedFiles};
 pub use lease::Lease;
 pub use own_process::{exit_now, use_plain_name_lookup, wipe_variables};

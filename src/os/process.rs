@@ -73,7 +73,7 @@ impl Process {
     }
 
     /// A sort key that puts older processes first.
-    fn start_order(&self) -> (u64, i32) {
+    pub(super) fn start_order(&self) -> (u64, i32) {
         (self.started, self.pid)
     }
 

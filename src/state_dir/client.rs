@@ -22,21 +22,31 @@ pub struct StopRequest {
     pub kubelet: bool,
 }
 
-/// Asks the supervisor to stop and, with `wait`, blocks until the stop is over. Returns false if the supervisor went
-/// away before it accepted the request.
-pub fn request_stop(dir: &Path, request: StopRequest, wait: bool) -> io::Result<bool> {
+/// The connection on which a stop request has been sent.
+pub struct RequestedStop(UnixStream);
+
+/// Asks the supervisor to stop, without waiting for an answer.
+pub fn request_stop(dir: &Path, request: StopRequest) -> io::Result<RequestedStop> {
     let mut stream = retry_until_repaired(|| at_socket(dir, UnixStream::connect), is_missing)?;
     let within_ms = request.within.map(|within| within.as_millis() as u64);
     stream.write_all(Request::Stop { within_ms, kubelet: request.kubelet }.line().as_bytes())?;
-    let mut answers = BufReader::new(stream).lines().map(|line| serde_json::from_str(&line.ok()?).ok());
-    let accepted = answers.next().flatten() == Some(Response::Accepted);
-    if accepted && wait {
-        answers.next();
+    Ok(RequestedStop(stream))
+}
+
+impl RequestedStop {
+    /// Blocks until the request is accepted and, with `to_the_end`, until the stop is over. Returns false if the
+    /// supervisor went away before it accepted the request.
+    pub fn await_answers(self, to_the_end: bool) -> bool {
+        let mut answers = BufReader::new(self.0).lines().map(|line| serde_json::from_str(&line.ok()?).ok());
+        let accepted = answers.next().flatten() == Some(Response::Accepted);
+        if accepted && to_the_end {
+            answers.next();
+        }
+        // The supervisor waits for this socket to close before it exits. Leaving the close to our own exit means that
+        // our exit status is already fixed by then, and that the container's own hook has ended.
+        std::mem::forget(answers);
+        accepted
     }
-    // The supervisor waits for this socket to close before it exits. Leaving the close to our own exit means that our
-    // exit status is already fixed by then.
-    std::mem::forget(answers);
-    Ok(accepted)
 }
 
 pub(super) fn ask_status(dir: &Path) -> io::Result<Vec<u8>> {

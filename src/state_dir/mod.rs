@@ -9,7 +9,7 @@ mod location;
 mod protocol;
 
 pub use claim::{ClaimError, StateDir, Upkeep};
-pub use client::{StopRequest, read_status, request_stop, wait_while_held};
+pub use client::{RequestedStop, StopRequest, read_status, request_stop, wait_while_held};
 pub use control::{Control, StopCall};
 pub use hold::{HOLD_POLL, HoldState, await_release};
 pub use location::{IN_THE_HOME, Location};

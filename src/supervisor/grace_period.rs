@@ -33,7 +33,7 @@ impl GraceReader {
                     return reading(&answer).ok_or_else(|| "the API server's answer is not a pod".into());
                 }
                 Err(CallError::Forbidden) => {}
-                Err(CallError::Other(cause)) => return Err(cause),
+                Err(error) => return Err(error.to_string()),
             }
         }
         Err(format!("{}; the pod's service account needs the permission to get or to patch pods", CallError::Forbidden))

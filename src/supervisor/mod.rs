@@ -5,8 +5,11 @@
 mod event_loop;
 mod grace_period;
 mod job_notice;
+mod job_pods;
+mod kill_timer;
 mod managed;
 mod notifier;
+mod own_hook;
 pub mod registration;
 pub mod report;
 mod requests;
@@ -21,8 +24,11 @@ mod wrapped;
 
 pub use event_loop::Supervisor;
 pub use grace_period::GraceReader;
+pub use job_pods::{JobPods, stop_job_pods};
+pub use kill_timer::KillTimer;
 pub use managed::ManagedRunner;
 pub use notifier::{Notifier, NotifierPlan};
+pub use own_hook::OwnHook;
 pub use requests::Requests;
-pub use sidecar::Sidecar;
+pub use sidecar::{Sidecar, until_stopped_alone};
 pub use wrapped::{WrapPlan, WrappedCommand};

@@ -14,6 +14,7 @@ use super::runner_environment::{self, EnvFile};
 use super::variables::*;
 use super::{registration, spelling, startup, variables};
 use crate::clients::github::{Api, Credential, Scope};
+use crate::clients::kube::OwnPod;
 use crate::clients::notice::NoticeConfig;
 use crate::lifecycle::wrapped::WrapPolicy;
 use crate::lifecycle::{GracePeriod, Policy};
@@ -22,7 +23,7 @@ use crate::state_dir::Location;
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
 use crate::supervisor::report::{ReportPlan, log};
 use crate::supervisor::startup::{Mesh, StartupPlan, WrapStartupPlan};
-use crate::supervisor::{GraceReader, NotifierPlan};
+use crate::supervisor::{GraceReader, JobPods, NotifierPlan};
 
 /// The outcome of reading one command's settings.
 pub struct Reading<T> {
@@ -203,6 +204,18 @@ pub fn state_location(environment: &Environment) -> Location {
 /// before it changes anything.
 pub fn home(environment: &Environment) -> Home {
     image::home(&mut Reader::new(environment))
+}
+
+/// The Kubernetes API's address, read on its own for a sidecar.
+pub fn own_pod(environment: &Environment) -> OwnPod {
+    connections::own_pod(&Reader::new(environment))
+}
+
+/// Where the container hooks put a job's pods.
+pub fn job_pods(environment: &Environment) -> JobPods {
+    let reader = Reader::new(environment);
+    let text = |name| reader.raw(name).map(str::to_owned);
+    JobPods { own_pod: own_pod(environment), runner_pod: text(job_pod::POD_NAME), namespace: text(job_pod::NAMESPACE) }
 }
 
 /// The service mesh's URLs. Read on their own, since the mesh proxy must be told to quit even when other settings are

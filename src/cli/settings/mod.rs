@@ -20,7 +20,7 @@ mod values;
 pub mod variables;
 
 pub use commands::{
-    ManagedSettings, Reading, RerunSettings, Supervision, WrapSettings, home, log_style, managed, mesh, misspelt,
-    relay, rerun, state_location, sweep, termination_log, wrapped,
+    ManagedSettings, Reading, RerunSettings, Supervision, WrapSettings, home, job_pods, log_style, managed, mesh,
+    misspelt, own_pod, relay, rerun, state_location, sweep, termination_log, wrapped,
 };
 pub use environment::Environment;

@@ -19,7 +19,8 @@ pub struct Stop {
     pub since: Option<Time>,
     /// A preStop hook has asked for the stop, and the signal that the kubelet sends after a hook has not come yet.
     pub expects_stop_signal: bool,
-    hook_waits: bool,
+    /// The kubelet's hook was waiting when the latest request came.
+    pub hook_waits: bool,
     last_signal: Option<Time>,
     interrupted: bool,
     last_reminder: Time,

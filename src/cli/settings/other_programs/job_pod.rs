@@ -6,6 +6,7 @@ use crate::os::{files, secret};
 
 pub const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
 pub const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
+pub const NAMESPACE: &str = "ACTIONS_RUNNER_KUBERNETES_NAMESPACE";
 pub const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";
 const FIELD: &str = "terminationGracePeriodSeconds";
 

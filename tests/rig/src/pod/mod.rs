@@ -174,6 +174,11 @@ impl Pod {
         now
     }
 
+    /// Begins to stop one container, as a kubelet does after a failed liveness probe.
+    pub fn fail_probe(&self, container: &Container) {
+        kubelet::stop(std::slice::from_ref(container), Instant::now(), self.grace);
+    }
+
     fn containers(&self) -> std::sync::MutexGuard<'_, Vec<Container>> {
         self.containers.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }

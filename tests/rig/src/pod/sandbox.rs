@@ -6,9 +6,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Gid, Uid, getegid, geteuid, setgid, setgroups, setsid, setuid};
@@ -21,14 +22,16 @@ const NONE: Option<&str> = None;
 const SHARED_DATA: &str = "/usr/share";
 
 /// A container's isolation settings, in the JSON configuration that [`super::Pod::start`] writes.
-pub struct Sandbox(Value);
+///
+/// The file is the container's mount namespace, if the caller has left it again.
+pub struct Sandbox(Value, Option<Arc<File>>);
 
 impl Sandbox {
     /// Moves the calling process into the container's namespaces, and makes the mounts. The caller stays in its own PID
     /// namespace, and its next child is PID 1 of the new one. The kernel requires the caller to have only one thread,
     /// both before and after the call.
     pub fn enter(config: Value) -> io::Result<Self> {
-        let sandbox = Self(config);
+        let mut sandbox = Self(config, None);
         prctl::set_child_subreaper(true)?;
         if !sandbox.is("own_mounts") {
             return Ok(sandbox);
@@ -55,6 +58,10 @@ impl Sandbox {
         }
         if sandbox.has_own_pids() {
             unshare(CloneFlags::CLONE_NEWPID)?;
+        } else {
+            // The container can see the caller, which like a runtime's shim must not look like one of its own.
+            sandbox.1 = Some(Arc::new(File::open("/proc/self/ns/mnt")?));
+            unshare(CloneFlags::CLONE_NEWNS)?;
         }
         Ok(sandbox)
     }
@@ -109,8 +116,13 @@ impl Sandbox {
         let (blocked, ignored) = (signals("blocked"), signals("ignored"));
         let (mounts_proc, with_sudo) = (is_main && self.has_own_pids(), self.is("with_sudo"));
         let switches_user = self.is("switch_user") && !self.is("as_root");
+        let (mounts, cwd) = (self.1.clone(), text(&self.0["cwd"]).to_owned());
         let prepare = move || {
             setsid()?;
+            if let Some(mounts) = &mounts {
+                setns(mounts, CloneFlags::CLONE_NEWNS)?;
+                std::env::set_current_dir(&cwd)?;
+            }
             if mounts_proc {
                 // A /proc shows the PID namespace of the process that mounts it.
                 let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
