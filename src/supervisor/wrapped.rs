@@ -107,8 +107,12 @@ impl WrappedCommand {
             }
         }
         let command = self.child.as_ref().and_then(|child| Process::find(child.pid()));
-        self.watcher =
-            AsyncWatcher::new(pod_watcher.discovering(Discovery::new(command, began, self.usual_home.clone())));
+        self.watcher = AsyncWatcher::new(pod_watcher.discovering(Discovery::new(
+            command,
+            began,
+            self.usual_home.clone(),
+            self.jit_runner.is_some(),
+        )));
     }
 
     /// Has the command count as having exited with `status`, without its having been started.

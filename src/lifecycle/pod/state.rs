@@ -65,8 +65,11 @@ impl PodState {
 
     pub fn ending(&mut self, reason: Reason, outcome: RegistrationOutcome) -> Ending {
         let reason = self.stop_for(reason);
-        let exit_code =
-            if self.policy.in_scale_set { scale_set::exit_code(&reason, &outcome, self) } else { reason.exit_code() };
+        let exit_code = if self.policy.in_scale_set {
+            scale_set::exit_code(&reason, &outcome, &self.runners, &self.stop)
+        } else {
+            reason.exit_code()
+        };
         Ending { reason, outcome, exit_code }
     }
 

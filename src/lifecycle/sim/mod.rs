@@ -13,6 +13,7 @@ mod processes;
 mod properties;
 mod random;
 mod runner;
+mod scale_set;
 mod stories;
 mod stray_events;
 mod world;

@@ -11,6 +11,7 @@ use super::paths::Home;
 use super::registration_files::RegistrationFiles;
 use crate::lifecycle::ExitCause;
 use crate::os::{Captured, Children, Command, off_loop, secret};
+use crate::runner::logs::cause_of_exit_code;
 use crate::runner::logs::texts::command;
 
 /// The settings with which a runner is registered.
@@ -157,18 +158,4 @@ fn own_lines(output: &str) -> impl Iterator<Item = &str> {
 
 pub fn exit_cause(status: ExitStatus) -> ExitCause {
     status.code().map_or_else(|| ExitCause::Signal(status.signal().unwrap_or_default()), cause_of_exit_code)
-}
-
-pub fn cause_of_exit_code(code: i32) -> ExitCause {
-    match code {
-        // Codes from 100 are a job's result, which the Listener returns if ACTIONS_RUNNER_RETURN_JOB_RESULT_FOR_HOSTED
-        // is set.
-        0 | 100..=105 => ExitCause::Finished,
-        1 => ExitCause::Fatal,
-        2 => ExitCause::Retryable,
-        3 | 4 => ExitCause::Updating,
-        5 => ExitCause::SessionConflict,
-        7 => ExitCause::Outdated,
-        code => ExitCause::UnknownCode(code),
-    }
 }

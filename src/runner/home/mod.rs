@@ -11,7 +11,7 @@ pub mod route_cache;
 
 #[cfg(test)]
 pub use commands::refusal;
-pub use commands::{Commands, Refusal, RunnerConfig, cause_of_exit_code, exit_cause};
+pub use commands::{Commands, Refusal, RunnerConfig, exit_cause};
 pub use identity::{Identity, Registered};
 pub use jit::JitConfig;
 pub use lock::HomeLock;

@@ -6,10 +6,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::entry::Entry;
+use super::exit_code::cause_of_exit_code;
 use super::stdout::{self, StatusLine};
 use super::texts::{listener, poll, source, status};
 use crate::lifecycle::{ExitCause, PollFailure, timeouts};
-use crate::runner::home::cause_of_exit_code;
 
 /// What the log shows of the latest launch of the Listener.
 #[derive(Debug, Default)]

@@ -1,6 +1,7 @@
 //! The runner's logs and its stdout: the texts that are matched, and the parsers that follow them.
 
 mod entry;
+mod exit_code;
 mod follow;
 mod job_message;
 mod lines;
@@ -13,6 +14,7 @@ mod worker_trace;
 
 #[cfg(test)]
 pub use entry::Entry;
+pub use exit_code::cause_of_exit_code;
 pub use follow::{Log, LogFile};
 pub use job_message::JobIdentity;
 pub use listener_trace::{Handover, ListenerTrace};

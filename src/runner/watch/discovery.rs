@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use super::entrypoint;
+use super::runner::RunnerWatcher;
 use super::snapshot::RunnerSnapshot;
 use crate::lifecycle::entrypoint::Role;
 use crate::lifecycle::{RunnerId, WorkerState};
@@ -107,6 +108,9 @@ pub struct Discovery {
     /// The home that is assumed for a Listener whose own home cannot be determined.
     usual_home: Home,
     listeners_seen: u32,
+    /// When the command started, if it was given a JIT config. Such a command has no reason to run `config.sh`, so a
+    /// `Runner.Listener` that it starts is a runner.
+    jit_since: Option<SystemTime>,
     locks: Vec<HomeLock>,
     next_full_search: Instant,
     pub(super) found: BelowCommand,
@@ -114,10 +118,11 @@ pub struct Discovery {
 
 impl Discovery {
     /// `began` must be a time before `command` was started.
-    pub fn new(command: Option<Process>, began: SystemTime, usual_home: Home) -> Self {
+    pub fn new(command: Option<Process>, began: SystemTime, usual_home: Home, has_jit_config: bool) -> Self {
+        let jit_since = has_jit_config.then_some(began);
         let provenance = Provenance { names: Vec::new(), jobless_since: Some(began) };
         let (locks, found) = (Vec::new(), BelowCommand { provenance, ..BelowCommand::default() });
-        Self { command, usual_home, listeners_seen: 0, locks, next_full_search: Instant::now(), found }
+        Self { command, usual_home, listeners_seen: 0, jit_since, locks, next_full_search: Instant::now(), found }
     }
 
     /// Searches for Listeners that are not in `known`, and returns a snapshot of each. Also updates `found`.
@@ -175,6 +180,14 @@ impl Discovery {
             self.found.entrypoint = entrypoint::trace(command, &self.found.above_listeners);
         }
         new
+    }
+
+    /// Returns a JIT runner's first Listener if that has failed before any search could find its process. Call this
+    /// when the perf file has shown a launch.
+    pub(super) fn missed_listener(&mut self) -> Option<RunnerWatcher> {
+        let since = self.jit_since.filter(|_| self.listeners_seen == 0)?;
+        let snapshot = RunnerSnapshot::new(RunnerId(1), self.usual_home.clone(), Identity::default(), None);
+        RunnerWatcher::of_failed_listener(snapshot, since).inspect(|_| self.listeners_seen = 1)
     }
 
     /// Records the registration in a Listener's home. The files are read once for each Listener, before its first job.
@@ -303,7 +316,7 @@ mod tests {
         let (mut input, mut output) =
             (shell.stdin.take().unwrap(), BufReader::new(shell.stdout.take().unwrap()).lines());
         let mut discovery =
-            Discovery::new(Process::find(shell.id().cast_signed()), SystemTime::now(), Home::new(home.path()));
+            Discovery::new(Process::find(shell.id().cast_signed()), SystemTime::now(), Home::new(home.path()), false);
 
         output.next();
         let known = Vec::from_iter(

@@ -205,6 +205,9 @@ impl PodWatcher {
             runner.check_listener();
             self.runners.push(runner);
         }
+        if scope == SearchScope::All {
+            self.runners.extend(discovery.missed_listener());
+        }
     }
 
     fn apply_perf_lines(&mut self, lines: &[PerfLine], dropped: u32, one_exited: bool) {

@@ -80,6 +80,16 @@ impl RunnerWatcher {
         }
     }
 
+    /// Returns the watcher of a Listener whose process was never seen, if a recent log from after `since` shows that
+    /// it failed.
+    pub fn of_failed_listener(snapshot: RunnerSnapshot, since: SystemTime) -> Option<Self> {
+        let mut runner = Self::new(snapshot, None);
+        let recently = SystemTime::now().checked_sub(FIRST_LOG_LINE).map_or(since, |time| time.max(since));
+        runner.listener_log.switch_to_next(recently);
+        runner.read_listener_log();
+        runner.trace.exit.is_some_and(|cause| cause != ExitCause::Finished).then_some(runner)
+    }
+
     pub fn on_status_line(&mut self, line: StatusLine) {
         match line {
             StatusLine::Listening => self.stdout.listening = true,

@@ -32,19 +32,9 @@ fn both_modes_end(play: impl Fn(&Scene, Spec) -> Container, code: i32, record: &
     BOTH_MODES.map(|mode| ends(|scene| play(scene, in_scale_set(mode(scene))), code, record))
 }
 
-/// Starts a runner whose session GitHub answers with `answer`, once the supervisor has seen its Listener.
-fn asking_for_a_session(scene: &Scene, spec: Spec, answer: impl FnOnce()) -> Container {
-    let token = scene.github.hold_request("POST", "/oauth/token");
-    let runner = scene.pod.start(spec);
-    token.wait_until_held();
-    runner.wait_for_processes("the Listener's version", |_| scene.status()["runner_version"].is_string());
-    answer();
-    token.open();
-    runner
-}
-
 fn refused(scene: &Scene, spec: Spec) -> Container {
-    asking_for_a_session(scene, spec, || _ = scene.github.inject("POST", "/session", Fault::status(403)))
+    scene.github.inject("POST", "/session", Fault::status(403));
+    scene.pod.start(spec)
 }
 
 fn killed_when_idle(scene: &Scene, spec: Spec) -> Container {
@@ -76,7 +66,7 @@ fn a_refused_session_is_1_so_that_arc_backs_off() {
 }
 
 #[test]
-fn a_listener_that_fails_unseen_is_1_too() {
+fn a_listener_that_leaves_no_log_and_never_came_online_is_1_too() {
     let script = "echo RunnerProcessStarted:0 >>\"$RUNNER_PERFLOG/Runner.perf\"";
     let spec = |scene: &Scene| scene.runner([SUPERVISOR, "--", "sh", "-c", script]);
     let play = |scene: &Scene| scene.pod.start(in_scale_set(spec(scene)).env(JIT, scene.github.jit_config(NAME)));
@@ -98,6 +88,15 @@ fn a_scale_down_is_0() {
         runner
     };
     both_modes_end(play, 0, &["the registration was deleted on GitHub", "is no longer registered"]);
+}
+
+#[test]
+fn a_config_that_is_already_spent_is_0_so_that_arc_drops_it() {
+    let play = |scene: &Scene, spec| {
+        scene.github.delete_runner(NAME);
+        scene.pod.start(spec)
+    };
+    both_modes_end(play, 0, &["the registration was deleted on GitHub"]);
 }
 
 #[test]
