@@ -23,6 +23,7 @@ spec:
       containers:
         - name: runner
           image: registry.example.com/supervised-runner:0.1.0
+          command: [runner-supervisor]
           lifecycle: # Gets the job reported when the real grace period ends, however short that is.
             preStop:
               exec: {command: [runner-supervisor, prestop, --kubelet]}

@@ -12,6 +12,7 @@ spec:
       terminationGracePeriodSeconds: 3600
       containers:
         - name: runner
+          command: [runner-supervisor]
           lifecycle: # Gets the job reported when the real grace period ends, however short that is.
             preStop:
               exec: {command: [runner-supervisor, prestop, --kubelet]}

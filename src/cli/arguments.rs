@@ -9,6 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::error::{ContextKind, ContextValue};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
+use super::settings::variables;
 use crate::clients::http::server::parse_address;
 use crate::fleet::WorkflowGlob;
 use crate::os::{self, duration, secret};
@@ -102,7 +103,7 @@ pub enum Command {
         #[arg(long)]
         ready: bool,
     },
-    /// Add the supervisor to the manifests on stdin, or check them
+    /// Add the supervisor to manifests or Helm values, or check them
     Inject(InjectOptions),
     /// Copy this binary into DIR, from an init container
     Install { dir: PathBuf },
@@ -161,17 +162,32 @@ impl OwnHookOptions {
 
 #[derive(Args)]
 pub struct InjectOptions {
+    /// Manifests, a scale set's Helm values, a HelmRelease or an Argo CD Application. Without any, stdin is read
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Change the files in place. Without this the result is printed
+    #[arg(long, requires = "files")]
+    pub write: bool,
     /// The supervisor's own image, from which an init container copies the binary
     #[arg(long, required_unless_present = "check", value_parser = image)]
     pub image: Option<String>,
+    /// Mount that image as a volume, in place of the init container. The nodes must support image volumes
+    #[arg(long)]
+    pub image_volume: bool,
+    /// The supervisor's path in the runner's own image, if it is there. The runner then needs no init container
+    #[arg(long, value_name = "PATH", value_parser = binary)]
+    pub binary: Option<String>,
     /// For each pod that has chosen none: the longest job that should survive a stop
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = interval)]
     pub grace_period: Duration,
+    /// A variable for each runner that does not set it itself; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    pub env: Vec<(String, String)>,
     /// The runner's container, where it is not called runner; may be repeated
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub container: Vec<String>,
-    /// Change nothing: list each runner that is unprotected or set up wrongly, and exit 1 if there is one
-    #[arg(long, conflicts_with_all = ["image", "grace_period"])]
+    /// Change nothing: list each runner that is unprotected or set up wrongly. Exit 1 if there is one, or no runner
+    #[arg(long, conflicts_with_all = ["image", "image_volume", "binary", "grace_period", "env", "write"])]
     pub check: bool,
 }
 
@@ -216,6 +232,31 @@ fn image(text: &str) -> Result<String, String> {
     match text.chars().all(is_allowed) && text.chars().last().is_some_and(|last| !"/:@".contains(last)) {
         true => Ok(text.into()),
         false => Err("expected an image, such as registry.example.com/runner-supervisor:0.1.0".into()),
+    }
+}
+
+fn binary(text: &str) -> Result<String, String> {
+    let is_one_word = !text.contains(|character: char| character.is_whitespace() || ";&|()'\"".contains(character));
+    match is_one_word && text.rsplit('/').next() == Some(env!("CARGO_PKG_NAME")) {
+        true => Ok(text.into()),
+        false => Err("expected a path that ends in runner-supervisor, such as /usr/local/bin/runner-supervisor".into()),
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), String> {
+    let is_a_name = |name: &str| {
+        name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || "_-.".contains(character))
+    };
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| is_a_name(name))
+        .ok_or("expected NAME=VALUE, such as RUNNER_LOG_FORMAT=json")?;
+    match variables::credentials().any(|known| known.eq_ignore_ascii_case(name)) {
+        true => {
+            Err(format!("{name} is a credential, and would be written into the manifest; use a Secret and valueFrom"))
+        }
+        false => Ok((name.into(), value.into())),
     }
 }
 

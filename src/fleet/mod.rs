@@ -7,7 +7,7 @@ mod rerun;
 mod retry;
 mod sweep;
 
-pub use inject::{Fleet, Injection, Review};
+pub use inject::{Delivery, Findings, Injection, Input, Review, Task, Variables, Verdict};
 pub use relay::Relay;
 pub use rerun::{Rerun, RerunPolicy, WorkflowGlob};
 pub use sweep::Sweep;

@@ -72,15 +72,24 @@ pub fn replace(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
 }
 
 pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<File> {
-    let draft = path.with_added_extension("new");
-    let _ = fs::remove_file(&draft);
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
+    replace_through(&path.with_added_extension("new"), path, mode, fill)
+}
+
+/// Fills the file `draft`, which replaces any file of that name, and renames it to `path`.
+pub fn replace_through(
+    draft: &Path,
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<File> {
+    let _ = fs::remove_file(draft);
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(draft)?;
     let result = file
         .set_permissions(Permissions::from_mode(mode))
         .and_then(|()| fill(&mut file))
-        .and_then(|()| fs::rename(&draft, path));
+        .and_then(|()| fs::rename(draft, path));
     if result.is_err() {
-        let _ = fs::remove_file(&draft);
+        let _ = fs::remove_file(draft);
     }
     result.map(|()| file)
 }

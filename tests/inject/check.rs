@@ -42,14 +42,14 @@ fn each_mistake_is_named_with_its_remedy() {
         (none(), period(json!(600)), &["disagrees", "is 3600 s", "is 600", "make them equal"]),
         (none(), period(json!(null)), &["disagrees", "is 30,"]),
         (variables(&[]), period(json!(null)), &["grace period of 30 s", "set terminationGracePeriodSeconds"]),
-        (variables(&[(COPY, "an hour")]), none(), &["will not start", "set it to 3600"]),
+        (variables(&[(COPY, "an hour")]), none(), &["cannot read", "set it to 3600"]),
         (variables(&[(COPY, "pod")]), json!({"automountServiceAccountToken": false}), &["no token"]),
         (variables(&[("RUNNER_GRACEFUL_STOP_TIMEOUT", "2h")]), none(), &["leaves a job only", "to 7215"]),
         (json!({"lifecycle": null}), none(), &["lacks the preStop hook"]),
         (pre_stop(json!({"exec": {"command": [BINARY, "prestop"]}})), none(), &["prestop --kubelet"]),
         (script("setup; runner-supervisor; more"), none(), &["a shell stays in front", "exec runner-supervisor"]),
         (script("setup;/bin/runner-supervisor"), none(), &["a shell stays in front"]),
-        (pre_stop(json!({"exec": {"command": ["sh", "-c", looping]}})), none(), &["remove the loop"]),
+        (pre_stop(json!({"exec": {"command": ["sh", "-c", looping]}})), none(), &["own preStop hook runs before"]),
         (script("runner-supervisor | tee log"), none(), &["a shell stays in front"]),
         (script("setup\n/usr/bin/runner-supervisor -- ./run.sh &\nwait"), none(), &["a shell stays in front"]),
         (json!({"command": ["/home/runner/run.sh"]}), none(), &["unprotected"]),
@@ -74,11 +74,17 @@ fn a_misspelt_variable_is_named_unless_it_may_be_the_wrapped_scripts_own() {
 }
 
 #[test]
-fn empty_input_does_not_pass_but_a_fleet_at_zero_does() {
+fn an_audit_that_finds_no_runner_does_not_pass() {
     assert_eq!(run(&["--check"], "").code, 2);
     let at_zero = run(&["--check"], "apiVersion: v1\nitems: []\nkind: List\n");
-    assert_eq!(at_zero.code, 0);
-    assert_says(&at_zero.stdout, &["found no runner"]);
+    assert_eq!(at_zero.code, 1);
+    assert_says(&at_zero.stdout, &["found no runner", "check its AutoscalingRunnerSet"]);
+}
+
+#[test]
+fn a_runner_whose_image_may_start_the_supervisor_is_in_doubt() {
+    let report = run(&["--check"], supervised(json!({"command": null}), json!({})).to_string()).stdout;
+    assert_says(&report, &["only its hook suggests", "0 protected", "1 in doubt"]);
 }
 
 #[test]
@@ -101,8 +107,7 @@ fn an_exec_probe_or_a_hook_of_ones_own_beside_a_credential_is_named() {
     }
     let whole_secret = json!({"envFrom": [{"secretRef": {"name": "github"}}], "livenessProbe": exec});
     assert_says(&report(whole_secret), &["envFrom", "httpGet", "1 in doubt"]);
-    let own_hook =
-        pre_stop(json!({"exec": {"command": ["sh", "-c", "flush; exec runner-supervisor prestop --kubelet"]}}));
+    let own_hook = pre_stop(json!({"exec": {"command": [BINARY, "prestop", "--kubelet", "--", "flush"]}}));
     assert_says(&report(with(own_hook, json!({"env": [pat]}))), &["own preStop hook has GITHUB_PAT", "1 in doubt"]);
     for harmless in
         [json!({"livenessProbe": exec}), json!({"env": [pat], "livenessProbe": {"httpGet": {"port": 9478}}})]

@@ -26,7 +26,11 @@ pub fn command(options: &[&str], input: impl AsRef<[u8]>) -> Command {
 }
 
 pub fn run(options: &[&str], input: impl AsRef<[u8]>) -> Outcome {
-    let output = command(options, input).output().unwrap();
+    outcome_of(&mut command(options, input))
+}
+
+pub fn outcome_of(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Outcome { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
@@ -62,6 +66,12 @@ pub fn faults(manifest: &Value) -> Vec<String> {
     lines.pop();
     assert!(outcome.code == 0 || outcome.code == 1 && !lines.is_empty(), "{outcome:?}");
     if outcome.code == 0 { Vec::new() } else { lines }
+}
+
+/// Returns the counts in the last line that `--check` prints.
+pub fn summary(manifest: impl ToString) -> String {
+    let report = run(&["--check"], manifest.to_string()).stdout;
+    report.lines().last().unwrap().trim_start_matches("runners: ").to_owned()
 }
 
 #[track_caller]

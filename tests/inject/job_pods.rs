@@ -40,8 +40,34 @@ fn the_jobs_pod_gets_the_runners_grace_period_and_follows_a_change() {
 #[test]
 fn check_names_a_missing_template() {
     let mut after = inject(&in_kubernetes_mode(&[]));
-    spec_mut(&mut after)["containers"][0]["env"].as_array_mut().unwrap().pop();
+    spec_mut(&mut after)["containers"][0]["env"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|variable| variable["name"] != TEMPLATE);
     assert_one_fault(&after, &["the job's own pod after 30 s", TEMPLATE]);
+}
+
+#[test]
+fn a_container_beside_the_runner_stops_the_jobs_pod() {
+    let namespace = ("ACTIONS_RUNNER_KUBERNETES_NAMESPACE", "jobs");
+    let mut after = inject(&in_kubernetes_mode(&[namespace]));
+    let stopper = container(&after, 1);
+    assert_eq!((&stopper["image"], &stopper["args"]), (&json!(IMAGE), &json!(["stop-job-pods"])));
+    assert_eq!(stopper["env"][0]["valueFrom"]["fieldRef"]["fieldPath"], "metadata.name");
+    assert_eq!(stopper["env"][1], env(&[namespace])[0]);
+    assert_eq!(summary(&after), "1 protected, 0 with faults, 0 in doubt, 0 left out");
+    assert!(!run(&["--image", "other:2"], after.to_string()).stdout.contains(IMAGE));
+
+    spec_mut(&mut after)["containers"].as_array_mut().unwrap().pop();
+    assert_one_fault(&after, &["goes on running", "stop-job-pods"]);
+}
+
+#[test]
+fn an_account_that_takes_the_place_of_arcs_own_is_a_fault() {
+    let mut after = inject(&in_kubernetes_mode(&[]));
+    assert_eq!(spec(&after)["serviceAccountName"], Value::Null);
+    spec_mut(&mut after)["serviceAccountName"] = json!("guarded-runner");
+    assert_one_fault(&after, &["no job's pod can be created", "remove serviceAccountName"]);
 }
 
 #[test]

@@ -53,9 +53,24 @@ fn only_arcs_own_images_have_a_known_entrypoint() {
     let own_script = json!({"containers": [{"name": "runner", "args": ["setup; entrypoint.sh"]}]});
     assert_eq!(command(own_script), json!([BINARY, "--", "/bin/bash", "-c"]));
 
-    assert_refused(deployment(json!({"image": "team/ci"})).to_string(), &["RunnerDeployment ci", "[entrypoint.sh]"]);
+    for image in ["team/ci", "team/actions-runner"] {
+        assert_refused(deployment(json!({"image": image})).to_string(), &["RunnerDeployment ci", "ENTRYPOINT"]);
+    }
     let told = json!({"image": "team/ci", "containers": [{"name": "runner", "command": ["entrypoint.sh"]}]});
-    assert_eq!(command(told), json!([BINARY]));
+    assert_eq!(command(told), json!([BINARY, "--", "entrypoint.sh"]));
+}
+
+#[test]
+fn the_sidecar_containers_of_a_runner_deployment_are_held() {
+    let dind = json!({"name": "dind", "image": "docker:dind"});
+    let after = inject(&deployment(json!({"dockerEnabled": false, "sidecarContainers": [dind]})));
+    let held = &spec(&after)["sidecarContainers"][0];
+    assert_eq!(hook(held), &json!([BINARY, "sidecar-prestop"]));
+    assert_eq!(held["env"][0], spec(&after)["env"][1], "both have the same state dir");
+
+    let mut unheld = after.clone();
+    spec_mut(&mut unheld)["sidecarContainers"] = json!([dind]);
+    assert_one_fault(&unheld, &["\"dind\" does not wait"]);
 }
 
 #[test]

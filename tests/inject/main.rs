@@ -2,9 +2,12 @@
 //! manifests that it writes.
 
 mod check;
+mod files;
 mod filter;
 mod input;
 mod job_pods;
+mod left_alone;
 mod legacy;
 mod pods;
 mod sidecars;
+mod values;

@@ -1,9 +1,5 @@
 //! What `inject` does to the runner's container.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
-
 use crate::filter::*;
 
 #[test]
@@ -34,7 +30,7 @@ fn a_teams_scale_set_gains_the_supervisor_and_keeps_all_of_its_own() {
         "volumeMounts": [mount],
     });
     let supervised = runner(json!({
-        "command": [BINARY],
+        "command": [BINARY, "--", "/home/runner/run.sh"],
         "env": env(&[job_hook, (COPY, "3600")]),
         "volumeMounts": [own_mount, with(mount, json!({"readOnly": true}))],
         "lifecycle": {"postStart": post_start, "preStop": {"exec": {"command": [BINARY, "prestop", "--kubelet"]}}},
@@ -62,13 +58,15 @@ fn each_kind_of_workload_is_known() {
         let nested =
             path.rsplit('/').filter(|key| !key.is_empty()).fold(template.clone(), |inner, key| json!({key: inner}));
         let after = inject(&with(nested, json!({"kind": kind})));
-        assert_eq!(after.pointer(&format!("{path}/spec/containers/0/command")), Some(&json!([BINARY])), "{kind}");
+        assert_eq!(after.pointer(&format!("{path}/spec/containers/0/command/0")), Some(&json!(BINARY)), "{kind}");
     }
 }
 
 #[test]
-fn any_other_command_is_wrapped_with_its_arguments() {
+fn every_command_is_wrapped_with_its_arguments() {
     for (command, args) in [
+        (json!(["/home/runner/run.sh"]), json!(null)),
+        (json!(["/actions-runner/run.sh"]), json!(null)),
         (json!(["/opt/team/run.sh"]), json!(null)),
         (json!(["./run.sh"]), json!(null)),
         (json!(["/home/runner/run.sh"]), json!(["--once"])),
@@ -81,15 +79,23 @@ fn any_other_command_is_wrapped_with_its_arguments() {
 }
 
 #[test]
-fn run_sh_stays_where_a_credential_is_not_meant_for_the_supervisor() {
-    let command = |kind, pairs: &[_]| {
-        let after = inject(&workload(kind, json!({"containers": [runner(json!({"env": env(pairs)}))]})));
-        container(&after, 0)["command"].clone()
+fn a_public_image_with_no_command_has_its_own_entrypoint_wrapped() {
+    let line = |image: &str, args: Value| {
+        let after = inject(&workload(
+            "Deployment",
+            json!({"containers": [runner(json!({"image": image, "command": null, "args": args}))]}),
+        ));
+        json!([container(&after, 0)["command"], container(&after, 0)["args"]])
     };
-    let (pat, wrapped) = (("GITHUB_PAT", "for-jobs"), json!([BINARY, "--", "/home/runner/run.sh"]));
-    assert_eq!(command("AutoscalingRunnerSet", &[pat]), wrapped);
-    assert_eq!(command("Deployment", &[pat]), wrapped);
-    assert_eq!(command("Deployment", &[pat, ("RUNNER_ORG", "org")]), json!([BINARY]));
+    let listener = json!(["./bin/Runner.Listener", "run", "--startuptype", "service"]);
+    assert_eq!(line("myoung34/github-runner", json!(null)), json!([[BINARY, "--", "/entrypoint.sh"], listener]));
+    assert_eq!(line("m:5000/myoung34/github-runner:2", json!(["a"])), json!([[BINARY, "--", "/entrypoint.sh"], ["a"]]));
+    assert_eq!(line("ghcr.io/actions/actions-runner", json!(["./run.sh"])), json!([[BINARY, "--"], ["./run.sh"]]));
+    let legacy = json!([[BINARY, "--", "/bin/bash", "-c"], ["entrypoint-dind.sh"]]);
+    assert_eq!(line("summerwind/actions-runner-dind", json!(null)), legacy);
+    for image in ["team/github-runner", "ghcr.io/actions/actions-runner"] {
+        assert_refused(scale_set(json!({"image": image, "command": null})).to_string(), &["ENTRYPOINT"]);
+    }
 }
 
 #[test]
@@ -118,6 +124,12 @@ fn where_it_cannot_know_or_mend_it_says_what_to_give() {
     assert_refused(taken.to_string(), &["rename this volume"]);
     let taken = scale_set(json!({"volumeMounts": [{"name": "own", "mountPath": "/opt/runner-supervisor/"}]}));
     assert_refused(taken.to_string(), &["move this mount"]);
+    for (source, read_only) in [(json!({"emptyDir": {}}), true), (json!({"configMap": {"name": "tools"}}), false)] {
+        let mut sealed =
+            scale_set(json!({"volumeMounts": [{"name": "own", "mountPath": "/opt/", "readOnly": read_only}]}));
+        spec_mut(&mut sealed)["volumes"] = json!([with(source, json!({"name": "own"}))]);
+        assert_refused(sealed.to_string(), &["could not start", "read-only volume", "subPath"]);
+    }
 }
 
 #[test]
@@ -139,17 +151,6 @@ fn the_runner_is_found_by_its_name_or_its_looks_and_other_pods_are_left() {
 }
 
 #[test]
-fn a_pod_that_opts_out_or_runs_on_windows_is_left_and_named() {
-    let (mut labelled, mut windows) = (scale_set(json!({})), scale_set(json!({})));
-    labelled["spec"]["template"]["metadata"] = json!({"labels": {"runner-supervisor/inject": "false"}});
-    spec_mut(&mut windows)["nodeSelector"] = json!({"kubernetes.io/os": "windows"});
-    for before in [labelled, windows] {
-        assert_eq!(inject(&before), before);
-        assert_says(&run(&["--check"], before.to_string()).stdout, &["ci (document 1, line 1): left out, since"]);
-    }
-}
-
-#[test]
 fn a_chosen_grace_period_is_kept_and_copied() {
     let result = |period: Value, copy: Option<&str>, from_the_server: bool| {
         let mut before = scale_set(json!({"env": env(&Vec::from_iter(copy.map(|copy| (COPY, copy))))}));
@@ -168,31 +169,71 @@ fn a_chosen_grace_period_is_kept_and_copied() {
 }
 
 #[test]
-fn the_users_own_hook_runs_with_its_words_unchanged_and_then_ours_even_if_it_fails() {
-    let dir = tempfile::Builder::new().prefix("it's$HOME").tempdir().unwrap();
-    let supervisor = dir.path().join("runner-supervisor");
-    fs::write(&supervisor, "#!/bin/sh\necho ours \"$@\"\n").unwrap();
-    fs::set_permissions(&supervisor, fs::Permissions::from_mode(0o755)).unwrap();
-    let own = json!(["sh", "-c", "printf '[%s]' \"$@\"; exit 3", "sh", "a  b", "$(id)", "'\";*"]);
-    let after = inject(&scale_set(with(pre_stop(json!({"exec": {"command": own}})), json!({"command": [supervisor]}))));
-    let words: Vec<_> =
-        hook(container(&after, 0)).as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
-    let output = Command::new(words[0]).args(&words[1..]).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "[a  b][$(id)]['\";*]ours prestop --kubelet\n");
+fn a_hook_of_the_users_own_follows_ours_word_for_word() {
+    let tail = |handler: Value| {
+        let ports = json!({"ports": [{"name": "admin", "containerPort": 81}]});
+        let after = inject(&scale_set(with(pre_stop(handler), ports)));
+        let handler = &container(&after, 0)["lifecycle"]["preStop"];
+        assert_eq!(handler.as_object().unwrap().len(), 1, "{handler}");
+        let (ours, tail) = hook(container(&after, 0)).as_array().unwrap().split_at(3);
+        assert_eq!(ours, [BINARY, "prestop", "--kubelet"]);
+        json!(tail)
+    };
+    let own = ["sh", "-c", "printf '[%s]' \"$@\"", "sh", "a  b", "$(id)", "--kubelet"];
+    assert_eq!(tail(json!({"exec": {"command": own}})), json!([&["--"], &own[..]].concat()));
+    let delayed = format!("\"$@\"; exec {BINARY} prestop --kubelet");
+    assert_eq!(tail(json!({"exec": {"command": ["sh", "-c", delayed]}})), json!(["--", "sh", "-c", delayed]));
+    assert_eq!(tail(json!({"sleep": {"seconds": 5}})), json!(["--sleep", "5"]));
+    assert_eq!(tail(json!({"httpGet": {"port": "admin"}})), json!(["--get", "http://localhost:81/"]));
+    let request =
+        json!({"scheme": "HTTPS", "host": "::1", "port": 80, "path": "/a?b", "httpHeaders": env(&[("C", "d")])});
+    assert_eq!(tail(json!({"httpGet": request})), json!(["--get", "https://[::1]:80/a?b", "--header", "C: d"]));
+    assert_eq!(tail(json!({"tcpSocket": {"port": 80}})), json!([]));
 }
 
 #[test]
-fn no_other_kind_of_hook_is_lost() {
-    let after = inject(&scale_set(pre_stop(json!({"sleep": {"seconds": 5}}))));
-    let script = format!("\"$@\"; exec {BINARY} prestop --kubelet");
-    let joined = json!({"exec": {"command": ["/bin/sh", "-c", script, "sh", "sleep", "5"]}});
-    assert_eq!(container(&after, 0)["lifecycle"]["preStop"], joined);
+fn a_setting_for_the_fleet_yields_to_the_pods_own_and_can_be_changed_later() {
+    let before = scale_set(json!({"env": env(&[("A", "own")])}));
+    let first = inject_text(&["--env", "A=1", "--env", "B=x=on"], before.to_string());
+    assert_says(&first.stderr, &["sets A itself"]);
+    let first: Value = serde_json::from_str(&first.stdout).unwrap();
+    assert_eq!(container(&first, 0)["env"], env(&[("A", "own"), ("B", "x=on"), (COPY, "3600")]));
+    let second = inject_with(&["--env", "A=2", "--env", "B="], &first);
+    assert_eq!(container(&second, 0)["env"], env(&[("A", "own"), ("B", ""), (COPY, "3600")]));
 
-    let request = json!({"httpGet": {"path": "/bye", "port": 80}});
-    let outcome = inject_text(&[], scale_set(pre_stop(request.clone())).to_string());
-    let after: Value = serde_json::from_str(&outcome.stdout).unwrap();
-    assert_eq!(container(&after, 0)["lifecycle"]["preStop"], request);
-    assert_says(&outcome.stderr, &["lacks the preStop hook", "exec hook"]);
+    for (bad, says) in [("A", "NAME=VALUE"), ("=1", "NAME=VALUE"), ("GITHUB_PAT=ghp_canary", "use a Secret")] {
+        let outcome = run(&["--image", IMAGE, "--env", bad], before.to_string());
+        assert_eq!((outcome.code, outcome.stderr.contains("canary")), (2, false), "{outcome:?}");
+        assert_says(&outcome.stderr, &[says]);
+    }
+}
+
+#[test]
+fn an_image_that_has_the_binary_needs_no_init_container_or_volume() {
+    let after = inject_with(&["--binary", "/bin/runner-supervisor"], &scale_set(json!({})));
+    assert_eq!(container(&after, 0)["command"], json!(["/bin/runner-supervisor", "--", "/home/runner/run.sh"]));
+    assert_eq!(hook(container(&after, 0))[0], "/bin/runner-supervisor");
+    assert_eq!([&spec(&after)["initContainers"], &spec(&after)["volumes"]], [&Value::Null; 2]);
+}
+
+#[test]
+fn an_image_volume_takes_the_place_of_the_init_container_and_stays() {
+    let volumes = |image| json!([{"name": "runner-supervisor", "image": {"reference": image}}]);
+    for before in [scale_set(json!({})), inject(&scale_set(json!({})))] {
+        let after = inject_with(&["--image-volume"], &before);
+        assert_eq!(spec(&after)["volumes"], volumes(IMAGE));
+        assert_eq!(spec(&after)["initContainers"].as_array().map_or(0, Vec::len), 0);
+        let later: Value = serde_json::from_str(&run(&["--image", "other:2"], after.to_string()).stdout).unwrap();
+        assert_eq!(spec(&later)["volumes"], volumes("other:2"));
+    }
+}
+
+#[test]
+fn the_added_volumes_do_not_keep_the_autoscaler_from_a_deployments_node() {
+    const NAME: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+    let mut before = workload("Deployment", json!({"containers": [runner(json!({}))]}));
+    before["spec"]["template"]["metadata"] = json!({"annotations": {NAME: "work"}});
+    assert_eq!(inject(&before)["spec"]["template"]["metadata"]["annotations"][NAME], "work,runner-supervisor");
 }
 
 #[test]

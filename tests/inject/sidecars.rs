@@ -1,4 +1,4 @@
-//! What `inject` does to a dind container beside the runner.
+//! What `inject` does to the containers beside the runner.
 
 use crate::filter::*;
 
@@ -34,14 +34,14 @@ fn any_other_gets_a_state_dir_with_the_runner() {
 }
 
 #[test]
-fn a_native_one_is_left() {
+fn a_native_dind_is_left() {
     let native = dind(json!({"restartPolicy": "Always"}));
     let after = inject(&workload("Job", json!({"containers": [runner(json!({}))], "initContainers": [native]})));
     assert_eq!(spec(&after)["initContainers"][1], native);
 }
 
 #[test]
-fn in_a_job_it_also_ends_after_the_runner_if_its_entrypoint_is_known() {
+fn in_a_job_dind_also_ends_after_the_runner_if_its_entrypoint_is_known() {
     let command = |fields| container(&inject(&pod("Job", json!({}), fields)), 1)["command"].clone();
     assert_eq!(command(json!({})), json!([BINARY, "sidecar", "--", "dockerd-entrypoint.sh"]));
     assert_eq!(command(json!({"command": ["/own"]})), json!([BINARY, "sidecar", "--", "/own"]));
@@ -51,8 +51,85 @@ fn in_a_job_it_also_ends_after_the_runner_if_its_entrypoint_is_known() {
 #[test]
 fn its_own_hook_runs_once_the_runner_has_finished() {
     let after = inject(&pod("Deployment", json!({}), pre_stop(json!({"exec": {"command": ["docker", "logout"]}}))));
-    let script = format!("{BINARY} sidecar-prestop; exec \"$@\"");
-    assert_eq!(hook(container(&after, 1)), &json!(["/bin/sh", "-c", script, "sh", "docker", "logout"]));
+    assert_eq!(hook(container(&after, 1)), &json!([BINARY, "sidecar-prestop", "--", "docker", "logout"]));
+}
+
+#[test]
+fn a_host_path_is_no_shared_state_dir() {
+    let mut before = pod("Deployment", mounted("run", "/var/run"), mounted("run", "/var/run"));
+    spec_mut(&mut before)["volumes"] = json!([{"name": "run", "hostPath": {"path": "/run"}}]);
+    assert_eq!(container(&inject(&before), 1)["env"][0]["name"], "RUNNER_STATE_DIR");
+}
+
+/// A scale set with this sidecar, as a plain container and as a native one, each with the sidecar's JSON pointer once
+/// the installer is there.
+fn with_either_kind(sidecar: Value) -> [(Value, &'static str); 2] {
+    let native = with(sidecar.clone(), json!({"restartPolicy": "Always"}));
+    [
+        (json!({"containers": [runner(json!({})), sidecar]}), "/spec/template/spec/containers/1"),
+        (
+            json!({"containers": [runner(json!({}))], "initContainers": [native]}),
+            "/spec/template/spec/initContainers/1",
+        ),
+    ]
+    .map(|(spec, pointer)| (workload("AutoscalingRunnerSet", spec), pointer))
+}
+
+#[test]
+fn any_sidecar_with_a_command_is_held_and_made_to_end() {
+    for (before, pointer) in with_either_kind(json!({"name": "tools", "command": ["sleep"], "args": ["infinity"]})) {
+        let mut after = inject(&before);
+        assert_eq!(summary(&after), "1 protected, 0 with faults, 0 in doubt, 0 left out");
+        let sidecar = after.pointer_mut(pointer).unwrap();
+        assert_eq!(sidecar["command"], json!([BINARY, "sidecar", "--stay", "--", "sleep"]));
+        assert_eq!((&sidecar["args"], hook(sidecar)), (&json!(["infinity"]), &json!([BINARY, "sidecar-prestop"])));
+
+        sidecar["command"] = json!(["sleep"]);
+        assert_one_fault(&after, &["\"tools\" ignores SIGTERM", "whole grace period"]);
+    }
+}
+
+#[test]
+fn one_whose_command_is_in_its_image_is_held_but_in_doubt() {
+    for image in ["tunnel", "docker"] {
+        for (before, pointer) in with_either_kind(json!({"name": "dind", "image": image, "args": ["run"]})) {
+            let after = inject(&before);
+            let sidecar = after.pointer(pointer).unwrap();
+            assert_eq!((&sidecar["command"], hook(sidecar)), (&Value::Null, &json!([BINARY, "sidecar-prestop"])));
+            assert_says(
+                &run(&["--check"], after.to_string()).stdout,
+                &["set its `command`", "0 protected", "1 in doubt"],
+            );
+        }
+    }
+}
+
+#[test]
+fn an_init_container_that_ends_before_the_runner_starts_is_left() {
+    let setup = json!({"name": "setup", "command": ["cp"]});
+    let after = inject(&workload("Job", json!({"containers": [runner(json!({}))], "initContainers": [setup]})));
+    assert_eq!(spec(&after)["initContainers"][1], setup);
+}
+
+#[test]
+fn for_a_proxy_that_a_webhook_adds_it_says_what_to_set() {
+    let report = |metadata: Value| {
+        let mut set = inject(&scale_set(json!({})));
+        set["spec"]["template"]["metadata"] = metadata;
+        run(&["--check"], set.to_string()).stdout
+    };
+    let (istio, native) = (json!({"sidecar.istio.io/inject": "true"}), "sidecar.istio.io/nativeSidecar");
+    assert_says(&report(json!({"labels": istio})), &[native, "1 in doubt"]);
+    assert_says(&report(json!({"labels": istio, "annotations": {native: "true"}})), &["1 protected"]);
+    assert_says(&report(json!({"annotations": {"linkerd.io/inject": "enabled"}})), &["proxy-enable-native-sidecar"]);
+    assert_says(&report(json!({"annotations": {"linkerd.io/inject": "disabled"}})), &["1 protected"]);
+
+    let (mut plain, mut native_proxy) = (inject(&scale_set(json!({}))), inject(&scale_set(json!({}))));
+    spec_mut(&mut plain)["containers"].as_array_mut().unwrap().push(json!({"name": "istio-proxy"}));
+    assert_one_fault(&plain, &["\"istio-proxy\" does not wait", native]);
+    let proxy = json!({"name": "istio-proxy", "restartPolicy": "Always"});
+    spec_mut(&mut native_proxy)["initContainers"].as_array_mut().unwrap().push(proxy);
+    assert_eq!(summary(&native_proxy), "1 protected, 0 with faults, 0 in doubt, 0 left out");
 }
 
 #[test]
@@ -63,10 +140,7 @@ fn check_names_one_that_does_not_wait_or_looks_in_another_place() {
         after
     };
     let shared = || mounted("run", "/run");
-    assert_one_fault(
-        &supervised(shared(), shared()),
-        &["\"dind\"", "docker can stop under the job", "sidecar-prestop"],
-    );
+    assert_one_fault(&supervised(shared(), shared()), &["\"dind\"", "can stop under the job", "sidecar-prestop"]);
     for words in
         [json!(["runner-supervisor", "sidecar-prestop"]), json!(["flock", "-s", "/run/runner-supervisor/hold", "true"])]
     {

@@ -1,9 +1,10 @@
-//! Adds the init container that copies the supervisor's binary into a pod, for images that do not have the binary.
+//! Brings the supervisor's binary into the containers whose images do not have it.
 
 use serde_json::json;
 
 use super::container;
-use super::pod::{RunnerPod, Volume};
+use super::pod::{INIT_CONTAINERS, RunnerPod};
+use super::volume::Volume;
 use crate::fleet::manifest::{Node, Remark};
 
 pub const PATH: &str = "/opt/runner-supervisor/runner-supervisor";
@@ -12,51 +13,83 @@ const VOLUME: &str = "runner-supervisor";
 const INSTALLER: &str = "install-runner-supervisor";
 /// The `USER` of the supervisor's image.
 const IMAGE_USER: u32 = 65532;
+/// The init containers that ARC's chart puts before those of the values, in dind mode.
+const CHARTS_OWN: [&str; 2] = ["init-dind-externals", "dind"];
 
-/// Sets the image of each init container that installs the supervisor: the container that `inject` added, and any of
-/// the user's own that installs the binary which the runner's command names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delivery {
+    /// An init container copies the binary into an emptyDir.
+    InitContainer,
+    /// The kubelet mounts the supervisor's image, which has the binary at its root.
+    ImageVolume,
+}
+
+/// Sets the image wherever the pod takes the binary from one: in what `inject` added, and in any init container of the
+/// user's own that installs the binary which the runner's command names.
 pub fn update_image(pod: &mut RunnerPod, image: &str) {
     let line = container::script_words(&container::command_line(pod.runner()));
-    let is_installer = |init: &Node| match (&init.get("args").words()[..], init.get("command").items()) {
-        (["install", dir], []) => {
+    let is_installer = |init: &Node| match installed_dir(init) {
+        Some(dir) => {
             let installed = container::on_volume(init, &format!("{dir}/runner-supervisor"));
             init.name() == INSTALLER
                 || installed.is_some() && line.iter().any(|word| container::on_volume(pod.runner(), word) == installed)
         }
-        _ => false,
+        None => false,
     };
-    let inits = pod.spec().get("initContainers").items().iter().enumerate();
-    let installers: Vec<_> = inits.filter(|(_, init)| is_installer(init)).map(|(index, _)| index).collect();
-    for index in installers {
-        pod.spec_mut().entry("initContainers").items_mut()[index].set_text("image", image);
+    let mut installers = pod.slots();
+    installers.retain(|slot| slot.is_init() && is_installer(pod.container(*slot)));
+    for slot in installers {
+        pod.container_mut(slot).set_text("image", image);
+    }
+    if has_image_volume(pod) {
+        pod.spec_mut().entry("volumes").named_mut(VOLUME).entry("image").set_text("reference", image);
     }
 }
 
-/// Mounts the binary in each container whose command or hook names it, and adds the init container if it is needed.
-pub fn add_where_used(pod: &mut RunnerPod, image: &str) -> Result<(), Remark> {
+/// Mounts the binary in each container whose command or hook names it. A pod that has an image volume already keeps it.
+pub fn add_where_used(pod: &mut RunnerPod, image: &str, delivery: Delivery) -> Result<(), Remark> {
     let names_it = |container: &Node| {
-        container::hook_words(container).contains(&PATH) || container::command_line(container).contains(&PATH)
+        container::hook_words(container).contains(&PATH)
+            || container::script_words(&container::command_line(container)).contains(&PATH)
     };
-    let users: Vec<_> = (0..pod.containers().len()).filter(|index| names_it(&pod.containers()[*index])).collect();
-    let volume = Volume { name: VOLUME, path: DIR, read_only: true, source: ("emptyDir", json!({})) };
-    users.iter().try_for_each(|index| pod.mount(*index, &volume))?;
-    if !users.is_empty() && pod.spec().get("initContainers").named(INSTALLER).is_null() {
-        let installer = installer(image, pod.spec().at(&["securityContext", "runAsUser"]).count() == Some(0));
-        // The installer goes first. If a native sidecar started before it, Kubernetes would add the sidecar's resource
-        // requests to the installer's.
-        pod.spec_mut().entry("initContainers").items_mut().insert(0, installer);
+    let mut users = pod.slots();
+    users.retain(|slot| names_it(pod.container(*slot)));
+    if users.is_empty() {
+        return Ok(());
+    }
+    let namesake = pod.slots().into_iter().find(|slot| pod.container(*slot).name() == INSTALLER);
+    if let Some(slot) = namesake.filter(|slot| installed_dir(pod.container(*slot)).is_none()) {
+        let problem = format!("the supervisor needs the container name {INSTALLER}; rename this container");
+        return Err(pod.container(slot).remark(problem));
+    }
+    let from_the_image = delivery == Delivery::ImageVolume || has_image_volume(pod);
+    let source = if from_the_image { ("image", json!({"reference": image})) } else { ("emptyDir", json!({})) };
+    if from_the_image && namesake.is_some() {
+        *pod.spec_mut().entry("volumes").named_mut(VOLUME) = json!({"name": VOLUME, source.0: source.1}).into();
+    }
+    let volume = Volume { name: VOLUME, path: DIR, read_only: true, source };
+    users.iter().try_for_each(|slot| pod.mount(*slot, &volume))?;
+    match (from_the_image, namesake) {
+        (false, None) => add_installer(pod, image),
+        (true, Some(_)) => pod.spec_mut().entry(INIT_CONTAINERS).items_mut().retain(|init| init.name() != INSTALLER),
+        (false, Some(_)) | (true, None) => {}
     }
     Ok(())
 }
 
-/// Builds the init container, which meets the restricted Pod Security level. Its limits equal its requests, so that a
-/// pod of the Guaranteed QoS class stays in that class.
-fn installer(image: &str, pod_runs_as_root: bool) -> Node {
-    let amounts = json!({"cpu": "100m", "memory": "32Mi"});
-    let mut installer = Node::from(json!({"name": INSTALLER, "image": image}));
-    installer.set("args", json!(["install", DIR]));
-    installer.set("resources", json!({"requests": amounts, "limits": amounts}));
-    installer.set(
+/// Builds a container from the supervisor's image that meets the restricted Pod Security level. Its limits equal its
+/// requests, so that a pod of the Guaranteed QoS class stays in that class.
+pub fn container(pod: &RunnerPod, name: &str, image: &str, arguments: &[&str], cpu: &str) -> Node {
+    let mut container = Node::from(json!({"name": name, "image": image}));
+    container.set("args", json!(arguments));
+    // Resources of the pod as a whole cover its containers, and the pod is invalid if those ask for more.
+    if pod.spec().get("resources").entries().all(|(_, amounts)| amounts.entries().next().is_none())
+        || pod.legacy.is_some()
+    {
+        let amounts = json!({"cpu": cpu, "memory": "32Mi"});
+        container.set("resources", json!({"requests": amounts, "limits": amounts}));
+    }
+    container.set(
         "securityContext",
         json!({
             "runAsNonRoot": true,
@@ -68,9 +101,31 @@ fn installer(image: &str, pod_runs_as_root: bool) -> Node {
     );
     // The kubelet refuses `runAsNonRoot` if the container inherits user 0 from the pod. In any other pod no user is
     // set, since OpenShift assigns its own.
-    if pod_runs_as_root {
-        installer.entry("securityContext").set("runAsUser", json!(IMAGE_USER));
+    if pod.spec().at(&["securityContext", "runAsUser"]).count() == Some(0) {
+        container.entry("securityContext").set("runAsUser", json!(IMAGE_USER));
     }
+    container
+}
+
+/// The installer goes before the user's init containers, since native sidecars need the binary. It follows those of
+/// ARC's chart, which is where the chart puts it when it comes from the values.
+fn add_installer(pod: &mut RunnerPod, image: &str) {
+    let mut installer = container(pod, INSTALLER, image, &["install", DIR], "100m");
     installer.set("volumeMounts", json!([{"name": VOLUME, "mountPath": DIR}]));
-    installer
+    let inits = pod.spec_mut().entry(INIT_CONTAINERS).items_mut();
+    let is_the_charts =
+        |(init, name): &(&Node, &str)| init.name() == *name && init.get("volumeMounts").named(VOLUME).is_null();
+    let position = inits.iter().zip(CHARTS_OWN).take_while(is_the_charts).count();
+    inits.insert(position, installer);
+}
+
+fn installed_dir(init: &Node) -> Option<&str> {
+    match init.get("args").words()[..] {
+        ["install", dir] if !container::has_command(init) => Some(dir),
+        _ => None,
+    }
+}
+
+fn has_image_volume(pod: &RunnerPod) -> bool {
+    !pod.volume(VOLUME).get("image").is_null()
 }

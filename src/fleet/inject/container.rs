@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::fleet::manifest::Node;
 
 pub const PRE_STOP: &[&str] = &["lifecycle", "preStop"];
+pub const HOOK_COMMAND: &[&str] = &["lifecycle", "preStop", "exec", "command"];
 
 pub(super) const PROGRAM: &str = "runner-supervisor";
 
@@ -35,6 +36,10 @@ pub fn set_variable(container: &mut Node, name: &str, value: &str) {
     entry.set_text("value", value);
 }
 
+pub fn has_command(container: &Node) -> bool {
+    !container.get("command").items().is_empty()
+}
+
 /// Returns the container's `command`, followed by its `args`.
 pub fn command_line(container: &Node) -> Vec<&str> {
     [container.get("command").words(), container.get("args").words()].concat()
@@ -46,7 +51,7 @@ pub fn prefix_command(container: &mut Node, words: &[&str]) {
 
 /// Returns the words of the container's preStop command. A shell script in the command is split into words too.
 pub fn hook_words(container: &Node) -> Vec<&str> {
-    script_words(&container.at(PRE_STOP).at(&["exec", "command"]).words())
+    script_words(&container.at(HOOK_COMMAND).words())
 }
 
 pub fn script_words<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
@@ -82,4 +87,12 @@ pub fn on_volume<'a>(container: &'a Node, path: &str) -> Option<(&'a str, PathBu
 /// Looks in `words` for the supervisor's binary followed by the subcommand `command`, and returns the binary's path.
 pub fn call<'a>(words: &[&'a str], command: &str) -> Option<&'a str> {
     words.windows(2).find(|pair| file_name(pair[0]) == PROGRAM && pair[1] == command).map(|pair| pair[0])
+}
+
+/// Whether the container's command, variables or hook show that it runs GitHub's runner.
+pub fn runs_githubs_runner(container: &Node) -> bool {
+    const PROGRAMS: [&str; 3] = ["/home/runner/run.sh", "/actions-runner/run.sh", "Runner.Listener"];
+    script_words(&command_line(container)).iter().any(|word| PROGRAMS.iter().any(|program| word.ends_with(program)))
+        || has_variable(container, "ACTIONS_RUNNER_INPUT_JITCONFIG")
+        || call(&hook_words(container), "prestop").is_some()
 }

@@ -4,7 +4,8 @@
 //! job can read that environment in `/proc` until the command wipes it or ends.
 
 use super::container::{self, call};
-use super::pod::{Review, RunnerPod};
+use super::pod::RunnerPod;
+use super::verdict::Review;
 
 const PROBES: [&str; 3] = ["startupProbe", "readinessProbe", "livenessProbe"];
 const REMEDY: &str = "set RUNNER_HTTP_ADDR=:9478, and use httpGet probes of /readyz and /healthz";
@@ -35,8 +36,10 @@ pub fn review(pod: &RunnerPod, credentials: &[&str], review: &mut Review) {
             None => {}
         }
     }
-    let hook = runner.at(container::PRE_STOP).at(&["exec", "command"]).words();
-    if let Some(name) = given.filter(|_| !hook.is_empty() && call(&hook[..hook.len().min(2)], "prestop").is_none()) {
+    let hook = runner.at(container::HOOK_COMMAND).words();
+    let runs_another_program =
+        hook.contains(&"--") || !hook.is_empty() && call(&hook[..hook.len().min(2)], "prestop").is_none();
+    if let Some(name) = given.filter(|_| runs_another_program) {
         review.doubts.push(format!(
             "the runner's own preStop hook has {name} in its environment for as long as it runs, where a job can read it; \
              leave `runner-supervisor prestop --kubelet` as the only command"

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::container;
 use super::pod::RunnerPod;
+use crate::fleet::manifest::Remark;
 use crate::lifecycle::Timing;
 use crate::os::duration::{self, human};
 use crate::os::secret::quote;
@@ -18,9 +19,15 @@ const CLEANUP: &str = "RUNNER_CLEANUP_TIMEOUT";
 
 /// Sets the pod's grace period and the supervisor's copy to the same value, and returns it in seconds. The value is the
 /// pod's own choice, or else the copy, or else `usual`.
-pub fn add(pod: &mut RunnerPod, usual: Duration) -> u64 {
+pub fn add(pod: &mut RunnerPod, usual: Duration) -> Result<u64, Remark> {
     let copy = setting(pod, COPY).map(whole_seconds);
     let seconds = chosen(pod).or(copy).unwrap_or(whole_seconds(usual));
+    let post_starts = pod.slots().into_iter().map(|slot| pod.container(slot).at(&["lifecycle", "postStart", "sleep"]));
+    if let Some(sleep) = post_starts.into_iter().find(|sleep| sleep.get("seconds").count() > Some(seconds)) {
+        return Err(sleep.remark(format!(
+            "Kubernetes refuses a hook that sleeps for longer than the grace period of {seconds} s; set {FIELD}"
+        )));
+    }
     if pod.spec().get(FIELD).count() != Some(seconds) {
         pod.spec_mut().set(FIELD, json!(seconds));
     }
@@ -30,7 +37,7 @@ pub fn add(pod: &mut RunnerPod, usual: Duration) -> u64 {
         }
         container::set_variable(pod.runner_mut(), COPY, &seconds.to_string());
     }
-    seconds
+    Ok(seconds)
 }
 
 pub fn faults(pod: &RunnerPod) -> Vec<String> {
@@ -41,7 +48,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
             if copy > seconds { "is killed before its steps' results are saved" } else { "is ended too early" }
         )),
         (Some(text), None) if !asks_the_api(pod) && !container::variable_is_hidden(pod.runner(), COPY) => {
-            faults.push(format!("{COPY} is {}, so the supervisor will not start; set it to {seconds}", quote(text)));
+            faults.push(format!("{COPY} is {}, which the supervisor cannot read; set it to {seconds}", quote(text)));
         }
         (_, None) if chosen(pod).is_none() => faults.push(format!(
             "the pod has Kubernetes' grace period of {KUBERNETES_DEFAULT} s, so a longer job is lost; \

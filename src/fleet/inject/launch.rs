@@ -1,119 +1,110 @@
-//! Classifies the runner container's command, and rewrites it to start the supervisor.
+//! Classifies the runner container's command, and puts the supervisor in front of it.
 
 use serde_json::json;
 
-use super::binary;
 use super::container::{self, PROGRAM, call, file_name};
+use super::images::{self, Image};
 use super::pod::RunnerPod;
+use super::verdict::Review;
 use crate::fleet::manifest::Remark;
 
-const STOCK_SCRIPTS: [&str; 2] = ["/home/runner/run.sh", "/actions-runner/run.sh"];
-const LEGACY_IMAGES: [&str; 4] = ["", "actions-runner", "actions-runner-dind", "actions-runner-dind-rootless"];
-const LEGACY_ENTRYPOINT: [&str; 2] = ["/bin/bash", "-c"];
-const LEGACY_SCRIPTS: [&str; 3] = ["entrypoint.sh", "entrypoint-dind.sh", "entrypoint-dind-rootless.sh"];
-
+const UNPROTECTED: &str = "unprotected: it runs without the supervisor, so a stop kills its job; pass its manifest or values through `inject`";
 const BEHIND_A_SHELL: &str = "a shell stays in front of the supervisor, and passes no SIGTERM on; \
     make `exec runner-supervisor` the script's last command";
 const HIDDEN: &str = "the runner has no command, and its image's entrypoint cannot be seen from here; set its `command` to \
-    the image's ENTRYPOINT, followed by its CMD unless there are args (`docker inspect` shows both). That is \
-    [/home/runner/run.sh] for the official image, [entrypoint.sh] for legacy ARC's, and [runner-supervisor] for one \
-    that starts the supervisor";
+    the image's ENTRYPOINT, followed by its CMD unless there are args. \
+    `docker inspect --format '{{json .Config.Entrypoint}} {{json .Config.Cmd}}' IMAGE` shows both";
+const PRESUMED: &str = "the runner has no command, so only its hook suggests that its image starts the supervisor; \
+    copy the image's ENTRYPOINT into `command`";
 
 /// How the runner's container starts.
 pub enum Launch {
     /// The container already starts the supervisor, by this path.
     Supervised(String),
+    /// The container has no `command`, and its preStop hook runs the supervisor by this path. So the image has the
+    /// binary, and its entrypoint probably starts it.
+    Presumed(String),
     /// A shell script runs the supervisor as its child, without `exec`, so no SIGTERM reaches the supervisor.
     BehindAShell,
-    /// The command is a standard start script, such as `run.sh`, which the supervisor can replace.
-    Stock,
-    /// The command is the user's own, and has to be wrapped. The words are the image's entrypoint, which must go in
-    /// front if the manifest has no `command`.
-    Own(&'static [&'static str]),
-    /// The manifest has no `command`, and the image's entrypoint is unknown.
+    /// One of legacy ARC's own images runs its own script, under that controller. Managed mode does the script's work.
+    LegacyScript,
+    /// The container has a `command`.
+    Command,
+    /// The container has no `command`, and runs the entrypoint of this image.
+    Entrypoint(Image),
+    /// The container has no `command`, and the image's entrypoint is unknown.
     Hidden,
 }
 
 impl Launch {
     pub fn of(pod: &RunnerPod) -> Self {
-        let (runner, is_legacy) = (pod.runner(), pod.is_of_legacy_arc());
-        let has_command = !runner.get("command").items().is_empty();
-        let mut line = container::command_line(runner);
+        let (has_command, line) = (container::has_command(pod.runner()), container::command_line(pod.runner()));
         if let Some(supervised) = supervisor_in(&line) {
             return supervised;
         }
-        if !has_command {
-            // A `prestop` hook shows that the image has the binary, so assume that the image's entrypoint starts the
-            // supervisor.
-            if let Some(path) = call(&container::hook_words(runner), "prestop") {
-                return Self::Supervised(path.into());
-            }
-            if !(is_legacy && LEGACY_IMAGES.contains(&container::image_name(pod.image()))) {
-                return Self::Hidden;
-            }
+        if !has_command && let Some(path) = call(&container::hook_words(pod.runner()), "prestop") {
+            return Self::Presumed(path.into());
         }
-        if is_legacy && line.starts_with(&LEGACY_ENTRYPOINT) {
-            line.drain(..LEGACY_ENTRYPOINT.len());
-        }
-        match line[..] {
-            [] if !has_command => Self::Stock,
-            [script] if is_legacy && LEGACY_SCRIPTS.contains(&file_name(script)) => Self::Stock,
-            [script] if STOCK_SCRIPTS.contains(&script) && !has_others_credential(pod) => Self::Stock,
-            _ => Self::Own(if has_command { &[] } else { &LEGACY_ENTRYPOINT }),
+        match images::known(pod.image()) {
+            Some(image) if image.is_of_legacy_arc && pod.is_of_legacy_arc() && runs_a_legacy_script(&line, &image) => {
+                Self::LegacyScript
+            }
+            _ if has_command => Self::Command,
+            Some(image) if !(line.is_empty() && image.arguments.is_empty()) => Self::Entrypoint(image),
+            _ => Self::Hidden,
         }
     }
 
     pub fn has_supervisor(&self) -> bool {
-        matches!(self, Self::Supervised(_) | Self::BehindAShell)
+        matches!(self, Self::Supervised(_) | Self::Presumed(_) | Self::BehindAShell)
     }
 
-    pub fn fault(&self) -> Option<String> {
+    pub fn review(&self, review: &mut Review) {
         match self {
-            Self::Supervised(_) => None,
-            Self::BehindAShell => Some(BEHIND_A_SHELL.into()),
-            Self::Stock | Self::Own(_) => Some(
-                "unprotected: it runs without the supervisor, so a stop kills its job; pass its manifest through `inject`"
-                    .into(),
-            ),
-            Self::Hidden => Some(format!("unprotected, as far as the manifest shows: {HIDDEN}")),
+            Self::Supervised(_) => {}
+            Self::Presumed(_) => review.doubts.push(PRESUMED.into()),
+            Self::BehindAShell => review.faults.push(BEHIND_A_SHELL.into()),
+            Self::LegacyScript | Self::Command | Self::Entrypoint(_) => review.faults.push(UNPROTECTED.into()),
+            Self::Hidden => review.faults.push(format!("unprotected, as far as the manifest shows: {HIDDEN}")),
         }
     }
 }
 
-/// Makes the runner's container start the supervisor, and returns the supervisor's path in that container.
-pub fn add(pod: &mut RunnerPod) -> Result<String, Remark> {
-    match Launch::of(pod) {
-        Launch::Supervised(path) => return Ok(path),
-        Launch::BehindAShell => return Err(pod.runner().remark(BEHIND_A_SHELL)),
-        Launch::Hidden => return Err(pod.runner().remark(HIDDEN)),
-        Launch::Stock => {
-            pod.runner_mut().set("command", json!([binary::PATH]));
-            pod.runner_mut().remove("args");
+/// Makes the runner's container start the supervisor at `binary`, unless it starts one already. Returns the path of the
+/// one that it starts.
+pub fn add(pod: &mut RunnerPod, binary: &str) -> Result<String, Remark> {
+    let launch = Launch::of(pod);
+    let runner = pod.runner_mut();
+    match launch {
+        Launch::Supervised(path) | Launch::Presumed(path) => return Ok(path),
+        Launch::BehindAShell => return Err(runner.remark(BEHIND_A_SHELL)),
+        Launch::Hidden => return Err(runner.remark(HIDDEN)),
+        Launch::LegacyScript => {
+            runner.set("command", json!([binary]));
+            runner.remove("args");
         }
-        Launch::Own(entrypoint) => {
-            container::prefix_command(pod.runner_mut(), &[&[binary::PATH, "--"], entrypoint].concat());
+        Launch::Command => container::prefix_command(runner, &[binary, "--"]),
+        Launch::Entrypoint(image) => {
+            container::prefix_command(runner, &[&[binary, "--"], image.entrypoint].concat());
+            // Once a container has a `command`, the runtime ignores the image's CMD too.
+            if runner.get("args").items().is_empty() {
+                runner.set("args", json!(image.arguments));
+            }
         }
     }
-    Ok(binary::PATH.into())
+    Ok(binary.into())
 }
 
 pub fn wraps(pod: &RunnerPod) -> bool {
     call(&container::script_words(&container::command_line(pod.runner())), "--").is_some()
 }
 
-/// Whether the runner may have a credential that is meant for its jobs or for an init container. If the supervisor
-/// replaced `run.sh`, it would hide that credential from the jobs, or register a runner that the init container has
-/// already set up.
-fn has_others_credential(pod: &RunnerPod) -> bool {
-    let runner = pod.runner();
-    let has_any = |names: &[&str]| names.iter().any(|name| container::has_variable(runner, name));
-    let has_credential = has_any(&["GITHUB_PAT", "GITHUB_APP_PRIVATE_KEY", "RUNNER_TOKEN"]);
-    if pod.in_scale_set() || has_any(&["ACTIONS_RUNNER_INPUT_JITCONFIG"]) {
-        return has_credential;
+fn runs_a_legacy_script(line: &[&str], image: &Image) -> bool {
+    match line.strip_prefix(image.entrypoint).unwrap_or(line) {
+        [] => line.is_empty(),
+        [script] => image.arguments == [file_name(script)],
+        _ => false,
     }
-    let is_ready_to_register = has_any(&["RUNNER_ORG", "RUNNER_REPO", "RUNNER_ENTERPRISE", "GITHUB_URL"])
-        && STOCK_SCRIPTS.iter().all(|script| container::on_volume(runner, script).is_none());
-    (has_credential || !runner.get("envFrom").items().is_empty()) && !is_ready_to_register
 }
 
 /// Returns how a command line starts the supervisor, or None if it does not.

@@ -2,8 +2,8 @@
 //! and gives the `docker` container a preStop hook of ARC's own.
 
 use super::legacy_spec::DOCKER;
-use super::pod::RunnerPod;
-use super::{container, grace};
+use super::pod::{RunnerPod, Slot};
+use super::{container, grace, images};
 use crate::fleet::manifest::Node;
 
 /// The variable, in the docker container, that says how long ARC's hook waits for the runner.
@@ -18,7 +18,10 @@ impl RunnerPod {
 
     pub fn image(&self) -> &str {
         let overriding = self.legacy.as_ref().map(|legacy| legacy.image.as_str()).filter(|image| !image.is_empty());
-        overriding.unwrap_or(self.runner().get("image").text())
+        match overriding.unwrap_or(self.runner().get("image").text()) {
+            "" if self.is_of_legacy_arc() => images::LEGACY_DEFAULT,
+            image => image,
+        }
     }
 }
 
@@ -29,8 +32,8 @@ pub fn has_arcs_hook(pod: &RunnerPod, sidecar: &Node) -> bool {
 }
 
 pub fn add(pod: &mut RunnerPod, grace_seconds: u64) {
-    if let Some((index, _)) = docker_with_short_timeout(pod) {
-        container::set_variable(pod.container_mut(index), HOOK_TIMEOUT, &grace_seconds.to_string());
+    if let Some((slot, _)) = docker_with_short_timeout(pod) {
+        container::set_variable(pod.container_mut(slot), HOOK_TIMEOUT, &grace_seconds.to_string());
     }
 }
 
@@ -56,11 +59,10 @@ pub fn in_kubernetes_mode(pod: &RunnerPod) -> bool {
         || pod.is_of_legacy_arc() && container::has_variable(pod.runner(), "ACTIONS_RUNNER_POD_NAME")
 }
 
-/// Returns the docker container's index and the seconds that its hook waits, if a job may run for longer than that.
-fn docker_with_short_timeout(pod: &RunnerPod) -> Option<(usize, u64)> {
-    let index = *pod.sidecars(|sidecar| has_arcs_hook(pod, sidecar)).first()?;
-    let docker =
-        Some(&pod.containers()[index]).filter(|docker| !container::variable_is_hidden(docker, HOOK_TIMEOUT))?;
+/// Returns the docker container and the seconds that its hook waits, if a job may run for longer than that.
+fn docker_with_short_timeout(pod: &RunnerPod) -> Option<(Slot, u64)> {
+    let slot = pod.sidecars().into_iter().find(|slot| has_arcs_hook(pod, pod.container(*slot)))?;
+    let docker = Some(pod.container(slot)).filter(|docker| !container::variable_is_hidden(docker, HOOK_TIMEOUT))?;
     let waits = container::variable(docker, HOOK_TIMEOUT).map_or(USUAL_HOOK_TIMEOUT, |text| {
         // The hook passes the value to `timeout`, which accepts one number with at most one unit, and fails at once on
         // anything else.
@@ -68,5 +70,5 @@ fn docker_with_short_timeout(pod: &RunnerPod) -> Option<(usize, u64)> {
         crate::os::duration::parse(text).ok().filter(|_| is_one_number).map_or(0, |duration| duration.as_secs())
     });
     let timing = grace::timing(pod);
-    (waits < (timing.timeout + timing.cleanup).as_secs()).then_some((index, waits))
+    (waits < (timing.timeout + timing.cleanup).as_secs()).then_some((slot, waits))
 }

@@ -13,7 +13,11 @@ pub enum Shape {
 
 const NAMED: Shape = List(&Map(&[("name", Text)]));
 const ENV: Shape = List(&Map(&[("name", Text), ("value", Text)]));
-const HOOK: Shape = Map(&[("exec", Map(&[("command", List(&Text))])), ("sleep", Map(&[("seconds", Seconds)]))]);
+const HOOK: Shape = Map(&[
+    ("exec", Map(&[("command", List(&Text))])),
+    ("sleep", Map(&[("seconds", Seconds)])),
+    ("httpGet", Map(&[("path", Text), ("port", Text), ("httpHeaders", ENV)])),
+]);
 const CONTAINERS: Shape = List(&Map(&[
     ("name", Text),
     ("image", Text),
@@ -36,7 +40,8 @@ pub const RUNNER_POD: Shape = Map(&[
             ("initContainers", CONTAINERS),
             ("volumes", NAMED),
             ("terminationGracePeriodSeconds", Seconds),
-            // Only legacy ARC's specs have these two fields.
+            // Only legacy ARC's specs have these three fields.
+            ("sidecarContainers", CONTAINERS),
             ("env", ENV),
             ("dockerEnv", ENV),
         ]),

@@ -1,77 +1,71 @@
-//! Parses Kubernetes manifests into trees, and writes them back. Only changed documents are rewritten, and all other
-//! text is copied as it is.
+//! Reads Kubernetes manifests as kubectl does, an object at a time, and edits their text in place. Every byte that need
+//! not change is copied as it is.
 
-mod json;
+mod edit;
+mod lines;
 mod node;
+mod read;
+mod saved;
+mod scalar;
 #[cfg(test)]
 mod tests;
-mod yaml_reader;
-mod yaml_writer;
 
-use std::io::Read;
+use std::io::{self, Read, Write};
 
-use node::{Document, SIZE_LIMIT};
+pub use edit::Patch;
 pub use node::{Located, Node, Remark};
+pub use read::Part;
+use saved::Saved;
 
-use crate::os::files;
+/// The largest input, in bytes. `kubectl get pods -o yaml` prints about 8 KiB for a pod.
+const SIZE_LIMIT: usize = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("cannot read the input: {0}")]
-    Io(#[from] std::io::Error),
+    Io(#[from] io::Error),
     #[error("the input is larger than 64 MiB; give it in parts, such as one namespace at a time")]
     TooLarge,
     #[error("line {0}: this is not UTF-8 text; save the file as UTF-8")]
     Encoding(usize),
-    #[error(transparent)]
-    Content(#[from] Located),
 }
 
-pub struct Manifests {
+/// One input's text, and how it was saved.
+pub struct Source {
+    /// It has no byte order mark, and its last line has a line end.
     text: String,
-    format: Format,
-    pub documents: Vec<Document>,
+    saved: Saved,
+    snippets: edit::Snippets,
 }
 
-enum Format {
-    Json,
-    Yaml,
-}
-
-impl Manifests {
+impl Source {
     pub fn read(input: impl Read) -> Result<Self, ReadError> {
         let mut bytes = Vec::new();
-        if input.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)? as u64 > SIZE_LIMIT {
+        if input.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)? > SIZE_LIMIT {
             return Err(ReadError::TooLarge);
         }
-        let text = files::decode(&bytes).ok_or_else(|| {
-            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            ReadError::Encoding(valid.split('\n').count())
-        })?;
-        // When files are joined with `cat`, each may bring its own byte order mark.
-        Ok(Self::parse(text.replace("\n\u{feff}", "\n"))?)
+        let (text, saved) = Saved::decode(bytes)?;
+        Ok(Self { text, saved, snippets: Default::default() })
     }
 
-    /// Parses JSON or YAML. As in kubectl, text that begins with a brace is read as JSON if possible, and all other
-    /// text as YAML.
-    pub fn parse(text: String) -> Result<Self, Located> {
-        let (format, documents) = match json::read(&text) {
-            Some(documents) => (Format::Json, documents?),
-            None => (Format::Yaml, yaml_reader::read(&text)?),
-        };
-        Ok(Self { text, format, documents })
+    /// Takes YAML or JSON that was inside a string.
+    pub fn from_text(text: String) -> Self {
+        let (text, saved) = Saved::of(text, encoding_rs::UTF_8);
+        Self { text, saved, snippets: Default::default() }
     }
 
-    pub fn write(&self) -> String {
-        let (mut out, mut copied) = (String::new(), 0);
-        for document in self.documents.iter().filter(|document| document.changed) {
-            out += &self.text[copied..document.range.start];
-            match self.format {
-                Format::Json => json::write(&document.root, 0, &mut out),
-                Format::Yaml => yaml_writer::write(&document.root, &document.comments, &mut out),
-            }
-            copied = document.range.end;
-        }
-        out + &self.text[copied..]
+    /// Reads a document, or an item of a `List`, at a time. An empty document gives no part, and an error is the last.
+    pub fn parts(&self) -> impl Iterator<Item = Result<Part, Located>> {
+        read::Parts::new(&self.text)
+    }
+
+    /// Returns the least edits that make `part.node` read as `changed`.
+    pub fn patch(&self, part: &Part, changed: &Node) -> Result<Patch, Remark> {
+        Patch::new(self, part, changed)
+    }
+
+    /// Writes the text, saved as the input was. The patches may come in any order, with at most one for a part.
+    pub fn write(&self, patches: Vec<Patch>, out: &mut impl Write) -> io::Result<()> {
+        self.saved.write(edit::patched(&self.text, &patches), out)
     }
 }

@@ -1,65 +1,119 @@
-//! A document as a tree that remembers how each scalar was spelt.
-//!
-//! Kubernetes reads YAML 1.1, where a bare `on` is a boolean and a bare `0755` is octal. No scalar is given a type
-//! here, so what was bare stays bare, what was quoted stays quoted, and each keeps its meaning.
+//! An object as a tree, with its aliases and merges resolved. Each node remembers where and how it was written.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// The largest input, in bytes. `kubectl get pods -o yaml` prints about 8 KiB for a pod.
-pub(super) const SIZE_LIMIT: u64 = 64 * 1024 * 1024;
-/// The deepest nesting that is accepted, which bounds the recursion of every walk over a tree. ARC's CRDs are 27 levels
-/// deep.
-pub(super) const DEPTH_LIMIT: usize = 100;
+use super::scalar::Typed;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub(super) value: Value,
-    /// The node's line in the input, counted from 1. A node that was added later has line 0.
-    pub(super) line: u32,
-    /// Whether the node was written in YAML's flow style: as `[…]` or `{…}`, or inside such brackets.
-    pub(super) flow: bool,
+    pub(super) place: Place,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) enum Value {
-    /// A scalar without quotes, whose type the manifest's reader decides. In JSON this is a number, a boolean or null.
-    Bare(String),
-    Text(String),
-    /// A scalar with a YAML tag, such as `!!str 12`.
-    Tagged(Box<(String, Node)>),
+    /// Null, a boolean or a number, as it was spelt.
+    Bare(Box<str>),
+    Text(Box<str>),
     List(Vec<Node>),
-    Map(Vec<(Node, Node)>),
+    Map(Vec<Entry>),
+    /// The value of a key that was not there.
+    Missing,
 }
 
-static NULL: Node = Node::added(Value::Bare(String::new()));
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub key: Box<str>,
+    pub key_end: u32,
+    pub value: Node,
+    /// Whether this is a `<<`. The entries that it brings in follow it.
+    pub is_merge: bool,
+    pub is_merged: bool,
+    /// Whether it is no part of the map's meaning: a `<<`, or a key that comes again.
+    pub is_hidden: bool,
+}
 
-impl Node {
-    const fn added(value: Value) -> Self {
-        Self { value, line: 0, flow: false }
+/// Where a node is in its source, in bytes. All of it is 0 for a node that was added later.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Place {
+    /// Counted from 1.
+    pub line: u32,
+    /// Where the node begins, with its anchor and its tag.
+    pub start: u32,
+    /// A collection's bracket or first member. For an alias, the start of the node that it stands for.
+    pub body: u32,
+    pub end: u32,
+    pub style: Style,
+    pub has_anchor: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Style {
+    Plain,
+    SingleQuoted,
+    DoubleQuoted,
+    /// A `|` scalar.
+    Literal,
+    /// A `>` scalar.
+    Folded,
+    Block,
+    Flow,
+    /// A map without braces in a flow list, as in `[a: b]`.
+    Pair,
+    Alias,
+}
+
+impl Place {
+    pub fn range(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+impl Entry {
+    pub fn new(key: Box<str>, value: Node) -> Self {
+        Self { key, key_end: 0, value, is_merge: false, is_merged: false, is_hidden: false }
     }
 
+    fn is(&self, key: &str) -> bool {
+        !self.is_hidden && *self.key == *key
+    }
+}
+
+static NULL: Node = Node::added(Value::Missing);
+
+impl Node {
+    pub(super) const fn added(value: Value) -> Self {
+        Self { value, place: Place { line: 0, start: 0, body: 0, end: 0, style: Style::Plain, has_anchor: false } }
+    }
+
+    /// Returns the node's line in the input, counted from 1. A node that was added later has line 0.
     pub fn line(&self) -> u32 {
-        self.line
+        self.place.line
     }
 
     pub fn remark(&self, text: impl Into<String>) -> Remark {
-        Remark { line: self.line, text: text.into() }
+        Remark { line: self.line(), text: text.into() }
+    }
+
+    pub(super) fn typed(&self) -> Option<Typed> {
+        match &self.value {
+            Value::Bare(text) => Typed::of(text),
+            Value::Missing => Some(Typed::Null),
+            _ => None,
+        }
     }
 
     pub fn is_null(&self) -> bool {
-        self.is_bare(&["", "~", "null"])
+        self.typed() == Some(Typed::Null)
     }
 
     pub fn is_true(&self) -> bool {
-        self.is_bare(&["true", "yes", "y", "on"])
+        self.typed() == Some(Typed::Bool(true))
     }
 
     pub fn is_false(&self) -> bool {
-        self.is_bare(&["false", "no", "n", "off"])
-    }
-
-    fn is_bare(&self, spellings: &[&str]) -> bool {
-        matches!(&self.value, Value::Bare(text) if spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(text)))
+        self.typed() == Some(Typed::Bool(false))
     }
 
     pub fn is_map(&self) -> bool {
@@ -74,7 +128,6 @@ impl Node {
     pub fn text(&self) -> &str {
         match &self.value {
             Value::Bare(text) | Value::Text(text) if !self.is_null() => text,
-            Value::Tagged(tagged) => tagged.1.text(),
             _ => "",
         }
     }
@@ -82,21 +135,22 @@ impl Node {
     /// Returns the value if it is a whole number that is not negative, in any of YAML's spellings. Helm prints a large
     /// number as `1.2e+06`.
     pub fn count(&self) -> Option<u64> {
-        let digits = match &self.value {
-            Value::Bare(text) => text.replace('_', ""),
-            Value::Tagged(tagged) if tagged.0 == "!!int" => tagged.1.text().into(),
-            _ => return None,
-        };
-        let in_radix = |prefix, radix| u64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok();
-        let whole = digits.parse().ok().filter(|number: &f64| *number >= 0.0 && number.fract() == 0.0);
-        (in_radix("0x", 16).or(in_radix("0o", 8)).or(in_radix("0", 8))).or(whole.map(|number| number as u64))
+        if let Some(Typed::Whole(number)) = self.typed() { number.try_into().ok() } else { None }
     }
 
-    /// Returns the value of a map's key, or null if there is no such key. If a key is repeated, the last value counts,
-    /// as in kubectl.
+    /// Returns a map's keys and values, or nothing for any other node. If a key is repeated, only the last value
+    /// counts, as in kubectl.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.all_entries().iter().filter(|entry| !entry.is_hidden).map(|entry| (&*entry.key, &entry.value))
+    }
+
+    pub(super) fn all_entries(&self) -> &[Entry] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    /// Returns the value of a map's key, or null if there is no such key.
     pub fn get(&self, key: &str) -> &Node {
-        let Value::Map(entries) = &self.value else { return &NULL };
-        entries.iter().rfind(|(name, _)| name.text() == key).map_or(&NULL, |(_, value)| value)
+        self.all_entries().iter().find(|entry| entry.is(key)).map_or(&NULL, |entry| &entry.value)
     }
 
     pub fn at(&self, path: &[&str]) -> &Node {
@@ -125,11 +179,11 @@ impl Node {
     /// replaced by an empty map.
     pub fn entry(&mut self, key: &str) -> &mut Node {
         if let Value::Map(ref mut entries) = self.value {
-            let index = entries.iter().rposition(|(name, _)| name.text() == key).unwrap_or_else(|| {
-                entries.push((key.into(), NULL.clone()));
+            let index = entries.iter().position(|entry| entry.is(key)).unwrap_or_else(|| {
+                entries.push(Entry::new(key.into(), NULL.clone()));
                 entries.len() - 1
             });
-            return &mut entries[index].1;
+            return &mut entries[index].value;
         }
         *self = Self::added(Value::Map(Vec::new()));
         self.entry(key)
@@ -152,7 +206,7 @@ impl Node {
     pub fn named_mut(&mut self, name: &str) -> &mut Node {
         let items = self.items_mut();
         let index = items.iter().rposition(|item| item.name() == name).unwrap_or_else(|| {
-            items.push(Self::added(Value::Map(vec![("name".into(), name.into())])));
+            items.push(Self::added(Value::Map(vec![Entry::new("name".into(), name.into())])));
             items.len() - 1
         });
         &mut items[index]
@@ -171,14 +225,38 @@ impl Node {
 
     pub fn remove(&mut self, key: &str) {
         if let Value::Map(entries) = &mut self.value {
-            entries.retain(|(name, _)| name.text() != key);
+            entries.retain(|entry| !entry.is(key));
         }
     }
 
-    /// Every node directly below this one, keys included.
+    /// Returns the maps in the value of a `<<`, with the one that counts most last.
+    pub(super) fn merge_sources(&self) -> impl Iterator<Item = &Node> {
+        let is_list = self.is_list() && self.place.style != Style::Alias;
+        if is_list { self.items() } else { std::slice::from_ref(self) }.iter().rev()
+    }
+
+    /// Every node directly below this one, hidden ones included.
     pub(super) fn children(&self) -> impl Iterator<Item = &Node> {
-        let entries = if let Value::Map(entries) = &self.value { entries.as_slice() } else { &[] };
-        self.items().iter().chain(entries.iter().flat_map(|(key, value)| [key, value]))
+        self.items().iter().chain(self.all_entries().iter().map(|entry| &entry.value))
+    }
+}
+
+/// Compares meanings, whatever the place, the spelling and the order of keys.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.value, &other.value) {
+            (Value::Text(ours), Value::Text(theirs)) => ours == theirs,
+            (Value::List(ours), Value::List(theirs)) => ours == theirs,
+            (Value::Map(_), Value::Map(_))
+                if self.entries().map(|(key, _)| key).eq(other.entries().map(|(key, _)| key)) =>
+            {
+                self.entries().eq(other.entries())
+            }
+            (Value::Map(_), Value::Map(_)) => {
+                BTreeMap::from_iter(self.entries()) == BTreeMap::from_iter(other.entries())
+            }
+            _ => self.typed().is_some_and(|typed| Some(typed) == other.typed()),
+        }
     }
 }
 
@@ -192,20 +270,20 @@ impl From<serde_json::Value> for Node {
     fn from(value: serde_json::Value) -> Self {
         use serde_json::Value as Json;
         Self::added(match value {
-            Json::String(text) => Value::Text(text),
+            Json::String(text) => Value::Text(text.into()),
             Json::Array(items) => Value::List(items.into_iter().map(Self::from).collect()),
             Json::Object(map) => {
-                let mut entries: Vec<(Node, Node)> =
-                    map.into_iter().map(|(key, value)| (key.as_str().into(), value.into())).collect();
-                entries.sort_by_key(|(key, _)| key.text() != "name");
+                let mut entries: Vec<_> =
+                    map.into_iter().map(|(key, value)| Entry::new(key.into(), value.into())).collect();
+                entries.sort_by_key(|entry| !entry.is("name"));
                 Value::Map(entries)
             }
-            Json::Null | Json::Bool(_) | Json::Number(_) => Value::Bare(value.to_string()),
+            Json::Null | Json::Bool(_) | Json::Number(_) => Value::Bare(value.to_string().into()),
         })
     }
 }
 
-/// A text that belongs to a line of the input: an error message, or a YAML comment.
+/// A message about a line of the input.
 #[derive(Debug, PartialEq)]
 pub struct Remark {
     pub line: u32,
@@ -218,38 +296,10 @@ impl Remark {
     }
 }
 
-pub(super) fn too_deep(line: u32) -> Remark {
-    Remark { line, text: format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs") }
-}
-
 /// An error message with its line and the number of its document, counted from 1.
 #[derive(Debug, thiserror::Error)]
 #[error("document {document}, line {}: {}", remark.line, remark.text)]
 pub struct Located {
     pub document: usize,
     pub remark: Remark,
-}
-
-pub struct Document {
-    pub root: Node,
-    pub changed: bool,
-    /// The document's byte range in the input, without the `---` and `...` markers round it.
-    pub range: Range<usize>,
-    pub comments: Vec<Remark>,
-}
-
-impl Document {
-    pub(super) fn new(root: Node, range: Range<usize>) -> Self {
-        Self { root, changed: false, range, comments: Vec::new() }
-    }
-
-    pub fn root(&self) -> &Node {
-        &self.root
-    }
-
-    /// Returns the root for editing, and marks the document as changed, so that it will be rewritten.
-    pub fn edit(&mut self) -> &mut Node {
-        self.changed = true;
-        &mut self.root
-    }
 }
