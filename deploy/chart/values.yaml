@@ -10,6 +10,9 @@ policy:
   enabled: false
   namespaces: []
   gracePeriodSeconds: 3600 # For a pod that has chosen none.
+  env: {} # Variables for each runner that does not set them itself, as in {RUNNER_LOG_FORMAT: json}.
+  binary: "" # The supervisor's path in the runners' own images, if all of them have it. They then need no init container.
+  imageVolume: false # Mount the supervisor's image in place of the init container. The nodes must support image volumes.
 
 # The account guarded-runner: what RUNNER_EVICTION_GUARD=true needs, and enough for RUNNER_TERMINATION_GRACE_PERIOD=pod.
 # Every job of a pod that has this account can use it too.

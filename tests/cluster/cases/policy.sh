@@ -1,89 +1,6 @@
 # shellcheck shell=bash disable=SC2016 # Variables in single quotes are jq's.
 # The chart's admission policies, on the real API server and kubelet.
 
-# A case is a line with a name and an edit of the spec of ARC's stock pod. The edit may use these too.
-POLICY_EDITS='
-def hook($preStop): .lifecycle.preStop = $preStop;
-def copy($value): runner(set_env("RUNNER_TERMINATION_GRACE_PERIOD"; $value));
-def from_secret($name): .env += [{$name, valueFrom: {secretKeyRef: {name: "github", key: "github_token"}}}];
-def on($mountPath): .volumeMounts += [{name: "shared", $mountPath}];
-def with_volume: .volumes += [{name: "shared", emptyDir: {}}];
-def with_dind: .containers += [{name: "dind", image: "docker:dind"}];
-def shared_dind: with_dind | with_volume | runner(on("/var/run")) | dind(on("/run/"));
-def kubernetes_mode: .automountServiceAccountToken = true | runner(set_env("ACTIONS_RUNNER_CONTAINER_HOOKS"; "/home/runner/k8s/index.js")
-    | .env += [{name: "ACTIONS_RUNNER_POD_NAME", valueFrom: {fieldRef: {fieldPath: "metadata.name"}}}]);
-'
-
-INJECTED_CASES='stock .
-other-stock runner(.command = ["/actions-runner/run.sh"])
-stock-with-args runner(.args = ["--once"])
-stock-with-a-pat runner(from_secret("GITHUB_PAT"))
-wrapper runner(.command = ["/bin/bash", "-c"] | .args = ["setup \"on\" $(A); exec ./run.sh"])
-similar-path runner(.command = ["/runner-supervisor-team/start"])
-own-parts with_volume | .initContainers = [{name: "setup", image: "setup"}] | runner(on("/opt") | set_env("A"; "0755"))
-runner-second .containers |= [{name: "log", image: "log"}] + .
-exec-hook runner(hook({exec: {command: ["sh", "-c", "echo \"$1\"", "a b"]}}))
-sleep-hook runner(hook({sleep: {seconds: 5}}))
-http-hook runner(hook({httpGet: {port: 80}}))
-tcp-hook runner(hook({tcpSocket: {port: 80}}))
-post-start runner(.lifecycle.postStart.exec.command = ["true"])
-chosen-grace .terminationGracePeriodSeconds = 2000000
-no-grace .terminationGracePeriodSeconds = 0
-copy-seconds copy("900")
-copy-duration copy("1H30m")
-copy-words copy("1.5 hours 2min")
-copy-fraction copy("100.5")
-copy-empty copy("")
-copy-nonsense copy("soon")
-copy-too-long copy("99999999999999999999")
-copy-agrees .terminationGracePeriodSeconds = 600 | copy("10m")
-copy-disagrees .terminationGracePeriodSeconds = 600 | copy("900") | runner(set_env("A"; "b"))
-copy-twice copy("100") | runner(.env += [.env[0] + {value: "200"}])
-copy-pod copy("pod")
-copy-expanded copy("$(A)")
-copy-from-secret runner(from_secret("RUNNER_TERMINATION_GRACE_PERIOD"))
-dind-shared shared_dind
-dind-unshared with_dind
-dind-half-shared with_dind | with_volume | dind(on("/run"))
-dind-socket-dir with_dind | with_volume | (runner(on("/run/docker")) | dind(on("/run/docker")))
-dind-sub-path shared_dind | dind(.volumeMounts[0].subPath = "a")
-dind-mount-below shared_dind | .volumes += [{name: "b", emptyDir: {}}] | dind(.volumeMounts += [{name: "b", mountPath: "/run/runner-supervisor"}])
-dind-own-state with_dind | with_volume | .containers[] |= (on("/state") | set_env("RUNNER_STATE_DIR"; "/state/a"))
-dind-state-apart shared_dind | runner(set_env("RUNNER_STATE_DIR"; "/tmp/state"))
-dind-exec-hook shared_dind | dind(hook({exec: {command: ["docker", "system", "prune"]}}))
-dind-sleep-hook with_dind | dind(hook({sleep: {seconds: 5}}))
-dind-http-hook with_dind | dind(hook({httpGet: {port: 80}}))
-dind-each-sign shared_dind | .containers += [{name: "docker", image: "a"}, {name: "b", image: "my-dind"}, {name: "c", image: "c", args: ["dockerd"]}]
-dind-native .initContainers = [{name: "dind", image: "docker:dind", restartPolicy: "Always"}]
-kubernetes-mode kubernetes_mode
-kubernetes-mode-grace kubernetes_mode | .terminationGracePeriodSeconds = 600
-kubernetes-mode-own-template kubernetes_mode | runner(set_env("ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE"; "/template.yaml"))
-kubernetes-mode-empty-template kubernetes_mode | runner(set_env("ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE"; ""))
-docker-hooks runner(set_env("ACTIONS_RUNNER_CONTAINER_HOOKS"; "/docker/index.js"))
-root .securityContext.runAsUser = 0
-other-user .securityContext.runAsUser = 1001
-pod-resources .resources.requests = {cpu: "1", memory: "1Gi"}
-large with_dind | kubernetes_mode | with_volume | .containers[] |= reduce range(150) as $n (.; set_env("V\($n)"; "a") | on("/m/\($n)"))'
-
-LEFT_ALONE_CASES='no-command runner(del(.command))
-no-runner runner(.name = "other")
-supervised runner(.command = ["/supervisor/runner-supervisor"])
-supervised-behind-an-init runner(.command = ["tini", "--"] | .args = ["runner-supervisor", "--", "./run.sh"])
-supervised-in-a-script runner(.command = ["sh", "-c", "setup; exec runner-supervisor"])
-windows .os.name = "windows"
-windows-node .nodeSelector["kubernetes.io/os"] = "windows"
-volume-clash .volumes = [{name: "runner-supervisor", configMap: {name: "a"}}]
-state-volume-clash with_dind | .volumes = [{name: "runner-supervisor-state", emptyDir: {}}]
-container-clash .containers += [{name: "install-runner-supervisor", image: "a"}]
-init-container-clash .initContainers = [{name: "install-runner-supervisor", image: "a"}]
-mount-clash with_volume | runner(on("/opt/runner-supervisor"))
-mount-below with_volume | runner(on("/opt/runner-supervisor/a"))
-sidecar-mount-clash with_dind | with_volume | dind(on("/opt/runner-supervisor-state"))
-read-only-opt with_volume | runner(on("/opt") | .volumeMounts[0].readOnly = true)
-config-map-on-opt .volumes = [{name: "shared", configMap: {name: "a"}}] | runner(on("/opt/"))
-copy-below-a-sleep copy("5") | .containers += [{name: "a", image: "a"} | hook({sleep: {seconds: 20}})]
-small-pod .resources.requests.cpu = "50m"'
-
 # Prints a List with a scale set's pod for each case.
 scale_set_pods() { # CASES
     local name edit items=
@@ -98,16 +15,19 @@ job_pods() { scale_set_pods "$1" | jq '.items[].metadata.labels = {"runner-pod":
 opted_out() { jq '.items[].metadata.labels["runner-supervisor/inject"] = "false"'; }
 
 # What the API server would store of the pods on stdin, less what is new each time, such as the name of the token's volume.
+# Only `inject` notes which variables it has set, and the order of volumes and mounts means nothing.
 admitted() { # [NAMESPACE]
     kubectl --namespace "${1:-$NAMESPACE}" create --dry-run=server --output json -f - | jq --sort-keys '
         {name: .metadata.name, metadata: .metadata | {labels, annotations}, spec}
-        | del(.. | arrays[] | objects | select(.name // "" | startswith("kube-api-access-")))'
+        | del(.. | arrays[] | objects | select(.name // "" | startswith("kube-api-access-")))
+        | del(.metadata.annotations["runner-supervisor/env"]) | .metadata.annotations //= {}
+        | (.. | objects | (.volumes, .volumeMounts) | arrays) |= sort_by(.name)'
 }
 
 grace_after_admission() { "$1" 'a .' | admitted | jq .spec.terminationGracePeriodSeconds; } # scale_set_pods|job_pods
 
-start_policy() {
-    install_chart --set "policy.enabled=true,policy.namespaces={$NAMESPACE},policy.gracePeriodSeconds=1800"
+start_policy() { # HELM_OPTION...
+    install_chart --set "policy.enabled=true,policy.namespaces={$NAMESPACE},policy.gracePeriodSeconds=1800" "$@"
     wait_for "the runners' policy" prints 1800 grace_after_admission scale_set_pods
     wait_for "the jobs' policy" prints 1800 grace_after_admission job_pods
 }
@@ -122,25 +42,53 @@ expect_untouched() {
 
 edit_policy() { kubectl get mutatingadmissionpolicy "$NAMESPACE" --output json | jq "$1" | kubectl replace -f -; } # FILTER
 
-test_policy_and_inject_give_the_same_pods() {
-    start_namespace
-    start_policy
+# `inject` gets each pod as a scale set, of which ARC would make that pod. INJECTOR is the command that runs the binary.
+injected() { # INJECT_OPTION...
+    jq '.items[] |= {apiVersion: "actions.github.com/v1alpha1", kind: "AutoscalingRunnerSet", metadata, spec: {template: {metadata, spec}}}' |
+        "${INJECTOR[@]}" inject --image "$SUPERVISOR_IMAGE" --grace-period 1800 "$@" |
+        jq '.items[] |= {apiVersion: "v1", kind: "Pod"} + .spec.template'
+}
+
+expect_the_same_pods() { # INJECT_OPTION...
     scale_set_pods "$INJECTED_CASES" | admitted >"$TEST_DIR/policy.json"
-    # As a post-renderer it gets the scale set, and ARC makes the pod of that.
-    scale_set_pods "$INJECTED_CASES" |
-        jq '.items[] |= {apiVersion: "actions.github.com/v1alpha1", kind: "AutoscalingRunnerSet", metadata, spec: {template: {metadata, spec}}}' |
-        docker run --rm --interactive --network none "$SUPERVISOR_IMAGE" inject --image "$SUPERVISOR_IMAGE" --grace-period 1800 |
-        jq '.items[] |= {apiVersion: "v1", kind: "Pod"} + .spec.template' >"$TEST_DIR/injected.json"
+    scale_set_pods "$INJECTED_CASES" | injected "$@" >"$TEST_DIR/injected.json"
     admitted default <"$TEST_DIR/injected.json" >"$TEST_DIR/inject.json"
     diff --unified=8 --show-function-line '^  "name"' "$TEST_DIR/inject.json" "$TEST_DIR/policy.json"
-    expect "$(wc -l <<<"$INJECTED_CASES")" grep -c '"install-runner-supervisor"' "$TEST_DIR/policy.json"
+    expect "$(wc -l <<<"$INJECTED_CASES")" grep -c '"--kubelet"' "$TEST_DIR/policy.json"
     expect_untouched <"$TEST_DIR/injected.json"
 }
 
-test_policy_leaves_alone_what_it_cannot_or_may_not_inject() {
+test_policy_and_inject_give_the_same_pods() {
+    local INJECTOR=(docker run --rm --interactive --network none "$SUPERVISOR_IMAGE")
+    start_namespace
+    start_policy
+    expect_the_same_pods
+}
+
+test_policy_and_inject_give_the_same_pods_with_settings_and_the_binary_in_the_image() {
+    local INJECTOR=(runner-supervisor) text=$'it\'s "a" \\ <b>  #\n{{c}} \u00e9'
+    start_namespace
+    jq --null-input --arg text "$text" '{policy: {binary: "/bin/runner-supervisor",
+        env: {A: $text, RUNNER_LOG_FORMAT: "json", RUNNER_TERMINATION_GRACE_PERIOD: "30m"}}}' >"$TEST_DIR/values.json"
+    start_policy --values "$TEST_DIR/values.json"
+    expect_the_same_pods --binary /bin/runner-supervisor \
+        --env "A=$text" --env RUNNER_LOG_FORMAT=json --env RUNNER_TERMINATION_GRACE_PERIOD=30m
+    expect_refusal 'is a credential' helm_chart template --set policy.enabled=true,policy.env.GITHUB_PAT=a
+}
+
+test_policy_and_inject_leave_the_same_pods_alone() {
+    local INJECTOR=(runner-supervisor) case after
     start_namespace
     start_policy
     scale_set_pods "$LEFT_ALONE_CASES" | expect_untouched
+    while read -r case; do
+        after=$(scale_set_pods "$case" | injected 2>"$TEST_DIR/inject.log" || :)
+        grep -E 'ERROR|left out' "$TEST_DIR/inject.log" || fail "inject does not name ${case%% *}"
+        [ -z "$after" ] || diff <(scale_set_pods "$case" | jq --sort-keys .) <(jq --sort-keys . <<<"$after")
+    done <<<"$LEFT_ALONE_CASES"
+    scale_set_pods "$BY_HAND_CASES" | expect_untouched
+    diff <(scale_set_pods "$BY_HAND_CASES" | jq '.items[].spec.containers[].command') \
+        <(scale_set_pods "$BY_HAND_CASES" | injected | jq '.items[].spec.containers[].command')
     scale_set_pods 'a .' | opted_out | expect_untouched
     job_pods 'a .' | opted_out | expect_untouched
     scale_set_pods 'a .' | jq 'del(.items[].metadata.labels)' | expect_untouched
@@ -166,8 +114,8 @@ test_policy_gives_pods_that_a_restricted_namespace_and_a_quota_accept() {
             resources: {limits: {cpu: "500m", memory: "512Mi"}}}'
     start_namespace
     start_policy
-    # The pod's own containers use all of it.
-    restrict_namespace requests.cpu=1,limits.cpu=1,requests.memory=1Gi,limits.memory=1Gi
+    # The pod's own containers use all of it but the share of stop-job-pods.
+    restrict_namespace requests.cpu=1050m,limits.cpu=1050m,requests.memory=1056Mi,limits.memory=1056Mi
     scale_set_pods "strict ${strict//$'\n'/}" | kube create --dry-run=server --output json -f - >"$TEST_DIR/pod.json"
     expect 'install-runner-supervisor Guaranteed' jq --raw-output '.spec.initContainers[0].name + " " + .status.qosClass' "$TEST_DIR/pod.json"
     expect_refusal 'violates PodSecurity' grace_after_admission scale_set_pods
