@@ -4,7 +4,7 @@
     - name: program
       expression: variables.commandLines[variables.runner][?0].orValue('').lowerAscii()
     - name: statedSystems
-      expression: "[object.spec.?os.?name.orValue(''), object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('')]"
+      expression: "[string(object.spec.?os.?name.orValue('')), string(object.spec.?nodeSelector[?'kubernetes.io/os'].orValue(''))]"
     # A pod need not say which system it is for. Without that, any sign of Windows counts unless the command is a Unix path.
     - name: onWindows
       expression: >-

@@ -13,6 +13,7 @@
     - name: imageNames
       expression: variables.containers.map(c, c.?image.orValue('').split('@')[0].find('([^/]*/)?[^/]*$').find('([^/]*/)?[^/:]*'))
     # The arguments that stand for its own preStop hook. The kubelet makes no request to a port name that the container lacks.
+    # CEL cannot flatten a list here, so the words are joined as lines and split again.
     - name: ownHooks
       expression: >-
         variables.containers.map(c, c.?lifecycle.?preStop.?exec.?command.hasValue() ? dyn(['--'] + c.lifecycle.preStop.exec.command)
@@ -21,10 +22,11 @@
           : dyn([c.lifecycle.preStop.httpGet].map(get,
             (string(get.port).matches('^[0-9]+$') ? [string(get.port)]
               : c.?ports.orValue([]).filter(p, p.?name.orValue('') == get.port).map(p, string(p.containerPort)))
-            .map(port, ['--get', string(get.scheme).lowerAscii() + '://'
+            .map(port, (['--get', string(get.scheme).lowerAscii() + '://'
                 + (!has(get.host) ? 'localhost' : get.host.contains(':') ? '[' + string(get.host) + ']' : string(get.host))
                 + ':' + port + (get.path.startsWith('/') ? '' : '/') + string(get.path)]
-              + get.?httpHeaders.orValue([]).map(h, ['--header', string(h.name) + ': ' + string(h.value)]).flatten())[?0].orValue([]))[0]))
+              + get.?httpHeaders.orValue([]).map(h, '--header\n' + string(h.name) + ': ' + string(h.value))
+            ).join('\n').split('\n'))[?0].orValue([]))[0]))
 
     # These are indexes of containers.
     - name: runner
@@ -60,7 +62,8 @@
         .filter(s, !variables.containers[variables.runner].?env.orValue([]).exists(e, e.name == s.name))
     # These have an item for each container again, and count those settings in.
     - name: variableLists
-      expression: variables.containers.transformList(i, c, c.?env.orValue([]) + (i == variables.runner ? variables.settings : []))
+      expression: >-
+        variables.containers.transformList(i, c, c.?env.orValue([]) + (i == variables.runner ? variables.settings : []))
     - name: variableNames
       expression: variables.variableLists.map(list, list.map(e, e.name))
     # The variables that are not empty. Of several with one name, the kubelet takes the last. $( marks one that it fills in.

@@ -117,7 +117,7 @@ A literal list or map has values of one type, hence dyn(). A variable is evaluat
         expression: >-
           (variables.leftAlone ? []
             : variables.addParents + variables.addSettings + variables.setCommands + variables.setGrace + variables.setHooks
-              + variables.shareState + variables.addJobPodTemplate + variables.addStopper + variables.addBinary)
+              + variables.addJobPodTemplate + variables.shareState + variables.addStopper + variables.addBinary)
           .map(step, step.transformList(path, value,
             JSONPatch{op: path.matches('/env/[0-9]+$') ? 'replace' : 'add', path: path, value: value})[0])
 {{- end }}
