@@ -14,11 +14,12 @@ policy:
   binary: "" # The supervisor's path in the runners' own images, if all of them have it. They then need no init container.
   imageVolume: false # Mount the supervisor's image in place of the init container. The nodes must support image volumes.
 
-# The account guarded-runner: what RUNNER_EVICTION_GUARD=true needs, and enough for RUNNER_TERMINATION_GRACE_PERIOD=pod.
-# Every job of a pod that has this account can use it too.
+# Lets a runner annotate its own pod: what RUNNER_EVICTION_GUARD=true needs, and enough for RUNNER_TERMINATION_GRACE_PERIOD=pod.
+# Every job of such a runner can do that too.
 accounts:
   enabled: false
-  namespaces: [] # Those of the runners.
+  namespaces: [] # Those of the runners. Each gets the account guarded-runner, for pods that have none of their own.
+  names: [] # The accounts that runners have already, as in [NAME-gha-rs-no-permission, NAME-gha-rs-kube-mode].
 
 # Passes each node's spot notice on to its runner pods.
 relay:

@@ -1,6 +1,7 @@
 {{- /*
 In kubernetes mode a job has a pod of its own, which a drain evicts together with the runner's.
-The sleep keeps SIGTERM from its containers. The runner's hooks delete the pod when the job ends.
+The sleep keeps SIGTERM from its containers. The runner's hooks delete the pod when the job ends, and
+stop-job-pods does if the runner ends first.
 */ -}}
 {{- if .Values.policy.enabled }}
 {{ include "runner-supervisor.policy" (dict "root" . "name" (print .Release.Name "-job-pods") "label" "{key: runner-pod, operator: Exists}") }}

@@ -34,6 +34,33 @@ test_the_guard_protects_the_pod_only_while_a_job_runs() {
     expect_nothing_registered
 }
 
+test_the_guard_works_with_a_runners_own_account_which_keeps_its_rights() {
+    local own=set-gha-rs-kube-mode change='{"metadata": {"annotations": {"a": "b"}}}'
+    start_github
+    give_the_hooks_rights "$own"
+    apply_accounts "$own"
+    launch deployment.yaml "$GUARDED"' | .serviceAccountName = $own' --arg own "$own"
+    start_job true true
+    wait_for "the guard" prints '["true","false","2147483647"]' guard
+    wait_for "another pod to be out of reach" prints 422 patch_as_runner github "$change"
+    expect 422 patch_as_runner "$POD" '{"metadata": {"labels": {"a": "b"}}}'
+
+    # What the container hooks do.
+    local as=(--as "system:serviceaccount:$NAMESPACE:$own")
+    kube "${as[@]}" run workflow --image cluster.test/service:test --image-pull-policy Never
+    kube "${as[@]}" exec github -- true
+    kube "${as[@]}" delete pod workflow --grace-period 0 --force
+
+    # An account that is not listed is not narrowed.
+    kube create role operator --verb get,patch --resource pods
+    kube create rolebinding operator --role operator --serviceaccount "$NAMESPACE:operator"
+    wait_for "the other account's patch" \
+        kube --as "system:serviceaccount:$NAMESPACE:operator" patch pod github --type merge --patch "$change"
+    let_job_go_on
+    expect_result succeeded
+    stop_deployment
+}
+
 test_the_guard_without_its_permission_warns_and_the_job_runs() {
     start_github
     launch job.yaml "$GUARDED"

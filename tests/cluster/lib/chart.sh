@@ -17,7 +17,9 @@ install_chart() { # HELM_OPTION...
 chart_object() { helm_chart template "$@" | yq --output-format json; } # HELM_OPTION...
 
 # Not installed, since tests that run side by side share the accounts' admission policy.
-apply_accounts() { helm_chart template --set "accounts.enabled=true,accounts.namespaces={$NAMESPACE}" | kubectl apply -f -; }
+apply_accounts() { # [ACCOUNT]
+    helm_chart template --set "accounts.enabled=true,accounts.namespaces={$NAMESPACE}${1:+,accounts.names={$1\}}" | kubectl apply -f -
+}
 
 # Runs the pod of the CronJob on stdin once, to its end.
 run_cronjob_pod() {
