@@ -1,44 +1,127 @@
-//! Measures the time and memory that `inject` needs, from one manifest up to its limit on the input's size.
+//! Measures the time and memory that `inject` needs for a large input of each shape, and those of yq for the same edit.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use super::median;
+use serde_json::Value;
+
+use super::{judge_targets, median};
 use crate::binaries;
 
 const MANIFEST: &str = include_str!("scale_set.yaml");
-const LIMIT: usize = 64 << 20;
-const ADD: [&str; 2] = ["--image", "registry.example.com/runner-supervisor:0.1.0"];
+const SIZE: usize = 60 << 20;
+const MOST_MEBIBYTES: f64 = 200.0;
+const ADD: [&str; 3] = ["inject", "--image", "registry.example.com/runner-supervisor:0.1.0"];
 
-pub fn measure(runs: usize) -> io::Result<()> {
-    let most = LIMIT / MANIFEST.len();
-    // Each row has a title, the number of copies of the manifest, the arguments and the expected exit code.
-    let rows: [(String, usize, &[&str], i32); 4] = [
-        (format!("One scale set, {} bytes", MANIFEST.len()), 1, &ADD, 0),
-        (format!("{most} of them, which is the limit of 64 MiB"), most, &ADD, 0),
-        ("The same with `--check`".into(), most, &["--check"], 1),
-        ("Twice as many, which are refused".into(), 2 * most, &ADD, 2),
-    ];
-    println!("\n`inject`, median of {runs}\n\n| Input | Time | Peak memory |\n|---|---|---|");
-    for (name, copies, arguments, code) in rows {
-        let mut input = tempfile::tempfile()?;
-        (0..copies).try_for_each(|_| input.write_all(MANIFEST.as_bytes()))?;
-        let samples = (0..runs).map(|_| run(&mut input, arguments, code)).collect::<io::Result<(Vec<_>, Vec<_>)>>()?;
-        // A child's peak memory is never less than the rig's own size at the fork, which hides the peak for a small
-        // input.
-        let memory = if copies > 1 { format!("{:.0} MiB", median(samples.1)) } else { String::new() };
-        println!("| {name} | {:.0} ms | {memory} |", median(samples.0));
-    }
-    Ok(())
+/// An input: `first`, as many copies of `item` as fit, and `last`.
+struct Shape {
+    name: &'static str,
+    first: String,
+    item: String,
+    last: &'static str,
+    /// What yq needs to make the edit in each copy.
+    yq_arguments: [String; 3],
 }
 
-/// Runs `inject` once, and returns the time in ms and the peak of resident memory in MiB.
-fn run(input: &mut File, arguments: &[&str], expected_code: i32) -> io::Result<(f64, f64)> {
+pub fn measure(runs: usize, yq: &Path) -> io::Result<()> {
+    let command = |program: &Path, arguments: &[&str]| {
+        let mut command = Command::new(program);
+        command.args(arguments);
+        command
+    };
+    let inject = || command(&binaries::supervisor(), &ADD);
+    let json = output(command(yq, &["eval", "--output-format=json"]), MANIFEST)
+        .map_err(|error| io::Error::other(format!("{error}; name mikefarah's yq, of version 4, with --yq")))?;
+    let edit = edit(&serde_json::from_str(&json)?, &serde_json::from_str(&output(inject(), &json)?)?);
+
+    println!("\n`inject`, and yq making the same edit, median of {runs}\n");
+    println!("| Input | Time | CPU time | Peak memory | yq's time | CPU time | Peak memory | Ratio of CPU times |");
+    println!("|---|---|---|---|---|---|---|---|");
+    let (mut is_slow, mut is_large) = (false, false);
+    for (shape, size) in shapes(&json, &edit).iter().zip([SIZE / 10, SIZE, SIZE, SIZE]) {
+        let copies = size / shape.item.len();
+        let mut input = BufWriter::new(tempfile::tempfile()?);
+        let pieces = [&*shape.first].into_iter().chain(vec![&*shape.item; copies - 1]).chain([shape.last]);
+        pieces.into_iter().try_for_each(|piece| input.write_all(piece.as_bytes()))?;
+        let input = input.into_inner()?;
+        let arguments = shape.yq_arguments.each_ref().map(String::as_str);
+        let take_turns = |_| Ok((run(inject(), &input)?, run(command(yq, &arguments), &input)?));
+        let (ours, theirs): (Vec<_>, Vec<_>) = (0..runs).map(take_turns).collect::<io::Result<_>>()?;
+        let [ours, theirs] =
+            [ours, theirs].map(|all| [0, 1, 2].map(|at| median(all.iter().map(|one| one[at]).collect())));
+        let cells = |[time, cpu, memory]: [f64; 3]| format!("{time:.1} s | {cpu:.1} s | {memory:.0} MiB");
+        let title = format!("{} MiB: {copies} scale sets {}", size >> 20, shape.name);
+        println!("| {title} | {} | {} | {:.2} |", cells(ours), cells(theirs), ours[1] / theirs[1]);
+        is_slow |= 2.0 * ours[0] > theirs[0] || 2.0 * ours[1] > theirs[1];
+        is_large |= ours[2] >= MOST_MEBIBYTES;
+    }
+    judge_targets(&[(is_slow, "inject is not twice as fast as yq"), (is_large, "inject needs 200 MiB or more")])
+}
+
+fn shapes(json: &str, edit: &str) -> [Shape; 4] {
+    let arguments = |format, edit| [format!("--input-format={format}"), format!("--output-format={format}"), edit];
+    let documents = || Shape {
+        name: "as YAML documents",
+        first: MANIFEST.into(),
+        item: MANIFEST.into(),
+        last: "",
+        yq_arguments: arguments("yaml", edit.into()),
+    };
+    let item = format!("- {}\n", MANIFEST.trim_start_matches("---").trim().replace('\n', "\n  "));
+    let in_each_item = format!(".items[] |= ({edit})");
+    let yaml_list = Shape {
+        name: "in a YAML List",
+        first: format!("apiVersion: v1\nitems:\n{item}"),
+        item,
+        last: "kind: List\n",
+        yq_arguments: arguments("yaml", in_each_item.clone()),
+    };
+    let json_list = Shape {
+        name: "in a JSON List",
+        first: format!("{{\"apiVersion\": \"v1\", \"items\": [\n{}", json.trim()),
+        item: format!(",\n{}", json.trim()),
+        last: "\n], \"kind\": \"List\"}\n",
+        yq_arguments: arguments("json", in_each_item),
+    };
+    [documents(), documents(), yaml_list, json_list]
+}
+
+/// Returns a yq expression that turns `old` into `new`. It is given the paths and the values, and looks nothing up.
+fn edit(old: &Value, new: &Value) -> String {
+    let members: Vec<(Value, _, _)> = match (old, new) {
+        (Value::Object(_), Value::Object(new)) => {
+            new.iter().map(|(key, new)| (key.as_str().into(), &old[key], new)).collect()
+        }
+        (Value::Array(_), Value::Array(new)) => {
+            new.iter().enumerate().map(|(at, new)| (at.into(), &old[at], new)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let steps = members.iter().filter(|(_, old, new)| old != new).map(|(key, old, new)| match edit(old, new) {
+        inner if inner.is_empty() => format!(".[{key}] = {new}"),
+        inner => format!("with(.[{key}]; {inner})"),
+    });
+    Vec::from_iter(steps).join(" | ")
+}
+
+fn output(mut command: Command, input: &str) -> io::Result<String> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input.as_bytes())?;
+    file.rewind()?;
+    let output = command.stdin(file).output()?;
+    match output.status.success() {
+        true => String::from_utf8(output.stdout).map_err(io::Error::other),
+        false => Err(io::Error::other(format!("{command:?} ended with {}", output.status))),
+    }
+}
+
+/// Runs the command once, and returns its time and its CPU time in seconds, and the peak of resident memory in MiB.
+fn run(mut command: Command, mut input: &File) -> io::Result<[f64; 3]> {
     input.rewind()?;
-    let mut command = Command::new(binaries::supervisor());
-    command.arg("inject").args(arguments).stdin(input.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
+    command.stdin(input.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
     let (start, mut status) = (Instant::now(), 0);
     let pid = command.spawn()?.id().cast_signed();
     // SAFETY: `rusage` is plain numbers, and the kernel writes only it and `status`.
@@ -47,8 +130,9 @@ fn run(input: &mut File, arguments: &[&str], expected_code: i32) -> io::Result<(
         nix::errno::Errno::result(libc::wait4(pid, &raw mut status, 0, &raw mut usage))?;
         usage
     };
-    if !libc::WIFEXITED(status) || libc::WEXITSTATUS(status) != expected_code {
-        return Err(io::Error::other(format!("{command:?} did not exit {expected_code}: wait status {status}")));
+    if status != 0 {
+        return Err(io::Error::other(format!("{:?} did not exit 0: wait status {status}", command.get_program())));
     }
-    Ok((start.elapsed().as_secs_f64() * 1000.0, usage.ru_maxrss as f64 / 1024.0))
+    let cpu = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
+    Ok([start.elapsed().as_secs_f64(), cpu[0] + cpu[1], usage.ru_maxrss as f64 / 1024.0])
 }

@@ -35,7 +35,8 @@ enum Part {
     Footprint,
     /// What becomes of the job, the registration and the pod in each kind of eviction
     Scoreboard,
-    /// The time and memory of inject, up to its input limit of 64 MiB, which needs 2 GiB of memory
+    /// The time and memory of inject on 60 MiB, against yq making the same edit, which needs 8 GiB of memory; fails
+    /// unless inject is twice as fast, in under 200 MiB
     Inject,
     /// The cost of rerun --every; fails if a quiet round costs any rate limit, a lost run waits past its interval, or
     /// memory passes 30 MiB or grows
@@ -69,6 +70,9 @@ pub struct Options {
     /// How many pods the relay part has
     #[arg(long, default_value_t = 250)]
     pods: usize,
+    /// mikefarah's yq, of version 4, for the inject part
+    #[arg(long, value_name = "FILE", default_value = "yq")]
+    yq: PathBuf,
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
@@ -105,7 +109,7 @@ fn measure(part: Part, options: &Options, peers: &[Peer]) -> io::Result<()> {
         Part::Grace => judge(distances.map(|distance| grace::measure(peers, distance)))?,
         Part::Footprint => footprint::beside_the_runner(peers)?,
         Part::Scoreboard => scoreboard::print(peers, &options.distance),
-        Part::Inject => inject::measure(options.runs)?,
+        Part::Inject => inject::measure(options.runs, &options.yq)?,
         Part::Rerun => rerun::measure(options.repositories)?,
         Part::Relay => relay::measure(options.pods)?,
     }
