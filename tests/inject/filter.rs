@@ -1,5 +1,6 @@
 //! Helpers that run `inject`, and the manifests that the tests begin with.
 
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::process::Command;
 
@@ -16,12 +17,16 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-pub fn command(options: &[&str], input: impl AsRef<[u8]>) -> Command {
+pub fn file_with(input: impl AsRef<[u8]>) -> File {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_ref()).unwrap();
     file.rewind().unwrap();
+    file
+}
+
+pub fn command(options: &[&str], input: impl AsRef<[u8]>) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_runner-supervisor"));
-    command.arg("inject").args(options).env_clear().stdin(file);
+    command.arg("inject").args(options).env_clear().stdin(file_with(input));
     command
 }
 

@@ -18,9 +18,10 @@ impl Typed {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Self::Bool(true),
             "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Self::Bool(false),
-            _ if matches!(text.as_bytes()[0], b'0'..=b'9' | b'+' | b'-') => return number(&text.replace('_', "")),
             // JSON has no `.inf` or `.nan`, so kubectl refuses them, and they need no type here.
-            _ if text.starts_with('.') => return number(text),
+            _ if matches!(text.as_bytes()[0], b'0'..=b'9' | b'+' | b'-' | b'.') => {
+                return number(&text.replace('_', ""));
+            }
             _ => return None,
         })
     }

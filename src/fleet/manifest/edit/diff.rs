@@ -21,8 +21,9 @@ pub(super) fn patch(source: &Source, part: &Part, changed: &Node, is_wary: bool)
     let mut aliases = Vec::new();
     for anchor in editor.changed.keys().filter_map(|start| anchors.by_start.get(start)) {
         let value = anchor.node.as_ref().map(|node| look.flow(node)).unwrap_or_default();
+        let value = source.snippets.share(&value);
         let others = anchor.aliases.iter().filter(|alias| !editor.kept.contains(&alias.start));
-        aliases.extend(others.map(|alias| Edit::new(source, alias.clone(), &value)));
+        aliases.extend(others.map(|alias| Edit::new(alias.clone(), value.clone())));
     }
     Patch { edits: editor.edits.into(), aliases: aliases.into() }
 }
@@ -77,7 +78,8 @@ impl<'a> Editor<'a> {
     pub fn replace(&mut self, range: Range<usize>, text: &str) {
         let gone = self.anchors.by_start.range(range.start as u32..range.end.max(range.start) as u32);
         self.changed.extend(gone.map(|(start, _)| (*start, None)));
-        self.edits.push(Edit::new(self.source, range, &text.replace('\n', self.source.saved.line_end)));
+        let text = self.source.snippets.share(&text.replace('\n', self.source.saved.line_end));
+        self.edits.push(Edit::new(range, text));
     }
 
     pub fn insert(&mut self, at: usize, text: &str) {

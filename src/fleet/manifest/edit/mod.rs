@@ -37,14 +37,17 @@ struct Edit {
 #[derive(Default)]
 pub(super) struct Snippets(RefCell<HashSet<Rc<str>>>);
 
+impl Snippets {
+    fn share(&self, text: &str) -> Rc<str> {
+        let mut all = self.0.borrow_mut();
+        let shared = all.get(text).cloned().unwrap_or_else(|| text.into());
+        all.insert(shared.clone());
+        shared
+    }
+}
+
 impl Edit {
-    fn new(source: &Source, range: Range<usize>, text: &str) -> Self {
-        let mut snippets = source.snippets.0.borrow_mut();
-        let text = snippets.get(text).cloned().unwrap_or_else(|| {
-            let text = Rc::<str>::from(text);
-            snippets.insert(text.clone());
-            text
-        });
+    fn new(range: Range<usize>, text: Rc<str>) -> Self {
         Self { start: range.start as u32, end: range.end as u32, text }
     }
 }
@@ -58,7 +61,9 @@ impl Patch {
             return Err(part.node.remark("this cannot be changed alone; give it as a document of its own"));
         }
         let extent = extent(&source.text, &part.node);
-        if !part.is_json && has_odd_line_end(&source.text[extent.clone()]) {
+        // The text after a block may begin with what the parser takes for one more blank line.
+        let next = source.text.ceil_char_boundary(lines::after_blanks(&source.text, extent.end) + 1);
+        if !part.is_json && has_odd_line_end(source.text[extent.start..next].trim_end_matches('\r')) {
             let text =
                 "this has a lone CR, U+0085, U+2028 or U+2029, which YAML reads as a line end; remove or escape it";
             return Err(part.node.remark(text));

@@ -62,11 +62,15 @@ impl<'a> Documents<'a> {
         let marker = memchr::memmem::find(rest.as_bytes(), b"\n---").map_or(rest.len(), |at| at + 1);
         let document = self.take(self.at + if rest.starts_with("---") { 0 } else { marker });
         // Directives are parted from their document by its `---`, and whatever follows `...` is not read.
-        let mut lines = text[document.range.clone()].lines().take_while(|line| line.trim_end() != "...");
-        if lines.all(|line| line.starts_with('%') || line.trim_start().chars().next().is_none_or(|first| first == '#'))
-        {
+        let mut read = text[document.range.clone()].split(['\r', '\n']).take_while(|line| line.trim_end() != "...");
+        if read.all(|line| line.starts_with('%') || line.trim_start().chars().next().is_none_or(|first| first == '#')) {
             self.count += usize::from(has_marker);
             return None;
+        }
+        if let Some(at) = memchr::memmem::find(text[document.range.clone()].as_bytes(), "\n\u{feff}".as_bytes()) {
+            let line = document.line + lines::count(&rest[..=at]);
+            let text = "this line begins with a byte order mark, which kubectl takes for text; remove it".into();
+            return Some(Err(Remark { line, text }));
         }
         Some(Ok(document))
     }

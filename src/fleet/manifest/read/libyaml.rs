@@ -60,10 +60,11 @@ impl<'a> Events<'a> {
 
     /// kubectl accepts two things that libyaml refuses: `\'` in double quotes, and a word in brackets that ends with a
     /// colon. For those, this changes the parser's input and reads up to the same event again.
-    fn mend(&mut self, Problem { at, text }: Problem) -> Result<(), Remark> {
+    fn mend(&mut self, problem: Problem) -> Result<(), Remark> {
+        let at = problem.at;
         let is_cheap = (self.backslashes.len() + self.colons.len()) * self.parser.input.len() < 2 * SIZE_LIMIT;
         let mut input;
-        match (&*text, self.parser.input.get(at..at + 2)) {
+        match (&*problem.text, self.parser.input.get(at..at + 2)) {
             ("found unknown escape character", Some(br"\'")) if is_cheap => {
                 input = self.parser.input.to_vec();
                 input.remove(at);
@@ -74,14 +75,7 @@ impl<'a> Events<'a> {
                 input[at] = b'x';
                 self.colons.push(at);
             }
-            _ => {
-                let Fragment { text: all, range, line, .. } = self.fragment;
-                // A problem at the very end is shown on the last line.
-                let before =
-                    &all.as_bytes()[range.start..self.offset(at).min(range.end.saturating_sub(1)).max(range.start)];
-                let line = line + lines::count(&String::from_utf8_lossy(before));
-                return Err(Remark { line, text: format!("this is not YAML: {text}") });
-            }
+            _ => return Err(self.explain(problem)),
         }
         self.parser = Parser::new(input.into());
         let mut to_skip = self.count;
@@ -92,11 +86,27 @@ impl<'a> Events<'a> {
         }
         Ok(())
     }
+
+    fn explain(&self, Problem { at, text, context }: Problem) -> Remark {
+        let input = &self.parser.input;
+        // A problem at the very end is shown on the last line.
+        let before = |at: usize| String::from_utf8_lossy(&input[..at.min(input.len().saturating_sub(1))]);
+        let line_of = |at| self.fragment.line + lines::count(&before(at));
+        let more = match (input.get(at), context) {
+            (Some(b'\t'), _) => "; indent with spaces, not tabs".into(),
+            (Some(sign), _) if text.ends_with("start any token") => format!(": {:?}", char::from(*sign)),
+            (_, Some((doing, from))) if line_of(from) < line_of(at) => format!(", {doing} from line {}", line_of(from)),
+            _ => String::new(),
+        };
+        Remark { line: line_of(at), text: format!("this is not YAML: {text}{more}") }
+    }
 }
 
 struct Problem {
     at: usize,
-    text: String,
+    text: Box<str>,
+    /// What the parser was doing, and from where.
+    context: Option<(Box<str>, usize)>,
 }
 
 struct Parser<'a> {
@@ -121,14 +131,15 @@ impl<'a> Parser<'a> {
     /// Returns the next event, with its line counted from 0, or None for the start of the stream or of a document.
     fn next(&mut self) -> Result<Option<Event>, Problem> {
         let mut raw = MaybeUninit::uninit();
-        // SAFETY: the parser is initialised. It fills in the event if it succeeds, and else its own problem, which is a
-        // static C string. The event is deleted once, after its strings have been copied.
+        // SAFETY: the parser is initialised. It fills in the event if it succeeds, and else its own problem, in static C
+        // strings. The event is deleted once, after its strings have been copied.
         unsafe {
             if !sys::yaml_parser_parse(self.raw, raw.as_mut_ptr()).ok {
                 let parser = &*self.raw;
                 let is_in_reader = parser.error == sys::YAML_READER_ERROR;
                 let at = if is_in_reader { parser.problem_offset } else { parser.problem_mark.index } as usize;
-                return Err(Problem { at, text: string(parser.problem.cast()).unwrap_or_default().into() });
+                let context = string(parser.context.cast()).map(|doing| (doing, parser.context_mark.index as usize));
+                return Err(Problem { at, text: string(parser.problem.cast()).unwrap_or_default(), context });
             }
             let event = self.copy(raw.assume_init_ref());
             sys::yaml_event_delete(raw.as_mut_ptr());

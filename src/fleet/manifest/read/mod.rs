@@ -104,7 +104,8 @@ impl<'a> Parts<'a> {
                     self.lists.pop();
                     continue;
                 };
-                (item.fragment(self.text, part.is_json), Some(&*part), part.is_fixed || item.style == Style::Pair)
+                let stands_alone = matches!(item.style, Style::Block | Style::Flow | Style::Alias);
+                (item.fragment(self.text, part.is_json), Some(&*part), part.is_fixed || !stands_alone)
             } else {
                 let Some((document, fragment)) = self.documents.as_mut().and_then(Documents::next) else {
                     return Ok(None);
@@ -113,7 +114,9 @@ impl<'a> Parts<'a> {
                 (fragment?, None, false)
             };
             let outer = list.map(|list| (&*list.anchors, fragment.range.start as u32));
-            let mut tree = Tree::read(&fragment, outer, true, &mut self.budget)?;
+            // The aliases in a List's items were charged in the first pass.
+            let budget = if list.is_some() { &mut { SIZE_LIMIT } } else { &mut self.budget };
+            let mut tree = Tree::read(&fragment, outer, true, budget)?;
             let kind = match tree.root.get("kind").text() {
                 "" => list.map_or("", |list| &list.kind).to_owned(),
                 own => own.to_owned(),
@@ -124,7 +127,7 @@ impl<'a> Parts<'a> {
                 return Err(items.remark("items must be a list"));
             }
             if item_kind.is_none() && !tree.items.is_empty() {
-                tree = Tree::read(&fragment, outer, false, &mut self.budget)?;
+                tree = Tree::read(&fragment, outer, false, budget)?;
             }
             let Tree { root: node, mut items, anchors } = tree;
             let anchors = list.map_or_else(|| Rc::new(anchors), |list| list.anchors.clone());

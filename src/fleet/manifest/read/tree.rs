@@ -12,7 +12,8 @@ use crate::fleet::manifest::scalar::Typed;
 /// The deepest nesting that is accepted, which bounds the recursion of every walk over a tree. ARC's CRDs are 27 levels
 /// deep.
 const DEPTH_LIMIT: usize = 100;
-/// The most values in one object, which bounds a tree's memory. The API server takes no object above 3 MiB.
+/// The most values in one object, or in the anchors of one List, which bounds the memory for trees.
+/// The API server takes no object above 3 MiB.
 const VALUE_LIMIT: usize = 500_000;
 
 pub(super) struct Tree {
@@ -70,6 +71,8 @@ impl Tree {
                 value: Value::Missing,
             },
         };
+        // kubectl too asks for the document's end, which can fail.
+        builder.event()?;
         Ok(Self { root, items: builder.items.unwrap_or_default(), anchors: builder.anchors })
     }
 }
@@ -116,13 +119,7 @@ impl Builder<'_> {
         keep: Keep,
     ) -> Result<Node, Remark> {
         let keep = if place.has_anchor { Keep::All } else { keep };
-        self.values += usize::from(keep == Keep::All);
-        if self.values > VALUE_LIMIT {
-            return Err(remark(place, "this object has more than 500,000 values, which is too large for Kubernetes"));
-        }
-        if depth > DEPTH_LIMIT {
-            return Err(too_deep(place));
-        }
+        self.charge(Size { values: 1, bytes: 0, depth: 0 }, place, depth, keep)?;
         if let Some(name) = anchor {
             self.anchors.begin(name, place.start);
         }
@@ -139,13 +136,27 @@ impl Builder<'_> {
         };
         let node = Node { value, place };
         if place.has_anchor {
-            // The anchors in a List's items were charged in the first pass.
-            if self.outer.is_none() {
-                charge(&node, place, depth, self.budget)?;
-            }
+            self.charge(Size::of(&node), place, depth, keep)?;
             self.anchors.at(place.start).node = Some(node.clone());
         }
         Ok(node)
+    }
+
+    /// Counts a new node, or a copy of one, against the limits.
+    fn charge(&mut self, size: Size, place: Place, depth: usize, keep: Keep) -> Result<(), Remark> {
+        self.values += if keep == Keep::All { size.values } else { 0 };
+        let text = match self.budget.checked_sub(size.bytes) {
+            None => "anchors and aliases stand for more than 64 MiB; give the input in parts",
+            _ if self.values > VALUE_LIMIT => {
+                "this has more than 500,000 values, counting those of its anchors and aliases; give it in parts"
+            }
+            _ if depth + size.depth > DEPTH_LIMIT => "this is nested more than 100 deep, which no manifest needs",
+            Some(left) => {
+                *self.budget = left;
+                return Ok(());
+            }
+        };
+        Err(remark(place, text))
     }
 
     /// Makes a block scalar's body its header, and its end that of its last line, without the blank lines that are no
@@ -172,11 +183,9 @@ impl Builder<'_> {
         let (anchors, start) =
             found.ok_or_else(|| remark(*place, &format!("this is not YAML: no &{name} is above")))?;
         let original = anchors.node(start).ok_or_else(|| remark(*place, "this alias stands inside its own anchor"))?;
-        let mut value = Value::Missing;
-        if keep == Keep::All {
-            charge(original, *place, depth, self.budget)?;
-            value = original.value.clone();
-        }
+        let (size, value) =
+            (Size::of(original), if keep == Keep::All { original.value.clone() } else { Value::Missing });
+        self.charge(size, *place, depth, keep)?;
         place.body = start;
         self.anchors.at(start).aliases.push(place.range());
         Ok(value)
@@ -197,15 +206,11 @@ impl Builder<'_> {
     fn list(&mut self, place: &mut Place, depth: usize, keep: Keep) -> Result<Value, Remark> {
         let mut items = Vec::new();
         while let Some(event) = self.member(place)? {
-            let values = self.values;
             let item = self.node(event, depth + 1, if keep == Keep::All { keep } else { Keep::Nothing })?;
             place.end = item.place.end;
             match (keep, &mut self.items) {
                 (Keep::All, _) => items.push(item),
-                (Keep::Places, Some(places)) => {
-                    places.push(Item::from(&item));
-                    self.values = values;
-                }
+                (Keep::Places, Some(places)) => places.push(Item::from(&item)),
                 _ => {}
             }
         }
@@ -269,7 +274,7 @@ impl Builder<'_> {
         if !value.merge_sources().all(Node::is_map) {
             return Err(value.remark("<< takes a map, or a list of maps"));
         }
-        charge(value, value.place, depth, self.budget)?;
+        self.charge(Size::of(value), value.place, depth, Keep::All)?;
         let entries = value.merge_sources().flat_map(Node::all_entries).filter(|entry| !entry.is_hidden);
         Ok(entries.map(|entry| Entry { is_merged: true, ..entry.clone() }).collect())
     }
@@ -300,20 +305,24 @@ fn scalar(text: Box<str>, style: Style, tag: Option<&str>) -> Value {
     if may_have_a_type && Typed::of(&text).is_some() { Value::Bare(text) } else { Value::Text(text) }
 }
 
-/// Subtracts the size of a copy of `node` from `budget`.
-fn charge(node: &Node, place: Place, depth: usize, budget: &mut usize) -> Result<(), Remark> {
-    let keys: usize = node.all_entries().iter().map(|entry| entry.key.len()).sum();
-    let left = budget.checked_sub(size_of::<Entry>() + keys + node.text().len());
-    let text = "anchors and aliases stand for more than 64 MiB; give the input in parts";
-    *budget = left.ok_or_else(|| remark(place, text))?;
-    if depth > DEPTH_LIMIT {
-        return Err(too_deep(place));
-    }
-    node.children().try_for_each(|child| charge(child, place, depth + 1, budget))
+/// The size of a node with all that is below it.
+struct Size {
+    values: usize,
+    /// About as many as it would take to write it out.
+    bytes: usize,
+    depth: usize,
 }
 
-fn too_deep(place: Place) -> Remark {
-    remark(place, &format!("this is nested more than {DEPTH_LIMIT} deep, which no manifest needs"))
+impl Size {
+    fn of(node: &Node) -> Self {
+        let keys: usize = node.all_entries().iter().map(|entry| entry.key.len()).sum();
+        let own = Self { values: 1, bytes: 8 + keys + node.text().len(), depth: 0 };
+        node.children().map(Self::of).fold(own, |all, child| Self {
+            values: all.values + child.values,
+            bytes: all.bytes + child.bytes,
+            depth: all.depth.max(child.depth + 1),
+        })
+    }
 }
 
 fn remark(place: Place, text: &str) -> Remark {
