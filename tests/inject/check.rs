@@ -45,6 +45,8 @@ fn each_mistake_is_named_with_its_remedy() {
         (variables(&[(COPY, "an hour")]), none(), &["cannot read", "set it to 3600"]),
         (variables(&[(COPY, "pod")]), json!({"automountServiceAccountToken": false}), &["no token"]),
         (variables(&[("RUNNER_GRACEFUL_STOP_TIMEOUT", "2h")]), none(), &["leaves a job only", "to 7215"]),
+        (none(), json!({"volumes": []}), &["lacks it", "all of its values"]),
+        (none(), json!({"initContainers": []}), &["no init container fills"]),
         (json!({"lifecycle": null}), none(), &["lacks the preStop hook"]),
         (pre_stop(json!({"exec": {"command": [BINARY, "prestop"]}})), none(), &["prestop --kubelet"]),
         (script("setup; runner-supervisor; more"), none(), &["a shell stays in front", "exec runner-supervisor"]),

@@ -142,3 +142,21 @@ fn a_kustomization_names_its_values_from_its_own_directory() {
     assert_eq!(repository.read("arc/prod/kustomization.yaml"), kustomization);
     assert_says(&repository.read("arc/values.yaml"), &["stop-job-pods"]);
 }
+
+#[test]
+fn a_kustomize_patch_of_a_helm_release_is_a_layer_over_it() {
+    let release = |spec: &str, values: &str| {
+        format!("kind: HelmRelease\nmetadata: {{name: ci}}\nspec:\n{spec}  values:\n{}", indented(values, 4))
+    };
+    let base = release("  chart: {spec: {chart: gha-runner-scale-set}}\n", RUNNER);
+    let small = release("  chart: {spec: {version: 0.14.2}}\n", "maxRunners: 1\n");
+    let cached = release("", "template: {spec: {volumes: [{name: cache}]}}\n");
+    let repository = Repository::with(&[("base.yaml", &base), ("small.yaml", &small), ("cached.yaml", &cached)]);
+    assert_says(&repository.write(&["small.yaml"]), &["the HelmRelease that this one patches"]);
+
+    let all = ["small.yaml", "cached.yaml", "base.yaml"];
+    repository.write(&all);
+    assert_eq!(repository.read("small.yaml"), small);
+    assert_says(&repository.read("cached.yaml"), &["{name: cache}, {name: runner-supervisor,"]);
+    assert_says(&repository.run(&[&["--check"], &all[..]].concat()).stdout, &["3 protected"]);
+}

@@ -77,6 +77,18 @@ pub fn add_where_used(pod: &mut RunnerPod, image: &str, delivery: Delivery) -> R
     Ok(())
 }
 
+/// Names a missing installer. A later layer of values that replaces the list of init containers brings that about.
+pub fn fault(pod: &RunnerPod) -> Option<String> {
+    let mut inits = pod.spec().get(INIT_CONTAINERS).items().iter();
+    let is_filled =
+        inits.any(|init| !init.get("volumeMounts").named(VOLUME).is_null() && init.get("restartPolicy").is_null());
+    (!pod.volume(VOLUME).get("emptyDir").is_null() && !is_filled).then(|| {
+        format!(
+            "no init container fills the volume {VOLUME}, so the runner cannot start; give `inject` all of its values"
+        )
+    })
+}
+
 /// Builds a container from the supervisor's image that meets the restricted Pod Security level. Its limits equal its
 /// requests, so that a pod of the Guaranteed QoS class stays in that class.
 pub fn container(pod: &RunnerPod, name: &str, image: &str, arguments: &[&str], cpu: &str) -> Node {

@@ -89,7 +89,7 @@ fn keep_config_maps<'a>(
 
 impl Run<'_> {
     fn visit<'a>(&mut self, mut object: Object<'a>, kept: &mut Objects<'a>) -> Result<(), String> {
-        match values::role(&object).map_err(|remark| object.locate(remark))? {
+        match values::role(&object, self.findings.patches.len() > 1).map_err(|remark| object.locate(remark))? {
             values::Role::Linked => kept.keep(object),
             values::Role::Whole => {
                 let mut alone = Objects::default();

@@ -1,5 +1,6 @@
 //! Adds a volume of the supervisor's to a pod, where the pod's own volumes leave room for it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -69,4 +70,16 @@ impl RunnerPod {
             self.annotate(ANNOTATION, &names.join(","));
         }
     }
+}
+
+/// Names each volume of ours that a container mounts and the pod lacks. A later layer of values, or a patch, that
+/// replaces the list of volumes brings that about.
+pub fn faults(pod: &RunnerPod) -> impl Iterator<Item = String> {
+    let mounts = pod.slots().into_iter().flat_map(|slot| pod.container(slot).get("volumeMounts").items());
+    let ours: BTreeSet<_> = mounts.map(Node::name).filter(|name| name.starts_with("runner-supervisor")).collect();
+    ours.into_iter().filter(|name| pod.volume(name).is_null()).map(|name| {
+        format!(
+            "the pod mounts the volume {name:?} but lacks it, so it cannot be created; give `inject` all of its values"
+        )
+    })
 }

@@ -56,6 +56,7 @@ impl Layer {
             Reference::Parameter { name, value } => {
                 return Ok(Self::Parameter { name: name.clone(), value: value.clone() });
             }
+            Reference::Patched => return missing("the HelmRelease that this one patches".into()),
             Reference::Hidden(place) => return Ok(Self::Hidden { place: place.clone(), remedy: COPY_THEM }),
         };
         Ok(Self::Given { values: place.read(objects)?, place })

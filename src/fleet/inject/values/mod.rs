@@ -9,7 +9,7 @@ mod layer;
 mod release;
 mod scale_set;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use layer::{Layer, Place};
 use release::{Chart, Reference};
@@ -23,16 +23,16 @@ pub enum Role {
     None,
     /// The object has all the values of its releases.
     Whole,
-    /// A values file, or an object that takes values from others.
+    /// A values file, or an object that may share values with others.
     Linked,
 }
 
-pub fn role(object: &Object) -> Result<Role, Remark> {
+pub fn role(object: &Object, is_one_of_several_files: bool) -> Result<Role, Remark> {
     let (node, releases) = (object.node(), release::all_in(object));
     if !releases.is_empty() {
-        let mut references = releases.iter().flat_map(|release| &release.references);
-        let is_linked =
-            references.any(|reference| matches!(reference, Reference::File(_) | Reference::ConfigMap { .. }));
+        let is_outside = |reference: &Reference| matches!(reference, Reference::File(_) | Reference::ConfigMap { .. });
+        let may_be_patched = object.kind() == "HelmRelease" && is_one_of_several_files;
+        let is_linked = may_be_patched || releases.iter().flat_map(|release| &release.references).any(is_outside);
         return Ok(if is_linked { Role::Linked } else { Role::Whole });
     }
     if !object.kind().is_empty() || !node.is_map() {
@@ -60,17 +60,31 @@ pub fn config_maps(objects: &Objects) -> HashSet<String> {
 
 pub fn scale_sets(objects: &Objects) -> Result<Vec<ScaleSet>, String> {
     let (mut sets, mut claimed) = (Vec::new(), HashSet::new());
+    let releases: Vec<_> = objects.kept.iter().map(release::all_in).collect();
+    let mut unpatched: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, object) in objects.kept.iter().enumerate().filter(|(_, object)| object.kind() == "HelmRelease") {
+        let whole = releases[index].iter().filter(|release| !release.is_a_patch());
+        unpatched.entry(object.metadata("name")).or_default().extend(whole.map(|release| (index, release)));
+    }
     for (index, object) in objects.kept.iter().enumerate() {
-        for release in release::all_in(object) {
-            let layers: Result<Vec<_>, _> =
-                release.references.iter().map(|from| Layer::read(from, index, objects)).collect();
-            let layers = match layers {
+        for release in &releases[index] {
+            // A patch's layers lie on those of the one HelmRelease that has its name.
+            let base = match unpatched.get(object.metadata("name")).map(Vec::as_slice) {
+                Some([base]) if release.is_a_patch() => Some(*base),
+                _ => None,
+            };
+            let inherited =
+                base.into_iter().flat_map(|(owner, base)| base.references.iter().map(move |from| (from, owner)));
+            let own = release.references.iter().skip(base.iter().count()).map(|from| (from, index));
+            let layers = inherited.chain(own).map(|(from, owner)| Layer::read(from, owner, objects));
+            let chart = base.map_or(release.chart, |(_, base)| base.chart);
+            let layers: Vec<_> = match layers.collect() {
                 Ok(layers) => layers,
-                Err(error) if release.chart == Chart::ScaleSet => return Err(error),
+                Err(error) if chart == Chart::ScaleSet => return Err(error),
                 // The values of other charts are not ours to judge.
                 Err(_) => continue,
             };
-            for scope in chart::scopes(&layer::merge(&layers), release.chart) {
+            for scope in chart::scopes(&layer::merge(&layers), chart) {
                 claimed.extend(layers.iter().filter_map(|layer| Some(layer.place()?.object)));
                 sets.push(ScaleSet::new(index, object, &release.namespace, scope, layers.clone()));
             }

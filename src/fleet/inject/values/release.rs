@@ -14,6 +14,12 @@ pub struct Release {
     pub references: Vec<Reference>,
 }
 
+impl Release {
+    pub fn is_a_patch(&self) -> bool {
+        matches!(self.references.first(), Some(Reference::Patched))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Chart {
     ScaleSet,
@@ -37,6 +43,8 @@ pub enum Reference {
         name: String,
         value: Option<String>,
     },
+    /// The values of the object of the same kind and name, for which this one is a Kustomize patch.
+    Patched,
     /// Values that no input can show. The text says where they are.
     Hidden(String),
 }
@@ -67,6 +75,7 @@ fn flux(object: &Object) -> Release {
         "GitRepository" | "Bucket" => (by_name(name, Chart::Unknown), Some(name)),
         _ => (by_name(name, Chart::Other), None),
     };
+    let patched = (name.is_empty() && spec.get("chartRef").is_null()).then_some(Reference::Patched);
     let files = chart.get("valuesFiles").words().into_iter().map(|file| match dir {
         Some(_) => Reference::File(file.into()),
         None => Reference::Hidden(format!("the chart's {file}")),
@@ -83,8 +92,13 @@ fn flux(object: &Object) -> Release {
     let parameters = parameters
         .into_iter()
         .map(|source| Reference::Parameter { name: source.get("targetPath").text().into(), value: None });
-    let references =
-        own_values(kind, dir).chain(files).chain(sources).chain([inline(&["spec", "values"])]).chain(parameters);
+    let references = patched
+        .into_iter()
+        .chain(own_values(kind, dir))
+        .chain(files)
+        .chain(sources)
+        .chain([inline(&["spec", "values"])])
+        .chain(parameters);
     let namespace = Some(spec.get("targetNamespace").text()).filter(|name| !name.is_empty());
     Release {
         chart: kind,
@@ -123,7 +137,16 @@ fn argo_cd(object: &Node, spec_path: &[&str]) -> Vec<Release> {
             .text()
             .contains("helm")
             .then(|| Reference::Hidden("templatePatch".into()));
-        let references = own_values(chart, dir).chain(files).chain([inline]).chain(parameters).chain(patch).collect();
+        let is_a_patch = ["repoURL", "chart", "path"].iter().all(|key| source.get(key).is_null());
+        let patched = is_a_patch.then(|| Reference::Hidden("the object that this one patches".into()));
+        let references = patched
+            .into_iter()
+            .chain(own_values(chart, dir))
+            .chain(files)
+            .chain([inline])
+            .chain(parameters)
+            .chain(patch)
+            .collect();
         Release { chart, namespace: spec.at(&["destination", "namespace"]).text().into(), references }
     };
     // Argo CD ignores `source` if there are `sources`.
