@@ -105,6 +105,18 @@ fn one_whose_command_is_in_its_image_is_held_but_in_doubt() {
 }
 
 #[test]
+fn an_init_that_must_be_pid_1_stays_so_and_a_second_runner_is_named() {
+    for (before, pointer) in with_either_kind(json!({"name": "services", "command": ["/init"]})) {
+        let after = inject(&before);
+        let sidecar = after.pointer(pointer).unwrap();
+        assert_eq!((&sidecar["command"], hook(sidecar)), (&json!(["/init"]), &json!([BINARY, "sidecar-prestop"])));
+        assert_says(&run(&["--check"], after.to_string()).stdout, &["s6-overlay", "1 in doubt"]);
+    }
+    let [(twins, _), _] = with_either_kind(runner(json!({"name": "second"})));
+    assert_says(&run(&["--check"], inject(&twins).to_string()).stdout, &["a second runner", "1 in doubt"]);
+}
+
+#[test]
 fn an_init_container_that_ends_before_the_runner_starts_is_left() {
     let setup = json!({"name": "setup", "command": ["cp"]});
     let after = inject(&workload("Job", json!({"containers": [runner(json!({}))], "initContainers": [setup]})));

@@ -19,11 +19,11 @@
             + object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
               .map(term, term.?matchExpressions.orValue([]).map(rule, rule.operator == 'In', rule.values.join(' ')).join(' '))
           ).exists(name, name.matches('(?i)windows|ltsc20|servercore|nanoserver')))
-    # s6-overlay and systemd must be PID 1.
+    # s6-overlay and systemd must be PID 1. This has an item for each container.
     - name: startsAnInit
       expression: >-
-        variables.commandLines[variables.runner].join(' ')
-        .matches(r"""(^|{{ $gap }}(exec|-c){{ $gap }}+)(/init|(/usr)?/sbin/init|(\S*/)?systemd)($|{{ $gap }})""")
+        variables.commandLines.map(line, line.join(' ')
+        .matches(r"""(^|{{ $gap }}(exec|-c){{ $gap }}+)(/init|(/usr)?/sbin/init|(\S*/)?systemd)($|{{ $gap }})"""))
     - name: hasNoKnownCommand
       expression: >-
         !has(variables.containers[variables.runner].command)
@@ -51,6 +51,6 @@
       expression: variables.containers.exists(c, c.?lifecycle.?postStart.?sleep.?seconds.orValue(0) > variables.grace)
     - name: leftAlone
       expression: >-
-        variables.runner < 0 || variables.onWindows || variables.startsAnInit || variables.hasNoKnownCommand || variables.supervised
-        || variables.clashes || variables.optIsReadOnly || variables.tooShort
+        variables.runner < 0 || variables.onWindows || variables.startsAnInit[variables.runner] || variables.hasNoKnownCommand
+        || variables.supervised || variables.clashes || variables.optIsReadOnly || variables.tooShort
 {{- end }}

@@ -39,7 +39,7 @@ A literal list or map has values of one type, hence dyn(). A variable is evaluat
         [{variables.paths[variables.runner] + '/command': dyn([{{ $runnersBinary }}, '--']
           + (has(variables.containers[variables.runner].command) ? variables.containers[variables.runner].command : variables.knownImage[0]))}]
         + (size(variables.commandLines[variables.runner]) > 0 ? [] : [{variables.paths[variables.runner] + '/args': dyn(variables.knownImage[1])}])
-        + variables.sidecars.map(i, has(variables.containers[i].command),
+        + variables.sidecars.map(i, has(variables.containers[i].command) && !variables.startsAnInit[i],
           {variables.paths[i] + '/command': dyn(['{{ $binary }}', 'sidecar', '--stay', '--'] + variables.containers[i].command)})
 
     - name: setGrace

@@ -79,8 +79,8 @@ fn runs_on_windows(pod: &RunnerPod) -> bool {
 }
 
 /// Looks at the container's program, and at what a shell script in its command hands over to with `exec`.
-fn init_that_must_be_pid_1(runner: &Node) -> Option<&'static str> {
-    let words = container::script_words(&container::command_line(runner));
+pub fn init_that_must_be_pid_1(container: &Node) -> Option<&'static str> {
+    let words = container::script_words(&container::command_line(container));
     let handed_over = words.windows(2).filter(|pair| matches!(pair[0], "exec" | "-c")).map(|pair| pair[1]);
     words.first().copied().into_iter().chain(handed_over).find_map(|program| match (program, file_name(program)) {
         ("/init", _) => Some("it starts s6-overlay, which must be PID 1"),

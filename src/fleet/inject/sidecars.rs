@@ -8,7 +8,7 @@ use super::container::{self, call, file_name};
 use super::pod::{RunnerPod, Slot};
 use super::verdict::Review;
 use super::workload::Controller;
-use super::{binary, hook, job_pod, legacy, mesh};
+use super::{binary, exemption, hook, job_pod, legacy, mesh};
 use crate::fleet::manifest::Node;
 
 const HOOK: &str = "sidecar-prestop";
@@ -29,6 +29,7 @@ pub fn hold(pod: &mut RunnerPod) {
         let stay: &[&str] = if leaves { &[] } else { &["--stay"] };
         let entrypoint: &[&str] = match container::image_name(sidecar.get("image").text()) {
             _ if supervisor_in_command(sidecar).is_some() => continue,
+            _ if exemption::init_that_must_be_pid_1(sidecar).is_some() => continue,
             _ if container::has_command(sidecar) => &[],
             "docker" if leaves => &[DIND_ENTRYPOINT],
             _ => continue,
@@ -49,7 +50,14 @@ pub fn review(pod: &RunnerPod, review: &mut Review) {
             review.faults.push(format!(
                 "the sidecar {name:?} does not wait for the runner, so it can stop under the job; {remedy}"
             ));
+        } else if container::runs_githubs_runner(sidecar) {
+            review.doubts.push(format!(
+                "the container {name:?} seems to be a second runner, whose job nothing waits for; give it a pod of its own"
+            ));
         } else if supervisor_in_command(sidecar).is_some() || ends_on_sigterm(sidecar) {
+            continue;
+        } else if let Some(reason) = exemption::init_that_must_be_pid_1(sidecar) {
+            review.doubts.push(format!("{may_linger}, and `sidecar` cannot end it, since {reason}; see that it stops"));
         } else if has_command {
             review
                 .faults

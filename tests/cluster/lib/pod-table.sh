@@ -69,6 +69,7 @@ dind-native-with-a-command native({command: ["dockerd"]})
 dind-native-that-sleeps native({image: "docker", args: ["sleep", "infinity"]})
 dind-on-a-host-path shared_dind | .volumes = [{name: "shared", hostPath: {path: "/run"}}]
 sidecar-deaf sidecar({command: ["sleep", "infinity"]})
+sidecar-with-s6-overlay sidecar({command: ["/init"]})
 sidecar-hidden sidecar({args: ["--config", "/a"]})
 sidecar-proxy sidecar({name: "istio-proxy"})
 native-deaf .initContainers = [{name: "setup", image: "setup"}] | native({command: ["sleep"], args: ["infinity"]})
