@@ -14,8 +14,7 @@ use crate::fleet::manifest::{Part, Source, lines};
 
 pub(super) fn patch(source: &Source, part: &Part, changed: &Node, is_wary: bool) -> Patch {
     let (text, anchors) = (source.text.as_str(), &*part.anchors);
-    let mut editor =
-        Editor { source, text, anchors, edits: Vec::new(), changed: BTreeMap::new(), kept: BTreeSet::new() };
+    let mut editor = Editor { text, anchors, edits: Vec::new(), changed: BTreeMap::new(), kept: BTreeSet::new() };
     let look = Look::of(text, &part.node, part.is_json, is_wary);
     editor.node(&part.node, changed, Slot::Flow, look);
     let mut aliases = Vec::new();
@@ -25,14 +24,15 @@ pub(super) fn patch(source: &Source, part: &Part, changed: &Node, is_wary: bool)
         let others = anchor.aliases.iter().filter(|alias| !editor.kept.contains(&alias.start));
         aliases.extend(others.map(|alias| Edit::new(alias.clone(), value.clone())));
     }
-    Patch { edits: editor.edits.into(), aliases: aliases.into() }
+    let share = |text: String| source.snippets.share(&text.replace('\n', source.saved.line_end));
+    let edits = editor.edits.into_iter().map(|(range, text)| Edit::new(range, share(text))).collect();
+    Patch { edits, aliases: aliases.into() }
 }
 
 pub(super) struct Editor<'a> {
-    source: &'a Source,
     pub text: &'a str,
     anchors: &'a Anchors,
-    edits: Vec<Edit>,
+    edits: Vec<(Range<usize>, String)>,
     /// What each anchor that has changed now stands for, or None if it is gone.
     changed: BTreeMap<u32, Option<&'a Node>>,
     /// The starts of the aliases that are right with what their anchors now stand for.
@@ -78,8 +78,13 @@ impl<'a> Editor<'a> {
     pub fn replace(&mut self, range: Range<usize>, text: &str) {
         let gone = self.anchors.by_start.range(range.start as u32..range.end.max(range.start) as u32);
         self.changed.extend(gone.map(|(start, _)| (*start, None)));
-        let text = self.source.snippets.share(&text.replace('\n', self.source.saved.line_end));
-        self.edits.push(Edit::new(range, text));
+        match self.edits.last_mut().filter(|(last, _)| last.end == range.start && range.start <= range.end) {
+            Some((last, last_text)) => {
+                last.end = range.end;
+                *last_text += text;
+            }
+            None => self.edits.push((range, text.into())),
+        }
     }
 
     pub fn insert(&mut self, at: usize, text: &str) {

@@ -76,7 +76,9 @@ impl Patch {
 
     /// Returns what the part reads as, once it is patched.
     fn result(&self, text: &str, part: &Part, extent: &Range<usize>) -> Option<Node> {
-        let is_inside = |edit: &&Edit| extent.start <= edit.start as usize && edit.end as usize <= extent.end;
+        let is_inside = |edit: &&Edit| {
+            extent.start <= edit.start as usize && edit.start <= edit.end && edit.end as usize <= extent.end
+        };
         if !self.edits.iter().all(|edit| is_inside(&edit)) || !self.edits.is_sorted_by(|a, b| a.end <= b.start) {
             return None;
         }
