@@ -12,7 +12,8 @@ use super::{judge_targets, median};
 use crate::binaries;
 
 const MANIFEST: &str = include_str!("scale_set.yaml");
-const SIZE: usize = 60 << 20;
+const SMALL: usize = 3 << 20;
+const LARGE: usize = 60 << 20;
 const MOST_MEBIBYTES: f64 = 200.0;
 const ADD: [&str; 3] = ["inject", "--image", "registry.example.com/runner-supervisor:0.1.0"];
 
@@ -35,35 +36,43 @@ pub fn measure(runs: usize, yq: &Path) -> io::Result<()> {
     let inject = || command(&binaries::supervisor(), &ADD);
     let json = output(command(yq, &["eval", "--output-format=json"]), MANIFEST)
         .map_err(|error| io::Error::other(format!("{error}; name mikefarah's yq, of version 4, with --yq")))?;
-    let edit = edit(&serde_json::from_str(&json)?, &serde_json::from_str(&output(inject(), &json)?)?);
+    let injected: Value = serde_json::from_str(&output(inject(), &json)?)?;
+    let edit = edit(&serde_json::from_str(&json)?, &injected);
+    let by_yq: Value = serde_json::from_str(&output(command(yq, &["--output-format=json", &edit]), MANIFEST)?)?;
+    judge_targets(&[(by_yq != injected, "yq's edit gives another manifest than inject's")])?;
 
     println!("\n`inject`, and yq making the same edit, median of {runs}\n");
     println!("| Input | Time | CPU time | Peak memory | yq's time | CPU time | Peak memory | Ratio of CPU times |");
     println!("|---|---|---|---|---|---|---|---|");
     let (mut is_slow, mut is_large) = (false, false);
-    for (shape, size) in shapes(&json, &edit).iter().zip([SIZE / 10, SIZE, SIZE, SIZE]) {
+    for (shape, size) in shapes(&json, &edit).iter().flat_map(|shape| [(shape, SMALL), (shape, LARGE)]) {
         let copies = size / shape.item.len();
         let mut input = BufWriter::new(tempfile::tempfile()?);
         let pieces = [&*shape.first].into_iter().chain(vec![&*shape.item; copies - 1]).chain([shape.last]);
         pieces.into_iter().try_for_each(|piece| input.write_all(piece.as_bytes()))?;
         let input = input.into_inner()?;
-        let arguments = shape.yq_arguments.each_ref().map(String::as_str);
-        let take_turns = |_| Ok((run(inject(), &input)?, run(command(yq, &arguments), &input)?));
-        let (ours, theirs): (Vec<_>, Vec<_>) = (0..runs).map(take_turns).collect::<io::Result<_>>()?;
-        let [ours, theirs] =
-            [ours, theirs].map(|all| [0, 1, 2].map(|at| median(all.iter().map(|one| one[at]).collect())));
-        let cells = |[time, cpu, memory]: [f64; 3]| format!("{time:.1} s | {cpu:.1} s | {memory:.0} MiB");
-        let title = format!("{} MiB: {copies} scale sets {}", size >> 20, shape.name);
-        println!("| {title} | {} | {} | {:.2} |", cells(ours), cells(theirs), ours[1] / theirs[1]);
-        is_slow |= 2.0 * ours[0] > theirs[0] || 2.0 * ours[1] > theirs[1];
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for _ in 0..runs {
+            ours.push(run(inject(), &input)?);
+            // yq holds a List as one tree, of several hundred times its size, so a large one would fill the machine.
+            if size == SMALL || shape.last.is_empty() {
+                theirs.push(run(command(yq, &shape.yq_arguments.each_ref().map(String::as_str)), &input)?);
+            }
+        }
+        let medians = |all: &[[f64; 3]]| [0, 1, 2].map(|at| median(all.iter().map(|one| one[at]).collect()));
+        let cells = |[time, cpu, memory]: [f64; 3]| format!("{time:.2} s | {cpu:.2} s | {memory:.0} MiB");
+        let (ours, theirs) = (medians(&ours), (!theirs.is_empty()).then(|| medians(&theirs)));
+        let peer = theirs.map_or("| | |".into(), |theirs| format!("{} | {:.2}", cells(theirs), ours[1] / theirs[1]));
+        println!("| {} MiB: {copies} scale sets {} | {} | {peer} |", size >> 20, shape.name, cells(ours));
+        is_slow |= theirs.is_some_and(|theirs| 2.0 * ours[0] > theirs[0] || 2.0 * ours[1] > theirs[1]);
         is_large |= ours[2] >= MOST_MEBIBYTES;
     }
     judge_targets(&[(is_slow, "inject is not twice as fast as yq"), (is_large, "inject needs 200 MiB or more")])
 }
 
-fn shapes(json: &str, edit: &str) -> [Shape; 4] {
+fn shapes(json: &str, edit: &str) -> [Shape; 3] {
     let arguments = |format, edit| [format!("--input-format={format}"), format!("--output-format={format}"), edit];
-    let documents = || Shape {
+    let documents = Shape {
         name: "as YAML documents",
         first: MANIFEST.into(),
         item: MANIFEST.into(),
@@ -86,7 +95,7 @@ fn shapes(json: &str, edit: &str) -> [Shape; 4] {
         last: "\n], \"kind\": \"List\"}\n",
         yq_arguments: arguments("json", in_each_item),
     };
-    [documents(), documents(), yaml_list, json_list]
+    [documents, yaml_list, json_list]
 }
 
 /// Returns a yq expression that turns `old` into `new`. It is given the paths and the values, and looks nothing up.

@@ -35,7 +35,7 @@ enum Part {
     Footprint,
     /// What becomes of the job, the registration and the pod in each kind of eviction
     Scoreboard,
-    /// The time and memory of inject on 60 MiB, against yq making the same edit, which needs 8 GiB of memory; fails
+    /// The time and memory of inject on 60 MiB, against yq making the same edit, which needs 3 GiB of memory; fails
     /// unless inject is twice as fast, in under 200 MiB
     Inject,
     /// The cost of rerun --every; fails if a quiet round costs any rate limit, a lost run waits past its interval, or
