@@ -15,20 +15,8 @@ use std::io::{self, Read, Write};
 pub use edit::Patch;
 pub use node::{Located, Node, Remark};
 pub use read::Part;
+pub use saved::ReadError;
 use saved::Saved;
-
-/// The largest input, in bytes. `kubectl get pods -o yaml` prints about 8 KiB for a pod.
-const SIZE_LIMIT: usize = 64 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {
-    #[error("cannot read the input: {0}")]
-    Io(#[from] io::Error),
-    #[error("the input is larger than 64 MiB; give it in parts, such as one namespace at a time")]
-    TooLarge,
-    #[error("line {0}: this is not UTF-8 text; save the file as UTF-8")]
-    Encoding(usize),
-}
 
 /// One input's text, and how it was saved.
 pub struct Source {
@@ -40,18 +28,14 @@ pub struct Source {
 
 impl Source {
     pub fn read(input: impl Read) -> Result<Self, ReadError> {
-        let mut bytes = Vec::new();
-        if input.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)? > SIZE_LIMIT {
-            return Err(ReadError::TooLarge);
-        }
-        let (text, saved) = Saved::decode(bytes)?;
-        Ok(Self { text, saved, snippets: Default::default() })
+        let (text, saved) = Saved::read(input)?;
+        Ok(Self { text, snippets: edit::Snippets::new(saved.line_end), saved })
     }
 
     /// Takes YAML or JSON that was inside a string.
     pub fn from_text(text: String) -> Self {
         let (text, saved) = Saved::of(text, encoding_rs::UTF_8);
-        Self { text, saved, snippets: Default::default() }
+        Self { text, snippets: edit::Snippets::new(saved.line_end), saved }
     }
 
     /// Reads a document, or an item of a `List`, at a time. An empty document gives no part, and an error is the last.
@@ -61,7 +45,7 @@ impl Source {
 
     /// Returns the least edits that make `part.node` read as `changed`.
     pub fn patch(&self, part: &Part, changed: &Node) -> Result<Patch, Remark> {
-        Patch::new(self, part, changed)
+        edit::patch(&self.text, &self.snippets, part, changed)
     }
 
     /// Writes the text, saved as the input was. The patches may come in any order, with at most one for a part.

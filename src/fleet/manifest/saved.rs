@@ -1,11 +1,23 @@
 //! How a file was saved: its encoding, its byte order mark and its line ends. The result is saved in the same way.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
-use super::ReadError;
 use super::lines::BOM;
+
+/// The largest input, in bytes. `kubectl get pods -o yaml` prints about 8 KiB for a pod.
+pub(super) const SIZE_LIMIT: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read the input: {0}")]
+    Io(#[from] io::Error),
+    #[error("the input is larger than 64 MiB; give it in parts, such as one namespace at a time")]
+    TooLarge,
+    #[error("line {0}: this is not UTF-8 text; save the file as UTF-8")]
+    Encoding(usize),
+}
 
 pub(super) struct Saved {
     encoding: &'static Encoding,
@@ -16,7 +28,11 @@ pub(super) struct Saved {
 }
 
 impl Saved {
-    pub fn decode(bytes: Vec<u8>) -> Result<(String, Self), ReadError> {
+    pub fn read(input: impl Read) -> Result<(String, Self), ReadError> {
+        let mut bytes = Vec::new();
+        if input.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)? > SIZE_LIMIT {
+            return Err(ReadError::TooLarge);
+        }
         let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
         let after = |valid: &[u8]| ReadError::Encoding(memchr::memchr_iter(b'\n', valid).count() + 1);
         let text = if encoding == UTF_8 {

@@ -6,26 +6,25 @@ use std::ops::Range;
 
 use super::align::{Pairing, SAME, align};
 use super::look::Look;
+use super::patch::{Edit, Patch, Snippets};
 use super::spell::{Member, has_members};
-use super::{Edit, Patch};
+use crate::fleet::manifest::lines;
 use crate::fleet::manifest::node::{Entry, Node, Style};
-use crate::fleet::manifest::read::Anchors;
-use crate::fleet::manifest::{Part, Source, lines};
+use crate::fleet::manifest::read::{Anchors, Part};
 
-pub(super) fn patch(source: &Source, part: &Part, changed: &Node, is_wary: bool) -> Patch {
-    let (text, anchors) = (source.text.as_str(), &*part.anchors);
+pub(super) fn patch(text: &str, snippets: &Snippets, part: &Part, changed: &Node, is_wary: bool) -> Patch {
+    let anchors = &*part.anchors;
     let mut editor = Editor { text, anchors, edits: Vec::new(), changed: BTreeMap::new(), kept: BTreeSet::new() };
     let look = Look::of(text, &part.node, part.is_json, is_wary);
     editor.node(&part.node, changed, Slot::Flow, look);
     let mut aliases = Vec::new();
     for anchor in editor.changed.keys().filter_map(|start| anchors.by_start.get(start)) {
         let value = anchor.node.as_ref().map(|node| look.flow(node)).unwrap_or_default();
-        let value = source.snippets.share(&value);
+        let value = snippets.share(&value);
         let others = anchor.aliases.iter().filter(|alias| !editor.kept.contains(&alias.start));
         aliases.extend(others.map(|alias| Edit::new(alias.clone(), value.clone())));
     }
-    let share = |text: String| source.snippets.share(&text.replace('\n', source.saved.line_end));
-    let edits = editor.edits.into_iter().map(|(range, text)| Edit::new(range, share(text))).collect();
+    let edits = editor.edits.into_iter().map(|(range, text)| Edit::new(range, snippets.share(&text))).collect();
     Patch { edits, aliases: aliases.into() }
 }
 

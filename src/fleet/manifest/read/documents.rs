@@ -1,6 +1,7 @@
 //! Splits a text into documents as kubectl does: JSON values in a row, or the text between lines that begin with `---`.
 
-use super::{Fragment, json};
+use super::event::Fragment;
+use super::json;
 use crate::fleet::manifest::lines::{self, BOM};
 use crate::fleet::manifest::node::Remark;
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Event, Fragment, What};
+use super::event::{Event, Fragment, What};
 use crate::fleet::manifest::node::{Place, Style};
 
 /// Checks the JSON value at the start of `text`, and returns where it ends.

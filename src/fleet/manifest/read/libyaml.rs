@@ -7,9 +7,10 @@ use std::mem::MaybeUninit;
 
 use libyaml_rs as sys;
 
-use super::{Event, Fragment, What};
+use super::event::{Event, Fragment, What};
+use crate::fleet::manifest::lines;
 use crate::fleet::manifest::node::{Place, Remark, Style};
-use crate::fleet::manifest::{SIZE_LIMIT, lines};
+use crate::fleet::manifest::saved::SIZE_LIMIT;
 
 pub(super) struct Events<'a> {
     fragment: &'a Fragment<'a>,

@@ -5,21 +5,23 @@
 
 mod anchors;
 mod documents;
+mod event;
 mod json;
 #[allow(unsafe_code)]
 mod libyaml;
 mod tree;
 
-use std::ops::Range;
 use std::rc::Rc;
 use std::vec;
 
 pub(super) use anchors::Anchors;
 use documents::Documents;
+use event::Fragment;
 use tree::{Item, Tree};
 
-use super::node::{Located, Node, Place, Remark, Style};
-use super::{SIZE_LIMIT, lines};
+use super::lines;
+use super::node::{Located, Node, Remark, Style};
+use super::saved::SIZE_LIMIT;
 
 /// A document, or an item of a `List`.
 #[derive(Clone)]
@@ -47,32 +49,6 @@ impl Part {
         let root = Tree::read(&fragment, Some(outer), false, &mut { SIZE_LIMIT }).ok()?.root;
         (lines::token(text, root.place.end as usize) == text.len()).then_some(root)
     }
-}
-
-/// A stretch of a text that holds one node.
-struct Fragment<'a> {
-    text: &'a str,
-    range: Range<usize>,
-    /// The column in which it begins, if that matters.
-    column: usize,
-    line: u32,
-    is_json: bool,
-}
-
-/// What a parser finds next. A collection's members follow it, up to an `End`.
-struct Event {
-    what: What,
-    place: Place,
-    anchor: Option<Box<str>>,
-    tag: Option<Box<str>>,
-}
-
-enum What {
-    Scalar(Box<str>),
-    Alias(Box<str>),
-    List,
-    Map,
-    End,
 }
 
 pub(super) struct Parts<'a> {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 
-use super::{Anchors, Event, Fragment, What, json, libyaml};
+use super::anchors::Anchors;
+use super::event::{Event, Fragment, What};
+use super::{json, libyaml};
 use crate::fleet::manifest::lines;
 use crate::fleet::manifest::node::{Entry, Node, Place, Remark, Style, Value};
 use crate::fleet::manifest::scalar::Typed;
