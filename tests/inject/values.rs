@@ -185,5 +185,6 @@ fn values_that_cannot_be_right_are_refused() {
         &["no container named runner"],
     );
     assert_refused(format!("{ARGO}    helm: {{values: [a]}}\n").replace("values", "valuesObject"), &["must be a map"]);
+    assert_refused(format!("spec:\n  {URL}"), &["a spec but no kind"]);
     assert_refused("scaleset: {name: ci}\nauth: {url: a}\n", &["experimental chart", "post-renderer"]);
 }

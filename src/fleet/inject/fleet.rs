@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::changes::{self, Injection};
 use super::exemption;
-use super::hook_template::OwnTemplate;
+use super::hook_template::OwnTemplates;
 use super::input::{Input, Object, Objects};
 use super::pod::RunnerPod;
 use super::review::{self, Variables};
@@ -36,15 +36,18 @@ pub struct Findings {
 struct Run<'a> {
     task: &'a Task<'a>,
     findings: Findings,
-    /// The runners that have a hook template of their own, each with the index of its review.
-    own_templates: Vec<(usize, OwnTemplate)>,
+    own_templates: OwnTemplates,
 }
 
 impl Task<'_> {
     /// Changes nothing if it fails. The error names the file, the document and the line.
     pub fn run(&self, inputs: &[Input]) -> Result<Findings, String> {
         let patches = inputs.iter().map(|_| Vec::new()).collect();
-        let mut run = Run { task: self, findings: Findings { patches, ..Findings::default() }, own_templates: vec![] };
+        let mut run = Run {
+            task: self,
+            findings: Findings { patches, ..Findings::default() },
+            own_templates: OwnTemplates::default(),
+        };
         let all_objects = || inputs.iter().enumerate().flat_map(|(number, input)| input.objects(number));
         let (mut kept, mut has_config_maps) = (Objects::default(), false);
         for object in all_objects() {
@@ -54,37 +57,24 @@ impl Task<'_> {
         }
         // A ConfigMap may come before the object that names it, so those that are named take another reading. Values
         // from one ConfigMap can in turn name a hook template in another.
-        keep_config_maps(all_objects(), values::config_maps(&kept), has_config_maps, &mut kept)?;
+        let config_maps = |are_wanted: bool| {
+            let objects = (are_wanted && has_config_maps).then(all_objects).into_iter().flatten();
+            objects.flatten().filter(|object| object.kind() == "ConfigMap")
+        };
+        let with_values = values::config_maps(&kept);
+        let named = config_maps(!with_values.is_empty()).filter(|object| with_values.contains(object.metadata("name")));
+        named.for_each(|object| kept.keep(object));
         run.scale_sets(&mut kept)?;
-        let templates = run.own_templates.iter().map(|(_, template)| template.config_map.clone()).collect();
-        keep_config_maps(all_objects(), templates, has_config_maps, &mut kept)?;
-        for (review, template) in &run.own_templates {
-            if self.injection.is_some() {
-                template.extend(&mut kept)?;
+        let others = config_maps(!run.own_templates.is_empty());
+        for mut object in kept.kept.into_iter().chain(others) {
+            if object.kind() == "ConfigMap" {
+                run.own_templates.settle(&mut object, self.injection.is_some(), &mut run.findings.reviews)?;
             }
-            template.review(&kept, &mut run.findings.reviews[*review]);
+            run.record(&object)?;
         }
-        kept.kept.iter().try_for_each(|object| run.record(object))?;
+        run.own_templates.doubt_the_rest(&mut run.findings.reviews);
         Ok(run.findings)
     }
-}
-
-fn keep_config_maps<'a>(
-    objects: impl Iterator<Item = Result<Object<'a>, String>>,
-    names: HashSet<String>,
-    input_has_any: bool,
-    kept: &mut Objects<'a>,
-) -> Result<(), String> {
-    if names.is_empty() || !input_has_any {
-        return Ok(());
-    }
-    for object in objects {
-        let object = object?;
-        if object.kind() == "ConfigMap" && names.contains(object.metadata("name")) {
-            kept.keep(object);
-        }
-    }
-    Ok(())
 }
 
 impl Run<'_> {
@@ -152,8 +142,7 @@ impl Run<'_> {
         self.findings.runner_names.insert(pod.runner().name().into());
         let mut review = Review::new(subject, self.verdict(pod));
         if review.verdict == Verdict::Checked && review::check(pod, &self.task.variables, &mut review) {
-            let template = OwnTemplate::of(pod, namespace);
-            self.own_templates.extend(template.map(|template| (self.findings.reviews.len(), template)));
+            self.own_templates.add(pod, namespace, self.findings.reviews.len());
         }
         self.findings.reviews.push(review);
     }

@@ -42,7 +42,7 @@ pub fn role(object: &Object, is_one_of_several_files: bool) -> Result<Role, Rema
             "these are for ARC's experimental chart, whose values cannot give the runner a hook or a mount in every \
              mode; use `inject` as that chart's post-renderer",
         ))
-    } else if !node.at(&["spec", "containers"]).is_null() || !node.at(&["spec", "template"]).is_null() {
+    } else if ["containers", "template", "githubConfigUrl"].iter().any(|key| !node.at(&["spec", key]).is_null()) {
         Err(node.remark("this has a spec but no kind, so it is neither a manifest nor a chart's values; add its kind"))
     } else {
         // Any file may be a layer of some release, but only its first document can be.
