@@ -3,7 +3,7 @@
 //!
 //! | `/_control/...` | Body | Answer |
 //! |---|---|---|
-//! | `POST jobs` | `name`, `runner`?, `container`?, `services`?: images, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
+//! | `POST jobs` | `name`, `runner`?, `scale_set`?, `container`?, `services`?: images, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
 //! | `POST cancel`, `POST give-up` | `job` | |
 //! | `POST token` | | `token` |
 //! | `POST app-key` | | `key` |
@@ -15,7 +15,8 @@
 //! | `POST clear` | `id` | |
 //! | `GET verdict` | | `jobs`, `left_registered`, `listening`, `rest_calls`, `fault_hits`, `timeline` |
 //!
-//! To make `rig latch URL/_latch/NAME/` wait, inject a `hold` fault for the path `/_latch/NAME/`.
+//! To make `rig latch URL/_latch/NAME/` wait, inject a `hold` fault for the path `/_latch/NAME/`. The timeline says
+//! when a client leaves a latch before it opens.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -100,6 +101,7 @@ fn change(model: &mut Model, command: &str, body: &Value) -> Result<Value, Respo
 fn job(body: &Value) -> Job {
     let mut job = Job::new(body["name"].as_str().unwrap_or("build"));
     job.runner = body["runner"].as_str().map(String::from);
+    job.scale_set = body["scale_set"].as_str().map(String::from);
     job.container = body["container"].as_str().map(String::from);
     job.services = items(&body["services"]).iter().map(|image| text(image).into()).collect();
     for (step, number) in items(&body["steps"]).iter().zip(1..) {

@@ -5,6 +5,8 @@ pub struct Job {
     pub(super) name: String,
     pub(super) steps: Vec<Step>,
     pub(super) runner: Option<String>,
+    /// The scale set whose runners alone may take the job.
+    pub(super) scale_set: Option<String>,
     /// The image of the job's container. Only the real runner runs a job in a container.
     pub(super) container: Option<String>,
     /// The images of the job's service containers. Only the real runner starts service containers.
@@ -18,6 +20,7 @@ impl Job {
             name: name.into(),
             steps: Vec::new(),
             runner: None,
+            scale_set: None,
             container: None,
             services: Vec::new(),
             secrets: Vec::new(),

@@ -20,6 +20,7 @@ mod rest_runs;
 mod run;
 mod run_service;
 mod runs;
+mod scale_sets;
 mod server;
 mod session;
 mod verdict;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::faults::Rule;
 use super::ghes::plan::Plan;
 use super::runs::Runs;
+use super::scale_sets::ScaleSet;
 use super::session::Notification;
 use super::{Annotation, Event, Job, JobRecord, Knobs, LOST_COMMUNICATION, Outcome, RunnerRecord, Verdict};
 use crate::{Timeline, jwt};
@@ -45,6 +46,7 @@ pub struct Report<'a> {
 pub struct Model {
     pub record: Verdict,
     pub runs: Runs,
+    pub scale_sets: Vec<ScaleSet>,
     pub knobs: Knobs,
     pub tokens: HashMap<String, Token>,
     /// For each installation token: the account that it is valid for, and when it was minted.
@@ -74,6 +76,7 @@ impl Model {
         Self {
             record: Verdict::default(),
             runs: Runs::default(),
+            scale_sets: Vec::new(),
             knobs: Knobs::default(),
             tokens: HashMap::new(),
             installation_tokens: HashMap::new(),
@@ -244,8 +247,9 @@ impl Model {
             return None;
         }
         self.record.jobs.iter().position(|job| {
-            let wanted = job.definition.runner.as_ref();
-            job.outcome == Outcome::Queued && job.runner_id.is_none() && wanted.is_none_or(|name| *name == runner.name)
+            let Job { runner: wanted, scale_set, .. } = &job.definition;
+            let fits = wanted.as_ref().is_none_or(|name| *name == runner.name) && *scale_set == runner.scale_set;
+            job.outcome == Outcome::Queued && job.runner_id.is_none() && fits
         })
     }
 

@@ -1,15 +1,17 @@
-//! The routes that the runner's `configure` and `remove` commands call.
+//! The routes that the runner's `configure` and `remove` commands call. ARC's controller shares some of them.
 
 use serde_json::{Value, json};
 
 use super::knobs::{Flow, Queue};
 use super::model::{Model, NewRunner};
 use super::server::{Answer, not_found, refusal};
-use super::{ghes, locations, rest};
+use super::{ghes, locations, rest, scale_sets};
 use crate::http::{Request, Response, items, text};
 use crate::jwt;
 
 const TENANT: &str = "tenant";
+/// The pool that ARC's controller names, whatever group a runner is in.
+const CONTROLLERS_POOL: &str = "0";
 
 /// Serves `/api/v3/actions`: the call that picks the registration flow, and the admin flow's registration.
 pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
@@ -55,22 +57,29 @@ pub fn route_pipelines(model: &mut Model, request: &Request, path: &[&str]) -> A
                 .map(|(name, id)| json!({"id": id, "name": name, "isInternal": id == 1, "isHosted": false})),
         )),
         (_, ["distributedtask", "pools", pool, "agents", id @ ..]) => {
-            if jwt::subject(request.authorization().1).as_deref() != Some(TENANT) {
-                return Err(refusal(401, "Unauthorized").header("WWW-Authenticate", "Bearer"));
-            }
+            check_tenant(request)?;
             route_agents(model, request, pool, id.first().copied())
         }
         _ => Err(not_found()),
     }
 }
 
+/// Checks that the request has the token that `runner-registration` gives out.
+pub fn check_tenant(request: &Request) -> Result<(), Response> {
+    let is_tenant = jwt::subject(request.authorization().1).as_deref() == Some(TENANT);
+    is_tenant.then_some(()).ok_or_else(|| refusal(401, "Unauthorized").header("WWW-Authenticate", "Bearer"))
+}
+
 fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&str>) -> Answer {
     match (request.method.as_str(), id) {
         ("GET", None) => {
             let found = request.parameter("agentName").and_then(|n| model.named(n));
-            Ok(list(found.map(
-                |r| json!({"id": r.id, "name": r.name, "status": if r.is_online() { "online" } else { "offline" }}),
-            )))
+            Ok(list(found.map(|runner| scale_sets::describe_runner(model, runner))))
+        }
+        ("GET", Some(id)) => {
+            let runner = rest::find(model, id);
+            let runner = runner.map_err(|_| ghes::exception(404, "TaskAgentNotFoundException", "Runner not found"))?;
+            Ok(Response::with_json(200, scale_sets::describe_runner(model, runner)))
         }
         ("POST", None) | ("PUT", Some(_)) => {
             let mut agent = request.json();
@@ -90,12 +99,14 @@ fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&st
             };
             Ok(Response::with_json(200, agent))
         }
+        // ARC 0.14.2 removes some runners twice, and would retry a 404 without end.
+        ("DELETE", Some(id)) if pool == CONTROLLERS_POOL && rest::find(model, id).is_err() => Ok(Response::empty(204)),
         ("DELETE", Some(id)) => {
             let runner = rest::find(model, id)?;
             if model.says_busy(runner) {
                 return Err(ghes::exception(400, "TaskAgentJobStillRunningException", &rest::still_busy(runner)));
             }
-            model.delete(runner.id, "its token");
+            model.delete(runner.id, if pool == CONTROLLERS_POOL { "the controller" } else { "its token" });
             Ok(Response::empty(204))
         }
         _ => Err(not_found()),
@@ -121,7 +132,7 @@ fn register(model: &mut Model, body: &Value, group_id: Option<u64>, replaces: Op
     }))
 }
 
-fn list(values: impl IntoIterator<Item = Value>) -> Response {
+pub fn list(values: impl IntoIterator<Item = Value>) -> Response {
     let values: Vec<_> = values.into_iter().collect();
     Response::with_json(200, json!({"count": values.len(), "value": values}))
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::faults::{self, Effect, LATCH_PATH};
 use super::model::Model;
 use super::verdict::{self, Alias};
-use super::{Call, GitHub, Queue, Shared, broker, control, ghes, registration, rest, run_service, session};
+use super::{Call, GitHub, Queue, Shared, broker, control, ghes, registration, rest, run_service, scale_sets, session};
 use crate::http::server::{Gone, Reply, accepted, serve};
 use crate::http::{Request, Response, split_url};
 
@@ -135,6 +135,10 @@ fn answer_through_faults(shared: &Shared, request: &Request, aliases: &[Alias], 
             }
             Effect::HoldRequest => {
                 hit(rule, "holding the request");
+                shared.0.wait(|model| model.closed || model.rules[rule].cleared || gone());
+                if gone() {
+                    shared.timeline().note("http", format!("{} {}: the client has left", request.method, request.path));
+                }
                 wait_at_gate(rule);
             }
             Effect::HoldAnswer => answer_gates.push(rule),
@@ -143,7 +147,11 @@ fn answer_through_faults(shared: &Shared, request: &Request, aliases: &[Alias], 
     let response = match injected {
         Some(response) => response,
         None if is_poll => session::long_poll(shared, request, queue, rules_seen, gone)?,
-        None => shared.0.update(|model| route(model, request)).unwrap_or_else(|refusal| refusal),
+        None => match request.path.strip_prefix(scale_sets::QUEUE_PATH).filter(|_| request.method == "GET") {
+            Some(id) => scale_sets::long_poll(shared, request, id, gone),
+            None => shared.0.update(|model| route(model, request)),
+        }
+        .unwrap_or_else(|refusal| refusal),
     };
     for rule in answer_gates {
         hit(rule, "holding the answer");
@@ -169,6 +177,8 @@ fn route(model: &mut Model, request: &Request) -> Answer {
         ["pipelines", _, "_apis", "distributedtask", "hubs", _, "plans", plan, path @ ..] => {
             ghes::plan::route(model, request, plan, path)
         }
+        ["pipelines", "_apis", "runtime", path @ ..] => scale_sets::route(model, request, path),
+        ["scale-set-queue", id, batch] => scale_sets::delete_batch(model, request, id, batch),
         ["pipelines", "_apis", path @ ..] => registration::route_pipelines(model, request, path),
         ["oauth", "token"] => session::grant_access(model, request),
         ["broker", path @ ..] => broker::route(model, request, path),

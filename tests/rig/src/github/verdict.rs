@@ -195,6 +195,7 @@ pub struct RunnerRecord {
     pub listening: bool,
     /// Whether the runner is busy with a job that no test queued, as when its node died in mid-job.
     pub stuck: bool,
+    pub(super) scale_set: Option<String>,
     pub(super) client_id: String,
     pub(super) session: Option<String>,
     /// The index of the runner's current job in the verdict's jobs.
