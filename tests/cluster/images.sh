@@ -113,6 +113,12 @@ service_base() {
     import "$root" service 'CMD ["tini", "--", "httpd", "-f", "-p", "8080", "-h", "/tmp"]'
 }
 
+# ghcr.io/actions/gha-runner-scale-set-controller
+controller_image() {
+    import "$ARC_BIN_DIR" arc "USER 65532"
+    "$CLUSTER" load "$(image arc)"
+}
+
 build() { # DOCKERFILE NAME BUILD_ARG...
     local arguments=("${@:3}")
     docker build --file "$1.Dockerfile" --tag "$(image "$2")" "${arguments[@]/#/--build-arg=}" . \
@@ -121,7 +127,7 @@ build() { # DOCKERFILE NAME BUILD_ARG...
 
 # A tag records what the images were made from, so that a second run starts at once.
 fingerprint=$({
-    echo "${RIG_RUNNER_DIR:-} ${HOOKS_DIR:-}"
+    echo "${RIG_RUNNER_DIR:-} ${HOOKS_DIR:-} ${ARC_BIN_DIR:-}"
     cat "$0" {docker,tests/cluster/team}/*.Dockerfile "$rig" "target/$target/release/runner-supervisor"
 } | cksum | cut -d' ' -f1)
 loaded=cluster.test/loaded:$fingerprint
@@ -134,11 +140,15 @@ legacy_dind_base
 dind_base
 service_base
 build tests/cluster/team/runner team-runner "BASE=$(image actions-runner)"
+build tests/cluster/team/own-run-sh own-run-sh "BASE=$(image actions-runner)"
 build docker/supervisor runner-supervisor "TARGET=$target"
 supervisor=SUPERVISOR=$(image runner-supervisor)
 build docker/runner supervised-runner "$supervisor" "BASE=$(image actions-runner)"
 build docker/legacy-runner supervised-legacy-runner "$supervisor" "BASE=$(image legacy-actions-runner)"
 build docker/legacy-runner supervised-legacy-dind "$supervisor" "BASE=$(image legacy-actions-runner-dind)"
 build docker/dind supervised-dind "$supervisor" "BASE=$(image docker)"
-"$CLUSTER" load cluster.test/{{actions,team}-runner,docker,service,runner-supervisor,supervised-{runner,legacy-runner,legacy-dind,dind}}:test
+docker tag "$(image docker)" docker:dind # ARC's chart has no value for this name.
+[ -z "${ARC_BIN_DIR:-}" ] || controller_image
+"$CLUSTER" load docker:dind \
+    cluster.test/{{actions,team}-runner,own-run-sh,docker,service,runner-supervisor,supervised-{runner,legacy-runner,legacy-dind,dind}}:test
 docker tag "$(image runner-supervisor)" "$loaded"

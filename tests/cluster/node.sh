@@ -25,7 +25,7 @@ node_ip=10.244.0.1
 api_ip=10.96.0.1
 export KUBECONFIG=$state/kubeconfig KUBECACHEDIR=$state/kubectl-cache
 export DOCKER_HOST=unix://$state/docker.sock DOCKER_CONFIG=$state/docker-client
-PATH=$repo/target/tools/node/bin:$PATH:/usr/sbin:/sbin
+PATH=${CONTAINERD_DIR:+$CONTAINERD_DIR:}$repo/target/tools/node/bin:$PATH:/usr/sbin:/sbin
 
 die() {
     echo "node.sh: $*" >&2
@@ -137,6 +137,8 @@ eventRecordQPS: 0                # Unlimited: tests count events.
 imageGCHighThresholdPercent: 100 # No image could be pulled again.
 evictionHard: {memory.available: 10Mi}
 evictionPressureTransitionPeriod: 1s
+volumeStatsAggPeriod: 5s # By default a volume that is over its limit goes unnoticed for up to two minutes.
+featureGates: {ImageVolume: true}
 E
     cp usual-kubelet.yaml kubelet.yaml
     echo '{}' >dockerd.json
@@ -229,8 +231,9 @@ init() {
         --service-account-issuer https://cluster.test --service-account-key-file tls.key \
         --service-account-signing-key-file tls.key --kubelet-preferred-address-types InternalIP \
         --kubelet-client-certificate tls.crt --kubelet-client-key tls.key \
-        --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true
-    wait_for containerd ctr --address containerd.sock version
+        --feature-gates MutatingAdmissionPolicy=true,ImageVolume=true \
+        --runtime-config admissionregistration.k8s.io/v1beta1=true
+    wait_for containerd ctr --address "$state/containerd.sock" version
     # With iptables, dockerd sets FORWARD to DROP, which cuts pods off from each other.
     daemon dockerd --config-file dockerd.json --host "$DOCKER_HOST" --containerd "$state/containerd.sock" \
         --iptables=false

@@ -1,6 +1,7 @@
 #!/bin/bash
 # suite.sh [WORD...]: runs the tests of cases/ side by side, each in a subshell and a namespace of its own.
 # Those named test_alone_* disturb the whole node, and run afterwards, one at a time.
+# What a test writes to $TEST_DIR/report is printed under its verdict.
 set -Eeuo pipefail
 shopt -s inherit_errexit
 
@@ -41,6 +42,7 @@ run_test() { # NAME
     esac
     echo "$status" >"$TEST_DIR/status"
     echo "test $name ... $verdict ($SECONDS s)"
+    [ ! -e "$TEST_DIR/report" ] || cat "$TEST_DIR/report"
 }
 
 mapfile -t names < <(compgen -A function test_ | sed 's/^test_//' | grep -F "$(printf '%s\n' "$@")")

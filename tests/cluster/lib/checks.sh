@@ -11,12 +11,16 @@ fail() {
     exit 1
 }
 
-skip_without() { # VARIABLE
-    [ -z "${!1:-}" ] || return 0
+allow_skip() { # VARIABLE that is not set
     case ${RIG_STRICT:-0}:$1 in
     0:* | machine:RIG_RUNNER_DIR) ;;
     *) fail "RIG_STRICT forbids this skip: $1 is not set" ;;
     esac
+}
+
+skip_without() { # VARIABLE
+    [ -z "${!1:-}" ] || return 0
+    allow_skip "$1"
     echo "$1 is not set" >"$TEST_DIR/skipped"
     exit "$SKIPPED"
 }
@@ -30,10 +34,11 @@ expect() { # TEXT CMD...
     note "${*:2}: $1"
 }
 
+# Leaves in SEEN what the command printed when it succeeded.
 wait_for() { # WHAT CMD...
-    local output end=$((SECONDS + ${PATIENCE:-300}))
-    until output=$("${@:2}" 2>&1); do
-        ((SECONDS < end)) || fail "gave up waiting for $1: $output"
+    local end=$((SECONDS + ${PATIENCE:-300}))
+    until SEEN=$("${@:2}" 2>&1); do
+        ((SECONDS < end)) || fail "gave up waiting for $1: $SEEN"
         [ -d "${API_SOCKET%/*}" ] || fail "the suite was interrupted"
         sleep 0.5
     done

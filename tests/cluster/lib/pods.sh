@@ -65,9 +65,9 @@ find_pod() {
 
 evict() { evict_pod "$POD"; }
 
-evict_pod() { # POD
-    kube create --raw "/api/v1/namespaces/$NAMESPACE/pods/$1/eviction" -f - \
-        <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$1\"}}"
+evict_pod() { # POD [GRACE_PERIOD]
+    api "/api/v1/namespaces/$NAMESPACE/pods/$1/eviction" --json "{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\",
+        \"metadata\": {\"name\": \"$1\"}, \"deleteOptions\": {\"gracePeriodSeconds\": ${2:-null}}}" >/dev/null
 }
 
 pods_with_a_failed_hook() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016 # Variables in single quotes are jq's.
-# ARC's scale sets, from its own chart. The controller does not run here: the tests make each pod as it would.
+# ARC's scale sets, from its own chart. These functions make each pod as its controller would.
 
 TEAM=tests/cluster/team
 
@@ -10,23 +10,31 @@ start_arc() {
     kube create -f "$TEAM/scripts.yaml"
 }
 
-# Creates what the chart renders, but for the finalizers, which only the controller would remove.
-install_scale_set() { # NAME HELM_OPTION...
+render_scale_set() { # NAME HELM_OPTION...
     helm template "$1" "$ARC_DIR/charts/gha-runner-scale-set" --namespace "$NAMESPACE" \
         --kube-version "$(api /version | jq --raw-output .gitVersion)" \
         --set "githubConfigUrl=$GITHUB/my-org,githubConfigSecret=github" \
-        --set controllerServiceAccount.name=arc,controllerServiceAccount.namespace=arc "${@:2}" >"$TEST_DIR/$1.yaml"
+        --set "controllerServiceAccount.name=$CONTROLLER,controllerServiceAccount.namespace=$CONTROLLER" "${@:2}"
+}
+
+# Creates what the chart renders, but for the finalizers, which only the controller would remove.
+install_scale_set() { # NAME HELM_OPTION...
+    render_scale_set "$@" >"$TEST_DIR/$1.yaml"
     validate <"$TEST_DIR/$1.yaml"
     kube create --dry-run=client --output json -f "$TEST_DIR/$1.yaml" | jq 'del(.metadata.finalizers)' | kube create -f -
 }
 
 # Makes one pod, with the scale set's name.
 scale_up() { # NAME [EDIT]
-    kube get autoscalingrunnerset "$1" --output json | jq '.metadata.name as $name | .spec.template
-        | {apiVersion: "v1", kind: "Pod"} + . | .metadata.name = $name | .metadata.labels += {
+    kube get autoscalingrunnerset "$1" --output json | pod_of_scale_set "$1" | apply_jit_pod "$1" "${2:-.}"
+}
+
+# Takes the AutoscalingRunnerSet on stdin.
+pod_of_scale_set() { # POD
+    jq --arg pod "$1" '.metadata.name as $name | .spec.template
+        | {apiVersion: "v1", kind: "Pod"} + . | .metadata.name = $pod | .metadata.labels += {
             "actions-ephemeral-runner": "True", "app.kubernetes.io/component": "runner",
-            "app.kubernetes.io/part-of": "gha-runner-scale-set", "actions.github.com/scale-set-name": $name}' |
-        apply_jit_pod "$1" "${2:-.}"
+            "app.kubernetes.io/part-of": "gha-runner-scale-set", "actions.github.com/scale-set-name": $name}'
 }
 
 # Takes the pod on stdin, and gives its runner a JIT config and the controller's other variables.

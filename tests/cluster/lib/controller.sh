@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# ARC's real controller, from its own chart and the binaries in ARC_BIN_DIR. It would act on every test's scale sets,
+# so it is for test_alone_* tests.
+
+# The account that ARC's scale-set chart grants a role to.
+CONTROLLER=arc
+
+start_controller() {
+    local chart=$ARC_DIR/charts/gha-runner-scale-set-controller crd
+    for crd in "$chart"/crds/*.yaml; do install_crd "$crd"; done
+    kubectl create namespace "$CONTROLLER" --dry-run=client --output json | kubectl apply -f -
+    share_cpu_evenly "$CONTROLLER"
+    helm template "$CONTROLLER" "$chart" --namespace "$CONTROLLER" \
+        --set "image.repository=cluster.test/arc,image.tag=test,serviceAccount.name=$CONTROLLER" \
+        --set flags.logLevel=info >"$TEST_DIR/controller.yaml"
+    defer kubectl delete -f "$TEST_DIR/controller.yaml"
+    kubectl apply -f "$TEST_DIR/controller.yaml"
+    defer save_controller_log
+    kubectl --namespace "$CONTROLLER" wait deployment --all --for condition=Available --timeout "${PATIENCE:-300}s"
+}
+
+save_controller_log() {
+    kubectl --namespace "$CONTROLLER" logs --selector app.kubernetes.io/name=gha-rs-controller --tail -1 >"$TEST_DIR/controller.txt"
+}
+
+# Gives each container that asks for no CPU the request that `apply` gives, so that its pod does not starve.
+share_cpu_evenly() { # NAMESPACE
+    kubectl --namespace "$1" apply -f - <<<'{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "cpu"},
+        "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "10m"}}]}}'
+}

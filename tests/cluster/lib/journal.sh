@@ -1,0 +1,34 @@
+# shellcheck shell=bash disable=SC2016 # Variables in single quotes are jq's.
+# One file of what happened in the test's namespace, as lines of JSON with the time of their arrival. It is fed by
+# watches, since a pod's last status can last for less than the interval of any poll.
+
+start_journal() {
+    local base=/api/v1/namespaces/$NAMESPACE
+    JOURNAL=$TEST_DIR/journal.jsonl
+    POD_EVENTS=$TEST_DIR/pod-events.jsonl
+    touch "$JOURNAL"
+    stream "$base/pods?watch=true" "$POD_EVENTS" cat
+    stream "$base/pods?watch=true" "$JOURNAL" jq --unbuffered --compact-output '.type as $type | .object
+        | (.status.containerStatuses // [] | map(select(.name == "runner"))[0]) as $runner
+        | {at: now, pod: .metadata.name, uid: .metadata.uid, new: ($type == "ADDED"), gone: ($type == "DELETED"),
+            scale_set: .metadata.labels["actions.github.com/scale-set-name"], job_pod_of: .metadata.labels["runner-pod"],
+            deleting: (.metadata.deletionTimestamp != null), phase: .status.phase, reason: .status.reason,
+            ready: any(.status.conditions[]?; .type == "Ready" and .status == "True"), exit: $runner.state.terminated.exitCode}'
+    stream "$base/events?watch=true&fieldSelector=reason=Evicted" "$JOURNAL" \
+        jq --unbuffered --compact-output '{at: now, evicted: .object.involvedObject.uid}'
+    stream "$base/pods/github/log?follow=true" "$JOURNAL" jq --unbuffered --compact-output --raw-input \
+        'select(test("  github  |/_latch/|/own-hook/")) | {at: now, github: sub("^ *\\S+ +\\S+ +"; "")}'
+}
+
+# Appends what the filter makes of an endless answer, until the test ends.
+stream() { # PATH FILE FILTER...
+    curl --silent --no-buffer --unix-socket "$API_SOCKET" "http://localhost$1" > >("${@:3}" >>"$2") &
+    defer kill $!
+}
+
+# Adds a line of the test's own. The object may use `now`.
+mark() { jq --null-input --compact-output "{at: now} + $1" >>"$JOURNAL"; } # JQ_OBJECT
+
+from_journal() { # FILTER JQ_OPTION...
+    jq -L tests/cluster/never-worse --slurp --raw-output --compact-output "${@:2}" "include \"judge\"; $1" "$JOURNAL"
+}

@@ -1,0 +1,117 @@
+# Turns a journal into what was observed of one run, and compares a stock run with an adopted one.
+# A run is one pod's way through one ending. Its times are in seconds from the stop, and null for what never happened.
+
+# How much later than stock counts as the same, in seconds. The kubelet looks at its containers once a second, gives
+# each 2 s after a hook that ran out of time, and shares two cores with the other runs.
+def tolerance: {reported: 3, step_stopped: 3, pod_gone: 5, job_pod_gone: 5, replaced: 5};
+
+# The variables that the manual says a job gains.
+def announced_variables: [
+    "RUNNER_PERFLOG", "RUNNER_TERMINATION_GRACE_PERIOD", "RUNNER_STATE_DIR", "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE"];
+
+def first_of(events): first(events) // null;
+def seconds: if . then . * 10 | round / 10 end;
+
+# Takes the journal as an array.
+def observe($run):
+    . as $journal
+    | (map(select(.run == $run)) | add) as $marks
+    | map(select(.at >= $marks.chosen_at)) as $since
+    | def github($pattern): first_of($since[] | select(.github // "" | test($pattern)) | .at);
+    map(select(.uid == $marks.runner_uid and .pod)) as $states
+    | ($since | map(select(.job_pod_of == $marks.runner_pod))) as $job_pod
+    | ({
+        "storage-limit": first_of(.[] | select(.evicted == $marks.runner_uid) | .at),
+        "scale-down": github("^runner \($marks.runner_pod) deregistered"),
+    } | if has($marks.ending) then .[$marks.ending] else $marks.stopped_at end) as $stop
+    | def since_stop: if . and $stop then [. - $stop, 0] | max | seconds else null end;
+    first_of($since[].github // empty | capture("^job \($run) ends: (?<result>.*)").result) as $result
+    | github("^GitHub gives up on job \($run)$") as $given_up
+    | {
+        ending: $marks.ending,
+        stopped: ($stop != null),
+        had_job: ($marks.had_job // false),
+        time_on_offer: ($marks.time_on_offer // 0),
+        result: (if $given_up then null else $result end),
+        reported: (if $given_up then null else github("^job \($run) ends") | since_stop end),
+        step_stopped: (github("/_latch/\($run)/: the client has left") // $marks.released_at | since_stop),
+        runner_ended: any($states[]; .exit or .gone or .phase == "Failed"),
+        pod_gone: (first_of($states[] | select(.gone) | .at) | since_stop),
+        had_job_pod: ($job_pod != []),
+        job_pod_gone: (first_of($job_pod[] | select(.gone) | .at) | since_stop),
+        under_arc: $marks.under_arc,
+        replaced: (first_of($journal[] | select(.new and .scale_set == $marks.scale_set and (.job_pod_of | not)
+            and .at > $marks.stopped_at) | .at) | since_stop),
+        phase: $states[-1].phase,
+        reason: first_of($states[].reason // empty),
+        exit: first_of($states[].exit // empty),
+        own_hook_ran: (github("/own-hook/\($marks.runner_pod) ") != null),
+    };
+
+# The times that a run of this kind can have.
+def timed: [
+    (select(.had_job) | "reported", "step_stopped"), "pod_gone", (select(.had_job_pod) | "job_pod_gone"),
+    (select(.under_arc and .ending != "scale-down") | "replaced")];
+
+def is_over: . as $run | all(timed[]; . == "reported" or $run[.]);
+
+# Adds what the job's log shows, with the names and ids that differ between any two runs taken out.
+def with_log($log):
+    def lines($label): [$log | splits("\r?\n") | capture("^\\S+ \($label): (?<text>.*)").text];
+    .said = lines("said")
+    | .reads = lines("reads")
+    | .env = (lines("env") | map(
+        gsub("(stock|adopted)-[a-z0-9-]+"; "POD") | gsub("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"; "GUID")
+        | sub("(?<name>^GITHUB_RUN_(ID|NUMBER))=.*"; "\(.name)=N") | capture("(?<key>[^=]+)=(?<value>.*)")) | from_entries);
+
+# The part of an eviction's or a drain's grace period that the job went on working for. It is not counted as delay.
+def time_used: [.time_on_offer, .step_stopped, .reported | values] | min;
+
+def rank: {succeeded: 2, failed: 1, cancelled: 1}[.result // ""] // 0;
+def status: [.phase, .reason, (.exit | values | "exit \(.)") | values] | join(" ");
+def show($time): .[$time] | if . then "\(.) s" else "never" end;
+
+# Each way in which the adopted run is worse, as {aspect, detail}.
+def differences($stock; $adopted):
+    def worse($aspect; $detail): {$aspect, $detail};
+    def each_of($aspect; $verb; $items): select($items != []) | worse($aspect; "\($verb) \($items | join(", "))");
+    (select(($adopted | rank) < ($stock | rank)) | worse("result"; "\($adopted.result // "unreported"), not \($stock.result)")),
+    (($stock | timed[]) as $time | select($stock[$time])
+        | select($adopted[$time] == null
+            or $adopted[$time] - ($adopted | time_used) > $stock[$time] - ($stock | time_used) + tolerance[$time])
+        | worse($time; "\($adopted | show($time)), not \($stock | show($time))")),
+    each_of("log"; "lacks"; $stock.said - $adopted.said),
+    each_of("environment"; "changes"; [$stock.env | to_entries[] | select($adopted.env[.key] != .value)
+        | "\(.key) from \(.value) to \($adopted.env[.key])"]),
+    each_of("environment"; "adds"; ($adopted.env | keys) - ($stock.env | keys) - announced_variables),
+    each_of("secrets"; "lets the job read"; $adopted.reads - $stock.reads),
+    each_of("secrets"; "shows in the pod's log or status"; $adopted.shown - $stock.shown),
+    (select($stock.own_hook_ran and ($adopted.own_hook_ran | not)) | worse("own_hook"; "did not run")),
+    # A status is worse if it has lost its reason, or if it is untrue where stock's was not.
+    (($adopted.had_job and $adopted.result != "succeeded") as $lost
+        | select(($stock.reason and $adopted.reason != $stock.reason)
+            or ($adopted.phase != $stock.phase and $adopted.phase == if $lost then "Succeeded" else "Failed" end))
+        | worse("status"; "\($adopted | status), not \($stock | status)"));
+
+# What must hold whatever the other run did, or else two runs that are both broken would pass.
+def broken_promises($stock; $adopted):
+    def broken($detail): {aspect: "promise", $detail};
+    (select($stock.ending == "job-end" and $stock.result != "succeeded") | broken("the job fails even on stock")),
+    (select($adopted.ending | IN("job-end", "eviction")) | select($adopted.result != "succeeded") | broken("the job did not finish")),
+    (select($adopted.ending | IN("short-drain", "storage-limit")) | select($adopted.result == null) | broken("the job was not reported")),
+    (select($adopted.pod_gone == null) | broken("the pod stayed"));
+
+def judge($stock; $adopted): {$stock, $adopted, worse: [differences($stock; $adopted), broken_promises($stock; $adopted)]};
+
+def is_only_late: .worse != [] and all(.worse[]; .aspect | in(tolerance));
+
+# Takes an array of judged cells, and gives a table in Markdown. Each entry is stock's, and then adopted's.
+def table:
+    def pair(entry): [.stock, .adopted | entry] | if .[0] == .[1] then .[0] else join(" / ") end;
+    def time($time): pair(if any(timed[]; . == $time) then .[$time] | if . then round | tostring else "never" end else "" end);
+    def row: "| \(join(" | ")) |";
+    (["Shape", "Ending", "Job", "Reported", "Step stopped", "Pod gone", "Job's pod gone", "Replaced", "Pod's status", "Worse in"]
+        | row, (map("---") | row)),
+    (.[] | [.shape, .stock.ending, pair(if .had_job then .result // "unreported" else "" end),
+        time("reported", "step_stopped", "pod_gone", "job_pod_gone", "replaced"), pair(status),
+        ([.worse[].aspect] | unique | join(", ")) + if .replayed then " (second try)" else "" end] | row);
