@@ -3,7 +3,12 @@
 # `inject` makes it. never-worse/judge.jq says what counts as worse, and docs/never-worse.md has the result.
 
 # The cells in which adopted is known to be worse, each as SHAPE/ENDING/ASPECT. They are played and shown like the rest.
-KNOWN_TO_BE_WORSE=()
+KNOWN_TO_BE_WORSE=(
+    # At the last call the supervisor kills the Worker, which then never uploads the log of the step that was running.
+    'every-shape/short-drain/log' 'every-shape/storage-limit/log'
+    # As on stock, the proxy gets SIGTERM when the time is over, and the report then has no way out.
+    'mesh/short-drain/promise'
+)
 
 # A shape spends most of its time waiting, but a real runner needs a core while it starts.
 SHAPES_AT_ONCE=4
@@ -96,6 +101,7 @@ test_alone_adopted_is_never_worse_than_stock() {
 report_cells() { # FILE...
     touch "$TEST_DIR/remarks"
     cat "$@" </dev/null | judge 'table, (.[] | "\(.shape)/\(.stock.ending)" as $cell | .worse[] | "\($cell)/\(.aspect)" as $name
-        | "\(if $name | IN($ARGS.positional[]) then "known to be worse" else "WORSE" end): \($name): \(.detail)")' \
+        | IN($name, ($name | sub("^[^/]+"; "every-shape")); $ARGS.positional[]) as $known
+        | "\(if $known then "known" else "WORSE" end): \($name): \(.detail)")' \
         --slurp --args "${KNOWN_TO_BE_WORSE[@]}" | cat - "$TEST_DIR/remarks" >"$TEST_DIR/report"
 }

@@ -32,13 +32,12 @@ choose_runner() {
     mark_run "ending: \"$ENDING\", scale_set: \"$SCALE_SET\", under_arc: $arc, chosen_at: now,
         runner_pod: \"$POD\", runner_uid: \"$POD_UID\""
     JIT_CONFIG=$(api "/api/v1/namespaces/$NAMESPACE/secrets/$POD" | jq --raw-output '.data.jitToken | @base64d')
-    api "/api/v1/namespaces/$NAMESPACE/pods/$POD/log?container=runner&follow=true" --no-buffer --max-time 600 \
-        >"$TEST_DIR/$RUN.runner.txt" &
+    stream "/api/v1/namespaces/$NAMESPACE/pods/$POD/log?container=runner&follow=true" "$TEST_DIR/$RUN.runner.txt" cat
 }
 
 # Returns when the job's second step waits for `release_job`, and GitHub has the log of its first.
 start_held_job() { # NAME
-    local first last='echo "said: the last step"' fields='{}'
+    local first last="echo 'said: the last step'; curl --silent --noproxy '*' $GITHUB/last-step/$1/" fields='{}'
     first=$(<tests/cluster/never-worse/first-step.sh)
     case $SHAPE in
     *dind) first+=$'\n'$START_SERVICE last="$USE_SERVICE; $last" ;;

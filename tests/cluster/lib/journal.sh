@@ -17,18 +17,21 @@ start_journal() {
     stream "$base/events?watch=true&fieldSelector=reason=Evicted" "$JOURNAL" \
         jq --unbuffered --compact-output '{at: now, evicted: .object.involvedObject.uid}'
     stream "$base/pods/github/log?follow=true" "$JOURNAL" jq --unbuffered --compact-output --raw-input \
-        'select(test("  github  |/_latch/|/own-hook/")) | {at: now, github: sub("^ *\\S+ +\\S+ +"; "")}'
+        'select(test("  github  |/_latch/|/own-hook/|/last-step/")) | {at: now, github: sub("^ *\\S+ +\\S+ +"; "")}'
 }
 
 # Appends what the filter makes of an endless answer, until the test ends.
+# It is left as an orphan: once pids wrap round, bash 5.2 can wait for the wrong child, which must not be an endless one.
 stream() { # PATH FILE FILTER...
-    curl --silent --no-buffer --unix-socket "$API_SOCKET" "http://localhost$1" > >("${@:3}" >>"$2") &
-    defer kill $!
+    defer kill "$(
+        curl --silent --no-buffer --unix-socket "$API_SOCKET" "http://localhost$1" > >(exec "${@:3}" >>"$2") &
+        echo $!
+    )"
 }
 
 # Adds a line of the test's own. The object may use `now`.
 mark() { jq --null-input --compact-output "{at: now} + $1" >>"$JOURNAL"; } # JQ_OBJECT
 
 from_journal() { # FILTER JQ_OPTION...
-    jq -L tests/cluster/never-worse --slurp --raw-output --compact-output "${@:2}" "include \"judge\"; $1" "$JOURNAL"
+    jq -L tests/cluster/never-worse --slurp --raw-output --compact-output "include \"judge\"; $1" "${@:2}" <"$JOURNAL"
 }

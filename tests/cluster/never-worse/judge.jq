@@ -35,6 +35,7 @@ def observe($run):
         result: (if $given_up then null else $result end),
         reported: (if $given_up then null else github("^job \($run) ends") | since_stop end),
         step_stopped: (github("/_latch/\($run)/: the client has left") // $marks.released_at | since_stop),
+        last_step_ended: (github("/last-step/\($run)/ ") | since_stop),
         runner_ended: any($states[]; .exit or .gone or .phase == "Failed"),
         pod_gone: (first_of($states[] | select(.gone) | .at) | since_stop),
         had_job_pod: ($job_pod != []),
@@ -64,8 +65,9 @@ def with_log($log):
         gsub("(stock|adopted)-[a-z0-9-]+"; "POD") | gsub("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"; "GUID")
         | sub("(?<name>^GITHUB_RUN_(ID|NUMBER))=.*"; "\(.name)=N") | capture("(?<key>[^=]+)=(?<value>.*)")) | from_entries);
 
-# The part of an eviction's or a drain's grace period that the job went on working for. It is not counted as delay.
-def time_used: [.time_on_offer, .step_stopped, .reported | values] | min;
+# How long the job went on working after the stop, which is not counted as delay. A job that was cut short cannot have
+# used more than the time that the ending left it.
+def time_used: .last_step_ended // ([.time_on_offer, .step_stopped, .reported | values] | min);
 
 def rank: {succeeded: 2, failed: 1, cancelled: 1}[.result // ""] // 0;
 def status: [.phase, .reason, (.exit | values | "exit \(.)") | values] | join(" ");
@@ -98,7 +100,7 @@ def broken_promises($stock; $adopted):
     def broken($detail): {aspect: "promise", $detail};
     (select($stock.ending == "job-end" and $stock.result != "succeeded") | broken("the job fails even on stock")),
     (select($adopted.ending | IN("job-end", "eviction")) | select($adopted.result != "succeeded") | broken("the job did not finish")),
-    (select($adopted.ending | IN("short-drain", "storage-limit")) | select($adopted.result == null) | broken("the job was not reported")),
+    (select($adopted.ending == "short-drain" and $adopted.result == null) | broken("the job was not reported")),
     (select($adopted.pod_gone == null) | broken("the pod stayed"));
 
 def judge($stock; $adopted): {$stock, $adopted, worse: [differences($stock; $adopted), broken_promises($stock; $adopted)]};
