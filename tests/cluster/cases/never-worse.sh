@@ -79,11 +79,13 @@ test_alone_adopted_is_never_worse_than_stock() {
     if under_arc; then start_controller; else echo "ARC's controller did not run: ARC_BIN_DIR is not set" >"$TEST_DIR/remarks"; fi
 
     for shape in $shapes; do
-        can_play "$shape" || continue
+        if can_play "$shape"; then played+=("$shape"); fi
+    done
+    # The shapes that need the most CPU are neighbours in the list, so every third is taken.
+    for shape in $(printf '%s\n' "${played[@]}" | awk '{ print (NR - 1) % 3, $0 }' | sort -sn | cut -d' ' -f2); do
         while (($(jobs -pr | wc -l) >= SHAPES_AT_ONCE)); do sleep 1; done
         # shellcheck disable=SC2086 # It is a list of words.
         play_shape "$shape" $endings >"$TEST_DIR/$shape.txt" 2>&1 &
-        played+=("$shape")
     done
     wait
 

@@ -3,7 +3,10 @@
 
 # How much later than stock counts as the same, in seconds. The kubelet looks at its containers once a second, gives
 # each 2 s after a hook that ran out of time, and shares two cores with the other runs.
-def tolerance: {reported: 3, step_stopped: 3, pod_gone: 5, job_pod_gone: 5, replaced: 5};
+def tolerances: {reported: 3, step_stopped: 3, pod_gone: 5, job_pod_gone: 5, replaced: 5};
+
+# ARC waits this long before it replaces a runner that has failed twice, but not if the pod is gone before it looks.
+def arcs_back_off: 10;
 
 # The variables that the manual says a job gains.
 def announced_variables: [
@@ -65,9 +68,14 @@ def with_log($log):
         gsub("(stock|adopted)-[a-z0-9-]+"; "POD") | gsub("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"; "GUID")
         | sub("(?<name>^GITHUB_RUN_(ID|NUMBER))=.*"; "\(.name)=N") | capture("(?<key>[^=]+)=(?<value>.*)")) | from_entries);
 
-# How long the job went on working after the stop, which is not counted as delay. A job that was cut short cannot have
-# used more than the time that the ending left it.
-def time_used: .last_step_ended // ([.time_on_offer, .step_stopped, .reported | values] | min);
+# A time less what the job itself used of it. A job that finished used all the time up to its last step's end, and its
+# pod is wanted until it is reported. A job that was cut short used at most the time that the ending left it.
+def delay($time): .[$time] - (
+    if .result != "succeeded" then [.time_on_offer, .step_stopped, .reported | values] | min
+    elif $time == "reported" then .last_step_ended
+    else .reported end);
+
+def tolerance($time): tolerances[$time] + if .ending == "idle-eviction" and $time == "replaced" then arcs_back_off else 0 end;
 
 def rank: {succeeded: 2, failed: 1, cancelled: 1}[.result // ""] // 0;
 def status: [.phase, .reason, (.exit | values | "exit \(.)") | values] | join(" ");
@@ -79,8 +87,9 @@ def differences($stock; $adopted):
     def each_of($aspect; $verb; $items): select($items != []) | worse($aspect; "\($verb) \($items | join(", "))");
     (select(($adopted | rank) < ($stock | rank)) | worse("result"; "\($adopted.result // "unreported"), not \($stock.result)")),
     (($stock | timed[]) as $time | select($stock[$time])
-        | select($adopted[$time] == null
-            or $adopted[$time] - ($adopted | time_used) > $stock[$time] - ($stock | time_used) + tolerance[$time])
+        # A job that finishes has clean-up to do before its report, which one that is cut short leaves out.
+        | select($time != "reported" or $adopted.result == $stock.result)
+        | select($adopted[$time] == null or ($adopted | delay($time)) > ($stock | delay($time) + tolerance($time)))
         | worse($time; "\($adopted | show($time)), not \($stock | show($time))")),
     each_of("log"; "lacks"; $stock.said - $adopted.said),
     each_of("environment"; "changes"; [$stock.env | to_entries[] | select($adopted.env[.key] != .value)
@@ -105,7 +114,7 @@ def broken_promises($stock; $adopted):
 
 def judge($stock; $adopted): {$stock, $adopted, worse: [differences($stock; $adopted), broken_promises($stock; $adopted)]};
 
-def is_only_late: .worse != [] and all(.worse[]; .aspect | in(tolerance));
+def is_only_late: .worse != [] and all(.worse[]; .aspect | in(tolerances));
 
 # Takes an array of judged cells, and gives a table in Markdown. Each entry is stock's, and then adopted's.
 def table:
