@@ -246,8 +246,11 @@ init() {
     wait -n
 }
 
+# containerd 2.1 cannot mount an image as a volume if it was imported over another of the same name.
 load() {
-    docker save "$@" | ctr --address "$state/containerd.sock" --namespace k8s.io images import - >/dev/null
+    local images=(ctr --address "$state/containerd.sock" --namespace k8s.io images)
+    "${images[@]}" remove "$@" >/dev/null 2>&1
+    docker save "$@" | "${images[@]}" import - >/dev/null
 }
 
 kill_container() {

@@ -29,7 +29,7 @@ def shapes($github): {
             args: ["tini", "-e", "143", "--", "nc", "-ll", "-p", "15001", "-e", "nc", ($github | ltrimstr("http://")), "80"]}]),
     "deaf-sidecar": (.template.spec.containers += [deaf_sidecar]),
     "deaf-native-sidecar": (.template.spec.initContainers = [deaf_sidecar + {restartPolicy: "Always"}]),
-    "own-hook": runner(.lifecycle.preStop.exec.command = ["sh", "-c", "curl \($github)/own-hook/$HOSTNAME; sleep 20"]),
+    "own-hook": runner(.lifecycle.preStop.exec.command = ["sh", "-c", "curl \($github)/own-hook/$HOSTNAME; sleep 30"]),
     # The runner writes beside its own files, so they are copied to a volume.
     "read-only-root": (
         add_volume("home"; "/home/runner"; {}) | add_volume("tmp"; "/tmp"; {})
