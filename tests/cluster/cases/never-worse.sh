@@ -2,10 +2,12 @@
 # The differential test. Each shape of pod goes through each ending twice, side by side: once stock, and once as
 # `inject` makes it. never-worse/judge.jq says what counts as worse, and docs/never-worse.md has the result.
 
-# The cells in which adopted is known to be worse, each as SHAPE/ENDING/ASPECT. They are played and shown like the rest.
+# The cells in which adopted is known to be worse, each as SHAPE/ENDING/ASPECT. They are still played and shown.
 KNOWN_TO_BE_WORSE=(
     # At the last call the supervisor kills the Worker, which then never uploads the log of the step that was running.
     'every-shape/short-drain/log' 'every-shape/storage-limit/log'
+    # The supervisor gives the pod's own hook up to 30 s after the job. On stock, the runner's exit kills the hook.
+    'own-hook/eviction/pod_gone' 'own-hook/eviction/replaced'
     # As on stock, the proxy gets SIGTERM when the time is over, and the report then has no way out.
     'mesh/short-drain/promise'
 )
