@@ -10,8 +10,6 @@ use crate::http::{Request, Response, items, text};
 use crate::jwt;
 
 const TENANT: &str = "tenant";
-/// The pool that ARC's controller names, whatever group a runner is in.
-const CONTROLLERS_POOL: &str = "0";
 
 /// Serves `/api/v3/actions`: the call that picks the registration flow, and the admin flow's registration.
 pub fn route_api(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
@@ -99,14 +97,17 @@ fn route_agents(model: &mut Model, request: &Request, pool: &str, id: Option<&st
             };
             Ok(Response::with_json(200, agent))
         }
-        // ARC 0.14.2 removes some runners twice, and would retry a 404 without end.
-        ("DELETE", Some(id)) if pool == CONTROLLERS_POOL && rest::find(model, id).is_err() => Ok(Response::empty(204)),
+        // ARC 0.14.2 removes some runners twice, and would retry a 404 without end. What GitHub answers has not been
+        // seen, so a mock without scale sets gives the 404, and the supervisor is tested against that.
+        ("DELETE", Some(id)) if !model.scale_sets.is_empty() && rest::find(model, id).is_err() => {
+            Ok(Response::empty(204))
+        }
         ("DELETE", Some(id)) => {
             let runner = rest::find(model, id)?;
             if model.says_busy(runner) {
                 return Err(ghes::exception(400, "TaskAgentJobStillRunningException", &rest::still_busy(runner)));
             }
-            model.delete(runner.id, if pool == CONTROLLERS_POOL { "the controller" } else { "its token" });
+            model.delete(runner.id, if runner.scale_set.is_some() { "the controller" } else { "its token" });
             Ok(Response::empty(204))
         }
         _ => Err(not_found()),
