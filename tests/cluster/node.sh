@@ -133,7 +133,8 @@ oomScoreAdj: $(</proc/self/oom_score_adj)
 resolvConf: ""
 makeIPTablesUtilChains: false
 volumePluginDir: /var/lib/kubelet/volumeplugins
-eventRecordQPS: 0                # Unlimited: tests count events.
+eventRecordQPS: 1000             # Tests count and time events. With 0, the client sends five a second.
+eventBurst: 1000
 imageGCHighThresholdPercent: 100 # No image could be pulled again.
 evictionHard: {memory.available: 10Mi}
 evictionPressureTransitionPeriod: 1s

@@ -132,5 +132,6 @@ test_scale_set_with_inject_gives_a_job_all_of_a_shorter_deletion_and_then_report
     kube delete pod "$POD" --grace-period 30 --wait=false
     expect_ended_by_the_stop
     ((SECONDS - deleted >= 30))
-    expect_clean_end
+    wait_until_ended "$POD"
+    expect 143 exit_code "$POD" runner
 }

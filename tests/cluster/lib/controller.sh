@@ -28,3 +28,14 @@ share_cpu_evenly() { # NAMESPACE
     kubectl --namespace "$1" apply -f - <<<'{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "cpu"},
         "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "10m"}}]}}'
 }
+
+# ARC 0.14.2 can create a new scale set's EphemeralRunnerSet twice, and leave its listener with the name of one that it
+# has deleted. Such a listener fails for ever, so it is deleted here, and ARC makes another.
+has_scaled_up() { # SCALE_SET
+    local own=(--selector "actions.github.com/scale-set-name=$1,actions.github.com/scale-set-namespace=$NAMESPACE") set
+    if kube get ephemeralrunners "${own[@]}" --output name | grep .; then return; fi
+    sleep 2
+    set=$(kubectl --namespace "$CONTROLLER" get autoscalinglisteners "${own[@]}" --output 'jsonpath={.items[*].spec.ephemeralRunnerSetName}')
+    kube get ephemeralrunnersets ${set:+"$set"} || kubectl --namespace "$CONTROLLER" delete autoscalinglisteners "${own[@]}"
+    return 1
+}

@@ -57,6 +57,7 @@ create_scale_set() { # NAME
         | .resources.requests.cpu | values) = "10m"' >"$TEST_DIR/$1.json"
     if under_arc; then
         kube create -f "$TEST_DIR/$1.json"
+        wait_for "the first runner of $1" has_scaled_up "$1"
     else
         jq 'select(.kind != "AutoscalingRunnerSet") | del(.metadata.finalizers)' "$TEST_DIR/$1.json" >"$TEST_DIR/$1.others.json"
         [ ! -s "$TEST_DIR/$1.others.json" ] || kube create -f "$TEST_DIR/$1.others.json"

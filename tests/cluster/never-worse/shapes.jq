@@ -5,8 +5,8 @@ def add_volume($name; $mountPath; $emptyDir):
     .template.spec.volumes += [{$name, $emptyDir}] | runner(.volumeMounts += [{$name, $mountPath}]);
 def image($name): "cluster.test/\($name):test";
 
-# As PID 1, `sleep` has no handler for SIGTERM, so the kernel drops the signal.
-def deaf_sidecar: {name: "deaf", image: image("service"), command: ["sleep", "infinity"]};
+# A bare `sleep` is deaf to SIGTERM only as PID 1. This one is deaf below an init too.
+def deaf_sidecar: {name: "deaf", image: image("service"), command: ["sh", "-c", "trap '' TERM; exec sleep infinity"]};
 
 def shapes($github): {
     template: {spec: {containers: [{name: "runner", image: image("actions-runner"), command: ["/home/runner/run.sh"]}]}}
