@@ -9,6 +9,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
@@ -246,6 +247,14 @@ impl Process {
     /// container, which lacks CAP_SYS_PTRACE.
     pub fn program(self) -> Option<PathBuf> {
         fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+    }
+
+    /// Whether an absolute path leads the process to the same directory as it leads us. With `hostPID`, `/proc` shows
+    /// the processes of other containers, which have their own directories at the same paths.
+    pub fn shares_dir(self, dir: &Path) -> bool {
+        let id = |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let theirs = Path::new(&format!("/proc/{}/root", self.pid)).join(dir.strip_prefix("/").unwrap_or(dir));
+        id(&theirs).is_some_and(|theirs| Some(theirs) == id(dir))
     }
 
     /// Whether any thread of the process is running or runnable. CPU time alone does not show this, because a process

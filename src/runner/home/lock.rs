@@ -51,6 +51,7 @@ impl HomeLock {
         let Ok(root) = home.path().canonicalize() else { return Ok(lock) };
         let lives_here = |listener: &Process| {
             listener.program().as_deref().and_then(Path::parent).and_then(Path::parent) == Some(&root)
+                && listener.shares_dir(&root)
         };
         let listener = ProcessTable::read().all().filter(|process| process.is_named(LISTENER)).find(lives_here);
         listener.map_or(Ok(lock), |listener| Err(HomeInUse::of(home, Occupant::Listener(listener))))

@@ -28,6 +28,21 @@ test_a_shared_process_namespace_drains_the_job() {
     expect_pod_to_drain
 }
 
+# Each pod sees the other's Listener, in a home with the same path as its own.
+test_two_runners_that_share_the_nodes_pids_leave_each_other_alone() {
+    local name count=0
+    start_github
+    for name in first second; do
+        pod_by_way init-container "$name" | apply_jit_pod "$name" '.hostPID = true'
+        wait_until_listening $((++count))
+    done
+    evict_pod second
+    wait_until_ended second
+    expect '["first"]' verdict .listening
+    queue_job build true
+    expect_result succeeded
+}
+
 test_a_read_only_root_drains_the_job() {
     start_github
     launch job.yaml 'mount("home"; "/runner"; {}) | mount("tmp"; "/tmp"; {}) | runner(
