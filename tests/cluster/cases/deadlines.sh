@@ -104,7 +104,7 @@ outlives_the_last_call() { # EDIT
 
 test_deadline_a_plain_sidecar_outlives_a_job_that_uses_all_its_time() {
     outlives_the_last_call .
-    wait_for "dind's release" grep 'released by the runner' "$TEST_DIR/hooked.dind.log"
+    wait_for "dind's release" grep -qzP '(?s)holding that back.*Daemon shutdown complete' "$TEST_DIR/hooked.dind.log"
 }
 
 test_deadline_a_native_sidecar_serves_a_job_that_uses_all_its_time() {
