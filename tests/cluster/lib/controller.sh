@@ -8,6 +8,7 @@ CONTROLLER=arc
 start_controller() {
     local chart=$ARC_DIR/charts/gha-runner-scale-set-controller crd
     for crd in "$chart"/crds/*.yaml; do install_crd "$crd"; done
+    remove_leftover_scale_sets
     kubectl create namespace "$CONTROLLER" --dry-run=client --output json | kubectl apply -f -
     share_cpu_evenly "$CONTROLLER"
     helm template "$CONTROLLER" "$chart" --namespace "$CONTROLLER" \
@@ -17,6 +18,15 @@ start_controller() {
     kubectl apply -f "$TEST_DIR/controller.yaml"
     defer save_controller_log
     kubectl --namespace "$CONTROLLER" wait deployment --all --for condition=Available --timeout "${PATIENCE:-300}s"
+}
+
+# The controller works on one scale set at a time, and spends 30 s on each whose mock GitHub has gone.
+remove_leftover_scale_sets() {
+    local namespace name
+    kubectl delete autoscalingrunnersets --all --all-namespaces --wait=false
+    kubectl get autoscalingrunnersets --all-namespaces --no-headers | while read -r namespace name _; do
+        kubectl --namespace "$namespace" patch autoscalingrunnerset "$name" --type merge --patch '{"metadata": {"finalizers": null}}'
+    done
 }
 
 save_controller_log() {

@@ -3,18 +3,19 @@
 # watches, since a pod's last status can last for less than the interval of any poll.
 
 start_journal() {
-    local base=/api/v1/namespaces/$NAMESPACE
+    # A watch from the latest version fails if the API server's cache is behind etcd. One from 0 takes the cache as it is.
+    local base=/api/v1/namespaces/$NAMESPACE watch='watch=true&resourceVersion=0'
     JOURNAL=$TEST_DIR/journal.jsonl
     POD_EVENTS=$TEST_DIR/pod-events.jsonl
     touch "$JOURNAL"
-    stream "$base/pods?watch=true" "$POD_EVENTS" cat
-    stream "$base/pods?watch=true" "$JOURNAL" jq --unbuffered --compact-output '.type as $type | .object
+    stream "$base/pods?$watch" "$POD_EVENTS" cat
+    stream "$base/pods?$watch" "$JOURNAL" jq --unbuffered --compact-output '.type as $type | .object
         | (.status.containerStatuses // [] | map(select(.name == "runner"))[0]) as $runner
         | {at: now, pod: .metadata.name, uid: .metadata.uid, new: ($type == "ADDED"), gone: ($type == "DELETED"),
             scale_set: .metadata.labels["actions.github.com/scale-set-name"], job_pod_of: .metadata.labels["runner-pod"],
             deleting: (.metadata.deletionTimestamp != null), phase: .status.phase, reason: .status.reason,
             ready: any(.status.conditions[]?; .type == "Ready" and .status == "True"), exit: $runner.state.terminated.exitCode}'
-    stream "$base/events?watch=true&fieldSelector=reason=Evicted" "$JOURNAL" \
+    stream "$base/events?$watch&fieldSelector=reason=Evicted" "$JOURNAL" \
         jq --unbuffered --compact-output '{at: now, evicted: .object.involvedObject.uid}'
     stream "$base/pods/github/log?follow=true" "$JOURNAL" jq --unbuffered --compact-output --raw-input \
         'select(test("  github  |/_latch/|/own-hook/|/last-step/")) | {at: now, github: sub("^ *\\S+ +\\S+ +"; "")}'
