@@ -57,11 +57,7 @@ pub fn add_where_used(pod: &mut RunnerPod, image: &str, delivery: Delivery) -> R
     if users.is_empty() {
         return Ok(());
     }
-    let namesake = pod.slots().into_iter().find(|slot| pod.container(*slot).name() == INSTALLER);
-    if let Some(slot) = namesake.filter(|slot| installed_dir(pod.container(*slot)).is_none()) {
-        let problem = format!("the supervisor needs the container name {INSTALLER}; rename this container");
-        return Err(pod.container(slot).remark(problem));
-    }
+    let namesake = pod.find_ours(INSTALLER, |container| installed_dir(container).is_some())?;
     let from_the_image = delivery == Delivery::ImageVolume || has_image_volume(pod);
     let source = if from_the_image { ("image", json!({"reference": image})) } else { ("emptyDir", json!({})) };
     if from_the_image && namesake.is_some() {

@@ -28,12 +28,8 @@ pub fn add(pod: &mut RunnerPod, grace_seconds: u64, image: &str) -> Result<(), R
 }
 
 fn add_stopper(pod: &mut RunnerPod, image: &str) -> Result<(), Remark> {
-    match pod.slots().into_iter().find(|slot| pod.container(*slot).name() == STOPPER) {
-        Some(slot) if is_the_stopper(pod.container(slot)) => pod.container_mut(slot).set_text("image", image),
-        Some(slot) => {
-            let problem = format!("the supervisor needs the container name {STOPPER}; rename this container");
-            return Err(pod.container(slot).remark(problem));
-        }
+    match pod.find_ours(STOPPER, is_the_stopper)? {
+        Some(slot) => pod.container_mut(slot).set_text("image", image),
         None => {
             let arguments: &[&str] = if pod.restarts_containers() { &[STOPPER, "--stay"] } else { &[STOPPER] };
             let mut stopper = binary::container(pod, STOPPER, image, arguments, "50m");

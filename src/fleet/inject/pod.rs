@@ -129,6 +129,17 @@ impl RunnerPod {
         [CONTAINERS, SIDECAR_CONTAINERS, INIT_CONTAINERS].into_iter().flat_map(slots_in).collect()
     }
 
+    /// Finds a container that an earlier `inject` added. Fails if one of the user's own has that name.
+    pub fn find_ours(&self, name: &str, is_ours: fn(&Node) -> bool) -> Result<Option<Slot>, Remark> {
+        let found = self.slots().into_iter().find(|slot| self.container(*slot).name() == name);
+        match found.map(|slot| self.container(slot)).filter(|container| !is_ours(container)) {
+            Some(own) => {
+                Err(own.remark(format!("the supervisor needs the container name {name}; rename this container")))
+            }
+            None => Ok(found),
+        }
+    }
+
     /// Returns the containers that run beside the runner. A native sidecar is an init container that always restarts.
     pub fn sidecars(&self) -> Vec<Slot> {
         let keeps_running =
