@@ -1,94 +1,19 @@
-//! The state machine of wrap mode, which drains the runners that the user's own script starts. If the script starts no
-//! runner, the supervisor acts as a plain init.
-//!
-//! Wrap mode keeps a Listener from acquiring a job with the gate, a lease on the perf file, and never with SIGSTOP.
-//! `sudo` and `su` stop themselves when their child stops, and a shell with job control treats a stopped child as
-//! having ended, with status 147.
+//! The states of wrap mode, and the steps between them.
 
-use std::time::Duration;
+use super::last_exit::{self, LastExit};
+use super::messages::{Action, CommandEvidence, Event, Task};
+use crate::lifecycle::deregistration::{self, Deregistration};
+use crate::lifecycle::entrypoint::Role;
+use crate::lifecycle::event::{Removal, TeardownStep};
+use crate::lifecycle::evidence::RunnerId;
+use crate::lifecycle::job::Listener;
+use crate::lifecycle::pod::{Mode, PodState, Runner};
+use crate::lifecycle::report::{EXIT_FAILED, EXIT_OUTDATED, Ending, Reason, RegistrationOutcome, Report};
+use crate::lifecycle::stop::{Deadlines, Request};
+use crate::lifecycle::timeouts::{self, Time};
+use crate::lifecycle::turn::sooner;
 
-use super::deregistration::{self, Deregistration};
-use super::entrypoint::{Depth, Entrypoint, Role};
-use super::event::{ExitCause, Failure, Removal, TeardownStep};
-use super::evidence::{PodEvidence, RunnerId};
-use super::job::Listener;
-use super::pod::{Mode, PodState, Runner};
-use super::report::{EXIT_DONE, EXIT_FAILED, EXIT_OUTDATED, Ending, Reason, RegistrationOutcome, Report};
-use super::stop::{Deadlines, Request};
-use super::timeouts::{self, Time};
-use super::turn::sooner;
-
-type Turn = super::turn::Turn<Action>;
-
-/// The events of wrap mode. The driver sends a fresh `Observed` just before each of the other events.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// A snapshot. The driver sends one in answer to `Action::TakeSnapshot`, and also whenever the evidence may have
-    /// changed.
-    Observed(PodEvidence, CommandEvidence),
-    /// Ends `Task::CloseGate` and `Task::TerminateScript`. The gate is closed, so the last snapshot shows every job
-    /// message that has got through.
-    GateHolds,
-    /// The command has exited, with this status as a shell would report it.
-    CommandExited(u8),
-    /// The docker daemon that the command was told to wait for has gone, or is back.
-    Docker {
-        answers: bool,
-    },
-    Deregistered(Result<Removal, Failure>),
-}
-
-/// What a snapshot shows of the wrapped command, apart from its runners.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CommandEvidence {
-    pub entrypoint: Entrypoint,
-    /// The process id of the script's child in the chain that leads to a Listener.
-    pub below_script: Option<u32>,
-    /// A `config.sh` is registering a runner.
-    pub registering: bool,
-    /// A `config.sh` is removing a runner. A signal now would interrupt the trap that runs this `config.sh`.
-    pub deregistering: bool,
-    /// The perf file shows that a Listener had a session, even if that Listener came and went between two snapshots.
-    pub had_session: bool,
-    /// The perf file shows that a Listener was launched, even if that Listener came and went between two snapshots.
-    pub had_launch: bool,
-    /// How each Listener that is gone has ended, by its log. A Listener is not the supervisor's child, and `run.sh`
-    /// turns nearly every one of its exit codes into 0.
-    pub listener_exits: Vec<(RunnerId, ExitCause)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// Start a task. At most one task runs at a time, and each task ends with an event.
-    Start(Task),
-    /// Drop the running task, with any process that the task started. The task's event will not come.
-    CancelTask,
-    OpenGate,
-    /// Pass the signal of this request on to the command.
-    Forward(Request),
-    /// Pass this signal, which is not a stop request, on to the command.
-    ForwardOther(i32),
-    /// SIGTERM to the process manager at this depth of the entrypoint, which has outlived its Listener.
-    TerminateManager(Depth),
-    /// SIGKILL to the command and to all that it has started.
-    KillCommand,
-    /// SIGKILL to the scripts that ran or registered a runner and have outlived the command, since those scripts might
-    /// start another runner.
-    KillOrphanedScripts,
-    /// SIGKILL to the process that is registering a runner.
-    KillRegistration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Task {
-    /// Make any Listener that gets a job message wait before it acquires the job.
-    CloseGate,
-    /// Send SIGTERM to the process `addressee`, and wait at most `within` until both that process and the script have
-    /// handled the signal.
-    TerminateScript { addressee: Depth, script: Option<Depth>, within: Duration },
-    /// Remove what the command has left registered.
-    Deregister,
-}
+type Turn = crate::lifecycle::turn::Turn<Action>;
 
 enum State {
     /// No stop has begun. Until a Listener appears, the supervisor is a plain init.
@@ -157,8 +82,7 @@ pub struct WrapMode {
     /// No Listener has been seen since `Action::KillOrphanedScripts`.
     orphans_killed: bool,
     evidence: CommandEvidence,
-    /// Why the last Listener ended, if it ended by itself and no other has been started since.
-    last_exit: Option<Reason>,
+    last_exit: LastExit,
     /// When the stop began, for whatever reason.
     stopping_since: Option<Time>,
 }
@@ -177,7 +101,7 @@ impl Mode for WrapMode {
             (Event::Observed(evidence, command), _) => {
                 let earlier = std::mem::replace(&mut self.evidence, command);
                 pod.observe(evidence, turn);
-                for (id, runner, cause) in self.own_exits(pod) {
+                for (id, runner, cause) in last_exit::own_exits(&self.evidence, pod) {
                     if !earlier.listener_exits.contains(&(id, cause)) {
                         let job_goes_on = runner.jobs.worker_alive();
                         turn.for_runner(id, |turn| turn.report(Report::ListenerExited { cause, job_goes_on }));
@@ -240,7 +164,7 @@ impl Mode for WrapMode {
             let kill_by = pod.stop.deadlines().filter(|_| self.policy.deregister).map(Deadlines::deregistration);
             pod.advance(kill_by, turn);
         }
-        self.note_last_exit(pod);
+        self.last_exit.update(&self.evidence, pod);
         let Some(reason) = pod.reason.clone() else { return };
         let stopping_since = *self.stopping_since.get_or_insert(turn.now);
         // A script may start a Listener at any moment without waking the supervisor, so the supervisor polls.
@@ -340,7 +264,7 @@ impl WrapMode {
             manager_terminated: false,
             orphans_killed: false,
             evidence: CommandEvidence::default(),
-            last_exit: None,
+            last_exit: LastExit::default(),
             stopping_since: None,
         }
     }
@@ -372,26 +296,14 @@ impl WrapMode {
         pod.stop_for(Reason::CommandExited(status));
     }
 
-    /// The Listeners of the last snapshot that have exited although the supervisor had not interrupted them.
-    fn own_exits<'a>(&'a self, pod: &'a PodState) -> impl Iterator<Item = (RunnerId, &'a Runner, ExitCause)> {
-        let exits = self.evidence.listener_exits.iter();
-        let exits = exits.filter_map(|&(id, cause)| Some((id, pod.runners.get(id)?, cause)));
-        exits.filter(|(_, runner, _)| !runner.was_interrupted())
-    }
-
-    fn note_last_exit(&mut self, pod: &PodState) {
-        if pod.runners.any(|runner| runner.listener() != Listener::Gone) {
-            self.last_exit = None;
-        } else if let Some((_, runner, cause)) = self.own_exits(pod).last() {
-            self.last_exit = Some(runner.reason_for_exit(cause, runner.is_said_to_be_gone()));
-        }
-    }
-
     /// Ends the runner's life. Where the command's status hides why its Listener ended, that becomes the reason. The
     /// exit code stays the command's, except in a scale set, which would otherwise replace a runner that cannot start
     /// with no back-off.
     fn end(&mut self, ending: Ending, pod: &mut PodState, turn: &mut Turn) {
-        let ending = match self.hidden_reason(&ending.reason, pod) {
+        let had_session = self.evidence.had_session || pod.runners.had_session;
+        let never_online =
+            self.policy.has_jit_config && self.evidence.had_launch && !had_session && pod.stop.since.is_none();
+        let ending = match self.last_exit.reason_behind(&ending.reason, never_online) {
             None => ending,
             Some(reason) if pod.policy.in_scale_set => {
                 pod.reason = Some(reason.clone());
@@ -400,27 +312,6 @@ impl WrapMode {
             Some(reason) => Ending { reason, ..ending },
         };
         self.enter(State::Ended(ending), turn);
-    }
-
-    fn hidden_reason(&self, reason: &Reason, pod: &PodState) -> Option<Reason> {
-        use ExitCause::*;
-        let had_session = self.evidence.had_session || pod.runners.had_session;
-        let never_online = self.policy.has_jit_config && self.evidence.had_launch && !had_session;
-        match (reason, &self.last_exit) {
-            // The Listener logs this refusal as it does any other exception.
-            (Reason::CommandExited(EXIT_OUTDATED), Some(Reason::ListenerExited(Exception | Outdated))) => {
-                Some(Reason::ListenerExited(Outdated))
-            }
-            // These are no failures, or it was the command's choice not to launch the Listener again.
-            (_, Some(Reason::ListenerExited(Finished | Retryable | Updating))) => None,
-            // A command that has not asked for the Listener's 7 must not get its scale set taken down.
-            (_, Some(Reason::ListenerExited(Outdated))) => None,
-            (Reason::CommandExited(EXIT_DONE), Some(last_exit)) => Some(last_exit.clone()),
-            (Reason::CommandExited(EXIT_DONE), None) if never_online && pod.stop.since.is_none() => {
-                Some(Reason::NeverOnline)
-            }
-            _ => None,
-        }
     }
 
     /// Whether to send the script SIGTERM now. The script must get the signal before its last Listener exits, because
@@ -526,8 +417,7 @@ impl WrapMode {
                 self.enter(State::Deregistering(Deregistration::new(reason, turn.now)), turn)
             }
             Command::Killed { .. } | Command::Exited(_) => {
-                let outcome =
-                    outcome_without_a_removal(self.policy, self.last_exit == Some(Reason::RegistrationGone), pod);
+                let outcome = outcome_without_a_removal(self.policy, self.last_exit.found_registration_gone(), pod);
                 self.end(pod.ending(reason, outcome), pod, turn)
             }
         }
@@ -544,7 +434,7 @@ impl WrapMode {
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
         let outcome = match self.policy.deregister {
             true => deregistration::out_of_time(begun),
-            false => outcome_without_a_removal(self.policy, self.last_exit == Some(Reason::RegistrationGone), pod),
+            false => outcome_without_a_removal(self.policy, self.last_exit.found_registration_gone(), pod),
         };
         self.end(pod.ending(reason, outcome), pod, turn);
     }
