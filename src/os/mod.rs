@@ -12,6 +12,7 @@ pub mod duration;
 mod file_watch;
 pub mod files;
 mod lease;
+pub mod libyaml;
 mod own_process;
 mod pipes;
 mod process;

@@ -7,9 +7,8 @@ mod anchors;
 mod documents;
 mod event;
 mod json;
-#[allow(unsafe_code)]
-mod libyaml;
 mod tree;
+mod yaml;
 
 use std::rc::Rc;
 use std::vec;

@@ -6,7 +6,7 @@ use base64::Engine;
 
 use super::anchors::Anchors;
 use super::event::{Event, Fragment, What};
-use super::{json, libyaml};
+use super::{json, yaml};
 use crate::fleet::manifest::lines;
 use crate::fleet::manifest::node::{Entry, Node, Place, Remark, Style, Value};
 use crate::fleet::manifest::scalar::Typed;
@@ -62,7 +62,7 @@ impl Tree {
     ) -> Result<Self, Remark> {
         let events = match fragment.is_json {
             true => Events::Json(json::Events::new(fragment)),
-            false => Events::Yaml(libyaml::Events::new(fragment)),
+            false => Events::Yaml(yaml::Events::new(fragment)),
         };
         let (text, anchors, items) = (fragment.text, Anchors::default(), leaves_items_out.then(Vec::new));
         let mut builder = Builder { text, events, anchors, outer, items, budget, values: 0 };
@@ -81,7 +81,7 @@ impl Tree {
 
 enum Events<'a> {
     Json(json::Events<'a>),
-    Yaml(libyaml::Events<'a>),
+    Yaml(yaml::Events<'a>),
 }
 
 /// What is kept of a collection's members.
