@@ -1,6 +1,8 @@
-//! Everything that is specific to GitHub's runner (actions/runner): its home directory and commands (`home`), the
-//! parsers for its logs (`logs`), and the watchers that combine logs and processes into snapshots (`watch`).
+//! Everything that is specific to GitHub's runner (actions/runner): its home directory and commands (`home`), its
+//! `container_hooks`, the parsers for its logs (`logs`), and the watchers that combine logs and processes into snapshots
+//! (`watch`).
 
+pub mod container_hooks;
 pub mod home;
 mod logs;
 #[cfg(test)]

@@ -18,6 +18,7 @@ use crate::clients::kube::OwnPod;
 use crate::clients::notice::NoticeConfig;
 use crate::lifecycle::wrapped::WrapPolicy;
 use crate::lifecycle::{GracePeriod, Policy};
+use crate::runner::container_hooks;
 use crate::runner::home::{Home, Identity};
 use crate::state_dir::Location;
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
@@ -215,7 +216,11 @@ pub fn own_pod(environment: &Environment) -> OwnPod {
 pub fn job_pods(environment: &Environment) -> JobPods {
     let reader = Reader::new(environment);
     let text = |name| reader.raw(name).map(str::to_owned);
-    JobPods { own_pod: own_pod(environment), runner_pod: text(job_pod::POD_NAME), namespace: text(job_pod::NAMESPACE) }
+    JobPods {
+        own_pod: own_pod(environment),
+        runner_pod: text(container_hooks::POD_NAME),
+        namespace: text(container_hooks::NAMESPACE),
+    }
 }
 
 /// The service mesh's URLs. Read on their own, since the mesh proxy must be told to quit even when other settings are

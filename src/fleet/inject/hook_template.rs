@@ -6,11 +6,12 @@ use std::path::Path;
 use serde_json::json;
 
 use super::input::Object;
-use super::job_pod::{self, Need, TEMPLATE};
+use super::job_pod::{self, Need};
 use super::pod::RunnerPod;
 use super::verdict::Review;
 use super::{container, embedded, grace};
 use crate::fleet::manifest::Node;
+use crate::runner::container_hooks::TEMPLATE;
 
 /// The runners whose own template has not been seen yet, by the name and the namespace of its ConfigMap.
 #[derive(Default)]

@@ -8,11 +8,8 @@ use super::pod::{CONTAINERS, RunnerPod};
 use super::volume::Volume;
 use super::{binary, container, embedded, grace, legacy};
 use crate::fleet::manifest::{Node, Remark};
+use crate::runner::container_hooks::{HOOKS, NAMESPACE, POD_NAME, TEMPLATE};
 
-pub const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
-pub const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
-pub const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";
-const NAMESPACE: &str = "ACTIONS_RUNNER_KUBERNETES_NAMESPACE";
 const ANNOTATION: &str = "runner-supervisor/job-pod";
 const DIR: &str = "/opt/runner-supervisor-job-pod";
 const OUR_TEMPLATE: &str = "/opt/runner-supervisor-job-pod/template.json";

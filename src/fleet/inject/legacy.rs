@@ -5,6 +5,7 @@ use super::legacy_spec::DOCKER;
 use super::pod::{RunnerPod, Slot};
 use super::{container, grace, images};
 use crate::fleet::manifest::Node;
+use crate::runner::container_hooks;
 
 /// The variable, in the docker container, that says how long ARC's hook waits for the runner.
 const HOOK_TIMEOUT: &str = "RUNNER_GRACEFUL_STOP_TIMEOUT";
@@ -56,7 +57,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
 
 pub fn in_kubernetes_mode(pod: &RunnerPod) -> bool {
     pod.legacy.as_ref().is_some_and(|legacy| legacy.in_kubernetes_mode)
-        || pod.is_of_legacy_arc() && container::has_variable(pod.runner(), "ACTIONS_RUNNER_POD_NAME")
+        || pod.is_of_legacy_arc() && container::has_variable(pod.runner(), container_hooks::POD_NAME)
 }
 
 /// Returns the docker container and the seconds that its hook waits, if a job may run for longer than that.

@@ -3,11 +3,8 @@
 
 use crate::cli::settings::reader::Reader;
 use crate::os::{files, secret};
+use crate::runner::container_hooks::{HOOKS, POD_NAME, TEMPLATE};
 
-pub const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
-pub const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
-pub const NAMESPACE: &str = "ACTIONS_RUNNER_KUBERNETES_NAMESPACE";
-pub const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";
 const FIELD: &str = "terminationGracePeriodSeconds";
 
 /// A warning if kubernetes mode is on and the template for job pods sets no grace period. The template is searched as

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::release::{CHART, Chart};
 use crate::fleet::inject::job_pod;
 use crate::fleet::manifest::Node;
+use crate::runner::container_hooks;
 
 /// Keys that only this chart has at the top of its values.
 const OWN_KEYS: [&str; 9] = [
@@ -76,7 +77,7 @@ impl Rendering {
         let mut added: Vec<(_, Node)> = match mode {
             DIND => vec![("volumeMounts", json!({"name": DIND_SOCKET, "mountPath": "/var/run"}).into())],
             "kubernetes" | "kubernetes-novolume" => vec![
-                ("env", json!({"name": job_pod::HOOKS, "value": "/home/runner/k8s/index.js"}).into()),
+                ("env", json!({"name": container_hooks::HOOKS, "value": "/home/runner/k8s/index.js"}).into()),
                 ("env", job_pod::own_name().into()),
             ],
             _ => Vec::new(),
