@@ -42,6 +42,8 @@ fn each_mistake_is_named_with_its_remedy() {
         (none(), period(json!(600)), &["disagrees", "is 3600 s", "is 600", "make them equal"]),
         (none(), period(json!(null)), &["disagrees", "is 30,"]),
         (variables(&[]), period(json!(null)), &["grace period of 30 s", "set terminationGracePeriodSeconds"]),
+        (variables(&[(COPY, "0")]), period(json!(0)), &["of 0 s leaves a job no time", "the longest job"]),
+        (variables(&[(COPY, "3")]), period(json!(3)), &["of 3 s leaves a job no time"]),
         (variables(&[(COPY, "an hour")]), none(), &["cannot read", "set it to 3600"]),
         (variables(&[(COPY, "pod")]), json!({"automountServiceAccountToken": false}), &["no token"]),
         (variables(&[("RUNNER_GRACEFUL_STOP_TIMEOUT", "2h")]), none(), &["leaves a job only", "to 7215"]),

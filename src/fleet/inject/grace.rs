@@ -56,6 +56,11 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
         )),
         _ => {}
     }
+    if Timing::new(None, Duration::ZERO, Some(timing(pod).grace_period)).timeout.is_zero() {
+        faults.push(format!(
+            "a grace period of {seconds} s leaves a job no time; set {FIELD} to the longest job that should survive"
+        ));
+    }
     if asks_the_api(pod) && pod.spec().get("automountServiceAccountToken").is_false() {
         faults.push(format!("{COPY} is pod, but the pod has no token for the API; set automountServiceAccountToken"));
     }
