@@ -144,6 +144,14 @@ fn bad_input_is_refused_with_its_document_and_line_and_no_half_result() {
         ("kind: Pod\nspec:\n\tcontainers: []\n", "line 17: this is not YAML"),
         ("kind: Pod\nspec: *nowhere\n", "line 16: this is not YAML"),
         ("kind: Pod\nspec: {{ .Values.spec }}\n", "line 16: a key must be text"),
+        (
+            "kind: Pod\nspec:\n  {{- if .x }}\n",
+            "line 17: this is not YAML: did not find expected node content; if this is a template",
+        ),
+        (
+            "kind: Pod\n%{ if x ~}\n",
+            "line 16: this is not YAML: could not find expected directive name; if this is a template",
+        ),
         ("kind: List\nitems: 3\n", "line 16: items must be a list"),
         ("kind: Job\nspec:\n  template: x\n", "line 17: Job : template must be a map"),
         (&POD.replace("[/home/runner/run.sh]", "/home/runner/run.sh"), "line 21: Pod ci: command must be a list"),

@@ -88,7 +88,13 @@ impl<'a> Events<'a> {
         // A problem at the very end is shown on the last line.
         let before = |at: usize| String::from_utf8_lossy(&input[..at.min(input.len().saturating_sub(1))]);
         let line_of = |at| self.fragment.line + lines::count(&before(at));
+        let line_start = input[..at.min(input.len())].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let line = input[line_start..].trim_ascii_start();
         let more = match (input.get(at), context) {
+            // Helm, Helmfile and Terraform write their conditions and loops on lines of their own.
+            _ if line.starts_with(b"{{") || line.starts_with(b"%{") => {
+                "; if this is a template, render it first".into()
+            }
             (Some(b'\t'), _) => "; indent with spaces, not tabs".into(),
             (Some(sign), _) if text.ends_with("start any token") => format!(": {:?}", char::from(*sign)),
             (_, Some((doing, from))) if line_of(from) < line_of(at) => format!(", {doing} from line {}", line_of(from)),
