@@ -188,3 +188,24 @@ fn values_that_cannot_be_right_are_refused() {
     assert_refused(format!("spec:\n  {URL}"), &["a spec but no kind"]);
     assert_refused("scaleset: {name: ci}\nauth: {url: a}\n", &["experimental chart", "post-renderer"]);
 }
+
+#[test]
+fn a_patch_of_what_the_chart_renders_leaves_the_pod_in_doubt() {
+    let values = format!("{URL}{RUNNER}");
+    let flux = |more: &str| in_flux(&format!("  postRenderers: [{{kustomize: {{{more}}}}}]\n"), &values);
+    let kustomization = |more: &str| {
+        format!("{more}\nhelmCharts:\n  - name: gha-runner-scale-set\n    valuesInline:\n{}", indented(&values, 6))
+    };
+    let patch = |kind: &str| format!("patches: [{{path: a.yaml, target: {{kind: {kind}}}}}]");
+    for release in [&flux as &dyn Fn(&str) -> String, &kustomization] {
+        for more in [&patch("AutoscalingRunnerSet"), &patch("'Auto.*'"), "patchesStrategicMerge: [a.yaml]"] {
+            let outcome = inject_text(&[], release(more));
+            assert_says(&outcome.stderr, &["is patched after", "check the running pods"]);
+            assert_says(&outcome.stdout, &[BINARY]);
+            assert_says(&summary(outcome.stdout), &["0 protected, 0 with faults, 1 in doubt"]);
+        }
+        for more in [&patch("Role"), "images: []"] {
+            assert_says(&summary(injected(release(more))), &[PROTECTED]);
+        }
+    }
+}

@@ -18,6 +18,9 @@ pub use scale_set::{ScaleSet, store};
 use super::input::{Object, Objects};
 use crate::fleet::manifest::{Node, Remark};
 
+const PATCHED: &str = "what the chart renders is patched after `inject` has run, and a patch can add a container that is \
+    not held, or replace the command or the volumes; check the running pods with `inject --check`";
+
 pub enum Role {
     /// The object has no values.
     None,
@@ -86,7 +89,11 @@ pub fn scale_sets(objects: &Objects) -> Result<Vec<ScaleSet>, String> {
             };
             for scope in chart::scopes(&layer::merge(&layers), chart) {
                 claimed.extend(layers.iter().filter_map(|layer| Some(layer.place()?.object)));
-                sets.push(ScaleSet::new(index, object, &release.namespace, scope, layers.clone()));
+                let mut set = ScaleSet::new(index, object, &release.namespace, scope, layers.clone());
+                if release.pod_may_be_patched || base.is_some_and(|(_, base)| base.pod_may_be_patched) {
+                    set.doubts.push(PATCHED.into());
+                }
+                sets.push(set);
             }
         }
     }

@@ -12,6 +12,8 @@ pub struct Release {
     pub namespace: String,
     /// The layers of values. A later one wins.
     pub references: Vec<Reference>,
+    /// Whether Kustomize may patch the pod in what the chart renders.
+    pub pod_may_be_patched: bool,
 }
 
 impl Release {
@@ -59,7 +61,7 @@ pub fn all_in(object: &Object) -> Vec<Release> {
         "Kustomization" | "Component" | "" => {
             let dir = object.input.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
             let charts = node.get("helmCharts").items().iter().enumerate();
-            charts.map(|(index, chart)| kustomize(chart, index, dir)).collect()
+            charts.map(|(index, chart)| kustomize(node, chart, index, dir)).collect()
         }
         _ => Vec::new(),
     }
@@ -104,6 +106,11 @@ fn flux(object: &Object) -> Release {
         chart: kind,
         namespace: namespace.unwrap_or(object.metadata("namespace")).into(),
         references: references.collect(),
+        pod_may_be_patched: spec
+            .get("postRenderers")
+            .items()
+            .iter()
+            .any(|step| may_patch_the_pod(step.get("kustomize"))),
     }
 }
 
@@ -147,7 +154,8 @@ fn argo_cd(object: &Node, spec_path: &[&str]) -> Vec<Release> {
             .chain(parameters)
             .chain(patch)
             .collect();
-        Release { chart, namespace: spec.at(&["destination", "namespace"]).text().into(), references }
+        let namespace = spec.at(&["destination", "namespace"]).text().into();
+        Release { chart, namespace, references, pod_may_be_patched: false }
     };
     // Argo CD ignores `source` if there are `sources`.
     match spec.get("sources").items() {
@@ -160,7 +168,7 @@ fn argo_cd(object: &Node, spec_path: &[&str]) -> Vec<Release> {
     }
 }
 
-fn kustomize(chart: &Node, index: usize, dir: &Path) -> Release {
+fn kustomize(kustomization: &Node, chart: &Node, index: usize, dir: &Path) -> Release {
     let file = |file: &str| Reference::File(dir.join(file));
     let main = Some(chart.get("valuesFile").text()).filter(|name| !name.is_empty()).map(file);
     let inline = inline(&["helmCharts", &index.to_string(), "valuesInline"]);
@@ -175,7 +183,17 @@ fn kustomize(chart: &Node, index: usize, dir: &Path) -> Release {
         chart: by_name(chart.name(), Chart::Other),
         namespace: chart.get("namespace").text().into(),
         references: references.collect(),
+        pod_may_be_patched: may_patch_the_pod(kustomization),
     }
+}
+
+/// A patch is ruled out only if its target is plainly of another kind. Kustomize reads that kind as a regular expression.
+fn may_patch_the_pod(kustomization: &Node) -> bool {
+    let lists = ["patches", "patchesStrategicMerge", "patchesJson6902"];
+    let patches = lists.iter().flat_map(|list| kustomization.get(list).items());
+    patches.map(|patch| patch.at(&["target", "kind"]).text()).any(|kind| {
+        matches!(kind, "" | "AutoscalingRunnerSet") || kind.contains(|letter: char| !letter.is_alphanumeric())
+    })
 }
 
 fn by_name(name: &str, otherwise: Chart) -> Chart {
