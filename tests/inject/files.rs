@@ -160,3 +160,37 @@ fn a_kustomize_patch_of_a_helm_release_is_a_layer_over_it() {
     assert_says(&repository.read("cached.yaml"), &["{name: cache}, {name: runner-supervisor,"]);
     assert_says(&repository.run(&[&["--check"], &all[..]].concat()).stdout, &["3 protected"]);
 }
+
+/// The end of a file from SOPS 3.13, with its keys left out. The MAC covers every value, also those in plain text.
+const SOPS: &str = "sops:\n    mac: ENC[AES256_GCM,data:4V6Y,iv:xlJQ,tag:V7We,type:str]\n    version: 3.13.1\n";
+const ENCRYPTED: &str = "ENC[AES256_GCM,data:Ns3G,iv:74bd,tag:YKBd,type:str]";
+
+#[test]
+fn a_file_that_sops_has_encrypted_is_never_changed() {
+    let hidden_runner = RUNNER.replace("name: runner", &format!("name: {ENCRYPTED}")).replace("command", "x");
+    let release = application("a", "valuesObject: {}").replace("valueFiles: [$git/arc/base.yaml]", "");
+    let manifest = scale_set(serde_json::json!({})).to_string().replacen('{', r#"{"sops": {"mac": "ENC[x]"},"#, 1);
+    let texts = [format!("{URL}{RUNNER}"), URL.into(), format!("{URL}{hidden_runner}"), release];
+    for text in texts.map(|text| text + SOPS).into_iter().chain([manifest]) {
+        let repository = Repository::with(&[("a.yaml", &text)]);
+        let outcome = repository.run(&["--image", IMAGE, "--write", "a.yaml"]);
+        assert_eq!((outcome.code, repository.read("a.yaml")), (2, text), "{outcome:?}");
+        assert_says(&outcome.stderr, &["a.yaml", "SOPS", "decrypt it"]);
+    }
+}
+
+#[test]
+fn an_encrypted_layer_is_read_and_the_changes_go_to_another() {
+    let kustomization =
+        "helmCharts: [{name: gha-runner-scale-set, valuesFile: plain.yaml, additionalValuesFiles: [secret.yaml]}]\n";
+    let mode = format!("containerMode:\n  type: {ENCRYPTED}\n");
+    for (more, sum) in [("", "1 protected"), (&mode, "1 in doubt")] {
+        let secret = format!("githubConfigSecret:\n  github_token: {ENCRYPTED}\n{more}{SOPS}");
+        let files = [("kustomization.yaml", kustomization), ("plain.yaml", URL), ("secret.yaml", &secret)];
+        let (repository, names) = (Repository::with(&files), files.map(|(name, _)| name));
+        repository.write(&names);
+        assert_eq!(repository.read("secret.yaml"), secret);
+        assert_says(&repository.read("plain.yaml"), &[BINARY]);
+        assert_says(&repository.run(&[&["--check"], &names[..]].concat()).stdout, &[sum]);
+    }
+}

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::sops;
 use crate::fleet::manifest::{Node, Part, Source};
 
 const OPEN: &str = "\u{e000}";
@@ -24,9 +25,9 @@ pub fn rewrite(text: &str, changed: &Node) -> Result<String, String> {
     Ok(String::from_utf8_lossy(&bytes).replace(OPEN, "{{").replace(CLOSE, "}}"))
 }
 
-/// Whether an ApplicationSet or Flux will replace a part of this text.
+/// Whether an ApplicationSet, Flux or SOPS will replace a part of this text.
 pub fn has_placeholder(text: &str) -> bool {
-    [OPEN, "{{", "${"].iter().any(|start| text.contains(start))
+    [OPEN, "{{", "${", sops::VALUE_START].iter().any(|start| text.contains(start))
 }
 
 fn parse(text: &str) -> Result<(Source, Option<Part>), String> {

@@ -6,6 +6,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::sops;
 use crate::fleet::manifest::{Node, Part, Patch, Remark, Source};
 
 pub struct Input {
@@ -71,16 +72,20 @@ impl Object<'_> {
 
     /// Returns the edits to the input's text, or None if the object means what it meant before.
     pub fn patch(&self) -> Result<Option<Patch>, String> {
-        let changed = self.changed.as_ref().filter(|changed| **changed != self.part.node);
-        changed
-            .map(|changed| self.input.source.patch(&self.part, changed).map_err(|remark| self.locate(remark)))
-            .transpose()
+        let Some(changed) = self.changed.as_ref().filter(|changed| **changed != self.part.node) else {
+            return Ok(None);
+        };
+        if sops::is_encrypted(changed) {
+            return Err(self.locate(changed.remark(sops::REFUSAL)));
+        }
+        self.input.source.patch(&self.part, changed).map(Some).map_err(|remark| self.locate(remark))
     }
 
     /// Adds the object's file, document and name to a remark. A remark on a node that is missing, or was added, gets
-    /// the object's own line.
+    /// the object's own line. An encrypted object seems wrong in many ways, so the encryption is named as the cause.
     pub fn locate(&self, Remark { line, text }: Remark) -> String {
         let line = if line == 0 { self.part.node.line() } else { line };
+        let text = if sops::is_encrypted(self.node()) { sops::REFUSAL } else { &text };
         self.input.prefix(Remark { line, text: format!("{}: {text}", self.title()) }.in_document(self.part.document))
     }
 

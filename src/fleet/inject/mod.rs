@@ -23,6 +23,7 @@ mod review;
 mod settings;
 mod shape;
 mod sidecars;
+mod sops;
 mod state_dir;
 mod values;
 mod verdict;

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::chart::{self, Rendering};
 use super::layer::{self, Layer};
-use crate::fleet::inject::embedded;
 use crate::fleet::inject::input::{Object, Objects};
 use crate::fleet::inject::pod::{CONTAINERS, INIT_CONTAINERS, RunnerPod};
+use crate::fleet::inject::{embedded, sops};
 use crate::fleet::manifest::{Node, Remark};
 
 /// The lists in the pod's spec that `inject` changes.
@@ -157,10 +157,12 @@ impl ScaleSet {
     }
 
     /// Writes each changed entry into the layer that has it. A new one goes beside the containers, or else into the last
-    /// layer that has any values.
+    /// layer that has any values and is not encrypted.
     fn write(&self, objects: &mut Objects) -> Result<(), String> {
         let last = |test: fn(&Node) -> bool| self.layers.iter().rposition(|layer| layer.values().is_some_and(test));
-        let home = self.owner(&["spec", CONTAINERS]).or(last(Node::is_map)).or(last(|_| true));
+        let home = (self.owner(&["spec", CONTAINERS]))
+            .or(last(|values| values.is_map() && !sops::is_encrypted(values)))
+            .or(last(|_| true));
         let entries = MAPS
             .iter()
             .flat_map(|map| self.wanted.at(map).entries().map(|(key, value)| ([map, &[key][..]].concat(), value)));
