@@ -61,7 +61,8 @@ for name in "${names[@]}"; do
     run_test "$name" &
     running+=($!)
 done
-((${#running[@]} == 0)) || wait "${running[@]}"
+# bash may have forgotten a test that ended long ago, and then fails the wait. Each verdict is in a file.
+((${#running[@]} == 0)) || wait "${running[@]}" 2>/dev/null || true
 for name in "${names[@]}"; do
     [[ $name == alone_* ]] || continue
     run_test "$name" &
