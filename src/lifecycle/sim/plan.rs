@@ -58,6 +58,8 @@ pub enum Fault {
     PollFails {
         registration_unknown: bool,
     },
+    /// The Listener logs that GitHub no longer has the runner, and has not exited yet.
+    RegistrationDeleted,
     GitHubEndsTheJob(Dismissal),
     UnnamedChild {
         there: bool,

@@ -176,6 +176,7 @@ impl World {
                 let number = evidence.poll_failure.map_or(1, |failure| failure.number + 1);
                 evidence.poll_failure = Some(PollFailure { number, retry_in: secs(10), registration_unknown });
             }
+            Fault::RegistrationDeleted => evidence.registration_gone = true,
             Fault::GitHubEndsTheJob(dismissal) => evidence.dismissal = job.map(|_| dismissal),
             Fault::UnnamedChild { there } => evidence.unnamed_child = there,
             Fault::Steps(running) => evidence.steps.running = running.to_vec(),

@@ -28,3 +28,12 @@ fn an_idle_runners_config_is_used_again_only_if_its_session_was_closed() {
     assert_eq!(exit_codes(Plan::default(), HOUR), [Some(143); 2]);
     assert_eq!(exit_codes(Plan { listener_hangs: true, ..Plan::default() }, HOUR), [Some(0); 2]);
 }
+
+/// ARC deletes the registration and then the pod, so the stop often comes while the Listener is leaving.
+#[test]
+fn a_scale_down_is_0_also_if_the_stop_comes_before_the_listeners_exit() {
+    for fault in [Fault::RegistrationDeleted, Fault::PollFails { registration_unknown: true }] {
+        let plan = Plan { faults: vec![(millis(9990), fault)], ..Plan::default() };
+        assert_eq!(exit_codes(plan, HOUR), [Some(0); 2], "{fault:?}");
+    }
+}

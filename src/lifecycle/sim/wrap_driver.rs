@@ -4,7 +4,7 @@ use super::life::{Driver, Life, RunningTask};
 use super::plan::*;
 use super::world::{ListenerOp, Wakeup, World};
 use crate::lifecycle::wrapped::{Action, CommandEvidence, Event, Task, WrapMode, WrapPolicy};
-use crate::lifecycle::{PodEvidence, RunnerId, Visibility};
+use crate::lifecycle::{Owner, PodEvidence, RunnerId, Visibility};
 
 #[derive(Default)]
 pub struct Wrapped {
@@ -14,7 +14,8 @@ pub struct Wrapped {
 }
 
 pub fn wrapped(plan: Plan) -> Life<Wrapped> {
-    let mode = WrapMode::new(WrapPolicy { has_jit_config: false, deregister: plan.command.deregister });
+    let has_jit_config = plan.registration.owner == Owner::Controller;
+    let mode = WrapMode::new(WrapPolicy { has_jit_config, deregister: plan.command.deregister });
     let mut world = World::new(plan);
     world.start_processes(0);
     Life::play(world, mode, Wrapped::default())

@@ -8,28 +8,31 @@ use crate::lifecycle::job::Listener;
 use crate::lifecycle::pod::{PodState, Runner};
 use crate::lifecycle::report::{EXIT_DONE, EXIT_OUTDATED, Reason};
 
-/// Why the last Listener ended, if it ended by itself and no other has been started since.
 #[derive(Default)]
-pub struct LastExit(Option<Reason>);
+pub struct LastExit {
+    /// Why the last Listener ended, if it ended by itself and no other has been started since.
+    reason: Option<Reason>,
+    /// The last Listener has logged that GitHub dropped its registration. This holds whoever then ended that Listener.
+    pub registration_gone: bool,
+}
 
 impl LastExit {
     pub fn update(&mut self, evidence: &CommandEvidence, pod: &PodState) {
-        if pod.runners.any(|runner| runner.listener() != Listener::Gone) {
-            self.0 = None;
-        } else if let Some((_, runner, cause)) = own_exits(evidence, pod).last() {
-            self.0 = Some(runner.reason_for_exit(cause, runner.is_said_to_be_gone()));
+        if let Some((_, runner)) = pod.runners.iter().last() {
+            self.registration_gone = runner.is_said_to_be_gone();
         }
-    }
-
-    pub fn found_registration_gone(&self) -> bool {
-        self.0 == Some(Reason::RegistrationGone)
+        if pod.runners.any(|runner| runner.listener() != Listener::Gone) {
+            self.reason = None;
+        } else if let Some((_, runner, cause)) = own_exits(evidence, pod).last() {
+            self.reason = Some(runner.reason_for_exit(cause, runner.is_said_to_be_gone()));
+        }
     }
 
     /// Returns the true reason, if `reason` is an exit of the command that hides one. `never_online` says that a JIT
     /// runner was launched, and ended with no session and no stop request.
     pub fn reason_behind(&self, reason: &Reason, never_online: bool) -> Option<Reason> {
         use ExitCause::*;
-        match (reason, &self.0) {
+        match (reason, &self.reason) {
             // The Listener logs this refusal as it does any other exception.
             (Reason::CommandExited(EXIT_OUTDATED), Some(Reason::ListenerExited(Exception | Outdated))) => {
                 Some(Reason::ListenerExited(Outdated))

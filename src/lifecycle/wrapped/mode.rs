@@ -417,7 +417,7 @@ impl WrapMode {
                 self.enter(State::Deregistering(Deregistration::new(reason, turn.now)), turn)
             }
             Command::Killed { .. } | Command::Exited(_) => {
-                let outcome = outcome_without_a_removal(self.policy, self.last_exit.found_registration_gone(), pod);
+                let outcome = outcome_without_a_removal(self.policy, self.last_exit.registration_gone, pod);
                 self.end(pod.ending(reason, outcome), pod, turn)
             }
         }
@@ -434,7 +434,7 @@ impl WrapMode {
         let begun = if let State::Deregistering(begun) = &self.state { Some(begun) } else { None };
         let outcome = match self.policy.deregister {
             true => deregistration::out_of_time(begun),
-            false => outcome_without_a_removal(self.policy, self.last_exit.found_registration_gone(), pod),
+            false => outcome_without_a_removal(self.policy, self.last_exit.registration_gone, pod),
         };
         self.end(pod.ending(reason, outcome), pod, turn);
     }
