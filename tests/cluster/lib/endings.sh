@@ -140,7 +140,7 @@ until_the_horizon() { until observed "$1" >/dev/null || ((SECONDS > horizon)); d
 record_run() {
     job_field "$RUN" .log >"$TEST_DIR/$RUN.job.txt"
     grep -F "$POD_UID" "$POD_EVENTS" | cat - "$TEST_DIR/$RUN.runner.txt" >"$TEST_DIR/$RUN.public.txt"
-    from_journal 'observe($run) | with_log($log)
+    from_journal 'observe($run) | with_log($log) | with_runners_output($public)
         | .shown = ({"the JIT config": $jit, "a token for jobs": $token} | map_values(select(inside($public))) | keys)' \
         --arg run "$RUN" --arg jit "$JIT_CONFIG" --arg token "$JOBS_TOKEN" \
         --rawfile log "$TEST_DIR/$RUN.job.txt" --rawfile public "$TEST_DIR/$RUN.public.txt" >"$TEST_DIR/$RUN.json"

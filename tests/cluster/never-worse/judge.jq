@@ -67,6 +67,16 @@ def with_log($log):
         gsub("(stock|adopted)-[a-z0-9-]+"; "POD") | gsub("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"; "GUID")
         | sub("(?<name>^GITHUB_RUN_(ID|NUMBER))=.*"; "\(.name)=N") | capture("(?<key>[^=]+)=(?<value>.*)")) | from_entries);
 
+# Adds what the runner's container has printed of its end.
+def with_runners_output($output):
+    .heard_of_removal = ($output | contains("The runner no longer exists on the server"))
+    | .heard_of_stop = ($output | contains("stop requested by"));
+
+# ARC deletes the registration and then the pod, and chance decides of which a runner hears first. One that leaves before
+# the stop gets no hook, and one that is stopped before it hears of its removal exits 143. Both happen to stock pods too.
+def left_before_the_stop: .ending == "scale-down" and .heard_of_removal and (.heard_of_stop | not);
+def was_stopped_first: .ending == "scale-down" and .heard_of_stop and (.heard_of_removal | not);
+
 # A time less what the job itself used of it. A job that finished used all the time up to its last step's end, and its
 # pod is wanted until it is reported. A job that was cut short used at most the time that the ending left it.
 def delay($time): .[$time] - (
@@ -96,9 +106,10 @@ def differences($stock; $adopted):
     each_of("environment"; "adds"; ($adopted.env | keys) - ($stock.env | keys) - announced_variables),
     each_of("secrets"; "lets the job read"; $adopted.reads - $stock.reads),
     each_of("secrets"; "shows in the pod's log or status"; $adopted.shown - $stock.shown),
-    (select($stock.own_hook_ran and ($adopted.own_hook_ran | not)) | worse("own_hook"; "did not run")),
+    (select($stock.own_hook_ran and ($adopted | .own_hook_ran or left_before_the_stop | not)) | worse("own_hook"; "did not run")),
     # A status is worse if it has lost its reason, or if it is untrue where stock's was not.
     (($adopted.had_job and $adopted.result != "succeeded") as $lost
+        | select($adopted | was_stopped_first | not)
         | select(($stock.reason and $adopted.reason != $stock.reason)
             or ($adopted.phase != $stock.phase and $adopted.phase == if $lost then "Succeeded" else "Failed" end))
         | worse("status"; "\($adopted | status), not \($stock | status)"));
