@@ -29,8 +29,13 @@ choose_runner() {
     local arc=false
     if under_arc; then arc=true; fi
     find_idle_runner "$SCALE_SET"
-    mark_run "ending: \"$ENDING\", scale_set: \"$SCALE_SET\", under_arc: $arc, chosen_at: now,
-        runner_pod: \"$POD\", runner_uid: \"$POD_UID\""
+    mark_run "ending: \"$ENDING\", scale_set: \"$SCALE_SET\", under_arc: $arc, chosen_at: now"
+}
+
+# Makes POD the pod that the run is about.
+follow_runner() {
+    POD_UID=$(from_journal 'map(select(.pod == $pod)) | last.uid' --exit-status --arg pod "$POD")
+    mark_run "runner_pod: \"$POD\", runner_uid: \"$POD_UID\""
     JIT_CONFIG=$(api "/api/v1/namespaces/$NAMESPACE/secrets/$POD" | jq --raw-output '.data.jitToken | @base64d')
     stream "/api/v1/namespaces/$NAMESPACE/pods/$POD/log?container=runner&follow=true" "$TEST_DIR/$RUN.runner.txt" cat
 }
@@ -53,8 +58,11 @@ start_held_job() { # NAME
     wait_for "the first step's log" eval "job_field $1 .log | grep -c 'Z said: the first step'"
 }
 
+# ARC at times makes two runners in place of one, and either may get the job.
 start_the_runs_job() {
     start_held_job "$RUN"
+    POD=$(from_journal '.[].github // empty | capture("^job \($run) assigned to (?<name>.*)").name' --exit-status --arg run "$RUN")
+    follow_runner
     mark_run 'had_job: true'
 }
 
@@ -109,11 +117,13 @@ end_by_idle_eviction() {
         wait_for "the first eviction" from_journal "any(.uid == \"$POD_UID\" and .gone)" --exit-status
         choose_runner
     fi
+    follow_runner
     mark_run 'stopped_at: now'
     evict_pod "$POD"
 }
 
 end_by_scale_down() {
+    follow_runner
     mark_run 'stopped_at: now'
     if under_arc; then
         resize "$SCALE_SET" 0 1
