@@ -147,6 +147,9 @@ fn a_command_behind_sidecar_gets_its_images_stop_signal_and_its_log_stays_its_ow
     let specs = signals.map(|signal| staying(&scene, signal.as_str(), &["sh", "-c", script]).stop_signal(signal));
     for container in outlive_a_job(&scene, specs).0 {
         container.wait();
-        assert_eq!(container.log(), format!("up\n{}\n", container.name()));
+        // The stop signal can reach `sidecar` just before it sees the release, and it then says that it is waiting.
+        let log = container.log();
+        let lines = Vec::from_iter(log.lines().filter(|line| !line.contains("holding that back")));
+        assert_eq!(lines, ["up", container.name()]);
     }
 }
