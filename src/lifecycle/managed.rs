@@ -1,7 +1,7 @@
 //! The state machine of managed mode, in which the supervisor prepares, registers, runs and deregisters the runner.
 
 use super::deregistration::{self, Deregistration};
-use super::event::{ExitCause, Failure, Owner, Registration, Removal, TeardownStep};
+use super::event::{ExitCause, Failure, Owner, Registration, Removal};
 use super::evidence::{PodEvidence, RunnerId};
 use super::job::Listener;
 use super::pod::{Mode, PodState, Runner};
@@ -97,10 +97,6 @@ pub struct ManagedMode {
 impl Mode for ManagedMode {
     type Event = Event;
     type Action = Action;
-    const TEARDOWN: &[TeardownStep] = {
-        use TeardownStep::*;
-        &[LastEvents, Services, LastWrites, Release, Output]
-    };
 
     /// Applies an event. An event that ends a task or a launch is ignored outside the state that waits for that event.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {

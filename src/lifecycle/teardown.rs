@@ -8,6 +8,11 @@ use super::report::Ending;
 use super::timeouts::{self, Time};
 use super::turn::{Turn, sooner};
 
+pub const STEPS: &[TeardownStep] = {
+    use TeardownStep::*;
+    &[LastEvents, Services, LastWrites, Release, Output]
+};
+
 #[derive(Clone, Copy)]
 enum State {
     Running {
@@ -31,8 +36,8 @@ pub struct Teardown {
 }
 
 impl Teardown {
-    pub fn begin<Own>(steps: &'static [TeardownStep], ending: Ending, turn: &mut Turn<Own>) -> Self {
-        Self { state: first_of(steps, &ending, turn), ending, began: turn.now }
+    pub fn begin<Own>(ending: Ending, turn: &mut Turn<Own>) -> Self {
+        Self { state: first_of(STEPS, &ending, turn), ending, began: turn.now }
     }
 
     /// The earliest time at which the watchdog may end the process, so that a teardown which began after the deadline

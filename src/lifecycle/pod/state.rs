@@ -5,7 +5,7 @@ use super::runners::{Runner, Runners};
 use super::scale_set;
 use super::stop_requests::Stop;
 use crate::lifecycle::action::Action;
-use crate::lifecycle::event::{Policy, TeardownStep};
+use crate::lifecycle::event::Policy;
 use crate::lifecycle::evidence::{PodEvidence, RunnerId, Visibility};
 use crate::lifecycle::report::{Ending, Reason, RegistrationOutcome, Report};
 use crate::lifecycle::stop::{Deadlines, ReceivedRequest, Request};
@@ -177,7 +177,6 @@ impl PodState {
 pub trait Mode {
     type Event;
     type Action;
-    const TEARDOWN: &[TeardownStep];
 
     fn record(&mut self, event: Self::Event, pod: &mut PodState, turn: &mut Turn<Self::Action>);
     /// Reacts to a stop request. `pod` has already recorded the request and its deadlines.

@@ -334,7 +334,7 @@ fn the_exit_waits_for_the_sigterm_that_follows_a_hook() {
 #[test]
 fn any_signal_ends_that_wait() {
     let mut lifecycle = Lifecycle::new(ManagedMode::default(), Plan::default().policy);
-    let steps = ManagedMode::TEARDOWN.iter().map(|&step| Event::TornDown(step));
+    let steps = crate::lifecycle::teardown::STEPS.iter().map(|&step| Event::TornDown(step));
     for event in [asks(0, HOOK, true).1].into_iter().chain(steps) {
         assert!(!lifecycle.step(event, Time::ZERO).contains(&Action::Exit(0)));
     }

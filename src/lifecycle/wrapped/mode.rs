@@ -4,7 +4,7 @@ use super::last_exit::{self, LastExit};
 use super::messages::{Action, CommandEvidence, Event, Task};
 use crate::lifecycle::deregistration::{self, Deregistration};
 use crate::lifecycle::entrypoint::Role;
-use crate::lifecycle::event::{Removal, TeardownStep};
+use crate::lifecycle::event::Removal;
 use crate::lifecycle::evidence::RunnerId;
 use crate::lifecycle::job::Listener;
 use crate::lifecycle::pod::{Mode, PodState, Runner};
@@ -90,10 +90,6 @@ pub struct WrapMode {
 impl Mode for WrapMode {
     type Event = Event;
     type Action = Action;
-    const TEARDOWN: &[TeardownStep] = {
-        use TeardownStep::*;
-        &[LastEvents, Services, LastWrites, Release, Output]
-    };
 
     /// Applies an event. An event that ends a task is ignored outside the state that waits for that event.
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
