@@ -5,6 +5,8 @@
 //! two halves: `record` stores what the event says, and `advance` does whatever the state and the time now call for.
 
 mod action;
+mod cause;
+mod closing_record;
 mod deregistration;
 pub mod entrypoint;
 mod event;
@@ -25,6 +27,8 @@ pub mod wrapped;
 use std::time::Duration;
 
 pub use action::{Action, Annotation, RunnerAction, Signal};
+pub use cause::Cause;
+pub use closing_record::{ClosedJob, ClosingRecord, Outcome};
 pub use event::{Event, ExitCause, Failure, Owner, Policy, Registration, Removal, TeardownStep};
 pub use evidence::{
     Cancellation, Dismissal, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep, StepEvidence, Visibility,

@@ -1,0 +1,53 @@
+//! Why the infrastructure ended a job, or began to. The annotation, the closing record, the status, events and metrics
+//! all use this one list. Names may be added, but never removed or changed.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The pod was evicted through the API, or for a taint of its node.
+    Drained,
+    /// The scheduler made room for a pod of higher priority.
+    Preempted,
+    Deleted,
+    /// A notice said that the machine is going away.
+    Reclaimed,
+    /// A hook or a signal asked for the stop, and nothing more is known.
+    Stopped,
+    NodePressure,
+    NodeLost,
+    RunnerFailed,
+    OutOfMemory,
+    OutOfDisk,
+}
+
+impl Cause {
+    /// The cause of a pod's deletion, given the reason of its `DisruptionTarget` condition, if that is true. Whoever
+    /// evicts a pod sets the condition before deleting it.
+    pub fn of_deletion(disruption: Option<&str>) -> Self {
+        match disruption {
+            Some("EvictionByEvictionAPI" | "DeletionByTaintManager" | "DeletionByDeviceTaintManager") => Self::Drained,
+            Some("PreemptionByScheduler") => Self::Preempted,
+            Some("DeletionByPodGC") => Self::NodeLost,
+            // The kubelet had begun a stop of its own, and the deletion only clears the pod away.
+            Some("TerminationByKubelet") => Self::Stopped,
+            _ => Self::Deleted,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Drained => "drained",
+            Self::Preempted => "preempted",
+            Self::Deleted => "deleted",
+            Self::Reclaimed => "reclaimed",
+            Self::Stopped => "stopped",
+            Self::NodePressure => "node_pressure",
+            Self::NodeLost => "node_lost",
+            Self::RunnerFailed => "runner_failed",
+            Self::OutOfMemory => "out_of_memory",
+            Self::OutOfDisk => "out_of_disk",
+        }
+    }
+}
