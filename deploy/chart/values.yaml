@@ -1,9 +1,28 @@
-# Every part is off until it is enabled. Quote text that YAML would read as a number or a boolean, such as "123" or "on".
+# The relay and watch are on, and every other part is off until it is enabled.
+# Quote text that YAML would read as a number or a boolean, such as "123" or "on".
 
 image:
   repository: "" # As in registry.example.com/runner-supervisor.
   tag: "" # The chart's appVersion by default.
-  pullSecrets: [] # Names, for the chart's own pods. A runner's pod pulls with its own.
+  pullSecrets: [] # Names of Secrets, in the release's namespace and in relay.namespace. A runner's pod pulls with its own.
+
+# Tells each runner's pod its true deadline: that of its own deletion, or of its machine's end. A cluster has one.
+relay:
+  enabled: true
+  notice: auto # The cloud that the machine names, if any. Or aws, gcp, gcp:DURATION, azure or "off".
+  namespace: kube-system # It must allow the host's network. Elsewhere GKE wants a ResourceQuota for the priority class.
+  nodeSelector: {kubernetes.io/os: linux} # If you narrow this, keep every node that can have a runner.
+  env: [] # More variables, as in a container: RUNNER_LOG_FORMAT, for example.
+
+# Counts what became of each runner's job, also where the runner has no supervisor. A cluster has one.
+watch:
+  enabled: true
+  namespaces: [] # Those of the runners, to give it rights only there. All by default.
+  nodeSelector: {} # Keep it off spot nodes if you can, since it cannot count while it is moved.
+  tolerations: []
+  resources: # Enough for 10,000 runners' pods.
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 128Mi}
 
 # Puts the supervisor into ARC's scale-set pods as they are created, and has their jobs' pods outlive a drain.
 policy:
@@ -11,6 +30,7 @@ policy:
   namespaces: []
   gracePeriodSeconds: 3600 # For a pod that has chosen none.
   env: {} # Variables for each runner that does not set them itself, as in {RUNNER_LOG_FORMAT: json}.
+  relay: null # Whether each runner asks its node's relay. It follows relay.enabled, unless it is true or false.
   binary: "" # The supervisor's path in the runners' own images, if all of them have it. They then need no init container.
   imageVolume: false # Mount the supervisor's image in place of the init container. The nodes must support image volumes.
 
@@ -20,13 +40,6 @@ accounts:
   enabled: false
   namespaces: [] # Those of the runners. Each gets the account guarded-runner, for pods that have none of their own.
   names: [] # The accounts that runners have already, as in [NAME-gha-rs-no-permission, NAME-gha-rs-kube-mode].
-
-# Passes each node's spot notice on to its runner pods.
-relay:
-  enabled: false
-  notice: "" # aws, gcp, gcp:DURATION or azure.
-  namespace: kube-system # Elsewhere GKE wants a ResourceQuota for the priority class.
-  nodeSelector: {kubernetes.io/os: linux} # Narrow this to the nodes of your runners.
 
 # For sweep and rerun.
 github:
@@ -66,3 +79,10 @@ rerun:
 monitoring:
   enabled: false
   labels: {} # Those that your Prometheus selects by, as in {release: kube-prometheus-stack}.
+
+# A ConfigMap with the Grafana dashboard, for Grafana's sidecar to load.
+dashboard:
+  enabled: null # It follows monitoring.enabled, unless it is true or false.
+  namespace: "" # One that the sidecar searches. The release's by default.
+  labels: {} # In place of grafana_dashboard: "1", which the sidecar looks for in kube-prometheus-stack.
+  annotations: {} # As in {grafana_folder: CI}.

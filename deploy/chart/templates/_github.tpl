@@ -16,7 +16,7 @@
 {{- if eq (empty $github.tokenSecret) (empty $github.appSecret) -}}
 {{- fail (printf "%s needs either github.tokenSecret or github.appSecret: the name of a Secret with the credential" .command) -}}
 {{- end -}}
-{{ include "runner-supervisor.pod" .root }}
+{{ include "runner-supervisor.pod" (dict "root" .root) }}
 containers:
   - name: {{ .command }}
     {{- include "runner-supervisor.container" .root | nindent 4 }}

@@ -13,10 +13,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
-{{/* What the spec of each of the chart's pods has. */}}
+{{/* Prints true if a switch is on. Takes its value, and the value that it follows while it is null. */}}
+{{- define "runner-supervisor.switch" -}}
+{{- if ternary (first .) (last .) (kindIs "bool" (first .)) }}true{{ end -}}
+{{- end -}}
+
+{{/* What the spec of each of the chart's pods has. Takes root, and the part's nodeSelector and account if it has them. */}}
 {{- define "runner-supervisor.pod" -}}
-automountServiceAccountToken: false
-{{- with .Values.image.pullSecrets }}
+nodeSelector: {{ merge (dict) (.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toJson }}
+automountServiceAccountToken: {{ not (empty .account) }}
+{{- with .account }}
+serviceAccountName: {{ . }}
+{{- end }}
+{{- with .root.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}

@@ -60,10 +60,13 @@
       expression: >-
         dyn([{{ range $name, $value := .Values.policy.env }}{'name': {{ toJson $name }}, 'value': {{ toJson $value }}}, {{ end }}])
         .filter(s, !variables.containers[variables.runner].?env.orValue([]).exists(e, e.name == s.name))
-    # These have an item for each container again, and count those settings in.
+    - name: givenVariables
+      expression: variables.containers[variables.runner].?env.orValue([]) + variables.settings
+    {{- include "runner-supervisor.policy.relay" . }}
+    # These have an item for each container again, and count the runner's new variables in.
     - name: variableLists
       expression: >-
-        variables.containers.transformList(i, c, c.?env.orValue([]) + (i == variables.runner ? variables.settings : []))
+        variables.containers.transformList(i, c, i == variables.runner ? variables.runnersVariables : c.?env.orValue([]))
     - name: variableNames
       expression: variables.variableLists.map(list, list.map(e, e.name))
     # The variables that are not empty. Of several with one name, the kubelet takes the last. $( marks one that it fills in.

@@ -20,8 +20,24 @@ spec:
   namespaceSelector: {any: true}
   selector:
     matchLabels: {app.kubernetes.io/name: runner-supervisor}
+    matchExpressions:
+      - {key: app, operator: NotIn, values: [runner-watch]}
   podMetricsEndpoints:
     - port: http
+---
+# Only this release's watch, since one that is scraped twice would count each job twice.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ print .Release.Name "-watch" | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ toJson $labels }}
+spec:
+  selector:
+    matchLabels: {app: runner-watch}
+  podMetricsEndpoints:
+    - port: http
+      honorLabels: true # Without this, `namespace` would be that of watch itself, and not that of the runners.
 ---
 # Runners' pods share no label, so this takes the port `metrics` of each container that is named `runner`.
 apiVersion: monitoring.coreos.com/v1

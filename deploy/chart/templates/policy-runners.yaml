@@ -30,8 +30,8 @@ A literal list or map has values of one type, hence dyn(). A variable is evaluat
         + variables.changed.map(i, !has(variables.containers[i].volumeMounts), {variables.paths[i] + '/volumeMounts': dyn([])})
         + variables.changed.map(i, !has(variables.containers[i].lifecycle), {variables.paths[i] + '/lifecycle': dyn({})})
 
-    - name: addSettings
-      expression: "variables.settings.map(setting, {variables.paths[variables.runner] + '/env/-': dyn(setting)})"
+    - name: setVariables
+      expression: "[{variables.paths[variables.runner] + '/env': dyn(variables.runnersVariables)}]"
 
     # Once a container has a command, the runtime ignores the image's CMD too.
     - name: setCommands
@@ -116,7 +116,7 @@ A literal list or map has values of one type, hence dyn(). A variable is evaluat
       jsonPatch:
         expression: >-
           (variables.leftAlone ? []
-            : variables.addParents + variables.addSettings + variables.setCommands + variables.setGrace + variables.setHooks
+            : variables.addParents + variables.setVariables + variables.setCommands + variables.setGrace + variables.setHooks
               + variables.addJobPodTemplate + variables.shareState + variables.addStopper + variables.addBinary)
           .map(step, step.transformList(path, value,
             JSONPatch{op: path.matches('/env/[0-9]+$') ? 'replace' : 'add', path: path, value: value})[0])

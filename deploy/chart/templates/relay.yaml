@@ -1,9 +1,18 @@
 {{- if .Values.relay.enabled }}
+{{- $namespace := .Values.relay.namespace }}
+{{- range .Values.image.pullSecrets }}
+{{- if and (lookup "v1" "Secret" $.Release.Namespace .) (not (lookup "v1" "Secret" $namespace .)) }}
+{{- fail (printf "the relay could not pull its image, since the Secret %s of image.pullSecrets is not in its namespace: copy it to %s, or set relay.namespace to %s" . $namespace $.Release.Namespace) }}
+{{- end }}
+{{- end }}
+{{- /* RBAC cannot narrow a list to one node's pods. */}}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list" "watch")) }}
+{{- include "runner-supervisor.account" (dict "root" . "part" "relay" "namespace" $namespace "rules" $rules) }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: runner-relay
-  namespace: {{ quote .Values.relay.namespace }}
+  namespace: {{ quote $namespace }}
   labels: {{- include "runner-supervisor.labels" . | nindent 4 }}
 spec:
   selector:
@@ -23,17 +32,28 @@ spec:
       tolerations:
         - operator: Exists # Spot nodes' taints, and Karpenter's: it evicts no pod that tolerates that.
       terminationGracePeriodSeconds: 150 # After SIGTERM it serves the pods that still listen for this long.
-      nodeSelector: {{ toJson .Values.relay.nodeSelector }}
-      {{- include "runner-supervisor.pod" . | nindent 6 }}
+      affinity: # These nodes run no DaemonSet, so a pod for one would stay Pending and hold a rollout up.
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
+      {{- include "runner-supervisor.pod" (dict "root" . "account" "runner-relay" "nodeSelector" .Values.relay.nodeSelector) | nindent 6 }}
       containers:
         - name: relay
           {{- include "runner-supervisor.container" . | nindent 10 }}
-          args: [relay, --listen, "$(NODE_IP):9479"]
+          args: [relay, --listen, "$(NODE_IP):9479", --pods, "$(NODE_NAME)"]
           env:
             - name: NODE_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: RUNNER_STOP_NOTICE
-              value: {{ required "relay.notice is not set: name the cloud, as aws, gcp or azure" .Values.relay.notice | quote }}
+              value: {{ kindIs "bool" .Values.relay.notice | ternary "off" (.Values.relay.notice | default "auto") | quote }}
+            {{- range .Values.relay.env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 9479}
           livenessProbe:
@@ -42,5 +62,5 @@ spec:
             httpGet: {path: /readyz, port: http}
           resources:
             requests: {cpu: 10m, memory: 16Mi}
-            limits: {memory: 32Mi}
+            limits: {memory: 64Mi}
 {{- end }}

@@ -3,8 +3,9 @@
 
 SUPERVISOR_IMAGE=cluster.test/runner-supervisor:test
 
+# A cluster has one relay and one watch, so they are off unless a test that runs alone turns them on.
 helm_chart() { # COMMAND HELM_OPTION...
-    helm "$1" "$NAMESPACE" deploy/chart --namespace "$NAMESPACE" \
+    helm "$1" "$NAMESPACE" deploy/chart --namespace "$NAMESPACE" --values tests/cluster/chart.values.yaml \
         --set "image.repository=${SUPERVISOR_IMAGE%:*},image.tag=${SUPERVISOR_IMAGE#*:}" "${@:2}"
 }
 
