@@ -110,7 +110,7 @@ impl Answers {
             Err(cause) => answers.problems.push(format!("cannot read the pod's grace period: {cause}")),
         }
         if let Some(notices) = supervision.notices.clone() {
-            let SourceState { notice, health } = notices.read_once().await;
+            let SourceState { notice, health, .. } = notices.read_once().await;
             match health.problem() {
                 None => answers.notice = Some(notice.map_or("there is no notice".into(), |notice| notice.to_string())),
                 Some(problem) => answers.problems.push(Source::StopNotice.lost(problem).to_string()),

@@ -12,7 +12,9 @@ use crate::fleet::Relay;
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 
 pub(super) async fn run(mut init: Init, address: SocketAddr, environment: &Environment) -> io::Result<u8> {
-    let Some(notices) = accept(settings::relay(environment), environment) else { return Ok(EXIT_BAD_SETUP) };
+    let Some(notices) = accept(settings::relay(environment, false), environment).flatten() else {
+        return Ok(EXIT_BAD_SETUP);
+    };
     let listener = match server::bind(address).await {
         Ok(listener) => listener,
         Err(cause) => {

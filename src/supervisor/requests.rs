@@ -74,7 +74,7 @@ impl Requests {
                 Some((call, at)) => (request_of_call(call), at, false),
                 None => return Incoming::ClientsLeft,
             },
-            Some(SourceState { notice, health }) = wait::or_never(self.notices.as_mut().map(next_state)) => {
+            Some(SourceState { notice, health, .. }) = wait::or_never(self.notices.as_mut().map(next_state)) => {
                 self.notices_lost = health.problem().map(|problem| Source::StopNotice.lost(problem));
                 match notice {
                     _ if std::mem::replace(&mut self.last_notice, notice) == notice => return Incoming::NoticeHealth,
@@ -103,6 +103,7 @@ fn request_of_call(call: StopCall) -> Request {
 fn request_of_notice(notice: Notice) -> Request {
     match notice {
         Notice::MachineEnds(end) => Request::MachineEnds { within: time_left(end) },
+        Notice::MachineIsEnding => Request::MachineEnds { within: std::time::Duration::ZERO },
         Notice::Stop => Request::Notice,
         Notice::MachineLeaves => Request::MachineLeaves,
     }

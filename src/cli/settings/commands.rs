@@ -177,8 +177,9 @@ pub fn rerun(environment: &Environment, one_run: bool) -> Reading<RerunSettings>
     Reading::of(environment, |reader| read_rerun(reader, one_run))
 }
 
-pub fn relay(environment: &Environment) -> Reading<NoticeConfig> {
-    Reading::of(environment, stop::notices_for_relay)
+/// `watches_pods` is whether `--pods` is given. The settings are None on a machine with no source of notices.
+pub fn relay(environment: &Environment, watches_pods: bool) -> Reading<Option<NoticeConfig>> {
+    Reading::of(environment, |reader| Some(stop::notices_for_relay(reader, watches_pods)))
 }
 
 /// The log is set up before the other settings are validated, so a bad value gives the default here. It is reported
@@ -238,7 +239,7 @@ fn supervision(reader: &mut Reader, files: &[EnvFile]) -> Supervision {
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {
         policy,
-        notices: reader.all_or_nothing(RUNNER_STOP_NOTICE, stop::notices),
+        notices: stop::notices_for_pod(reader),
         reports: reporting::reports(reader),
         notifier: reporting::notifier(reader),
         grace_reader: from_pod.then(|| GraceReader::new(connections::own_pod(reader))),

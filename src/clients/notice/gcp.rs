@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::metadata::{NOTICE_POLL, PollResult, Service};
+use super::metadata::{PollResult, Service};
 use super::source::Notice;
 
 const HIDDEN: &str = "Workload Identity hides it from pods: run `runner-supervisor relay` on the node";
@@ -14,7 +14,7 @@ pub struct Gcp {
     service: Service,
     window: Duration,
     /// When the machine was last seen not to be preempted. The preemption came no earlier, so `window` counts from
-    /// here.
+    /// here. A reader that starts during a preemption, as a restarted relay does, cannot tell how much is left.
     last_unmarked: Option<Instant>,
 }
 
@@ -32,10 +32,9 @@ impl Gcp {
                 self.last_unmarked = Some(asked);
                 Ok(None)
             }
-            "TRUE" => {
-                let since = self.last_unmarked.get_or_insert(asked.checked_sub(NOTICE_POLL).unwrap_or(asked));
-                Ok(Some(Notice::MachineEnds(*since + self.window)))
-            }
+            "TRUE" => Ok(Some(
+                self.last_unmarked.map_or(Notice::MachineIsEnding, |since| Notice::MachineEnds(since + self.window)),
+            )),
             _ => Err(answer.unreadable()),
         }
     }

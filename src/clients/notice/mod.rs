@@ -2,6 +2,7 @@
 
 mod aws;
 mod azure;
+mod cloud;
 mod file;
 mod gcp;
 mod metadata;
@@ -10,4 +11,5 @@ pub mod relayed;
 mod source;
 mod watcher;
 
-pub use source::{GKE_WARNING, Health, Notice, NoticeConfig, NoticeSource, SourceState, time_left};
+pub use cloud::Cloud;
+pub use source::{GKE_WARNING, Health, Notice, NoticeConfig, NoticeSource, PodDeletion, SourceState, time_left};

@@ -6,12 +6,18 @@ use std::time::Duration;
 
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::metadata::{METADATA_TIMEOUT, PollError, Service};
-use super::source::{Health, Notice, SourceState, time_left};
+use super::source::{Health, Notice, PodDeletion, SourceState, time_left};
+use crate::os::duration::LONGEST;
 
 /// The relay's route for notices. With `?known=TAG`, the relay holds the request until its state has a different tag.
 pub const PATH: &str = "/notice";
+/// The header in which a pod gives its UID, to be told of its own deletion.
+pub const POD_HEADER: &str = "Runner-Pod-Uid";
+/// The port that `RUNNER_STOP_NOTICE=node:ADDRESS` stands for, and on which the chart's relay listens.
+pub const PORT: u16 = 9479;
 const VERSION: u32 = 1;
 const NO_RELAY: &str = "is `runner-supervisor relay` running on this node?";
 /// The most characters that are kept of a relay's problem, which goes into each pod's log and status.
@@ -29,6 +35,15 @@ struct Message {
     /// yet.
     working: bool,
     problem: Option<String>,
+    deletion: Option<Deletion>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Deletion {
+    grace_seconds: u64,
+    pod_grace_seconds: u64,
+    within_ms: u64,
+    disruption: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +51,9 @@ struct Message {
 enum Content {
     MachineEnds {
         within_ms: u64,
+        /// The relay does not know how much time is left, and `within_ms` is the least that there may be.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        undated: bool,
     },
     Stop,
     /// The machine will go at an unknown time. An unknown kind from a newer relay is read as this kind too, so that it
@@ -51,37 +69,51 @@ pub fn tag(state: &SourceState) -> String {
 }
 
 pub fn encode(state: &SourceState) -> String {
+    let millis_left = |end| time_left(end).as_millis() as u64;
     let notice = state.notice.map(|notice| match notice {
-        Notice::MachineEnds(end) => Content::MachineEnds { within_ms: time_left(end).as_millis() as u64 },
+        Notice::MachineEnds(end) => Content::MachineEnds { within_ms: millis_left(end), undated: false },
+        Notice::MachineIsEnding => Content::MachineEnds { within_ms: 0, undated: true },
         Notice::Stop => Content::Stop,
         Notice::MachineLeaves => Content::MachineLeaves,
     });
     let problem = if let Health::Failing(cause) = &state.health { Some(cause.clone()) } else { None };
-    let message =
-        Message { version: VERSION, tag: tag(state), notice, working: state.health == Health::Working, problem };
+    let deletion = state.deletion.as_ref().map(|deletion| Deletion {
+        grace_seconds: deletion.period.as_secs(),
+        pod_grace_seconds: deletion.pod_period.as_secs(),
+        within_ms: millis_left(deletion.end),
+        disruption: deletion.disruption.clone(),
+    });
+    let working = state.health == Health::Working;
+    let message = Message { version: VERSION, tag: tag(state), notice, working, problem, deletion };
     format!("{}\n", serde_json::json!(message))
 }
 
 /// The client with which a pod long-polls its relay.
 pub(super) struct RelayClient {
     service: Service,
+    pod_uid: Option<String>,
+    /// The tag of the relay's last answer.
     known: String,
+    /// Whether the last call was answered. The next one is then held until the relay has news.
+    pub is_up_to_date: bool,
 }
 
 impl RelayClient {
-    pub fn new(service: Service) -> Self {
-        Self { service, known: String::new() }
+    pub fn new(service: Service, pod_uid: Option<String>) -> Self {
+        Self { service, pod_uid, known: String::new(), is_up_to_date: false }
     }
 
     /// Waits for the relay's next answer. Returns the relay's state, and whether that differs from the previous state.
-    /// The relay answers at once to the first call, and to the first call after a failure.
+    /// The relay answers at once to the first call, and to the first call after one that failed or was cancelled.
     pub async fn next(&mut self) -> Result<(SourceState, bool), PollError> {
-        let known = std::mem::take(&mut self.known);
-        let limit = METADATA_TIMEOUT + if known.is_empty() { Duration::ZERO } else { RELAY_HOLD };
-        let answer = self.service.call(Method::GET, &format!("{PATH}?known={known}"), None, limit).await;
+        let (known, hold) =
+            if std::mem::take(&mut self.is_up_to_date) { (&*self.known, RELAY_HOLD) } else { ("", Duration::ZERO) };
+        let (path, pod) = (format!("{PATH}?known={known}"), self.pod_uid.as_deref().map(|uid| (POD_HEADER, uid)));
+        let answer = self.service.call(Method::GET, &path, pod, METADATA_TIMEOUT + hold).await;
         let message: Message = answer.and_then(|answer| answer.json()).map_err(|error| error.with_advice(NO_RELAY))?;
         let notice = message.notice.map(|content| match content {
-            Content::MachineEnds { within_ms } => Notice::ends_in(Duration::from_millis(within_ms)),
+            Content::MachineEnds { undated: true, .. } => Notice::MachineIsEnding,
+            Content::MachineEnds { within_ms, .. } => Notice::ends_in(Duration::from_millis(within_ms)),
             Content::Stop => Notice::Stop,
             Content::MachineLeaves => Notice::MachineLeaves,
         });
@@ -92,7 +124,14 @@ impl RelayClient {
             None if message.working => Health::Working,
             None => Health::Unknown,
         };
-        self.known = message.tag;
-        Ok((SourceState { notice, health }, self.known != known))
+        let deletion = message.deletion.map(|deletion| PodDeletion {
+            period: Duration::from_secs(deletion.grace_seconds).min(LONGEST),
+            pod_period: Duration::from_secs(deletion.pod_grace_seconds).min(LONGEST),
+            end: Instant::now() + Duration::from_millis(deletion.within_ms).min(LONGEST),
+            disruption: deletion.disruption,
+        });
+        self.is_up_to_date = true;
+        let has_changed = std::mem::replace(&mut self.known, message.tag) != self.known;
+        Ok((SourceState { notice, health, deletion }, has_changed))
     }
 }

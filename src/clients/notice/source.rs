@@ -12,7 +12,7 @@ use crate::os::duration::{LONGEST, human};
 /// Two notices whose ends differ by no more than this count as two readings of the same notice.
 const SAME_NOTICE: Duration = Duration::from_secs(3);
 /// AWS announces a spot interruption this long ahead.
-const AWS_WARNING: Duration = Duration::from_secs(120);
+pub const AWS_WARNING: Duration = Duration::from_secs(120);
 /// Azure announces a spot eviction at least this long ahead.
 pub const AZURE_WARNING: Duration = Duration::from_secs(30);
 /// GKE kills an ordinary pod this long after a preemption. The other half of the machine's 30 s is for critical pods.
@@ -63,12 +63,16 @@ pub struct NoticeConfig {
     pub source: NoticeSource,
     /// The address of the cloud's metadata service.
     pub endpoint: Url,
+    /// The UID of the pod that asks, by which a relay finds that pod's deletion.
+    pub pod_uid: Option<String>,
 }
 
 /// A stop notice. Notices sort by urgency, so the minimum is the most urgent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Notice {
     MachineEnds(Instant),
+    /// The machine's last seconds began at an unknown time, so it may end at any moment.
+    MachineIsEnding,
     /// The source asks for an ordinary stop.
     Stop,
     /// The machine will go away, at an unknown time.
@@ -91,6 +95,7 @@ impl Notice {
             (Self::MachineEnds(end), Self::MachineEnds(known)) => {
                 time_left(end).abs_diff(time_left(known)) <= SAME_NOTICE
             }
+            (Self::MachineIsEnding, Self::MachineEnds(_)) => true,
             _ => self == earlier,
         }
     }
@@ -100,6 +105,7 @@ impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::MachineEnds(end) => write!(out, "the machine ends in {}", human(time_left(*end))),
+            Self::MachineIsEnding => write!(out, "the machine may end at any moment"),
             Self::Stop => write!(out, "a stop is asked for"),
             Self::MachineLeaves => write!(out, "the machine is to go, at a time that is not known"),
         }
@@ -112,6 +118,21 @@ pub struct SourceState {
     /// The notice that was read last. It stays in force while the source cannot be read.
     pub notice: Option<Notice>,
     pub health: Health,
+    /// The deletion of the pod that asks. Only a relay knows it.
+    pub deletion: Option<PodDeletion>,
+}
+
+/// A pod's deletion, as a relay has seen it in the Kubernetes API.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodDeletion {
+    /// The grace period that the deletion grants.
+    pub period: Duration,
+    /// The pod's own `terminationGracePeriodSeconds`.
+    pub pod_period: Duration,
+    /// When `period` is over.
+    pub end: Instant,
+    /// The reason of the pod's `DisruptionTarget` condition, if that is true.
+    pub disruption: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -105,7 +105,10 @@ fn it_passes_on_the_notice_and_nothing_else_of_the_metadata_service() {
     assert!((60_000..=120_000).contains(&said["notice"]["within_ms"].take().as_u64().unwrap()));
     assert!(said["tag"].take().is_string());
     let notice = json!({"kind": "machine_ends", "within_ms": null});
-    assert_eq!(said, json!({"version": 1, "tag": null, "notice": notice, "working": true, "problem": null}));
+    assert_eq!(
+        said,
+        json!({"version": 1, "tag": null, "notice": notice, "working": true, "problem": null, "deletion": null})
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //! machine is about to be taken away.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use url::Url;
@@ -11,7 +11,7 @@ use crate::cli::settings::reader::Reader;
 use crate::cli::settings::values::{Limit, Value};
 use crate::cli::settings::variables::*;
 use crate::clients::http::server::parse_address;
-use crate::clients::notice::{GKE_WARNING, NoticeConfig, NoticeSource};
+use crate::clients::notice::{Cloud, GKE_WARNING, NoticeConfig, NoticeSource, relayed};
 use crate::lifecycle::{GracePeriod, Policy, StopLimits, Timing};
 use crate::os::duration::human;
 
@@ -21,6 +21,8 @@ const DOCKER_GRACE_PERIOD: Duration = Duration::from_secs(10);
 const ARC_USER_AGENT: &str = "actions-runner-controller/";
 /// A job message that has not become a job in this long is given up, unless a setting says otherwise.
 const DEFAULT_PICKUP: Duration = Duration::from_secs(600);
+const NOT_FILLED_IN: &str = "a variable was not filled in; Kubernetes does that only for $(NAME), \
+                             and only if NAME comes earlier in the container's env";
 
 pub fn policy(reader: &mut Reader) -> Policy {
     let mut limit = |variable| reader.get::<Limit>(variable).map(|limit| limit.0);
@@ -89,12 +91,15 @@ impl Value for Option<NoticeSource> {
             ("gcp", Some(window)) => NoticeSource::Gcp { window: gcp_window(window)? },
             ("azure", None) => NoticeSource::Azure,
             ("file", Some(path)) if !path.is_empty() => NoticeSource::File(path.into()),
+            ("auto", None) => return Ok(Cloud::of_this_machine().map(Cloud::source)),
+            ("node" | "http", Some(rest)) if rest.contains('$') => return Err(NOT_FILLED_IN.into()),
+            ("node", Some(address)) => NoticeSource::Relay(node_url(address)?),
             ("http", Some(rest)) => NoticeSource::Relay(relay_url(rest)?),
             _ if bool::parse(text) == Ok(false) => return Ok(None),
             _ => {
-                return Err(
-                    "expected aws, gcp, gcp:DURATION, azure, file:PATH, a relay's http://HOST:PORT, or off".into()
-                );
+                return Err("expected aws, gcp, gcp:DURATION, azure, auto, file:PATH, \
+                            a relay's node:ADDRESS or http://HOST:PORT, or off"
+                    .into());
             }
         }))
     }
@@ -109,14 +114,18 @@ fn gcp_window(text: &str) -> Result<Duration, String> {
     window.ok_or_else(|| "expected the time from a preemption to this container's end, such as gcp:30s".into())
 }
 
+/// The address of the relay on the node with this IP address.
+fn node_url(address: &str) -> Result<Url, String> {
+    let address = address.trim_matches(['[', ']']).parse::<IpAddr>().map_err(|_| {
+        "expected the node's IP address alone, as the downward API's status.hostIP gives it; \
+         for a name or another port, write http://HOST:PORT"
+    })?;
+    relay_url(&format!("//{}", SocketAddr::new(address, relayed::PORT)))
+}
+
 /// Parses a relay's address. `rest` is the text after `http:`. An IPv6 address may lack its brackets, since
 /// `$(NODE_IP)` expands without them.
 fn relay_url(rest: &str) -> Result<Url, String> {
-    if rest.contains('$') {
-        return Err("a variable was not filled in; Kubernetes does that only for $(NAME), \
-                    and only if NAME comes earlier in the container's env"
-            .into());
-    }
     let place = rest.strip_prefix("//").unwrap_or_default().trim_end_matches('/');
     let address = parse_address(place).ok().filter(|address: &SocketAddr| !address.ip().is_unspecified());
     let place = address.filter(SocketAddr::is_ipv6).map_or(place.into(), |address| address.to_string());
@@ -125,22 +134,45 @@ fn relay_url(rest: &str) -> Result<Url, String> {
         .ok_or_else(|| "expected the relay's address as http://HOST:PORT, with nothing after it".into())
 }
 
-pub fn notices(reader: &mut Reader) -> Option<NoticeConfig> {
+fn notices(reader: &mut Reader) -> Option<NoticeConfig> {
     let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
     let endpoint =
         reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
     if endpoint.scheme() != "http" {
         reader.reject(RUNNER_STOP_NOTICE_ENDPOINT, "expected a URL that starts with http://");
     }
-    Some(NoticeConfig { source, endpoint })
+    Some(NoticeConfig { source, endpoint, pod_uid: None })
+}
+
+/// The source of notices for a runner's pod. A bad UID costs only the news of the pod's deletion, and not the notices.
+pub fn notices_for_pod(reader: &mut Reader) -> Option<NoticeConfig> {
+    let pod_uid = reader.get::<PodUid>(RUNNER_POD_UID).map(|uid| uid.0);
+    Some(NoticeConfig { pod_uid, ..reader.all_or_nothing(RUNNER_STOP_NOTICE, notices)? })
+}
+
+struct PodUid(String);
+
+impl Value for PodUid {
+    fn parse(text: &str) -> Result<Self, String> {
+        let is_uid = text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let expected = "expected the pod's UID, from valueFrom: {fieldRef: {fieldPath: metadata.uid}}";
+        is_uid.then(|| Self(text.into())).ok_or_else(|| expected.into())
+    }
+
+    fn show(&self) -> String {
+        self.0.clone()
+    }
 }
 
 /// The source of notices for the `relay` command. Another relay is refused: the address could be this relay's own, and
-/// it would then look healthy for ever without seeing a notice.
-pub fn notices_for_relay(reader: &mut Reader) -> Option<NoticeConfig> {
-    let notices = notices(reader).filter(|notices| !matches!(notices.source, NoticeSource::Relay(_)));
-    if notices.is_none() && reader.problems.is_empty() {
-        reader.problem("relay needs RUNNER_STOP_NOTICE to be aws, gcp, gcp:DURATION, azure or file:PATH");
+/// it would then look healthy for ever without seeing a notice. None is no fault if `auto` has found no cloud, or if
+/// the relay `watches_pods`.
+pub fn notices_for_relay(reader: &mut Reader, watches_pods: bool) -> Option<NoticeConfig> {
+    let is_auto = reader.raw(RUNNER_STOP_NOTICE.name).is_some_and(|text| text.trim().eq_ignore_ascii_case("auto"));
+    let notices = notices(reader);
+    let is_usable = notices.as_ref().map_or(is_auto || watches_pods, |it| !matches!(it.source, NoticeSource::Relay(_)));
+    if !is_usable && reader.problems.is_empty() {
+        reader.problem("relay needs RUNNER_STOP_NOTICE to be auto, aws, gcp, gcp:DURATION, azure or file:PATH");
     }
     notices
 }
@@ -159,12 +191,18 @@ mod tests {
             ("http://fd00::7:9479", "http://[fd00::7]:9479"),
             ("http://[fd00::7]:9479", "http://[fd00::7]:9479"),
             ("http://relay:9479", "http://relay:9479"),
+            ("node:10.0.0.7", "http://10.0.0.7:9479"),
+            ("Node: fd00::7", "http://[fd00::7]:9479"),
+            ("node:[fd00::7]", "http://[fd00::7]:9479"),
             ("no", "off"),
         ] {
             assert_eq!(Option::<NoticeSource>::parse(text).map(|source| source.show()), Ok(understood.into()));
         }
         for (text, remedy) in [
             ("http://$(NODE_IP):9479", "earlier in the container's env"),
+            ("node:$(RUNNER_NODE_IP)", "earlier in the container's env"),
+            ("node:", "status.hostIP"),
+            ("node:10.0.0.7:9479", "write http://HOST:PORT"),
             ("http://:9479", "http://HOST:PORT"),
             ("http://10.0.0.7:9479/latest", "nothing after it"),
             ("https://10.0.0.7:9479", "http://HOST:PORT"),
