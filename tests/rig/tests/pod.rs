@@ -27,6 +27,25 @@ fn the_command_is_an_unprivileged_pid_1_with_clean_signals() {
 }
 
 #[test]
+fn a_container_has_only_the_dmi_that_the_test_makes_up() {
+    if !rig::pod::namespaces_allowed() {
+        return rig::say_skipped("this machine allows no namespaces");
+    }
+    let github = GitHub::start();
+    let pod = Pod::new(&github);
+    let show = Spec::shell("a", "ls /sys/class/net; grep -rs . /sys/class/dmi/id/");
+    for (spec, dmi) in
+        [(show.clone(), vec![]), (show.dmi("sys_vendor", "Acme"), vec!["/sys/class/dmi/id/sys_vendor:Acme"])]
+    {
+        let container = pod.start(spec);
+        container.wait();
+        let log = container.log();
+        assert!(log.lines().any(|line| line == "lo"), "{log}");
+        assert_eq!(Vec::from_iter(log.lines().filter(|line| line.contains("dmi"))), dmi);
+    }
+}
+
+#[test]
 fn signal_state_can_be_dirty() {
     let github = GitHub::start();
     let pod = Pod::new(&github);

@@ -120,7 +120,10 @@ impl Pod {
             "https_proxy": self.proxy,
         });
         if !namespaces_allowed() {
-            assert!(spec.mounts.is_empty() && spec.small_disks.is_empty(), "mounts need namespaces");
+            assert!(
+                spec.mounts.is_empty() && spec.small_disks.is_empty() && spec.dmi.is_empty(),
+                "mounts need namespaces"
+            );
             env["TMPDIR"] = json!(self.path("tmp"));
         }
         if !spec.outside_kubernetes {
@@ -138,6 +141,7 @@ impl Pod {
             "volume": self.dir(),
             "mounts": spec.mounts,
             "small_disks": spec.small_disks,
+            "dmi": spec.dmi,
             "own_mounts": namespaces_allowed(),
             "own_pids": self.isolation == Isolation::Pid1,
             "switch_user": self.switches_user,

@@ -19,6 +19,7 @@ use super::{USER, accounts};
 use crate::http::{items, text};
 
 const NONE: Option<&str> = None;
+const DEVICE_CLASSES: &str = "/sys/class";
 const SHARED_DATA: &str = "/usr/share";
 
 /// A container's isolation settings, in the JSON configuration that [`super::Pod::start`] writes.
@@ -47,6 +48,7 @@ impl Sandbox {
         unshare(CloneFlags::CLONE_NEWNS)?;
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
         sandbox.mount_volumes()?;
+        sandbox.replace_dmi()?;
         if sandbox.is("with_sudo") {
             accounts::mount_over_etc()?;
         }
@@ -89,6 +91,30 @@ impl Sandbox {
         }
         let mut mounts = items(&self.0["mounts"]).iter();
         mounts.try_for_each(|pair| bind(text(&pair[0]), text(&pair[1])))
+    }
+
+    /// Hides the machine's DMI, which may name a real cloud, and shows the one that the test made up. Nothing can be
+    /// created in sysfs, so a tmpfs covers the parent directory and every other class is bound into it.
+    fn replace_dmi(&self) -> io::Result<()> {
+        let (classes, made_up) = (Path::new(DEVICE_CLASSES), self.0["dmi"].as_object().filter(|dmi| !dmi.is_empty()));
+        if made_up.is_none() && !classes.join("dmi").exists() {
+            return Ok(());
+        }
+        let hidden = File::open(classes)?;
+        mount(Some("tmpfs"), classes, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+        for class in fs::read_dir(format!("/proc/self/fd/{}", hidden.as_raw_fd()))? {
+            let class = class?;
+            if class.file_name() != "dmi" {
+                let target = classes.join(class.file_name());
+                fs::create_dir(&target)?;
+                mount(Some(&class.path()), &target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
+            }
+        }
+        for (file, value) in made_up.into_iter().flatten() {
+            fs::create_dir_all(classes.join("dmi/id"))?;
+            fs::write(classes.join("dmi/id").join(file), format!("{}\n", text(value)))?;
+        }
+        Ok(())
     }
 
     pub fn main_command(&self) -> Command {

@@ -14,6 +14,7 @@ pub struct Spec {
     pub(super) cwd: Option<PathBuf>,
     pub(super) mounts: Vec<(PathBuf, PathBuf)>,
     pub(super) small_disks: Vec<PathBuf>,
+    pub(super) dmi: BTreeMap<String, String>,
     pub(super) pre_stop: Option<Vec<String>>,
     pub(super) stop_signal: Option<Signal>,
     pub(super) outside_kubernetes: bool,
@@ -67,6 +68,13 @@ impl Spec {
     /// Needs [`super::namespaces_allowed`].
     pub fn small_disk(mut self, dir: impl Into<PathBuf>) -> Self {
         self.small_disks.push(dir.into());
+        self
+    }
+
+    /// Makes up a file of /sys/class/dmi/id, such as `sys_vendor`. Without any, a container has no such directory,
+    /// whatever the machine has. Both need [`super::namespaces_allowed`].
+    pub fn dmi(mut self, file: &str, value: &str) -> Self {
+        self.dmi.insert(file.into(), value.into());
         self
     }
 
