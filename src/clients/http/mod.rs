@@ -63,9 +63,9 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>, String> {
 
 /// Returns the text of an error's innermost cause. reqwest's own text only says that a request failed.
 pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+    root_cause(&error.without_url())
+}
+
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }

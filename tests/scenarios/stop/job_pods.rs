@@ -8,7 +8,7 @@ use crate::scene::*;
 
 fn job_pod(name: &str, runner: &str) -> Value {
     let spec = json!({"containers": [{"name": "job"}, {"name": "redis"}]});
-    json!({"kind": "Pod", "metadata": {"name": name, "labels": {"runner-pod": runner}}, "spec": spec})
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"runner-pod": runner}}, "spec": spec})
 }
 
 fn stopping(mut pod: Value) -> Value {
@@ -18,7 +18,7 @@ fn stopping(mut pod: Value) -> Value {
 
 fn api_with(access: Access, objects: impl IntoIterator<Item = Value>) -> KubeApi {
     let api = KubeApi::start(access, secs(3600));
-    objects.into_iter().for_each(|object| api.create(object));
+    objects.into_iter().for_each(|object| _ = api.apply(object));
     api
 }
 
@@ -91,8 +91,12 @@ fn a_container_step_that_runs_as_a_job_goes_too() {
     if skip_without_namespaces() {
         return;
     }
-    let job = |name, status| json!({"kind": "Job", "metadata": job_pod(name, "ours")["metadata"], "status": status});
-    let pod = json!({"kind": "Pod", "metadata": {"name": "step-x", "labels": {"job-name": "step"}}});
+    let job = |name, status| {
+        let metadata = &job_pod(name, "ours")["metadata"];
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "status": status})
+    };
+    let pod =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "step-x", "labels": {"job-name": "step"}}});
     let api = api_with(Access::JobPods, [job("done", json!({"succeeded": 1})), job("step", json!({"active": 1})), pod]);
     kill_a_runner(&Scene::new(), &api);
     assert_eq!(api.changes(0), ["delete step-x in 0", "delete step in 0"]);
@@ -109,7 +113,7 @@ fn with_stay_it_acts_after_each_runner_and_outlasts_a_short_outage() {
     for (round, name) in ["first", "second"].into_iter().enumerate() {
         let runner = scene.pod.start(scene.runner([SUPERVISOR, "--", "sleep", "2"]));
         runner.process("sleep");
-        api.create(job_pod(name, "ours"));
+        api.apply(job_pod(name, "ours"));
         stopper.wait_for_processes("a call", |_| !api.calls().is_empty());
         api.set_access(Access::JobPods);
         assert_eq!(api.changes(round + 1)[round], format!("delete {name} in 0"));

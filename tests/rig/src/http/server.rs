@@ -1,13 +1,12 @@
 //! An HTTP server with a thread for each connection, so that a handler may block.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::{io, iter, thread};
 
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
 use hyper::server::conn::http1;
@@ -17,6 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Request, Response, collect_headers, parse_form, until, with_socket};
@@ -28,6 +28,8 @@ pub enum Reply {
     Answer(Response),
     /// Sends status 200, and then a body that never has any data and never ends.
     EndlessBody,
+    /// Sends this head, and then each text as it comes, until the sender is dropped. An error breaks the connection.
+    Stream(Response, UnboundedReceiver<io::Result<String>>),
     /// Accepts a CONNECT, and then serves TLS with this configuration inside the tunnel.
     Tunnel(Arc<ServerConfig>),
     HangUp,
@@ -78,22 +80,28 @@ async fn serve_connection(
 ) -> io::Result<Option<Arc<ServerConfig>>> {
     let (tunnel, streaming) = (Cell::new(None), Notify::new());
     let respond = async |request| {
-        let response = match handler(receive(request).await.map_err(io::Error::other)?, gone) {
-            Reply::Answer(response) => response,
-            Reply::EndlessBody => {
-                streaming.notify_one();
-                let body = StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
-                return Ok(hyper::Response::new(Either::Right(body)));
+        let (response, chunks) = match handler(receive(request).await.map_err(io::Error::other)?, gone) {
+            Reply::Answer(response) => (response, None),
+            Reply::EndlessBody => (Response::empty(200), Some(stream::pending().left_stream())),
+            Reply::Stream(head, mut texts) => {
+                (head, Some(stream::poll_fn(move |context| texts.poll_recv(context)).right_stream()))
             }
             Reply::Tunnel(tls) => {
                 tunnel.set(Some(tls));
-                Response::empty(200)
+                (Response::empty(200), None)
             }
             Reply::HangUp => return Err(io::ErrorKind::ConnectionAborted.into()),
         };
         let head = hyper::Response::builder().status(response.status);
         let head = response.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
-        head.body(Either::Left(Full::<Bytes>::from(response.body))).map_err(io::Error::other)
+        let body = match chunks {
+            Some(chunks) => {
+                streaming.notify_one();
+                Either::Right(StreamBody::new(chunks.map(|text| text.map(|text| Frame::data(Bytes::from(text))))))
+            }
+            None => Either::Left(Full::<Bytes>::from(response.body)),
+        };
+        head.body(body).map_err(io::Error::other)
     };
     // Without `half_close`, hyper drops a request if its client leaves before the request is handled.
     let connection = http1::Builder::new()

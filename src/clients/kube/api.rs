@@ -1,16 +1,16 @@
-//! A client of the Kubernetes API, with the pod's own service account. Nothing here can delay or fail a job.
+//! Single calls to the Kubernetes API. Nothing here can delay or fail a job.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Upgraded};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Upgraded};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use url::form_urlencoded::Serializer;
 
-use super::http::{self, Tls, Trust};
+use crate::clients::http::{self, Tls, Trust};
 use crate::os::{files, off_loop};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -42,6 +42,12 @@ pub enum CallError {
     Unavailable(String),
     #[error("{0}")]
     Other(String),
+}
+
+impl CallError {
+    pub(super) fn timed_out(limit: Duration) -> Self {
+        Self::Unavailable(format!("operation timed out: the API server did not answer in {} s", limit.as_secs()))
+    }
 }
 
 impl From<String> for CallError {
@@ -92,19 +98,17 @@ impl OwnPod {
 
     pub async fn call(&self, call: Call) -> Result<Answer, CallError> {
         let api = self.api(None).await?;
-        let url = format!("{}/{}", api.url(Kind::Pod), api.own_name);
-        let patch = |url, body: &Value| {
-            api.client.patch(url).header("Content-Type", "application/merge-patch+json").body(body.to_string())
-        };
+        let path = format!("{}/{}", api.path(Kind::Pod), api.own_name);
+        let patch = |path: &str, body| api.with_body(Method::PATCH, path, body);
+        let nothing = json!({});
         let request = match &call {
-            Call::Get => api.client.get(&url),
-            Call::Patch(change) => patch(url, change),
-            Call::DryRun => patch(format!("{url}?dryRun=All"), &json!({})),
+            Call::Get => api.authorized(Method::GET, &path),
+            Call::Patch(change) => patch(&path, change),
+            Call::DryRun => patch(&format!("{path}?dryRun=All"), &nothing),
         };
         in_time(async {
-            let response = api.send(request).await?;
-            let date = response.headers().get("date");
-            let date = date.and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+            let response = send(request).await?;
+            let date = date_of(&response);
             Ok(Answer { pod: json_of(response).await?, sent_at: date.unwrap_or_else(SystemTime::now) })
         })
         .await
@@ -129,17 +133,25 @@ impl OwnPod {
 }
 
 impl Api {
+    /// Makes one call, and returns the body of its answer. `path` starts with a slash.
+    pub async fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, CallError> {
+        let request = match body {
+            Some(body) => self.with_body(method, path, body),
+            None => self.authorized(method, path),
+        };
+        in_time(async { json_of(send(request).await?).await }).await
+    }
+
     pub async fn list(&self, kind: Kind, label_selector: &str) -> Result<Vec<Value>, CallError> {
         let query = Serializer::new(String::new()).append_pair("labelSelector", label_selector).finish();
-        let request = self.client.get(format!("{}?{query}", self.url(kind)));
-        let mut list = in_time(async { json_of(self.send(request).await?).await }).await?;
+        let mut list = self.request(Method::GET, &format!("{}?{query}", self.path(kind)), None).await?;
         Ok(list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default())
     }
 
     /// Deletes an object with no grace period. One that is gone already counts as deleted.
     pub async fn delete_now(&self, kind: Kind, name: &str) -> Result<(), CallError> {
-        let url = format!("{}/{name}?gracePeriodSeconds=0&propagationPolicy=Background", self.url(kind));
-        match in_time(self.send(self.client.delete(url))).await {
+        let path = format!("{}/{name}?gracePeriodSeconds=0&propagationPolicy=Background", self.path(kind));
+        match in_time(send(self.authorized(Method::DELETE, &path))).await {
             Ok(_) | Err(CallError::NotFound(_)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -152,7 +164,7 @@ impl Api {
             .extend_pairs([("container", container), ("stderr", "true")])
             .extend_pairs(command.iter().map(|word| ("command", word)))
             .finish();
-        let request = (self.client.get(format!("{}/{pod}/exec?{query}", self.url(Kind::Pod))))
+        let request = (self.authorized(Method::GET, &format!("{}/{pod}/exec?{query}", self.path(Kind::Pod))))
             .header("Connection", "Upgrade")
             .header("Upgrade", "websocket")
             .header("Sec-WebSocket-Version", "13")
@@ -160,34 +172,49 @@ impl Api {
             // With version 4 the upgrade is the container runtime's own answer. The API server answers version 5
             // itself, before it has asked the kubelet.
             .header("Sec-WebSocket-Protocol", "v4.channel.k8s.io");
-        in_time(async { Ok(Exec(self.send(request).await?.upgrade().await.map_err(http::describe)?)) }).await
+        in_time(async { Ok(Exec(send(request).await?.upgrade().await.map_err(http::describe)?)) }).await
     }
 
-    fn url(&self, kind: Kind) -> String {
-        let Self { server, namespace, .. } = self;
+    fn path(&self, kind: Kind) -> String {
+        let namespace = &self.namespace;
         match kind {
-            Kind::Pod => format!("{server}/api/v1/namespaces/{namespace}/pods"),
-            Kind::Job => format!("{server}/apis/batch/v1/namespaces/{namespace}/jobs"),
+            Kind::Pod => format!("/api/v1/namespaces/{namespace}/pods"),
+            Kind::Job => format!("/apis/batch/v1/namespaces/{namespace}/jobs"),
         }
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
-        let response = request.bearer_auth(&self.token).send().await.map_err(|error| {
-            CallError::Unavailable(format!("no answer from the API server: {}", http::describe(error)))
-        })?;
-        let status = response.status();
-        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
-            return Ok(response);
-        }
-        let message = json_of(response).await?["message"].as_str().unwrap_or_default().to_owned();
-        let text = format!("the API server answered {status} {message}");
-        Err(match status.as_u16() {
-            403 => CallError::Forbidden,
-            404 => CallError::NotFound(message),
-            429 | 500.. => CallError::Unavailable(text),
-            _ => CallError::Other(text),
-        })
+    pub(super) fn authorized(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.server)).bearer_auth(&self.token)
     }
+
+    fn with_body(&self, method: Method, path: &str, body: &Value) -> RequestBuilder {
+        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        self.authorized(method, path).header("Content-Type", kind).body(body.to_string())
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, CallError> {
+    let response = request.send().await.map_err(unanswered)?;
+    let status = response.status();
+    if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+        return Ok(response);
+    }
+    let message = json_of(response).await?["message"].as_str().unwrap_or_default().to_owned();
+    let text = format!("the API server answered {status} {message}");
+    Err(match status.as_u16() {
+        403 => CallError::Forbidden,
+        404 => CallError::NotFound(message),
+        429 | 500.. => CallError::Unavailable(text),
+        _ => CallError::Other(text),
+    })
+}
+
+pub(super) fn unanswered(error: reqwest::Error) -> CallError {
+    CallError::Unavailable(format!("no answer from the API server: {}", http::describe(error)))
+}
+
+pub(super) fn date_of(response: &Response) -> Option<SystemTime> {
+    httpdate::parse_http_date(response.headers().get("date")?.to_str().ok()?).ok()
 }
 
 impl Exec {
@@ -198,10 +225,7 @@ impl Exec {
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
-    timeout(CALL_TIMEOUT, call).await.map_err(|_| {
-        let limit = CALL_TIMEOUT.as_secs();
-        CallError::Unavailable(format!("operation timed out: the API server did not answer in {limit} s"))
-    })?
+    timeout(CALL_TIMEOUT, call).await.map_err(|_| CallError::timed_out(CALL_TIMEOUT))?
 }
 
 async fn json_of(response: Response) -> Result<Value, CallError> {

@@ -1,0 +1,10 @@
+//! Clients of the Kubernetes API, with the pod's own service account.
+
+mod api;
+mod follower;
+mod object;
+mod transport;
+
+pub use api::{Answer, Api, Call, CallError, Kind, OwnPod};
+pub use follower::{Change, Failure, Follower, Selection};
+pub use object::{Followed, Resource};
