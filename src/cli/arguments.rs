@@ -183,11 +183,14 @@ pub struct InjectOptions {
     /// A variable for each runner that does not set it itself; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     pub env: Vec<(String, String)>,
+    /// The nodes have no relay, which the chart installs. Pods then count on their whole grace period
+    #[arg(long)]
+    pub no_relay: bool,
     /// The runner's container, where it is not called runner; may be repeated
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub container: Vec<String>,
     /// Change nothing: list each runner that is unprotected or set up wrongly. Exit 1 if there is one, or no runner
-    #[arg(long, conflicts_with_all = ["image", "image_volume", "binary", "grace_period", "env", "write"])]
+    #[arg(long, conflicts_with_all = ["image", "image_volume", "binary", "grace_period", "env", "no_relay", "write"])]
     pub check: bool,
 }
 

@@ -24,6 +24,7 @@ pub(super) fn run(options: InjectOptions) -> u8 {
         binary: options.binary.clone(),
         grace_period: options.grace_period,
         settings: options.env.clone(),
+        has_relay: !options.no_relay,
     });
     let variables = Variables { misspelt: settings::misspelt, credentials: variables::credentials().collect() };
     let task = Task { injection, containers: &options.container, variables };

@@ -9,5 +9,6 @@ mod job_pods;
 mod left_alone;
 mod legacy;
 mod pods;
+mod relay;
 mod sidecars;
 mod values;

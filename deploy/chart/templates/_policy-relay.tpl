@@ -1,6 +1,6 @@
 {{/* The variables of the runners' policy that wire a runner to its node's relay. The last one is the runner's whole `env`. */}}
 {{- define "runner-supervisor.policy.relay" }}
-{{- if include "runner-supervisor.switch" (list .Values.policy.relay .Values.relay.enabled) }}
+{{- $hasRelay := include "runner-supervisor.switch" (list .Values.policy.relay .Values.relay.enabled) }}
     - name: givenNames
       expression: variables.givenVariables.map(e, e.name)
     - name: noticeIndex
@@ -8,15 +8,15 @@
     - name: notice
       expression: >-
         variables.noticeIndex >= 0 ? dyn(variables.givenVariables[variables.noticeIndex])
-        : dyn({'name': 'RUNNER_STOP_NOTICE', 'value': 'node:$(RUNNER_NODE_IP)'})
+        : dyn({'name': 'RUNNER_STOP_NOTICE', 'value': '{{ if $hasRelay }}node:$(RUNNER_NODE_IP){{ end }}'})
     - name: needsNodeIp
       expression: variables.notice.?value.orValue('').contains('$(RUNNER_NODE_IP)')
     # The kubelet expands only the variables that come earlier. A variable in env would hide the same one in envFrom.
     - name: noticeGoesLast
       expression: >-
-        variables.noticeIndex >= 0
-        ? variables.needsNodeIp && !variables.givenNames.exists(i, name, i < variables.noticeIndex && name == 'RUNNER_NODE_IP')
-        : !variables.containers[variables.runner].?envFrom.orValue([]).exists(source, 'RUNNER_STOP_NOTICE'.startsWith(source.?prefix.orValue('')))
+        variables.needsNodeIp && !(variables.noticeIndex >= 0
+          ? variables.givenNames.exists(i, name, i < variables.noticeIndex && name == 'RUNNER_NODE_IP')
+          : variables.containers[variables.runner].?envFrom.orValue([]).exists(source, 'RUNNER_STOP_NOTICE'.startsWith(source.?prefix.orValue(''))))
     - name: mayAskARelay
       expression: has(variables.notice.valueFrom) || variables.notice.?value.orValue('').matches(r'(?i)^\s*(node:|http://|\$\()')
     - name: runnersVariables
@@ -27,8 +27,4 @@
         + (variables.noticeGoesLast ? [variables.notice] : [])
         + (!variables.mayAskARelay || 'RUNNER_POD_UID' in variables.givenNames ? []
           : [dyn({'name': dyn('RUNNER_POD_UID'), 'valueFrom': dyn({'fieldRef': {'fieldPath': 'metadata.uid'}})})])
-{{- else }}
-    - name: runnersVariables
-      expression: variables.givenVariables
-{{- end }}
 {{- end }}

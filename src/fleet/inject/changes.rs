@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::binary::{self, Delivery};
 use super::pod::RunnerPod;
-use super::{grace, hook, job_pod, launch, legacy, settings, sidecars, state_dir};
+use super::{grace, hook, job_pod, launch, legacy, relay, settings, sidecars, state_dir};
 use crate::fleet::manifest::Remark;
 
 pub struct Injection {
@@ -16,12 +16,16 @@ pub struct Injection {
     pub grace_period: Duration,
     /// The names and values of variables for every runner.
     pub settings: Vec<(String, String)>,
+    /// Whether each node has a relay.
+    pub has_relay: bool,
 }
 
 pub fn add_supervisor(pod: &mut RunnerPod, injection: &Injection) -> Result<(), Remark> {
     binary::update_image(pod, &injection.image);
     let supervisor = launch::add(pod, injection.binary.as_deref().unwrap_or(binary::PATH))?;
+    relay::remove_if_unwanted(pod, injection.has_relay, &injection.settings);
     settings::add(pod, &injection.settings);
+    relay::add(pod, injection.has_relay);
     let grace_seconds = grace::add(pod, injection.grace_period)?;
     hook::add(pod, &supervisor);
     legacy::add(pod, grace_seconds);

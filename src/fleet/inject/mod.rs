@@ -19,6 +19,7 @@ mod legacy;
 mod legacy_spec;
 mod mesh;
 mod pod;
+mod relay;
 mod review;
 mod settings;
 mod shape;

@@ -3,7 +3,7 @@
 use super::launch::{self, Launch};
 use super::pod::RunnerPod;
 use super::verdict::Review;
-use super::{binary, container, exposure, grace, hook, job_pod, legacy, mesh, sidecars, state_dir, volume};
+use super::{binary, container, exposure, grace, hook, job_pod, legacy, mesh, relay, sidecars, state_dir, volume};
 
 /// What the supervisor knows about its own environment variables.
 pub struct Variables {
@@ -24,6 +24,7 @@ pub fn check(pod: &RunnerPod, variables: &Variables, review: &mut Review) -> boo
     review.faults.extend(binary::fault(pod).into_iter().chain(volume::faults(pod)));
     review.faults.extend(hook::fault(pod));
     review.faults.extend(grace::faults(pod));
+    review.faults.extend(relay::faults(pod));
     sidecars::review(pod, review);
     review.faults.extend(state_dir::faults(pod));
     review.doubts.extend(mesh::doubt(pod));

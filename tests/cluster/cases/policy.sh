@@ -61,8 +61,10 @@ expect_the_same_pods() { # INJECT_OPTION...
 test_policy_and_inject_give_the_same_pods() {
     local INJECTOR=(docker run --rm --interactive --network none "$SUPERVISOR_IMAGE")
     start_namespace
-    start_policy
+    start_policy --set policy.relay=true
     expect_the_same_pods
+    expect 'RUNNER_NODE_IP RUNNER_STOP_NOTICE RUNNER_POD_UID RUNNER_TERMINATION_GRACE_PERIOD' \
+        jq --raw-output 'select(.name == "stock") | .spec.containers[0].env | map(.name) | join(" ")' "$TEST_DIR/policy.json"
 }
 
 test_policy_and_inject_give_the_same_pods_with_settings_and_the_binary_in_the_image() {
@@ -71,7 +73,8 @@ test_policy_and_inject_give_the_same_pods_with_settings_and_the_binary_in_the_im
     jq --null-input --arg text "$text" '{policy: {binary: "/bin/runner-supervisor",
         env: {A: $text, RUNNER_LOG_FORMAT: "json", RUNNER_TERMINATION_GRACE_PERIOD: "30m"}}}' >"$TEST_DIR/values.json"
     start_policy --values "$TEST_DIR/values.json"
-    expect_the_same_pods --binary /bin/runner-supervisor \
+    # This release has no relay, and the policy follows that.
+    expect_the_same_pods --no-relay --binary /bin/runner-supervisor \
         --env "A=$text" --env RUNNER_LOG_FORMAT=json --env RUNNER_TERMINATION_GRACE_PERIOD=30m
     expect_refusal 'is a credential' helm_chart template --set policy.enabled=true,policy.env.GITHUB_PAT=a
 }

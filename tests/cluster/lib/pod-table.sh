@@ -6,6 +6,8 @@ POLICY_EDITS='
 def hook($preStop): .lifecycle.preStop = $preStop;
 def copy($value): runner(set_env("RUNNER_TERMINATION_GRACE_PERIOD"; $value));
 def from_secret($name): .env += [{$name, valueFrom: {secretKeyRef: {name: "github", key: "github_token"}}}];
+def notice($value): .env += [{name: "RUNNER_STOP_NOTICE", $value}];
+def from_field($name; $fieldPath): .env += [{$name, valueFrom: {fieldRef: {$fieldPath}}}];
 def on($mountPath): .volumeMounts += [{name: "shared", $mountPath}];
 def with_volume: .volumes += [{name: "shared", emptyDir: {}}];
 def sidecar($edit): .containers += [{name: "side", image: "side"} + $edit];
@@ -85,6 +87,18 @@ tolerates-windows .tolerations = [{key: "os", value: "windows"}]
 linux-by-its-node started_by(["run.sh"]) | .tolerations = [{key: "os", value: "windows"}] | .nodeSelector["kubernetes.io/os"] = "linux"
 script-that-names-an-init started_by(["sh", "-c", "ls /init; exec /home/runner/run.sh"])
 own-setting runner(set_env("RUNNER_LOG_FORMAT"; "text"))
+notice-cloud runner(notice("aws"))
+notice-off runner(notice("off"))
+notice-empty runner(notice(""))
+notice-own-relay runner(from_field("NODE_IP"; "status.hostIP") | notice("http://$(NODE_IP):9479"))
+notice-own-port runner(notice("HTTP://$(RUNNER_NODE_IP):80") | set_env("A"; "b"))
+notice-out-of-order runner(notice("aws") | notice("http://$(RUNNER_NODE_IP):80") | from_field("RUNNER_NODE_IP"; "status.hostIP"))
+notice-expanded runner(notice("$(A)"))
+notice-from-secret runner(from_secret("RUNNER_STOP_NOTICE"))
+notice-perhaps-in-env-from runner(.envFrom = [{configMapRef: {name: "a"}}])
+notice-not-in-env-from runner(.envFrom = [{prefix: "APP_", configMapRef: {name: "a"}}])
+own-node-ip runner(from_field("RUNNER_NODE_IP"; "status.hostIP"))
+own-resource-variable runner(.env = [{name: "A", valueFrom: {resourceFieldRef: {resource: "limits.memory", divisor: "1Mi"}}}])
 small-pod kubernetes_mode | .resources.requests.cpu = "50m"
 kubernetes-mode kubernetes_mode
 kubernetes-mode-with-a-sidecar kubernetes_mode | shared_dind | .securityContext.runAsUser = 0
