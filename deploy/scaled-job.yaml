@@ -65,6 +65,10 @@ spec:
             env:
               # Optional. With this copy, a job that outlasts the grace period keeps the results of its steps.
               - {name: RUNNER_TERMINATION_GRACE_PERIOD, value: "3600"}
+              # The chart's relay tells the pod its true deadline. Without the relay, remove these three.
+              - {name: RUNNER_NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+              - {name: RUNNER_STOP_NOTICE, value: "node:$(RUNNER_NODE_IP)"}
+              - {name: RUNNER_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
               - {name: RUNNER_ORG, value: my-org}
               - {name: RUNNER_EPHEMERAL, value: "true"}
               # Ends a runner whose job was cancelled, or went to another, before it came up.

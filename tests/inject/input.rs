@@ -90,8 +90,8 @@ spec:
       command: [/home/runner/run.sh]
 ";
     let output = injected(input);
-    let env = format!("      env:\n        - name: A\n          value: b\n        - name: {COPY}\n");
-    assert_says(&output, &[input.split("      command").next().unwrap(), &env]);
+    let env = "      env:\n        - name: A\n          value: b\n        - name: RUNNER_NODE_IP\n";
+    assert_says(&output, &[input.split("      command").next().unwrap(), env]);
     assert_eq!(output.matches("team/ci:7").count(), 1, "{output}");
 }
 

@@ -31,7 +31,7 @@ fn the_jobs_pod_gets_the_runners_grace_period_and_follows_a_change() {
         |set: &Value| set["spec"]["template"]["metadata"]["annotations"]["runner-supervisor/job-pod"].clone();
     let mut after = inject(&in_kubernetes_mode(&[]));
     assert_eq!(template(&after), r#"{"spec":{"terminationGracePeriodSeconds":3600}}"#);
-    assert_eq!(container(&after, 0)["env"][3], env(&[(TEMPLATE, "/opt/runner-supervisor-job-pod/template.json")])[0]);
+    assert_eq!(container(&after, 0)["env"][6], env(&[(TEMPLATE, "/opt/runner-supervisor-job-pod/template.json")])[0]);
 
     spec_mut(&mut after)["terminationGracePeriodSeconds"] = json!(7200);
     assert_eq!(template(&inject(&after)), r#"{"spec":{"terminationGracePeriodSeconds":7200}}"#);

@@ -19,7 +19,8 @@ fn names(workload: &Value) -> Vec<&str> {
 
 #[test]
 fn a_runner_deployments_variables_stay_where_the_controller_reads_them() {
-    let after = inject(&deployment(json!({"env": env(&[("A", "1")]), "dockerEnv": env(&[("B", "2")])})));
+    let after =
+        inject_with(&["--no-relay"], &deployment(json!({"env": env(&[("A", "1")]), "dockerEnv": env(&[("B", "2")])})));
     assert_eq!(container(&after, 0)["command"], json!([BINARY]));
     assert_eq!(container(&after, 0)["env"], Value::Null, "it would hide the spec's");
     assert_eq!(container(&after, 1), &json!({"name": "docker"}));
@@ -27,7 +28,8 @@ fn a_runner_deployments_variables_stay_where_the_controller_reads_them() {
     assert_eq!(spec(&after)["dockerEnv"], env(&[("B", "2"), (TIMEOUT, "3600")]));
 
     let listed = json!([{"name": "runner", "env": env(&[("A", "1")])}]);
-    let after = inject(&deployment(json!({"containers": listed, "env": env(&[("IGNORED", "1")])})));
+    let after =
+        inject_with(&["--no-relay"], &deployment(json!({"containers": listed, "env": env(&[("IGNORED", "1")])})));
     assert_eq!(container(&after, 0)["env"], env(&[("A", "1"), (COPY, "3600")]));
     assert_eq!(container(&after, 1), &json!({"name": "docker", "env": env(&[(TIMEOUT, "3600")])}));
     assert_eq!(spec(&after)["env"], env(&[("IGNORED", "1")]));
@@ -66,7 +68,7 @@ fn the_sidecar_containers_of_a_runner_deployment_are_held() {
     let after = inject(&deployment(json!({"dockerEnabled": false, "sidecarContainers": [dind]})));
     let held = &spec(&after)["sidecarContainers"][0];
     assert_eq!(hook(held), &json!([BINARY, "sidecar-prestop"]));
-    assert_eq!(held["env"][0], spec(&after)["env"][1], "both have the same state dir");
+    assert_eq!(held["env"][0], spec(&after)["env"][4], "both have the same state dir");
 
     let mut unheld = after.clone();
     spec_mut(&mut unheld)["sidecarContainers"] = json!([dind]);

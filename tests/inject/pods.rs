@@ -1,6 +1,7 @@
 //! What `inject` does to the runner's container.
 
 use crate::filter::*;
+use crate::relay::wiring;
 
 #[test]
 fn a_teams_scale_set_gains_the_supervisor_and_keeps_all_of_its_own() {
@@ -29,9 +30,11 @@ fn a_teams_scale_set_gains_the_supervisor_and_keeps_all_of_its_own() {
         },
         "volumeMounts": [mount],
     });
+    let variables = env(&[job_hook, (COPY, "3600")]);
+    let [address, notice, uid] = wiring();
     let supervised = runner(json!({
         "command": [BINARY, "--", "/home/runner/run.sh"],
-        "env": env(&[job_hook, (COPY, "3600")]),
+        "env": [variables[0], address, notice, uid, variables[1]],
         "volumeMounts": [own_mount, with(mount, json!({"readOnly": true}))],
         "lifecycle": {"postStart": post_start, "preStop": {"exec": {"command": [BINARY, "prestop", "--kubelet"]}}},
     }));
@@ -156,7 +159,7 @@ fn a_chosen_grace_period_is_kept_and_copied() {
         let mut before = scale_set(json!({"env": env(&Vec::from_iter(copy.map(|copy| (COPY, copy))))}));
         spec_mut(&mut before)["terminationGracePeriodSeconds"] = period;
         before["metadata"]["uid"] = json!(from_the_server.then_some("1f"));
-        let after = inject_with(&["--grace-period", "10m"], &before);
+        let after = inject_with(&["--no-relay", "--grace-period", "10m"], &before);
         json!([spec(&after)["terminationGracePeriodSeconds"], container(&after, 0)["env"][0]["value"]])
     };
     assert_eq!(result(json!(null), None, false), json!([600, "600"]));
@@ -194,11 +197,11 @@ fn a_hook_of_the_users_own_follows_ours_word_for_word() {
 #[test]
 fn a_setting_for_the_fleet_yields_to_the_pods_own_and_can_be_changed_later() {
     let before = scale_set(json!({"env": env(&[("A", "own")])}));
-    let first = inject_text(&["--env", "A=1", "--env", "B=x=on"], before.to_string());
+    let first = inject_text(&["--no-relay", "--env", "A=1", "--env", "B=x=on"], before.to_string());
     assert_says(&first.stderr, &["sets A itself"]);
     let first: Value = serde_json::from_str(&first.stdout).unwrap();
     assert_eq!(container(&first, 0)["env"], env(&[("A", "own"), ("B", "x=on"), (COPY, "3600")]));
-    let second = inject_with(&["--env", "A=2", "--env", "B="], &first);
+    let second = inject_with(&["--no-relay", "--env", "A=2", "--env", "B="], &first);
     assert_eq!(container(&second, 0)["env"], env(&[("A", "own"), ("B", ""), (COPY, "3600")]));
 
     for (bad, says) in [("A", "NAME=VALUE"), ("=1", "NAME=VALUE"), ("GITHUB_PAT=ghp_canary", "use a Secret")] {
@@ -255,7 +258,8 @@ fn a_pod_that_was_set_up_by_hand_gets_the_new_image_and_no_second_binary() {
         });
         workload("AutoscalingRunnerSet", spec)
     };
-    assert_eq!(inject(&pod("old:0", json!([binary, "prestop"]))), pod(IMAGE, json!([binary, "prestop", "--kubelet"])));
+    let after = inject_with(&["--no-relay"], &pod("old:0", json!([binary, "prestop"])));
+    assert_eq!(after, pod(IMAGE, json!([binary, "prestop", "--kubelet"])));
 }
 
 #[test]

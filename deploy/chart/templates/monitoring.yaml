@@ -1,5 +1,11 @@
 {{- if .Values.monitoring.enabled }}
 {{- $labels := merge (dict) .Values.monitoring.labels (include "runner-supervisor.labels" . | fromYaml) }}
+{{- /* The groups of the relay and of watch have an alert for that part's absence. */}}
+{{- $groups := list }}
+{{- $wanted := dict "runner-supervisor-relay" .Values.relay.enabled "runner-supervisor-watch" (.Values.watch | default dict).enabled }}
+{{- range (.Files.Get "alerts.yaml" | fromYaml).groups }}
+{{- if or (not (hasKey $wanted .name)) (get $wanted .name) }}{{ $groups = append $groups . }}{{ end }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -7,7 +13,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{ toJson $labels }}
 spec:
-  {{- .Files.Get "alerts.yaml" | nindent 2 }}
+  groups: {{- toYaml $groups | nindent 4 }}
 ---
 # The relay and rerun, of any release.
 apiVersion: monitoring.coreos.com/v1

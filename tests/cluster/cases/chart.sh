@@ -10,6 +10,7 @@ image: {pullSecrets: ["0755"]}
 policy: {enabled: true, namespaces: ["123", "on"], gracePeriodSeconds: 2000000}
 accounts: {enabled: true, namespaces: ["123", "on"]}
 relay: {enabled: true, notice: aws, nodeSelector: {cluster.test/none: "true"}}
+watch: {enabled: true, namespaces: ["123", "on"]}
 github: {url: "http://127.0.0.1/org", tokenSecret: "no", caConfigMap: "1e3", env: [{name: A, value: "off"}]}
 sweep: {enabled: true, prefixes: ["-a: $(HOME) #"], labels: ["null"], interval: 2000000}
 rerun: {enabled: true, workflows: ["*", "[a-c].yml"]}
@@ -24,10 +25,13 @@ rendered() { # FILTER
 
 expect_values_to_stay_text() {
     helm_chart template --values <(awkward_values) --api-versions "$POLICY_API/v1/MutatingAdmissionPolicy" >"$TEST_DIR/rendered.yaml"
+    expect "$(jq --compact-output '[.]' deploy/chart/dashboard.json)" \
+        rendered 'map(select(.metadata.labels.grafana_dashboard == "1").data[] | fromjson)'
     expect '["123","on"]' rendered 'map(select(.kind == "RoleBinding") | .metadata.namespace, .subjects[].namespace) | unique'
     expect '[["123","on"]]' rendered 'map(.spec.matchConstraints.namespaceSelector.matchExpressions[0].values // empty) | unique'
     expect '["sweep","--interval=2000000","--prefix=-a: $$(HOME) #","--label=null"]' \
         rendered '.[].spec.jobTemplate.spec.template.spec.containers[0].args // empty'
+    expect '["--namespace=123","--namespace=on"]' rendered '[.. | strings | select(startswith("--namespace"))]'
     expect '["--workflow=*","--workflow=[a-c].yml"]' rendered '[.. | strings | select(startswith("--workflow"))]'
     expect '["0755","1.10","1e3","no","off"]' rendered '[.. | strings | select(IN("0755", "1.10", "1e3", "no", "off"))] | unique'
     expect 2 grep -c ' 2000000\( \|$\)' "$TEST_DIR/rendered.yaml"
@@ -51,8 +55,9 @@ gracePeriodSeconds policy.gracePeriodSeconds=1h
 accounts.namespaces accounts.namespaces=null
 image.repository image.repository=
 image.tag image.repository=registry.example.com:5000/a:1
-relay.notice relay.notice=
+notice relay.notice=true
 notice relay.notice=eks
+namespaces watch.namespaces={a b}
 github.url github.url=
 github.tokenSecret github.tokenSecret=
 github.appSecret github.appSecret=both
@@ -63,10 +68,36 @@ END
     expect_refusal 'runner-supervisor inject' helm_chart template --values <(awkward_values)
 }
 
+render_with() { # VALUES
+    helm template ci deploy/chart --namespace ci --set image.repository=a --values - <<<"$1" \
+        --api-versions "$POLICY_API/v1/MutatingAdmissionPolicy" >"$TEST_DIR/rendered.yaml"
+}
+
+expect_the_parts_to_follow_the_values() {
+    local workloads='map(select(.spec.template) | .metadata | .namespace + "/" + .name)'
+    local notice='[.. | objects | select(.name == "RUNNER_STOP_NOTICE").value]'
+    local is_wired='any(.. | strings; contains("node:$(RUNNER_NODE_IP)"))' policy='enabled: true, namespaces: [ci]'
+    render_with '{}'
+    expect '["kube-system/runner-relay","ci/runner-watch"]' rendered "$workloads"
+    expect '["auto"]' rendered "$notice"
+    render_with "{relay: {notice: off}, policy: {$policy}}"
+    expect '["off"]' rendered "$notice"
+    expect true rendered "$is_wired"
+    render_with "{relay: {notice: ''}, policy: {$policy, relay: false}}"
+    expect '["auto"]' rendered "$notice"
+    expect false rendered "$is_wired"
+    # What --reuse-values makes of a release from before the relay was on by default.
+    render_with "{relay: {enabled: false, notice: '', env: null}, watch: null, dashboard: null, policy: {$policy}, monitoring: {enabled: true}}"
+    expect '[]' rendered "$workloads"
+    expect false rendered "$is_wired"
+    expect '["runner-supervisor","runner-supervisor-rerun"]' rendered '[.[].spec.groups[]?.name]'
+}
+
 expect_values_to_be_read_rightly() {
     NAMESPACE=123
     helm lint --strict deploy/chart
-    expect '' helm template off deploy/chart
+    expect '' helm template off deploy/chart --set relay.enabled=false,watch.enabled=false
+    expect_the_parts_to_follow_the_values
     expect_values_to_stay_text
     expect_mistakes_to_be_named
 }
@@ -110,4 +141,37 @@ END
     expect '' kubectl get deployments,daemonsets --all-namespaces --selector "app.kubernetes.io/instance=$NAMESPACE" --output name
     kube create job second --from cronjob/runner-sweep
     wait_for "the runner's removal" prints '[]' verdict .left_registered
+}
+
+can() { kubectl auth can-i "${@:2}" --as "system:serviceaccount:$1" || :; } # NAMESPACE:ACCOUNT VERB RESOURCE OPTION...
+watch_metrics() { api "/api/v1/namespaces/$NAMESPACE/pods/$(kube get pods --selector app=runner-watch --output 'jsonpath={.items[0].metadata.name}'):9478/proxy/metrics"; }
+
+expect_watch_to_be_connected() {
+    kube rollout status deployment runner-watch --timeout "${PATIENCE:-300}s"
+    wait_for "all of watch's connections" prints 1 eval "watch_metrics | awk '/^runner_supervisor_watch_connected/ { print \$2 }' | sort -u"
+}
+
+# Alone, since a cluster has one relay and one watch.
+test_alone_chart_brings_the_relay_and_watch_with_only_the_rights_that_they_need() {
+    start_namespace
+    restrict_namespace requests.cpu=1,requests.memory=1Gi
+    kube create secret generic registry
+    expect_refusal 'copy it to kube-system' helm_chart install --set 'relay.enabled=true,image.pullSecrets={registry}'
+    install_chart --set relay.enabled=true,watch.enabled=true --wait --timeout "${PATIENCE:-300}s"
+    expect_watch_to_be_connected
+    local account node
+    node=$(kubectl --namespace kube-system get pods --selector app=runner-relay --output 'jsonpath={.items[0].status.hostIP}')
+    wait_for "the relay's watch" eval "http http://$node:$RELAY_PORT/metrics | grep -xF 'runner_supervisor_blind{source=\"pod_watch\"} 0'"
+    for account in kube-system:runner-relay "$NAMESPACE:runner-watch"; do
+        expect yes can "$account" watch pods --all-namespaces
+        expect no can "$account" patch pods
+        expect no can "$account" list secrets
+    done
+    expect_refusal 'set relay.enabled and watch.enabled to false' \
+        helm install second deploy/chart --namespace default --set image.repository=a --dry-run=server
+
+    helm_chart upgrade --set "watch.enabled=true,watch.namespaces={$NAMESPACE}" --wait --timeout "${PATIENCE:-300}s"
+    expect no can "$NAMESPACE:runner-watch" watch pods --namespace default
+    wait_for "the old pod's end" prints 1 pods length
+    expect_watch_to_be_connected
 }

@@ -9,6 +9,15 @@ expect_alerts_to_name_only() { # METRICS_FILE GROUP
     for name in $names; do grep -q "^$name" "$1" || fail "an alert names $name, which is not served"; done
 }
 
+test_each_alert_fires_for_its_trouble_and_for_no_other() {
+    promtool check rules deploy/chart/alerts.yaml
+    promtool test rules tests/cluster/alerts.test.yaml
+    local name
+    for name in $(manifest chart/alerts.yaml | jq --raw-output '.groups[].rules[].alert // empty'); do
+        grep -q "alertname=\"$name\"" tests/cluster/alerts.test.yaml || fail "no test has $name fire"
+    done
+}
+
 test_probes_follow_a_drain_and_prometheus_accepts_the_metrics() {
     start_github
     launch deployment.yaml without_dind
@@ -20,7 +29,6 @@ test_probes_follow_a_drain_and_prometheus_accepts_the_metrics() {
     grep -qxF 'runner_supervisor_phase{phase="draining"} 1' "$TEST_DIR/metrics"
     grep -qxF 'runner_supervisor_github_calls_total{outcome="success"} 1' "$TEST_DIR/metrics"
     promtool check metrics <"$TEST_DIR/metrics"
-    promtool check rules deploy/chart/alerts.yaml
     expect_alerts_to_name_only "$TEST_DIR/metrics" runner-supervisor
     expect_pod_to_drain
     container "$POD" runner .state.terminated.message | grep 'stopped by prestop.*was deregistered.*finished: succeeded'

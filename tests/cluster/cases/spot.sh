@@ -2,7 +2,7 @@
 # A spot reclaim from the notice to the second attempt, and the three ways to run `rerun`.
 
 RELAY_PORT=9479
-# On the node's loopback, so that only the host's network reaches it, as under a hop limit of 1.
+# On the node's loopback, so that only the host's network reaches it, as under a hop limit of 1. chart.values.yaml has it too.
 CLOUD=127.0.0.1:9480
 # What is left of it is 45 s for the job, and 15 s to report that.
 WARNING=60
@@ -22,8 +22,11 @@ start_cloud() {
 }
 
 start_relay() {
-    chart_object --set "relay.enabled=true,relay.notice=aws,relay.namespace=$NAMESPACE" |
-        apply_helper 'container("relay"; set_env("RUNNER_STOP_NOTICE_ENDPOINT"; "http://\($cloud)"))' --arg cloud "$CLOUD"
+    local values=relay.enabled=true,relay.notice=aws,relay.namespace=$NAMESPACE
+    helm_chart template --set "$values" | yq 'select(.kind != "DaemonSet")' >"$TEST_DIR/account.yaml"
+    defer kubectl delete -f "$TEST_DIR/account.yaml"
+    kubectl apply -f "$TEST_DIR/account.yaml"
+    chart_object --set "$values" | jq 'select(.kind == "DaemonSet")' | apply_helper .
     kube rollout status daemonset runner-relay --timeout "${PATIENCE:-300}s"
 }
 
@@ -74,9 +77,7 @@ test_alone_a_spot_reclaim_is_heard_through_the_relay_and_its_job_runs_again() {
     start_cloud
     start_relay
     start_rerun_service
-    # As the chart's notes have it.
-    start_runner first 'runner(.env += $env)' \
-        --argjson env "$(grep -A2 'name: NODE_IP' deploy/chart/templates/NOTES.txt | yq --output-format json)"
+    start_runner first
     start_long_job first
     if kube exec first --container runner -- curl --silent --max-time 5 "http://$CLOUD/"; then
         fail "the pod reaches the metadata service"
