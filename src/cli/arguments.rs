@@ -123,11 +123,14 @@ pub enum Command {
     Sweep(SweepOptions),
     /// List or start again the runs whose jobs were lost
     Rerun(RerunOptions),
-    /// Pass a node's RUNNER_STOP_NOTICE on to its pods
+    /// Tell a node's pods of its stop notices, and of their deletions
     Relay {
         /// Where pods ask, as :PORT or ADDRESS:PORT
         #[arg(long, value_name = "ADDR", value_parser = parse_address)]
         listen: SocketAddr,
+        /// Watch this node's pods, and tell each its own deletion
+        #[arg(long, value_name = "NODE", value_parser = node_name)]
+        pods: Option<String>,
     },
 }
 
@@ -267,4 +270,13 @@ fn interval(text: &str) -> Result<Duration, String> {
     Some(duration::parse(text)?)
         .filter(|interval| !interval.is_zero())
         .ok_or_else(|| "expected more than 0, such as 5m".into())
+}
+
+/// The name goes into a field selector, in which other characters have a meaning.
+fn node_name(text: &str) -> Result<String, String> {
+    let is_allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
+    match !text.is_empty() && text.chars().all(is_allowed) {
+        true => Ok(text.into()),
+        false => Err("expected a node's name, as the pod's spec.nodeName gives it".into()),
+    }
 }

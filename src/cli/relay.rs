@@ -1,4 +1,4 @@
-//! The `relay` command: passes a node's stop notices on to its pods, until it is stopped.
+//! The `relay` command: tells a node's pods of its stop notices and of their own deletions, until it is stopped.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,13 +8,23 @@ use tracing::{error, info};
 use super::common::{Init, accept};
 use super::settings::{self, Environment};
 use crate::clients::http::server;
-use crate::fleet::Relay;
+use crate::fleet::{PodWatch, Relay};
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 
-pub(super) async fn run(mut init: Init, address: SocketAddr, environment: &Environment) -> io::Result<u8> {
-    let Some(notices) = accept(settings::relay(environment, false), environment).flatten() else {
+pub(super) async fn run(
+    mut init: Init,
+    address: SocketAddr,
+    node: Option<String>,
+    environment: &Environment,
+) -> io::Result<u8> {
+    let Some(notices) = accept(settings::relay(environment, node.is_some()), environment) else {
         return Ok(EXIT_BAD_SETUP);
     };
+    let pod_watch = node.map(|node| PodWatch { account: settings::own_pod(environment), node });
+    if pod_watch.as_ref().is_some_and(|watch| watch.account.server.is_none()) {
+        error!("--pods needs the Kubernetes API, but KUBERNETES_SERVICE_HOST is not set; run the relay in a pod");
+        return Ok(EXIT_BAD_SETUP);
+    }
     let listener = match server::bind(address).await {
         Ok(listener) => listener,
         Err(cause) => {
@@ -22,8 +32,11 @@ pub(super) async fn run(mut init: Init, address: SocketAddr, environment: &Envir
             return Ok(EXIT_FAILED);
         }
     };
-    info!("passing on the stop notices of {} at {}", notices.source, listener.local_addr()?);
-    let relay = Relay::start(notices, listener).map_err(io::Error::other)?;
+    match &notices {
+        Some(notices) => info!("passing on the stop notices of {} at {}", notices.source, listener.local_addr()?),
+        None => info!("this machine has no source of stop notices; answering pods at {}", listener.local_addr()?),
+    }
+    let relay = Relay::start(notices, pod_watch, listener).map_err(io::Error::other)?;
     if init.stop_signal().await == libc::SIGTERM {
         info!("stopping once no pod listens any more; a second signal stops it at once");
         tokio::select! { () = relay.wait_until_idle() => {}, _ = init.stop_signal() => {} }

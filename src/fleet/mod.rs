@@ -8,6 +8,6 @@ mod retry;
 mod sweep;
 
 pub use inject::{Delivery, Findings, Injection, Input, Review, Task, Variables, Verdict};
-pub use relay::Relay;
+pub use relay::{PodWatch, Relay};
 pub use rerun::{Rerun, RerunPolicy, WorkflowGlob};
 pub use sweep::Sweep;

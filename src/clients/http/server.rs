@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hyper::server::conn::http1;
-use hyper::{Method, StatusCode};
+use hyper::{HeaderMap, Method, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, spawn_local, yield_now};
@@ -34,10 +34,13 @@ pub struct Limits {
     pub hold: Duration,
 }
 
-/// The path and the query of a GET.
+/// A GET.
 pub struct Request {
     pub path: String,
     pub query: String,
+    pub headers: HeaderMap,
+    /// The client's address. An IPv4 client of an IPv6 socket has its IPv4 address here.
+    pub peer: IpAddr,
 }
 
 /// An HTTP response.
@@ -131,12 +134,14 @@ where
         if clients.len() >= limits.max_clients {
             evict_one(&mut clients);
         }
-        let sent_request = Rc::new(Cell::new(false));
+        let (peer, sent_request) = (peer.ip().to_canonical(), Rc::new(Cell::new(false)));
         let (answer, asked) = (answer.clone(), sent_request.clone());
         let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
             asked.set(true);
-            let (path, query) = (request.uri().path().into(), request.uri().query().unwrap_or_default().into());
-            let page = [Method::GET, Method::HEAD].contains(request.method()).then(|| answer(Request { path, query }));
+            let hyper::http::request::Parts { method, uri, headers, .. } = request.into_parts().0;
+            let request =
+                Request { path: uri.path().into(), query: uri.query().unwrap_or_default().into(), headers, peer };
+            let page = [Method::GET, Method::HEAD].contains(&method).then(|| answer(request));
             async {
                 Ok::<_, Infallible>(respond(match page {
                     Some(page) => page.await,
@@ -159,7 +164,7 @@ where
         let task = spawn_local(async {
             tokio::select! { _ = connection => {}, () = out_of_time => {} }
         });
-        clients.push(Client { peer: peer.ip(), sent_request, task });
+        clients.push(Client { peer, sent_request, task });
         // Let the new connection's task run before a flood of further connections can evict it.
         yield_now().await;
     }

@@ -1,6 +1,7 @@
 //! The commands that run outside the runner pods. The tests of `inject` are in `tests/inject/`.
 
-mod relay;
+pub mod relay;
+mod relay_pods;
 pub mod rerun;
 mod rerun_every;
 mod sweep;

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use rig::cloud::Cloud;
+use rig::kube::KubeApi;
 use rig::{Container, Outcome, Signal, Spec};
 use serde_json::{Value, json};
 
@@ -12,40 +13,60 @@ use crate::report::probes::{ADDR, request};
 use crate::scene::*;
 use crate::stop::notices::{AWS_POLL, NOTICE, announced, bystander, check_online, watching, without_a_runner};
 
-struct Relay {
-    container: Container,
-    address: String,
+/// The node whose pods a relay watches.
+pub const NODE: &str = "node-1";
+
+pub struct Relay {
+    pub container: Container,
+    pub address: String,
 }
 
 impl Relay {
-    fn start(scene: &Scene, source: &str, cloud: &Cloud, address: &str) -> Self {
-        let container = scene.pod.start(watching(relay_on(address), source, cloud));
+    pub fn run(scene: &Scene, spec: Spec) -> Self {
+        let container = scene.pod.start(spec);
         Self { address: container.word_after(" at "), container }
+    }
+
+    /// Starts a relay that watches the pods of [`NODE`], and waits until it is ready. It has no cloud unless `change`
+    /// gives it one. Needs namespaces.
+    pub fn with_pods(scene: &Scene, api: &KubeApi, address: &str, change: impl FnOnce(Spec) -> Spec) -> Self {
+        let relay = Self::run(scene, api.reachable_from(&scene.pod, change(relay_of(NODE, address))));
+        relay.wait_until_ready();
+        relay
+    }
+
+    fn start(scene: &Scene, source: &str, cloud: &Cloud, address: &str) -> Self {
+        Self::run(scene, watching(relay_on(address), source, cloud))
     }
 
     fn of(scene: &Scene, cloud: &Cloud) -> Self {
         Self::start(scene, "aws", cloud, "127.0.0.1:0")
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
-    fn says(&self) -> Value {
+    pub fn says(&self) -> Value {
         serde_json::from_str(&request(&self.address, "GET /notice").1).unwrap()
     }
 
     #[track_caller]
-    fn wait_for_metric(&self, line: &str) {
+    pub fn wait_until_ready(&self) {
+        self.container.wait_for_processes("a ready relay", |_| request(&self.address, "GET /readyz").0 == 200);
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, line: &str) {
         let line = format!("runner_supervisor_{line}");
         let shows = || request(&self.address, "GET /metrics").1.lines().any(|shown| shown == line);
         self.container.wait_for_processes(&line, |_| shows());
     }
 
     /// Opens a long poll for a notice, as a pod does.
-    fn hold_request(&self, tag: &Value) -> TcpStream {
+    pub fn hold_request_of(&self, uid: &str, tag: &Value) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        let request = format!("GET /notice?known={} HTTP/1.1\r\n\r\n", tag.as_str().unwrap());
+        let request = format!("GET /notice?known={} HTTP/1.1\r\nRunner-Pod-Uid: {uid}\r\n\r\n", tag.as_str().unwrap());
         stream.write_all(request.as_bytes()).unwrap();
         stream
     }
@@ -55,7 +76,11 @@ fn relay_on(address: &str) -> Spec {
     Spec::new("relay", [SUPERVISOR, "relay", "--listen", address])
 }
 
-fn all_of(mut stream: TcpStream) -> String {
+pub fn relay_of(node: &str, address: &str) -> Spec {
+    Spec::new("relay", [SUPERVISOR, "relay", "--listen", address, "--pods", node])
+}
+
+pub fn all_of(mut stream: TcpStream) -> String {
     let mut answer = String::new();
     let _ = stream.read_to_string(&mut answer);
     answer
@@ -193,7 +218,7 @@ fn a_flood_of_connections_is_bounded_and_250_pods_still_hear() {
     let relay = Relay::of(&scene, &cloud);
     relay.container.wait_for_log("answers");
     let tag = &relay.says()["tag"];
-    let pods = Vec::from_iter((0..250).map(|_| relay.hold_request(tag)));
+    let pods = Vec::from_iter((0..250).map(|_| relay.hold_request_of("", tag)));
     relay.wait_for_metric("relay_pods 250");
     let flood = Vec::from_iter((0..400).map(|_| TcpStream::connect(&relay.address).unwrap()));
     assert_eq!(request(&relay.address, "GET /readyz").0, 200);

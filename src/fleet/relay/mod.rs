@@ -1,0 +1,10 @@
+//! `relay`: tells pods of their machine's stop notices, and each pod of its own deletion. One relay runs on each node,
+//! on the host's network.
+
+mod deletions;
+mod pod;
+mod pod_watch;
+mod server;
+
+pub use pod_watch::PodWatch;
+pub use server::Relay;

@@ -1,0 +1,101 @@
+//! The fields of a pod that the relay reads.
+
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+
+use crate::clients::kube::{Followed, Resource};
+use crate::os::duration::LONGEST;
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Pod {
+    metadata: Metadata,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    uid: String,
+    resource_version: String,
+    deletion_timestamp: Option<String>,
+    deletion_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    termination_grace_period_seconds: i64,
+    #[serde(default)]
+    host_network: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    #[serde(rename = "podIPs")]
+    addresses: Vec<Address>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Address {
+    ip: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: Option<String>,
+}
+
+impl Followed for Pod {
+    const RESOURCE: Resource = Resource::PODS;
+
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+impl Pod {
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
+    pub fn own_period(&self) -> Duration {
+        period(self.spec.termination_grace_period_seconds)
+    }
+
+    pub fn deletion_period(&self) -> Option<Duration> {
+        self.metadata.deletion_grace_period_seconds.map(period)
+    }
+
+    /// When the deletion's period ends by the API server's clock, rounded down to a second.
+    pub fn deletion_end(&self) -> Option<SystemTime> {
+        humantime::parse_rfc3339(self.metadata.deletion_timestamp.as_deref()?).ok()
+    }
+
+    /// The reason of the `DisruptionTarget` condition. The condition turns false if no deletion follows it.
+    pub fn disruption(&self) -> Option<String> {
+        let is_disruption = |it: &&Condition| it.r#type == "DisruptionTarget" && it.status == "True";
+        self.status.conditions.iter().find(is_disruption)?.reason.clone()
+    }
+
+    /// The addresses that only this pod has. One on the host's network shows the node's, and one that has ended still
+    /// shows those that it has given back.
+    pub fn own_addresses(&self) -> Vec<IpAddr> {
+        let has_own = !self.spec.host_network && !["Succeeded", "Failed"].contains(&self.status.phase.as_str());
+        self.status.addresses.iter().filter(|_| has_own).filter_map(|address| address.ip.parse().ok()).collect()
+    }
+}
+
+/// Kubernetes takes a negative period to mean one second.
+fn period(seconds: i64) -> Duration {
+    Duration::from_secs(seconds.try_into().unwrap_or(1)).min(LONGEST)
+}
