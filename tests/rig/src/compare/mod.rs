@@ -41,7 +41,8 @@ enum Part {
     /// The cost of rerun --every; fails if a quiet round costs any rate limit, a lost run waits past its interval, or
     /// memory passes 30 MiB or grows
     Rerun,
-    /// How soon a full node's pods learn of a notice; fails if the relay needs more than 10 MiB
+    /// How soon a full node's pods learn of a deletion and of a notice; fails if a deletion takes over 100 ms, the relay
+    /// needs 16 MiB, or an idle pod wakes for more than its request's renewals
     Relay,
 }
 
