@@ -189,7 +189,7 @@ fn a_listener_whose_registration_stays_is_not_hurried_after_a_late_report() {
     let registration = Registration { ephemeral: false, owner: Owner::User };
     let plan = endless(deletion(3600, 20, true), given(3600));
     let life = managed(Plan { registration, report_takes: millis(1300), ..plan });
-    assert_eq!(life.sent(Signal::KillListener), []);
+    assert!(life.sent(Signal::KillListener).is_empty());
     assert_eq!((life.world.outcomes[0], life.ending.unwrap().outcome), (Outcome::Failed, RegistrationOutcome::Kept));
 }
 
