@@ -1,6 +1,7 @@
 //! Follows the objects of one resource, for ever: it lists them, watches them, and starts again when it must.
 
 use std::collections::VecDeque;
+use std::error::Error;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +11,7 @@ use kube::runtime::watcher::{self, Event, watcher};
 use tokio::sync::watch::{self, Receiver};
 use tokio::time::{Instant, sleep_until};
 
-use super::api::OwnPod;
+use super::api::{CallError, OwnPod};
 use super::object::{Followed, Object, Resource};
 use super::transport::{self, Contact};
 use crate::clients::http;
@@ -145,6 +146,11 @@ impl<T: Followed> Follower<T> {
         self.pause = (pause, now + pause.mul_f64(0.5 + fastrand::f64() / 2.0));
 
         let error = match error {
+            // A change has been lost, and only a list can make up for it.
+            watcher::Error::WatchFailed(error @ kube::Error::SerdeError(_)) => {
+                self.list_again();
+                error
+            }
             // A connection broke. The watcher resumes from where it was, and fails only if it cannot.
             watcher::Error::WatchFailed(_) => return,
             watcher::Error::WatchError(status) => kube::Error::Api(status),
@@ -155,10 +161,14 @@ impl<T: Followed> Follower<T> {
             // The server no longer has our resource version, or does not have it yet after a restore of etcd. The
             // watcher itself lists again only for a 410 that comes inside a watch.
             kube::Error::Api(status) if status.code == 410 || status.message.contains("Too large resource version") => {
-                self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+                self.list_again();
             }
             _ => self.set_health(Err(explain(&error, T::RESOURCE))),
         }
+    }
+
+    fn list_again(&mut self) {
+        self.events = watcher(self.api.clone(), self.config.clone()).boxed();
     }
 
     fn set_health(&mut self, health: Result<(), Failure>) {
@@ -170,7 +180,13 @@ impl<T: Followed> Follower<T> {
 
 fn explain(error: &kube::Error, resource: Resource) -> Failure {
     let kube::Error::Api(status) = error else {
-        return Failure { missing: false, message: format!("cannot watch {resource}: {}", http::root_cause(error)) };
+        let remedy = match error.source().and_then(|cause| cause.downcast_ref()) {
+            // The account's files are missing or wrong, and the text has its own remedy.
+            Some(CallError::Other(_)) => "",
+            _ => "; check the API server, and the network between it and this pod",
+        };
+        let message = format!("cannot watch {resource}: {}{remedy}", http::root_cause(error));
+        return Failure { missing: false, message };
     };
     let remedy = match status.code {
         401 => "check that the pod's service account still exists".into(),

@@ -340,6 +340,8 @@ fn it_says_what_is_missing_for_a_watch() {
         assert_says(&relay.log(), &[cause]);
     }
     if !skip_without_namespaces() {
-        scene.pod.start(relay_of(NODE)).wait_for_log("the pod needs automountServiceAccountToken");
+        scene.pod.start(relay_of(NODE)).wait_for_log("the pod needs automountServiceAccountToken. ");
+        let cut_off = KubeApi::cluster().reachable_from(&scene.pod, relay_of(NODE)).env("KUBERNETES_SERVICE_PORT", "1");
+        scene.pod.start(cut_off).wait_for_log("check the API server, and the network");
     }
 }
