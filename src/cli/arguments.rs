@@ -123,7 +123,7 @@ pub enum Command {
     Sweep(SweepOptions),
     /// List or start again the runs whose jobs were lost
     Rerun(RerunOptions),
-    /// Tell a node's pods of its stop notices, and of their deletions
+    /// Tell a node's pods of its stop notices and their deletions
     Relay {
         /// Where pods ask, as :PORT or ADDRESS:PORT
         #[arg(long, value_name = "ADDR", value_parser = parse_address)]
@@ -132,6 +132,9 @@ pub enum Command {
         #[arg(long, value_name = "NODE", value_parser = node_name)]
         pods: Option<String>,
     },
+    /// Count the cluster's jobs: finished, saved or lost
+    #[command(after_help = "It runs in a pod, and prints a line of JSON for each job that was saved or lost.")]
+    Watch(WatchOptions),
 }
 
 #[derive(Args)]
@@ -231,6 +234,28 @@ pub struct RerunOptions {
     /// Start them again. Without this they are only listed
     #[arg(long)]
     pub apply: bool,
+}
+
+#[derive(Args)]
+pub struct WatchOptions {
+    /// Where to serve /metrics, /healthz and /readyz, as :PORT or ADDRESS:PORT
+    #[arg(long, value_name = "ADDR", default_value = ":9478", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// Only the runners in this namespace; may be repeated. Without it, those of the whole cluster
+    #[arg(long, value_name = "NS", value_parser = object_name)]
+    pub namespace: Vec<String>,
+    /// The Lease, in this pod's namespace, that holds the checkpoint. Of the instances that share it, one counts
+    #[arg(long, value_name = "NAME", default_value = "runner-supervisor-watch", value_parser = object_name)]
+    pub lease: String,
+}
+
+fn object_name(text: &str) -> Result<String, String> {
+    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    let is_allowed = |character| is_plain(character) || "-.".contains(character);
+    match text.len() <= 253 && text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(is_allowed) {
+        true => Ok(text.into()),
+        false => Err("expected one name in lower case, such as arc-runners".into()),
+    }
 }
 
 fn image(text: &str) -> Result<String, String> {

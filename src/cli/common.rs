@@ -1,13 +1,16 @@
 //! What several commands share: running as an init or as a plain client, accepting the settings, and printing.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 
+use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 use tracing::{error, warn};
 
 use super::settings::{self, Environment, Reading};
+use crate::clients::http::server;
 use crate::lifecycle::EXIT_FAILED;
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::{self, Children, Signals};
@@ -67,6 +70,14 @@ pub(super) fn is_stray<T>(location: &Location, read_settings: impl FnOnce() -> R
 pub(super) fn blind_spots_at_start(unclaimed: Option<ClaimError>) -> Vec<BlindSpot> {
     let foreign_proc = (!os::proc_is_ours()).then(|| Source::Proc.lost("/proc does not show this PID namespace"));
     foreign_proc.into_iter().chain(unclaimed.map(|error| Source::StateDir.lost(error.cause()))).collect()
+}
+
+/// Binds the address of `--listen`, or logs why it cannot.
+pub(super) async fn listen(address: SocketAddr) -> Option<TcpListener> {
+    let explain = |cause: &io::Error| {
+        error!("cannot listen on {address}: {cause}; give --listen an address of this machine, and a free port");
+    };
+    server::bind(address).await.inspect_err(explain).ok()
 }
 
 /// Prints a line to stdout. Unlike `println!`, this does not panic when stdout is closed.

@@ -16,6 +16,7 @@ mod sidecar_prestop;
 mod status;
 mod stop_job_pods;
 mod sweep;
+mod watch;
 mod wrap;
 
 use arguments::{Cli, Command};
@@ -49,6 +50,7 @@ pub fn dispatch() -> u8 {
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
         Command::Rerun(options) => as_init(|init| init.until_signalled(rerun::run(options, environment))),
         Command::Relay { listen, pods } => as_init(|init| relay::run(init, listen, pods, environment)),
+        Command::Watch(options) => as_init(|init| watch::run(init, options, environment)),
         Command::Run => as_init(|init| run::run(init, &location, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, location, stay, &command, environment)),
         Command::Prestop { kubelet, within, no_wait, own_hook } => {

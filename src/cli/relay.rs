@@ -5,9 +5,8 @@ use std::net::SocketAddr;
 
 use tracing::{error, info};
 
-use super::common::{Init, accept};
+use super::common::{Init, accept, listen};
 use super::settings::{self, Environment};
-use crate::clients::http::server;
 use crate::fleet::{PodWatch, Relay};
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 
@@ -25,13 +24,7 @@ pub(super) async fn run(
         error!("--pods needs the Kubernetes API, but KUBERNETES_SERVICE_HOST is not set; run the relay in a pod");
         return Ok(EXIT_BAD_SETUP);
     }
-    let listener = match server::bind(address).await {
-        Ok(listener) => listener,
-        Err(cause) => {
-            error!("cannot listen on {address}: {cause}; give --listen an address of this machine, and a free port");
-            return Ok(EXIT_FAILED);
-        }
-    };
+    let Some(listener) = listen(address).await else { return Ok(EXIT_FAILED) };
     match &notices {
         Some(notices) => info!("passing on the stop notices of {} at {}", notices.source, listener.local_addr()?),
         None => info!("this machine has no source of stop notices; answering pods at {}", listener.local_addr()?),

@@ -1,4 +1,4 @@
-//! The commands that run outside the runner pods: `inject`, `relay`, `rerun` and `sweep`.
+//! The commands that run outside the runner pods: `inject`, `relay`, `rerun`, `sweep` and `watch`.
 
 mod inject;
 pub mod manifest;
@@ -6,8 +6,10 @@ mod relay;
 mod rerun;
 mod retry;
 mod sweep;
+mod watch;
 
 pub use inject::{Delivery, Findings, Injection, Input, Review, Task, Variables, Verdict};
 pub use relay::{PodWatch, Relay};
 pub use rerun::{Rerun, RerunPolicy, WorkflowGlob};
 pub use sweep::Sweep;
+pub use watch::{Watch, WatchConfig};

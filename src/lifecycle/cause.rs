@@ -23,6 +23,19 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub const ALL: [Self; 10] = [
+        Self::Drained,
+        Self::Preempted,
+        Self::Deleted,
+        Self::Reclaimed,
+        Self::Stopped,
+        Self::NodePressure,
+        Self::NodeLost,
+        Self::RunnerFailed,
+        Self::OutOfMemory,
+        Self::OutOfDisk,
+    ];
+
     /// The cause of a pod's deletion, given the reason of its `DisruptionTarget` condition, if that is true. Whoever
     /// evicts a pod sets the condition before deleting it.
     pub fn of_deletion(disruption: Option<&str>) -> Self {

@@ -46,6 +46,8 @@ impl ClosingRecord {
 }
 
 impl Outcome {
+    pub const ALL: [Self; 5] = [Self::Finished, Self::Saved, Self::Lost, Self::Unreported, Self::Unknown];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Finished => "finished",

@@ -37,6 +37,9 @@ pub enum CallError {
     Forbidden,
     #[error("the API server answered 404 Not Found {0}")]
     NotFound(String),
+    /// The object exists already, or has changed since it was read.
+    #[error("{0}")]
+    Conflict(String),
     /// The server did not answer, or is in trouble. Another attempt may work.
     #[error("{0}")]
     Unavailable(String),
@@ -76,7 +79,7 @@ pub struct Api {
     client: Client,
     server: String,
     token: String,
-    namespace: String,
+    pub(super) namespace: String,
     /// The name of the pod that we run in.
     pub own_name: String,
 }
@@ -204,6 +207,7 @@ async fn send(request: RequestBuilder) -> Result<Response, CallError> {
     Err(match status.as_u16() {
         403 => CallError::Forbidden,
         404 => CallError::NotFound(message),
+        409 => CallError::Conflict(text),
         429 | 500.. => CallError::Unavailable(text),
         _ => CallError::Other(text),
     })

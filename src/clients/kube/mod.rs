@@ -3,8 +3,10 @@
 mod api;
 mod follower;
 mod object;
+mod session;
 mod transport;
 
 pub use api::{Answer, Api, Call, CallError, Kind, OwnPod};
 pub use follower::{Change, Failure, Follower, Selection};
 pub use object::{Followed, Resource};
+pub use session::Session;

@@ -108,7 +108,7 @@ fn runs_a_legacy_script(line: &[&str], image: &Image) -> bool {
 }
 
 /// Returns how a command line starts the supervisor, or None if it does not.
-fn supervisor_in(line: &[&str]) -> Option<Launch> {
+pub fn supervisor_in(line: &[&str]) -> Option<Launch> {
     // Outside a script, the supervisor is the program itself, or an argument of an init or of a program that execs it.
     let no_scripts = line.iter().skip(1).filter(|word| container::script_words(&[word]) == [**word]);
     if let Some(path) = line.first().into_iter().chain(no_scripts).find(|word| file_name(word) == PROGRAM) {

@@ -21,6 +21,7 @@ mod mesh;
 mod pod;
 mod relay;
 mod review;
+pub(super) mod running;
 mod settings;
 mod shape;
 mod sidecars;

@@ -6,7 +6,9 @@ use super::shape;
 use super::workload::{self, Controller};
 use crate::fleet::manifest::{Node, Remark};
 
-const USUAL_NAME: &str = "runner";
+/// The container hooks give this label to a job's own pod, which may well have the runner's image.
+pub const JOB_POD_LABEL: &str = "runner-pod";
+pub const USUAL_NAME: &str = "runner";
 pub const CONTAINERS: &str = "containers";
 pub const INIT_CONTAINERS: &str = "initContainers";
 /// Legacy ARC's controller adds these to a Runner's containers.
@@ -49,8 +51,7 @@ impl RunnerPod {
         let template = object.at(path);
         shape::ANY_POD.check(template, "the pod")?;
         let has_ended = matches!(object.at(&["status", "phase"]).text(), "Succeeded" | "Failed");
-        // The container hooks give this label to a job's own pod, which may well have the runner's image.
-        let is_a_jobs_pod = !template.at(&["metadata", "labels", "runner-pod"]).is_null();
+        let is_a_jobs_pod = !template.at(&["metadata", "labels", JOB_POD_LABEL]).is_null();
         let made_by_legacy_arc = matches!(controller, Controller::LegacyRunner | Controller::LegacyRunnerSet);
         if has_ended || is_a_jobs_pod || !made_by_legacy_arc && runner_index(template, controller, names)?.is_none() {
             return Ok(None);
@@ -177,7 +178,7 @@ fn runner_index(template: &Node, controller: Controller, names: &[String]) -> Re
     }
 }
 
-fn looks_like_a_runner(container: &Node) -> bool {
+pub fn looks_like_a_runner(container: &Node) -> bool {
     const IMAGES: [&str; 5] =
         ["actions-runner", "actions-runner-dind", "actions-runner-dind-rootless", "github-runner", "gha-runner"];
     let image = container::image_name(container.get("image").text());

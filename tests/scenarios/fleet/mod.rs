@@ -5,3 +5,4 @@ mod relay_pods;
 pub mod rerun;
 mod rerun_every;
 mod sweep;
+pub mod watch;

@@ -1,6 +1,7 @@
 //! A mock Kubernetes API server. It knows the runner's own pod, and lists and watches objects of any kind.
 //! The cluster tests make the same requests of a real server.
 
+pub mod arc;
 mod pods;
 mod selector;
 mod store;
@@ -72,7 +73,7 @@ impl KubeApi {
             deletion: None,
             calls: Vec::new(),
             token: "rig-service-account-token".into(),
-            store: Store::default(),
+            store: Store::new(),
             refusals: HashMap::new(),
             changes: Vec::new(),
             closed: false,
@@ -132,6 +133,13 @@ impl KubeApi {
             object["metadata"]["namespace"] = json!("ci");
         }
         text(&self.state.update(|state| create(&mut state.store, object))["metadata"]["uid"]).into()
+    }
+
+    /// Makes the writes of the runner's life so far.
+    pub fn play(&self, runner: &mut arc::ArcRunner) {
+        for arc::Write { object, removes } in runner.writes() {
+            self.state.update(|state| if removes { state.store.remove(object) } else { state.store.put(object) });
+        }
     }
 
     pub fn get(&self, uid: &str) -> Option<Value> {

@@ -76,6 +76,11 @@ pub(super) struct Store {
 }
 
 impl Store {
+    /// No real list has the version 0, from which a watch would begin wherever the server likes.
+    pub fn new() -> Self {
+        Self { version: 1, ..Self::default() }
+    }
+
     pub fn get(&self, uid: &str) -> Option<Value> {
         self.objects.get(uid).map(|stored| parse(stored))
     }
