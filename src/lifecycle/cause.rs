@@ -49,6 +49,15 @@ impl Cause {
         }
     }
 
+    /// This cause, unless it is one that only says that nothing more was known, and `later` says more.
+    pub fn or_if_vague(self, later: Self) -> Self {
+        match (self, later) {
+            (_, Self::Stopped) => self,
+            (Self::Stopped | Self::Deleted, _) => later,
+            _ => self,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Drained => "drained",

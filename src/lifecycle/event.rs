@@ -30,6 +30,13 @@ pub enum Event<Own> {
     OtherSignal(i32),
     /// The Kubernetes API's answer to `Action::ReadPod`, or why the call failed.
     PodRead(Result<PodReading, String>),
+    /// The node's relay has seen the pod's deletion. That starts no stop, but sets the deadline of the kubelet's.
+    PodDeleted(PodReading),
+    /// The source of notices has stopped answering, on a machine that may go `warning` after an eviction. None says that
+    /// the source answers again.
+    NoticesSilent {
+        warning: Option<Duration>,
+    },
     Own(Own),
     /// The step that `Action::TearDown` began has finished.
     TornDown(TeardownStep),

@@ -41,8 +41,8 @@ pub use report::{
     Report,
 };
 pub use stop::{
-    DeadlineSource, Deadlines, Deletion, GracePeriod, PodReading, ReceivedRequest, Request, Schedule, StopLimits,
-    Timing,
+    DeadlineSource, Deadlines, Deletion, GracePeriod, PeriodEnd, PodReading, ReceivedRequest, Request, Schedule,
+    StopLimits, Timing,
 };
 use teardown::Teardown;
 pub use timeouts::Time;
@@ -137,6 +137,8 @@ impl<M: Mode> Lifecycle<M> {
             (Event::OtherSignal(_), Some(_)) => pod.stop.expects_stop_signal = false,
             (Event::OtherSignal(signal), None) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
             (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
+            (Event::PodDeleted(reading), _) => pod.stop.pod_deleted(reading, pod.runners.busy(), turn),
+            (Event::NoticesSilent { warning }, _) => pod.stop.notices_silent(warning, pod.runners.busy(), turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),
             (Event::TornDown(step), Some(teardown)) => teardown.step_done(step, turn),
             // The mode's events, which are about the runner's processes, no longer matter during the teardown. A

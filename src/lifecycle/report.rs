@@ -41,9 +41,10 @@ pub enum Report {
         schedule: Option<Schedule>,
         busy: bool,
     },
-    /// The Kubernetes API's answer differs from its previous answer.
+    /// The Kubernetes API or the node's relay has news of the pod, or the API's answer has become a failure.
     PodRead(Result<PodReading, String>),
-    /// An answer from the Kubernetes API has changed the stop's deadlines (`moved`), or has only confirmed them.
+    /// News of the pod or of the source of notices has changed the stop's deadlines (`moved`), or only their source or
+    /// the stop's cause.
     Rescheduled {
         schedule: Schedule,
         busy: bool,

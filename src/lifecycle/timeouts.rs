@@ -21,6 +21,12 @@ pub const DEFAULT_JOB_TIME: Duration = secs(15);
 pub const FULL_RESERVE: Duration = secs(15);
 /// Even a short grace period keeps this much for a fast report and the exit.
 pub const LEAST_RESERVE: Duration = secs(3);
+/// Under the kubelet's hook the ordinary abort has at least this long before the last call, and the fast report comes
+/// after that call. An ordinary abort takes 2 to 4 s with GitHub 150 to 300 ms away.
+pub const ABORT_UNDER_THE_HOOK: Duration = secs(4);
+/// A deletion that cuts an earlier one short leaves at least this long, which fits the ordinary abort and a fast report
+/// after it. The API server shows such a deletion as due at once if its period, counted from the first, has passed.
+pub const SECOND_DELETION: Duration = secs(9);
 /// The time that follows the timeout and the cleanup when the grace period is unknown, but the last call will announce
 /// its end. This is enough for the longest abort and deregistration.
 pub const RESERVE_UNDER_THE_HOOK: Duration = secs(120);
@@ -29,8 +35,7 @@ pub const KUBELET_FLOOR: Duration = secs(2);
 /// A notice whose time has passed still leaves this long to report the job, since the machine is evidently still
 /// running.
 pub const LAST_CHANCE: Duration = secs(6);
-/// The ordinary abort is only begun if the Worker would have at least this long. An ordinary abort takes 2 to 4 s with
-/// GitHub 150 to 300 ms away.
+/// Without the kubelet's hook, the ordinary abort is only begun if the Worker would have at least this long.
 pub const SHORTEST_ABORT: Duration = secs(5);
 /// A cancelled Worker is killed after this long, so that the supervisor can still annotate the job. .NET would end the
 /// Worker at 30 s.

@@ -7,6 +7,8 @@ pub struct BlindSpot {
     pub source: Source,
     /// What went wrong, worded as the beginning of the warning's sentence.
     pub cause: String,
+    /// What follows from it on this machine in particular, as sentences after the warning's own.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +41,7 @@ impl Source {
     ];
 
     pub fn lost(self, cause: impl Into<String>) -> BlindSpot {
-        BlindSpot { source: self, cause: cause.into() }
+        BlindSpot { source: self, cause: cause.into(), note: None }
     }
 
     /// The source's name in the status and the metrics. Users depend on these names, so they must never change.
@@ -96,6 +98,7 @@ impl Source {
 
 impl fmt::Display for BlindSpot {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}, so {}", self.cause, self.source.consequence_and_remedy())
+        write!(out, "{}, so {}", self.cause, self.source.consequence_and_remedy())?;
+        self.note.iter().try_for_each(|note| write!(out, ". {note}"))
     }
 }

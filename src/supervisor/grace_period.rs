@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::clients::kube::{Answer, Call, CallError, OwnPod};
-use crate::lifecycle::{Deletion, PodReading};
+use crate::lifecycle::{Cause, Deletion, PodReading};
 use crate::os::duration::LONGEST;
 
 #[derive(Debug)]
@@ -45,10 +45,13 @@ impl GraceReader {
 fn reading(Answer { pod, sent_at }: &Answer) -> Option<PodReading> {
     let seconds = |value: &Value| value.as_u64().map(|seconds| Duration::from_secs(seconds).min(LONGEST));
     let metadata = &pod["metadata"];
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    let disruption =
+        conditions.find(|condition| condition["type"] == "DisruptionTarget" && condition["status"] == "True");
     let deletion = seconds(&metadata["deletionGracePeriodSeconds"]).map(|period| {
         let end = metadata["deletionTimestamp"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
         let left = end.map_or(period, |end| end.duration_since(*sent_at).unwrap_or_default().min(period));
-        Deletion { period, left }
+        Deletion { period, left, cause: Cause::of_deletion(disruption.and_then(|it| it["reason"].as_str())) }
     });
     Some(PodReading { period: seconds(&pod["spec"]["terminationGracePeriodSeconds"])?, deletion })
 }

@@ -8,6 +8,7 @@ mod job_notice;
 mod job_pods;
 mod kill_timer;
 mod managed;
+mod notices;
 mod notifier;
 mod own_hook;
 pub mod registration;

@@ -3,14 +3,13 @@
 
 use std::ffi::c_int;
 use std::rc::Rc;
-use std::time::Instant;
-
-use tokio::sync::watch;
+use std::time::{Duration, Instant};
 
 use super::grace_period::GraceReader;
-use crate::clients::notice::{Notice, NoticeConfig, SourceState, time_left};
+use super::notices::{News, Notices};
+use crate::clients::notice::NoticeConfig;
 use crate::lifecycle::{PodReading, ReceivedRequest, Request};
-use crate::os::blind_spot::{BlindSpot, Source};
+use crate::os::blind_spot::BlindSpot;
 use crate::os::{Received, Signals, wait};
 use crate::state_dir::{Control, StopCall};
 
@@ -19,8 +18,7 @@ type PodRead = super::workload::Task<Result<PodReading, String>>;
 pub struct Requests {
     signals: Signals,
     pub(super) control: Control,
-    notices: Option<watch::Receiver<SourceState>>,
-    last_notice: Option<Notice>,
+    notices: Option<Notices>,
     pub(super) notices_lost: Option<BlindSpot>,
     grace_reader: Option<Rc<GraceReader>>,
     pod_read: Option<PodRead>,
@@ -32,8 +30,11 @@ pub(super) enum Incoming {
     PodRead(Result<PodReading, String>),
     /// The control socket has been closed, and its last client has left.
     ClientsLeft,
-    /// The source of notices has become unreadable, or is readable again.
-    NoticeHealth,
+    /// The source of notices has become unreadable or is readable again. `warning` is the most that a stop may now take.
+    NoticeHealth {
+        warning: Option<Duration>,
+    },
+    PodDeleted(PodReading),
     NoticeWithdrawn,
 }
 
@@ -47,8 +48,7 @@ impl Requests {
         Self {
             signals,
             control,
-            notices: notices.map(NoticeConfig::watch),
-            last_notice: None,
+            notices: notices.map(Notices::start),
             notices_lost: None,
             grace_reader: grace_reader.map(Rc::new),
             pod_read: None,
@@ -74,19 +74,21 @@ impl Requests {
                 Some((call, at)) => (request_of_call(call), at, false),
                 None => return Incoming::ClientsLeft,
             },
-            Some(SourceState { notice, health, .. }) = wait::or_never(self.notices.as_mut().map(next_state)) => {
-                self.notices_lost = health.problem().map(|problem| Source::StopNotice.lost(problem));
-                match notice {
-                    _ if std::mem::replace(&mut self.last_notice, notice) == notice => return Incoming::NoticeHealth,
-                    Some(notice) => (request_of_notice(notice), Instant::now(), true),
-                    None => return Incoming::NoticeWithdrawn,
+            news = wait::or_never(self.notices.as_mut().map(Notices::next)) => match news {
+                News::Notice(request) => (request, Instant::now(), true),
+                News::NoticeWithdrawn => return Incoming::NoticeWithdrawn,
+                News::PodDeleted(reading) => return Incoming::PodDeleted(reading),
+                News::Health { warning } => {
+                    self.notices_lost = self.notices.as_ref().and_then(Notices::blind_spot);
+                    return Incoming::NoticeHealth { warning };
                 }
-            }
+            },
             answer = wait::or_never(self.pod_read.as_mut()) => {
                 self.pod_read = None;
                 return Incoming::PodRead(answer);
             }
         };
+        self.notices.iter().for_each(Notices::stop_requested);
         let (at, under_hook) = (at.saturating_duration_since(start), self.control.kubelet_hook_waits());
         Incoming::Stop(ReceivedRequest { request, at, under_hook, from_source })
     }
@@ -100,23 +102,9 @@ fn request_of_call(call: StopCall) -> Request {
     }
 }
 
-fn request_of_notice(notice: Notice) -> Request {
-    match notice {
-        Notice::MachineEnds(end) => Request::MachineEnds { within: time_left(end) },
-        Notice::MachineIsEnding => Request::MachineEnds { within: std::time::Duration::ZERO },
-        Notice::Stop => Request::Notice,
-        Notice::MachineLeaves => Request::MachineLeaves,
-    }
-}
-
 /// Whether the signal may be the container's stop signal, which an image's `STOPSIGNAL` can set to any signal in place
 /// of SIGTERM. The runtime sends it from outside the PID namespace. But unless the supervisor is PID 1, an init may
 /// have passed it on, so SIGINT and SIGQUIT then count whoever sent them.
 fn may_be_the_stop_signal(Received { signal, from_outside, .. }: Received) -> bool {
     from_outside || (std::process::id() != 1 && matches!(signal, libc::SIGINT | libc::SIGQUIT))
-}
-
-async fn next_state(states: &mut watch::Receiver<SourceState>) -> Option<SourceState> {
-    states.changed().await.ok()?;
-    Some(states.borrow_and_update().clone())
 }

@@ -147,6 +147,12 @@ impl Scene {
             .unwrap_or_default()
     }
 
+    /// Returns what the closing record's line of JSON says of the job. The test must have created `termination-log`.
+    pub fn closed_job(&self) -> Value {
+        let message = std::fs::read_to_string(self.pod.path("termination-log")).unwrap();
+        serde_json::from_str::<Value>(message.lines().last().unwrap()).unwrap()["job"].take()
+    }
+
     /// Waits until `status.json` shows this phase, and returns the status. The file is written a moment after the log
     /// line.
     #[track_caller]

@@ -42,7 +42,8 @@ impl Runner {
     /// Whether to wait for the Listener to start before it is interrupted, so that it exits 0 and does not die of the
     /// signal.
     pub fn awaits_start<Own>(&self, deadlines: Option<Deadlines>, turn: &mut Turn<Own>) -> bool {
-        self.evidence.starting && wait_limit(self.first_seen, deadlines, None).is_none_or(|limit| !turn.due(limit))
+        let limit = sooner(self.first_seen + timeouts::LAUNCH, wait_limit(self.first_seen, deadlines, None));
+        self.evidence.starting && !turn.due(limit)
     }
 
     pub fn is_unknown_to_github(&self) -> bool {

@@ -1,16 +1,20 @@
 //! Records the stop requests so far, and merges their deadlines into one schedule.
 
+use std::time::Duration;
+
 use super::grace_period::PodGrace;
+use crate::lifecycle::cause::Cause;
 use crate::lifecycle::report::Report;
-use crate::lifecycle::stop::{Deadlines, GracePeriod, PodReading, ReceivedRequest, Request, Schedule, StopLimits};
+use crate::lifecycle::stop::{Circumstances, Deadlines, PodReading, ReceivedRequest, Request, Schedule, StopLimits};
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{Turn, sooner};
 
 #[derive(Debug)]
 pub struct Stop {
     limits: StopLimits,
-    /// What the Kubernetes API has said. This is None unless the grace period is to be read from the API.
-    pod: Option<PodGrace>,
+    pod: PodGrace,
+    /// A spot machine's warning, and since when the source of notices could not have passed one on.
+    unheard_warning: Option<(Duration, Time)>,
     /// The requests so far, kept so that their deadlines can be recalculated. Of each kind, only the request with the
     /// earliest deadlines is kept.
     requests: Vec<ReceivedRequest>,
@@ -21,6 +25,8 @@ pub struct Stop {
     pub expects_stop_signal: bool,
     /// The kubelet's hook was waiting when the latest request came.
     pub hook_waits: bool,
+    /// The hook has not died under the job. A hook that returns after the job has only done its work.
+    last_call_comes: bool,
     last_signal: Option<Time>,
     interrupted: bool,
     last_reminder: Time,
@@ -30,12 +36,14 @@ impl Stop {
     pub fn new(limits: StopLimits) -> Self {
         Self {
             limits,
-            pod: (limits.grace_period == GracePeriod::FromPod).then(PodGrace::new),
+            pod: PodGrace::new(limits.grace_period),
+            unheard_warning: None,
             requests: Vec::new(),
             schedule: None,
             since: None,
             expects_stop_signal: false,
             hook_waits: false,
+            last_call_comes: false,
             last_signal: None,
             interrupted: false,
             last_reminder: Time::ZERO,
@@ -54,7 +62,7 @@ impl Stop {
     pub fn deadlines_of_a_stop_signal(&self, now: Time) -> Option<Deadlines> {
         let request = if self.hook_waits { Request::LastCall } else { Request::Terminate };
         let received = ReceivedRequest { request, at: now, under_hook: self.hook_waits, from_source: false };
-        Schedule::of(received, self.limits, self.pod.as_ref().and_then(|pod| pod.known)).deadlines
+        Schedule::of(received, self.circumstances()).deadlines
     }
 
     /// How long a stop waits for a registration that is under way, as a deadline. None if no stop was requested.
@@ -65,6 +73,7 @@ impl Stop {
 
     pub fn request<Own>(&mut self, incoming: ReceivedRequest, busy: bool, turn: &mut Turn<Own>) {
         self.hook_waits = incoming.under_hook;
+        self.last_call_comes = incoming.under_hook || (self.last_call_comes && !busy);
         let received = self.interpret(incoming);
         self.since.get_or_insert(incoming.at);
         if matches!(incoming.request, Request::KubeletHook { .. }) {
@@ -76,7 +85,7 @@ impl Stop {
             self.expects_stop_signal = true;
         }
         self.keep(received);
-        self.pod.iter_mut().for_each(PodGrace::stop_requested);
+        self.pod.stop_requested();
         let earlier = self.schedule;
         if let Some(schedule) = self.reschedule(turn.now) {
             let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
@@ -99,7 +108,22 @@ impl Stop {
     }
 
     pub fn pod_read<Own>(&mut self, answer: &Result<PodReading, String>, busy: bool, turn: &mut Turn<Own>) {
-        self.pod.iter_mut().for_each(|pod| pod.answered(answer, turn));
+        self.pod.answered(answer, turn);
+        self.reconsider(busy, turn);
+    }
+
+    pub fn pod_deleted<Own>(&mut self, reading: PodReading, busy: bool, turn: &mut Turn<Own>) {
+        self.pod.told_by_the_relay(reading, turn);
+        self.reconsider(busy, turn);
+    }
+
+    pub fn notices_silent<Own>(&mut self, warning: Option<Duration>, busy: bool, turn: &mut Turn<Own>) {
+        self.unheard_warning = warning.map(|warning| self.unheard_warning.unwrap_or((warning, turn.now)));
+        self.reconsider(busy, turn);
+    }
+
+    /// Recalculates the schedule after news that is no request, and reports any change.
+    fn reconsider<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
         let earlier = self.schedule;
         if let Some(schedule) = self.reschedule(turn.now).filter(|&schedule| Some(schedule) != earlier) {
             let moved = earlier.is_none_or(|earlier| earlier.deadlines != schedule.deadlines);
@@ -108,12 +132,12 @@ impl Stop {
     }
 
     pub fn job_started(&mut self) {
-        self.pod.iter_mut().for_each(PodGrace::job_started);
+        self.pod.job_started();
     }
 
     pub fn advance<Own>(&mut self, busy: bool, turn: &mut Turn<Own>) {
         let draining = busy && self.since.is_some();
-        self.pod.iter_mut().for_each(|pod| pod.advance(draining, turn));
+        self.pod.advance(draining, turn);
         if draining {
             self.remind(turn);
         }
@@ -161,14 +185,34 @@ impl Stop {
         self.requests.retain(|received| kinds.insert(kind(received)));
     }
 
+    fn circumstances(&self) -> Circumstances {
+        Circumstances { limits: self.limits, pod: self.pod.known, last_call_comes: self.last_call_comes }
+    }
+
+    /// A notice outweighs a deletion, since an eviction is how a cluster clears a machine that is being reclaimed.
+    fn cause(&self) -> Cause {
+        let is_notice = |request| matches!(request, Request::MachineEnds { .. } | Request::MachineLeaves);
+        if self.requests.iter().any(|received| is_notice(received.request)) {
+            return Cause::Reclaimed;
+        }
+        self.pod.known.and_then(|pod| pod.reading.deletion).map_or(Cause::Stopped, |deletion| deletion.cause)
+    }
+
     fn reschedule(&mut self, now: Time) -> Option<Schedule> {
-        let pod = self.pod.as_ref().and_then(|pod| pod.known);
-        let each = self.requests.iter().map(|&received| Schedule::of(received, self.limits, pod));
-        let mut schedule = each.reduce(Schedule::earliest)?;
+        let each = self.requests.iter().map(|&received| Schedule::of(received, self.circumstances()));
+        let (mut schedule, cleanup) = (each.reduce(Schedule::earliest)?, self.limits.cleanup);
+        if let Some((deletion, since)) = self.pod.shortened.and_then(|pod| pod.reading.deletion.zip(Some(pod.since))) {
+            schedule = schedule.within_a_second_deletion(cleanup, deletion.left, since);
+        }
+        if let Some(((warning, silent_since), stopping_since)) = self.unheard_warning.zip(self.since) {
+            schedule = schedule.within_a_spot_warning(cleanup, warning, silent_since.max(stopping_since));
+        }
+        schedule.cause = self.cause();
         if let Some(earlier @ Schedule { deadlines: Some(passed), .. }) = self.schedule
             && passed.job <= now
         {
             let deadlines = schedule.deadlines.map_or(passed, |deadlines| deadlines.continuing(passed));
+            // The job's annotation names the cause, so what happens to the pod after that changes it no more.
             schedule = Schedule { deadlines: Some(deadlines), ..earlier };
         }
         if self.schedule.replace(schedule) != Some(schedule) {

@@ -8,34 +8,39 @@ use crate::lifecycle::managed as mode;
 use crate::lifecycle::managed::ManagedMode;
 use crate::lifecycle::*;
 
-type Event = crate::lifecycle::Event<mode::Event>;
+pub(super) type Event = crate::lifecycle::Event<mode::Event>;
 
-const HOOK: Request = Request::KubeletHook { age: Time::ZERO };
-const FROM_POD: StopLimits =
-    StopLimits { timeout: None, cleanup: Time::ZERO, grace_period: GracePeriod::FromPod, assumed_period: None };
+pub(super) const HOOK: Request = Request::KubeletHook { age: Time::ZERO };
+const FROM_POD: StopLimits = StopLimits {
+    timeout: None,
+    cleanup: Time::ZERO,
+    grace_period: GracePeriod::FromPod,
+    assumed_period: None,
+    has_jit_config: false,
+};
 
-fn deletion(spec: u64, grace: u64, has_hook: bool) -> Kubelet {
+pub(super) fn deletion(spec: u64, grace: u64, has_hook: bool) -> Kubelet {
     Kubelet { at: secs(10), spec: secs(spec), grace: secs(grace), has_hook, is_deletion: true }
 }
 
-fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, response: AbortResponse) -> Plan {
+pub(super) fn stopped(kubelet: Kubelet, limits: StopLimits, length: Time, response: AbortResponse) -> Plan {
     let mut plan = Plan { kubelet: Some(kubelet), jobs: vec![job(secs(5), length, response)], ..Plan::default() };
     plan.policy.limits = limits;
     plan
 }
 
-fn endless(kubelet: Kubelet, limits: StopLimits) -> Plan {
+pub(super) fn endless(kubelet: Kubelet, limits: StopLimits) -> Plan {
     stopped(kubelet, limits, 10 * HOUR, AbortResponse::StepDiesOfInterrupt)
 }
 
-fn given(seconds: u64) -> StopLimits {
+pub(super) fn given(seconds: u64) -> StopLimits {
     StopLimits { grace_period: GracePeriod::Given(secs(seconds)), ..StopLimits::default() }
 }
 
 /// Plays the plan, and returns the first signal with its time in whole seconds after the stop began. Asserts that the
 /// job was reported as failed.
 #[track_caller]
-fn first_signal(plan: Plan) -> (u64, Signal) {
+pub(super) fn first_signal(plan: Plan) -> (u64, Signal) {
     let life = managed(plan);
     assert_eq!((life.world.outcomes[0], life.ending.is_some()), (Outcome::Failed, true));
     let (at, signal) = life.signals()[0];
@@ -62,14 +67,19 @@ fn launched(limits: StopLimits) -> Lifecycle<ManagedMode> {
     lifecycle
 }
 
-fn busy(limits: StopLimits) -> Lifecycle<ManagedMode> {
+pub(super) fn busy(limits: StopLimits) -> Lifecycle<ManagedMode> {
     let mut lifecycle = launched(limits);
     lifecycle.step(in_a_step(), Time::ZERO);
     lifecycle
 }
 
 /// Sends these events, each at its time in ms. Returns the job's deadline in whole seconds, and the deadline's source.
-fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, DeadlineSource) {
+pub(super) fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, DeadlineSource) {
+    let Schedule { deadlines, source, .. } = schedule_after(limits, events);
+    (deadlines.map(|deadlines| deadlines.job.as_secs()), source)
+}
+
+pub(super) fn schedule_after(limits: StopLimits, events: &[(u64, Event)]) -> Schedule {
     let mut lifecycle = busy(limits);
     let actions = events.iter().cloned().flat_map(|(at, event)| lifecycle.step(event, millis(at)));
     let schedule = actions.fold(None, |last, action| match action {
@@ -77,16 +87,16 @@ fn deadline_after(limits: StopLimits, events: &[(u64, Event)]) -> (Option<u64>, 
         Action::Report(Report::NoticeWithdrawn { schedule, .. }) => schedule,
         _ => last,
     });
-    let Schedule { deadlines, source, .. } = schedule.unwrap();
-    (deadlines.map(|deadlines| deadlines.job.as_secs()), source)
+    schedule.unwrap()
 }
 
-fn asks(at: u64, request: Request, hook_waits: bool) -> (u64, Event) {
+pub(super) fn asks(at: u64, request: Request, hook_waits: bool) -> (u64, Event) {
     (at, Event::StopRequested(received_request(request, millis(at), hook_waits)))
 }
 
-fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> (u64, Event) {
-    let deletion = deletion.map(|(period, left)| Deletion { period: secs(period), left: secs(left) });
+pub(super) fn api_says(at: u64, spec: u64, deletion: Option<(u64, u64)>) -> (u64, Event) {
+    let deletion =
+        deletion.map(|(period, left)| Deletion { period: secs(period), left: secs(left), cause: Cause::Drained });
     (at, Event::PodRead(Ok(PodReading { period: secs(spec), deletion })))
 }
 

@@ -26,6 +26,7 @@ pub trait Driver: Sized {
 enum Input {
     Request(Request),
     ApiAnswers(Result<(), String>),
+    RelayTells,
     TornDown(TeardownStep),
 }
 
@@ -50,6 +51,9 @@ impl<D: Driver> Life<D> {
         let (mut inputs, kubelet) = (EventQueue::new(), world.plan.kubelet);
         world.plan.requests.iter().for_each(|&(at, request)| inputs.add(at, Input::Request(request)));
         if let Some(kubelet) = kubelet {
+            if let Some(delay) = world.plan.relay.filter(|_| kubelet.is_deletion) {
+                inputs.add(kubelet.at + delay, Input::RelayTells);
+            }
             if kubelet.has_hook {
                 inputs.add(kubelet.at, Input::Request(Request::KubeletHook { age: millis(10) }));
             }
@@ -140,6 +144,7 @@ impl<D: Driver> Life<D> {
                 ))));
             }
             Input::ApiAnswers(result) => self.snapshot_and_send(Some(Event::PodRead(result.map(|()| self.pod())))),
+            Input::RelayTells => self.snapshot_and_send(Some(Event::PodDeleted(self.pod()))),
             Input::TornDown(step) => self.send(Event::TornDown(step)),
         }
     }
@@ -204,26 +209,36 @@ impl<D: Driver> Life<D> {
 
     fn pod(&self) -> PodReading {
         let (kubelet, now) = (self.world.plan.kubelet.expect("only a plan with a kubelet has a pod"), self.world.now);
-        let deletion = Deletion { period: kubelet.grace, left: (kubelet.at + kubelet.grace).saturating_sub(now) };
+        let deletion = Deletion {
+            period: kubelet.grace,
+            left: (kubelet.at + kubelet.grace).saturating_sub(now),
+            cause: Cause::Drained,
+        };
         PodReading { period: kubelet.spec, deletion: (kubelet.is_deletion && now >= kubelet.at).then_some(deletion) }
     }
 
     fn note_deadlines(&mut self, request: Request) {
-        let Plan { policy: Policy { limits, .. }, kubelet, .. } = self.world.plan;
-        let available = |grace: Duration| grace.saturating_sub((grace / 2).clamp(secs(3), secs(15)));
+        let Plan { policy: Policy { limits, .. }, kubelet, relay, .. } = self.world.plan;
+        let under_hook = kubelet.is_some_and(|kubelet| kubelet.has_hook);
+        let available = |grace: Duration| {
+            let share = if under_hook && limits.has_jit_config { grace / 8 } else { grace / 2 };
+            grace.saturating_sub(share.clamp(secs(if under_hook { 4 } else { 3 }), secs(15)))
+        };
         let job_share = |grace: Duration| available(grace).saturating_sub(limits.cleanup);
         let (timeout, grace_period) = (limits.timing().timeout, limits.timing().grace_period.max(secs(2)));
         let second_interrupt =
             self.reports().any(|report| matches!(report, Report::StopRequested { request: Request::Interrupt, .. }));
         let nothing_set = limits.timeout.is_none() && limits.grace_period == GracePeriod::Unset;
+        let of_the_setting = |grace| job_share(grace).min(limits.timeout.unwrap_or(HORIZON));
+        let by_the_settings = limits.grace_period.given().map_or(timeout, of_the_setting);
         let (job, last) = match (request, kubelet) {
             (Request::Terminate, Some(Kubelet { has_hook: true, .. })) => (Duration::ZERO, secs(2)),
             // The API may show less than the settings say, and the hook may give more.
-            (_, Some(kubelet)) if limits.grace_period == GracePeriod::FromPod => {
-                (timeout.min(job_share(kubelet.grace.min(kubelet.spec))), HORIZON)
+            (_, Some(kubelet)) if limits.grace_period == GracePeriod::FromPod || relay.is_some() => {
+                (by_the_settings.min(job_share(kubelet.grace.min(kubelet.spec))), HORIZON)
             }
             (Request::KubeletHook { .. } | Request::MachineLeaves, _) => {
-                (if nothing_set { HORIZON } else { timeout }, HORIZON)
+                (if nothing_set { HORIZON } else { by_the_settings }, HORIZON)
             }
             (Request::Abort, _) => (Duration::ZERO, grace_period),
             (Request::Interrupt, _) if second_interrupt => (Duration::ZERO, grace_period),

@@ -5,6 +5,7 @@
 //! run of the event loop between the `World` and the lifecycle.
 
 mod deadlines;
+mod deletions;
 mod faults;
 mod life;
 mod managed_driver;

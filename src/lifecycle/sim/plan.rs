@@ -27,6 +27,8 @@ pub struct Plan {
     pub kubelet: Option<Kubelet>,
     /// How long the Kubernetes API takes to answer, and whether it refuses.
     pub api: Reply<Result<(), String>>,
+    /// How long after the kubelet's deletion the node's relay tells the pod of it. None if there is no relay.
+    pub relay: Option<Duration>,
     pub listener_exits: Vec<(Time, ExitCause)>,
     pub worker_crashes: Vec<Time>,
     /// Faults, each of which hits the oldest live Listener at the given time.
@@ -209,6 +211,7 @@ impl Default for Plan {
             requests: Vec::new(),
             kubelet: None,
             api: Some((millis(20), Ok(()))),
+            relay: None,
             listener_exits: Vec::new(),
             worker_crashes: Vec::new(),
             faults: Vec::new(),

@@ -86,6 +86,12 @@ macro_rules! in_both_modes {
                     assert_no_job_stranded(&$play(plan));
                 }
 
+                /// This holds however late the relay's news comes.
+                #[test]
+                fn with_the_hook_and_the_relay_every_job_is_reported(plan in plan(), kubelet in kubelet(), delay in moment()) {
+                    assert_no_job_stranded(&$play(Plan { relay: Some(delay), ..stopped_only_by(kubelet, plan) }));
+                }
+
                 #[test]
                 fn with_the_api_and_no_hook_every_deletion_is_met(plan in plan(), kubelet in kubelet()) {
                     let mut plan = stopped_only_by(Kubelet { has_hook: false, is_deletion: true, ..kubelet }, plan);

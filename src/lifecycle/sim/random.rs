@@ -42,12 +42,12 @@ pub fn policy() -> impl Strategy<Value = Policy> {
     let grace_period = prop_oneof![Just(GracePeriod::Unset), moment().prop_map(GracePeriod::Given)];
     let limits =
         (option::of(moment()), select(vec![0, 0, 2, 60]), grace_period).prop_map(|(timeout, cleanup, grace_period)| {
-            StopLimits { timeout, cleanup: secs(cleanup), grace_period, assumed_period: None }
+            StopLimits { timeout, cleanup: secs(cleanup), grace_period, assumed_period: None, has_jit_config: false }
         });
     let limit = || option::weighted(0.3, moment());
     (limits, option::weighted(0.9, select(vec![secs(30), secs(600)])), limit(), limit(), any::<u64>()).prop_map(
         |(limits, pickup_timeout, idle_timeout, max_age, seed)| Policy {
-            limits,
+            limits: StopLimits { has_jit_config: seed % 2 == 0, ..limits },
             pickup_timeout,
             idle_timeout,
             max_age,

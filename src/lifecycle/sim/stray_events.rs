@@ -91,7 +91,8 @@ fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
 
 /// Random events, each with the milliseconds since the previous event.
 fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own::Value>)>> {
-    let event = (0..13, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
+    let event = (0..14, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
+        3 => Event::NoticesSilent { warning: request.is_signal().then_some(secs(30)) },
         0 => Event::StopRequested(ReceivedRequest {
             from_source: !request.is_signal(),
             ..received_request(request, Time::ZERO, false)

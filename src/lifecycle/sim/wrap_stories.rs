@@ -113,3 +113,12 @@ fn before_any_listener_the_command_has_its_signal_at_once_and_its_own_status() {
     let life = wrapped(plan);
     assert_eq!((life.exit_code, life.world.registered), (Some(0), 0));
 }
+
+#[test]
+fn a_retirement_does_not_wait_for_ever_for_a_listener_that_hangs_as_it_starts() {
+    let mut plan = Plan { listener_hangs: true, requests: vec![(HOUR, Request::Abort)], ..Plan::default() };
+    let looping = Program::Shell(Shell { then: Then::StartsAgain, ..Shell::default() });
+    (plan.policy.max_age, plan.command.programs) = (Some(secs(2)), vec![Program::DumbInit, looping]);
+    let life = wrapped(plan);
+    assert!(life.exit_code.is_some() && life.world.now < secs(200), "{}", life.history());
+}

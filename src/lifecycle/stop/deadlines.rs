@@ -13,6 +13,7 @@ pub struct StopLimits {
     /// The grace period to assume when the real period is unknown. With None, the assumed period is just long enough
     /// for the timeout, the cleanup and the reserve.
     pub assumed_period: Option<Duration>,
+    pub has_jit_config: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +36,37 @@ impl StopLimits {
     pub fn timing(self) -> Timing {
         Timing::new(self.timeout, self.cleanup, self.grace_period.given().or(self.assumed_period))
     }
+
+    /// What ends a grace period while the kubelet's hook waits.
+    pub fn last_call(self) -> PeriodEnd {
+        PeriodEnd::LastCall { has_jit_config: self.has_jit_config }
+    }
+}
+
+/// What ends a grace period, which decides how much of the period is kept in reserve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PeriodEnd {
+    /// SIGKILL, or the end of the machine.
+    Kill,
+    /// The kubelet's last call. SIGKILL comes `KUBELET_FLOOR` later, so the fast report needs no reserve. Nor does
+    /// deregistering if the runner has a JIT config, since GitHub removes such a runner after its job.
+    LastCall { has_jit_config: bool },
+    /// A deletion that has cut an earlier one short. The kubelet keeps to the first period and so makes no last call,
+    /// but whoever deleted the pod may take the machine away.
+    SecondDeletion,
+}
+
+impl PeriodEnd {
+    /// A long period has the full reserve in any case: the job hardly misses it, and a slow GitHub needs it.
+    fn reserve(self, period: Duration) -> Duration {
+        let (share, least) = match self {
+            Self::Kill => (period / 2, timeouts::LEAST_RESERVE),
+            Self::LastCall { has_jit_config: false } => (period / 2, timeouts::ABORT_UNDER_THE_HOOK),
+            Self::LastCall { has_jit_config: true } => (period / 8, timeouts::ABORT_UNDER_THE_HOOK),
+            Self::SecondDeletion => (period / 2, timeouts::SECOND_DELETION),
+        };
+        share.clamp(least, timeouts::FULL_RESERVE).min(period)
+    }
 }
 
 /// How a grace period is divided between the job (`timeout`), its cleanup steps, and the reserve for aborting and
@@ -45,33 +77,39 @@ pub struct Timing {
     pub cleanup: Duration,
     pub reserve: Duration,
     pub grace_period: Duration,
+    pub end: PeriodEnd,
 }
 
 impl Timing {
-    /// Divides the grace period, and derives the timeout or the grace period if either is not given. A timeout that
-    /// does not fit into the grace period is shortened.
+    /// Divides a grace period that SIGKILL ends, and derives the timeout or the grace period if either is not given.
     pub fn new(timeout: Option<Duration>, cleanup: Duration, grace_period: Option<Duration>) -> Self {
         let Some(grace_period) = grace_period else {
-            let timeout = timeout.unwrap_or(timeouts::DEFAULT_JOB_TIME);
-            return Self {
-                timeout,
-                cleanup,
-                reserve: timeouts::FULL_RESERVE,
-                grace_period: timeout + cleanup + timeouts::FULL_RESERVE,
-            };
+            let (timeout, reserve) = (timeout.unwrap_or(timeouts::DEFAULT_JOB_TIME), timeouts::FULL_RESERVE);
+            return Self { timeout, cleanup, reserve, grace_period: timeout + cleanup + reserve, end: PeriodEnd::Kill };
         };
-        let reserve = (grace_period / 2).clamp(timeouts::LEAST_RESERVE, timeouts::FULL_RESERVE).min(grace_period);
+        Self::of(timeout, cleanup, grace_period, PeriodEnd::Kill)
+    }
+
+    /// Divides the grace period. A timeout that does not fit into it is shortened.
+    pub fn of(timeout: Option<Duration>, cleanup: Duration, grace_period: Duration, end: PeriodEnd) -> Self {
+        let reserve = end.reserve(grace_period);
         let cleanup = cleanup.min(grace_period - reserve);
         let available = grace_period - reserve - cleanup;
-        Self { timeout: timeout.map_or(available, |wanted| wanted.min(available)), cleanup, reserve, grace_period }
+        let timeout = timeout.map_or(available, |wanted| wanted.min(available));
+        Self { timeout, cleanup, reserve, grace_period, end }
     }
 
     /// The timing for a period that was cut short from outside, so that the user could not size the cleanup for that
     /// period. The job keeps at least half of what the reserve leaves, since a job that finishes needs no cleanup.
-    pub(super) fn cut_short(timeout: Option<Duration>, cleanup: Duration, period: Duration) -> Self {
-        let available = Self::new(None, Duration::ZERO, Some(period)).timeout;
+    pub(super) fn cut_short(timeout: Option<Duration>, cleanup: Duration, period: Duration, end: PeriodEnd) -> Self {
+        let available = period - end.reserve(period);
         let for_the_job = timeout.map_or(available / 2, |wanted| wanted.min(available / 2));
-        Self::new(timeout, cleanup.min(available - for_the_job), Some(period))
+        Self::of(timeout, cleanup.min(available - for_the_job), period, end)
+    }
+
+    /// The timing for a second deletion that leaves this long.
+    pub(super) fn of_a_second_deletion(cleanup: Duration, left: Duration) -> Self {
+        Self::cut_short(None, cleanup, left.max(timeouts::SECOND_DELETION), PeriodEnd::SecondDeletion)
     }
 
     /// The timing for a notice that the machine ends `within` this long. The user's timeout does not apply to such a
@@ -80,7 +118,7 @@ impl Timing {
         if within < timeouts::LAST_CHANCE {
             return Self::at_once(timeouts::LAST_CHANCE);
         }
-        Self::cut_short(None, cleanup, within)
+        Self::cut_short(None, cleanup, within, PeriodEnd::Kill)
     }
 
     /// The timing that ends the job at once, and leaves all of `grace_period` for reporting the job.
@@ -113,9 +151,15 @@ pub struct Deadlines {
 impl Deadlines {
     /// The deadlines for a grace period that began at `start`.
     pub fn of(timing: Timing, start: Time) -> Self {
-        let grace_period = timing.grace_period.max(timeouts::KUBELET_FLOOR);
         let job = start + timing.timeout;
         let abort = job + timing.cleanup;
+        if let PeriodEnd::LastCall { .. } = timing.end {
+            let last_call = start + timing.grace_period;
+            let spare = (timing.reserve / 3).min(timing.reserve.saturating_sub(timeouts::ABORT_UNDER_THE_HOOK));
+            let worker = (abort + timeouts::LONGEST_ABORT).min(last_call - spare);
+            return Self { job, abort, worker, ..Self::of(Timing::at_once(timeouts::KUBELET_FLOOR), last_call) };
+        }
+        let grace_period = timing.grace_period.max(timeouts::KUBELET_FLOOR);
         let margin = timeouts::EXIT_MARGIN.min(grace_period / 5);
         let end = start + grace_period - margin;
         let worker = (abort + timeouts::LONGEST_ABORT)

@@ -5,6 +5,6 @@ mod deadlines;
 mod request;
 mod schedule;
 
-pub use deadlines::{Deadlines, GracePeriod, StopLimits, Timing};
+pub use deadlines::{Deadlines, GracePeriod, PeriodEnd, StopLimits, Timing};
 pub use request::{Deletion, PodReading, ReceivedRequest, Request};
-pub use schedule::{CachedReading, DeadlineSource, Schedule};
+pub use schedule::{CachedReading, Circumstances, DeadlineSource, Schedule};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::lifecycle::cause::Cause;
 use crate::lifecycle::timeouts::Time;
 
 /// One stop request, with the circumstances of its arrival.
@@ -52,7 +53,7 @@ impl Request {
     }
 }
 
-/// What the Kubernetes API says about the supervisor's own pod.
+/// What the Kubernetes API says about the supervisor's own pod, directly or through the node's relay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PodReading {
     /// `terminationGracePeriodSeconds`.
@@ -66,4 +67,5 @@ pub struct Deletion {
     pub period: Duration,
     /// How much of `period` remains, by the API server's clock.
     pub left: Duration,
+    pub cause: Cause,
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::deadlines::{Deadlines, StopLimits, Timing};
+use super::deadlines::{Deadlines, PeriodEnd, StopLimits, Timing};
 use super::request::{PodReading, ReceivedRequest, Request};
+use crate::lifecycle::cause::Cause;
 use crate::lifecycle::timeouts::{self, Time};
 
 /// The deadlines of a stop, and where they came from.
@@ -16,6 +17,8 @@ pub struct Schedule {
     pub source: DeadlineSource,
     /// The request that set the job's deadline.
     pub request: Request,
+    /// Why the pod is being stopped, going by all the requests and the pod's deletion.
+    pub cause: Cause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,15 +31,17 @@ pub enum DeadlineSource {
     Setting,
     /// The pod's spec, from the API.
     Pod,
-    /// The pod's deletion, from the API.
+    /// The pod's deletion, from the API or the node's relay.
     Deletion,
     LastCall,
     Notice,
+    /// The warning that the cloud gives a spot machine, which is assumed while the source of notices is silent.
+    SpotWarning,
     /// SIGQUIT or a second SIGINT.
     Abort,
 }
 
-/// The last answer from the Kubernetes API.
+/// An answer from the Kubernetes API or the relay.
 #[derive(Clone, Copy, Debug)]
 pub struct CachedReading {
     pub reading: PodReading,
@@ -44,8 +49,18 @@ pub struct CachedReading {
     pub since: Time,
 }
 
+/// Everything but the request itself that a request's deadlines depend on.
+#[derive(Clone, Copy, Debug)]
+pub struct Circumstances {
+    pub limits: StopLimits,
+    pub pod: Option<CachedReading>,
+    /// The kubelet is running its hook, and so will make the last call before it sends SIGKILL.
+    pub last_call_comes: bool,
+}
+
 impl Schedule {
-    pub fn of(received: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
+    pub fn of(received: ReceivedRequest, circumstances: Circumstances) -> Self {
+        let limits = circumstances.limits;
         let fixed = |timing, source| Self::timed(timing, source, received.request, received.at);
         match received.request {
             Request::LastCall => fixed(Timing::at_once(timeouts::KUBELET_FLOOR), DeadlineSource::LastCall),
@@ -55,20 +70,23 @@ impl Schedule {
             // A cloud's lifecycle hook can keep the machine for an hour, so an assumed deadline would end a job
             // needlessly.
             Request::MachineLeaves => {
-                match Self::by_grace_period(ReceivedRequest { under_hook: true, ..received }, limits, pod) {
+                match Self::by_grace_period(ReceivedRequest { under_hook: true, ..received }, circumstances) {
                     open @ Self { deadlines: None, .. } => Self { source: DeadlineSource::Notice, ..open },
                     by_the_settings => by_the_settings,
                 }
             }
             Request::Abort => {
                 let limits = StopLimits { timeout: Some(Duration::ZERO), cleanup: Duration::ZERO, ..limits };
-                Self { source: DeadlineSource::Abort, ..Self::by_grace_period(received, limits, pod) }
+                Self {
+                    source: DeadlineSource::Abort,
+                    ..Self::by_grace_period(received, Circumstances { limits, ..circumstances })
+                }
             }
             Request::Terminate
             | Request::Interrupt
             | Request::PreStop
             | Request::KubeletHook { .. }
-            | Request::Notice => Self::by_grace_period(received, limits, pod),
+            | Request::Notice => Self::by_grace_period(received, circumstances),
         }
     }
 
@@ -84,13 +102,28 @@ impl Schedule {
         }
     }
 
-    fn timed(timing: Timing, source: DeadlineSource, request: Request, start: Time) -> Self {
-        Self { deadlines: Some(Deadlines::of(timing, start)), source, request }
+    /// Limits the schedule to a second deletion of the pod, which leaves `left` from `since`.
+    pub fn within_a_second_deletion(self, cleanup: Duration, left: Duration, since: Time) -> Self {
+        let timing = Timing::of_a_second_deletion(cleanup, left);
+        self.earliest(Self::timed(timing, DeadlineSource::Deletion, self.request, since))
     }
 
-    fn by_grace_period(received: ReceivedRequest, limits: StopLimits, pod: Option<CachedReading>) -> Self {
+    /// Limits the schedule to a spot machine's `warning`, which may have been given unheard at `since`.
+    pub fn within_a_spot_warning(self, cleanup: Duration, warning: Duration, since: Time) -> Self {
+        let timing = Timing::of_a_notice(cleanup, warning);
+        self.earliest(Self::timed(timing, DeadlineSource::SpotWarning, self.request, since))
+    }
+
+    fn timed(timing: Timing, source: DeadlineSource, request: Request, start: Time) -> Self {
+        Self { deadlines: Some(Deadlines::of(timing, start)), source, request, cause: Cause::Stopped }
+    }
+
+    fn by_grace_period(
+        received: ReceivedRequest,
+        Circumstances { limits, pod, last_call_comes }: Circumstances,
+    ) -> Self {
         let ReceivedRequest { request, at, under_hook, .. } = received;
-        let StopLimits { timeout, cleanup, grace_period, assumed_period } = limits;
+        let StopLimits { timeout, cleanup, grace_period, assumed_period, .. } = limits;
         let (period, source) = match (pod, grace_period.given(), timeout) {
             (Some(pod), ..) => by_the_api(received, pod),
             (None, Some(period), _) => (Some(period), DeadlineSource::Setting),
@@ -98,15 +131,19 @@ impl Schedule {
             (None, None, Some(timeout)) => {
                 (Some(timeout + cleanup + timeouts::RESERVE_UNDER_THE_HOOK), DeadlineSource::Timeout)
             }
-            (None, None, None) => return Self { deadlines: None, source: DeadlineSource::LastCall, request },
+            (None, None, None) => {
+                return Self { deadlines: None, source: DeadlineSource::LastCall, request, cause: Cause::Stopped };
+            }
         };
+        let end = if last_call_comes { limits.last_call() } else { PeriodEnd::Kill };
         let timing = match (period, pod) {
             (Some(period), Some(CachedReading { reading, .. }))
                 if reading.deletion.is_some_and(|it| it.period < reading.period) =>
             {
-                Timing::cut_short(timeout, cleanup, period)
+                Timing::cut_short(timeout, cleanup, period, end)
             }
-            _ => Timing::new(timeout, cleanup, period),
+            (Some(period), _) => Timing::of(timeout, cleanup, period, end),
+            (None, _) => Timing::new(timeout, cleanup, None),
         };
         let source = if timeout == Some(timing.timeout) { DeadlineSource::Timeout } else { source };
         match pod {
@@ -114,7 +151,12 @@ impl Schedule {
             // divided.
             Some(CachedReading { since, .. }) if at + timing.timeout + timing.cleanup < since => {
                 let left = (at + timing.grace_period).saturating_sub(since);
-                Self::timed(Timing::at_once(left), source, request, since)
+                let timing = match end {
+                    // The hook has outlasted this period, so the kubelet keeps to that of an earlier deletion.
+                    PeriodEnd::LastCall { .. } if left.is_zero() => Timing::of_a_second_deletion(Duration::ZERO, left),
+                    _ => Timing::of(Some(Duration::ZERO), Duration::ZERO, left, end),
+                };
+                Self::timed(timing, source, request, since)
             }
             _ => Self::timed(timing, source, request, at),
         }
@@ -129,8 +171,11 @@ fn by_the_api(
     let Some(deletion) = reading.deletion else { return (Some(reading.period), DeadlineSource::Pod) };
     let by_its_clock = (since + deletion.left).saturating_sub(received.at);
     let period = match received.request {
-        // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion.
-        Request::KubeletHook { .. } => deletion.period.max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION)),
+        // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion. It
+        // gives the hook of a forced deletion a second.
+        Request::KubeletHook { .. } => {
+            deletion.period.max(Duration::from_secs(1)).max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION))
+        }
         // A SIGTERM comes only after any preStop hook of the user's own, which has already used part of the period.
         _ => by_its_clock,
     };

@@ -285,7 +285,10 @@ impl WrapMode {
         let between_listeners =
             matches!(self.state, State::Running | State::HoldingBack { .. } | State::AwaitingCommand)
                 && self.drain == Drain::NoListenerEnded;
-        if between_listeners && !matches!(self.command, Command::Killed { .. }) {
+        // Under a notice that stands, every new pod is stopped as it starts. ARC backs off only if such a pod fails, which
+        // must not depend on how the command takes its signal.
+        let stopped_as_it_started = pod.policy.in_scale_set && pod.stop.since.is_some() && !had_listener(pod);
+        if between_listeners && !stopped_as_it_started && !matches!(self.command, Command::Killed { .. }) {
             pod.reason = None;
         }
         self.command = Command::Exited(status);

@@ -1,17 +1,19 @@
 //! The closing record: one line that says why the runner ended. It goes to the log, and to the container's termination
-//! log, which outlives the pod's log.
+//! log, which outlives the pod's log. There a line of JSON follows it, for `watch`.
 
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::run_record::{JobLabel, RunRecord};
-use crate::lifecycle::{Ending, RegistrationOutcome};
+use super::run_record::{Job, JobLabel, RunRecord};
+use crate::lifecycle::{ClosedJob, ClosingRecord, Ending, RegistrationOutcome};
 
 /// The most bytes that are written to the termination log. The kubelet keeps 4096 bytes for a container, and at most an
 /// equal share of 12 KiB for the whole pod.
 const LIMIT: usize = 2048;
+/// GitHub allows an owner 39 characters and a repository 100.
+const LONGEST_REPOSITORY: usize = 140;
 
 /// The `tracing` target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
 pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
@@ -51,6 +53,26 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
         }
     }));
     parts.join("; ")
+}
+
+/// The text for the termination log: the summary, cut to leave room for the line of JSON after it.
+pub fn termination_message(ending: &Ending, record: &RunRecord) -> String {
+    let job = record.last_job.as_ref().map(closed_job);
+    let json = serde_json::to_string(&ClosingRecord { version: ClosingRecord::VERSION, job }).unwrap_or_default();
+    let summary = summary(ending, record);
+    format!("{}\n{json}", &summary[..summary.floor_char_boundary(LIMIT.saturating_sub(json.len() + 2))])
+}
+
+fn closed_job(job: &Job) -> ClosedJob {
+    let ((outcome, cause), identity) = (job.outcome(), &job.identity);
+    ClosedJob {
+        outcome,
+        cause,
+        drain_seconds: job.request.map(|request| request.drain.as_millis() as f64 / 1000.0),
+        repository: identity.repository.clone().filter(|name| name.len() <= LONGEST_REPOSITORY),
+        run_id: identity.run_id.as_ref().and_then(|id| id.parse().ok()),
+        run_attempt: identity.run_attempt.as_ref().and_then(|attempt| attempt.parse().ok()),
+    }
 }
 
 pub fn log(ending: &Ending, record: &RunRecord) {

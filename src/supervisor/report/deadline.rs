@@ -85,6 +85,11 @@ pub fn advice(source: DeadlineSource) -> String {
                 .into()
         }
         DeadlineSource::Notice => "The machine is going away, which no setting can delay".into(),
+        DeadlineSource::SpotWarning => {
+            "The source of stop notices does not answer, so the job had only a spot machine's warning; see that the \
+             relay runs on this node, and that pods can reach it"
+                .into()
+        }
         DeadlineSource::Abort => "SIGQUIT or a second SIGINT asked for that".into(),
     }
 }
@@ -99,6 +104,7 @@ pub fn source_name(source: DeadlineSource) -> &'static str {
         DeadlineSource::Deletion => "deletion",
         DeadlineSource::LastCall => "last_call",
         DeadlineSource::Notice => "notice",
+        DeadlineSource::SpotWarning => "spot_warning",
         DeadlineSource::Abort => "abort",
     }
 }

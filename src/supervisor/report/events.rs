@@ -9,7 +9,9 @@ use super::closing;
 use super::deadline::source_name;
 use super::memory::{Memory, MemoryUse};
 use super::run_record::{Job, RunRecord};
-use crate::lifecycle::{Ending, ExitCause, Reason, RegistrationOutcome, Report, Request, Schedule, Time};
+use crate::lifecycle::{
+    Cause, Ending, ExitCause, Outcome, Reason, RegistrationOutcome, Report, Request, Schedule, Time,
+};
 use crate::runner::JobIdentity;
 
 const EVENT_VERSION: u32 = 1;
@@ -52,21 +54,26 @@ enum Fields {
         oom_kills: u64,
         in_drain: bool,
         failed_in_drain: bool,
+        outcome: Outcome,
+        cause: Option<Cause>,
     },
     JobAborted {
         reason: Option<Name>,
         reported: bool,
+        cause: Option<Cause>,
     },
     StopRequested {
         reason: Name,
         job_seconds_left: Option<u64>,
         deadline_source: Option<Name>,
+        cause: Option<Cause>,
     },
     Relaunching {
         attempt: u32,
     },
     Stopped {
         reason: Name,
+        cause: Option<Cause>,
         exit_code: u8,
         registration: Name,
         result: Option<Name>,
@@ -118,14 +125,17 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
         Report::JobEnded(end) => {
             let job = record.last_job.clone().unwrap_or_default();
             let reason = record.stop.as_ref().map(|(reason, _)| reason_name(reason));
+            let (outcome, cause) = job.outcome();
             let aborted = (end.aborted && job.result() != Some("succeeded"))
-                .then(|| with("job_aborted", Fields::JobAborted { reason, reported: end.reported }));
+                .then(|| with("job_aborted", Fields::JobAborted { reason, reported: end.reported, cause }));
             let ended = Fields::JobEnded {
                 result: job.result(),
                 seconds: end.duration.as_secs_f64(),
                 oom_kills: job.memory_kills,
-                in_drain: job.under_request,
+                in_drain: job.request.is_some(),
                 failed_in_drain: job.failed_in_drain(),
+                outcome,
+                cause,
             };
             aborted.into_iter().chain([with("job_ended", ended)]).collect()
         }
@@ -135,6 +145,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
                 reason: reason_name(&Reason::Requested(*request)),
                 job_seconds_left: schedule.deadlines.map(|deadlines| deadlines.job.saturating_sub(now).as_secs()),
                 deadline_source: Some(source_name(schedule.source)),
+                cause: Some(schedule.cause),
             };
             vec![with("stop_requested", fields)]
         }
@@ -142,7 +153,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
             let reason = reason_name(reason);
             vec![with(
                 "stop_requested",
-                Fields::StopRequested { reason, job_seconds_left: None, deadline_source: None },
+                Fields::StopRequested { reason, job_seconds_left: None, deadline_source: None, cause: None },
             )]
         }
         &Report::Relaunching { attempt, .. } => vec![with("relaunching", Fields::Relaunching { attempt })],
@@ -172,6 +183,7 @@ pub fn stopped(ending: &Ending, record: &RunRecord) -> HookEvent {
     let job = record.last_job.as_ref();
     let fields = Fields::Stopped {
         reason: reason_name(&ending.reason),
+        cause: record.cause(),
         exit_code: ending.exit_code,
         registration: outcome_name(&ending.outcome),
         result: job.and_then(Job::result),

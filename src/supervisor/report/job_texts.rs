@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::events::{reason_name, timestamp};
 use super::run_record::RunRecord;
-use crate::lifecycle::{ANNOTATION_PREFIX, DeadlineSource, Request};
+use crate::lifecycle::{ANNOTATION_PREFIX, Cause, DeadlineSource, Request};
 use crate::os::duration::human;
 
 /// The format version of `runner-stop.json`. Fields may be added, but never removed or changed.
@@ -14,6 +14,7 @@ const STOP_FILE_VERSION: u32 = 1;
 struct StopFile {
     version: u32,
     reason: &'static str,
+    cause: Cause,
     deadline: Option<String>,
 }
 
@@ -21,11 +22,15 @@ struct StopFile {
 /// the job a deadline.
 pub fn annotation(record: &RunRecord) -> Option<String> {
     let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
-    let cause = match (schedule.request, schedule.source) {
-        (Request::MachineEnds { .. } | Request::MachineLeaves, _) => "a notice said that its machine is going away",
-        (Request::Notice, _) => "a notice asked it to stop",
+    let cause = match (schedule.request, schedule.cause) {
         (Request::Abort, _) => "it was told to abort (SIGQUIT or a second SIGINT)",
-        (_, DeadlineSource::Deletion) => "its pod was deleted or evicted",
+        (Request::MachineEnds { .. } | Request::MachineLeaves, _) | (_, Cause::Reclaimed) => {
+            "a notice said that its machine is going away"
+        }
+        (_, Cause::Drained) => "its pod was evicted, as when its node is drained",
+        (_, Cause::Preempted) => "its pod was preempted by one of higher priority",
+        (_, Cause::Deleted | Cause::NodeLost) => "its pod was deleted",
+        (Request::Notice, _) => "a notice asked it to stop",
         (Request::KubeletHook { .. } | Request::LastCall, _) => {
             "Kubernetes stopped its pod (prestop), as it does for a deletion, an eviction or a failed probe"
         }
@@ -34,9 +39,16 @@ pub fn annotation(record: &RunRecord) -> Option<String> {
         (Request::Interrupt, _) => "its container was told to stop (SIGINT)",
     };
     let had = human(schedule.deadlines?.job.saturating_sub(*since));
+    let why_so_short = match schedule.source {
+        DeadlineSource::SpotWarning => {
+            " It had no longer because the runner's source of spot notices did not answer, so its machine may have been \
+             about to go; whoever operates the runners can mend that."
+        }
+        _ => "",
+    };
     Some(format!(
-        "{ANNOTATION_PREFIX}The runner was taken away: {cause}. The job had {had} to finish, and was then ended. \
-         It may pass if it is run again."
+        "{ANNOTATION_PREFIX}The runner was taken away: {cause}. The job had {had} to finish, and was then ended.\
+         {why_so_short} It may pass if it is run again."
     ))
 }
 
@@ -45,6 +57,6 @@ pub fn annotation(record: &RunRecord) -> Option<String> {
 pub fn stop_file(record: &RunRecord) -> Option<String> {
     let (schedule, (reason, _)) = (record.schedule?, record.stop.as_ref()?);
     let deadline = schedule.deadlines.map(|deadlines| timestamp(record.started + deadlines.job));
-    let content = StopFile { version: STOP_FILE_VERSION, reason: reason_name(reason), deadline };
+    let content = StopFile { version: STOP_FILE_VERSION, reason: reason_name(reason), cause: schedule.cause, deadline };
     Some(format!("{}\n", serde_json::json!(content)))
 }

@@ -151,7 +151,7 @@ impl Reporter {
         if self.quiet() {
             return None;
         }
-        let (path, text) = (self.termination_log.clone(), closing::summary(ending, &self.record));
+        let (path, text) = (self.termination_log.clone(), closing::termination_message(ending, &self.record));
         self.unfinished.push(off_loop(move || write_termination_log(&path, &text)));
         Some(events::stopped(ending, &self.record)).inspect(log::event)
     }

@@ -8,7 +8,8 @@ use tracing::{debug, error, info, warn};
 use super::deadline::{self, describe_limits};
 use super::run_record::{JobLabel, RunRecord};
 use crate::lifecycle::{
-    ExitCause, JobEnd, PodReading, Reason, RegistrationOutcome, Report, Request, Schedule, Signal, StopLimits, Time,
+    DeadlineSource, ExitCause, JobEnd, PodReading, Reason, RegistrationOutcome, Report, Request, Schedule, Signal,
+    StopLimits, Time,
 };
 use crate::os::blind_spot::BlindSpot;
 use crate::os::duration::human;
@@ -61,7 +62,11 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
         }
         Report::StopRequested { request, busy: false, .. } => info!("stop requested by {request}; no job is running"),
         Report::StopRequested { request, schedule, .. } => {
-            info!("stop requested by {request}; draining: {job} has {} to finish", time_left(schedule, now))
+            info!(
+                "stop requested by {request}; draining: {job} has {} to finish{}",
+                time_left(schedule, now),
+                why_so_short(schedule)
+            )
         }
         Report::NoticeWithdrawn { busy: false, .. } => info!("the notice is withdrawn; the runner stops all the same"),
         Report::NoticeWithdrawn { schedule, .. } => info!(
@@ -69,7 +74,8 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
             schedule.as_ref().map_or("all the time that it needs".into(), |schedule| time_left(schedule, now))
         ),
         Report::PodRead(Ok(PodReading { deletion: Some(deletion), .. })) => {
-            info!("the pod is being deleted with a grace period of {}", human(deletion.period))
+            let (period, cause) = (human(deletion.period), deletion.cause.name());
+            info!("the pod is being deleted with a grace period of {period} (cause: {cause})")
         }
         Report::PodRead(Ok(PodReading { period, .. })) => info!("the pod's grace period is {}", human(*period)),
         Report::PodRead(Err(cause)) => warn!(
@@ -77,7 +83,7 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
             record.grace.period.map_or("the preStop hook's last call, or else by the defaults".into(), human)
         ),
         Report::Rescheduled { schedule, busy: true, moved: true } => {
-            info!("{job} now has {} to finish", time_left(schedule, now))
+            info!("{job} now has {} to finish{}", time_left(schedule, now), why_so_short(schedule))
         }
         Report::Rescheduled { .. } => {}
         Report::StillDraining { left: Some(left) } => info!("still draining: {job} has {} left", human(*left)),
@@ -105,6 +111,15 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
 
 fn time_left(schedule: &Schedule, now: Time) -> String {
     schedule.deadlines.map_or(open_end(schedule).into(), |deadlines| human(deadlines.job.saturating_sub(now)))
+}
+
+fn why_so_short(schedule: &Schedule) -> &'static str {
+    match schedule.source {
+        DeadlineSource::SpotWarning => {
+            ", since the source of stop notices does not answer and this may be a spot machine"
+        }
+        _ => "",
+    }
 }
 
 /// Describes how long a job with no deadline may run.

@@ -3,13 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tracing::warn;
 
 use super::deadline::GraceView;
 use super::memory::Memory;
-use crate::lifecycle::{ExitCause, GracePeriod, JobEnd, Reason, Report, RunnerId, Schedule, Time};
+use crate::lifecycle::{Cause, ExitCause, GracePeriod, JobEnd, Outcome, Reason, Report, RunnerId, Schedule, Time};
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Pending, off_loop};
 use crate::runner::home::Identity;
@@ -28,6 +28,8 @@ pub struct RunRecord {
     pub stop: Option<(Reason, Time)>,
     /// The stop's deadlines and their source. None until a stop is requested.
     pub schedule: Option<Schedule>,
+    /// When the first stop request came. A retirement may have begun earlier.
+    requested_at: Option<Time>,
     pub grace: GraceView,
     /// The job that ended last.
     pub last_job: Option<Job>,
@@ -48,9 +50,9 @@ pub struct Job {
     pub end: Option<JobEnd>,
     /// The job was still running when the stop began.
     pub drained: bool,
-    /// The job ended during a stop that was requested, as opposed to a retirement, so the rest of the pod may have been
-    /// stopping too.
-    pub under_request: bool,
+    /// The stop request that the job ended under, if any. Unlike a retirement, a request may have been stopping the rest
+    /// of the pod too.
+    pub request: Option<RequestedStop>,
     /// How many processes the kernel killed for lack of memory while the job ran.
     pub memory_kills: u64,
     pub worker_exit: Option<u32>,
@@ -60,6 +62,13 @@ pub struct Job {
     worker: u32,
     logged_result: Option<String>,
     memory_kills_before: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RequestedStop {
+    pub cause: Cause,
+    /// How long the job ran after the request.
+    pub drain: Duration,
 }
 
 impl Job {
@@ -84,7 +93,20 @@ impl Job {
     /// Whether the job failed without being aborted, during a requested stop. The stop may still be the cause, by
     /// taking away the job's docker daemon or its pod.
     pub fn failed_in_drain(&self) -> bool {
-        self.under_request && !self.two_results_sent && matches!(self.result(), Some("failed" | "unknown"))
+        self.request.is_some() && !self.two_results_sent && matches!(self.result(), Some("failed" | "unknown"))
+    }
+
+    /// What became of the job, and why. A job that is unreported with no stop lost both its Worker and its Listener.
+    pub fn outcome(&self) -> (Outcome, Option<Cause>) {
+        let cause = self.request.map(|request| request.cause);
+        match self.result() {
+            Some("succeeded") if cause.is_some() => (Outcome::Saved, cause),
+            Some("failed") => (Outcome::Finished, cause),
+            Some("succeeded" | "canceled" | "abandoned") => (Outcome::Finished, None),
+            Some("aborted") => (Outcome::Lost, cause),
+            Some("unreported") | None => (Outcome::Unreported, cause.or(Some(Cause::RunnerFailed))),
+            Some(_) => (Outcome::Unknown, cause),
+        }
     }
 }
 
@@ -95,6 +117,7 @@ impl RunRecord {
             runner: None,
             stop: None,
             schedule: None,
+            requested_at: None,
             grace: GraceView::of(grace_period),
             last_job: None,
             memory: None,
@@ -159,18 +182,23 @@ impl RunRecord {
                 self.last_job = self.running_job().map(|job| Job {
                     end: Some(*end),
                     drained: self.stop.is_some(),
-                    under_request: self.schedule.is_some(),
+                    request: self
+                        .schedule
+                        .zip(self.requested_at)
+                        .map(|(schedule, at)| RequestedStop { cause: schedule.cause, drain: now.saturating_sub(at) }),
                     memory_kills: memory_kills().saturating_sub(job.memory_kills_before),
                     ..job.clone()
                 });
             }
             Report::StopRequested { request, schedule, .. } => {
                 self.schedule = Some(*schedule);
+                self.requested_at.get_or_insert(now);
                 self.stop.take_if(|(reason, _)| reason.yields_to_request());
                 self.stop.get_or_insert((Reason::Requested(*request), now));
             }
             Report::NoticeWithdrawn { schedule, .. } => {
                 self.schedule = *schedule;
+                self.requested_at.take_if(|_| schedule.is_none());
                 if let (None, Some((reason @ Reason::Requested(_), _))) = (schedule, &mut self.stop) {
                     *reason = Reason::NoticeWithdrawn;
                 }
@@ -189,6 +217,11 @@ impl RunRecord {
             self.running.remove(&id);
         }
         self.select_runner(None);
+    }
+
+    /// Why the pod is being stopped. None unless a stop was requested.
+    pub fn cause(&self) -> Option<Cause> {
+        self.schedule.map(|schedule| schedule.cause)
     }
 
     /// The job that is running or about to start.

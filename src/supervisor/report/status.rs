@@ -31,6 +31,7 @@ pub struct Status {
     runner: Option<RunnerFields>,
     job: Option<JobIdentity>,
     stop_reason: Option<String>,
+    cause: Option<String>,
     deadlines: Option<DeadlineFields>,
     deadline_source: Option<String>,
     grace_period: GraceFields,
@@ -76,6 +77,7 @@ impl Status {
             runner: RunnerFields::of(record),
             job: phase.has_job().then(|| record.current_job().unwrap_or_default()),
             stop_reason: record.stop.as_ref().map(|(reason, _)| events::reason_name(reason).into()),
+            cause: record.cause().map(|cause| cause.name().into()),
             deadlines: record.schedule.and_then(|schedule| schedule.deadlines).map(|deadlines| DeadlineFields {
                 job: wall(deadlines.job),
                 abort: wall(deadlines.abort),
@@ -134,6 +136,7 @@ impl Status {
             ("runner:", runner),
             ("job:", job.map(|job| job.trim_start_matches("job ").to_owned())),
             ("stop:", self.stop_reason.clone()),
+            ("cause:", self.cause.clone()),
             ("time left:", self.time_left_text()),
             ("problem:", problem.map(|problem| format!("cannot read the pod's grace period: {problem}"))),
         ];

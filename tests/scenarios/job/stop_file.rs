@@ -38,7 +38,7 @@ fn a_step_sees_the_stop_and_then_its_deadline_and_may_delete_the_file() {
     has_seen.open();
     scene.ends_with(&runner, Outcome::Succeeded);
 
-    assert_eq!(saved(&scene, "open"), json!({"version": 1, "reason": "prestop", "deadline": null}));
+    assert_eq!(saved(&scene, "open"), json!({"version": 1, "reason": "prestop", "cause": "stopped", "deadline": null}));
     let moved = saved(&scene, "moved");
     assert_eq!((&moved["deadline"], &moved), (&scene.status()["deadlines"]["job"], &saved(&scene, "again")));
     let deadline = humantime::parse_rfc3339(moved["deadline"].as_str().unwrap()).unwrap();

@@ -12,11 +12,12 @@ fn scene_with_termination_log() -> Scene {
     scene
 }
 
-/// Returns the termination log, and asserts that the last log line repeats it.
+/// Returns the termination log, and asserts that the last log line repeats its first.
 #[track_caller]
 fn record(scene: &Scene, runner: &Container) -> String {
     let record = fs::read_to_string(scene.pod.path("termination-log")).unwrap();
-    assert!(record.len() <= 2048 && String::from_utf8(runner.stderr()).unwrap().ends_with(&record), "{record}");
+    let summary = record.split_inclusive('\n').next().unwrap();
+    assert!(record.len() <= 2048 && String::from_utf8(runner.stderr()).unwrap().ends_with(summary), "{record}");
     record
 }
 

@@ -73,7 +73,7 @@ fn status_probes_and_metrics_agree_in_every_phase() {
         &text,
         &["phase:     draining", "\"r1\", persistent", "org/repo", "notice", "time left: 39m", "(from: notice)"],
     );
-    assert!(text.lines().count() == 5 && !text.contains('\u{1b}'));
+    assert!(text.lines().count() == 6 && !text.contains('\u{1b}'));
 
     scene.pod.evict();
     cleanup.wait_until_held();

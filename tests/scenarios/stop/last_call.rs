@@ -168,7 +168,7 @@ fn only_the_newest_hook_makes_a_last_call() {
     hooks().find(|hook| hook.pid != first.pid).unwrap().signal(Signal::SIGKILL);
     second.wait();
     runner.signal(Signal::SIGTERM);
-    runner.wait_for_log("stop requested again by SIGTERM");
+    runner.wait_for_log("stop requested by SIGTERM; draining");
     step.open();
     scene.ends_with(&runner, Outcome::Succeeded);
 }

@@ -2,6 +2,7 @@
 
 mod abort;
 pub mod controls;
+mod deletions;
 mod deregistration;
 mod drain;
 mod endings;
@@ -16,4 +17,5 @@ mod pod_grace_period;
 mod retirement;
 mod self_update;
 mod sidecars;
+mod silent_source;
 mod soak_seeds;

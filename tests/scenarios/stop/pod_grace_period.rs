@@ -33,7 +33,7 @@ fn a_short_deletion_leaves_time_for_the_cleanup_with_either_permission() {
         scene.pod.evict_within(secs(60));
         scene.ends_with(&runner, Outcome::Failed);
         assert_eq!(scene.github.verdict().job(JOB).step("always"), Some("succeeded"));
-        assert_says(&scene.stop_annotation(), &["its pod was deleted or evicted"]);
+        assert_says(&scene.stop_annotation(), &["its pod was deleted"]);
         assert_eq!(scene.status()["deadline_source"], "deletion");
         assert!(api.calls()[calls.len()..].iter().all(|call| Some(&call.as_str()) == calls.last()));
     }

@@ -184,3 +184,23 @@ fn a_listener_that_something_else_interrupts_has_not_crashed() {
     };
     ends(play, 0, &["the command exited with 0"]);
 }
+
+/// After exit 0 ARC would register a new runner at once, again and again for as long as the notice stands.
+#[test]
+fn a_pod_that_starts_under_a_standing_notice_fails_and_names_it_however_its_command_ends() {
+    let under_a_notice = |scene: &Scene, spec: Spec| {
+        let notice = put(scene, "notice", "15m");
+        scene.pod.start(spec.env("RUNNER_STOP_NOTICE", format!("file:{}", notice.display())))
+    };
+    both_modes_end(under_a_notice, STOPPED, &["stopped by a notice that the machine ends in"]);
+    let exits_0_at_a_signal = |scene: &Scene| {
+        let script = "trap 'exit 0' TERM; echo trapped; while :; do sleep 0.1; done";
+        let spec = scene.runner([SUPERVISOR, "--", "sh", "-c", script]).env(JIT, scene.github.jit_config(NAME));
+        let notice = format!("file:{}", scene.pod.path("notice").display());
+        let runner = scene.pod.start(in_scale_set(spec).env("RUNNER_STOP_NOTICE", notice));
+        runner.wait_for_log("trapped");
+        put(scene, "notice", "15m");
+        runner
+    };
+    ends(exits_0_at_a_signal, STOPPED, &["stopped by a notice that the machine ends in"]);
+}

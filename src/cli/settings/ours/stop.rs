@@ -34,7 +34,8 @@ pub fn policy(reader: &mut Reader) -> Policy {
     // The kubelet sets this variable in every container, so without it we are not in a pod.
     let outside_kubernetes = reader.raw("KUBERNETES_SERVICE_HOST").is_none();
     let assumed_period = (outside_kubernetes && timeout.is_none() && cleanup.is_zero()).then_some(DOCKER_GRACE_PERIOD);
-    let limits = StopLimits { timeout, cleanup, grace_period, assumed_period };
+    let has_jit_config = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some();
+    let limits = StopLimits { timeout, cleanup, grace_period, assumed_period, has_jit_config };
     if !cleanup.is_zero() && timeout.is_none() && grace_period == GracePeriod::Unset {
         reader.warnings.push(
             "RUNNER_CLEANUP_TIMEOUT has no deadline to count back from, so under `prestop --kubelet` no cleanup step runs; \
@@ -60,7 +61,7 @@ pub fn policy(reader: &mut Reader) -> Policy {
         ));
     }
     // Legacy ARC names itself in the same variable, but gives no JIT config.
-    let in_scale_set = reader.raw(ACTIONS_RUNNER_INPUT_JITCONFIG.name).is_some()
+    let in_scale_set = has_jit_config
         && reader.raw(GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT.name).is_some_and(|agent| agent.contains(ARC_USER_AGENT));
     // The seed for jitter comes from the kernel, through `RandomState`. The pid or the time would not do: pods that
     // start together have the same pid and nearly the same time.
@@ -93,7 +94,7 @@ impl Value for Option<NoticeSource> {
             ("file", Some(path)) if !path.is_empty() => NoticeSource::File(path.into()),
             ("auto", None) => return Ok(Cloud::of_this_machine().map(Cloud::source)),
             ("node" | "http", Some(rest)) if rest.contains('$') => return Err(NOT_FILLED_IN.into()),
-            ("node", Some(address)) => NoticeSource::Relay(node_url(address)?),
+            ("node", Some(address)) => NoticeSource::Relay(NodeRelay::parse(address)?.0),
             ("http", Some(rest)) => NoticeSource::Relay(relay_url(rest)?),
             _ if bool::parse(text) == Ok(false) => return Ok(None),
             _ => {
@@ -114,13 +115,20 @@ fn gcp_window(text: &str) -> Result<Duration, String> {
     window.ok_or_else(|| "expected the time from a preemption to this container's end, such as gcp:30s".into())
 }
 
-/// The address of the relay on the node with this IP address.
-fn node_url(address: &str) -> Result<Url, String> {
-    let address = address.trim_matches(['[', ']']).parse::<IpAddr>().map_err(|_| {
-        "expected the node's IP address alone, as the downward API's status.hostIP gives it; \
-         for a name or another port, write http://HOST:PORT"
-    })?;
-    relay_url(&format!("//{}", SocketAddr::new(address, relayed::PORT)))
+/// The relay on a node, which is given by the node's IP address.
+struct NodeRelay(Url);
+
+impl Value for NodeRelay {
+    fn parse(text: &str) -> Result<Self, String> {
+        let expected = "expected the node's IP address alone, as the downward API's status.hostIP gives it; \
+                        for a name or another port, write http://HOST:PORT in RUNNER_STOP_NOTICE";
+        let address = text.trim_matches(['[', ']']).parse::<IpAddr>().map_err(|_| expected)?;
+        relay_url(&format!("//{}", SocketAddr::new(address, relayed::PORT))).map(Self)
+    }
+
+    fn show(&self) -> String {
+        self.0.host_str().unwrap_or_default().into()
+    }
 }
 
 /// Parses a relay's address. `rest` is the text after `http:`. An IPv6 address may lack its brackets, since
@@ -134,8 +142,7 @@ fn relay_url(rest: &str) -> Result<Url, String> {
         .ok_or_else(|| "expected the relay's address as http://HOST:PORT, with nothing after it".into())
 }
 
-fn notices(reader: &mut Reader) -> Option<NoticeConfig> {
-    let source = reader.get::<Option<NoticeSource>>(RUNNER_STOP_NOTICE)??;
+fn notices(reader: &mut Reader, source: NoticeSource) -> Option<NoticeConfig> {
     let endpoint =
         reader.get(RUNNER_STOP_NOTICE_ENDPOINT).or_else(|| Url::parse(RUNNER_STOP_NOTICE_ENDPOINT.default).ok())?;
     if endpoint.scheme() != "http" {
@@ -147,7 +154,17 @@ fn notices(reader: &mut Reader) -> Option<NoticeConfig> {
 /// The source of notices for a runner's pod. A bad UID costs only the news of the pod's deletion, and not the notices.
 pub fn notices_for_pod(reader: &mut Reader) -> Option<NoticeConfig> {
     let pod_uid = reader.get::<PodUid>(RUNNER_POD_UID).map(|uid| uid.0);
-    Some(NoticeConfig { pod_uid, ..reader.all_or_nothing(RUNNER_STOP_NOTICE, notices)? })
+    // `inject` cannot set RUNNER_STOP_NOTICE in a container with `envFrom`, where it would hide the user's own.
+    let is_wired = pod_uid.is_some() && !reader.is_set(RUNNER_STOP_NOTICE);
+    let config = reader.all_or_nothing(RUNNER_STOP_NOTICE, |reader| {
+        let source = if is_wired {
+            Some(NoticeSource::Relay(reader.get::<NodeRelay>(RUNNER_NODE_IP)?.0))
+        } else {
+            reader.get(RUNNER_STOP_NOTICE)?
+        };
+        notices(reader, source?)
+    });
+    Some(NoticeConfig { pod_uid, ..config? })
 }
 
 struct PodUid(String);
@@ -169,7 +186,7 @@ impl Value for PodUid {
 /// the relay `watches_pods`.
 pub fn notices_for_relay(reader: &mut Reader, watches_pods: bool) -> Option<NoticeConfig> {
     let is_auto = reader.raw(RUNNER_STOP_NOTICE.name).is_some_and(|text| text.trim().eq_ignore_ascii_case("auto"));
-    let notices = notices(reader);
+    let notices = reader.get(RUNNER_STOP_NOTICE).flatten().and_then(|source| notices(reader, source));
     let is_usable = notices.as_ref().map_or(is_auto || watches_pods, |it| !matches!(it.source, NoticeSource::Relay(_)));
     if !is_usable && reader.problems.is_empty() {
         reader.problem("relay needs RUNNER_STOP_NOTICE to be auto, aws, gcp, gcp:DURATION, azure or file:PATH");

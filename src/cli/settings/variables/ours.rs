@@ -8,8 +8,9 @@ variables! {
         RUNNER_TERMINATION_GRACE_PERIOD = "the hook's, or timeout + cleanup + 15 s; with neither set, 10 s outside Kubernetes", "A copy of the pod's `terminationGracePeriodSeconds`, or `pod` to ask the Kubernetes API. Optional with the preStop hook `prestop --kubelet`";
         RUNNER_GRACEFUL_STOP_TIMEOUT = "what the grace period leaves; without one 15 s, or 5 s outside Kubernetes", "How long a job may go on after a stop request. 0 aborts it at once. Legacy ARC has a variable of the same name";
         RUNNER_CLEANUP_TIMEOUT = "off", "Time for `always()`, `failure()` and post steps once the timeout has passed. With the preStop hook it needs one of the two settings above. It takes at most half of the time that a stop notice leaves";
-        RUNNER_STOP_NOTICE = "off", "Where to look for a warning that the machine goes away: the node's relay as `node:ADDRESS`, another as `http://HOST:PORT`, `aws`, `gcp`, `azure`, `auto` for the cloud that the machine's DMI names, or `file:PATH`. `gcp` counts on GKE's 15 s, and `gcp:DURATION` on another window";
+        RUNNER_STOP_NOTICE = "the node's relay if the next two are set, or else off", "Where to look for a warning that the machine goes away: the node's relay as `node:ADDRESS`, another as `http://HOST:PORT`, `aws`, `gcp`, `azure`, `auto` for the cloud that the machine's DMI names, or `file:PATH`. `gcp` counts on GKE's 15 s, and `gcp:DURATION` on another window";
         RUNNER_POD_UID = "", "The pod's `metadata.uid`, from the downward API. With it a relay also tells the pod the deadline and the cause of its deletion";
+        RUNNER_NODE_IP = "", "The pod's `status.hostIP`, from the downward API";
         RUNNER_STOP_NOTICE_ENDPOINT = "http://169.254.169.254", "The cloud's metadata service. Only asked if `RUNNER_STOP_NOTICE` names a cloud, or `auto` finds one";
         RUNNER_EVICTION_GUARD = "false", "Annotate the pod against autoscalers while a job runs";
     }
