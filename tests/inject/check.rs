@@ -33,6 +33,18 @@ fn a_list_of_pods_gives_a_line_for_each_unprotected_runner_and_a_sum() {
 }
 
 #[test]
+fn a_jit_runner_under_the_hook_needs_a_smaller_reserve() {
+    let short = |kind: &str, timeout: &str| {
+        let own = runner(json!({"env": env(&[("RUNNER_GRACEFUL_STOP_TIMEOUT", timeout)])}));
+        let before = workload(kind, json!({"terminationGracePeriodSeconds": 30, "containers": [own]}));
+        serde_json::from_str::<Value>(&inject_text(&[], before.to_string()).stdout).unwrap()
+    };
+    assert_eq!(faults(&short("AutoscalingRunnerSet", "26")), [""; 0]);
+    assert_one_fault(&short("AutoscalingRunnerSet", "27"), &["leaves a job only 26s"]);
+    assert_one_fault(&short("Deployment", "26"), &["leaves a job only 15s"]);
+}
+
+#[test]
 fn each_mistake_is_named_with_its_remedy() {
     let (none, variables) = (|| json!({}), |pairs: &[_]| json!({"env": env(pairs)}));
     let period = |seconds: Value| json!({"terminationGracePeriodSeconds": seconds});
@@ -43,7 +55,7 @@ fn each_mistake_is_named_with_its_remedy() {
         (none(), period(json!(null)), &["disagrees", "is 30,"]),
         (variables(&[]), period(json!(null)), &["grace period of 30 s", "set terminationGracePeriodSeconds"]),
         (variables(&[(COPY, "0")]), period(json!(0)), &["of 0 s leaves a job no time", "the longest job"]),
-        (variables(&[(COPY, "3")]), period(json!(3)), &["of 3 s leaves a job no time"]),
+        (variables(&[(COPY, "4")]), period(json!(4)), &["of 4 s leaves a job no time"]),
         (variables(&[(COPY, "an hour")]), none(), &["cannot read", "set it to 3600"]),
         (variables(&[(COPY, "pod")]), json!({"automountServiceAccountToken": false}), &["no token"]),
         (variables(&[("RUNNER_GRACEFUL_STOP_TIMEOUT", "2h")]), none(), &["leaves a job only", "to 7215"]),

@@ -6,6 +6,7 @@ use crate::fleet::manifest::Node;
 
 pub const PRE_STOP: &[&str] = &["lifecycle", "preStop"];
 pub const HOOK_COMMAND: &[&str] = &["lifecycle", "preStop", "exec", "command"];
+pub const JIT_CONFIG: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 
 pub(super) const PROGRAM: &str = "runner-supervisor";
 
@@ -93,6 +94,6 @@ pub fn call<'a>(words: &[&'a str], command: &str) -> Option<&'a str> {
 pub fn runs_githubs_runner(container: &Node) -> bool {
     const PROGRAMS: [&str; 3] = ["/home/runner/run.sh", "/actions-runner/run.sh", "Runner.Listener"];
     script_words(&command_line(container)).iter().any(|word| PROGRAMS.iter().any(|program| word.ends_with(program)))
-        || has_variable(container, "ACTIONS_RUNNER_INPUT_JITCONFIG")
+        || has_variable(container, JIT_CONFIG)
         || call(&hook_words(container), "prestop").is_some()
 }

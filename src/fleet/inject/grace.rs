@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::container;
 use super::pod::RunnerPod;
+use super::{container, hook};
 use crate::fleet::manifest::Remark;
-use crate::lifecycle::Timing;
+use crate::lifecycle::{PeriodEnd, Timing};
 use crate::os::duration::{self, human};
 use crate::os::secret::quote;
 
@@ -56,7 +56,7 @@ pub fn faults(pod: &RunnerPod) -> Vec<String> {
         )),
         _ => {}
     }
-    if Timing::new(None, Duration::ZERO, Some(timing(pod).grace_period)).timeout.is_zero() {
+    if timing(pod).reserve == timing(pod).grace_period {
         faults.push(format!(
             "a grace period of {seconds} s leaves a job no time; set {FIELD} to the longest job that should survive"
         ));
@@ -82,7 +82,11 @@ pub fn seconds(pod: &RunnerPod) -> u64 {
 /// How the supervisor will divide the pod's grace period.
 pub fn timing(pod: &RunnerPod) -> Timing {
     let period = Duration::from_secs(seconds(pod)).min(crate::os::duration::LONGEST);
-    Timing::new(setting(pod, TIMEOUT), setting(pod, CLEANUP).unwrap_or_default(), Some(period))
+    // ARC's controller adds the JIT config to each pod of a scale set.
+    let has_jit_config = pod.in_scale_set() || container::has_variable(pod.runner(), container::JIT_CONFIG);
+    let end =
+        if hook::begins_the_drain(pod.runner()) { PeriodEnd::LastCall { has_jit_config } } else { PeriodEnd::Kill };
+    Timing::of(setting(pod, TIMEOUT), setting(pod, CLEANUP).unwrap_or_default(), period, end)
 }
 
 /// Returns the grace period that the user chose, if any. In an object from the API server, 30 counts as no choice,

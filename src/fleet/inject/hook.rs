@@ -53,7 +53,7 @@ pub fn arguments_of<'a>(container: &'a Node, command: &str) -> Option<Vec<&'a st
     call(words.get(start..start + 2)?, command).map(|_| words[start + 2..].to_vec())
 }
 
-fn begins_the_drain(runner: &Node) -> bool {
+pub fn begins_the_drain(runner: &Node) -> bool {
     arguments_of(runner, "prestop")
         .is_some_and(|words| words.iter().take_while(|word| **word != "--").any(|word| *word == KUBELET))
 }
