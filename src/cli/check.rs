@@ -10,7 +10,9 @@ use super::common::print;
 use super::settings::{self, Environment, ManagedSettings, Reading, Supervision, WrapSettings, variables};
 use crate::clients::github::Credential;
 use crate::clients::notice::{NoticeSource, SourceState};
-use crate::lifecycle::{Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PodReading, StopLimits, Time, Timing};
+use crate::lifecycle::{
+    Deadlines, EXIT_BAD_SETUP, EXIT_DONE, GracePeriod, PeriodEnd, PodReading, StopLimits, Time, Timing, timeouts,
+};
 use crate::os::blind_spot::Source;
 use crate::os::duration::human;
 use crate::os::{Process, ProcessTable, secret};
@@ -207,6 +209,10 @@ fn timeline(limits: StopLimits, pod: Option<PodReading>) {
         (None, GracePeriod::Given(_) | GracePeriod::Unset) => "\nAfter SIGTERM".into(),
     });
     print_deadlines(timing);
+    if let Some(period) = pod.map(|pod| pod.period).or(limits.grace_period.given()) {
+        print("\nAfter the preStop hook `prestop --kubelet`");
+        print_deadlines(Timing::of(limits.timeout, limits.cleanup, period, limits.last_call()));
+    }
     if limits.assumed_period.is_none() || limits.grace_period != GracePeriod::Unset {
         print(&format!("The pod needs terminationGracePeriodSeconds: {}", timing.grace_seconds()));
     }
@@ -223,6 +229,8 @@ fn notice_timelines(limits: StopLimits, source: &NoticeSource) {
 
 fn print_deadlines(timing: Timing) {
     let deadlines = Deadlines::of(timing, Time::ZERO);
+    let has_last_call = matches!(timing.end, PeriodEnd::LastCall { .. });
+    let sigkill = timing.grace_period + if has_last_call { timeouts::KUBELET_FLOOR } else { Time::ZERO };
     for (at, what) in [
         (Time::ZERO, "no new job is taken; a running job goes on"),
         (deadlines.job, if timing.cleanup.is_zero() { "" } else { "the running step is ended, and cleanup steps run" }),
@@ -231,7 +239,7 @@ fn print_deadlines(timing: Timing) {
             if deadlines.fast_report() { "" } else { "a job that is still running is aborted, and reported as failed" },
         ),
         (deadlines.worker, "a Worker that has not reported is killed, so that the Listener reports"),
-        (timing.grace_period, "the runner has been deregistered and the sidecars released before this"),
+        (sigkill, "the runner has been deregistered and the sidecars released before this"),
     ]
     .into_iter()
     .filter(|(_, what)| !what.is_empty())

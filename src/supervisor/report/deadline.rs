@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::{DeadlineSource, GracePeriod, PodReading, StopLimits};
+use crate::lifecycle::{DeadlineSource, GracePeriod, PodReading, StopLimits, Timing};
 use crate::os::duration::human;
 
 const HOOK: &str = "the preStop hook `runner-supervisor prestop --kubelet`";
@@ -41,11 +41,16 @@ pub fn describe_limits(limits: StopLimits) -> String {
     let timing = limits.timing();
     let (timeout, needed) = (human(timing.timeout), timing.grace_seconds());
     match (limits.grace_period, limits.timeout) {
-        (GracePeriod::Given(period), _) => format!(
-            "after a stop request a job gets up to {timeout}, of a grace period of {}; if the real one is shorter, \
-             only {HOOK} gets the job reported",
-            human(period)
-        ),
+        (GracePeriod::Given(period), _) => {
+            let under_the_hook = human(Timing::of(limits.timeout, limits.cleanup, period, limits.last_call()).timeout);
+            let otherwise =
+                if under_the_hook == timeout { String::new() } else { format!(", or {under_the_hook} under the hook") };
+            format!(
+                "after a stop request a job gets up to {timeout}{otherwise}, of a grace period of {}; if the real one is shorter, \
+                 only {HOOK} gets the job reported",
+                human(period)
+            )
+        }
         (GracePeriod::FromPod, _) => format!(
             "a job's time after a stop request follows from the pod's grace period, which the Kubernetes API is asked for; \
              if the kubelet gives less, only {HOOK} gets the job reported"

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::life::Life;
-use super::plan::{Belief, Extra, FalseAlarm, Habit, Hook, Plan, Stop};
+use super::plan::{Belief, Credential, Entry, Extra, FalseAlarm, Habit, Hook, Plan, Script, Stop};
 
 /// A grace period longer than any stop may take, so that a stop that waits it out counts as a hang.
 pub const AMPLE_GRACE: Duration = Duration::from_secs(600);
@@ -13,14 +13,16 @@ pub const DOCKERS_GRACE: Duration = Duration::from_secs(10);
 const KUBERNETES_GRACE: Duration = Duration::from_secs(30);
 /// The least and the most time that the supervisor reserves for aborting and deregistering.
 const RESERVE: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(15)];
+/// The least reserve under the kubelet's hook.
+const RESERVE_UNDER_THE_HOOK: Duration = Duration::from_secs(4);
 /// The time that the supervisor has from the last call.
 const AFTER_THE_LAST_CALL: Duration = Duration::from_millis(1600);
 /// Without a last call, the supervisor's time ends this long before the SIGKILL that it expects.
 const EXIT_MARGIN: Duration = Duration::from_millis(1250);
 
-/// Returns the shortest grace period that leaves a job `allowance` once the reserve is taken off.
+/// Returns a short grace period that leaves a job at least `allowance` once the reserve is taken off.
 pub fn period_that_allows(allowance: Duration) -> Duration {
-    allowance + allowance.clamp(RESERVE[0], RESERVE[1])
+    allowance + allowance.clamp(RESERVE_UNDER_THE_HOOK, RESERVE[1])
 }
 
 impl Stop {
@@ -65,6 +67,10 @@ impl Stop {
         self.real().min(self.believed()) <= KUBERNETES_GRACE
     }
 
+    fn is_under_the_hook(&self) -> bool {
+        self.hook == Some(Hook::KubeletHook) && self.false_alarm.is_none()
+    }
+
     pub fn ends_in_the_last_call(&self) -> bool {
         self.is_tight() && self.real() < self.believed() && self.hook == Some(Hook::KubeletHook)
     }
@@ -90,7 +96,15 @@ impl Plan {
     /// Returns the time from the stop until the supervisor may end the job, or SIGKILL does.
     pub fn time_for_the_job(&self) -> Duration {
         let (stop, period) = (self.stop, self.stop.believed());
-        let available = period.saturating_sub((period / 2).clamp(RESERVE[0], RESERVE[1]));
+        let has_jit_config = matches!(
+            self.entry,
+            Entry::Managed(Credential::Jit | Credential::JitAndPat) | Entry::Wrapped(Script::OnlyRunSh, _)
+        );
+        let (share, least) = match stop.is_under_the_hook() {
+            true => (period / if has_jit_config { 8 } else { 2 }, RESERVE_UNDER_THE_HOOK),
+            false => (period / 2, RESERVE[0]),
+        };
+        let available = period.saturating_sub(share.clamp(least, RESERVE[1]));
         let most_for_cleanup = if stop.is_told_from_outside() { available / 2 } else { available };
         let allowance = available - self.cleanup().unwrap_or_default().min(most_for_cleanup);
         allowance.min(stop.timeout.unwrap_or(allowance)).min(stop.real())
@@ -108,7 +122,7 @@ impl Life {
         let rounding = Duration::from_secs(stop.is_told_from_outside().into());
         match self.last_call(plan) {
             Some(last_call) => last_call + AFTER_THE_LAST_CALL,
-            None if stop.ends_in_the_last_call() => self.stopped_at + stop.time + AFTER_THE_LAST_CALL,
+            None if stop.is_under_the_hook() => self.stopped_at + stop.time.min(stop.believed()) + AFTER_THE_LAST_CALL,
             None => self.stopped_at + stop.real().min(stop.believed().saturating_sub(EXIT_MARGIN + rounding)),
         }
     }
