@@ -190,9 +190,10 @@ impl Stop {
     }
 
     /// A notice outweighs a deletion, since an eviction is how a cluster clears a machine that is being reclaimed.
+    /// `prestop --within` is no such evidence, since a person may have typed it.
     fn cause(&self) -> Cause {
         let is_notice = |request| matches!(request, Request::MachineEnds { .. } | Request::MachineLeaves);
-        if self.requests.iter().any(|received| is_notice(received.request)) {
+        if self.requests.iter().any(|received| received.from_source && is_notice(received.request)) {
             return Cause::Reclaimed;
         }
         self.pod.known.and_then(|pod| pod.reading.deletion).map_or(Cause::Stopped, |deletion| deletion.cause)

@@ -90,6 +90,7 @@ fn the_cause_is_the_most_that_is_known_when_the_job_is_ended() {
         (at, Event::StopRequested(ReceivedRequest { from_source: true, ..request }))
     };
     assert_eq!(cause(&[hook(0)]), Cause::Stopped);
+    assert_eq!(cause(&[asks(0, Request::MachineEnds { within: secs(120) }, false)]), Cause::Stopped);
     assert_eq!(cause(&[hook(0), relay_says(20, 30, 30, Cause::Preempted)]), Cause::Preempted);
     assert_eq!(cause(&[relay_says(0, 30, 30, Cause::Deleted), hook(0), evicted(20, 30)]), Cause::Drained);
     assert_eq!(cause(&[notice(0), evicted(1000, 30), hook(1000)]), Cause::Reclaimed);
