@@ -116,7 +116,7 @@ fn mebibytes(runner: &Container) -> f64 {
     pids_beside(runner).map(private_mebibytes).sum()
 }
 
-fn private_mebibytes(pid: i32) -> f64 {
+pub fn private_mebibytes(pid: i32) -> f64 {
     let status = format!("/proc/{pid}/status");
     (sum_of("RssAnon", status.as_ref()) + sum_of("VmPTE", status.as_ref())) as f64 / 1024.0
 }

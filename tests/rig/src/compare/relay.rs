@@ -6,6 +6,7 @@ use std::{io, thread};
 use super::gauges::{context_switches, cpu_seconds, mebibytes, wait_for_metric};
 use super::{judge_targets, median};
 use crate::cloud::Cloud;
+use crate::footprint::private_mebibytes;
 use crate::kube::{KubeApi, realistic_pod};
 use crate::{Container, GitHub, Pod, RunnerHome, Spec};
 
@@ -39,6 +40,7 @@ pub fn measure(count: usize) -> io::Result<()> {
     let cpu_before = cpu_seconds(relay.pid());
     let (wakeups, occasions) = idle_wakeups(pods[0].0.pid());
     let idle_cpu = (cpu_seconds(relay.pid()) - cpu_before) / IDLE_SECONDS as f64;
+    let private = private_mebibytes(pods[0].0.pid());
     let deleted = pods.iter().zip(&uids).take(DELETIONS);
     let deletions = Vec::from_iter(deleted.map(|((pod, _), uid)| time_a_deletion(&api, uid, pod)));
     let stops = time_a_notice(&cloud, &pods);
@@ -49,7 +51,8 @@ pub fn measure(count: usize) -> io::Result<()> {
     println!("  from a deletion to its pod: {:.0} ms, and {slowest_deletion:.0} ms at most", median(deletions));
     println!("  from its notice to a pod's stop: {:.0} ms, and {last_stop:.0} ms for the last", median(stops));
     println!("  a pod's wakeups in {IDLE_SECONDS} s: {wakeups}, on {occasions} occasions");
-    println!("  its peak memory: {peak:.1} MiB\n  its idle CPU: {:.2}% of a core", idle_cpu * 100.0);
+    println!("  a pod's private memory: {private:.2} MiB");
+    println!("  the relay's peak memory: {peak:.1} MiB\n  its idle CPU: {:.2}% of a core", idle_cpu * 100.0);
     judge_targets(&[
         (peak >= MOST_MEBIBYTES, "the relay needs 16 MiB or more"),
         (slowest_deletion > SLOWEST_DELETION_MS, "a deletion takes more than 100 ms to reach its pod"),

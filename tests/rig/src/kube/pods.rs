@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::http::text;
 
-/// Returns a running pod of about 12 kB, with an hour's grace period. That is the size of a runner's pod with a docker
+/// Returns a running pod of about 11 kB, with an hour's grace period. That is the size of a runner's pod with a docker
 /// sidecar, whose `managedFields` repeat the shape of its spec and status.
 pub fn realistic_pod(namespace: &str, name: &str, node: &str) -> Value {
     let variables = || (0..16).map(|number| format!("RUNNER_EXAMPLE_VARIABLE_{number}"));
