@@ -7,6 +7,8 @@ mod session;
 mod transport;
 
 pub use api::{Answer, Api, Call, CallError, Kind, OwnPod};
-pub use follower::{Change, Failure, Follower, Selection};
+#[cfg(test)]
+pub use follower::Failure;
+pub use follower::{Change, Follower, Selection};
 pub use object::{Followed, Resource};
 pub use session::Session;
