@@ -125,7 +125,7 @@ impl Facts<'_> {
         let End::Exited(exit) = self.end else {
             let outcome = match self.end {
                 _ if self.was_released => return (Outcome::Unknown, None),
-                End::Unseen if self.node_cause == Some(Cause::NodeLost) => Outcome::Unreported,
+                _ if self.node_cause == Some(Cause::NodeLost) => Outcome::Unreported,
                 _ if self.node_cause.is_some() => Outcome::Lost,
                 End::Unseen if self.stop.is_some_and(|stop| stop.is_forced && !stop.is_doubtful) => Outcome::Lost,
                 _ => Outcome::Unknown,

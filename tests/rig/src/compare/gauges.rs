@@ -36,8 +36,16 @@ pub fn cpu_seconds(pid: i32) -> f64 {
 }
 
 pub fn metric(address: &str, name: &str) -> f64 {
+    metric_sum(address, &format!("{name} "), "")
+}
+
+/// Adds up the samples whose name starts with `name`, and whose labels have `text` in them.
+pub fn metric_sum(address: &str, name: &str, text: &str) -> f64 {
     let page = send("GET", &format!("http://{address}/metrics"), "none", "", NEVER).map(|page| page.body);
-    status_field(&String::from_utf8_lossy(&page.unwrap_or_default()), &format!("runner_supervisor_{name} "))
+    let (page, name) = (String::from_utf8(page.unwrap_or_default()), format!("runner_supervisor_{name}"));
+    let samples =
+        page.iter().flat_map(|page| page.lines()).filter(|line| line.starts_with(&name) && line.contains(text));
+    samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
 }
 
 pub fn wait_for_metric(container: &Container, address: &str, name: &str, least: f64) {

@@ -12,6 +12,7 @@ mod rerun;
 mod scoreboard;
 mod stage;
 mod timings;
+mod watch;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -44,6 +45,9 @@ enum Part {
     /// How soon a full node's pods learn of a deletion and of a notice; fails if a deletion takes over 100 ms, the relay
     /// needs 16 MiB, or an idle pod wakes for more than its request's renewals
     Relay,
+    /// The cost of watch with 10,000 pods and 100 endings a second; fails unless it counts each job once, in under
+    /// 64 MiB and a tenth of a core
+    Watch,
 }
 
 const DEFAULT_PARTS: [Part; 5] = [Part::Timings, Part::LastCall, Part::Grace, Part::Footprint, Part::Scoreboard];
@@ -113,6 +117,7 @@ fn measure(part: Part, options: &Options, peers: &[Peer]) -> io::Result<()> {
         Part::Inject => inject::measure(options.runs, &options.yq)?,
         Part::Rerun => rerun::measure(options.repositories)?,
         Part::Relay => relay::measure(options.pods)?,
+        Part::Watch => watch::measure()?,
     }
     Ok(())
 }

@@ -37,6 +37,29 @@ pub struct ArcRunner {
     writes: Vec<Write>,
 }
 
+/// A runner's writes at their full size, as text with gaps for its scale set, its name and the version. Filling those in
+/// is quick enough for thousands of writes a second.
+pub struct Script(pub(super) Vec<ScriptedWrite>);
+
+pub(super) struct ScriptedWrite {
+    pub kind: [Value; 2],
+    pub removes: bool,
+    /// The object's text, in which every second piece names a gap.
+    pub pieces: Vec<String>,
+}
+
+impl Script {
+    pub fn of(life: impl FnOnce(&mut ArcRunner) -> &mut ArcRunner) -> Self {
+        let writes = life(&mut ArcRunner::from(&RECORDED, "~scale_set~", "~name~")).writes().into_iter();
+        let script = |Write { mut object, removes }| {
+            object["metadata"]["resourceVersion"] = json!("~version~");
+            let pieces = object.to_string().split('~').map(str::to_owned).collect();
+            ScriptedWrite { kind: ["apiVersion", "kind"].map(|field| object[field].take()), removes, pieces }
+        };
+        Self(writes.map(script).collect())
+    }
+}
+
 /// The termination message of a supervisor whose job had this outcome.
 pub fn closing_record(outcome: &str, cause: Option<&str>) -> String {
     let job = json!({
@@ -54,17 +77,13 @@ impl ArcRunner {
         Self::from(&TRIMMED, scale_set, name)
     }
 
-    /// The same, with objects of their full size.
-    pub fn whole(scale_set: &str, name: &str) -> Self {
-        Self::from(&RECORDED, scale_set, name)
-    }
-
     fn from(objects: &[Value; 2], scale_set: &str, name: &str) -> Self {
         let [mut pod, mut runner] = objects.clone();
-        for (object, kind) in [(&mut pod, "pod"), (&mut runner, "runner")] {
+        for object in [&mut pod, &mut runner] {
+            let uid = uid(&object["kind"], name);
             let metadata = &mut object["metadata"];
             (metadata["namespace"], metadata["name"]) = (json!("ci"), json!(name));
-            metadata["uid"] = json!(format!("{kind}-{name}"));
+            metadata["uid"] = json!(uid);
             metadata["labels"]["actions.github.com/scale-set-name"] = json!(scale_set);
         }
         pod["metadata"]["ownerReferences"][0]["uid"] = runner["metadata"]["uid"].clone();
@@ -89,6 +108,12 @@ impl ArcRunner {
     /// Returns the writes since the last call.
     pub fn writes(&mut self) -> Vec<Write> {
         std::mem::take(&mut self.writes)
+    }
+
+    /// Drops the writes so far.
+    pub fn skip(&mut self) -> &mut Self {
+        self.writes.clear();
+        self
     }
 
     pub fn change_pod(&mut self, change: impl FnOnce(&mut Value)) -> &mut Self {
@@ -230,4 +255,8 @@ impl ArcRunner {
         }
         self.remove_pod()
     }
+}
+
+pub(super) fn uid(kind: &Value, name: &str) -> String {
+    format!("{}-{name}", if kind == "Pod" { "pod" } else { "runner" })
 }

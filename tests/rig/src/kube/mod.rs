@@ -142,6 +142,28 @@ impl KubeApi {
         }
     }
 
+    /// Makes the script's writes for one runner. Returns their size in bytes.
+    pub fn play_script(&self, script: &arc::Script, scale_set: &str, name: &str) -> usize {
+        let play = |write: &arc::ScriptedWrite| {
+            let [api_version, kind] = &write.kind;
+            let index = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": "ci", "name": name}});
+            self.state.update(|state| {
+                let version = state.store.next_version().to_string();
+                let pieces = write.pieces.iter().map(|piece| match piece.as_str() {
+                    "scale_set" => scale_set,
+                    "name" => name,
+                    "version" => &version,
+                    text => text,
+                });
+                let json = Vec::from_iter(pieces).concat();
+                let size = json.len();
+                state.store.record_text(arc::uid(kind, name), json, index, write.removes);
+                size
+            })
+        };
+        script.0.iter().map(play).sum()
+    }
+
     pub fn get(&self, uid: &str) -> Option<Value> {
         self.state.lock().store.get(uid)
     }

@@ -106,20 +106,29 @@ impl Store {
     }
 
     fn record(&mut self, mut object: Value, removed: bool) -> Value {
-        self.version += 1;
         let metadata = &mut object["metadata"];
-        metadata["resourceVersion"] = json!(self.version.to_string());
+        metadata["resourceVersion"] = json!(self.next_version().to_string());
         if metadata["uid"].is_null() {
             metadata["uid"] = json!(format!("{:08x}-0000-4000-8000-{:012x}", fastrand::u32(..), self.version));
         }
         let uid = text(&metadata["uid"]).to_owned();
-        let after = Arc::new(Stored { json: object.to_string(), index: index_of(&object) });
+        self.record_text(uid, object.to_string(), index_of(&object), removed);
+        object
+    }
+
+    pub fn next_version(&mut self) -> u64 {
+        self.version += 1;
+        self.version
+    }
+
+    /// `json` has the version that `next_version` has just given, and `index` the fields that selectors ask about.
+    pub fn record_text(&mut self, uid: String, json: String, index: Value, removed: bool) {
+        let after = Arc::new(Stored { json, index });
         let before = if removed { self.objects.remove(&uid) } else { self.objects.insert(uid, after.clone()) };
         let change = Change { version: self.version, before, after, removed };
         self.watches.values().filter(|_| !self.muted).for_each(|watch| watch.send_change(&change));
         self.history.push_back(change);
         self.history.drain(..self.history.len().saturating_sub(HISTORY));
-        object
     }
 
     /// Returns one page of a list, or `None` if the `continue` token has expired. Every page shows the objects as they
