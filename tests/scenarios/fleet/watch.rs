@@ -19,7 +19,7 @@ pub struct Cluster {
 }
 
 pub struct Watch {
-    pub container: Container,
+    container: Container,
     pub address: String,
 }
 

@@ -10,6 +10,7 @@ use super::state_dir::{STATUS, ask, next_line};
 use super::{data, fields, paragraphs};
 use crate::fixtures::{contents, printed};
 use crate::fleet::rerun::rerun;
+use crate::fleet::watch::Cluster;
 use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
 use crate::stop::notices::watching;
@@ -48,13 +49,14 @@ fn every_promised_name_is_still_there() {
     follow_an_aborted_job(&mut seen);
     follow_an_outage_and_a_last_call(&mut seen);
     scrape_the_fleet_tools(&mut seen);
+    let has_watched = watch_a_saved_job(&mut seen).is_some();
 
     let (list, mut lost) = (data("names.txt"), Vec::new());
     for paragraph in paragraphs(&list) {
         let (places, names) = paragraph.split_once('\n').unwrap();
         for place in places.split(", ") {
             // The last event gives the use of memory only on a machine that shows a memory cgroup.
-            if place == "memory" && !seen.0.contains_key(place) {
+            if place == "memory" && !seen.0.contains_key(place) || place.starts_with("watch ") && !has_watched {
                 continue;
             }
             let is_lost = |name: &&str| !seen.0.get(place).is_some_and(|shown| shown.contains(*name));
@@ -150,4 +152,14 @@ fn scrape_the_fleet_tools(seen: &mut Seen) {
     seen.add_metrics("relay /metrics", &relay.word_after(" at "));
     let service = scene.pod.start(rerun(&scene, "--workflow ci.yml --every 1h").env(ADDR, "127.0.0.1:0"));
     seen.add_metrics("rerun /metrics", &address(&service));
+}
+
+/// Returns None on a machine where the rig cannot mount a service account.
+fn watch_a_saved_job(seen: &mut Seen) -> Option<()> {
+    let cluster = Cluster::new()?;
+    let watch = cluster.watch();
+    cluster.save("saved");
+    seen.add("watch line", fields(&watch.lines(1)[0]));
+    seen.add_metrics("watch /metrics", &watch.address);
+    Some(())
 }
