@@ -1,11 +1,14 @@
-//! The fields that `watch` reads of the API's objects. The others are skipped while parsing, the values of variables
-//! among them, since those may be secrets.
+//! The fields that `watch` reads of the API's objects. None of these objects is kept or logged, since a pod's spec may
+//! hold secrets.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::time::SystemTime;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::clients::kube::{Followed, Resource};
 
@@ -23,6 +26,19 @@ impl Key {
     }
 }
 
+pub type Labels = BTreeMap<String, String>;
+
+/// A field that stays as text until it is asked for. A pod changes about ten times, and these are read only once.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Deferred<T>(Option<Box<RawValue>>, PhantomData<T>);
+
+impl<T: DeserializeOwned + Default> Deferred<T> {
+    pub fn parse(&self) -> T {
+        self.0.as_ref().and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
@@ -30,7 +46,7 @@ pub struct Metadata {
     pub namespace: String,
     pub uid: String,
     resource_version: String,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Deferred<Labels>,
     pub annotations: Annotations,
     pub owner_references: Vec<Reference>,
     pub finalizers: Vec<String>,
@@ -42,10 +58,6 @@ pub struct Metadata {
 impl Metadata {
     pub fn version(&self) -> Version {
         self.resource_version.parse().unwrap_or_default()
-    }
-
-    pub fn label(&self, name: &str) -> Option<&str> {
-        self.labels.get(name).map(String::as_str)
     }
 
     pub fn owner(&self, kind: &str) -> Option<&Reference> {
@@ -80,7 +92,7 @@ pub struct Pod {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: String,
-    pub containers: Vec<Container>,
+    pub containers: Deferred<Vec<Container>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -112,16 +124,35 @@ pub struct PodStatus {
 }
 
 impl PodStatus {
-    pub fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
+    pub fn condition(&self, kind: ConditionType, status: ConditionStatus) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind && condition.status == status)
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum ConditionType {
+    Ready,
+    ContainersReady,
+    DisruptionTarget,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum ConditionStatus {
+    True,
+    False,
+    #[default]
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Condition {
-    r#type: String,
-    status: String,
+    r#type: ConditionType,
+    status: ConditionStatus,
     pub reason: String,
     pub message: String,
 }

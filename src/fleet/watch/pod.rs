@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::ephemeral_runner::Registration;
+use super::objects::ConditionStatus::{False, True};
+use super::objects::ConditionType::{ContainersReady, DisruptionTarget, Ready};
 use super::objects::{ContainerStatus, Key, Pod, Terminated, Version};
 use super::record;
 use super::scale_set::ScaleSet;
@@ -93,21 +95,22 @@ struct Deletion {
 impl Runner {
     /// Returns None if the pod is no runner's.
     pub fn of(pod: &Pod) -> Option<Self> {
-        let containers = Node::from(json!(pod.spec.containers));
-        let has_label = |name: &str| pod.metadata.label(name).is_some();
+        let (specs, labels) = (pod.spec.containers.parse(), pod.metadata.labels.parse());
+        let containers = Node::from(json!(specs));
+        let has_label = |name: &str| labels.contains_key(name);
         // An image may start the supervisor with no sign of that in the spec.
         let by_its_record = || {
             let has_record = |exit: &Terminated| record::read(&exit.message).is_some();
             let mut statuses = pod.status.container_statuses.iter();
             let status =
                 statuses.find(|it| it.state.terminated.iter().chain(&it.last_state.terminated).any(has_record))?;
-            Some((pod.spec.containers.iter().position(|container| container.name == status.name)?, true))
+            Some((specs.iter().position(|container| container.name == status.name)?, true))
         };
         if running::is_a_jobs_pod(has_label) {
             return None;
         }
         let (index, is_protected) = running::runner(containers.items(), has_label).or_else(by_its_record)?;
-        let container = pod.spec.containers.get(index)?;
+        let container = specs.get(index)?;
         Some(Self {
             container: container.name.clone(),
             is_protected,
@@ -155,15 +158,14 @@ impl RunnerPod {
         let Pod { metadata, spec, status } = pod;
         self.is_listed = true;
         self.identity.node.clone_from(&spec.node_name);
-        let disruption = status.condition("DisruptionTarget", "True");
+        let disruption = status.condition(DisruptionTarget, True);
         let by_condition = disruption.and_then(|condition| kubelets_cause(&condition.reason, &condition.message));
         let by_status = kubelets_cause(&status.reason, &status.message);
         let is_evicted = (status.reason == "Evicted").then_some(Cause::Stopped);
         self.node_cause = by_status.or(by_condition).or(self.node_cause).or(is_evicted);
         // The node controller takes `Ready` from the pods of a silent node. A kubelet would change both conditions.
-        let is_silent =
-            status.condition("Ready", "False").is_some_and(|ready| ready.reason != "ReadinessGatesNotReady")
-                && status.condition("ContainersReady", "True").is_some();
+        let is_silent = status.condition(Ready, False).is_some_and(|ready| ready.reason != "ReadinessGatesNotReady")
+            && status.condition(ContainersReady, True).is_some();
         self.silent_since = is_silent.then(|| self.silent_since.unwrap_or(now));
 
         let name = self.runner.as_ref().map(|runner| &runner.container);

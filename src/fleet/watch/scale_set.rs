@@ -17,9 +17,12 @@ const CONTROLLERS_LABELS: [&str; 4] =
 impl ScaleSet {
     pub fn of(metadata: &Metadata) -> Self {
         let owner = |kind| metadata.owner(kind).map(|owner| owner.name.as_str());
-        let label = |names: &[&str]| names.iter().find_map(|name| metadata.label(name).filter(|text| !text.is_empty()));
+        let labels = metadata.labels.parse();
+        let label = |names: &[&str]| {
+            names.iter().find_map(|name| labels.get(*name).filter(|text| !text.is_empty())).map(String::as_str)
+        };
         // A ReplicaSet's name is its Deployment's, followed by the template's hash.
-        let deployment = || owner("ReplicaSet")?.strip_suffix(metadata.label("pod-template-hash")?)?.strip_suffix('-');
+        let deployment = || owner("ReplicaSet")?.strip_suffix(label(&["pod-template-hash"])?)?.strip_suffix('-');
         // The name of a Job or of a bare pod is often made up for each runner, so it is not used.
         let name = label(&CONTROLLERS_LABELS)
             .or_else(deployment)

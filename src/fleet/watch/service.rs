@@ -24,6 +24,8 @@ use crate::clients::kube::{CallError, Change, Followed, Follower, OwnPod, Select
 
 /// How often the tracker is asked for settled jobs.
 const TICK: Duration = Duration::from_secs(1);
+/// How often old series are dropped if nobody scrapes.
+const METRICS_UPKEEP: Duration = Duration::from_secs(60);
 /// How long settled jobs wait for a Lease that cannot be written, while the pods can be watched.
 const LEASE_OUTAGE: Duration = Duration::from_secs(30);
 /// The longest wait at the exit, for the queues and for a last scrape. A pod has 30 s by default.
@@ -138,7 +140,7 @@ impl Watch {
         outputs: &Outputs,
         mut stop: Pin<&mut impl Future>,
     ) -> Option<WriteError> {
-        let (mut settled, mut saved_at) = (Vec::new(), Instant::now());
+        let (mut settled, mut saved_at, mut updated_at) = (Vec::new(), Instant::now(), Instant::now());
         loop {
             let is_last = timeout(TICK, &mut stop).await.is_ok();
             settled.extend(self.with_tracker(|tracker, now| tracker.settle(now, is_last))?);
@@ -169,7 +171,10 @@ impl Watch {
                     outputs.report(settled);
                 }
                 self.scrapes.send_modify(|scrapes| *scrapes = scrapes.map(|_| false));
+            }
+            if updated_at.elapsed() > METRICS_UPKEEP {
                 self.update_metrics();
+                updated_at = Instant::now();
             }
             if is_last {
                 return None;

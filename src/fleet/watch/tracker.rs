@@ -152,11 +152,11 @@ impl Tracker {
         }
         for (key, pod) in &self.pods {
             let is_open = pod.running_since.is_some() || pod.endings.iter().any(|ending| !ending.predates_us);
-            let (progress, run) = (sets.entry(&pod.scale_set).or_default(), pod.first_open_run());
+            let run = pod.first_open_run();
             if is_open && pod.owner.is_none() {
-                progress.running.entry(run).or_default().0.push(*key);
+                sets.entry(&pod.scale_set).or_default().running.entry(run).or_default().0.push(*key);
             } else if run > 0 {
-                progress.ended.entry(run).or_default().0.push(*key);
+                sets.entry(&pod.scale_set).or_default().ended.entry(run).or_default().0.push(*key);
             }
         }
         let mut checkpoint = Checkpoint::new();
