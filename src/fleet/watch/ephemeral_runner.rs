@@ -117,7 +117,8 @@ impl Registration {
         !self.is_known || self.released.is_some_and(|(_, was_listed)| was_listed)
     }
 
-    pub fn has_open_job(&self) -> bool {
-        self.job.is_some() && self.counted.is_none()
+    /// Whether a job may yet show. None can once the object was seen to go.
+    pub fn may_get_job(&self) -> bool {
+        self.job.is_none() && self.counted.is_none() && !(self.is_known && self.absent_since.is_some())
     }
 }

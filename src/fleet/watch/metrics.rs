@@ -7,7 +7,8 @@ use std::time::Duration;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Result};
 
 use super::scale_set::ScaleSet;
-use super::tracker::{Census, Settled};
+use super::settlement::Settled;
+use super::tracker::Census;
 use crate::clients::metrics::Registry;
 use crate::lifecycle::{Cause, Outcome};
 

@@ -16,7 +16,7 @@ use tracing::{debug, warn};
 
 use super::metrics::cause_name;
 use super::objects::Key;
-use super::tracker::Settled;
+use super::settlement::Settled;
 use crate::clients::kube::{CallError, Session};
 use crate::lifecycle::{Cause, Outcome};
 use crate::os::duration::human;

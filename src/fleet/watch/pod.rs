@@ -261,6 +261,11 @@ impl RunnerPod {
         }
     }
 
+    /// Whether the runner has ended, and the kubelet has yet to say how the pod did.
+    pub fn awaits_final_status(&self) -> bool {
+        !self.is_over && !self.is_gone && self.running_since.is_none()
+    }
+
     /// The number of the first run that is not settled.
     pub fn first_open_run(&self) -> u32 {
         self.endings.iter().find(|ending| !ending.predates_us).map_or(self.next_run, |ending| ending.run)

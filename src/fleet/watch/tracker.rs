@@ -10,29 +10,16 @@ use std::time::Duration;
 use super::checkpoint::{Checkpoint, Progress};
 use super::ephemeral_runner::{AssignedJob, Counted, Registration};
 use super::objects::{EphemeralRunner, Event, Key, Pod, Version};
-use super::pod::{Identity, Runner, RunnerPod};
+use super::pod::{Runner, RunnerPod};
 use super::scale_set::ScaleSet;
-use super::verdict::{Assignment, End, kubelets_cause};
+use super::settlement::{self, LATE_NEWS, News, SETTLING, Settled};
+use super::stream::Stream;
+use super::verdict::{End, kubelets_cause};
 use crate::clients::kube::Change;
-use crate::lifecycle::{Cause, ClosedJob, Outcome};
+use crate::lifecycle::Cause;
 
-/// The wait after a run's end for what the other watches and the kubelet have to add.
-const SETTLING: Duration = Duration::from_secs(3);
-/// The longest wait for what may come late: the job on an EphemeralRunner, or the kubelet's reason for a stop.
-const LATE_NEWS: Duration = Duration::from_secs(60);
-/// How long an EphemeralRunner is remembered without its pods while its watch fails.
+/// How long an EphemeralRunner is remembered without its pods while a watch fails.
 const OUTAGE: Duration = Duration::from_secs(600);
-
-/// A job, and what became of it.
-#[derive(Clone, Debug)]
-pub struct Settled {
-    pub scale_set: Rc<ScaleSet>,
-    /// Its fields are empty if the pod was never seen.
-    pub pod: Identity,
-    /// The number of the container's run.
-    pub run: u32,
-    pub job: ClosedJob,
-}
 
 /// How many pods a scale set has now. Those in a final phase hold no resources, and are left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,18 +28,6 @@ pub struct Census {
     pub unprotected: u32,
     pub draining: u32,
     pub lingering: u32,
-}
-
-/// The state of one watch.
-#[derive(Clone, Copy, Default)]
-struct Stream {
-    has_listed: bool,
-    is_listing: bool,
-    is_failing: bool,
-    /// Since when changes have arrived as they happen.
-    current_since: Option<Duration>,
-    /// The latest version of any watch while this one was current. What its next list shows as new came after that.
-    known_until: Version,
 }
 
 pub struct Tracker {
@@ -67,28 +42,6 @@ pub struct Tracker {
     /// The cause in each of the kubelet's Events, by its pod, and when it arrived.
     evictions: HashMap<Key, (Cause, Duration)>,
     gaps: u64,
-}
-
-impl Stream {
-    /// Returns whether the change shows that others may have been missed.
-    fn update<T>(&mut self, change: &Change<T>, now: Duration) -> bool {
-        let is_gap = matches!(change, Change::Listing) && self.has_listed && !self.is_listing;
-        match change {
-            Change::Listing => (self.is_listing, self.is_failing) = (true, false),
-            Change::ListComplete => (self.has_listed, self.is_listing) = (true, false),
-            Change::Connected => self.is_failing = false,
-            Change::Failing(_) => self.is_failing = true,
-            Change::Listed(_) | Change::Applied(_) | Change::Deleted(_) | Change::Unreadable(_) => {}
-        }
-        let is_current = self.has_listed && !self.is_listing && !self.is_failing;
-        self.current_since = is_current.then(|| self.current_since.unwrap_or(now));
-        is_gap
-    }
-
-    /// Whether the watch has had the time to deliver what happened before it was last opened.
-    fn has_caught_up(&self, now: Duration) -> bool {
-        self.current_since.is_some_and(|since| now >= since + SETTLING)
-    }
 }
 
 impl Tracker {
@@ -216,13 +169,6 @@ impl Tracker {
     }
 
     pub fn handle_runner(&mut self, scope: usize, change: Change<EphemeralRunner>, now: Duration) {
-        // A cluster without ARC's CRD has no EphemeralRunners, as an empty list would say.
-        if matches!(&change, Change::Failing(failure) if failure.missing) {
-            self.runner_streams[scope].has_listed = false;
-            self.handle_runner(scope, Change::Listing, now);
-            self.handle_runner(scope, Change::ListComplete, now);
-            return self.runner_streams[scope].is_listing = true;
-        }
         self.gaps += u64::from(self.runner_streams[scope].update(&change, now));
         let predates_us = !self.has_checkpoint && !self.runner_streams[scope].has_listed;
         let scopes = &self.scopes;
@@ -283,51 +229,13 @@ impl Tracker {
             if pod.endings.is_empty() && !pod.is_gone {
                 return true;
             }
-            let runners_are_current = self.runner_streams[scope].has_caught_up(now);
+            let news = News {
+                eviction: self.evictions.get(key).map(|(cause, _)| *cause),
+                runners_are_current: self.runner_streams[scope].has_caught_up(now),
+                is_last,
+            };
             let mut owner = pod.owner.and_then(|owner| self.runners.get_mut(&owner)).map(Box::as_mut);
-            while let Some(ending) = pod.endings.front() {
-                let shown = owner.as_ref().map_or(Assignment::Unknown, |owner| owner.assignment(ending.start));
-                let may_get_job = owner.as_ref().is_some_and(|owner| {
-                    owner.job.is_none() && owner.counted.is_none() && !(owner.is_known && owner.absent_since.is_some())
-                });
-                let assignment = if may_get_job && !runners_are_current { Assignment::Unknown } else { shown };
-                let eviction = self.evictions.get(key).map(|(cause, _)| *cause);
-                let facts = pod.facts(ending, assignment, owner.as_deref(), eviction);
-                let has_record = facts.record().is_some_and(|record| record.job.is_some());
-                // A pod that came and went unseen is counted through its EphemeralRunner, if that shows a job.
-                let is_left_to_owner =
-                    owner.is_some() && matches!(facts.end, End::Missed) && facts.assignment == Assignment::Unknown;
-                let job = facts.verdict().filter(|_| !is_left_to_owner);
-                let awaits_kubelet = !pod.is_over && !pod.is_gone && pod.running_since.is_none();
-                let wait = match job.as_ref().map(|job| (job.outcome, job.cause)) {
-                    _ if is_last || ending.predates_us && !may_get_job => Duration::ZERO,
-                    Some((Outcome::Finished, None)) if has_record => Duration::ZERO,
-                    _ if may_get_job && !has_record => LATE_NEWS,
-                    Some((Outcome::Unknown, None) | (_, Some(Cause::Stopped | Cause::RunnerFailed)))
-                        if awaits_kubelet =>
-                    {
-                        LATE_NEWS
-                    }
-                    _ => SETTLING,
-                };
-                // A job that has only just shown may be that of a later pod, whose start has yet to arrive.
-                let job_is_new =
-                    !has_record && owner.iter().flat_map(|it| &it.job).any(|it| now < it.seen_at + SETTLING);
-                if now < ending.seen_at + wait || job_is_new && !wait.is_zero() {
-                    break;
-                }
-                let is_counted = owner.as_ref().is_some_and(|owner| owner.counted == Some(Counted::FromAssignment));
-                if let Some(job) = job.filter(|_| !is_counted) {
-                    if let Some(owner) = &mut owner {
-                        let is_sure = has_record || facts.assignment == Assignment::Unknown;
-                        owner.counted = Some(if is_sure { Counted::Otherwise } else { Counted::FromAssignment });
-                    }
-                    let is_protected = pod.identity.is_protected || has_record;
-                    let (scale_set, pod) = (pod.scale_set.clone(), Identity { is_protected, ..pod.identity.clone() });
-                    settled.extend((!ending.predates_us).then_some(Settled { scale_set, pod, run: ending.run, job }));
-                }
-                pod.endings.pop_front();
-            }
+            settlement::settle_endings(pod, owner.as_deref_mut(), news, now, settled);
             let is_needed = !pod.is_gone || !pod.endings.is_empty();
             if let Some(owner) = owner.filter(|_| !is_needed) {
                 owner.pods -= 1;
@@ -342,13 +250,13 @@ impl Tracker {
         self.runners.retain(|_, runner| {
             let Some(since) = runner.absent_since.filter(|_| runner.pods == 0) else { return true };
             let Some(scope) = scope_of(&self.scopes, &runner.scale_set) else { return false };
-            if !self.pod_streams[scope].has_caught_up(now) {
-                return now < since + OUTAGE || settle_unseen(runner, settled);
+            let has_passed =
+                |wait, stream: &Stream| now >= since + if stream.has_caught_up(now) { wait } else { OUTAGE };
+            let no_pod_will_show = has_passed(SETTLING, &self.pod_streams[scope]);
+            if no_pod_will_show {
+                settled.extend(settlement::settle_unseen(runner));
             }
-            if now >= since + SETTLING {
-                settle_unseen(runner, settled);
-            }
-            now < since + if self.runner_streams[scope].has_caught_up(now) { LATE_NEWS } else { OUTAGE }
+            !no_pod_will_show || !has_passed(LATE_NEWS, &self.runner_streams[scope])
         });
     }
 
@@ -383,23 +291,6 @@ impl Tracker {
     pub fn is_empty(&self) -> bool {
         self.pods.is_empty() && self.runners.is_empty() && self.evictions.is_empty()
     }
-}
-
-fn settle_unseen(runner: &mut Registration, settled: &mut Vec<Settled>) -> bool {
-    if let Some(job) = runner.job.as_ref().filter(|_| runner.has_open_job() && !runner.predates_us) {
-        let (repository, run_id) = (job.repository.clone(), job.run_id);
-        let job = ClosedJob {
-            outcome: Outcome::Unknown,
-            cause: None,
-            drain_seconds: None,
-            repository,
-            run_id,
-            run_attempt: None,
-        };
-        settled.push(Settled { scale_set: runner.scale_set.clone(), pod: Identity::default(), run: 0, job });
-        runner.counted = Some(Counted::FromAssignment);
-    }
-    false
 }
 
 fn scope_of(scopes: &[Option<String>], scale_set: &ScaleSet) -> Option<usize> {

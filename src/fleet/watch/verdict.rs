@@ -99,8 +99,12 @@ impl Facts<'_> {
         match self.end {
             End::Exited(Exit { out_of_memory: true, code: KILLED, .. }) => Some(Cause::OutOfMemory),
             End::Exited(Exit { found_dead: true, .. }) => Some(Cause::NodeLost),
-            _ => self.node_cause.or(self.stop.map(|stop| stop.cause)).or(self.memory_kill()),
+            _ => self.stop_cause().or(self.memory_kill()),
         }
+    }
+
+    fn stop_cause(&self) -> Option<Cause> {
+        self.node_cause.or(self.stop.map(|stop| stop.cause))
     }
 
     fn memory_kill(&self) -> Option<Cause> {
@@ -113,9 +117,9 @@ impl Facts<'_> {
         match (job.outcome, job.cause) {
             (Outcome::Finished, None) => self.memory_kill(),
             (Outcome::Lost | Outcome::Unreported, _) if own_limit.is_some() => own_limit,
-            (_, None | Some(Cause::Stopped)) => self.cause().or(job.cause),
+            (_, None) => self.cause(),
             (_, Some(Cause::RunnerFailed)) => self.memory_kill().or(self.node_cause).or(job.cause),
-            (_, cause) => cause,
+            (_, Some(cause)) => Some(self.stop_cause().map_or(cause, |seen| cause.or_if_vague(seen))),
         }
     }
 

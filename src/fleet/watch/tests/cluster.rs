@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::clients::kube::Change;
 use crate::fleet::watch::checkpoint::Checkpoint;
 use crate::fleet::watch::metrics::cause_name;
-use crate::fleet::watch::tracker::{Census, Settled, Tracker};
+use crate::fleet::watch::settlement::Settled;
+use crate::fleet::watch::tracker::{Census, Tracker};
 
 pub const KINDS: [&str; 3] = ["Pod", "EphemeralRunner", "Event"];
 
