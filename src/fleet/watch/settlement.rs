@@ -53,7 +53,9 @@ pub fn settle_endings(
         let (job, has_record) = (facts.verdict(), facts.record().is_some_and(|record| record.job.is_some()));
         let due = match &job {
             _ if news.is_last || ending.predates_us && !may_get_job => now,
-            Some(ClosedJob { outcome: Outcome::Finished, cause: None, .. }) if has_record => now,
+            Some(job) if has_record && matches!(job.outcome, Outcome::Finished | Outcome::Saved) && !is_vague(job) => {
+                now
+            }
             _ if may_get_job && !has_record => ending.seen_at + LATE_NEWS,
             Some(job) if is_vague(job) && pod.awaits_final_status() => ending.seen_at + LATE_NEWS,
             _ if has_record => ending.seen_at + SETTLING,

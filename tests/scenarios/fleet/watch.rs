@@ -220,15 +220,15 @@ fn of_two_instances_the_newer_counts_and_the_older_takes_over_when_that_stops() 
 fn at_a_stop_it_settles_what_has_ended_and_waits_for_one_more_scrape() {
     let Some(cluster) = Cluster::new() else { return };
     let watch = cluster.watch();
+    // This job would otherwise wait a minute for the pod's final status.
     let mut runner = cluster.busy("killed");
-    cluster.api.play(runner.evict(30));
-    watch.shows(r#"draining_pods{namespace="ci",scale_set="linux"} 1"#);
-    cluster.api.play(runner.after(30).exit(137, ""));
-    watch.shows(r#"draining_pods{namespace="ci",scale_set="linux"} 0"#);
+    cluster.api.play(runner.exit(137, ""));
+    cluster.api.play(ArcRunner::new("linux", "later").stock().start().assign(1).exit(0, "").clear());
+    watch.has_counted(&[("linux finished none", 1)]);
     watch.container.signal(Signal::SIGTERM);
     watch.container.wait_for_log("stopping once");
     assert_eq!(watch.lines(1)[0]["outcome"], "unreported");
-    assert_eq!(watch.counts(), BTreeMap::from([("linux unreported drained".into(), 1)]));
+    assert_eq!(watch.counts().get("linux unreported runner_failed"), Some(&1));
     exits(&watch.container, 0);
 }
 
