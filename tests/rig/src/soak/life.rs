@@ -361,11 +361,12 @@ fn watch_the_stop(runner: &Container, end_of_the_machine: Option<Instant>) -> Ve
     Vec::new()
 }
 
-/// Reads the closing record from the termination log, or else from the container's log, whose last line repeats it.
+/// Reads the closing record from the termination log, or else from the container's log, whose last line repeats its
+/// sentence.
 fn closing_record(pod: &Pod, runner: &Container) -> Option<String> {
     let (written, log) = (fs::read_to_string(pod.path(TERMINATION_LOG)).unwrap_or_default(), runner.log());
     let logged = log.lines().rev().find_map(|line| Some(line.split_once("sidecars released; ")?.1));
-    written.lines().last().or(logged).map(String::from)
+    Some(written.as_str()).filter(|text| !text.is_empty()).or(logged).map(String::from)
 }
 
 fn rerun(github: &GitHub, pod: &Pod) -> Vec<u64> {

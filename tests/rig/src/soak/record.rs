@@ -65,6 +65,8 @@ fn untruths(plan: &Plan, life: &Life) -> Vec<&'static str> {
         (" finished: unknown", outcome.is_reported()),
         (" was aborted", matches!(outcome, Failed | Cancelled)),
         (NOT_REPORTED, outcome == Stranded),
+        (r#""outcome":"saved""#, outcome == Succeeded),
+        (r#""outcome":"lost""#, matches!(outcome, Failed | Cancelled)),
     ];
     let silence = of_the_job.iter().all(|(words, _)| !record.contains(words)).then_some("nothing of the job");
     let claims = of_the_runner.into_iter().chain(of_the_job).filter(|(words, _)| record.contains(words));
