@@ -1,6 +1,6 @@
 #!/bin/bash
 # The seam between the tests and a cluster: here, a private Kubernetes node with a dockerd beside it.
-# CLUSTER names another program with the same seven commands.
+# CLUSTER names another program with the same eight commands.
 #
 #   up | down        start it; remove it, whatever state it is in
 #   is-up            succeed if it is running
@@ -8,6 +8,7 @@
 #   load IMAGE...    copy images from that daemon to the node; called under `run`
 #   kill ID          send SIGKILL to the container with this `containerID`; called under `run`
 #   restart-kubelet [YAML...]   restart it, with these lines added to its usual configuration; called under `run`
+#   vendor [NAME]    make the DMI that containers read name this vendor. Until then it must name none
 #
 # The node has its own network, mount, PID, UTS, IPC and cgroup namespaces, and no route out.
 # Ending its init ends every process and drops every mount, so `down` signals one pid.
@@ -109,6 +110,9 @@ address = "$state/containerd.sock"
 sandbox_image = "cluster.test/pause:test"
 restrict_oom_score_adj = true # Lowering it needs CAP_SYS_RESOURCE.
 disable_apparmor = true
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+base_runtime_spec = "$state/container.json"
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = "/usr/lib/cni"
 conf_dir = "$state/cni"
@@ -143,6 +147,17 @@ featureGates: {ImageVolume: true}
 E
     cp usual-kubelet.yaml kubelet.yaml
     echo '{}' >dockerd.json
+}
+
+# The supervisor tells a cloud by the DMI, and the machine that runs the tests may be in one. So each container gets a
+# made-up DMI. It covers all of /sys/class, since a machine with no DMI has no mount point for one. dockerd needs `net`.
+make_up_dmi() {
+    mkdir -p class/dmi/id
+    chmod -R a+rX class
+    ln -s ../devices/virtual/net class/net
+    # The default spec has a limit on open files, which containerd drops only if it is given no spec.
+    ctr oci spec | jq --arg source "$state/class" 'del(.process.rlimits)
+        | .mounts += [{destination: "/sys/class", type: "bind", $source, options: ["bind", "ro"]}]' >container.json
 }
 
 make_private_mounts() {
@@ -283,6 +298,7 @@ up() {
     cd "$state"
     make_certificates 2>"$logs/openssl.log"
     write_config
+    make_up_dmi
     make_cgroups
     (
         while read -r group; do echo "$BASHPID" >"$group/cgroup.procs"; done <cgroups
@@ -322,6 +338,7 @@ case ${1:-} in
 up | down | run | load | init) "$@" ;;
 restart-kubelet) restart_kubelet "${@:2}" ;;
 kill) kill_container "$2" ;;
+vendor) install -m 644 /dev/stdin "$state/class/dmi/id/sys_vendor" <<<"${2:-}" ;;
 is-up) init_pid >/dev/null ;;
-*) die "expected up, down, is-up, run, load, kill or restart-kubelet" ;;
+*) die "expected up, down, is-up, run, load, kill, restart-kubelet or vendor" ;;
 esac

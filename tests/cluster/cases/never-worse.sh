@@ -1,11 +1,12 @@
 # shellcheck shell=bash disable=SC2016 # Variables in single quotes are jq's.
 # The differential test. Each shape of pod goes through each ending twice, side by side: once stock, and once as
-# `inject` makes it. never-worse/judge.jq says what counts as worse, and docs/never-worse.md has the result.
+# `inject` makes it, with the chart's relay. never-worse/judge.jq says what counts as worse, and docs/never-worse.md has the result.
 
 # The cells in which adopted is known to be worse, each as SHAPE/ENDING/ASPECT. They are still played and shown.
 KNOWN_TO_BE_WORSE=(
-    # At the last call the supervisor kills the Worker, which then never uploads the log of the step that was running.
-    'every-shape/short-drain/log' 'every-shape/storage-limit/log'
+    # The kubelet's own stop shows in the API only afterwards. At the last call the supervisor kills the Worker, which then
+    # never uploads the log of the step that was running.
+    'every-shape/storage-limit/log'
     # The supervisor gives the pod's own hook up to 30 s after the job. On stock, the runner's exit kills the hook.
     'own-hook/eviction/pod_gone' 'own-hook/eviction/replaced'
     # As on stock, the proxy gets SIGTERM when the time is over, and the report then has no way out.
@@ -79,6 +80,8 @@ test_alone_adopted_is_never_worse_than_stock() {
     shapes=$(chosen "${SHAPES:-}" "${all_shapes[@]}")
     endings=$(chosen "${ENDINGS:-}" "${ALL_ENDINGS[@]}")
     if under_arc; then start_controller; else echo "ARC's controller did not run: ARC_BIN_DIR is not set" >"$TEST_DIR/remarks"; fi
+    start_namespace
+    install_default_chart
 
     for shape in $shapes; do
         if can_play "$shape"; then played+=("$shape"); fi

@@ -37,12 +37,16 @@ follow_runner() {
     POD_UID=$(from_journal 'map(select(.pod == $pod)) | last.uid' --exit-status --arg pod "$POD")
     mark_run "runner_pod: \"$POD\", runner_uid: \"$POD_UID\""
     JIT_CONFIG=$(api "/api/v1/namespaces/$NAMESPACE/secrets/$POD" | jq --raw-output '.data.jitToken | @base64d')
-    stream "/api/v1/namespaces/$NAMESPACE/pods/$POD/log?container=runner&follow=true" "$TEST_DIR/$RUN.runner.txt" cat
+    copy_runners_log "$RUN"
+}
+
+copy_runners_log() { # NAME
+    stream "/api/v1/namespaces/$NAMESPACE/pods/$POD/log?container=runner&follow=true" "$TEST_DIR/$1.runner.txt" cat
 }
 
 # Returns when the job's second step waits for `release_job`, and GitHub has the log of its first.
-start_held_job() { # NAME
-    local first last="echo 'said: the last step'; curl --silent --noproxy '*' $GITHUB/last-step/$1/" fields='{}'
+start_held_job() { # NAME [SCRIPT with which the last step begins]
+    local first last="${2:-true}; echo 'said: the last step'; curl --silent --noproxy '*' $GITHUB/last-step/$1/" fields='{}'
     first=$(<tests/cluster/never-worse/first-step.sh)
     case $SHAPE in
     *dind) first+=$'\n'$START_SERVICE last="$USE_SERVICE; $last" ;;
@@ -58,10 +62,12 @@ start_held_job() { # NAME
     wait_for "the first step's log" eval "job_field $1 .log | grep -c 'Z said: the first step'"
 }
 
+pod_of_job() { from_journal '.[].github // empty | capture("^job \($job) assigned to (?<name>.*)").name' --exit-status --arg job "$1"; }
+
 # ARC at times makes two runners in place of one, and either may get the job.
 start_the_runs_job() {
     start_held_job "$RUN"
-    POD=$(from_journal '.[].github // empty | capture("^job \($run) assigned to (?<name>.*)").name' --exit-status --arg run "$RUN")
+    POD=$(pod_of_job "$RUN")
     follow_runner
     mark_run 'had_job: true'
 }
@@ -91,10 +97,12 @@ end_by_short_drain() {
     evict_pod "$POD" "$SHORT_GRACE_PERIOD"
 }
 
+pass_the_storage_limit() { kube exec "$POD" --container runner -- dd if=/dev/zero of=/scratch/filler bs=1M count=2; }
+
 end_by_storage_limit() {
     start_the_runs_job
     mark_run 'stopped_at: now'
-    kube exec "$POD" --container runner -- dd if=/dev/zero of=/scratch/filler bs=1M count=2
+    pass_the_storage_limit
     wait_for "the kubelet's eviction" observed .stopped
 }
 

@@ -40,18 +40,18 @@ provide_volume_pool() {
 }
 
 # Takes values on stdin. With no containerMode, the chart passes the template on as it is, so the chart is not needed.
-render_values() { # NAME
-    local options=()
-    [ "$SHAPE" != plain-dind ] || options=("${PLAIN_DIND[@]}")
+render_values() { # NAME HELM_OPTION...
+    local options=("${@:2}")
+    [ "$SHAPE" != plain-dind ] || options+=("${PLAIN_DIND[@]}")
     if [ -n "${ARC_DIR:-}" ]; then
         render_scale_set "$1" --values - --set minRunners=1,maxRunners=1 "${options[@]}"
     else
-        jq --arg name "$1" '.template.spec.restartPolicy = "Never"
+        yq --output-format json | jq --arg name "$1" '.template.spec.restartPolicy = "Never"
             | {apiVersion: "actions.github.com/v1alpha1", kind: "AutoscalingRunnerSet", metadata: {$name}, spec: .}'
     fi
 }
 
-# Creates a scale set of one runner from the manifests on stdin. Each of its pods asks for the same CPU as a stock one.
+# Creates a scale set from the manifests on stdin. Each of its pods asks for the same CPU as a stock one.
 create_scale_set() { # NAME
     yq --output-format json 'select(.)' | jq '(.spec.template.spec.initContainers[]?, .spec.template.spec.containers[]?
         | .resources.requests.cpu | values) = "10m"' >"$TEST_DIR/$1.json"
