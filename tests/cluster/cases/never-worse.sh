@@ -9,8 +9,6 @@ KNOWN_TO_BE_WORSE=(
     'every-shape/storage-limit/log'
     # The supervisor gives the pod's own hook up to 30 s after the job. On stock, the runner's exit kills the hook.
     'own-hook/eviction/pod_gone' 'own-hook/eviction/replaced'
-    # As on stock, the proxy gets SIGTERM when the time is over, and the report then has no way out.
-    'mesh/short-drain/promise'
 )
 
 # A shape spends most of its time waiting, but a real runner needs a core while it starts.
