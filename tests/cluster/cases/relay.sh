@@ -21,7 +21,8 @@ test_alone_relay_gives_a_job_most_of_a_short_drain_and_watch_counts_it() {
     stopped=$(time_of '.github // "" | contains("/_latch/build/: the client has left")')
     expect_between "the time that runner-stop.json promised" '0.85 * 30' 30 "$deadline - $deleted"
     expect_between "the time that the step had" "$deadline - $deleted - 0.01" 30 "$stopped - $deleted"
-    expect_between "the time until the report" 0 30 "$(time_of_report build) - $deleted"
+    # The kubelet kills the container 2 s after its hook has run out of time.
+    expect_between "the time until the report" 0 32 "$(time_of_report build) - $deleted"
     expect_lost_with_its_log build drained
     expect_counts '1 runners lost drained' counts_of_watch
 }
@@ -40,7 +41,8 @@ test_alone_relay_passes_on_a_second_deletion_that_is_shorter() {
     kube delete pod "$(pod_of_job passed)" --grace-period 5 --wait=false
 
     expect_between "with a period that has passed, the time until the report" 0 10 "$(time_of_report passed) - $again"
-    expect_between "with 30 s, the time until the report" '0.85 * 30' 30 "$(time_of_report ahead) - $evicted"
+    # No last call will come for this deadline, so the job gets half of the 20 s that are left.
+    expect_between "with 30 s, the time until the report" 19 30 "$(time_of_report ahead) - $evicted"
     expect_lost_with_its_log ahead drained
     expect_ended_by_the_stop passed
     expect_counts '2 runners lost drained' counts_of_watch
@@ -121,7 +123,7 @@ test_alone_relay_that_is_down_still_leaves_a_job_reported_before_its_spot_machin
     expect_reports_before_the_machine_goes build later
     for job in build later; do
         expect_lost_with_its_log "$job" stopped
-        job_field "$job" '.stop_annotations[0]' | grep 'AWS'
+        job_field "$job" '.stop_annotations[0]' | grep 'source of spot notices did not answer'
     done
 }
 
