@@ -20,8 +20,8 @@ MIX='6 protected succeeds finished none
 1 protected outlives-a-notice saved reclaimed
 2 protected outlasts-its-machine lost reclaimed'
 
-# A real runner needs a core while it starts.
-JOBS_AT_ONCE=4
+# A real runner needs a core while it starts, and another one needs a core to report its job in time.
+JOBS_AT_ONCE=2
 # `tail` keeps a line that never ends, and the kernel's choice must fall on it.
 USE_ALL_MEMORY='echo 1000 >/proc/$$/oom_score_adj; tail /dev/zero'
 
