@@ -16,7 +16,7 @@ fn each_variable_is_read_and_understood() {
         put(&scene, name, secret);
     }
     put(&scene, "certs/ca.pem", Authority::generate().pem());
-    let list = data("variables.txt").replace("POD", scene.pod.dir().to_str().unwrap());
+    let list = data("variables.txt").replace("POD/", &format!("{}/", scene.pod.dir().display()));
     for environment in paragraphs(&list) {
         is_understood(&scene, environment, Secrets::InVariables);
         is_understood(&scene, environment, Secrets::InFiles);
