@@ -51,6 +51,11 @@ pub const ONE_REMOVAL: Duration = secs(1);
 pub const EXIT_MARGIN: Duration = millis(1250);
 /// The API gives a deletion's time in whole seconds.
 pub const API_RESOLUTION: Duration = secs(1);
+/// The kubelet's hook is taken to need at most this long to start and make its request. It took up to 0.65 s on a busy
+/// node.
+pub const HOOK_START: Duration = secs(1);
+/// The kubelet gives a hook this long even if the deletion is forced.
+pub const FORCED_DELETION: Duration = secs(1);
 /// A hook counts as having started before a stop signal only if the difference is more than this. The kernel counts a
 /// process's age in steps of 10 ms.
 pub const HOOK_AGE_TOLERANCE: Duration = millis(250);

@@ -368,8 +368,8 @@ fn a_deletion_counts_from_when_it_really_began() {
     let after = |events: &[(u64, Event)]| deadline_after(FROM_POD, events).0;
     // The user's own preStop hook has used 20 of the 60 s before the SIGTERM.
     assert_eq!(after(&[asks(0, Request::Terminate, false), api_says(0, 60, Some((60, 40)))]), Some(25));
-    // A kubelet that was down during the deletion counts the whole grace period from the start of its hook.
-    assert_eq!(after(&[asks(0, HOOK, true), api_says(0, 60, Some((60, 0)))]), Some(45));
+    // A kubelet that was down during the deletion counts the whole grace period from when it starts its hook.
+    assert_eq!(after(&[asks(0, HOOK, true), api_says(0, 60, Some((60, 0)))]), Some(44));
     // A second deletion leaves 40 s, or nothing.
     for (second, deadline) in [((140, 40), 125), ((1, 0), 100)] {
         let first = api_says(0, 3600, Some((3600, 3600)));

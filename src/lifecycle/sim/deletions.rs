@@ -48,6 +48,12 @@ fn the_short_reserve_rests_on_the_last_call() {
 }
 
 #[test]
+fn the_time_that_the_hook_takes_to_start_comes_out_of_the_jobs_share() {
+    let abort_at = |hook_at| schedule_after(injected(3600), &[evicted(0, 30), hook(hook_at)]).deadlines.unwrap().abort;
+    assert_eq!([20, 600, 60_000].map(abort_at), [secs(26), secs(26), secs(85)]);
+}
+
+#[test]
 fn a_deletion_starts_no_stop() {
     let mut lifecycle = busy(injected(3600));
     lifecycle.step(evicted(0, 5).1, secs(0));

@@ -171,10 +171,12 @@ fn by_the_api(
     let Some(deletion) = reading.deletion else { return (Some(reading.period), DeadlineSource::Pod) };
     let by_its_clock = (since + deletion.left).saturating_sub(received.at);
     let period = match received.request {
-        // A kubelet counts the whole period from the start of its hook, however late it learnt of the deletion. It
-        // gives the hook of a forced deletion a second.
+        // A kubelet counts the whole period from when it starts its hook, however late it learnt of the deletion. That
+        // is after the deletion, and a moment before the hook's request arrives.
         Request::KubeletHook { .. } => {
-            deletion.period.max(Duration::from_secs(1)).max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION))
+            let least = deletion.period.saturating_sub(timeouts::HOOK_START);
+            let most = deletion.period.max(by_its_clock.saturating_sub(timeouts::API_RESOLUTION));
+            by_its_clock.clamp(least, most).max(timeouts::FORCED_DELETION)
         }
         // A SIGTERM comes only after any preStop hook of the user's own, which has already used part of the period.
         _ => by_its_clock,
