@@ -68,7 +68,7 @@ test_deadline_a_failed_liveness_probe_finishes_or_reports_the_job() {
 }
 
 test_deadline_from_the_api_leaves_time_for_the_cleanup_with_either_account() {
-    local name cleanup='without_dind | runner(set_env("RUNNER_CLEANUP_TIMEOUT"; "30"))'
+    local name cleanup='without_dind | runner(set_env("RUNNER_CLEANUP_TIMEOUT"; "30") | set_env("RUNNER_STOP_NOTICE"; "off"))'
     local asking="$cleanup"' | .automountServiceAccountToken = true | runner(set_env("RUNNER_TERMINATION_GRACE_PERIOD"; "pod"))'
     start_github
     apply_accounts

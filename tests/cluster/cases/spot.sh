@@ -97,7 +97,7 @@ test_alone_a_spot_reclaim_is_heard_through_the_relay_and_its_job_runs_again() {
     expect_clean_end
     ((SECONDS < machine_end)) || fail "the machine was gone first"
     expect 1 verdict '.jobs[0].stop_annotations | map(select(contains("machine is going away"))) | length'
-    verdict '.jobs[0].log' | grep -E 'Z saved before \{"deadline":"20.*"reason":"notice"'
+    verdict '.jobs[0].log' | grep -E 'Z saved before \{"cause":"reclaimed","deadline":"20.*"reason":"notice"'
 
     expect_second_attempt_to_succeed
     expect_nothing_registered
