@@ -152,6 +152,7 @@ impl<M: Mode> Lifecycle<M> {
             (Some(teardown), _) => teardown.advance(&mut self.pod.stop, turn),
             (None, Some(ending)) => {
                 turn.report(Report::RegistrationEnded(ending.outcome.clone()));
+                self.pod.expect_deletion_after(&ending.reason);
                 self.teardown = Some(Teardown::begin(ending.clone(), turn));
             }
             (None, None) => self.mode.advance(&mut self.pod, turn),

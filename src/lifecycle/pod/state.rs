@@ -73,6 +73,13 @@ impl PodState {
         Ending { reason, outcome, exit_code }
     }
 
+    /// ARC scales down by removing a runner from GitHub and then deleting its pod. The Listener hears of the removal
+    /// first, so the kubelet's stop would meet the container in mid-exit, as the one after a hook would.
+    pub fn expect_deletion_after(&mut self, reason: &Reason) {
+        self.stop.expects_stop_signal |=
+            self.policy.in_scale_set && *reason == Reason::RegistrationGone && self.stop.since.is_none();
+    }
+
     pub fn observe<Own>(&mut self, evidence: PodEvidence, turn: &mut Turn<Own>) {
         self.last_snapshot = turn.now;
         self.unreadable_since =

@@ -21,7 +21,8 @@ pub struct Stop {
     schedule: Option<Schedule>,
     /// When the first request came.
     pub since: Option<Time>,
-    /// A preStop hook has asked for the stop, and the signal that the kubelet sends after a hook has not come yet.
+    /// The kubelet is about to send its stop signal, as it does after a preStop hook. If that meets a container in
+    /// mid-exit, the runtime can fail the stop, and native sidecars then stay for the whole grace period.
     pub expects_stop_signal: bool,
     /// The kubelet's hook was waiting when the latest request came.
     pub hook_waits: bool,

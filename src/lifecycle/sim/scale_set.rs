@@ -37,3 +37,18 @@ fn a_scale_down_is_0_also_if_the_stop_comes_before_the_listeners_exit() {
         assert_eq!(exit_codes(plan, HOUR), [Some(0); 2], "{fault:?}");
     }
 }
+
+#[test]
+fn after_a_scale_down_the_exit_waits_for_the_kubelets_stop() {
+    let exits_at = |in_scale_set, stop_at| {
+        let mut plan = Plan { faults: vec![(secs(9), Fault::RegistrationDeleted)], ..Plan::default() };
+        plan.listener_exits = vec![(secs(10), ExitCause::Finished)];
+        plan.requests = vec![(stop_at, Request::Terminate)];
+        plan.registration = Registration { ephemeral: true, owner: Owner::Controller };
+        plan.policy.in_scale_set = in_scale_set;
+        managed(plan).world.now.as_secs()
+    };
+    assert_eq!(exits_at(true, secs(11)), 11);
+    assert_eq!(exits_at(true, HOUR), 12);
+    assert_eq!(exits_at(false, secs(11)), 10);
+}
