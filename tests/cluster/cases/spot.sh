@@ -58,7 +58,8 @@ start_long_job() { # POD
 
 expect_second_attempt_to_succeed() {
     wait_for "the second attempt" prints '["failed","queued"]' verdict '[.jobs[] | select(.name == "build") | .outcome]'
-    start_runner second
+    # This pod stands for one on another machine, where no notice stands.
+    start_runner second 'runner(set_env("RUNNER_STOP_NOTICE"; "off"))'
     POD=second
     expect_clean_end
     expect '["failed","succeeded"]' verdict '[.jobs[] | select(.name == "build") | .outcome]'
