@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ClosingRecord {
     /// The format's version, under a name that tells this line from any other JSON in the message.
     #[serde(rename = "runner_supervisor")]
@@ -14,7 +14,7 @@ pub struct ClosingRecord {
     pub job: Option<ClosedJob>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ClosedJob {
     pub outcome: Outcome,
     /// What ended the job, or would have. A finished job has a cause only if it failed by itself during a stop.
@@ -43,6 +43,11 @@ pub enum Outcome {
 
 impl ClosingRecord {
     pub const VERSION: u32 = 1;
+}
+
+impl ClosedJob {
+    /// GitHub allows 39 characters for an owner, and 100 for a repository.
+    pub const LONGEST_REPOSITORY: usize = 140;
 }
 
 impl Outcome {

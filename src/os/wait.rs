@@ -25,6 +25,13 @@ pub async fn or_never<F: Future>(future: Option<F>) -> F::Output {
     }
 }
 
+/// Waits for a new value, and never completes once the sender has gone.
+pub async fn changed<T>(values: &mut tokio::sync::watch::Receiver<T>) {
+    if values.changed().await.is_err() {
+        std::future::pending().await
+    }
+}
+
 /// Awaits `work`, or completes at once if it is None.
 pub async fn if_any(work: Option<impl Future<Output = ()>>) {
     if let Some(work) = work {

@@ -65,7 +65,7 @@ impl Notices {
             if let Some(news) = self.news.pop_front() {
                 return news;
             }
-            wait::or_never(self.states.changed().await.ok().map(std::future::ready)).await;
+            wait::changed(&mut self.states).await;
             let state = self.states.borrow_and_update().clone();
             self.compare(state);
         }

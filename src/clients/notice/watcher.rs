@@ -164,7 +164,7 @@ impl Watcher {
                     self.pace.after_poll().max(patience.min(RELAY_HOLD))
                 }
             };
-            let _ = timeout(pause, stop_begins(&mut is_stopping)).await;
+            let _ = timeout(pause, wait::changed(&mut is_stopping)).await;
         }
     }
 
@@ -193,9 +193,5 @@ impl Watcher {
 /// Waits until a held request should give way to one that the relay answers at once: as a stop begins, and at intervals
 /// during it.
 async fn time_to_check(is_stopping: &mut Receiver<bool>) {
-    if *is_stopping.borrow_and_update() { sleep(RELAY_CHECK_IN_A_STOP).await } else { stop_begins(is_stopping).await }
-}
-
-async fn stop_begins(is_stopping: &mut Receiver<bool>) {
-    wait::or_never(is_stopping.changed().await.ok().map(std::future::ready)).await
+    if *is_stopping.borrow_and_update() { sleep(RELAY_CHECK_IN_A_STOP).await } else { wait::changed(is_stopping).await }
 }

@@ -9,8 +9,6 @@ use crate::os::duration::LONGEST;
 
 /// The most bytes of a message that a kubelet keeps.
 const MESSAGE_LIMIT: usize = 4096;
-/// GitHub allows 39 characters for an owner, and 100 for a repository.
-const REPOSITORY_LIMIT: usize = 140;
 
 /// Only the last record counts. If that one has been cut short, an earlier one is not the supervisor's last word.
 ///
@@ -37,5 +35,5 @@ pub fn repository(text: &str) -> Option<String> {
         !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
     };
     let (owner, name) = text.split_once('/')?;
-    (text.len() <= REPOSITORY_LIMIT && is_a_name(owner) && is_a_name(name)).then(|| text.into())
+    (text.len() <= ClosedJob::LONGEST_REPOSITORY && is_a_name(owner) && is_a_name(name)).then(|| text.into())
 }

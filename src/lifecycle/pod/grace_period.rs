@@ -53,9 +53,7 @@ impl PodGrace {
     /// Records the API's answer, and reports the answer if it has changed. After a failure, the previous reading stays
     /// in force.
     pub fn answered<Own>(&mut self, answer: &Result<PodReading, String>, turn: &mut Turn<Own>) {
-        if self.read != ReadState::Never {
-            self.read = ReadState::Answered { at: turn.now };
-        }
+        self.read = ReadState::Answered { at: turn.now };
         let is_news = answer.as_ref().is_ok_and(|&reading| self.learn(reading, turn.now));
         let failure = answer.clone().err();
         if is_news || failure != self.failure {

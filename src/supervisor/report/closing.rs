@@ -12,8 +12,6 @@ use crate::lifecycle::{ClosedJob, ClosingRecord, Ending, RegistrationOutcome};
 /// The most bytes that are written to the termination log. The kubelet keeps 4096 bytes for a container, and at most an
 /// equal share of 12 KiB for the whole pod.
 const LIMIT: usize = 2048;
-/// GitHub allows an owner 39 characters and a repository 100.
-const LONGEST_REPOSITORY: usize = 140;
 
 /// The `tracing` target of the line that ARC's `LOG_SUCCESS_DISABLED` mutes.
 pub const SUCCESS: &str = concat!(env!("CARGO_CRATE_NAME"), "::success");
@@ -69,7 +67,7 @@ fn closed_job(job: &Job) -> ClosedJob {
         outcome,
         cause,
         drain_seconds: job.request.map(|request| request.drain.as_millis() as f64 / 1000.0),
-        repository: identity.repository.clone().filter(|name| name.len() <= LONGEST_REPOSITORY),
+        repository: identity.repository.clone().filter(|name| name.len() <= ClosedJob::LONGEST_REPOSITORY),
         run_id: identity.run_id.as_ref().and_then(|id| id.parse().ok()),
         run_attempt: identity.run_attempt.as_ref().and_then(|attempt| attempt.parse().ok()),
     }
