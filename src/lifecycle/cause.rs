@@ -17,13 +17,17 @@ pub enum Cause {
     Stopped,
     NodePressure,
     NodeLost,
+    /// The docker daemon went while the job needed it.
+    DockerLost,
+    /// The Worker or the Listener died, the registration went, or the job's own pod did.
     RunnerFailed,
     OutOfMemory,
+    /// The job passed a storage limit of its own pod.
     OutOfDisk,
 }
 
 impl Cause {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Drained,
         Self::Preempted,
         Self::Deleted,
@@ -31,6 +35,7 @@ impl Cause {
         Self::Stopped,
         Self::NodePressure,
         Self::NodeLost,
+        Self::DockerLost,
         Self::RunnerFailed,
         Self::OutOfMemory,
         Self::OutOfDisk,
@@ -67,6 +72,7 @@ impl Cause {
             Self::Stopped => "stopped",
             Self::NodePressure => "node_pressure",
             Self::NodeLost => "node_lost",
+            Self::DockerLost => "docker_lost",
             Self::RunnerFailed => "runner_failed",
             Self::OutOfMemory => "out_of_memory",
             Self::OutOfDisk => "out_of_disk",

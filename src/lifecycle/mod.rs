@@ -12,6 +12,7 @@ pub mod entrypoint;
 mod event;
 mod evidence;
 mod job;
+mod loss;
 pub mod managed;
 mod pod;
 mod report;
@@ -34,6 +35,7 @@ pub use evidence::{
     Cancellation, Dismissal, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep, StepEvidence, Visibility,
     WorkerState,
 };
+pub use loss::Loss;
 pub use pod::Mode;
 use pod::PodState;
 pub use report::{

@@ -219,6 +219,7 @@ fn explain(cause: Cause) -> &'static str {
         Cause::Stopped => "the runner was told to stop",
         Cause::NodePressure => "the node ran short of memory, disk or processes",
         Cause::NodeLost => "the node shut down or stopped answering",
+        Cause::DockerLost => "the docker daemon went",
         Cause::RunnerFailed => "the runner died",
         Cause::OutOfMemory => "the kernel killed for lack of memory",
         Cause::OutOfDisk => "the pod passed its own storage limit",
