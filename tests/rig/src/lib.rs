@@ -69,8 +69,8 @@ pub use nix::sys::signal::Signal;
 pub use pod::{Container, Exec, ExecResult, Exit, Isolation, Pod, Spec};
 pub use processes::Process;
 pub use skip::{
-    say_skipped, skip_before_version, skip_on_ghes, skip_on_real_runner, skip_on_stand_in, skip_without_programs,
-    skip_without_root,
+    say_skipped, skip_before_version, skip_on_ghes, skip_on_real_runner, skip_on_stand_in, skip_without_cgroup_v2,
+    skip_without_memory_limits, skip_without_programs, skip_without_root,
 };
 pub use standin::Launch;
 pub use timeline::Timeline;

@@ -59,6 +59,12 @@ enum Command {
         #[arg(value_name = "CMD", trailing_var_arg = true)]
         command: Vec<String>,
     },
+    /// Take MEBIBYTES of memory in each process, and exit 137 if one is killed
+    Hog {
+        mebibytes: usize,
+        #[arg(long, default_value_t = 1)]
+        processes: usize,
+    },
     /// The pod driver's container runtime
     #[command(hide = true)]
     Shim {
@@ -99,6 +105,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::Signals { last } => rig::init::name_signals(last).map(|()| std::process::exit(3)),
         Command::Latch { url } => github::wait_at_latch(&url),
         Command::Crowd { size, until_refused, command } => rig::hazards::start_crowd(size, until_refused, &command),
+        Command::Hog { mebibytes, processes } => std::process::exit(rig::hazards::hog(mebibytes, processes)?),
         Command::Shim { probe: true } => pod::shim::probe(),
         Command::Shim { probe: false } => pod::shim::run(),
     }

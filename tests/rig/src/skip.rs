@@ -105,6 +105,21 @@ pub fn skip_without_root() -> bool {
     skip_if(!pod::root_allowed(), Cause::Machine, "it needs root and namespaces")
 }
 
+/// Records a skip and returns true unless [`pod::cgroup::allowed`].
+#[must_use]
+#[track_caller]
+pub fn skip_without_memory_limits() -> bool {
+    skip_if(!pod::cgroup::allowed(), Cause::Machine, "it needs root, and a memory cgroup of its own")
+}
+
+/// Records a skip and returns true unless a container can have a memory limit under cgroup v2.
+#[must_use]
+#[track_caller]
+pub fn skip_without_cgroup_v2() -> bool {
+    skip_if(!pod::cgroup::is_v2(), Cause::Selection, "it needs cgroup v2, which `.ci/run cgroup-v2` boots")
+        || skip_without_memory_limits()
+}
+
 /// Records a skip and returns true if any of these programs is not on a container's PATH.
 #[must_use]
 #[track_caller]

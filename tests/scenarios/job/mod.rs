@@ -2,6 +2,7 @@
 
 mod annotations;
 mod cleanup;
+mod memory;
 mod reports;
 mod step_output;
 mod stop_file;

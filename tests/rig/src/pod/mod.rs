@@ -1,6 +1,7 @@
 //! Pods without a cluster: containers as processes in namespaces, stopped as a kubelet does it.
 
 mod accounts;
+pub mod cgroup;
 mod container;
 mod kubelet;
 mod output;
@@ -13,7 +14,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -22,6 +23,7 @@ use tempfile::TempDir;
 pub use container::{Container, Exec, ExecResult, Exit};
 pub use spec::Spec;
 
+use self::cgroup::Cgroup;
 use crate::binaries::InTurn;
 use crate::{GitHub, Timeline, binaries};
 
@@ -49,6 +51,9 @@ pub struct Pod {
     proxy: String,
     timeline: Timeline,
     containers: Mutex<Vec<Container>>,
+    /// The cgroup of each container that has a memory limit, by the container's name. These are dropped before the pod's.
+    container_cgroups: Mutex<Vec<(String, Arc<Cgroup>)>>,
+    cgroup: OnceLock<Cgroup>,
 }
 
 impl Pod {
@@ -73,6 +78,8 @@ impl Pod {
             proxy: github.direct_url(),
             timeline: github.timeline(),
             containers: Mutex::default(),
+            container_cgroups: Mutex::default(),
+            cgroup: OnceLock::new(),
             dir,
         }
     }
@@ -86,6 +93,38 @@ impl Pod {
     pub fn sharing_processes(mut self) -> Self {
         self.isolation = Isolation::Child;
         self
+    }
+
+    /// Limits the memory of the containers that have a limit of their own, taken together. Needs [`cgroup::allowed`].
+    pub fn limit_memory(&self, bytes: u64) {
+        self.cgroup().limit(bytes).expect("the pod's cgroup takes a limit");
+    }
+
+    /// Gives the pod this cgroup, in place of one with a made-up name.
+    pub fn use_cgroup(&self, cgroup: Cgroup) {
+        self.cgroup.set(cgroup).expect("the pod has no cgroup yet");
+    }
+
+    fn cgroup(&self) -> &Cgroup {
+        self.cgroup.get_or_init(|| Cgroup::new().expect("a memory cgroup can be made"))
+    }
+
+    /// Returns the cgroup of the newest container with this name, which must have a memory limit.
+    pub fn cgroup_of(&self, name: &str) -> Arc<Cgroup> {
+        let cgroups = self.container_cgroups.lock().unwrap();
+        cgroups.iter().rfind(|(owner, _)| owner == name).expect("the container has a memory limit").1.clone()
+    }
+
+    /// Makes a container's cgroup. As under containerd, it is named by the container's id, which is new at each start.
+    fn make_cgroup(&self, spec: &Spec, limit: u64) -> std::io::Result<PathBuf> {
+        let mut cgroups = self.container_cgroups.lock().unwrap();
+        let cgroup = Arc::new(self.cgroup().child(&format!("{:064x}", cgroups.len() + 1))?);
+        cgroup.limit(limit)?;
+        if spec.oom_group {
+            cgroup.write("memory.oom.group", "1")?;
+        }
+        cgroups.push((spec.name.clone(), cgroup.clone()));
+        Ok(cgroup.path().into())
     }
 
     pub fn isolation(&self) -> Isolation {
@@ -142,6 +181,8 @@ impl Pod {
             "mounts": spec.mounts,
             "small_disks": spec.small_disks,
             "dmi": spec.dmi,
+            "cgroup": spec.memory_limit.map(|limit| self.make_cgroup(&spec, limit).expect("a memory cgroup can be made")),
+            "oom_score_adj": spec.oom_score_adj,
             "own_mounts": namespaces_allowed(),
             "own_pids": self.isolation == Isolation::Pid1,
             "switch_user": self.switches_user,

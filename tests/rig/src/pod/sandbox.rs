@@ -1,7 +1,7 @@
 //! The namespaces, mounts, user and signal state that a container's processes get.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Gid, Uid, getegid, geteuid, setgid, setgroups, setsid, setuid};
 use serde_json::Value;
 
-use super::{USER, accounts};
+use super::{USER, accounts, cgroup};
 use crate::http::{items, text};
 
 const NONE: Option<&str> = None;
@@ -23,16 +23,20 @@ const DEVICE_CLASSES: &str = "/sys/class";
 const SHARED_DATA: &str = "/usr/share";
 
 /// A container's isolation settings, in the JSON configuration that [`super::Pod::start`] writes.
-///
-/// The file is the container's mount namespace, if the caller has left it again.
-pub struct Sandbox(Value, Option<Arc<File>>);
+pub struct Sandbox {
+    config: Value,
+    /// The container's mount namespace, if the caller has left it again.
+    mounts: Option<Arc<File>>,
+    /// The `cgroup.procs` of the container's cgroup, if it has one.
+    members: Option<Arc<File>>,
+}
 
 impl Sandbox {
     /// Moves the calling process into the container's namespaces, and makes the mounts. The caller stays in its own PID
     /// namespace, and its next child is PID 1 of the new one. The kernel requires the caller to have only one thread,
     /// both before and after the call.
     pub fn enter(config: Value) -> io::Result<Self> {
-        let mut sandbox = Self(config, None);
+        let mut sandbox = Self { config, mounts: None, members: None };
         prctl::set_child_subreaper(true)?;
         if !sandbox.is("own_mounts") {
             return Ok(sandbox);
@@ -49,20 +53,20 @@ impl Sandbox {
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
         sandbox.mount_volumes()?;
         sandbox.replace_dmi()?;
+        sandbox.mount_cgroup()?;
         if sandbox.is("with_sudo") {
             accounts::mount_over_etc()?;
         }
         // As root, the real runner would leave a cache in /usr/share, on which every other user's runner would then
         // spend 2 s in retries. So that directory is made read-only.
         if sandbox.is("as_root") {
-            bind(SHARED_DATA, SHARED_DATA)?;
-            mount(NONE, SHARED_DATA, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY, NONE)?;
+            bind_read_only(SHARED_DATA, SHARED_DATA)?;
         }
         if sandbox.has_own_pids() {
             unshare(CloneFlags::CLONE_NEWPID)?;
         } else {
             // The container can see the caller, which like a runtime's shim must not look like one of its own.
-            sandbox.1 = Some(Arc::new(File::open("/proc/self/ns/mnt")?));
+            sandbox.mounts = Some(Arc::new(File::open("/proc/self/ns/mnt")?));
             unshare(CloneFlags::CLONE_NEWNS)?;
         }
         Ok(sandbox)
@@ -73,12 +77,12 @@ impl Sandbox {
     }
 
     fn is(&self, option: &str) -> bool {
-        self.0[option] == true
+        self.config[option] == true
     }
 
     fn mount_volumes(&self) -> io::Result<()> {
         // The pod's directory is usually under /tmp, so it is opened before a tmpfs hides /tmp.
-        let path = self.0["volume"].as_str();
+        let path = self.config["volume"].as_str();
         let volume = path.map(File::open).transpose()?;
         for dir in ["/tmp", "/run"] {
             mount(Some("tmpfs"), dir, Some("tmpfs"), MsFlags::empty(), Some("mode=1777"))?;
@@ -86,17 +90,33 @@ impl Sandbox {
         if let (Some(volume), Some(path)) = (volume, path) {
             bind(&format!("/proc/self/fd/{}", volume.as_raw_fd()), path)?;
         }
-        for dir in items(&self.0["small_disks"]) {
+        for dir in items(&self.config["small_disks"]) {
             mount(Some("tmpfs"), text(dir), Some("tmpfs"), MsFlags::empty(), Some("mode=777,size=4m"))?;
         }
-        let mut mounts = items(&self.0["mounts"]).iter();
+        let mut mounts = items(&self.config["mounts"]).iter();
         mounts.try_for_each(|pair| bind(text(&pair[0]), text(&pair[1])))
+    }
+
+    /// Shows the container its own cgroup, read-only, where the root of the hierarchy would be.
+    fn mount_cgroup(&mut self) -> io::Result<()> {
+        let Some(path) = self.config["cgroup"].as_str().map(Path::new) else {
+            return Ok(());
+        };
+        self.members = Some(Arc::new(File::options().write(true).open(path.join("cgroup.procs"))?));
+        let (own, mut target) = (File::open(path)?, cgroup::MOUNT.to_owned());
+        if !cgroup::is_v2() {
+            mount(Some("tmpfs"), cgroup::MOUNT, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+            target += "/memory";
+            fs::create_dir(&target)?;
+        }
+        bind_read_only(&format!("/proc/self/fd/{}", own.as_raw_fd()), &target)
     }
 
     /// Hides the machine's DMI, which may name a real cloud, and shows the one that the test made up. Nothing can be
     /// created in sysfs, so a tmpfs covers the parent directory and every other class is bound into it.
     fn replace_dmi(&self) -> io::Result<()> {
-        let (classes, made_up) = (Path::new(DEVICE_CLASSES), self.0["dmi"].as_object().filter(|dmi| !dmi.is_empty()));
+        let (classes, made_up) =
+            (Path::new(DEVICE_CLASSES), self.config["dmi"].as_object().filter(|dmi| !dmi.is_empty()));
         if made_up.is_none() && !classes.join("dmi").exists() {
             return Ok(());
         }
@@ -118,7 +138,7 @@ impl Sandbox {
     }
 
     pub fn main_command(&self) -> Command {
-        self.command(&self.0["command"], true)
+        self.command(&self.config["command"], true)
     }
 
     pub fn exec_command(&self, words: &Value) -> Command {
@@ -127,24 +147,32 @@ impl Sandbox {
 
     fn command(&self, words: &Value, is_main: bool) -> Command {
         let mut command = Command::new(text(&words[0]));
-        let env = self.0["env"].as_object().into_iter().flatten();
+        let env = self.config["env"].as_object().into_iter().flatten();
         command
             .args(items(words).iter().skip(1).map(text))
             .env_clear()
             .envs(env.map(|(name, value)| (name, text(value))))
-            .current_dir(text(&self.0["cwd"]))
+            .current_dir(text(&self.config["cwd"]))
             // runc also opens /dev/null for both reading and writing.
             .stdin(File::options().read(true).write(true).open("/dev/null").expect("/dev/null opens"));
         let signals = |key: &str| -> SigSet {
-            let numbers = items(&self.0[key]).iter().filter(|_| is_main);
+            let numbers = items(&self.config[key]).iter().filter(|_| is_main);
             numbers.filter_map(|n| Signal::try_from(n.as_i64()? as i32).ok()).collect()
         };
         let (blocked, ignored) = (signals("blocked"), signals("ignored"));
         let (mounts_proc, with_sudo) = (is_main && self.has_own_pids(), self.is("with_sudo"));
         let switches_user = self.is("switch_user") && !self.is("as_root");
-        let (mounts, cwd) = (self.1.clone(), text(&self.0["cwd"]).to_owned());
+        let (mounts, cwd) = (self.mounts.clone(), text(&self.config["cwd"]).to_owned());
+        let (members, oom_score_adj) = (self.members.clone(), self.config["oom_score_adj"].as_i64());
         let prepare = move || {
             setsid()?;
+            if let Some(mut members) = members.as_deref() {
+                members.write_all(b"0")?;
+                // A runtime gives a container a cgroup namespace only under v2.
+                if cgroup::is_v2() {
+                    unshare(CloneFlags::CLONE_NEWCGROUP)?;
+                }
+            }
             if let Some(mounts) = &mounts {
                 setns(mounts, CloneFlags::CLONE_NEWNS)?;
                 std::env::set_current_dir(&cwd)?;
@@ -153,6 +181,9 @@ impl Sandbox {
                 // A /proc shows the PID namespace of the process that mounts it.
                 let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
                 mount(Some("proc"), "/proc", Some("proc"), flags, NONE)?;
+            }
+            if let Some(value) = oom_score_adj {
+                fs::write("/proc/self/oom_score_adj", value.to_string())?;
             }
             if with_sudo {
                 accounts::keep_only_dockers_capabilities()?;
@@ -181,6 +212,11 @@ pub(super) fn bind(source: &str, target: &str) -> io::Result<()> {
         fs::create_dir_all(target)?;
     }
     Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
+}
+
+fn bind_read_only(source: &str, target: &str) -> io::Result<()> {
+    bind(source, target)?;
+    Ok(mount(NONE, target, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY, NONE)?)
 }
 
 /// Ignores the given signals, and resets all others to their default action. This makes the system call directly,

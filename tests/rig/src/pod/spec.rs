@@ -15,6 +15,9 @@ pub struct Spec {
     pub(super) mounts: Vec<(PathBuf, PathBuf)>,
     pub(super) small_disks: Vec<PathBuf>,
     pub(super) dmi: BTreeMap<String, String>,
+    pub(super) memory_limit: Option<u64>,
+    pub(super) oom_group: bool,
+    pub(super) oom_score_adj: Option<i32>,
     pub(super) pre_stop: Option<Vec<String>>,
     pub(super) stop_signal: Option<Signal>,
     pub(super) outside_kubernetes: bool,
@@ -75,6 +78,27 @@ impl Spec {
     /// whatever the machine has. Both need [`super::namespaces_allowed`].
     pub fn dmi(mut self, file: &str, value: &str) -> Self {
         self.dmi.insert(file.into(), value.into());
+        self
+    }
+
+    /// Gives the container a cgroup with this limit, which it sees read-only in /sys/fs/cgroup.
+    /// Needs [`super::cgroup::allowed`].
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Has the kernel kill all of the container's processes if it kills one for memory, as a kubelet does by default
+    /// under cgroup v2. Needs a memory limit and [`super::cgroup::is_v2`].
+    pub fn oom_group(mut self) -> Self {
+        self.oom_group = true;
+        self
+    }
+
+    /// Sets the rank for the OOM killer. A kubelet gives a Burstable container 1000 less its request in thousandths of
+    /// the node's memory, and at most 999. The container can go below it only if the rig lacks `CAP_SYS_RESOURCE`.
+    pub fn oom_score_adj(mut self, value: i32) -> Self {
+        self.oom_score_adj = Some(value);
         self
     }
 
