@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub mod blind_spot;
+pub mod cgroup;
 mod children;
 mod command;
 pub mod container;
