@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::eviction::Eviction;
 use super::stop::{PodReading, ReceivedRequest, StopLimits};
 use super::timeouts;
 
@@ -32,6 +33,8 @@ pub enum Event<Own> {
     PodRead(Result<PodReading, String>),
     /// The node's relay has seen the pod's deletion. That starts no stop, but sets the deadline of the kubelet's.
     PodDeleted(PodReading),
+    /// The relay has seen that the kubelet is evicting the pod. That starts no stop either.
+    PodEvicted(Eviction),
     /// The source of notices has stopped answering, on a machine that may go `warning` after an eviction. None says that
     /// the source answers again.
     NoticesSilent {

@@ -10,6 +10,7 @@ mod closing_record;
 mod deregistration;
 pub mod entrypoint;
 mod event;
+mod eviction;
 mod evidence;
 mod job;
 mod loss;
@@ -31,6 +32,7 @@ pub use action::{Action, Annotation, RunnerAction, Signal};
 pub use cause::Cause;
 pub use closing_record::{ClosedJob, ClosingRecord, Outcome};
 pub use event::{Event, ExitCause, Failure, Owner, Policy, Registration, Removal, TeardownStep};
+pub use eviction::{Eviction, LimitScope, NodeResource, kubelets_cause};
 pub use evidence::{
     Cancellation, Dismissal, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep, StepEvidence, Visibility,
     WorkerState,
@@ -140,6 +142,7 @@ impl<M: Mode> Lifecycle<M> {
             (Event::OtherSignal(signal), None) => turn.actions.extend(mode.other_signal(signal).map(Action::Own)),
             (Event::PodRead(answer), _) => pod.stop.pod_read(&answer, pod.runners.busy(), turn),
             (Event::PodDeleted(reading), _) => pod.stop.pod_deleted(reading, pod.runners.busy(), turn),
+            (Event::PodEvicted(eviction), _) => pod.stop.pod_evicted(eviction, pod.runners.busy(), turn),
             (Event::NoticesSilent { warning }, _) => pod.stop.notices_silent(warning, pod.runners.busy(), turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),
             (Event::TornDown(step), Some(teardown)) => teardown.step_done(step, turn),

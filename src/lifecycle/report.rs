@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::event::ExitCause;
+use super::eviction::Eviction;
 use super::stop::{PodReading, Request, Schedule};
 use super::timeouts::Time;
 
@@ -43,6 +44,7 @@ pub enum Report {
     },
     /// The Kubernetes API or the node's relay has news of the pod, or the API's answer has become a failure.
     PodRead(Result<PodReading, String>),
+    PodEvicted(Eviction),
     /// News of the pod or of the source of notices has changed the stop's deadlines (`moved`), or only their source or
     /// the stop's cause.
     Rescheduled {

@@ -56,6 +56,11 @@ pub const API_RESOLUTION: Duration = secs(1);
 pub const HOOK_START: Duration = secs(1);
 /// The kubelet gives a hook this long even if the deletion is forced.
 pub const FORCED_DELETION: Duration = secs(1);
+/// The grace period of a pod that has passed a storage limit. Before Kubernetes 1.31 it was the pod's own, but a job that
+/// is over its limit should not write on for that long.
+pub const STORAGE_EVICTION: Duration = secs(1);
+/// A last call that comes this soon after the hook's request shows a grace period of one second.
+pub const ABRUPT_LAST_CALL: Duration = millis(1500);
 /// A hook counts as having started before a stop signal only if the difference is more than this. The kernel counts a
 /// process's age in steps of 10 ms.
 pub const HOOK_AGE_TOLERANCE: Duration = millis(250);

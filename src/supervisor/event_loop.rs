@@ -203,6 +203,7 @@ impl<W: Workload> Loop<W> {
                 Incoming::ClientsLeft => (false, Some(Event::TornDown(TeardownStep::Release))),
                 Incoming::NoticeHealth { warning } => (false, Some(Event::NoticesSilent { warning })),
                 Incoming::PodDeleted(reading) => (watching, Some(Event::PodDeleted(reading))),
+                Incoming::PodEvicted(eviction) => (watching, Some(Event::PodEvicted(eviction))),
             },
             Some(Ok(step)) = self.teardown_steps.join_next() => (false, Some(Event::TornDown(step))),
             () = wait::or_never(wake_at.map(sleep_until)) => (false, Some(Event::Tick)),

@@ -1,5 +1,5 @@
 //! Turns each new state of the source of stop notices into the lifecycle's events: a notice or its withdrawal, the pod's
-//! deletion, and the source's silence.
+//! deletion or eviction, and the source's silence.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::clients::notice::{Cloud, Notice, NoticeConfig, PodDeletion, SourceState, time_left};
-use crate::lifecycle::{Cause, Deletion, PodReading, Request};
+use crate::lifecycle::{Cause, Deletion, Eviction, PodReading, Request};
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::os::duration::human;
 use crate::os::wait;
@@ -25,6 +25,7 @@ pub(super) enum News {
     Notice(Request),
     NoticeWithdrawn,
     PodDeleted(PodReading),
+    PodEvicted(Eviction),
     /// The source has become unreadable or is readable again. `warning` is the most that a stop may now take.
     Health {
         warning: Option<Duration>,
@@ -81,6 +82,9 @@ impl Notices {
         let undated = |state: &SourceState| state.deletion.clone().map(|it| (it.period, it.disruption));
         if undated(&new) != undated(old) {
             self.news.extend(new.deletion.as_ref().map(reading_of).map(News::PodDeleted));
+        }
+        if new.eviction != old.eviction {
+            self.news.extend(new.eviction.as_deref().and_then(Eviction::of_message).map(News::PodEvicted));
         }
         if new.notice != old.notice {
             self.news.push_back(new.notice.map(request_of).map_or(News::NoticeWithdrawn, News::Notice));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::grace_period::GraceReader;
 use super::notices::{News, Notices};
 use crate::clients::notice::NoticeConfig;
-use crate::lifecycle::{PodReading, ReceivedRequest, Request};
+use crate::lifecycle::{Eviction, PodReading, ReceivedRequest, Request};
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Received, Signals, wait};
 use crate::state_dir::{Control, StopCall};
@@ -35,6 +35,7 @@ pub(super) enum Incoming {
         warning: Option<Duration>,
     },
     PodDeleted(PodReading),
+    PodEvicted(Eviction),
     NoticeWithdrawn,
 }
 
@@ -78,6 +79,7 @@ impl Requests {
                 News::Notice(request) => (request, Instant::now(), true),
                 News::NoticeWithdrawn => return Incoming::NoticeWithdrawn,
                 News::PodDeleted(reading) => return Incoming::PodDeleted(reading),
+                News::PodEvicted(eviction) => return Incoming::PodEvicted(eviction),
                 News::Health { warning } => {
                     self.notices_lost = self.notices.as_ref().and_then(Notices::blind_spot);
                     return Incoming::NoticeHealth { warning };

@@ -5,8 +5,8 @@
 {{- fail (printf "the relay could not pull its image, since the Secret %s of image.pullSecrets is not in its namespace: copy it to %s, or set relay.namespace to %s" . $namespace $.Release.Namespace) }}
 {{- end }}
 {{- end }}
-{{- /* RBAC cannot narrow a list to one node's pods. */}}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list" "watch")) }}
+{{- /* RBAC cannot narrow a list to one node's pods. The kubelet says why it evicts a pod in an Event. */}}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods" "events") "verbs" (list "list" "watch")) }}
 {{- include "runner-supervisor.account" (dict "root" . "part" "relay" "namespace" $namespace "rules" $rules) }}
 apiVersion: apps/v1
 kind: DaemonSet

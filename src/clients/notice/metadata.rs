@@ -56,7 +56,7 @@ impl Service {
         &self,
         method: Method,
         path: &str,
-        header: Option<(&str, &str)>,
+        headers: impl IntoIterator<Item = (&str, &str)>,
         limit: Duration,
     ) -> Result<Answer, PollError> {
         let url = format!("{}{path}", self.0.as_str().trim_end_matches('/'));
@@ -69,7 +69,7 @@ impl Service {
             .redirect(reqwest::redirect::Policy::none());
         let sent = async {
             let request = builder.build()?.request(method, &url).header("Content-Length", "0");
-            header.into_iter().fold(request, |request, (name, value)| request.header(name, value)).send().await
+            headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)).send().await
         };
         let response = sent.await.map_err(|error| failed(http::describe(error)))?;
         let status = response.status();

@@ -16,6 +16,8 @@ use crate::os::duration::LONGEST;
 pub const PATH: &str = "/notice";
 /// The header in which a pod gives its UID, to be told of its own deletion.
 pub const POD_HEADER: &str = "Runner-Pod-Uid";
+/// The header with which a pod says that it has been asked to stop. The relay then looks for the reason.
+pub const STOPPING_HEADER: &str = "Runner-Pod-Stopping";
 /// The port that `RUNNER_STOP_NOTICE=node:ADDRESS` stands for, and on which the chart's relay listens.
 pub const PORT: u16 = 9479;
 const VERSION: u32 = 1;
@@ -36,6 +38,7 @@ struct Message {
     working: bool,
     problem: Option<String>,
     deletion: Option<Deletion>,
+    eviction: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,7 +87,8 @@ pub fn encode(state: &SourceState) -> String {
         disruption: deletion.disruption.clone(),
     });
     let working = state.health == Health::Working;
-    let message = Message { version: VERSION, tag: tag(state), notice, working, problem, deletion };
+    let eviction = state.eviction.clone();
+    let message = Message { version: VERSION, tag: tag(state), notice, working, problem, deletion, eviction };
     format!("{}\n", serde_json::json!(message))
 }
 
@@ -105,11 +109,12 @@ impl RelayClient {
 
     /// Waits for the relay's next answer. Returns the relay's state, and whether that differs from the previous state.
     /// The relay answers at once to the first call, and to the first call after one that failed or was cancelled.
-    pub async fn next(&mut self) -> Result<(SourceState, bool), PollError> {
+    pub async fn next(&mut self, is_stopping: bool) -> Result<(SourceState, bool), PollError> {
         let (known, hold) =
             if std::mem::take(&mut self.is_up_to_date) { (&*self.known, RELAY_HOLD) } else { ("", Duration::ZERO) };
         let (path, pod) = (format!("{PATH}?known={known}"), self.pod_uid.as_deref().map(|uid| (POD_HEADER, uid)));
-        let answer = self.service.call(Method::GET, &path, pod, METADATA_TIMEOUT + hold).await;
+        let headers = pod.into_iter().chain(is_stopping.then_some((STOPPING_HEADER, "true")));
+        let answer = self.service.call(Method::GET, &path, headers, METADATA_TIMEOUT + hold).await;
         let message: Message = answer.and_then(|answer| answer.json()).map_err(|error| error.with_advice(NO_RELAY))?;
         let notice = message.notice.map(|content| match content {
             Content::MachineEnds { undated: true, .. } => Notice::MachineIsEnding,
@@ -132,6 +137,6 @@ impl RelayClient {
         });
         self.is_up_to_date = true;
         let has_changed = std::mem::replace(&mut self.known, message.tag) != self.known;
-        Ok((SourceState { notice, health, deletion }, has_changed))
+        Ok((SourceState { notice, health, deletion, eviction: message.eviction }, has_changed))
     }
 }

@@ -120,6 +120,8 @@ pub struct SourceState {
     pub health: Health,
     /// The deletion of the pod that asks. Only a relay knows it.
     pub deletion: Option<PodDeletion>,
+    /// The kubelet's message, if it is evicting the pod that asks. Only a relay knows that too.
+    pub eviction: Option<String>,
 }
 
 /// A pod's deletion, as a relay has seen it in the Kubernetes API.

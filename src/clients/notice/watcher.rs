@@ -104,7 +104,7 @@ impl Watcher {
             let pause = match result {
                 Ok(notice) => {
                     answered = Instant::now();
-                    self.publish(SourceState { notice, health: Health::Working, deletion: None });
+                    self.publish(SourceState { notice, health: Health::Working, ..SourceState::default() });
                     self.pace.after_poll()
                 }
                 Err(PollError::Throttled(named)) => {
@@ -127,10 +127,11 @@ impl Watcher {
         let (mut was_working, mut answered) = (false, Instant::now());
         loop {
             let (asked, is_held) = (Instant::now(), relay.is_up_to_date);
+            let says_stopping = *is_stopping.borrow_and_update();
             let answer = tokio::select! {
                 biased;
-                answer = relay.next() => answer,
-                () = time_to_check(&mut is_stopping), if is_held => continue,
+                answer = relay.next(says_stopping) => answer,
+                () = time_to_check(&mut is_stopping, says_stopping), if is_held => continue,
             };
             let is_working = answer.as_ref().is_ok_and(|(state, _)| state.health == Health::Working);
             let stayed_working = std::mem::replace(&mut was_working, is_working) && is_working;
@@ -179,8 +180,8 @@ impl Watcher {
         if new.health == Health::Unknown && known.health != Health::Working {
             new.health = known.health;
         }
-        // A deletion cannot be withdrawn.
-        new.deletion = new.deletion.or(known.deletion);
+        // Neither a deletion nor an eviction can be withdrawn.
+        (new.deletion, new.eviction) = (new.deletion.or(known.deletion), new.eviction.or(known.eviction));
         self.sender.send_if_modified(|state| std::mem::replace(state, new.clone()) != new);
     }
 
@@ -192,6 +193,6 @@ impl Watcher {
 
 /// Waits until a held request should give way to one that the relay answers at once: as a stop begins, and at intervals
 /// during it.
-async fn time_to_check(is_stopping: &mut Receiver<bool>) {
-    if *is_stopping.borrow_and_update() { sleep(RELAY_CHECK_IN_A_STOP).await } else { wait::changed(is_stopping).await }
+async fn time_to_check(is_stopping: &mut Receiver<bool>, was_stopping: bool) {
+    if was_stopping { sleep(RELAY_CHECK_IN_A_STOP).await } else { wait::changed(is_stopping).await }
 }

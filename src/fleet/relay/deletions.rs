@@ -1,4 +1,5 @@
-//! What the relay knows of its node's pods: when each deletion ends, and who may be told of it. Time is an argument.
+//! What the relay knows of its node's pods: when each deletion ends, which pods the kubelet evicts, and who may be told
+//! of that. Time is an argument.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -40,11 +41,14 @@ pub(super) struct Deletions {
 
 #[derive(Default)]
 struct Entry {
+    namespace: String,
     own_period: Duration,
     addresses: Vec<IpAddr>,
     disruption: Option<String>,
     /// The period of the deletion, and its end.
     deletion: Option<(Duration, Instant)>,
+    /// The message of the kubelet's Event.
+    eviction: Option<String>,
     /// Whether a list has begun that has not shown this pod yet.
     is_unlisted: bool,
     gone_since: Option<Instant>,
@@ -53,6 +57,7 @@ struct Entry {
 impl Deletions {
     pub fn update(&mut self, pod: &Pod, seen: Seen, now: Now) {
         let entry = self.pods.entry(pod.uid().into()).or_default();
+        pod.namespace().clone_into(&mut entry.namespace);
         // A deletion keeps the first cause that it had, which may show only after the deletion itself.
         entry.disruption = entry.disruption.take().filter(|_| entry.deletion.is_some()).or(pod.disruption());
         (entry.own_period, entry.addresses, entry.is_unlisted) = (pod.own_period(), pod.own_addresses(), false);
@@ -87,18 +92,33 @@ impl Deletions {
         self.pods.retain(|_, entry| entry.gone_since.is_none_or(|since| now < since + REMEMBERED));
     }
 
-    /// Returns the deletion of the pod `uid`, unless `asker` is known to be another pod's address. Any other address is
-    /// served, because a network plugin may replace a pod's address with the node's.
+    pub fn set_evicted(&mut self, uid: &str, message: String) {
+        if let Some(entry) = self.pods.get_mut(uid) {
+            entry.eviction = Some(message);
+        }
+    }
+
     pub fn of(&self, uid: &str, asker: IpAddr) -> Option<PodDeletion> {
-        let entry = self.pods.get(uid)?;
+        let entry = self.entry(uid, asker)?;
         let (period, end) = entry.deletion?;
+        Some(PodDeletion { period, pod_period: entry.own_period, end, disruption: entry.disruption.clone() })
+    }
+
+    pub fn eviction_of(&self, uid: &str, asker: IpAddr) -> Option<String> {
+        self.entry(uid, asker)?.eviction.clone()
+    }
+
+    /// Returns the pod's namespace, if nothing is known that would stop the pod.
+    pub fn namespace_if_undisturbed(&self, uid: &str, asker: IpAddr) -> Option<String> {
+        let entry = self.entry(uid, asker).filter(|entry| entry.deletion.is_none() && entry.eviction.is_none())?;
+        Some(entry.namespace.clone())
+    }
+
+    /// Returns what is known of the pod `uid`, unless `asker` is known to be another pod's address. Any other address is
+    /// served, because a network plugin may replace a pod's address with the node's.
+    fn entry(&self, uid: &str, asker: IpAddr) -> Option<&Entry> {
         let has_address = |entry: &Entry| entry.addresses.contains(&asker);
-        (has_address(entry) || !self.pods.values().any(has_address)).then(|| PodDeletion {
-            period,
-            pod_period: entry.own_period,
-            end,
-            disruption: entry.disruption.clone(),
-        })
+        self.pods.get(uid).filter(|entry| has_address(entry) || !self.pods.values().any(has_address))
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Pod {
 #[serde(rename_all = "camelCase")]
 struct Metadata {
     uid: String,
+    #[serde(default)]
+    namespace: String,
     resource_version: String,
     deletion_timestamp: Option<String>,
     deletion_grace_period_seconds: Option<i64>,
@@ -66,6 +68,10 @@ impl Followed for Pod {
 impl Pod {
     pub fn uid(&self) -> &str {
         &self.metadata.uid
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.metadata.namespace
     }
 
     pub fn own_period(&self) -> Duration {

@@ -1,4 +1,5 @@
-//! Answers pods, probes and Prometheus. A pod gets the machine's notice and its own deletion, and no other metadata.
+//! Answers pods, probes and Prometheus. A pod gets the machine's notice and its own deletion or eviction, and no
+//! other metadata.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
+use super::evictions::Evictions;
 use super::pod_watch::{NodePods, PodWatch};
 use crate::clients::http::server::{Limits, Page, Request, serve};
 use crate::clients::metrics::Registry;
@@ -31,6 +33,7 @@ pub struct Relay {
     /// What the machine's source of notices says. It never has a deletion.
     machine: Receiver<SourceState>,
     pods: Sender<NodePods>,
+    evictions: Option<Rc<Evictions>>,
     /// How many requests are being held.
     waiting: Sender<usize>,
     registry: Registry,
@@ -67,10 +70,11 @@ impl Relay {
         let machine = notices.map_or_else(no_source, NoticeConfig::watch);
         spawn_local(log_changes(machine.clone()));
         let pods = Sender::new(NodePods { is_starting: pod_watch.is_some(), ..NodePods::default() });
+        let evictions = pod_watch.as_ref().map(|watch| Evictions::new(watch.account.clone(), pods.clone()));
         if let Some(watch) = pod_watch {
             spawn_local(watch.run(pods.clone()));
         }
-        let relay = Rc::new(Self { machine, pods, waiting: Sender::new(0), registry, gauges });
+        let relay = Rc::new(Self { machine, pods, evictions, waiting: Sender::new(0), registry, gauges });
         let (serving, limits) = (relay.clone(), Limits { max_clients: MAX_CLIENTS, hold: RELAY_HOLD });
         spawn_local(serve(listener, limits, move |request| serving.clone().answer(request)));
         Ok(relay)
@@ -104,8 +108,17 @@ impl Relay {
         let _waiter = Waiter(&self.waiting);
         let known = request.query.strip_prefix("known=").unwrap_or_default();
         let uid = request.headers.get(relayed::POD_HEADER).and_then(|uid| uid.to_str().ok()).unwrap_or_default();
+        // A notice stops all of a node's pods at once, and they need no other reason.
+        if request.headers.contains_key(relayed::STOPPING_HEADER)
+            && self.machine.borrow().notice.is_none()
+            && let Some(evictions) = &self.evictions
+            && let Some(namespace) = self.pods.borrow().deletions.namespace_if_undisturbed(uid, request.peer)
+        {
+            evictions.look_for(uid, namespace);
+        }
         let state = || SourceState {
             deletion: self.pods.borrow().deletions.of(uid, request.peer),
+            eviction: self.pods.borrow().deletions.eviction_of(uid, request.peer),
             ..self.machine.borrow().clone()
         };
         let (mut machine, mut pods) = (self.machine.clone(), self.pods.subscribe());

@@ -201,16 +201,6 @@ pub struct EphemeralRunnerStatus {
     pub workflow_run_id: u64,
 }
 
-/// A core Event.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Event {
-    metadata: Metadata,
-    pub involved_object: Reference,
-    pub reason: String,
-    pub message: String,
-}
-
 impl Followed for Pod {
     const RESOURCE: Resource = Resource::PODS;
 
@@ -222,14 +212,6 @@ impl Followed for Pod {
 impl Followed for EphemeralRunner {
     const RESOURCE: Resource =
         Resource { group: "actions.github.com", version: "v1alpha1", plural: "ephemeralrunners" };
-
-    fn resource_version(&self) -> &str {
-        &self.metadata.resource_version
-    }
-}
-
-impl Followed for Event {
-    const RESOURCE: Resource = Resource { group: "", version: "v1", plural: "events" };
 
     fn resource_version(&self) -> &str {
         &self.metadata.resource_version

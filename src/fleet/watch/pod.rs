@@ -12,10 +12,10 @@ use super::objects::ConditionType::{ContainersReady, DisruptionTarget, Ready};
 use super::objects::{ContainerStatus, Key, Pod, Terminated, Version};
 use super::record;
 use super::scale_set::ScaleSet;
-use super::verdict::{Assignment, End, Exit, Facts, Stop, TERMINATED, kubelets_cause};
+use super::verdict::{Assignment, End, Exit, Facts, Stop, TERMINATED};
 use crate::fleet::inject::running;
 use crate::fleet::manifest::Node;
-use crate::lifecycle::Cause;
+use crate::lifecycle::{Cause, kubelets_cause};
 
 /// GitHub gives a job up when its runner has been silent for this long.
 const SILENCE: Duration = Duration::from_secs(600);

@@ -20,7 +20,7 @@ use super::metrics::Metrics;
 use super::outputs::Outputs;
 use super::tracker::Tracker;
 use crate::clients::http::server::{Limits, Page, serve};
-use crate::clients::kube::{CallError, Change, Followed, Follower, OwnPod, Selection, Session};
+use crate::clients::kube::{CallError, Change, EvictionEvent, Followed, Follower, OwnPod, Selection, Session};
 
 /// How often the tracker is asked for settled jobs.
 const TICK: Duration = Duration::from_secs(1);
@@ -185,8 +185,8 @@ impl Watch {
     /// Never ends.
     async fn follow_all(&self) {
         let scopes = self.scopes().into_iter().enumerate().map(|(scope, namespace)| async move {
+            let evictions = EvictionEvent::selection(namespace.clone(), None);
             let selection = Selection { namespace, ..Selection::default() };
-            let evictions = Selection { fields: Some("reason=Evicted".into()), ..selection.clone() };
             tokio::join!(
                 self.follow(scope, selection.clone(), Tracker::handle_pod),
                 self.follow(scope, selection, Tracker::handle_runner),

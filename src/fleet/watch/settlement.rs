@@ -85,7 +85,11 @@ pub fn settle_endings(
 
 /// Whether the reason in the pod's final status could say more.
 fn is_vague(job: &ClosedJob) -> bool {
-    matches!((job.outcome, job.cause), (Outcome::Unknown, None) | (_, Some(Cause::Stopped | Cause::RunnerFailed)))
+    match job.cause {
+        None => job.outcome == Outcome::Unknown,
+        Some(Cause::RunnerFailed) => job.outcome != Outcome::Lost,
+        Some(cause) => cause == Cause::Stopped,
+    }
 }
 
 /// Settles the job of an EphemeralRunner that has gone, if no pod was seen to end it.

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use super::checkpoint::{Checkpoint, Progress};
 use super::ephemeral_runner::{AssignedJob, Counted, Registration};
-use super::objects::{EphemeralRunner, Event, Key, Pod, Version};
+use super::objects::{EphemeralRunner, Key, Pod, Version};
 use super::pod::{Runner, RunnerPod};
 use super::scale_set::ScaleSet;
 use super::settlement::{self, LATE_NEWS, News, SETTLING, Settled};
 use super::stream::Stream;
-use super::verdict::{End, kubelets_cause};
-use crate::clients::kube::Change;
-use crate::lifecycle::Cause;
+use super::verdict::End;
+use crate::clients::kube::{Change, EvictionEvent};
+use crate::lifecycle::{Cause, Eviction};
 
 /// How long an EphemeralRunner is remembered without its pods while a watch fails.
 const OUTAGE: Duration = Duration::from_secs(600);
@@ -202,10 +202,10 @@ impl Tracker {
         current.for_each(|stream| stream.known_until = stream.known_until.max(version));
     }
 
-    pub fn handle_event(&mut self, change: Change<Event>, now: Duration) {
+    pub fn handle_event(&mut self, change: Change<EvictionEvent>, now: Duration) {
         let (Change::Listed(event) | Change::Applied(event)) = change else { return };
-        if let Some(cause) = kubelets_cause(&event.reason, &event.message) {
-            self.evictions.insert(Key::of(&event.involved_object.uid), (cause, now));
+        if let Some(eviction) = Eviction::of_message(&event.message) {
+            self.evictions.insert(Key::of(event.pod_uid()), (eviction.cause(), now));
         }
     }
 

@@ -111,14 +111,15 @@ impl Facts<'_> {
         matches!(self.end, End::Exited(Exit { out_of_memory: true, .. })).then_some(Cause::OutOfMemory)
     }
 
-    /// Completes a record's cause. A pod sees only a hook or a signal, unless its relay or a cloud has told it more.
+    /// Completes a record's cause. A pod sees only a hook or a signal, unless its relay or a cloud has told it more. Any
+    /// cause that the record does name is the one that the job's author was told, and stands.
     fn refine(&self, job: &ClosedJob) -> Option<Cause> {
-        let own_limit = self.node_cause.filter(|cause| *cause == Cause::OutOfDisk);
         match (job.outcome, job.cause) {
-            (Outcome::Finished, None) => self.memory_kill(),
-            (Outcome::Lost | Outcome::Unreported, _) if own_limit.is_some() => own_limit,
+            // `OOMKilled` shows after any kill in the container's life, but the supervisor knows whether one failed the job.
+            (Outcome::Finished, None) => None,
             (_, None) => self.cause(),
-            (_, Some(Cause::RunnerFailed)) => self.memory_kill().or(self.node_cause).or(job.cause),
+            // Such a record says only that the Worker and the Listener have both gone.
+            (Outcome::Unreported, Some(Cause::RunnerFailed)) => self.memory_kill().or(self.node_cause).or(job.cause),
             (_, Some(cause)) => Some(self.stop_cause().map_or(cause, |seen| cause.or_if_vague(seen))),
         }
     }
@@ -169,25 +170,5 @@ impl Facts<'_> {
 
     fn failed_to_start(&self) -> bool {
         matches!(self.end, End::Exited(exit) if ![0, KILLED, TERMINATED].contains(&exit.code)) && self.cause().is_none()
-    }
-}
-
-/// The cause of a stop that the kubelet began, from the reason and the message that it gives in the pod's status, in
-/// its `DisruptionTarget` condition or in an Event. Other controllers, such as Karpenter, also write `Evicted` Events.
-pub fn kubelets_cause(reason: &str, message: &str) -> Option<Cause> {
-    const OWN_LIMITS: [&str; 3] = [
-        "Usage of EmptyDir volume",
-        "Pod ephemeral local storage usage exceeds",
-        "exceeded its local ephemeral storage",
-    ];
-    let says = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
-    match reason {
-        _ if says(&["The node was low on resource", "The node had condition"]) => Some(Cause::NodePressure),
-        _ if says(&OWN_LIMITS) => Some(Cause::OutOfDisk),
-        _ if says(&["node shutdown", "node is shutting down"]) => Some(Cause::NodeLost),
-        "NodeLost" | "DeletionByPodGC" => Some(Cause::NodeLost),
-        "Preempting" => Some(Cause::Preempted),
-        "DeadlineExceeded" => Some(Cause::Stopped),
-        _ => None,
     }
 }

@@ -122,7 +122,7 @@ impl JobAbort {
     /// takes 14 to 17 s to end a step.
     fn abort(
         &mut self,
-        WorkerContext { started_at, handing_over, cancellation, listener, .. }: WorkerContext,
+        WorkerContext { started_at, handing_over, cancellation, listener, fast_report_takes, .. }: WorkerContext,
         deadlines: Deadlines,
         turn: &mut RunnerTurn,
     ) {
@@ -130,7 +130,8 @@ impl JobAbort {
         // the remaining time.
         if listener == Listener::Undisturbed
             && *self != Self::WorkerKilled
-            && turn.due(handing_over.map_or(deadlines.worker, |since| deadlines.handover(since)))
+            && turn
+                .due(handing_over.map_or(deadlines.kill_worker(fast_report_takes), |since| deadlines.handover(since)))
         {
             *self = Self::WorkerKilled;
             turn.act(RunnerAction::Annotate(Annotation::ByListener));

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use super::grace_period::PodGrace;
 use crate::lifecycle::cause::Cause;
+use crate::lifecycle::eviction::Eviction;
 use crate::lifecycle::report::Report;
-use crate::lifecycle::stop::{Circumstances, Deadlines, PodReading, ReceivedRequest, Request, Schedule, StopLimits};
+use crate::lifecycle::stop::{
+    CachedReading, Circumstances, Deadlines, Deletion, PodReading, ReceivedRequest, Request, Schedule, StopLimits,
+};
 use crate::lifecycle::timeouts::{self, Time};
 use crate::lifecycle::turn::{Turn, sooner};
 
@@ -13,6 +16,8 @@ use crate::lifecycle::turn::{Turn, sooner};
 pub struct Stop {
     limits: StopLimits,
     pod: PodGrace,
+    /// The kubelet's eviction of the pod, and when the relay told of it.
+    eviction: Option<(Eviction, Time)>,
     /// A spot machine's warning, and since when the source of notices could not have passed one on.
     unheard_warning: Option<(Duration, Time)>,
     /// The requests so far, kept so that their deadlines can be recalculated. Of each kind, only the request with the
@@ -38,6 +43,7 @@ impl Stop {
         Self {
             limits,
             pod: PodGrace::new(limits.grace_period),
+            eviction: None,
             unheard_warning: None,
             requests: Vec::new(),
             schedule: None,
@@ -118,6 +124,12 @@ impl Stop {
         self.reconsider(busy, turn);
     }
 
+    pub fn pod_evicted<Own>(&mut self, eviction: Eviction, busy: bool, turn: &mut Turn<Own>) {
+        self.eviction.get_or_insert((eviction, turn.now));
+        turn.report(Report::PodEvicted(eviction));
+        self.reconsider(busy, turn);
+    }
+
     pub fn notices_silent<Own>(&mut self, warning: Option<Duration>, busy: bool, turn: &mut Turn<Own>) {
         self.unheard_warning = warning.map(|warning| self.unheard_warning.unwrap_or((warning, turn.now)));
         self.reconsider(busy, turn);
@@ -187,17 +199,38 @@ impl Stop {
     }
 
     fn circumstances(&self) -> Circumstances {
-        Circumstances { limits: self.limits, pod: self.pod.known, last_call_comes: self.last_call_comes }
+        let pod = self.storage_eviction().or(self.pod.known);
+        Circumstances { limits: self.limits, pod, last_call_comes: self.last_call_comes }
+    }
+
+    /// An eviction for a storage limit has the deadlines of a very short deletion. One for node pressure has none that
+    /// is known, since its Event does not say whether the threshold was a soft one.
+    fn storage_eviction(&self) -> Option<CachedReading> {
+        let (eviction @ Eviction::StorageLimit(..), since) = self.eviction? else { return None };
+        let period = timeouts::STORAGE_EVICTION;
+        let deletion = Some(Deletion { period, left: period, cause: eviction.cause() });
+        Some(CachedReading { reading: PodReading { period, deletion }, since })
     }
 
     /// A notice outweighs a deletion, since an eviction is how a cluster clears a machine that is being reclaimed.
     /// `prestop --within` is no such evidence, since a person may have typed it.
-    fn cause(&self) -> Cause {
+    fn cause(&self) -> (Cause, Option<Eviction>) {
         let is_notice = |request| matches!(request, Request::MachineEnds { .. } | Request::MachineLeaves);
         if self.requests.iter().any(|received| received.from_source && is_notice(received.request)) {
-            return Cause::Reclaimed;
+            return (Cause::Reclaimed, None);
         }
-        self.pod.known.and_then(|pod| pod.reading.deletion).map_or(Cause::Stopped, |deletion| deletion.cause)
+        match (self.eviction, self.pod.known.and_then(|pod| pod.reading.deletion)) {
+            (Some((eviction, _)), _) => (eviction.cause(), Some(eviction)),
+            (None, Some(deletion)) => (deletion.cause, None),
+            (None, None) => (Cause::Stopped, self.was_abrupt().then_some(Eviction::Suspected)),
+        }
+    }
+
+    /// Whether the last call came on the heels of the kubelet's hook, or overtook it.
+    fn was_abrupt(&self) -> bool {
+        let hook = self.requests.iter().find(|received| matches!(received.request, Request::KubeletHook { .. }));
+        let last_call = self.requests.iter().find(|received| received.request == Request::LastCall);
+        last_call.is_some_and(|call| hook.is_none_or(|hook| call.at < hook.at + timeouts::ABRUPT_LAST_CALL))
     }
 
     fn reschedule(&mut self, now: Time) -> Option<Schedule> {
@@ -209,7 +242,7 @@ impl Stop {
         if let Some(((warning, silent_since), stopping_since)) = self.unheard_warning.zip(self.since) {
             schedule = schedule.within_a_spot_warning(cleanup, warning, silent_since.max(stopping_since));
         }
-        schedule.cause = self.cause();
+        (schedule.cause, schedule.eviction) = self.cause();
         if let Some(earlier @ Schedule { deadlines: Some(passed), .. }) = self.schedule
             && passed.job <= now
         {

@@ -1,9 +1,12 @@
-//! Tests of what the node's relay adds to a stop: the deletion's deadline and cause, and the limit while it is silent.
+//! Tests of what the node's relay adds to a stop: a deletion's or an eviction's deadline and cause, and the limit while
+//! it is silent.
 
 use super::deadlines::*;
 use super::managed_driver::managed;
 use super::plan::*;
-use crate::lifecycle::{Cause, DeadlineSource, Deletion, PodReading, ReceivedRequest, Request, Signal, StopLimits};
+use crate::lifecycle::{
+    Cause, DeadlineSource, Deletion, Eviction, LimitScope, PodReading, ReceivedRequest, Request, Signal, StopLimits,
+};
 
 /// The settings that `inject` gives a scale set's pod.
 fn injected(seconds: u64) -> StopLimits {
@@ -106,6 +109,41 @@ fn the_cause_is_the_most_that_is_known_when_the_job_is_ended() {
     // ARC deletes the pod that the kubelet has stopped for a reason of its own.
     let last_call = asks(1000, Request::Terminate, true);
     assert_eq!(cause(&[hook(0), last_call, relay_says(1500, 3600, 3600, Cause::Deleted)]), Cause::Stopped);
+}
+
+const OVER_THE_LIMIT: Eviction = Eviction::StorageLimit(LimitScope::Pod, Some(1 << 30));
+
+#[test]
+fn an_eviction_for_storage_ends_the_job_at_once_and_one_for_node_pressure_only_names_the_cause() {
+    let after = |eviction| schedule_after(injected(3600), &[hook(0), (30, Event::PodEvicted(eviction))]);
+    let (storage, pressure) = (after(OVER_THE_LIMIT), after(Eviction::NodePressure(None)));
+    let deadlines = storage.deadlines.unwrap();
+    assert_eq!((storage.cause, deadlines.abort, deadlines.fast_report()), (Cause::OutOfDisk, millis(30), false));
+    assert_eq!((pressure.cause, pressure.deadlines.unwrap().job), (Cause::NodePressure, secs(3585)));
+    // With no hook, SIGKILL comes 2 s after SIGTERM.
+    let events = [asks(0, Request::Terminate, false), (30, Event::PodEvicted(OVER_THE_LIMIT))];
+    let deadlines = schedule_after(injected(3600), &events).deadlines.unwrap();
+    assert!(deadlines.fast_report() && deadlines.watchdog < secs(2), "{deadlines:?}");
+}
+
+#[test]
+fn an_abort_that_began_a_second_before_the_last_call_gets_two_if_only_a_fast_report_must_follow() {
+    let events = [hook(0), (0, Event::PodEvicted(OVER_THE_LIMIT)), asks(1000, Request::Terminate, true)];
+    let killed = |limits, report| schedule_after(limits, &events).deadlines.unwrap().kill_worker(report);
+    assert_eq!(killed(injected(3600), millis(0)), millis(1950));
+    assert_eq!(killed(injected(3600), millis(1400)), millis(1200));
+    assert_eq!(killed(given(3600), millis(0)), millis(1000));
+}
+
+#[test]
+fn only_a_last_call_that_comes_within_a_second_for_no_known_reason_looks_like_an_eviction() {
+    let seen = |events: &[(u64, Event)]| schedule_after(injected(3600), events).eviction;
+    let last_call = |at| asks(at, Request::Terminate, true);
+    assert_eq!(seen(&[hook(0), last_call(1000)]), Some(Eviction::Suspected));
+    assert_eq!(seen(&[hook(0), last_call(5000)]), None);
+    assert_eq!(seen(&[evicted(0, 1), hook(0), last_call(1000)]), None);
+    // The annotation has been written by now.
+    assert_eq!(seen(&[hook(0), last_call(1000), (1100, Event::PodEvicted(OVER_THE_LIMIT))]), Some(Eviction::Suspected));
 }
 
 #[test]

@@ -146,6 +146,8 @@ pub struct Deadlines {
     pub end: Time,
     /// The supervisor exits by this time, even if its event loop is stuck.
     pub watchdog: Time,
+    /// The last call leaves time that only a fast report needs, since GitHub removes this runner by itself.
+    pub has_overtime: bool,
 }
 
 impl Deadlines {
@@ -153,11 +155,12 @@ impl Deadlines {
     pub fn of(timing: Timing, start: Time) -> Self {
         let job = start + timing.timeout;
         let abort = job + timing.cleanup;
-        if let PeriodEnd::LastCall { .. } = timing.end {
+        if let PeriodEnd::LastCall { has_jit_config } = timing.end {
             let last_call = start + timing.grace_period;
             let spare = (timing.reserve / 3).min(timing.reserve.saturating_sub(timeouts::ABORT_UNDER_THE_HOOK));
             let worker = (abort + timeouts::LONGEST_ABORT).min(last_call - spare);
-            return Self { job, abort, worker, ..Self::of(Timing::at_once(timeouts::KUBELET_FLOOR), last_call) };
+            let afterwards = Self::of(Timing::at_once(timeouts::KUBELET_FLOOR), last_call);
+            return Self { job, abort, worker, has_overtime: has_jit_config, ..afterwards };
         }
         let grace_period = timing.grace_period.max(timeouts::KUBELET_FLOOR);
         let margin = timeouts::EXIT_MARGIN.min(grace_period / 5);
@@ -166,7 +169,7 @@ impl Deadlines {
             .min(start + grace_period - timing.reserve / 3)
             .min(end.saturating_sub(timeouts::FAST_REPORT));
         let worker = if worker < abort + timeouts::SHORTEST_ABORT { abort } else { worker };
-        Self { job, abort, worker, end, watchdog: end + margin * 2 / 3 }
+        Self { job, abort, worker, end, watchdog: end + margin * 2 / 3, has_overtime: false }
     }
 
     pub fn earliest(self, other: Self) -> Self {
@@ -176,6 +179,7 @@ impl Deadlines {
             worker: self.worker.min(other.worker),
             end: self.end.min(other.end),
             watchdog: self.watchdog.min(other.watchdog),
+            has_overtime: self.has_overtime || other.has_overtime,
         }
     }
 
@@ -189,6 +193,16 @@ impl Deadlines {
     /// Whether the job is reported by its Listener straight away, with no ordinary abort first.
     pub fn fast_report(self) -> bool {
         self.worker <= self.abort
+    }
+
+    /// When a Worker that has not reported is killed. Only the Worker uploads the running step's log, and with no hook it
+    /// would have `KUBELET_FLOOR` for that. So an abort that began just before the last call gets as long, if a fast
+    /// report still fits afterwards.
+    pub fn kill_worker(self, fast_report_takes: Duration) -> Time {
+        if !self.has_overtime || self.fast_report() {
+            return self.worker;
+        }
+        self.own_report(fast_report_takes).min(self.abort + timeouts::KUBELET_FLOOR).max(self.worker)
     }
 
     /// The time halfway between `since` and `end`. This limits a wait that must leave as much time again for the work

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::deadlines::{Deadlines, PeriodEnd, StopLimits, Timing};
 use super::request::{PodReading, ReceivedRequest, Request};
 use crate::lifecycle::cause::Cause;
+use crate::lifecycle::eviction::Eviction;
 use crate::lifecycle::timeouts::{self, Time};
 
 /// The deadlines of a stop, and where they came from.
@@ -19,6 +20,8 @@ pub struct Schedule {
     pub request: Request,
     /// Why the pod is being stopped, going by all the requests and the pod's deletion.
     pub cause: Cause,
+    /// The details of that cause, if the kubelet is evicting the pod or seems to be.
+    pub eviction: Option<Eviction>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +34,7 @@ pub enum DeadlineSource {
     Setting,
     /// The pod's spec, from the API.
     Pod,
-    /// The pod's deletion, from the API or the node's relay.
+    /// The pod's deletion or its eviction for a storage limit, from the API or the node's relay.
     Deletion,
     LastCall,
     Notice,
@@ -115,7 +118,7 @@ impl Schedule {
     }
 
     fn timed(timing: Timing, source: DeadlineSource, request: Request, start: Time) -> Self {
-        Self { deadlines: Some(Deadlines::of(timing, start)), source, request, cause: Cause::Stopped }
+        Self { deadlines: Some(Deadlines::of(timing, start)), source, request, cause: Cause::Stopped, eviction: None }
     }
 
     fn by_grace_period(
@@ -132,7 +135,13 @@ impl Schedule {
                 (Some(timeout + cleanup + timeouts::RESERVE_UNDER_THE_HOOK), DeadlineSource::Timeout)
             }
             (None, None, None) => {
-                return Self { deadlines: None, source: DeadlineSource::LastCall, request, cause: Cause::Stopped };
+                return Self {
+                    deadlines: None,
+                    source: DeadlineSource::LastCall,
+                    request,
+                    cause: Cause::Stopped,
+                    eviction: None,
+                };
             }
         };
         let end = if last_call_comes { limits.last_call() } else { PeriodEnd::Kill };

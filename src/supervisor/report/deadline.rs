@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::{DeadlineSource, GracePeriod, PodReading, StopLimits, Timing};
+use super::storage_texts::eviction_advice;
+use crate::lifecycle::{DeadlineSource, GracePeriod, PodReading, Schedule, StopLimits, Timing};
 use crate::os::duration::human;
 
 const HOOK: &str = "the preStop hook `runner-supervisor prestop --kubelet`";
@@ -73,8 +74,11 @@ pub fn describe_limits(limits: StopLimits) -> String {
 }
 
 /// Advice for the log when a job runs out of time: what set its deadline, and what would have given it longer.
-pub fn advice(source: DeadlineSource) -> String {
-    match source {
+pub fn advice(schedule: Schedule) -> String {
+    if let Some(eviction) = schedule.eviction {
+        return eviction_advice(eviction);
+    }
+    match schedule.source {
         DeadlineSource::Assumed => {
             format!("The grace period is not known. For longer jobs add {HOOK}, or set RUNNER_TERMINATION_GRACE_PERIOD")
         }

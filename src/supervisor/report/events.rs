@@ -161,6 +161,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
         | Report::Rescheduled { .. }
         | Report::NoticeWithdrawn { .. }
         | Report::PodRead(_)
+        | Report::PodEvicted(_)
         | Report::RegistrationRetry { .. }
         | Report::MessageAbandoned { .. }
         | Report::WorkerHangs { .. }

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::events::{reason_name, timestamp};
 use super::run_record::RunRecord;
-use crate::lifecycle::{ANNOTATION_PREFIX, Cause, DeadlineSource, Request};
+use super::storage_texts;
+use crate::lifecycle::{ANNOTATION_PREFIX, Cause, DeadlineSource, Eviction, Request};
 use crate::os::duration::human;
 
 /// The format version of `runner-stop.json`. Fields may be added, but never removed or changed.
@@ -22,6 +23,14 @@ struct StopFile {
 /// the job a deadline.
 pub fn annotation(record: &RunRecord) -> Option<String> {
     let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
+    if let Some(eviction) = schedule.eviction {
+        let text = storage_texts::evicted(eviction);
+        return Some(match eviction {
+            Eviction::StorageLimit(..) => format!("Out of disk: {text}"),
+            Eviction::NodePressure(_) => format!("{ANNOTATION_PREFIX}{text} It may pass if it is run again."),
+            Eviction::Suspected => format!("{ANNOTATION_PREFIX}{text}"),
+        });
+    }
     let cause = match (schedule.request, schedule.cause) {
         (Request::Abort, _) => "it was told to abort (SIGQUIT or a second SIGINT)",
         (Request::MachineEnds { .. } | Request::MachineLeaves, _) | (_, Cause::Reclaimed) => {

@@ -13,6 +13,7 @@ mod metrics;
 mod narrate;
 mod run_record;
 pub mod status;
+mod storage_texts;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;

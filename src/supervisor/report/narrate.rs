@@ -7,6 +7,7 @@ use tracing::{debug, error, info, warn};
 
 use super::deadline::{self, describe_limits};
 use super::run_record::{JobLabel, RunRecord};
+use super::storage_texts::eviction_reason;
 use crate::lifecycle::{
     DeadlineSource, ExitCause, JobEnd, PodReading, Reason, RegistrationOutcome, Report, Request, Schedule, Signal,
     StopLimits, Time,
@@ -35,7 +36,7 @@ pub fn narrate_blind_spots(before: &[BlindSpot], now: &[BlindSpot]) {
 pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
     let (runner, job) = (&record.runner.clone().unwrap_or_default(), record.current_job().unwrap_or_default());
     let job = JobLabel { job: &job, in_full: false };
-    let advice = || record.schedule.map(|schedule| deadline::advice(schedule.source)).unwrap_or_default();
+    let advice = || record.schedule.map(deadline::advice).unwrap_or_default();
     match report {
         Report::Registered => info!("{runner} is registered{}", if runner.ephemeral { " for one job" } else { "" }),
         Report::RegistrationRetry { cause, delay } => {
@@ -78,6 +79,9 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
             info!("the pod is being deleted with a grace period of {period} (cause: {cause})")
         }
         Report::PodRead(Ok(PodReading { period, .. })) => info!("the pod's grace period is {}", human(*period)),
+        &Report::PodEvicted(eviction) => {
+            warn!("the kubelet is evicting the pod: {} (cause: {})", eviction_reason(eviction), eviction.cause().name())
+        }
         Report::PodRead(Err(cause)) => warn!(
             "cannot read the pod's grace period: {cause}. Until it can be read, a stop goes by {}",
             record.grace.period.map_or("the preStop hook's last call, or else by the defaults".into(), human)

@@ -161,6 +161,28 @@ fn a_pod_that_asks_before_the_relay_has_seen_it_is_told_when_the_time_comes() {
 }
 
 #[test]
+fn events_are_watched_only_for_a_pod_that_is_stopping_for_no_known_reason() {
+    const MESSAGE: &str = "The node was low on resource: memory. ";
+    let Some(node) = Node::new() else { return };
+    let (api, [deleted, evicted]) = (&node.api, ["deleted", "evicted"].map(|name| node.add(name)));
+    [&deleted, &evicted].iter().for_each(|uid| api.record_eviction(uid, "kubelet", MESSAGE));
+    api.refuse("events", Some(403));
+    let relay = node.relay();
+    // One header follows the other.
+    let ask_in_a_stop = |uid: &str| relay.ask(&format!("{uid}\r\nRunner-Pod-Stopping: true"));
+    api.delete_pod(&deleted, Some(30));
+    relay.tells(&deleted, "grace_seconds", 30);
+    for uid in [&deleted, "unknown", &evicted] {
+        assert_eq!(ask_in_a_stop(uid)["eviction"], Value::Null);
+    }
+    relay.container.wait_for_log("give the pod's service account the permissions to list and watch events");
+    api.refuse("events", None);
+    relay.container.wait_for_processes("the eviction", |_| ask_in_a_stop(&evicted)["eviction"] == MESSAGE);
+    assert_eq!(relay.ask(&deleted)["eviction"], Value::Null);
+    assert_eq!(relay.container.log().matches("WARN").count(), 1, "{}", relay.container.log());
+}
+
+#[test]
 fn a_pod_learns_nothing_of_another() {
     let Some(node) = Node::new() else { return };
     let (api, cloud, [deleted, other]) = (&node.api, Cloud::start(), ["deleted", "other"].map(|name| node.add(name)));

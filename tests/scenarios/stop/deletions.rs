@@ -1,9 +1,10 @@
-//! A pod that its node's relay tells of its deletion. The relay is the real one, and the Kubernetes API a mock.
+//! A pod that its node's relay tells of its deletion, or of its eviction by the kubelet. The relay is the real one, and
+//! the Kubernetes API a mock.
 
 use std::time::SystemTime;
 
 use rig::kube::{KubeApi, realistic_pod};
-use rig::{Container, Job, Latch, Outcome, Spec};
+use rig::{Container, Job, Latch, Outcome, Signal, Spec};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -114,14 +115,74 @@ fn a_second_deletion_ends_the_job_in_its_own_time() {
     }
 }
 
+const OVER_THE_LIMIT: &str = "Pod ephemeral local storage usage exceeds the total limit of containers 100Mi. ";
+
+impl Node {
+    /// Returns the job's only annotation from the supervisor, once the job has been lost for this cause.
+    #[track_caller]
+    fn annotation_for(&self, cause: &str) -> String {
+        self.runner.wait();
+        let (verdict, job) = (self.scene.github.verdict(), self.scene.closed_job());
+        assert_eq!([&job["outcome"], &job["cause"], &self.scene.status()["cause"]], ["lost", cause, cause]);
+        assert!(!self.runner.log().contains("For longer jobs"), "{}", self.runner.log());
+        let messages = verdict.job(JOB).annotations.iter().map(|annotation| annotation.message.clone());
+        let is_ours =
+            |message: &String| ["Out of disk: ", "runner-supervisor: "].iter().any(|it| message.starts_with(it));
+        <[String; 1]>::try_from(Vec::from_iter(messages.filter(is_ours))).unwrap().concat()
+    }
+}
+
 #[test]
-fn the_kubelets_own_stop_still_ends_at_the_last_call() {
+fn a_job_that_passes_a_storage_limit_is_told_the_limit_and_not_to_try_again() {
+    if skip_without_namespaces() {
+        return;
+    }
+    for (mode, message, limit) in [
+        (Scene::wrapped_run_sh as Mode, OVER_THE_LIMIT, "its storage limit, which is 100 MiB"),
+        (
+            Scene::jit,
+            "Usage of EmptyDir volume \"their-name\" exceeds the limit \"1536Mi\". ",
+            "volumes, which is 1.5 GiB",
+        ),
+    ] {
+        let node = Node::start(mode);
+        node.api.record_eviction(&node.uid, "kubelet", message);
+        // The kubelet's period is longer, so that the relay's answer comes first on a busy machine too.
+        node.scene.pod.evict();
+        let annotation = node.annotation_for("out_of_disk");
+        assert!(annotation.starts_with("Out of disk: ") && annotation.contains(limit), "{annotation}");
+        assert!(!annotation.contains("again") && !annotation.contains("their-name"), "{annotation}");
+        assert_says(&node.runner.log(), &["the kubelet is evicting the pod", limit]);
+    }
+}
+
+/// The kubelet sends its Events in the background, so one can come after the hook.
+#[test]
+fn node_pressure_is_told_to_a_step_and_leaves_the_job_its_time_until_the_last_call() {
     if skip_without_namespaces() {
         return;
     }
     let node = Node::start(Scene::wrapped_run_sh);
-    node.scene.pod.evict_within(secs(2));
-    node.runner.wait();
-    assert_says(&node.scene.stop_annotation(), &["Kubernetes stopped its pod"]);
-    assert_eq!(node.scene.status()["cause"], "stopped");
+    node.scene.drain(&node.runner);
+    node.api.await_watches("events", 1);
+    node.api.record_eviction(&node.uid, "kubelet", "The node was low on resource: ephemeral-storage. ");
+    let path = node.scene.home.join("_work/_temp/runner-stop.json");
+    let is_told = || std::fs::read_to_string(&path).is_ok_and(|told| told.contains("node_pressure"));
+    node.runner.wait_for_processes("the cause in runner-stop.json", |_| is_told());
+    assert_eq!(node.scene.status()["phase"], "draining");
+    node.runner.signal(Signal::SIGTERM);
+    assert_says(&node.annotation_for("node_pressure"), &["runner-supervisor: ", "short of disk space", "run again"]);
+}
+
+#[test]
+fn an_abrupt_stop_that_no_event_of_this_pods_kubelet_explains_names_no_cause_and_promises_nothing() {
+    if skip_without_namespaces() {
+        return;
+    }
+    let node = Node::start(Scene::wrapped_run_sh);
+    node.api.record_eviction(&node.uid, "karpenter", OVER_THE_LIMIT);
+    node.api.record_eviction(&node.api.apply(realistic_pod("ci", "other", NODE)), "kubelet", OVER_THE_LIMIT);
+    node.scene.pod.evict_within(secs(1));
+    let annotation = node.annotation_for("stopped");
+    assert!(annotation.contains("was not told why") && !annotation.contains("again"), "{annotation}");
 }

@@ -219,12 +219,8 @@ impl ArcRunner {
 
     /// The kubelet records an `Evicted` Event about the pod.
     pub fn evicted_event(&mut self, message: &str) -> &mut Self {
-        let uid = &self.pod["metadata"]["uid"];
-        let name = format!("{}.evicted", uid.as_str().unwrap_or_default());
-        let object = json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": {"namespace": "ci", "name": name, "uid": name},
-            "involvedObject": {"kind": "Pod", "uid": uid}, "reason": "Evicted", "message": message,
-        });
+        let uid = self.pod["metadata"]["uid"].as_str().unwrap_or_default();
+        let object = super::pods::evicted_event(uid, "kubelet", message);
         self.writes.push(Write { object, removes: false });
         self
     }

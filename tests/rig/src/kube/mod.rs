@@ -207,6 +207,11 @@ impl KubeApi {
         });
     }
 
+    /// Records an `Evicted` Event about a pod, as `source` does. The kubelet does so just before it stops the pod.
+    pub fn record_eviction(&self, uid: &str, source: &str, message: &str) {
+        self.apply(pods::evicted_event(uid, source, message));
+    }
+
     #[track_caller]
     fn with_object(&self, uid: &str, change: impl FnOnce(&mut Store, Value)) {
         let found = self.state.update(|state| state.store.get(uid).map(|object| change(&mut state.store, object)));

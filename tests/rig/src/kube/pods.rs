@@ -48,6 +48,15 @@ pub fn realistic_pod(namespace: &str, name: &str, node: &str) -> Value {
     })
 }
 
+pub(super) fn evicted_event(pod_uid: &str, source: &str, message: &str) -> Value {
+    let name = format!("{pod_uid}.{source}");
+    json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"namespace": "ci", "name": name, "uid": name},
+        "involvedObject": {"kind": "Pod", "uid": pod_uid}, "reason": "Evicted", "message": message,
+        "source": {"component": source},
+    })
+}
+
 pub(super) fn timestamp(time: SystemTime) -> Value {
     json!(humantime::format_rfc3339_seconds(time).to_string())
 }

@@ -47,13 +47,14 @@ pub(super) fn plural_of(object: &Value) -> String {
 }
 
 /// The fields that the mock can select by. A real server also refuses a field that is not on its list.
-pub(super) const FIELDS: [&str; 8] = [
+pub(super) const FIELDS: [&str; 9] = [
     "/metadata/name",
     "/metadata/namespace",
     "/spec/nodeName",
     "/status/phase",
     "/reason",
     "/type",
+    "/source/component",
     "/involvedObject/kind",
     "/involvedObject/uid",
 ];
@@ -79,7 +80,7 @@ impl Selector {
             requirements.push(Requirement { pointer, values, holds });
         }
         for (field, values, holds) in terms("fieldSelector").map(parse_term) {
-            let pointer = format!("/{}", field.replace('.', "/"));
+            let pointer = format!("/{}", if field == "source" { "source.component" } else { field }.replace('.', "/"));
             if !FIELDS.contains(&pointer.as_str()) {
                 return Err(format!("field label not supported: {field}"));
             }
