@@ -17,10 +17,10 @@ pub fn evicted(eviction: Eviction) -> String {
             resource_name(resource)
         ),
         Eviction::Suspected => {
-            "The runner was taken away: Kubernetes stopped its pod with only a second's warning, and the runner was not \
-             told why. That happens when a job writes more than the runner's storage limit, when its machine runs short \
-             of disk or memory, and when the pod is deleted by force. Whoever operates the runners can see which in the \
-             pod's events."
+            "The runner was taken away: Kubernetes stopped its pod, and the runner was not told why. The job had only a \
+             second to finish. That happens when a job writes more than the runner's storage limit, when its machine \
+             runs short of disk or memory, and when the pod is deleted by force. Whoever operates the runners can see \
+             which in the pod's events."
                 .into()
         }
     }

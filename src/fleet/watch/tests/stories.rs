@@ -53,7 +53,20 @@ pub const STORIES: &[Story] = &[
     ),
     (Protected, |it| it.assign(1).evicted_event(SIZE_LIMIT).exit(0, &record("lost", "stopped")), "lost out_of_disk"),
     (Protected, |it| it.assign(1).evicted_event("Evicted pod").exit(0, &record("lost", "stopped")), "lost stopped"),
-    (Protected, |it| it.assign(1).exit_as(0, "OOMKilled", &record("finished", "")), "finished out_of_memory"),
+    (
+        Protected,
+        |it| it.assign(1).exit_as(1, "OOMKilled", &record("unreported", "runner_failed")),
+        "unreported out_of_memory",
+    ),
+    // The cause that the job's author was told stands, whatever else has happened to the pod.
+    (Protected, |it| it.assign(1).exit_as(0, "OOMKilled", &record("finished", "")), "finished none"),
+    (Protected, |it| it.assign(1).exit_as(0, "OOMKilled", &record("lost", "runner_failed")), "lost runner_failed"),
+    (Protected, |it| it.assign(1).exit_as(0, "OOMKilled", &record("lost", "docker_lost")), "lost docker_lost"),
+    (
+        Protected,
+        |it| it.assign(1).evicted_event(SIZE_LIMIT).exit(0, &record("lost", "out_of_memory")),
+        "lost out_of_memory",
+    ),
     // Pods that could not speak, whatever a job has written in their place.
     (Protected, |it| it.assign(1).exit_as(137, "OOMKilled", &record("saved", "drained")), "unreported out_of_memory"),
     (Protected, |it| it.assign(1).exit(137, NO_JOB), "unreported runner_failed"),
