@@ -1,4 +1,7 @@
 //! Tests that replay the output of real runners, recorded in `tests/data/recordings`, through the parsers.
+//!
+//! Only the recordings from 2.336.0 on keep the Listener's entries about its own shutdown. That older versions write
+//! them too is taken from the runner's source.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -36,6 +39,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("message-during-update", "dropped"),
     ("job", "succeeded"),
     ("job-fails", "a step failed, failed"),
+    ("set-up-fails", "failed"),
     ("continue-on-error", "forgiven, succeeded"),
     ("masked-secret", "forgiven, succeeded"),
     ("background-steps", "a step failed, failed"),

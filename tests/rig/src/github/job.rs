@@ -12,6 +12,7 @@ pub struct Job {
     /// The images of the job's service containers. Only the real runner starts service containers.
     pub(super) services: Vec<String>,
     pub(super) secrets: Vec<String>,
+    pub(super) outputs: Vec<(String, String)>,
 }
 
 impl Job {
@@ -24,6 +25,7 @@ impl Job {
             container: None,
             services: Vec::new(),
             secrets: Vec::new(),
+            outputs: Vec::new(),
         }
     }
 
@@ -41,6 +43,12 @@ impl Job {
     /// Adds a secret variable, named `SECRET_1` and so on. The runner masks each line of the value in all its logs.
     pub fn secret(mut self, value: impl Into<String>) -> Self {
         self.secrets.push(value.into());
+        self
+    }
+
+    /// Declares an output of the job, with a fixed value.
+    pub fn output(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.outputs.push((name.into(), value.into()));
         self
     }
 

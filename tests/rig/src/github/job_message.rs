@@ -43,8 +43,7 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
         },
         "variables": {
             "system.github.job": {"value": "job"},
-            // Without this flag from the server, the runner drops every annotation from within a composite action.
-            "RunService.FixEmbeddedIssues": {"value": "true"},
+            "RunService.FixEmbeddedIssues": {"value": model.knobs.composite_annotations.to_string()},
             // Without this flag, the runner ignores ACTIONS_RUNNER_CONTAINER_HOOKS and looks for docker.
             "DistributedTask.AllowRunnerContainerHooks": {"value": "true"},
             "system.github.token": {"value": "rig-job-token", "isSecret": true},
@@ -72,6 +71,10 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
         let services = job.definition.services.iter().zip(1..);
         let pairs = services.map(|(image, number)| json!({"Key": format!("service{number}"), "Value": image}));
         message["jobServiceContainers"] = json!({"type": 2, "map": pairs.collect::<Value>()});
+    }
+    if !job.definition.outputs.is_empty() {
+        let pairs = job.definition.outputs.iter().map(|(name, value)| json!({"Key": name, "Value": value}));
+        message["jobOutputs"] = json!({"type": 2, "map": pairs.collect::<Value>()});
     }
     if model.knobs.job_level_annotations {
         message["variables"]["actions_send_job_level_annotations"] = json!({"value": "true"});

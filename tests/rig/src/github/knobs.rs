@@ -23,6 +23,9 @@ pub struct Knobs {
     /// Sets the feature flag that makes the runner annotate events of the whole job, such as a shutdown signal. Without
     /// the flag, the runner only logs those events.
     pub job_level_annotations: bool,
+    /// Sets the feature flag without which annotations from within a composite action are the whole job's, and so need
+    /// `job_level_annotations` except on GHES.
+    pub composite_annotations: bool,
     /// If set, the mock accepts CONNECT, and itself serves TLS with this configuration inside the tunnel.
     pub tls: Option<Arc<rustls::ServerConfig>>,
     /// The `user:password` that CONNECT needs.
@@ -62,6 +65,7 @@ impl Default for Knobs {
             rate_limit: None,
             missing_permissions: Vec::new(),
             job_level_annotations: false,
+            composite_annotations: true,
             tls: None,
             proxy_login: None,
             runner_groups: vec!["Default".into()],

@@ -1,6 +1,6 @@
 //! The mock's state, and the rules by which runners and jobs change. Nothing here depends on a wire format.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use serde_json::Value;
@@ -11,6 +11,7 @@ use super::runs::Runs;
 use super::scale_sets::ScaleSet;
 use super::session::Notification;
 use super::{Annotation, Event, Job, JobRecord, Knobs, LOST_COMMUNICATION, Outcome, RunnerRecord, Verdict};
+use crate::http::text;
 use crate::{Timeline, jwt};
 
 /// The state of a registration or removal token.
@@ -41,6 +42,8 @@ pub struct Report<'a> {
     pub conclusion: &'a str,
     pub steps: Vec<(String, String)>,
     pub annotations: Vec<Annotation>,
+    /// An object in which each output is an object with a `value`, as both flows send it.
+    pub outputs: &'a Value,
 }
 
 pub struct Model {
@@ -210,6 +213,8 @@ impl Model {
             outcome: Outcome::Queued,
             runner_id: None,
             steps: Vec::new(),
+            live_steps: BTreeMap::new(),
+            outputs: BTreeMap::new(),
             annotations: Vec::new(),
             summary: String::new(),
             log: String::new(),
@@ -291,6 +296,8 @@ impl Model {
             self.timeline.note("github", format!("job {} is annotated: {}", job.name, annotation.message));
         }
         (job.steps, job.annotations) = (report.steps, report.annotations);
+        let outputs = report.outputs.as_object().into_iter().flatten();
+        job.outputs = outputs.map(|(name, output)| (name.clone(), text(&output["value"]).into())).collect();
         let outcome = match report.conclusion {
             "succeeded" | "succeededWithIssues" => Outcome::Succeeded,
             "canceled" => Outcome::Cancelled,

@@ -11,6 +11,7 @@ use crate::http::{Request, Response, items, text};
 
 const STEP_LOG: &str = "GetStepLogsSignedBlobURL";
 const STEP_SUMMARY: &str = "GetStepSummarySignedBlobURL";
+const STEPS_UPDATE: &str = "WorkflowStepsUpdate";
 
 pub fn error(status: u16, message: &str) -> Response {
     let body = json!({"source": "actions-run-service", "statusCode": status, "errorMessage": message});
@@ -36,6 +37,11 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         // Every results call gets the same answer, which has all the fields that any of the calls needs.
         ("POST", ["results", "twirp", _, call]) => {
             let job = text(&body["workflow_job_run_backend_id"]);
+            if *call == STEPS_UPDATE
+                && let Some(job) = model.record.jobs.iter_mut().find(|record| record.id == job)
+            {
+                job.live_steps.extend(items(&body["steps"]).iter().filter_map(ended_step));
+            }
             let url = format!("{}/blob/{call}/{job}", model.base_url);
             json!({
                 "ok": true, "logs_url": url, "summary_url": url, "diag_logs_url": url,
@@ -70,11 +76,24 @@ fn acquire(model: &mut Model, index: usize) -> Result<Value, Response> {
     Ok(job_message(model, index, Queue::Broker))
 }
 
+/// The number, name and conclusion of a step that has ended. The results service numbers its conclusions.
+fn ended_step(step: &Value) -> Option<(u64, (String, String))> {
+    let conclusion = match step["conclusion"].as_u64()? {
+        2 => "succeeded",
+        3 => "failed",
+        4 => "canceled",
+        7 => "skipped",
+        _ => return None,
+    };
+    Some((step["number"].as_u64()?, (text(&step["name"]).into(), conclusion.into())))
+}
+
 fn report(body: &Value) -> Report<'_> {
     let steps = items(&body["stepResults"]);
     let annotations = std::iter::once(body).chain(steps).flat_map(|part| items(&part["annotations"]));
     Report {
         conclusion: text(&body["conclusion"]),
+        outputs: &body["outputs"],
         steps: steps.iter().map(|step| (text(&step["name"]).into(), text(&step["conclusion"]).into())).collect(),
         annotations: annotations
             .map(|annotation| Annotation {

@@ -138,6 +138,11 @@ pub struct JobRecord {
     pub runner_id: Option<u64>,
     /// Each step's name and conclusion: `succeeded`, `failed`, `canceled` or `skipped`.
     pub steps: Vec<(String, String)>,
+    /// The same for the steps whose end the Worker has sent while the job ran, by the step's number. These stay when
+    /// the job's report has no steps.
+    pub live_steps: BTreeMap<u64, (String, String)>,
+    /// The job's outputs, from its report.
+    pub outputs: BTreeMap<String, String>,
     /// The job's own annotations, followed by the annotations of its steps.
     pub annotations: Vec<Annotation>,
     /// The steps' uploaded summaries.
@@ -170,6 +175,11 @@ impl JobRecord {
     pub fn step(&self, name: &str) -> Option<&str> {
         let found = self.steps.iter().find(|(step, _)| step == name);
         found.map(|(_, conclusion)| conclusion.as_str())
+    }
+
+    /// The step's conclusion, if the Worker sent one while the job ran.
+    pub fn live_step(&self, name: &str) -> Option<&str> {
+        self.live_steps.values().find(|(step, _)| step == name).map(|(_, conclusion)| conclusion.as_str())
     }
 
     /// Whether a step printed exactly this line. The echo of its script does not count.

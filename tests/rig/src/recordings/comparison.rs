@@ -1,8 +1,11 @@
 //! Reduces a recording to the lines that any two recordings of the same situation must have in common.
 
 use super::recording::Section;
-use super::trim::Entry;
+use super::trim::{DISPATCHER_SHUTS_DOWN, Entry, SHUTDOWN};
 use super::{Recording, Version};
+
+/// The recordings of older versions lack the entries about the Listener's own shutdown.
+const SHUTDOWN_RECORDED_SINCE: Version = Version([2, 336, 0]);
 
 impl Recording {
     /// The lines by which recordings are compared. They leave out the version, the banner of `configure`, and whatever
@@ -10,10 +13,18 @@ impl Recording {
     pub fn essentials(&self, version: Version) -> Vec<String> {
         let has = |text| self.sections.iter().flat_map(|section| &section.lines).any(|line| line.contains(text));
         // After SIGTERM a Worker exits with 143 or with its job's result, depending on which of two threads is first.
-        let exit_is_by_chance = has("Runner will be shutdown") && !has("Cancellation/Shutdown message received.");
+        let worker_has = |text| {
+            self.sections
+                .iter()
+                .any(|section| section.name == "worker" && section.lines.iter().any(|line| line.contains(text)))
+        };
+        let exit_is_by_chance = worker_has(SHUTDOWN) && !has("Cancellation/Shutdown message received.");
         let follows_exit = |line: &&str| line.contains("Finished process") || line.contains("completed with result");
         // A composite action and the job each log a cancellation, but the action's step may end before either does.
         let is_racing = |line: &&str| has("CompositeActionHandler") && line.contains("Cancel current running step");
+        let is_unrecorded = |line: &str| {
+            version < SHUTDOWN_RECORDED_SINCE && (line.contains(SHUTDOWN) || line.contains(DISPATCHER_SHUTS_DOWN))
+        };
         let mut essentials = Vec::new();
         for Section { name, lines } in &self.sections {
             let lines: Vec<_> = lines
@@ -24,7 +35,7 @@ impl Recording {
                 .collect();
             let kept = match name.as_str() {
                 "stdout" => lines.into_iter().filter(|line| !is_decoration(line)).collect(),
-                "listener" => without_races(&lines),
+                "listener" => without_races(&lines).into_iter().filter(|line| !is_unrecorded(line)).collect(),
                 _ => lines,
             };
             essentials.push(format!("== {name}"));

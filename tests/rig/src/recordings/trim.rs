@@ -20,6 +20,7 @@ const LISTENER_ENTRIES: &Entries = &[
     ("Listener", &["Version: ", "Runner execution has finished with return code"]),
     ("BrokerMessageListener", POLLING),
     ("MessageListener", POLLING),
+    ("HostContext", &[SHUTDOWN]),
     ("Terminal", &STATUS_LINES),
     ("Runner", &["Received job message of length", "Skipping message Job.", "Skip message deletion for job request"]),
     (
@@ -35,6 +36,7 @@ const LISTENER_ENTRIES: &Entries = &[
             "Mark the job as failed",
             "Finish job with result",
             "finish job request for job",
+            DISPATCHER_SHUTS_DOWN,
         ],
     ),
     ("ProcessInvokerWrapper", &["Finished process "]),
@@ -42,7 +44,7 @@ const LISTENER_ENTRIES: &Entries = &[
 
 const WORKER_ENTRIES: &Entries = &[
     ("Worker", &["Version: ", JOB_MESSAGE, "Job completed.", "Cancellation/Shutdown message received."]),
-    ("HostContext", &["Runner will be shutdown for"]),
+    ("HostContext", &[SHUTDOWN]),
     ("JobRunner", &["Job result after all job steps finish:", "Raising job completed"]),
     (
         "StepsRunner",
@@ -69,6 +71,8 @@ const WORKER_ENTRIES: &Entries = &[
     ("ExecutionContext", &["Updated step result (continue on error)"]),
 ];
 
+pub(super) const SHUTDOWN: &str = "Runner will be shutdown for";
+pub(super) const DISPATCHER_SHUTS_DOWN: &str = "Shutting down JobDispatcher.";
 const JOB_MESSAGE: &str = "Job message:";
 const STEP_FIELDS: [&str; 8] =
     ["type", "name", "contextName", "displayNameToken", "condition", "continueOnError", "background", "controlType"];

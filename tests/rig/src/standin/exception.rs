@@ -52,6 +52,9 @@ impl Exception {
                 "System.IO.DirectoryNotFoundException",
                 format!("Could not find a part of the path '{path}'."),
             ),
+            ErrorKind::AlreadyExists => {
+                Self::new("System.IO.IOException", format!("The file '{path}' already exists."))
+            }
             _ => Self::new("System.IO.IOException", format!("{words} : '{path}'")),
         }
     }

@@ -74,18 +74,6 @@ impl Host {
         let divisor = if self.script.is_hurried(before) { 100 } else { 1 };
         pause(Duration::from_secs_f64(seconds) / divisor, cancelled).then_some(()).ok_or_else(Exception::cancellation)
     }
-
-    pub fn log_exit(&self, pid: u32, code: i32, started: Instant) {
-        let (seconds, ticks) = (started.elapsed().as_secs(), started.elapsed().subsec_nanos() / 100);
-        let elapsed = format!("{:02}:{:02}:{:02}.{ticks:07}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-        let line = format!("Finished process {pid} with exit code {code}, and elapsed time {elapsed}.");
-        self.log.info("ProcessInvokerWrapper", &line);
-    }
-
-    pub fn log_start(&self, pid: u32) {
-        let line = format!("Process started with process id {pid}, waiting for process exit.");
-        self.log.info("ProcessInvokerWrapper", &line);
-    }
 }
 
 /// A random pause in seconds, in whole milliseconds as in the real runner.

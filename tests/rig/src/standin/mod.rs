@@ -9,6 +9,7 @@ mod host;
 mod job;
 mod listener;
 mod log;
+mod process;
 mod registration;
 mod script;
 mod service;
@@ -18,7 +19,7 @@ mod worker;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io, process, thread};
+use std::{fs, io, thread};
 
 pub(crate) use log::log_name;
 pub use script::Launch;
@@ -80,7 +81,7 @@ pub fn listener_main() -> ! {
     if let Err(message) = &result {
         host.print_error(message);
     }
-    process::exit(result.is_err().into())
+    std::process::exit(result.is_err().into())
 }
 
 pub fn worker_main() -> ! {

@@ -1,8 +1,14 @@
 //! A mock, a pod and a home, with the commands that the tests share.
 
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
 use rig::{Container, ExecResult, GitHub, Job, Latch, Pod, Queue, RunnerHome, Spec, Step};
 
 pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
+/// How long the runner waits for the output of a process that has exited.
+pub const PIPE_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Bench {
     pub pod: Pod,
@@ -84,4 +90,13 @@ pub fn assert_in_order(text: &str, parts: &[&str]) {
         Some((_, rest)) => rest,
         None => panic!("{part:?} is missing or out of order in:\n{text}"),
     });
+}
+
+/// Opens the pipe that is the process's stdout or stderr, for writing.
+pub fn open_output(pid: i32, descriptor: u8) -> File {
+    File::options().write(true).open(format!("/proc/{pid}/fd/{descriptor}")).unwrap()
+}
+
+pub fn wait_until_reaped(runner: &Container, pid: i32) {
+    runner.wait_for_processes("a process to be reaped", |_| !Path::new(&format!("/proc/{pid}")).exists());
 }

@@ -6,5 +6,6 @@ mod bench;
 mod pickup;
 mod registration;
 mod signals;
+mod steps;
 mod traces;
 mod updates;

@@ -22,6 +22,10 @@ impl Plan {
         Self { records: vec![json!({"id": job_id, "type": "Job", "state": "pending"})], log_owners: Vec::new() }
     }
 
+    fn steps(&self) -> impl Iterator<Item = &Value> {
+        self.records.iter().filter(|record| record["type"] == "Task")
+    }
+
     /// Merges an update into the record with the same id, or adds it as a new record. A null or an empty list in the
     /// update leaves that field unchanged.
     fn merge(&mut self, update: &Value) {
@@ -44,8 +48,9 @@ pub fn route(model: &mut Model, request: &Request, plan_id: &str, path: &[&str])
         ("GET", ["timelines", id]) => json!({"id": id, "records": job.plan.records}),
         ("PATCH", ["timelines", _, "records"]) => {
             items(&body["value"]).iter().for_each(|record| job.plan.merge(record));
+            job.live_steps = job.plan.steps().filter_map(ended_step).collect();
             if reports_a_crash(&body) && !job.outcome.is_reported() {
-                complete(model, index, "failed");
+                complete(model, index, "failed", &Value::Null);
             }
             body
         }
@@ -62,16 +67,17 @@ pub fn route(model: &mut Model, request: &Request, plan_id: &str, path: &[&str])
         }
         ("POST", ["logs", id]) => {
             let id: usize = id.parse().map_err(|_| not_found())?;
-            if *job.plan.log_owners.get(id.wrapping_sub(1)).ok_or_else(not_found)? != job.id {
+            let owner = job.plan.log_owners.get(id.wrapping_sub(1)).ok_or_else(not_found)?.clone();
+            if owner != job.id {
                 job.append_log(&request.body);
             }
-            json!({"id": id})
+            json!({"id": id, "path": format!("logs\\{owner}")})
         }
         ("POST", ["events"]) if job.outcome.is_reported() => {
             return Err(exception(404, "TaskOrchestrationPlanTerminatedException", "The plan has ended."));
         }
         ("POST", ["events"]) if body["name"] == "JobCompleted" => {
-            complete(model, index, text(&body["result"]));
+            complete(model, index, text(&body["result"]), &body["outputs"]);
             return Ok(Response::empty(204));
         }
         _ => return Err(not_found()),
@@ -86,14 +92,20 @@ pub fn reports_a_crash(update: &Value) -> bool {
     issues.any(|issue| issue["data"]["_internal_telemetry"] == "WORKER_CRASH")
 }
 
-pub fn complete(model: &mut Model, index: usize, result: &str) {
-    let records = &model.record.jobs[index].plan.records;
-    let mut steps: Vec<_> = records.iter().filter(|record| record["type"] == "Task").collect();
+/// The number, name and conclusion of a step that has ended.
+fn ended_step(step: &Value) -> Option<(u64, (String, String))> {
+    Some((step["order"].as_u64()?, (text(&step["name"]).into(), step["result"].as_str()?.into())))
+}
+
+pub fn complete(model: &mut Model, index: usize, result: &str, outputs: &Value) {
+    let plan = &model.record.jobs[index].plan;
+    let mut steps: Vec<_> = plan.steps().collect();
     steps.sort_by_key(|step| step["order"].as_i64());
-    let issues = records.first().into_iter().chain(steps.iter().copied()).flat_map(|record| items(&record["issues"]));
+    let issues =
+        plan.records.first().into_iter().chain(steps.iter().copied()).flat_map(|record| items(&record["issues"]));
     let annotations = issues
         .map(|issue| Annotation { is_error: issue["type"] == "error", message: text(&issue["message"]).into() })
         .collect();
-    let steps = steps.iter().filter_map(|step| Some((text(&step["name"]).into(), step["result"].as_str()?.into())));
-    model.complete(index, Report { conclusion: result, steps: steps.collect(), annotations });
+    let steps = steps.into_iter().filter_map(ended_step).map(|(_, step)| step);
+    model.complete(index, Report { conclusion: result, steps: steps.collect(), annotations, outputs });
 }

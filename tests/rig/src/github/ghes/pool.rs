@@ -53,7 +53,9 @@ fn route_job_request(model: &mut Model, request: &Request, number: &str) -> Answ
     match (request.method.as_str(), model.record.jobs[index].outcome, request.json()["result"].as_str()) {
         ("GET", ..) | ("PATCH", Outcome::Stranded, None) => {}
         ("PATCH", Outcome::Queued, None) => model.acquire(index),
-        ("PATCH", Outcome::Queued | Outcome::Stranded, Some(result)) => super::plan::complete(model, index, result),
+        ("PATCH", Outcome::Queued | Outcome::Stranded, Some(result)) => {
+            super::plan::complete(model, index, result, &Value::Null)
+        }
         _ => return Err(job_not_found()),
     }
     let result = match model.record.jobs[index].outcome {

@@ -68,6 +68,7 @@ impl Situation {
             Self::new("deleted-before-start", messages::deleted_before_start),
             Self::new("job", steps::job),
             Self::new("job-fails", steps::job_fails),
+            Self::new("set-up-fails", steps::set_up_fails).since([2, 336, 0]),
             Self::new("continue-on-error", steps::continue_on_error),
             Self::new("masked-secret", steps::masked_secret),
             Self::new("background-steps", steps::background_steps).since([2, 335, 0]),

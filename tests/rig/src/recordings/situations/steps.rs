@@ -1,5 +1,7 @@
 //! Situations in which a job runs each kind of step.
 
+use std::fs;
+
 use crate::recordings::Recording;
 use crate::recordings::stage::{JOB, Stage};
 use crate::{Job, Signal, Step};
@@ -14,6 +16,13 @@ pub fn job(stage: &Stage) -> Recording {
 
 pub fn job_fails(stage: &Stage) -> Recording {
     stage.run_job(Job::new(JOB).run("false").run("true").step(always()))
+}
+
+/// A file stands where the Worker wants to make the workspace.
+pub fn set_up_fails(stage: &Stage) -> Recording {
+    fs::create_dir(stage.home.join("_work")).expect("the home is writable");
+    stage.home.write("_work/repo", "");
+    stage.run_job(Job::new(JOB).run("true"))
 }
 
 pub fn continue_on_error(stage: &Stage) -> Recording {

@@ -3,12 +3,14 @@
 mod plan;
 pub mod run_service;
 
-use serde_json::Value;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
 
 use super::client::Client;
 use super::exception::Exception;
 use super::host::Host;
-use crate::http::text;
+use crate::http::{items, text};
 
 /// The result of a job or a step, ordered from best to worst. The values are the Worker's exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,16 +27,46 @@ impl Conclusion {
         [Self::Succeeded, Self::Failed, Self::Canceled].into_iter().find(|result| *result as i32 == code)
     }
 
-    fn on_the_wire(self) -> String {
+    pub fn on_the_wire(self) -> String {
         format!("{self:?}").to_lowercase()
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    Error,
+    Warning,
+}
+
+/// What becomes an annotation.
+#[derive(Clone)]
+pub struct Issue {
+    pub level: Level,
+    pub message: String,
+}
+
+/// The issues that one record keeps: the first ten of each level.
+pub fn kept<'a>(issues: impl IntoIterator<Item = &'a Issue>) -> Vec<Issue> {
+    const MOST: usize = 10;
+    issues.into_iter().fold(Vec::new(), |mut kept, issue| {
+        if kept.iter().filter(|earlier| earlier.level == issue.level).count() < MOST {
+            kept.push(issue.clone());
+        }
+        kept
+    })
+}
+
+#[derive(Clone)]
 pub struct StepResult {
+    pub id: String,
     pub name: String,
     pub conclusion: Conclusion,
-    pub errors: Vec<String>,
+    pub issues: Vec<Issue>,
+    /// The issues that go to the job's own record when the job ends.
+    pub job_issues: Vec<Issue>,
     pub log: String,
+    /// The file that holds the log until it is uploaded.
+    pub page: Option<PathBuf>,
     pub summary: String,
 }
 
@@ -80,18 +112,26 @@ impl Assignment {
         secret.map(|variable| text(&variable["value"])).chain([token(&self.message)])
     }
 
-    /// Uploads what a finished step produced, ignoring failures. `order` is the step's position, counting from 0.
-    pub fn publish(&self, step: &StepResult, order: usize) {
+    /// Uploads what these finished steps produced, ignoring failures. Each comes with its number, counting from 1.
+    pub fn publish(&self, steps: &[(usize, StepResult)]) {
         if self.is_from_broker() {
-            run_service::upload(self, step);
+            run_service::publish(self, steps);
         } else {
-            let _ = plan::publish(self, step, order);
+            plan::publish(self, steps);
         }
+    }
+
+    /// The job's outputs, as its report has them. A job that ends in its set-up, the first step, has none. The
+    /// stand-in evaluates no expression.
+    fn outputs(&self, steps: &[StepResult]) -> Value {
+        let declared = items(&self.message["jobOutputs"]["map"]).iter().filter(|_| steps.len() > 1);
+        declared.map(|output| (text(&output["Key"]), json!({"value": output["Value"]}))).collect()
     }
 
     /// Sends the Worker's report of the job. An `Ok` holds the result that the Worker exits with.
     pub fn report(&self, result: Conclusion, steps: &[StepResult]) -> Result<Conclusion, Exception> {
-        if self.is_from_broker() { run_service::report(self, result, steps) } else { plan::report(self, result) }
+        let report = if self.is_from_broker() { run_service::report } else { plan::report };
+        report(self, result, steps, &kept(steps.iter().flat_map(|step| &step.job_issues)))
     }
 
     /// Sends the Listener's report for a Worker that died. `output` is what the Worker printed.

@@ -6,10 +6,9 @@ use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 
-use super::{Assignment, Conclusion, StepResult};
+use super::{Assignment, Conclusion, Issue, Level, StepResult};
 use crate::http::client::NEVER;
 use crate::http::text;
-use crate::jwt;
 use crate::standin::exception::Exception;
 
 const PLAN_IS_GONE: [&str; 3] = [
@@ -18,34 +17,44 @@ const PLAN_IS_GONE: [&str; 3] = [
     "TaskOrchestrationPlanTerminatedException",
 ];
 
-pub fn publish(job: &Assignment, step: &StepResult, order: usize) -> Result<(), Exception> {
-    let id = jwt::guid();
+pub fn publish(job: &Assignment, steps: &[(usize, StepResult)]) {
+    let record = |(number, step): &(usize, StepResult)| {
+        json!({
+            "id": step.id, "type": "Task", "name": step.name, "order": number, "state": "completed",
+            "result": step.conclusion.on_the_wire(), "issues": on_the_wire(&step.issues),
+        })
+    };
+    steps.iter().for_each(|(_, step)| _ = upload(job, step));
+    let _ = update(job, &Vec::from_iter(steps.iter().map(record)));
+}
+
+fn upload(job: &Assignment, step: &StepResult) -> Result<(), Exception> {
+    let id = &step.id;
     if !step.log.is_empty() {
         let log = call(job, "POST", "logs", &json!({"path": format!("logs\\{id}")}).to_string())?;
         call(job, "POST", &format!("logs/{}", log["id"]), &step.log)?;
     }
     if !step.summary.is_empty() {
-        call(
-            job,
-            "PUT",
-            &format!("{}/records/{id}/attachments/Checks.Step.Summary/{id}", timeline(job)),
-            &step.summary,
-        )?;
+        let path = format!("{}/records/{id}/attachments/Checks.Step.Summary/{id}", timeline(job));
+        call(job, "PUT", &path, &step.summary)?;
     }
-    let issues: Value = step.errors.iter().map(|message| json!({"type": "error", "message": message})).collect();
-    let record = json!({
-        "id": id, "type": "Task", "name": step.name, "order": order + 1,
-        "state": "completed", "result": step.conclusion.on_the_wire(), "issues": issues,
-    });
-    update(job, &record)
+    Ok(())
 }
 
-pub fn report(job: &Assignment, result: Conclusion) -> Result<Conclusion, Exception> {
+pub fn report(
+    job: &Assignment,
+    result: Conclusion,
+    steps: &[StepResult],
+    issues: &[Issue],
+) -> Result<Conclusion, Exception> {
     let (log, id) = (&job.host.log, job.id());
+    if !issues.is_empty() {
+        let _ = update(job, &[json!({"id": id, "issues": on_the_wire(issues)})]);
+    }
     log.info("JobRunner", "Raising job completed event");
     let mut failures = Vec::new();
     for _ in 0..5 {
-        let Err(exception) = raise_completed(job, result) else { return Ok(result) };
+        let Err(exception) = raise_completed(job, result, &job.outputs(steps)) else { return Ok(result) };
         let attempt = format!("while attempting to raise JobCompletedEvent for job {id}");
         if let Some(name) = PLAN_IS_GONE.iter().find(|name| exception.is(name)) {
             log.error("JobRunner", &format!("{name} received, {attempt}."));
@@ -70,14 +79,14 @@ pub fn report_crash(job: &Assignment, output: &str) {
     let marked = call(job, "GET", &timeline(job), "").and_then(|_| {
         log.info("JobDispatcher", "Mark the job as failed since the worker crashed");
         let issue = json!({"type": "error", "message": output, "data": {"_internal_telemetry": "WORKER_CRASH"}});
-        update(job, &json!({"id": job.id(), "state": "completed", "result": "failed", "issues": [issue]}))
+        update(job, &[json!({"id": job.id(), "state": "completed", "result": "failed", "issues": [issue]})])
     });
     if let Err(exception) = marked {
         give_up("report unhandled exception from Runner.Worker process", exception);
     }
     if output.contains("System.IO.IOException") {
         log.info("JobDispatcher", "Finish job with result 'Failed' due to IOException.");
-        if let Err(exception) = raise_completed(job, Conclusion::Failed) {
+        if let Err(exception) = raise_completed(job, Conclusion::Failed, &Value::Null) {
             give_up("raise JobCompletedEvent back to service.", exception);
         }
     }
@@ -93,13 +102,13 @@ fn cache_routes() {
     }
 }
 
-fn raise_completed(job: &Assignment, result: Conclusion) -> Result<Value, Exception> {
-    let event = json!({"name": "JobCompleted", "jobId": job.id(), "result": result.on_the_wire()});
+fn raise_completed(job: &Assignment, result: Conclusion, outputs: &Value) -> Result<Value, Exception> {
+    let event = json!({"name": "JobCompleted", "jobId": job.id(), "result": result.on_the_wire(), "outputs": outputs});
     call(job, "POST", "events", &event.to_string())
 }
 
-fn update(job: &Assignment, record: &Value) -> Result<(), Exception> {
-    call(job, "PATCH", &format!("{}/records", timeline(job)), &json!({"value": [record]}).to_string()).map(drop)
+fn update(job: &Assignment, records: &[Value]) -> Result<(), Exception> {
+    call(job, "PATCH", &format!("{}/records", timeline(job)), &json!({"value": records}).to_string()).map(drop)
 }
 
 fn timeline(job: &Assignment) -> String {
@@ -111,4 +120,9 @@ fn call(job: &Assignment, method: &str, path: &str, body: &str) -> Result<Value,
     let (scope, hub) = (text(&plan["scopeIdentifier"]), text(&plan["planType"]));
     let url = format!("{}{scope}/_apis/distributedtask/hubs/{hub}/plans/{}/{path}", job.service_url(), job.plan_id());
     job.client.call_pipelines(method, &url, body, NEVER)
+}
+
+fn on_the_wire(issues: &[Issue]) -> Value {
+    let kind = |issue: &Issue| if issue.level == Level::Error { "error" } else { "warning" };
+    issues.iter().map(|issue| json!({"type": kind(issue), "message": issue.message})).collect()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Assignment, Conclusion, StepResult};
+use super::{Assignment, Conclusion, Issue, Level, StepResult};
 use crate::http::client::{Cancel, NEVER, send};
 use crate::http::{Response, text};
 use crate::standin::client::Client;
@@ -34,10 +34,19 @@ pub fn renew(job: &Assignment, cancelled: Cancel) -> Result<Value, Exception> {
 }
 
 /// Reports the job's result, in up to five attempts, each of which has the client's own retries.
-pub fn report(job: &Assignment, result: Conclusion, steps: &[StepResult]) -> Result<Conclusion, Exception> {
+pub fn report(
+    job: &Assignment,
+    result: Conclusion,
+    steps: &[StepResult],
+    issues: &[Issue],
+) -> Result<Conclusion, Exception> {
     let log = &job.host.log;
-    let step = |step: &StepResult| json!({"name": step.name, "conclusion": step.conclusion.on_the_wire(), "annotations": annotations(&step.errors)});
-    let body = json!({"conclusion": result.on_the_wire(), "stepResults": steps.iter().map(step).collect::<Value>()});
+    let step = |step: &StepResult| json!({"name": step.name, "conclusion": step.conclusion.on_the_wire(), "annotations": annotations(&step.issues)});
+    let results: Value = steps.iter().map(step).collect();
+    let mut body = json!({"conclusion": result.on_the_wire(), "stepResults": results, "outputs": job.outputs(steps)});
+    if job.variable("actions_send_job_level_annotations") == "true" {
+        body["annotations"] = annotations(issues);
+    }
     log.info("JobRunner", "Raising job completed against run service");
     let mut failures = Vec::new();
     for _ in 0..5 {
@@ -59,7 +68,7 @@ pub fn report(job: &Assignment, result: Conclusion, steps: &[StepResult]) -> Res
 }
 
 pub fn report_crash(job: &Assignment, output: &str) {
-    let crash = Some(output.to_owned()).filter(|output| !output.is_empty());
+    let crash = (!output.is_empty()).then(|| Issue::error(output));
     if let Err(exception) =
         complete(job, &json!({"conclusion": "failed", "annotations": annotations(crash.as_slice())}))
     {
@@ -68,17 +77,31 @@ pub fn report_crash(job: &Assignment, output: &str) {
     }
 }
 
-pub fn upload(job: &Assignment, step: &StepResult) {
-    let results = job.variable("system.github.results_endpoint");
-    let body = json!({"workflow_job_run_backend_id": job.id()}).to_string();
-    for (kind, content) in [("Logs", &step.log), ("Summary", &step.summary)] {
-        let url = format!("{results}twirp/results.services.receiver.Receiver/GetStep{kind}SignedBlobURL");
+pub fn publish(job: &Assignment, steps: &[(usize, StepResult)]) {
+    let results = |call: &str, mut body: Value| {
+        body["workflow_job_run_backend_id"] = job.id().into();
+        let url = format!("{}twirp/{call}", job.variable("system.github.results_endpoint"));
+        send("POST", &url, "none", &body.to_string(), NEVER)
+    };
+    for (kind, content) in steps.iter().flat_map(|(_, step)| [("Logs", &step.log), ("Summary", &step.summary)]) {
         if !content.is_empty()
-            && let Ok(place) = send("POST", &url, "none", &body, NEVER)
+            && let Ok(place) =
+                results(&format!("results.services.receiver.Receiver/GetStep{kind}SignedBlobURL"), json!({}))
         {
             let _ = send("PUT", text(&place.json()[format!("{}_url", kind.to_lowercase())]), "none", content, NEVER);
         }
     }
+    let update = |(number, step): &(usize, StepResult)| {
+        let conclusion = match step.conclusion {
+            Conclusion::Succeeded => 2,
+            Conclusion::Failed | Conclusion::Abandoned => 3,
+            Conclusion::Canceled => 4,
+            Conclusion::Skipped => 7,
+        };
+        json!({"external_id": step.id, "number": number, "name": step.name, "conclusion": conclusion})
+    };
+    let body = json!({"steps": steps.iter().map(update).collect::<Value>()});
+    let _ = results("github.actions.results.api.v1.WorkflowStepUpdateService/WorkflowStepsUpdate", body);
 }
 
 fn complete(job: &Assignment, body: &Value) -> Result<Value, Exception> {
@@ -108,6 +131,7 @@ fn outcome(response: &Response, what: &str) -> Result<Value, Exception> {
     Err(Exception::plain(format!("Failed to {what}: Error: {}. {body}", response.reason())))
 }
 
-fn annotations(errors: &[String]) -> Value {
-    errors.iter().map(|message| json!({"level": "failure", "message": message})).collect()
+fn annotations(issues: &[Issue]) -> Value {
+    let level = |issue: &Issue| if issue.level == Level::Error { "failure" } else { "warning" };
+    issues.iter().map(|issue| json!({"level": level(issue), "message": issue.message})).collect()
 }

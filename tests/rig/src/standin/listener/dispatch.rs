@@ -1,24 +1,24 @@
 //! The Listener's side of one job: it starts the Worker, reports for a Worker that dies, and prints the job's
 //! `completed` line.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::lease;
 use super::pool::Pool;
-use crate::http::client::{CANCEL_CHECK, NEVER};
-use crate::pod::shell_code;
+use crate::http::client::NEVER;
 use crate::standin::exception::Exception;
 use crate::standin::host::{Host, is_enabled, pause, write_line};
 use crate::standin::job::{Assignment, Conclusion};
+use crate::standin::process::{Process, Stream};
 use crate::standin::signals::shutting_down;
 use crate::standin::worker;
 
-const SOURCE: &str = "JobDispatcher";
+pub const SOURCE: &str = "JobDispatcher";
 
 /// The real Listener polls again 3 to 45 ms after its `completed` line.
 const BEFORE_NEXT_POLL: Duration = Duration::from_millis(35);
@@ -91,9 +91,11 @@ impl Dispatch {
     /// Cancels the job, and waits for its end with no time limit.
     pub fn shut_down(self) {
         self.state.winding_up.store(true, SeqCst);
+        let job = &self.state.job;
+        let line = format!("Ensure WorkerDispatcher for job {} run to finish, cancel any running job.", job.id());
+        job.host.log.info(SOURCE, &line);
         self.cancel();
         if let Err(exception) = self.thread.join().expect("the dispatch does not panic") {
-            let job = &self.state.job;
             job.host
                 .log
                 .error(SOURCE, &format!("Worker Dispatch failed with an exception for job request {}.", job.id()));
@@ -134,7 +136,11 @@ impl State {
         }
         host.perf(&format!("SentJobToWorker_{number}"));
 
-        while !worker.has_exited() {
+        loop {
+            if let Some(code) = worker.poll() {
+                self.handle_worker_exit(code, &worker.output.join("\n"));
+                return Ok(());
+            }
             if let Some(result) = self.interruption() {
                 host.log.info(SOURCE, &format!("Send job cancellation message to worker for job {id}."));
                 let _ = worker.send(if shutting_down() { worker::SHUT_DOWN } else { worker::CANCEL });
@@ -143,10 +149,7 @@ impl State {
                 self.finish(result);
                 return Ok(());
             }
-            thread::sleep(CANCEL_CHECK);
         }
-        self.handle_worker_exit(worker);
-        Ok(())
     }
 
     fn interruption(&self) -> Option<Conclusion> {
@@ -155,23 +158,22 @@ impl State {
     }
 
     /// Finishes the job according to the Worker's exit code, and reports for a Worker that crashed.
-    fn handle_worker_exit(&self, mut worker: Worker) {
-        let (log, code) = (&self.job.host.log, worker.wait());
+    fn handle_worker_exit(&self, code: i32, output: &str) {
+        let log = &self.job.host.log;
         log.info(SOURCE, &format!("Worker finished for job {}. Code: {code}", self.job.id()));
         if let Some(result) = Conclusion::from_exit_code(code) {
             return self.finish(result);
         }
-        let output = worker.output.join().unwrap_or_default();
         let line = format!(
             "Return code {code} indicate worker encounter an unhandled exception or app crash, attach worker \
              stdout/stderr to JobRequest result."
         );
         log.info(SOURCE, &line);
-        self.job.report_crash(&output);
+        self.job.report_crash(output);
         self.finish(Conclusion::Failed);
         if !output.is_empty() {
             log.error(SOURCE, "Unhandled exception happened in worker:");
-            log.error(SOURCE, &output);
+            log.error(SOURCE, output);
         }
     }
 
@@ -183,50 +185,39 @@ impl State {
 }
 
 struct Worker {
-    host: &'static Host,
-    process: Child,
-    channel: std::process::ChildStdin,
-    started: Instant,
-    /// The thread that collects what the Worker prints, apart from its log entries.
-    output: JoinHandle<String>,
+    process: Process,
+    /// What the Worker has printed, apart from empty lines and its log entries.
+    output: Vec<String>,
 }
 
 impl Worker {
     /// Starts the Worker. Its arguments name the file descriptors of the channel to the Listener.
     fn start(host: &'static Host) -> io::Result<Self> {
-        let (output, writer) = io::pipe()?;
-        let mut process = Command::new(host.root.join("bin/Runner.Worker"))
-            .args(["spawnclient", "0", "1"])
-            .current_dir(host.root.join("bin"))
-            .stdin(Stdio::piped())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .spawn()?;
-        host.log_start(process.id());
-        let output = thread::spawn(move || {
-            let lines = BufReader::new(output).lines().map_while(Result::ok).inspect(|line| {
-                if is_enabled("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") {
-                    write_line(io::stdout(), line);
-                }
-            });
-            lines.filter(|line| !line.is_empty() && !line.starts_with("[WORKER")).collect::<Vec<_>>().join("\n")
-        });
-        let channel = process.stdin.take().expect("a piped stdin");
-        Ok(Self { host, process, channel, started: Instant::now(), output })
+        let mut command = Command::new(host.root.join("bin/Runner.Worker"));
+        command.args(["spawnclient", "0", "1"]).current_dir(host.root.join("bin")).stdin(Stdio::piped());
+        Ok(Self { process: Process::start(host, &mut command, drop)?, output: Vec::new() })
     }
 
     fn send(&mut self, line: &str) -> io::Result<()> {
-        self.channel.write_all(format!("{line}\n").as_bytes())
+        self.process.stdin.as_mut().expect("a piped stdin").write_all(format!("{line}\n").as_bytes())
     }
 
-    fn has_exited(&mut self) -> bool {
-        !matches!(self.process.try_wait(), Ok(None))
+    /// Waits briefly, and returns the Worker's exit code if it has ended.
+    fn poll(&mut self) -> Option<i32> {
+        self.process.poll(|stream, line| {
+            let is_stdout = stream == Stream::Stdout;
+            if line.is_empty() {
+                return;
+            } else if is_stdout && is_enabled("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") {
+                write_line(io::stdout(), line);
+            }
+            if !(is_stdout && line.starts_with("[WORKER")) {
+                self.output.push(line.into());
+            }
+        })
     }
 
-    /// Waits for the Worker to exit, and returns its exit code.
-    fn wait(&mut self) -> i32 {
-        let code = self.process.wait().map_or(1, shell_code);
-        self.host.log_exit(self.process.id(), code, self.started);
-        code
+    fn wait(&mut self) {
+        while self.poll().is_none() {}
     }
 }

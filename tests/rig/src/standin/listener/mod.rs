@@ -219,6 +219,7 @@ impl Listener {
         if matches!(end, End::RunnerNotFound) {
             host.print_error("The runner no longer exists on the server. Cleaning up local configuration.");
         }
+        host.log.info(dispatch::SOURCE, "Shutting down JobDispatcher. Make sure all WorkerDispatcher has finished.");
         if let Some(dispatch) = self.dispatch {
             dispatch.shut_down();
         }

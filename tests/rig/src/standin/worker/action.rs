@@ -8,12 +8,14 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
 
+use super::commands::Line;
+use super::context::Context;
 use super::process::{self, Ending};
 use super::steps::{Shared, Step};
 use super::{stop, yaml};
 use crate::http::client::{Cancel, NEVER};
 use crate::http::{items, text};
-use crate::standin::job::Conclusion;
+use crate::standin::job::{Conclusion, Issue, StepResult};
 
 const COMPOSITE: &str = "CompositeActionHandler";
 const CANCELLED: &str = "The operation was canceled.";
@@ -40,20 +42,47 @@ pub struct Execution {
     /// Whether the latest step's result has been set explicitly. A plain success leaves the result unset, and the log
     /// then shows it as empty.
     result_is_set: bool,
-    output: String,
-    errors: Vec<String>,
-    summary: String,
+    context: Context,
 }
 
 impl Execution {
-    pub fn new(shared: &'static Shared, action: Option<String>) -> Self {
-        let (action_paths, output, errors, summary) = Default::default();
-        Self { shared, action, action_paths, result_is_set: false, output, errors, summary }
+    pub fn new(shared: &'static Shared, step: &Step, action: Option<String>) -> Self {
+        let context = Context::new(shared.job, &step.id);
+        Self { shared, action, action_paths: Vec::new(), result_is_set: false, context }
     }
 
-    /// The step's output, errors and summary.
-    pub fn into_parts(self) -> (String, Vec<String>, String) {
-        (self.output, self.errors, self.summary)
+    pub fn complete(self, step: &Step, conclusion: Conclusion) -> StepResult {
+        self.context.complete(&step.name, conclusion)
+    }
+
+    fn is_embedded(&self) -> bool {
+        !self.action_paths.is_empty()
+    }
+
+    fn write(&mut self, line: &str) {
+        self.shared.page.lock().expect("no panic under the lock").write(&self.context.write(line));
+    }
+
+    fn add_issue(&mut self, issue: &Issue) {
+        self.context.add_issue(issue, self.is_embedded());
+        self.write(&issue.as_logged());
+    }
+
+    fn handle_output(&mut self, line: &str) {
+        let meaning = self.shared.commands.lock().expect("no panic under the lock").process(line);
+        match meaning {
+            Line::Text => self.write(line),
+            Line::Issue(issue) => self.add_issue(&issue),
+            Line::Debug => {}
+        }
+    }
+
+    /// Begins the step's log.
+    fn begin(&mut self, title: &str) -> Result<(), String> {
+        self.context.open_page().map_err(|exception| exception.message)?;
+        self.write(&format!("##[group]Run {}", title.trim_start().lines().next().unwrap_or_default()));
+        self.write("##[endgroup]");
+        Ok(())
     }
 
     pub fn set_result(&mut self, conclusion: Conclusion) -> Conclusion {
@@ -87,7 +116,7 @@ impl Execution {
         };
         let conclusion = self.perform(step, &cancelled).unwrap_or_else(|error| {
             log.error(source, &format!("Caught exception from step: System.Exception: {error}"));
-            self.errors.push(error);
+            self.add_issue(&Issue::error(error));
             Conclusion::Failed
         });
         self.result_is_set = conclusion != Conclusion::Succeeded;
@@ -105,16 +134,21 @@ impl Execution {
         let mut bash = workspace.command("bash");
         match &step.work {
             Work::Script(script) => {
+                self.begin(script)?;
                 let path = workspace.write_script(script).map_err(|error| error.to_string())?;
                 Ok(self.spawn(bash.arg("-e").arg(path), step, cancelled))
             }
-            Work::Hook(path) => Ok(self.spawn(bash.args(["-e", "-o", "pipefail", path]), step, cancelled)),
+            Work::Hook(path) => {
+                self.begin(path)?;
+                Ok(self.spawn(bash.args(["-e", "-o", "pipefail", path]), step, cancelled))
+            }
             Work::Action(path) => {
                 let (dir, runs) = self.load(path)?;
+                self.begin(path)?;
                 // The actions that a composite action uses are loaded later, so the runner assumes that one of them has
                 // a post step.
                 let uses_actions = items(&runs["steps"]).iter().any(|step| step["uses"].is_string());
-                if (runs["post"].is_string() || uses_actions) && self.action_paths.is_empty() {
+                if (runs["post"].is_string() || uses_actions) && !self.is_embedded() {
                     let post = Step::always(&format!("Post {}", step.name), Work::Post(path.clone()));
                     let mut post_steps = self.shared.post_steps.lock().expect("no panic under the lock");
                     post_steps.push(Step { reference: step.reference.clone(), ..post });
@@ -127,6 +161,7 @@ impl Execution {
             }
             Work::Post(path) => {
                 let (dir, runs) = self.load(path)?;
+                self.begin(path)?;
                 let Some(post) = runs["post"].as_str() else { return Ok(Conclusion::Succeeded) };
                 Ok(self.spawn(workspace.command("node").arg(dir.join(post)), step, cancelled))
             }
@@ -175,7 +210,7 @@ impl Execution {
         command.env("GITHUB_STEP_SUMMARY", &summary);
         command.envs(self.action.iter().map(|action| ("GITHUB_ACTION", action)));
         command.envs(self.action_paths.last().map(|path| ("GITHUB_ACTION_PATH", path)));
-        let (ending, output) = process::run(host, command, cancelled);
+        let ending = process::run(host, command, cancelled, |line| self.handle_output(line));
         let (conclusion, error) = match ending {
             Ending::Exited(0) => (Conclusion::Succeeded, None),
             Ending::Exited(_) if command.get_program() == "node" => (Conclusion::Failed, None),
@@ -183,15 +218,13 @@ impl Execution {
             Ending::Cancelled => (Conclusion::Canceled, Some(CANCELLED.into())),
         };
         if conclusion == Conclusion::Canceled && !step.background {
-            let source = if self.action_paths.is_empty() { "StepsRunner" } else { COMPOSITE };
+            let source = if self.is_embedded() { COMPOSITE } else { "StepsRunner" };
             let line =
                 format!("Caught cancellation exception from step: System.OperationCanceledException: {CANCELLED}");
             host.log.error(source, &line);
         }
-        let (log, errors) = self.shared.commands.lock().expect("no panic under the lock").process(&output, error);
-        self.errors.extend(errors);
-        self.output += &log;
-        self.summary += &fs::read_to_string(summary).unwrap_or_default();
+        error.into_iter().for_each(|error| self.add_issue(&Issue::error(error)));
+        self.context.summary += &fs::read_to_string(summary).unwrap_or_default();
         conclusion
     }
 }

@@ -1,8 +1,15 @@
-//! Processes the workflow commands in a step's output that affect the step's log and annotations.
+//! Recognises the workflow commands in a step's output that affect the step's log and annotations.
 
-/// The most errors that the runner keeps for one step.
-const MOST_ERRORS: usize = 10;
+use crate::standin::job::{Issue, Level};
+
 const KNOWN: [&str; 4] = ["error", "warning", "debug", "stop-commands"];
+
+/// What a line of a step's output is.
+pub enum Line {
+    Text,
+    Issue(Issue),
+    Debug,
+}
 
 /// The state of command processing, which lasts for one job.
 #[derive(Default)]
@@ -12,27 +19,21 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// Returns the step's log and its errors: the messages of its `::error` lines, followed by `own_error`, the
-    /// runner's own error for the step.
-    pub fn process(&mut self, output: &str, own_error: Option<String>) -> (String, Vec<String>) {
-        let (mut log, mut errors) = (String::new(), Vec::new());
-        for line in output.lines() {
-            let command = parse(line).filter(|_| self.resume_line.is_none());
-            self.resume_line.take_if(|resume_line| resume_line == line.trim_start());
-            match command {
-                None => log += &format!("{line}\n"),
-                Some(("stop-commands", token)) => {
-                    self.resume_line = Some(format!("::{token}::"));
-                    log += &format!("{line}\n");
-                }
-                Some(("debug", _)) => {}
-                Some((level, message)) => {
-                    errors.extend((level == "error").then(|| message.to_owned()));
-                    log += &format!("##[{level}]{message}\n");
-                }
+    pub fn process(&mut self, line: &str) -> Line {
+        let command = parse(line).filter(|_| self.resume_line.is_none());
+        self.resume_line.take_if(|resume_line| resume_line == line.trim_start());
+        match command {
+            None => Line::Text,
+            Some(("stop-commands", token)) => {
+                self.resume_line = Some(format!("::{token}::"));
+                Line::Text
             }
+            Some(("debug", _)) => Line::Debug,
+            Some((name, data)) => Line::Issue(Issue {
+                level: if name == "error" { Level::Error } else { Level::Warning },
+                message: data.replace("%0D", "\r").replace("%0A", "\n").replace("%25", "%"),
+            }),
         }
-        (log, errors.into_iter().chain(own_error).take(MOST_ERRORS).collect())
     }
 }
 

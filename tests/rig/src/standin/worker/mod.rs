@@ -2,24 +2,25 @@
 
 mod action;
 mod commands;
+mod context;
 mod message;
 mod process;
 mod steps;
+mod uploads;
 mod workspace;
 mod yaml;
 
 use std::io::{self, BufRead};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
+use super::exception::Exception;
 use super::host::{Host, write_line};
-use super::job::{Assignment, Conclusion};
+use super::job::Assignment;
 use super::{VERSION, signals};
 use crate::http::client::CANCEL_CHECK;
-use crate::setting;
-use workspace::Workspace;
 
 /// The lines that the Listener can send after the job message, to cancel the job or to shut the Worker down.
 pub const CANCEL: &str = "CancelRequest";
@@ -70,17 +71,8 @@ pub fn run() -> i32 {
         thread::sleep(JOB_SETUP);
     }
 
-    let (result, steps) = match Workspace::prepare(job) {
-        Ok(workspace) => steps::run(job, workspace),
-        Err(error) => {
-            host.log.error("JobRunner", &format!("Job initialize failed. {error}"));
-            (Conclusion::Failed, Vec::new())
-        }
-    };
-    // The real Worker takes up to a second here, to empty its queue of uploads.
-    thread::sleep(
-        setting("RIG_LAST_UPLOADS").and_then(|time| humantime::parse_duration(&time).ok()).unwrap_or_default(),
-    );
+    let (result, steps) = steps::run(job);
+    load_telemetry(host);
     let reported = job.report(result, &steps);
     if !HEARD_FROM_LISTENER.load(SeqCst) {
         host.log.info("Worker", "Job completed.");
@@ -90,6 +82,18 @@ pub fn run() -> i32 {
         host.log.exception("Worker", &exception);
         1
     })
+}
+
+/// Reads and deletes the file in which a self-update leaves its telemetry. The open blocks while another process has a
+/// write lease on the file.
+fn load_telemetry(host: &Host) {
+    let path = host.root.join("_diag/.telemetry");
+    if path.is_file()
+        && let Err(error) = fs::read(&path).and_then(|_| fs::remove_file(&path))
+    {
+        host.log.error("JobRunner", "Error when trying to load telemetry from telemetry file");
+        host.log.exception("JobRunner", &Exception::of_file(&error, &path));
+    }
 }
 
 fn stop() -> Option<Stop> {

@@ -1,18 +1,15 @@
 //! Runs one step's process, and cancels it with the Worker's slow sequence of signals.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
-use std::thread;
+use std::fs;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use crate::http::client::{CANCEL_CHECK, Cancel};
-use crate::pod::shell_code;
+use crate::http::client::Cancel;
+use crate::setting;
 use crate::standin::host::Host;
-use crate::watched::Watched;
+use crate::standin::process::Process;
 
 const SOURCE: &str = "ProcessInvokerWrapper";
 
@@ -22,79 +19,55 @@ const ESCALATION: [(Signal, Duration); 3] = [
     (Signal::SIGTERM, Duration::from_millis(2500)),
     (Signal::SIGKILL, Duration::ZERO),
 ];
-/// How long the shell's descendants may keep its output open.
-const PIPE_WAIT: Duration = Duration::from_secs(5);
+const DEFAULT_OOM_SCORE_ADJ: i32 = 500;
 
 pub enum Ending {
     Exited(i32),
     Cancelled,
 }
 
-#[derive(Default)]
-struct Output {
-    /// Whole lines of both streams.
-    text: String,
-    closed_streams: usize,
-}
-
-/// Runs the command, and returns how it ended and what it printed. `cancelled` is not called again once it has returned
-/// true.
-pub fn run(host: &Host, command: &mut Command, cancelled: Cancel) -> (Ending, String) {
+/// Runs the command, and passes each line of its output to `on_line`. `cancelled` is not called again once it has
+/// returned true.
+pub fn run(host: &'static Host, command: &mut Command, cancelled: Cancel, mut on_line: impl FnMut(&str)) -> Ending {
     let arguments: Vec<_> = command.get_args().map(|argument| argument.to_string_lossy()).collect();
     host.log.info(SOURCE, "Starting process:");
     host.log.info(SOURCE, &format!("  File name: '{}'", command.get_program().display()));
     host.log.info(SOURCE, &format!("  Arguments: '{}'", arguments.join(" ")));
-    let started = Instant::now();
-    let mut shell = match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+    let mut shell = match Process::start(host, command.stdin(Stdio::null()), |id| rank_for_oom_killer(host, id)) {
         Ok(shell) => shell,
-        Err(error) => return (Ending::Exited(127), error.to_string()),
-    };
-    host.log_start(shell.id());
-    let output = Arc::new(Watched::<Output>::default());
-    collect(shell.stdout.take().expect("it is piped"), output.clone());
-    collect(shell.stderr.take().expect("it is piped"), output.clone());
-    let was_cancelled = loop {
-        match (has_exited(&mut shell), cancelled()) {
-            (false, false) => thread::sleep(CANCEL_CHECK),
-            (_, cancelled) => break cancelled,
+        Err(error) => {
+            on_line(&error.to_string());
+            return Ending::Exited(127);
         }
     };
-    if was_cancelled {
-        escalate(&mut shell);
-    }
-    let code = shell.wait().map_or(1, shell_code);
-    output.wait_until(Instant::now() + PIPE_WAIT, |output| output.closed_streams == 2);
-    host.log_exit(shell.id(), code, started);
-    let printed = output.lock().text.clone();
-    let ending = if was_cancelled { Ending::Cancelled } else { Ending::Exited(code) };
-    (ending, printed)
-}
-
-fn escalate(shell: &mut Child) {
-    for (signal, patience) in ESCALATION {
-        if has_exited(shell) {
-            return;
-        }
-        let _ = kill(Pid::from_raw(shell.id() as i32), signal);
-        let end = Instant::now() + patience;
-        while Instant::now() < end && !has_exited(shell) {
-            thread::sleep(CANCEL_CHECK);
+    // Set once the step is cancelled.
+    let mut next_signal_at = None;
+    let mut signals = ESCALATION.into_iter();
+    loop {
+        let code = shell.poll(|_, line| on_line(line));
+        next_signal_at = next_signal_at.or_else(|| cancelled().then(Instant::now));
+        match (code, next_signal_at) {
+            (Some(code), None) => return Ending::Exited(code),
+            (Some(_), Some(_)) => return Ending::Cancelled,
+            (None, Some(at)) if at <= Instant::now() => {
+                if let Some((signal, patience)) = signals.next() {
+                    shell.signal(signal);
+                    next_signal_at = Some(Instant::now() + patience);
+                }
+            }
+            (None, _) => {}
         }
     }
 }
 
-fn has_exited(shell: &mut Child) -> bool {
-    !matches!(shell.try_wait(), Ok(None))
-}
-
-/// Appends the stream's lines to `output`, on another thread. As in .NET, a carriage return ends a line too, and so
-/// does the end of the stream.
-fn collect(stream: impl Read + Send + 'static, output: Arc<Watched<Output>>) {
-    thread::spawn(move || {
-        for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {
-            let line = String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line));
-            output.lock().text += &format!("{}\n", line.replace('\r', "\n"));
-        }
-        output.update(|output| output.closed_streams += 1);
-    });
+/// Writes the step's `oom_score_adj`. The step is already running, so a child that it starts at once keeps the
+/// Worker's value.
+fn rank_for_oom_killer(host: &Host, id: u32) {
+    let wanted = setting("PIPELINE_JOB_OOMSCOREADJ").and_then(|value| value.trim().parse().ok());
+    let value = wanted.filter(|value| (-1000..=1000).contains(value)).unwrap_or(DEFAULT_OOM_SCORE_ADJ);
+    let line = match fs::write(format!("/proc/{id}/oom_score_adj"), value.to_string()) {
+        Ok(()) => format!("Updated oom_score_adj to {value} for PID: {id}."),
+        Err(_) => format!("Failed to update oom_score_adj for PID: {id}."),
+    };
+    host.log.info(SOURCE, &line);
 }

@@ -1,5 +1,6 @@
 //! Runs a job's steps in order, evaluates their conditions, and works out the job's result.
 
+use std::fs;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
@@ -9,13 +10,16 @@ use serde_json::Value;
 
 use super::action::{Execution, Work};
 use super::commands::Commands;
+use super::context::{Context, Page};
+use super::uploads::Uploads;
 use super::workspace::Workspace;
 use super::{Stop, stop};
 use crate::http::client::CANCEL_CHECK;
 use crate::http::{items, text};
-use crate::setting;
-use crate::standin::host::{pause, precise_timestamp};
-use crate::standin::job::{Assignment, Conclusion, StepResult};
+use crate::standin::exception::Exception;
+use crate::standin::host::pause;
+use crate::standin::job::{Assignment, Conclusion, Issue, StepResult};
+use crate::{jwt, setting};
 
 const SOURCE: &str = "StepsRunner";
 /// How long a job that is stopped waits for its background steps.
@@ -23,6 +27,7 @@ const BACKGROUND_GRACE: Duration = Duration::from_millis(7500);
 
 #[derive(Clone)]
 pub struct Step {
+    pub id: String,
     /// The value of `GITHUB_ACTION`. Steps that the runner adds itself have none.
     pub reference: Option<String>,
     pub name: String,
@@ -35,7 +40,7 @@ pub struct Step {
 impl Step {
     pub fn always(name: &str, work: Work) -> Self {
         let (name, condition) = (name.into(), "always()".into());
-        Self { reference: None, name, condition, continue_on_error: false, background: false, work }
+        Self { id: jwt::guid(), reference: None, name, condition, continue_on_error: false, background: false, work }
     }
 
     fn from_message(step: &Value) -> Self {
@@ -46,6 +51,7 @@ impl Step {
             _ => return Self::always(name, Work::WaitAll),
         };
         Self {
+            id: text(&step["id"]).into(),
             reference: Some(text(&step["name"]).into()),
             name: name.into(),
             condition: text(&step["condition"]).into(),
@@ -83,45 +89,60 @@ pub struct Shared {
     /// Set if a composite action reaches another of its steps after a stop. The job then ends as cancelled, even after
     /// a shutdown.
     pub cancelled_by_composite: AtomicBool,
-    results: Mutex<Vec<StepResult>>,
+    /// The job's own log, which gets every line of every step.
+    pub page: Mutex<Page>,
+    /// Taken when the job ends. A background step may outlive that.
+    uploads: Mutex<Option<Uploads>>,
 }
 
 impl Shared {
-    fn record(&self, name: &str, conclusion: Conclusion, done: Option<Execution>) {
-        let (output, errors, summary) = done.map(Execution::into_parts).unwrap_or_default();
-        // Each line is masked separately, so a secret that is split over two lines is not masked.
-        let mask = |line: &str| self.job.host.log.mask(line);
-        let step = StepResult {
-            name: name.into(),
-            conclusion,
-            errors: errors.iter().map(|error| mask(error)).collect(),
-            log: output.lines().map(|line| format!("{} {}\n", precise_timestamp(), mask(line))).collect(),
-            summary: summary.lines().map(|line| mask(line) + "\n").collect(),
-        };
-        let mut results = self.results.lock().expect("no panic under the lock");
-        self.job.publish(&step, results.len());
-        results.push(step);
+    fn record(&self, step: StepResult) {
+        self.uploads.lock().expect("no panic under the lock").iter_mut().for_each(|uploads| uploads.add(step.clone()));
     }
 }
 
-pub fn run(job: &'static Assignment, workspace: Workspace) -> (Conclusion, Vec<StepResult>) {
-    let post_steps = Mutex::new(Vec::from_iter(Step::hook("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", "Complete runner")));
-    let (commands, results, cancelled_by_composite) = Default::default();
-    let shared =
-        &*Box::leak(Box::new(Shared { job, workspace, commands, post_steps, cancelled_by_composite, results }));
+/// Runs the job up to its report, and returns its result and its steps.
+pub fn run(job: &'static Assignment) -> (Conclusion, Vec<StepResult>) {
+    let (log, mut uploads) = (&job.host.log, Uploads::start(job));
+    let mut set_up = Context::new(job, &jwt::guid());
+    let prepared = Workspace::prepare(job).and_then(|workspace| Ok((Page::of_job(job)?, workspace)));
+    let (page, workspace) = match prepared {
+        Ok(prepared) if stop().is_none() => prepared,
+        unprepared => {
+            let (result, exception, line, caught) = match unprepared {
+                Ok(_) => (Conclusion::Canceled, Exception::cancellation(), "Job is cancelled during initialize.", ""),
+                Err(exception) => (Conclusion::Failed, exception, "Job initialize failed.", " from InitializeJob"),
+            };
+            log.error("JobExtension", &format!("Caught exception from JobExtension Initialization: {exception}"));
+            set_up.add_issue(&Issue::error(&exception.message), false);
+            uploads.add(set_up.complete("Set up job", result));
+            log.error("JobRunner", line);
+            log.error("JobRunner", &format!("Caught exception{caught}: {exception}"));
+            return (result, uploads.drain());
+        }
+    };
+    uploads.add(set_up.complete("Set up job", Conclusion::Succeeded));
+
+    let hook = Step::hook("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", "Complete runner");
+    let shared = &*Box::leak(Box::new(Shared {
+        job,
+        workspace,
+        commands: Mutex::default(),
+        post_steps: Mutex::new(Vec::from_iter(hook)),
+        cancelled_by_composite: AtomicBool::new(false),
+        page: Mutex::new(page),
+        uploads: Mutex::new(Some(uploads)),
+    }));
     let mut progress = Progress { shared, result: Conclusion::Succeeded, action: None, background: Vec::new() };
-    if stop().is_some() {
-        job.host.log.error("JobRunner", "Job is cancelled during initialize.");
-        progress.result = Conclusion::Canceled;
-        shared.record("Set up job", Conclusion::Canceled, None);
-    } else {
-        shared.record("Set up job", Conclusion::Succeeded, None);
-        progress.run_all(&plan(job));
-        shared.workspace.clean_up(job.host);
-        shared.record("Complete job", Conclusion::Succeeded, None);
-        job.host.log.info("JobRunner", &format!("Job result after all job steps finish: {:?}", progress.result));
-    }
-    (progress.result, std::mem::take(&mut shared.results.lock().expect("no panic under the lock")))
+    progress.run_all(&plan(job));
+    shared.workspace.kill_orphans(job.host);
+    shared.record(Context::new(job, &jwt::guid()).complete("Complete job", Conclusion::Succeeded));
+    log.info("JobRunner", &format!("Job result after all job steps finish: {:?}", progress.result));
+    let _ = fs::remove_file(&shared.page.lock().expect("no panic under the lock").path);
+    let uploads = shared.uploads.lock().expect("no panic under the lock").take();
+    let steps = uploads.expect("they are taken only here").drain();
+    shared.workspace.empty_temp();
+    (progress.result, steps)
 }
 
 fn plan(job: &Assignment) -> Vec<Step> {
@@ -155,10 +176,10 @@ impl Progress {
         log.info(SOURCE, &format!("Processing step: DisplayName='{}'", step.name));
         self.action = step.reference.clone().or(self.action.take());
         self.result = self.status();
-        let mut execution = Execution::new(shared, self.action.clone());
+        let mut execution = Execution::new(shared, step, self.action.clone());
         if !step.may_run(self.result) {
             log.info(SOURCE, "Skipping step due to condition evaluation.");
-            shared.record(&step.name, Conclusion::Skipped, None);
+            shared.record(execution.complete(step, Conclusion::Skipped));
         } else if step.background {
             self.start_in_background(step.clone(), execution);
         } else {
@@ -168,7 +189,7 @@ impl Progress {
                 _ => execution.run(step, SOURCE, &|| !step.may_run(self.status())),
             };
             log.info(SOURCE, &execution.result_line(conclusion));
-            shared.record(&step.name, conclusion, Some(execution));
+            shared.record(execution.complete(step, conclusion));
             if conclusion == Conclusion::Failed {
                 self.result = Conclusion::Failed;
             }
@@ -186,7 +207,7 @@ impl Progress {
         log.info(SOURCE, &format!("Background step '{id}' queued (slot will be acquired asynchronously)."));
         self.background.push(thread::spawn(move || {
             let conclusion = execution.run(&step, SOURCE, &|| stop().is_some());
-            shared.record(&step.name, conclusion, Some(execution));
+            shared.record(execution.complete(&step, conclusion));
             log.info(SOURCE, &format!("Background step '{id}' completed with result: {conclusion:?}"));
             conclusion
         }));

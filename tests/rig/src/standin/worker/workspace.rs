@@ -7,6 +7,7 @@ use std::{fs, io};
 use nix::sys::signal::Signal;
 
 use crate::http::{items, text};
+use crate::standin::exception::Exception;
 use crate::standin::host::Host;
 use crate::standin::job::Assignment;
 use crate::standin::registration::Fields;
@@ -21,23 +22,19 @@ const ENTRIES_AT_CLEANUP: usize = 50;
 pub struct Workspace {
     pub dir: PathBuf,
     temp: PathBuf,
-    /// The directory in which the real Worker keeps each step's output. A step fails if a job has deleted this
-    /// directory before the step begins.
-    pages: PathBuf,
     tracking_id: String,
     environment: Vec<(String, String)>,
 }
 
 impl Workspace {
-    pub fn prepare(job: &Assignment) -> io::Result<Self> {
-        let settings = Fields::settings(&job.host.root).ok_or(io::ErrorKind::NotFound)?;
+    pub fn prepare(job: &Assignment) -> Result<Self, Exception> {
+        let settings = Fields::settings(&job.host.root).ok_or_else(|| Exception::plain("Not configured."))?;
         let work = job.host.root.join(settings.get("workFolder"));
         let (temp, dir) = (work.join("_temp"), work.join("repo/repo"));
         empty(&temp);
-        fs::create_dir_all(temp.join(FILE_COMMANDS))?;
-        fs::create_dir_all(&dir)?;
-        let pages = job.host.root.join("_diag/pages");
-        fs::create_dir_all(&pages)?;
+        for dir in [&temp.join(FILE_COMMANDS), &work.join("repo"), &dir] {
+            fs::create_dir_all(dir).map_err(|error| Exception::of_file(&error, dir))?;
+        }
         let tracking_id = format!("github_{}", jwt::guid());
         let mut environment = github_variables(job);
         environment.extend(
@@ -53,7 +50,7 @@ impl Workspace {
             ]
             .map(|(name, value)| (name.into(), value.into())),
         );
-        Ok(Self { dir, temp, pages, tracking_id, environment })
+        Ok(Self { dir, temp, tracking_id, environment })
     }
 
     pub fn command(&self, program: &str) -> Command {
@@ -63,7 +60,6 @@ impl Workspace {
     }
 
     pub fn write_script(&self, script: &str) -> io::Result<PathBuf> {
-        self.pages.metadata()?;
         let path = self.temp.join(format!("{}.sh", jwt::guid()));
         fs::write(&path, script).map(|()| path)
     }
@@ -74,9 +70,9 @@ impl Workspace {
         path
     }
 
-    /// Kills the processes that the steps have left running, and empties `RUNNER_TEMP`. A process that no longer has
-    /// the job's `RUNNER_TRACKING_ID` in its environment is spared.
-    pub fn clean_up(&self, host: &Host) {
+    /// Kills the processes that the steps have left running. A process that no longer has the job's
+    /// `RUNNER_TRACKING_ID` in its environment is spared.
+    pub fn kill_orphans(&self, host: &Host) {
         let mark = format!("RUNNER_TRACKING_ID={}", self.tracking_id);
         for process in processes::all() {
             if process.environment().contains(&mark) {
@@ -86,6 +82,9 @@ impl Workspace {
         for _ in 0..ENTRIES_AT_CLEANUP {
             host.log.info("HostContext", &format!("Well known directory 'Temp': '{}'", self.temp.display()));
         }
+    }
+
+    pub fn empty_temp(&self) {
         empty(&self.temp);
     }
 }
