@@ -103,7 +103,7 @@ groups:
         expr: runner_supervisor_blind{source!~"stop_notice|pod_watch"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has lost its {{ $labels.source }}; its status gives the consequence and the remedy."
+          summary: "{{ $labels.instance }} has lost its {{ $labels.source }}; its log gives the consequence and the remedy."
       - alert: RunnerStopNoticesUnreadable # Of a runner's pod or a relay.
         expr: runner_supervisor_blind{source="stop_notice"} == 1
         for: 1m # Longer than a relay takes to restart.

@@ -13,6 +13,9 @@ relay:
   namespace: kube-system # It must allow the host's network. Elsewhere GKE wants a ResourceQuota for the priority class.
   nodeSelector: {kubernetes.io/os: linux} # If you narrow this, keep every node that can have a runner.
   env: [] # More variables, as in a container: RUNNER_LOG_FORMAT, for example.
+  # On cgroup v2, have a step that runs out of memory killed alone, so that its runner can report it.
+  # The relay then runs as root, with no capabilities, and can write to the node's /sys/fs/cgroup.
+  singleProcessOOMKill: false
 
 # Counts what became of each runner's job, also where the runner has no supervisor. A cluster has one.
 watch:

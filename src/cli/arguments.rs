@@ -131,6 +131,9 @@ pub enum Command {
         /// Watch this node's pods, and tell each its own deletion
         #[arg(long, value_name = "NODE", value_parser = node_name)]
         pods: Option<String>,
+        /// Clear memory.oom.group for runners; DIR is the node's /sys/fs/cgroup
+        #[arg(long, value_name = "DIR", requires = "pods")]
+        single_process_oom_kill: Option<PathBuf>,
     },
     /// Count the cluster's jobs: finished, saved or lost
     #[command(after_help = "It runs in a pod, and prints a line of JSON for each job that was saved or lost.")]

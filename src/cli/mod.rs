@@ -49,7 +49,9 @@ pub fn dispatch() -> u8 {
         }
         Command::Sweep(options) => as_init(|init| init.until_signalled(sweep::run(options, environment))),
         Command::Rerun(options) => as_init(|init| init.until_signalled(rerun::run(options, environment))),
-        Command::Relay { listen, pods } => as_init(|init| relay::run(init, listen, pods, environment)),
+        Command::Relay { listen, pods, single_process_oom_kill } => {
+            as_init(|init| relay::run(init, listen, pods, single_process_oom_kill, environment))
+        }
         Command::Watch(options) => as_init(|init| watch::run(init, options, environment)),
         Command::Run => as_init(|init| run::run(init, &location, environment)),
         Command::Sidecar { stay, command } => as_init(|init| sidecar::run(init, location, stay, &command, environment)),

@@ -2,24 +2,27 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use tracing::{error, info};
 
 use super::common::{Init, accept, listen};
 use super::settings::{self, Environment};
-use crate::fleet::{PodWatch, Relay};
+use crate::fleet::{OomGroups, PodWatch, Relay};
 use crate::lifecycle::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED};
 
 pub(super) async fn run(
     mut init: Init,
     address: SocketAddr,
     node: Option<String>,
+    cgroups: Option<PathBuf>,
     environment: &Environment,
 ) -> io::Result<u8> {
     let Some(notices) = accept(settings::relay(environment, node.is_some()), environment) else {
         return Ok(EXIT_BAD_SETUP);
     };
-    let pod_watch = node.map(|node| PodWatch { account: settings::own_pod(environment), node });
+    let oom_groups = cgroups.and_then(OomGroups::start);
+    let pod_watch = node.map(|node| PodWatch { account: settings::own_pod(environment), node, oom_groups });
     if pod_watch.as_ref().is_some_and(|watch| watch.account.server.is_none()) {
         error!("--pods needs the Kubernetes API, but KUBERNETES_SERVICE_HOST is not set; run the relay in a pod");
         return Ok(EXIT_BAD_SETUP);

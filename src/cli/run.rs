@@ -16,7 +16,7 @@ use crate::supervisor::registration::Registrar;
 use crate::supervisor::report::status::Status;
 use crate::supervisor::report::{Reporter, narrate_start};
 use crate::supervisor::startup::Startup;
-use crate::supervisor::{ManagedRunner, Notifier, Requests, Supervisor};
+use crate::supervisor::{ManagedRunner, Notifier, OomSetup, Requests, Supervisor};
 
 pub(super) async fn run(init: Init, location: &Location, environment: &Environment) -> io::Result<u8> {
     let Ok(mut home_lock) = lock_home(&settings::home(environment)) else { return Ok(EXIT_BAD_SETUP) };
@@ -66,7 +66,8 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     let registrar = Registrar::new(source, access, Commands { environment: configure_environment, ..commands.clone() });
     let mode = ManagedMode::new(registrar.jit_registration());
     let startup = Startup::new(startup, home, tools);
-    let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), startup, registrar);
+    let oom = OomSetup::new(supervision.notices.as_ref());
+    let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), oom, startup, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let blind_spots = blind_spots_at_start(unclaimed);
     let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, blind_spots };

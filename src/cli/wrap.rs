@@ -16,7 +16,7 @@ use crate::runner::PerfLocation;
 use crate::runner::home::{Home, HomeLock};
 use crate::state_dir::{Control, IN_THE_HOME, Location, StateDir};
 use crate::supervisor::report::{Reporter, narrate_start};
-use crate::supervisor::{Notifier, Requests, Supervisor, WrapPlan, WrappedCommand};
+use crate::supervisor::{Notifier, OomSetup, Requests, Supervisor, WrapPlan, WrappedCommand};
 
 pub(super) async fn run(
     init: Init,
@@ -60,6 +60,7 @@ pub(super) async fn run(
         program,
         command: if copy.is_some() { command.dir(supervision.home.path()) } else { command },
         startup,
+        oom: OomSetup::new(supervision.notices.as_ref()),
         jit_runner,
         perf,
         files: file_watch.reader(),

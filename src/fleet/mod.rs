@@ -9,7 +9,7 @@ mod sweep;
 mod watch;
 
 pub use inject::{Delivery, Findings, Injection, Input, Review, Task, Variables, Verdict};
-pub use relay::{PodWatch, Relay};
+pub use relay::{OomGroups, PodWatch, Relay};
 pub use rerun::{Rerun, RerunPolicy, WorkflowGlob};
 pub use sweep::Sweep;
 pub use watch::{Watch, WatchConfig};

@@ -45,6 +45,10 @@ impl Command {
         self
     }
 
+    pub fn has_env(&self, name: &str) -> bool {
+        self.inner.get_envs().any(|(key, _)| key == name)
+    }
+
     pub fn dir(mut self, dir: &Path) -> Self {
         self.inner.current_dir(dir);
         self

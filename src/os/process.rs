@@ -224,6 +224,15 @@ impl Process {
         String::from_utf8_lossy(&status).lines().find_map(number)
     }
 
+    pub fn oom_score_adj(self) -> Option<i32> {
+        fs::read_to_string(format!("/proc/{}/oom_score_adj", self.pid)).ok()?.trim().parse().ok()
+    }
+
+    /// Does nothing to another user's process, such as one below `sudo`.
+    pub fn set_oom_score_adj(self, value: i32) {
+        let _ = fs::write(format!("/proc/{}/oom_score_adj", self.pid), value.to_string());
+    }
+
     /// Returns the process's command line, or nothing if that cannot be read. May block.
     pub fn arguments(self) -> Vec<OsString> {
         self.strings("cmdline").unwrap_or_default()

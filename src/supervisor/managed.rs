@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{error, warn};
 
+use super::oom_killer::OomSetup;
 use super::registration::Registrar;
 use super::startup::Startup;
 use super::watcher::AsyncWatcher;
@@ -48,6 +49,7 @@ struct Launcher {
     run_arguments: Vec<String>,
     perf: PerfLocation,
     files: WatchedFiles,
+    oom: OomSetup,
     /// Copies the Listener's stdout to the supervisor's, and picks out the status lines. None if its thread could not
     /// be started; the Listener then writes directly to the supervisor's stdout.
     stdout_pump: Option<Rc<StdoutPump>>,
@@ -66,6 +68,7 @@ impl ManagedRunner {
         run_arguments: Vec<String>,
         perf: PerfLocation,
         files: WatchedFiles,
+        oom: OomSetup,
         startup: Startup,
         registrar: Registrar,
     ) -> Self {
@@ -79,6 +82,7 @@ impl ManagedRunner {
                 run_arguments,
                 perf,
                 files,
+                oom,
                 stdout_pump: stdout_pump.ok().map(Rc::new),
             }),
             startup: Rc::new(startup),
@@ -104,7 +108,9 @@ impl ManagedRunner {
         }
         Box::pin(async move {
             TaskEnd::Event(match task {
-                managed::Task::Prepare => Event::Prepared(startup.prepare().await),
+                managed::Task::Prepare => {
+                    Event::Prepared(tokio::join!(startup.prepare(), launcher.oom.await_relay()).0)
+                }
                 managed::Task::Register => {
                     let registered = registrar.register().await;
                     if registered.is_ok() {
@@ -155,7 +161,8 @@ impl Launcher {
             PodWatcher::before_launch(id, home, identity, perf, files)
         });
         let mut pod_watcher = pod_watcher.await;
-        let mut command = self.commands.run().await.args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf.path);
+        let command = self.commands.run().await.args(&self.run_arguments).env("RUNNER_PERFLOG", &self.perf.path);
+        let mut command = self.oom.rank_steps(command);
         if let Some(stdout_pump) = &self.stdout_pump {
             command = command.stdout(stdout_pump.input()?);
         }

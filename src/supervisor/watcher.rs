@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::oom_killer::EarlyProcesses;
 use super::signaller::Signaller;
 use crate::lifecycle::{RunnerId, Signal, Visibility};
 use crate::os::blind_spot::{BlindSpot, Source};
@@ -35,6 +36,7 @@ pub struct AsyncWatcher {
     pub blind_spots: Vec<BlindSpot>,
     impaired_since: Option<Instant>,
     signallers: BTreeMap<RunnerId, Signaller>,
+    early_processes: EarlyProcesses,
 }
 
 impl AsyncWatcher {
@@ -78,6 +80,7 @@ impl AsyncWatcher {
             self.snapshot.runners.iter_mut().for_each(RunnerSnapshot::update_by_processes);
         }
         self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|runner| runner.id == *id));
+        self.early_processes.rank(&self.snapshot.runners);
         self.note_blind_spots();
     }
 

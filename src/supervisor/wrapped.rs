@@ -9,6 +9,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
+use super::oom_killer::OomSetup;
 use super::registration::Remover;
 use super::startup::{WrapStartup, WrapStartupPlan};
 use super::watcher::AsyncWatcher;
@@ -24,6 +25,7 @@ pub struct WrapPlan {
     pub program: OsString,
     pub command: Command,
     pub startup: WrapStartupPlan,
+    pub oom: OomSetup,
     pub perf: PerfLocation,
     pub files: WatchedFiles,
     /// The home that is assumed when no process shows another.
@@ -38,6 +40,7 @@ pub struct WrapPlan {
 struct Launch {
     program: OsString,
     command: Command,
+    oom: Rc<OomSetup>,
     pod_watcher: PodWatcher,
     children: Children,
 }
@@ -68,13 +71,23 @@ pub struct WrappedCommand {
 
 impl WrappedCommand {
     pub fn start(plan: WrapPlan, children: &Children) -> Self {
-        let WrapPlan { program, command, startup, perf, files, usual_home, jit_runner, remover, on_first_listener } =
-            plan;
+        let WrapPlan {
+            program,
+            command,
+            startup,
+            oom,
+            perf,
+            files,
+            usual_home,
+            jit_runner,
+            remover,
+            on_first_listener,
+        } = plan;
         let (gate, command) = (Gate::new(perf.path.clone()), command.env("RUNNER_PERFLOG", &perf.path));
         let startup = Rc::new(WrapStartup::new(startup, usual_home.clone()));
-        let pod_watcher = PodWatcher::before_command(perf, files);
+        let (oom, pod_watcher) = (Rc::new(oom), PodWatcher::before_command(perf, files));
         let mut wrapped = Self {
-            launch: Some(Launch { program, command, pod_watcher, children: children.clone() }),
+            launch: Some(Launch { program, command, oom: oom.clone(), pod_watcher, children: children.clone() }),
             preparation: None,
             startup: startup.clone(),
             child: None,
@@ -89,17 +102,20 @@ impl WrappedCommand {
             on_first_listener,
             warned_of_unseen_listener: false,
         };
-        match startup.has_to_prepare() {
-            true => wrapped.preparation = Some(Box::pin(async move { startup.prepare().await })),
+        match startup.has_to_prepare() || oom.has_to_ask_relay() {
+            true => {
+                wrapped.preparation =
+                    Some(Box::pin(async move { _ = tokio::join!(startup.prepare(), oom.await_relay()) }))
+            }
             false => wrapped.launch(),
         }
         wrapped
     }
 
     fn launch(&mut self) {
-        let Some(Launch { program, command, pod_watcher, children }) = self.launch.take() else { return };
+        let Some(Launch { program, command, oom, pod_watcher, children }) = self.launch.take() else { return };
         let began = SystemTime::now();
-        match children.spawn_first(command) {
+        match children.spawn_first(oom.rank_steps(command)) {
             Ok(child) => self.child = Some(child),
             Err(cause) => {
                 error!("cannot run {}: {cause}", secret::redact(&program.to_string_lossy()));

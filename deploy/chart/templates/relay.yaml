@@ -40,10 +40,22 @@ spec:
                   - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
                   - {key: type, operator: NotIn, values: [virtual-kubelet]}
       {{- include "runner-supervisor.pod" (dict "root" . "account" "runner-relay" "nodeSelector" .Values.relay.nodeSelector) | nindent 6 }}
+      {{- if .Values.relay.singleProcessOOMKill }}
+      volumes: # The name of the pods' own branch differs from node to node.
+        - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+      {{- end }}
       containers:
         - name: relay
+          {{- if .Values.relay.singleProcessOOMKill }}
+          {{- /* Root owns each cgroup's files, so it needs no capability to write them. */}}
+          {{- mustMergeOverwrite (include "runner-supervisor.container" . | fromYaml) (dict "securityContext" (dict "runAsUser" 0 "runAsNonRoot" false)) | toYaml | nindent 10 }}
+          args: [relay, --listen, "$(NODE_IP):9479", --pods, "$(NODE_NAME)", --single-process-oom-kill, /node/cgroup]
+          volumeMounts:
+            - {name: cgroup, mountPath: /node/cgroup}
+          {{- else }}
           {{- include "runner-supervisor.container" . | nindent 10 }}
           args: [relay, --listen, "$(NODE_IP):9479", --pods, "$(NODE_NAME)"]
+          {{- end }}
           env:
             - name: NODE_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}

@@ -6,6 +6,7 @@ mod cloud;
 mod file;
 mod gcp;
 mod metadata;
+pub mod oom_group;
 mod pace;
 pub mod relayed;
 mod source;

@@ -1,5 +1,6 @@
 //! Follows the node's pods in the Kubernetes API, and keeps what they may be told up to date.
 
+use std::rc::Rc;
 use std::time::SystemTime;
 
 use tokio::sync::watch::Sender;
@@ -7,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use super::deletions::{Deletions, Now, Seen};
+use super::oom_group::OomGroups;
 use super::pod::Pod;
 use crate::clients::kube::{Change, Follower, OwnPod, Selection};
 use crate::os::wait;
@@ -15,6 +17,7 @@ use crate::os::wait;
 pub struct PodWatch {
     pub account: OwnPod,
     pub node: String,
+    pub oom_groups: Option<Rc<OomGroups>>,
 }
 
 #[derive(Default)]
@@ -45,6 +48,7 @@ impl PodWatch {
 
     fn handle(&self, change: Change<Pod>, pods: &mut NodePods, now: Now) {
         let node = &self.node;
+        self.oom_groups.iter().for_each(|groups| groups.handle(&change));
         match change {
             Change::Listing => pods.deletions.begin_list(),
             Change::Listed(pod) => pods.deletions.update(&pod, Seen::InList, now),

@@ -12,11 +12,12 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::evictions::Evictions;
+use super::oom_group::OomGroups;
 use super::pod_watch::{NodePods, PodWatch};
 use crate::clients::http::server::{Limits, Page, Request, serve};
 use crate::clients::metrics::Registry;
 use crate::clients::notice::relayed::{self, RELAY_HOLD};
-use crate::clients::notice::{Health, NoticeConfig, SourceState};
+use crate::clients::notice::{Health, NoticeConfig, SourceState, oom_group};
 use crate::os::blind_spot::Source;
 
 /// The most connections at once: twice the most pods that a node is usually allowed, and half the usual limit on open
@@ -36,10 +37,11 @@ pub struct Relay {
     evictions: Option<Rc<Evictions>>,
     /// How many requests are being held.
     waiting: Sender<usize>,
+    oom_groups: Option<Rc<OomGroups>>,
     registry: Registry,
-    /// The gauges for whether the source cannot be read, whether the pod watch fails, whether a notice is in force, and
-    /// how many pods are waiting.
-    gauges: [IntGauge; 4],
+    /// The gauges for whether the source cannot be read, whether the pod watch fails, whether a runner's
+    /// `memory.oom.group` cannot be cleared, whether a notice is in force, and how many pods are waiting.
+    gauges: [IntGauge; 5],
 }
 
 /// A guard that lowers the count of held requests when it is dropped, which also happens if the client disconnects.
@@ -57,11 +59,13 @@ impl Relay {
         pod_watch: Option<PodWatch>,
         listener: TcpListener,
     ) -> prometheus::Result<Rc<Self>> {
+        let oom_groups = pod_watch.as_ref().and_then(|watch| watch.oom_groups.clone());
         let registry = Registry::new()?;
         let blind = registry.blind_spots()?;
         let gauges = [
             blind.with_label_values(&[Source::StopNotice.name()]),
             blind.with_label_values(&["pod_watch"]),
+            blind.with_label_values(&["oom_group"]),
             registry.gauge("relay_notice", "1 while a notice stands.")?,
             registry.gauge("relay_pods", "Requests that are being held.")?,
         ];
@@ -74,7 +78,7 @@ impl Relay {
         if let Some(watch) = pod_watch {
             spawn_local(watch.run(pods.clone()));
         }
-        let relay = Rc::new(Self { machine, pods, evictions, waiting: Sender::new(0), registry, gauges });
+        let relay = Rc::new(Self { machine, pods, evictions, waiting: Sender::new(0), oom_groups, registry, gauges });
         let (serving, limits) = (relay.clone(), Limits { max_clients: MAX_CLIENTS, hold: RELAY_HOLD });
         spawn_local(serve(listener, limits, move |request| serving.clone().answer(request)));
         Ok(relay)
@@ -95,10 +99,11 @@ impl Relay {
     async fn answer(self: Rc<Self>, request: Request) -> Page {
         match request.path.as_str() {
             relayed::PATH => Page::json(relayed::encode(&self.await_news(&request).await)),
+            oom_group::PATH => Page::json(oom_group::encode(self.will_clear_oom_group(&request))),
             "/healthz" => Page::probe(true, "ok"),
             "/readyz" => self.readiness(),
             "/metrics" => self.metrics(),
-            _ => Page::not_found("/notice, /healthz, /readyz or /metrics"),
+            _ => Page::not_found("/notice, /oom-group, /healthz, /readyz or /metrics"),
         }
     }
 
@@ -107,7 +112,7 @@ impl Relay {
         self.waiting.send_modify(|waiting| *waiting += 1);
         let _waiter = Waiter(&self.waiting);
         let known = request.query.strip_prefix("known=").unwrap_or_default();
-        let uid = request.headers.get(relayed::POD_HEADER).and_then(|uid| uid.to_str().ok()).unwrap_or_default();
+        let uid = pod_uid(request);
         // A notice stops all of a node's pods at once, and they need no other reason.
         if request.headers.contains_key(relayed::STOPPING_HEADER)
             && self.machine.borrow().notice.is_none()
@@ -131,6 +136,13 @@ impl Relay {
         state()
     }
 
+    /// Until its first list is complete the relay cannot know the pod, and has it wait.
+    fn will_clear_oom_group(&self, request: &Request) -> bool {
+        let pods = self.pods.borrow();
+        let will_clear = |groups: &Rc<OomGroups>| pods.is_starting || groups.will_clear(pod_uid(request));
+        !pods.is_failing && self.oom_groups.as_ref().is_some_and(will_clear)
+    }
+
     /// The pod watch counts only until it has first started. So a rollout stops at missing permissions, and an outage
     /// of the API server does not make every node's relay unready.
     fn readiness(&self) -> Page {
@@ -145,11 +157,17 @@ impl Relay {
 
     fn metrics(&self) -> Page {
         let machine = self.machine.borrow();
-        let flags = [machine.health.problem().is_some(), self.pods.borrow().is_failing, machine.notice.is_some()];
+        let cannot_clear = self.oom_groups.as_ref().is_some_and(|groups| groups.is_failing());
+        let flags =
+            [machine.health.problem().is_some(), self.pods.borrow().is_failing, cannot_clear, machine.notice.is_some()];
         let values = flags.map(usize::from).into_iter().chain([*self.waiting.borrow()]);
         self.gauges.iter().zip(values).for_each(|(gauge, value)| gauge.set(value as i64));
         Page::metrics(self.registry.text())
     }
+}
+
+fn pod_uid(request: &Request) -> &str {
+    request.headers.get(relayed::POD_HEADER).and_then(|uid| uid.to_str().ok()).unwrap_or_default()
 }
 
 async fn log_changes(mut states: Receiver<SourceState>) {

@@ -21,7 +21,7 @@ const NEAREST: usize = 48;
 /// Full searches that the perf file has not triggered take at most 1/`SEARCH_SHARE` of the time.
 const SEARCH_SHARE: u32 = 100;
 /// The variable that marks a job's processes. It holds the id of the workflow run.
-const JOB_VARIABLE: &str = "GITHUB_RUN_ID";
+pub const JOB_VARIABLE: &str = "GITHUB_RUN_ID";
 
 /// How far to search if no new Listener is among the nearest processes.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,7 +13,7 @@ mod runner;
 mod snapshot;
 mod steps;
 
-pub use discovery::{Discovery, Provenance, UsedHome};
+pub use discovery::{Discovery, JOB_VARIABLE, Provenance, UsedHome};
 pub use entrypoint::role_of;
 pub use gate::{Gate, GateGuard};
 #[cfg(test)]

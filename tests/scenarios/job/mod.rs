@@ -2,7 +2,7 @@
 
 mod annotations;
 mod cleanup;
-mod memory;
+pub mod memory;
 mod reports;
 mod step_output;
 mod stop_file;

@@ -9,6 +9,7 @@ variables! {
         RUNNER_UPDATE_CA_CERTS = "", "Any value runs `update-ca-certificates` or `update-ca-trust` at start, with `sudo`";
         RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "Wait this long for docker, then go on without it, as `run.sh` does. An idle runner retires if that daemon goes";
         RUNNER_PERFLOG = "`_diag/perf` in the home; in wrap mode `.supervisor/perf` in the home with a JIT config, and else `perf` in the state dir", "Where the runner writes the file in which a job first shows";
+        PIPELINE_JOB_OOMSCOREADJ = "just above the runner's own, if 500 is not", "The `oom_score_adj` of steps. Give 500 for the runner's default";
         GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT = "", "ARC names itself here. Beside a JIT config, that selects the exit codes of a scale set";
         GITHUB_ACTIONS_RUNNER_FORCE_GHES = "false", "Expect the API under `/api/v3` whatever the host's name";
         GITHUB_ACTIONS_RUNNER_TLS_NO_VERIFY = "false", "Accept any certificate, as the runner then does";
