@@ -1,6 +1,7 @@
 //! The `run` command, which is the default: builds managed mode's supervisor from the settings, and runs it.
 
 use std::io;
+use std::rc::Rc;
 
 use tracing::error;
 
@@ -16,7 +17,7 @@ use crate::supervisor::registration::Registrar;
 use crate::supervisor::report::status::Status;
 use crate::supervisor::report::{Reporter, narrate_start};
 use crate::supervisor::startup::Startup;
-use crate::supervisor::{ManagedRunner, Notifier, OomSetup, Requests, Supervisor};
+use crate::supervisor::{ManagedRunner, Notifier, OomSetup, Requests, Supervisor, Witnesses};
 
 pub(super) async fn run(init: Init, location: &Location, environment: &Environment) -> io::Result<u8> {
     let Ok(mut home_lock) = lock_home(&settings::home(environment)) else { return Ok(EXIT_BAD_SETUP) };
@@ -69,8 +70,9 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     let oom = OomSetup::new(supervision.notices.as_ref());
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), oom, startup, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
+    let witnesses = Rc::new(Witnesses::default());
     let blind_spots = blind_spots_at_start(unclaimed);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, blind_spots };
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, witnesses, blind_spots };
     let code = supervisor.run(Lifecycle::new(mode, supervision.policy)).await;
     drop(home_lock);
     Ok(code)

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use nix::unistd::{AccessFlags, access};
 use tracing::error;
@@ -16,7 +17,7 @@ use crate::runner::PerfLocation;
 use crate::runner::home::{Home, HomeLock};
 use crate::state_dir::{Control, IN_THE_HOME, Location, StateDir};
 use crate::supervisor::report::{Reporter, narrate_start};
-use crate::supervisor::{Notifier, OomSetup, Requests, Supervisor, WrapPlan, WrappedCommand};
+use crate::supervisor::{Notifier, OomSetup, Requests, Supervisor, Witnesses, WrapPlan, WrappedCommand};
 
 pub(super) async fn run(
     init: Init,
@@ -72,8 +73,9 @@ pub(super) async fn run(
     let workload = WrappedCommand::start(plan, &tools.children);
     let notifier = Notifier::start(supervision.notifier, tools);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
+    let witnesses = Rc::new(Witnesses::default());
     let blind_spots = blind_spots_at_start(unclaimed);
-    let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, blind_spots };
+    let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, witnesses, blind_spots };
     Ok(supervisor.run(Lifecycle::new(WrapMode::new(policy), supervision.policy)).await)
 }
 

@@ -3,6 +3,7 @@
 use super::event::TeardownStep;
 use super::evidence::RunnerId;
 use super::report::{Ending, Report};
+use super::timeouts::Time;
 
 /// Something for the driver to do. `Own` is the type of the actions that are specific to the mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,9 +27,13 @@ pub enum Action<Own> {
 /// An action on one runner, or a report about that runner.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunnerAction {
-    /// Give the job an annotation that says why the job is being ended. This action comes just before the signal that
-    /// ends the job.
+    /// Give the job an annotation that says why the job has ended or is being ended. This action comes just before any
+    /// signal that ends the job.
     Annotate(Annotation),
+    /// Ask what the infrastructure has done to the job since its failed step began. `JobEvent::Witnessed` answers.
+    AskWitnesses {
+        since: Time,
+    },
     Signal(Signal),
     Report(Report),
 }
@@ -41,7 +46,11 @@ pub enum Annotation {
     /// Like `ByWorker`, but only if `FreezeStep` stopped this step in time. A step that exited first may have let the
     /// job pass.
     InFrozenStep { process: u32 },
-    /// The Listener sends the annotation in its report for a killed Worker. That report has no step results.
+    /// The job has failed already, so any step can carry the annotation as it ends, beginning with the failed step.
+    InNextStepToEnd,
+    /// Like `InNextStepToEnd`, for a job that the Worker is cancelling. What the cancelled step leaves behind is killed.
+    InCancelledStep,
+    /// The Listener sends the annotation in its report for a dead Worker. That report has no step results.
     ByListener,
 }
 

@@ -3,6 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The start of the annotation on a lost job that another try can help. `rerun` and other tools recognise such a job by
+/// this prefix, so the prefix must never change.
+pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -61,6 +65,19 @@ impl Cause {
             (Self::Stopped | Self::Deleted, _) => later,
             _ => self,
         }
+    }
+
+    pub fn annotation_prefix(self) -> &'static str {
+        match self {
+            Self::OutOfMemory => "Out of memory: ",
+            Self::OutOfDisk => "Out of disk: ",
+            _ => ANNOTATION_PREFIX,
+        }
+    }
+
+    /// A job that has outgrown its own pod would do so again.
+    pub fn another_try_can_help(self) -> bool {
+        !matches!(self, Self::OutOfMemory | Self::OutOfDisk)
     }
 
     pub fn name(self) -> &'static str {

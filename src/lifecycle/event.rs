@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::eviction::Eviction;
+use super::evidence::RunnerId;
+use super::loss::Loss;
 use super::stop::{PodReading, ReceivedRequest, StopLimits};
 use super::timeouts;
 
@@ -40,9 +42,21 @@ pub enum Event<Own> {
     NoticesSilent {
         warning: Option<Duration>,
     },
+    Job(RunnerId, JobEvent),
     Own(Own),
     /// The step that `Action::TearDown` began has finished.
     TornDown(TeardownStep),
+}
+
+/// Something that has happened to a running job. The job waits for the lifecycle's answer to each of these.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobEvent {
+    /// A step's own process has exited. `failed` is false where its status could not be read.
+    StepEnded { process: u32, failed: bool },
+    /// The answer to `RunnerAction::AskWitnesses`, with the likeliest loss first.
+    Witnessed(Vec<Loss>),
+    /// The Worker has uploaded its logs and is about to report, and no step has carried the job's annotation.
+    ReportLacksAnnotation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -50,6 +50,8 @@ pub struct RunnerEvidence {
     pub registered: bool,
     /// The Listener's log says that GitHub has dropped the registration.
     pub registration_gone: bool,
+    /// The Listener is exiting by itself, with no signal to tell it to. It cancels any running job first.
+    pub listener_quitting: bool,
     /// The number of a job message that has neither become a Worker nor been skipped.
     pub message: Option<u32>,
     /// The number of the last job message, whether or not a Worker was started for that message.
@@ -60,6 +62,7 @@ pub struct RunnerEvidence {
     /// The job of the second-to-last Worker is known to have been reported.
     pub previous_job_reported: bool,
     pub dismissal: Option<Dismissal>,
+    pub job: JobEvidence,
     pub steps: StepEvidence,
     /// The Listener has a child process that may or may not be a Worker.
     pub unnamed_child: bool,
@@ -94,6 +97,21 @@ pub enum Cancellation {
     Underway,
     /// The Worker's log does not show whether the Worker knows.
     Unknown,
+}
+
+/// What the last Worker's log shows of the course of its job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobEvidence {
+    /// How many steps have begun. The job's set-up is step 0.
+    pub steps_begun: u32,
+    /// The step that failed the job, if one did so before any cancellation.
+    pub failed_at: Option<u32>,
+    /// The Listener has told the Worker to cancel the job.
+    pub told_to_cancel: bool,
+    /// The job has its final result, and that is not a success.
+    pub ends_badly: bool,
+    /// The Worker has begun its report, and has logged no failure of it.
+    pub may_be_reported: bool,
 }
 
 /// What a snapshot shows of a live Worker's steps.

@@ -2,7 +2,7 @@
 
 use super::cause::Cause;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
     /// The kernel killed a process of the runner's container for lack of memory. The figures are in bytes.
     Memory {
@@ -19,6 +19,16 @@ pub enum Loss {
 }
 
 impl Loss {
+    /// Whether this can be why a Worker died, and not only why a step failed.
+    pub fn can_end_a_worker(&self) -> bool {
+        !self.may_be_a_stops_doing()
+    }
+
+    /// Whether a stop of the pod or of its node brings this about too. Under a stop, the stop's cause is then named.
+    pub fn may_be_a_stops_doing(&self) -> bool {
+        matches!(self, Self::Docker)
+    }
+
     pub fn cause(&self) -> Cause {
         match self {
             Self::Memory { .. } => Cause::OutOfMemory,

@@ -29,21 +29,18 @@ pub mod wrapped;
 use std::time::Duration;
 
 pub use action::{Action, Annotation, RunnerAction, Signal};
-pub use cause::Cause;
+pub use cause::{ANNOTATION_PREFIX, Cause};
 pub use closing_record::{ClosedJob, ClosingRecord, Outcome};
-pub use event::{Event, ExitCause, Failure, Owner, Policy, Registration, Removal, TeardownStep};
+pub use event::{Event, ExitCause, Failure, JobEvent, Owner, Policy, Registration, Removal, TeardownStep};
 pub use eviction::{Eviction, LimitScope, NodeResource, kubelets_cause};
 pub use evidence::{
-    Cancellation, Dismissal, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep, StepEvidence, Visibility,
-    WorkerState,
+    Cancellation, Dismissal, JobEvidence, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep,
+    StepEvidence, Visibility, WorkerState,
 };
 pub use loss::Loss;
 pub use pod::Mode;
 use pod::PodState;
-pub use report::{
-    ANNOTATION_PREFIX, EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, JobEnd, Phase, Reason, RegistrationOutcome,
-    Report,
-};
+pub use report::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, JobEnd, Phase, Reason, RegistrationOutcome, Report};
 pub use stop::{
     DeadlineSource, Deadlines, Deletion, GracePeriod, PeriodEnd, PodReading, ReceivedRequest, Request, Schedule,
     StopLimits, Timing,
@@ -144,11 +141,12 @@ impl<M: Mode> Lifecycle<M> {
             (Event::PodDeleted(reading), _) => pod.stop.pod_deleted(reading, pod.runners.busy(), turn),
             (Event::PodEvicted(eviction), _) => pod.stop.pod_evicted(eviction, pod.runners.busy(), turn),
             (Event::NoticesSilent { warning }, _) => pod.stop.notices_silent(warning, pod.runners.busy(), turn),
+            (Event::Job(id, event), None) => pod.runners.record(id, event, turn),
             (Event::Own(event), None) => mode.record(event, pod, turn),
             (Event::TornDown(step), Some(teardown)) => teardown.step_done(step, turn),
             // The mode's events, which are about the runner's processes, no longer matter during the teardown. A
             // teardown step cannot end before the teardown has begun.
-            (Event::Own(_), Some(_)) | (Event::TornDown(_), None) => {}
+            (Event::Own(_) | Event::Job(..), Some(_)) | (Event::TornDown(_), None) => {}
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::event::ExitCause;
 use super::eviction::Eviction;
+use super::loss::Loss;
 use super::stop::{PodReading, Request, Schedule};
 use super::timeouts::Time;
 
@@ -20,6 +21,8 @@ pub enum Report {
     Disconnected,
     Reconnected,
     JobStarted,
+    /// The infrastructure has failed the running job. That holds unless the job's end shows otherwise.
+    LossFound(Loss),
     JobEnded(JobEnd),
     /// A job message never became a Worker.
     MessageAbandoned {
@@ -197,10 +200,6 @@ impl Phase {
         }
     }
 }
-
-/// The start of the annotation on a job that the supervisor ends. `rerun` and other tools recognise a lost job by this
-/// prefix, so the prefix must never change.
-pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 
 pub const EXIT_DONE: u8 = 0;
 pub const EXIT_FAILED: u8 = 1;

@@ -10,6 +10,7 @@ mod command;
 pub mod container;
 mod detach;
 pub mod duration;
+mod exit_status;
 mod file_watch;
 pub mod files;
 mod lease;

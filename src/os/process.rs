@@ -143,14 +143,20 @@ impl Process {
     /// Finds an open file of the process whose path satisfies `wanted`, and returns its link in `/proc/PID/fd`. The
     /// link still works after the file is deleted.
     pub fn open_file(self, wanted: impl Fn(&Path) -> bool) -> io::Result<Option<PathBuf>> {
+        Ok(self.open_files(wanted)?.into_iter().next())
+    }
+
+    /// Like `open_file`, but finds all such files.
+    pub fn open_files(self, wanted: impl Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
         for link in fs::read_dir(format!("/proc/{}/fd", self.pid))?.flatten().map(|entry| entry.path()) {
             match fs::read_link(&link) {
-                Ok(target) if wanted(&target) => return Ok(Some(link)),
+                Ok(target) if wanted(&target) => found.push(link),
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
                 Ok(_) | Err(_) => {}
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
     /// Returns the time since the process was forked.
@@ -299,7 +305,7 @@ impl Process {
         }
     }
 
-    fn pidfd(self) -> Option<AsyncFd<OwnedFd>> {
+    pub(super) fn pidfd(self) -> Option<AsyncFd<OwnedFd>> {
         // SAFETY: the call touches no memory, and a descriptor that it returns has no other owner.
         let pidfd = unsafe {
             let fd = libc::syscall(libc::SYS_pidfd_open, self.pid, 0);

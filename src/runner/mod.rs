@@ -11,6 +11,6 @@ mod watch;
 
 pub use logs::{JobIdentity, StatusLine, watch_stdout};
 pub use watch::{
-    Discovery, Gate, GateGuard, JOB_VARIABLE, PerfLocation, PodSnapshot, PodWatcher, Provenance, RunnerSnapshot,
-    RunningJob, UsedHome, role_of,
+    Discovery, Gate, GateGuard, JOB_VARIABLE, PerfLocation, PodSnapshot, PodWatcher, Provenance, Receipt, ReportGate,
+    RunnerSnapshot, RunningJob, UsedHome, role_of,
 };

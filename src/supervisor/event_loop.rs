@@ -2,6 +2,7 @@
 //! lifecycle state machine, and carries out the actions that come back. All decisions are the state machine's.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -11,6 +12,7 @@ use super::report::{Reporter, log, narrate_signal};
 use super::requests::{Incoming, Requests};
 use super::stop_signal;
 use super::watchdog::Watchdog;
+use super::witness::Witnesses;
 use super::workload::{OwnEvent, Task, Workload};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Phase, RunnerAction, RunnerId, TeardownStep, Time};
 use crate::os::blind_spot::BlindSpot;
@@ -25,6 +27,7 @@ pub struct Supervisor<W> {
     pub workload: W,
     pub reporter: Reporter,
     pub notifier: Notifier,
+    pub witnesses: Rc<Witnesses>,
     /// The blind spots that last until the exit. Those that can clear are tracked by the component that finds them.
     pub blind_spots: Vec<BlindSpot>,
 }
@@ -88,8 +91,11 @@ impl<W: Workload> Loop<W> {
     /// Gives one event to the lifecycle and carries out the resulting actions. Returns the exit code if one of them is
     /// to exit.
     async fn step(&mut self, event: Event<OwnEvent<W>>) -> Option<u8> {
+        let Supervisor { requests, workload, reporter, notifier, witnesses, blind_spots, .. } = &mut self.parts;
+        // The clock is read afterwards, so that what the witnesses have seen by now dates from before `now`.
+        witnesses.observe(workload.watcher().runners());
         let now = self.start.elapsed();
-        let Supervisor { requests, workload, reporter, notifier, blind_spots, .. } = &mut self.parts;
+        notifier.before_event(&event, workload.watcher().runners());
         notifier.emit(reporter.observe(workload.registered(), workload.watcher().runners()));
         let lost = [&self.state_dir_lost, &requests.notices_lost].into_iter().flatten();
         reporter.set_blind_spots(blind_spots.iter().chain(lost).chain(&workload.watcher().blind_spots));
@@ -117,16 +123,22 @@ impl<W: Workload> Loop<W> {
     }
 
     async fn act_on_runner(&mut self, id: RunnerId, action: RunnerAction, now: Time) {
-        let Supervisor { workload, reporter, notifier, .. } = &mut self.parts;
+        let Supervisor { workload, reporter, notifier, witnesses, .. } = &mut self.parts;
         match action {
             RunnerAction::Annotate(way) => {
-                if let Some((runner, text)) = workload.watcher().runner(id).zip(reporter.annotation()) {
-                    notifier.annotate(runner, way, text).await;
+                if let Some((runner, notice)) = workload.watcher().runner(id).zip(reporter.annotation(id)) {
+                    notifier.annotate(runner, way, notice).await;
+                }
+            }
+            RunnerAction::AskWitnesses { since } => {
+                if let Some(runner) = workload.watcher().runner(id) {
+                    notifier
+                        .await_witnesses(id, witnesses.clone().ask(runner.clone(), (self.start + since).into_std()));
                 }
             }
             RunnerAction::Signal(signal) => {
                 narrate_signal(signal);
-                wait::if_any(workload.watcher().runner(id).map(|runner| notifier.before_signal(runner, signal))).await;
+                notifier.before_signal(id, signal).await;
                 workload.signal(id, signal);
             }
             RunnerAction::Report(report) => notifier.emit(reporter.report(Some(id), &report, now)),
@@ -190,7 +202,7 @@ impl<W: Workload> Loop<W> {
     /// Waits for the next thing to happen, and queues its event. Where the lifecycle needs fresh evidence to handle the
     /// event, a new snapshot of the runners is queued first.
     async fn await_events(&mut self) {
-        let Supervisor { requests, state_dir, workload, reporter, blind_spots, .. } = &mut self.parts;
+        let Supervisor { requests, state_dir, workload, reporter, notifier, blind_spots, .. } = &mut self.parts;
         let wake_at = self.lifecycle.wake_at().map(|time| self.start + time);
         let watching = self.lifecycle.phase() != Phase::Stopped;
         let (snapshot_first, event) = tokio::select! {
@@ -207,6 +219,7 @@ impl<W: Workload> Loop<W> {
             },
             Some(Ok(step)) = self.teardown_steps.join_next() => (false, Some(Event::TornDown(step))),
             () = wait::or_never(wake_at.map(sleep_until)) => (false, Some(Event::Tick)),
+            (id, event) = notifier.job_event() => (watching, Some(Event::Job(id, event))),
             event = workload.next(), if watching => (true, event.map(Event::Own)),
             Upkeep { socket, lost } = wait::or_never(state_dir.as_mut().map(StateDir::upkeep)) => {
                 socket.into_iter().for_each(|socket| requests.control.listen_on(socket));

@@ -21,6 +21,7 @@ pub mod startup;
 pub mod stop_signal;
 mod watchdog;
 mod watcher;
+mod witness;
 mod workload;
 mod wrapped;
 
@@ -34,4 +35,5 @@ pub use oom_killer::OomSetup;
 pub use own_hook::OwnHook;
 pub use requests::Requests;
 pub use sidecar::{Sidecar, until_stopped_alone};
+pub use witness::Witnesses;
 pub use wrapped::{WrapPlan, WrappedCommand};

@@ -1,15 +1,17 @@
 //! Tells others what the runner is doing: it runs the event hook, sets the eviction guard, and tells a running job of a
-//! stop. On GHES it also creates the cache directory that a fast report needs in order to be quick.
+//! loss or a stop. On GHES it also creates the cache directory that a fast report needs in order to be quick.
 //!
 //! A failure here is logged, and changes nothing about the stop.
 
 use std::collections::BTreeMap;
 
-use super::job_notice::{Annotator, StopFile};
+use tokio::sync::mpsc;
+
+use super::job_notice::{Annotator, JobEvents, Notice, StopFile};
 use super::report::eviction_guard::EvictionGuard;
 use super::report::{EventHook, HookEvent, HookPlan};
 use crate::clients::kube::OwnPod;
-use crate::lifecycle::{Annotation, Phase, RunnerId, Signal};
+use crate::lifecycle::{Annotation, Event, JobEvent, Loss, Phase, RunnerId, Signal};
 use crate::os::{Tools, off_loop, wait};
 use crate::runner::RunnerSnapshot;
 use crate::runner::home::route_cache;
@@ -25,12 +27,13 @@ pub struct Notifier {
     hook: Option<EventHook>,
     guard: Option<EvictionGuard>,
     jobs: BTreeMap<RunnerId, JobNotices>,
+    job_events: (JobEvents, mpsc::UnboundedReceiver<(RunnerId, JobEvent)>),
 }
 
-/// The state of what one runner's job is told about a stop.
+/// The state of what one runner's job is told.
 #[derive(Default)]
 struct JobNotices {
-    annotator: Annotator,
+    annotator: Option<Annotator>,
     stop_file: StopFile,
     has_config_dir: bool,
 }
@@ -38,20 +41,55 @@ struct JobNotices {
 impl Notifier {
     pub fn start(plan: NotifierPlan, tools: Tools) -> Self {
         let hook = plan.hook.map(|plan| EventHook::start(plan, tools));
-        Self { hook, guard: plan.guard.map(EvictionGuard::start), jobs: BTreeMap::new() }
+        Self {
+            hook,
+            guard: plan.guard.map(EvictionGuard::start),
+            jobs: BTreeMap::new(),
+            job_events: mpsc::unbounded_channel(),
+        }
     }
 
     pub fn emit(&self, events: impl IntoIterator<Item = HookEvent>) {
         self.hook.as_ref().inspect(|hook| events.into_iter().for_each(|event| hook.send(event)));
     }
 
-    pub async fn annotate(&mut self, runner: &RunnerSnapshot, way: Annotation, text: String) {
-        self.jobs.entry(runner.id).or_default().annotator.annotate(way, runner, text).await;
+    /// Waits until a job needs the lifecycle's judgement. Safe to cancel.
+    pub async fn job_event(&mut self) -> (RunnerId, JobEvent) {
+        wait::or_never(self.job_events.1.recv().await.map(std::future::ready)).await
+    }
+
+    /// Gives each new job its annotator, and passes a job's own event on to it. Call this before each step of the
+    /// lifecycle.
+    pub fn before_event<Own>(&mut self, event: &Event<Own>, runners: &[RunnerSnapshot]) {
+        for runner in runners.iter().filter(|runner| runner.worker.is_some()) {
+            let annotator = &mut self.jobs.entry(runner.id).or_default().annotator;
+            if annotator.as_ref().map(Annotator::worker) != runner.worker {
+                *annotator = runner.running_job().map(|job| Annotator::new(runner.id, job, self.job_events.0.clone()));
+            }
+        }
+        if let Event::Job(id, event) = event {
+            self.annotator(*id).into_iter().for_each(|annotator| annotator.before_event(event));
+        }
+    }
+
+    /// Holds the job back until `answer` has come, and has been given to the lifecycle.
+    pub fn await_witnesses(&mut self, id: RunnerId, answer: impl Future<Output = Vec<Loss>> + 'static) {
+        self.annotator(id).inspect(|annotator| annotator.await_witnesses());
+        let events = self.job_events.0.clone();
+        tokio::task::spawn_local(async move { events.send((id, JobEvent::Witnessed(answer.await))) });
+    }
+
+    pub async fn annotate(&mut self, runner: &RunnerSnapshot, way: Annotation, notice: Notice) {
+        wait::if_any(self.annotator(runner.id).map(|annotator| annotator.annotate(way, runner, notice))).await;
     }
 
     /// Lets the annotator prepare for `signal`. Call this before each signal to a runner's processes.
-    pub async fn before_signal(&mut self, runner: &RunnerSnapshot, signal: Signal) {
-        self.jobs.entry(runner.id).or_default().annotator.before_signal(signal, runner).await;
+    pub async fn before_signal(&mut self, id: RunnerId, signal: Signal) {
+        wait::if_any(self.annotator(id).map(|annotator| annotator.before_signal(signal))).await;
+    }
+
+    fn annotator(&mut self, id: RunnerId) -> Option<&mut Annotator> {
+        self.jobs.get_mut(&id)?.annotator.as_mut()
     }
 
     /// Brings the eviction guard and each job's notices up to date. Call this after each step of the lifecycle.
@@ -61,7 +99,8 @@ impl Notifier {
         self.jobs.retain(|id, _| runners.iter().any(|runner| runner.id == *id));
         for runner in runners {
             let job = self.jobs.entry(runner.id).or_default();
-            job.annotator.update(runner.running_job());
+            job.annotator.take_if(|annotator| runner.worker.is_none() && !annotator.awaits_witnesses());
+            job.annotator.iter_mut().for_each(|annotator| annotator.update(&runner.steps));
             job.stop_file.set(runner.running_job(), stop_file.clone());
             // Any stop of a busy runner may end in a fast report. On GHES the Listener opens a new connection for that,
             // which is slow unless it has a directory in which to cache the server's routes.

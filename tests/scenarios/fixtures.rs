@@ -130,3 +130,10 @@ pub fn freeze_supervisor(runner: &Container) -> Process {
     });
     supervisor
 }
+
+/// Things that a step does after which a line in its output makes no annotation.
+pub const HARD_TO_ANNOTATE: [&str; 3] = [
+    "exec >\"$HOME/data\" 2>&1",
+    "for n in {1..10}; do echo \"::error::own $n\"; done",
+    "echo ::stop-commands::a-token-of-the-steps-own",
+];

@@ -2,6 +2,7 @@
 
 mod abort;
 mod cleanup;
+mod inquiry;
 mod tracker;
 
 pub use abort::Listener;

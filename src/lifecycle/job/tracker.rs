@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::abort::{JobAbort, Listener, WorkerContext};
+use super::inquiry::Inquiry;
 use crate::lifecycle::action::Signal;
+use crate::lifecycle::event::JobEvent;
 use crate::lifecycle::evidence::{Cancellation, Dismissal, RunnerEvidence, StepEvidence, WorkerState};
 use crate::lifecycle::report::{JobEnd, Report};
 use crate::lifecycle::stop::Deadlines;
@@ -35,6 +37,9 @@ struct Job {
     since: Time,
     worker: Worker,
     abort: JobAbort,
+    inquiry: Inquiry,
+    /// The Worker has been killed at its report, so that the Listener reports the job with its annotation.
+    left_to_listener: bool,
     fast_report_takes: Duration,
     /// Set once GitHub has ended the job: the Worker's reaction, and when the dismissal was first seen.
     dismissal: Option<(Dismissal, Time)>,
@@ -101,7 +106,7 @@ impl JobTracker {
     }
 
     pub fn observe(&mut self, evidence: &RunnerEvidence, turn: &mut RunnerTurn) {
-        self.steps = (evidence.steps.clone(), turn.now);
+        let (_, seen_before) = std::mem::replace(&mut self.steps, (evidence.steps.clone(), turn.now));
         self.unnamed_child = match (evidence.unnamed_child, self.unnamed_child) {
             (false, _) => UnnamedChild::None,
             (true, UnnamedChild::None) => UnnamedChild::Awaited,
@@ -124,17 +129,34 @@ impl JobTracker {
             // away the server is.
             let pickup = self.last_message().filter(|_| evidence.job_in_message).map(|at| turn.now - at);
             let (abort, fast_report_takes) = (JobAbort::Untouched, pickup.unwrap_or_default() * 5 / 2);
-            self.job = Some(Job { since: turn.now, worker, abort, fast_report_takes, dismissal: None });
+            let (since, inquiry) = (turn.now, Inquiry::new(seen_before));
+            self.job = Some(Job {
+                since,
+                worker,
+                abort,
+                inquiry,
+                left_to_listener: false,
+                fast_report_takes,
+                dismissal: None,
+            });
             turn.report(Report::JobStarted);
         }
         let Some(job) = &mut self.job else { return };
         job.dismissal = evidence.dismissal.map(|now| (now, job.dismissal.map_or(turn.now, |(_, since)| since)));
+        job.inquiry.observe(evidence, job.left_to_listener || job.abort == JobAbort::WorkerKilled, turn);
         match (evidence.worker, job.worker) {
             (WorkerState::Alive(cancellation), _) => job.worker = Worker::Alive(cancellation),
             (WorkerState::LeftToListener, Worker::Alive(_)) => job.worker = Worker::DiedUnreported { at: turn.now },
             (WorkerState::LeftToListener, Worker::DiedUnreported { .. }) => {}
             (WorkerState::Unreported, _) => self.end_job(false, turn),
             (WorkerState::Reported, _) => self.end_job(true, turn),
+        }
+    }
+
+    pub fn record(&mut self, event: JobEvent, listener: Listener, turn: &mut RunnerTurn) {
+        if let Some(job) = &mut self.job {
+            let listener_can_report = listener == Listener::Undisturbed && job.abort != JobAbort::WorkerKilled;
+            job.left_to_listener |= job.inquiry.record(event, listener_can_report, turn);
         }
     }
 
@@ -157,7 +179,7 @@ impl JobTracker {
         if let Some(job) = &mut self.job {
             match job.worker {
                 Worker::Alive(cancellation) => {
-                    if let Some(deadlines) = deadlines {
+                    if let Some(deadlines) = deadlines.filter(|_| !job.left_to_listener) {
                         let steps = (self.steps.1 >= deadlines.job).then_some(&self.steps.0);
                         job.abort.advance(
                             WorkerContext {
@@ -171,6 +193,9 @@ impl JobTracker {
                             deadlines,
                             turn,
                         );
+                    }
+                    if job.abort.interfered() {
+                        job.inquiry.yield_to_stop();
                     }
                 }
                 // The runner stays busy, since a Listener that is interrupted now treats the job as cancelled and

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::connection::Connection;
 use super::listener_stop::{ListenerStop, QuietPeriod, wait_limit};
 use crate::lifecycle::action::Signal;
-use crate::lifecycle::event::ExitCause;
+use crate::lifecycle::event::{ExitCause, JobEvent};
 use crate::lifecycle::evidence::{RunnerEvidence, RunnerId};
 use crate::lifecycle::job::{JobTracker, Listener};
 use crate::lifecycle::report::{JobEnd, Reason, Report};
@@ -196,6 +196,12 @@ impl Runners {
     pub fn each<Own>(&mut self, turn: &mut Turn<Own>, mut decide: impl FnMut(&mut Runner, &mut RunnerTurn)) {
         for (&id, runner) in &mut self.present {
             turn.for_runner(id, |turn| decide(runner, turn));
+        }
+    }
+
+    pub fn record<Own>(&mut self, id: RunnerId, event: JobEvent, turn: &mut Turn<Own>) {
+        if let Some(runner) = self.present.get_mut(&id) {
+            turn.for_runner(id, |turn| runner.jobs.record(event, runner.listener(), turn));
         }
     }
 

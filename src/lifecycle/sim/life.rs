@@ -27,6 +27,7 @@ enum Input {
     Request(Request),
     ApiAnswers(Result<(), String>),
     RelayTells,
+    WitnessesAnswer(RunnerId),
     TornDown(TeardownStep),
 }
 
@@ -145,6 +146,7 @@ impl<D: Driver> Life<D> {
             }
             Input::ApiAnswers(result) => self.snapshot_and_send(Some(Event::PodRead(result.map(|()| self.pod())))),
             Input::RelayTells => self.snapshot_and_send(Some(Event::PodDeleted(self.pod()))),
+            Input::WitnessesAnswer(id) => self.snapshot_and_send(Some(Event::Job(id, JobEvent::Witnessed(Vec::new())))),
             Input::TornDown(step) => self.send(Event::TornDown(step)),
         }
     }
@@ -180,6 +182,9 @@ impl<D: Driver> Life<D> {
                 if let Some((delay, result)) = world.plan.api.clone() {
                     self.inputs.add(world.now + delay, Input::ApiAnswers(result));
                 }
+            }
+            Action::Runner(id, RunnerAction::AskWitnesses { .. }) => {
+                self.inputs.add(world.now, Input::WitnessesAnswer(id))
             }
             Action::Runner(RunnerId(id), RunnerAction::Annotate(way)) => world.annotate(id as usize, way),
             Action::Runner(RunnerId(id), RunnerAction::Signal(signal)) => {

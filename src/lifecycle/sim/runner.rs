@@ -185,7 +185,8 @@ impl World {
     }
 
     pub fn annotate(&mut self, index: usize, way: Annotation) {
-        assert!(self.runners[index].job.is_some(), "annotated a job that is over");
+        let Runner { job, evidence, .. } = &self.runners[index];
+        assert!(job.is_some() || evidence.worker == WorkerState::LeftToListener, "annotated a job that is over");
         self.runners[index].annotations.push(way);
     }
 

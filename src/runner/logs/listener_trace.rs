@@ -21,6 +21,9 @@ pub struct ListenerTrace {
     /// The Listener gets jobs as on github.com: a message offers the job, and a separate call acquires it.
     pub uses_broker: bool,
     pub registration_gone: bool,
+    /// The Listener has begun to exit, and no signal has told it to.
+    pub quitting: bool,
+    signalled: bool,
     /// How the Listener has said that it is ending.
     pub exit: Option<ExitCause>,
     pub polls: PollTrace,
@@ -95,6 +98,8 @@ impl ListenerTrace {
                 self.exit = Some(ExitCause::Exception);
                 self.registration_gone |= entry.has(listener::RUNNER_NOT_FOUND) || entry.has(listener::AGENT_NOT_FOUND)
             }
+            source::HOST if entry.begins(listener::SIGNALLED) => self.signalled = true,
+            source::DISPATCHER if entry.begins(listener::DISPATCHER_ENDS) => self.quitting = !self.signalled,
             source::TERMINAL => self.terminal(entry),
             source::BROKER_POLLING | source::GHES_POLLING if entry.begins(listener::SESSION) => {
                 self.uses_broker = entry.source == source::BROKER_POLLING;

@@ -32,6 +32,15 @@ texts! {
         LISTENER_PERF = "2.159.0" "Runner.perf";
         WORKER_PERF = "2.159.0" "Worker.perf";
         UPDATE_FLAG = "2.295.0" "update.finished";
+        /// The directory in `_diag` where a Worker keeps the logs of its job and steps until their upload.
+        PAGES = "2.159.0" "pages";
+        /// The file in `_diag` that a Worker reads after its uploads and before its report.
+        TELEMETRY = "2.287.0" ".telemetry";
+    }
+
+    /// Texts in a step's log, after the timestamp.
+    mod page {
+        ERROR = "2.159.0" "##[error]";
     }
 
     /// The beginnings of lines in the perf file, before the timestamp.
@@ -102,6 +111,9 @@ texts! {
         /// On GHES, begins a second report for a Worker that died of an I/O error, after the report that
         /// `REPORTING_FOR_WORKER` began.
         REPORTING_AGAIN = "2.280.1" "Finish job with result 'Failed' due to IOException.";
+        /// The Listener is exiting, and cancels any running job.
+        DISPATCHER_ENDS = "2.159.0" "Shutting down JobDispatcher.";
+        SIGNALLED = "2.159.0" "Runner will be shutdown for";
         JOB_FINISHED = "2.159.0" "finish job request for job";
         IDLE_AGAIN = "2.295.0" "Received job status event. JobState: Online";
     }
@@ -125,6 +137,8 @@ texts! {
     mod worker {
         VERSION = "2.159.0" "Version: ";
         JOB_MESSAGE = "2.159.0" "Job message:";
+        SET_UP_FAILED = "2.159.0" "Job initialize failed.";
+        SET_UP_CANCELLED = "2.159.0" "Job is cancelled during initialize.";
         STEP_BEGINS = "2.159.0" "Processing step: DisplayName='";
         POST_STEP = "2.159.0" "Post ";
         STOP_CONTAINERS = "2.159.0" "Stop containers'";
@@ -158,6 +172,8 @@ texts! {
         DISPLAY_NAME = "2.159.0" "jobDisplayName";
         VARIABLES = "2.159.0" "variables";
         KEY_VARIABLE = "2.168.0" "system.github.job";
+        /// Without this variable, the runner drops every annotation from inside a composite action.
+        COMPOSITE_ANNOTATIONS = "2.321.0" "RunService.FixEmbeddedIssues";
         VALUE = "2.159.0" "value";
         CONTEXTS = "2.159.0" "contextData";
         ENTRY_KEY = "2.159.0" "k";

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use super::entry::{Entry, may_begin};
 use super::job_message::JobMessage;
 use super::texts::{MASK, source, worker};
-use crate::lifecycle::Cancellation;
+use crate::lifecycle::{Cancellation, JobEvidence};
 
 /// The most actions that are recorded for one job. All further actions count as a single unknown action.
 const MAX_ACTIONS: usize = 256;
@@ -38,7 +38,8 @@ pub struct WorkerTrace {
     pub sigterm_at: Option<SystemTime>,
     pub result: Option<String>,
     pub report: OwnReport,
-    pub any_step_begun: bool,
+    pub steps_begun: u32,
+    failed_at: Option<u32>,
     in_message: bool,
     /// The previous entry was the one that logs the Listener's message to cancel.
     just_told: bool,
@@ -97,7 +98,7 @@ impl WorkerTrace {
             }
             source::JOB => self.job_entry(entry),
             source::STEPS => self.steps_entry(entry),
-            source::ACTIONS if self.any_step_begun && may_be(worker::ACTION_LOADED) => self.action_loaded(entry),
+            source::ACTIONS if self.steps_begun > 0 && may_be(worker::ACTION_LOADED) => self.action_loaded(entry),
             source::COMPOSITE if may_be(worker::COMPOSITE_FAILED) => self.composite_failed = true,
             source::STEP if may_be(worker::STEP_FORGIVEN) => self.forgiven = self.forgiven.saturating_add(1),
             _ => {}
@@ -107,6 +108,16 @@ impl WorkerTrace {
     pub fn was_reporting_a_success(&self) -> bool {
         let passed = self.result.as_deref().is_some_and(|result| result.starts_with("succeeded"));
         passed && self.report.begun && !self.report.given_up
+    }
+
+    pub fn evidence(&self) -> JobEvidence {
+        JobEvidence {
+            steps_begun: self.steps_begun,
+            failed_at: self.failed_at,
+            told_to_cancel: self.told_to_cancel,
+            ends_badly: self.result.as_deref().is_some_and(|result| !result.starts_with("succeeded")),
+            may_be_reported: self.report.begun && !self.report.an_attempt_failed,
+        }
     }
 
     pub fn cancellation(&self) -> Cancellation {
@@ -119,8 +130,19 @@ impl WorkerTrace {
         }
     }
 
+    /// Records that the job has failed. A step that a cancellation ends fails too, but not by itself.
+    fn note_failure(&mut self) {
+        if !self.told_to_cancel && !self.shutting_down {
+            self.failed_at.get_or_insert(self.steps_begun);
+        }
+    }
+
     fn job_entry(&mut self, entry: Entry) {
-        let report = &mut self.report;
+        if entry.begins(worker::SET_UP_FAILED) {
+            self.result = Some("failed".into());
+        } else if entry.begins(worker::SET_UP_CANCELLED) {
+            self.result = Some("canceled".into());
+        }
         if let Some(result) = entry.text.strip_prefix(worker::RESULT) {
             self.result = Some(result.trim().to_lowercase()).filter(|result| !result.contains(MASK));
         }
@@ -130,6 +152,10 @@ impl WorkerTrace {
                 .filter(|result| result.starts_with("succeeded"))
                 .for_each(|result| *result = "failed".into());
         }
+        if self.result.as_deref() == Some("failed") {
+            self.note_failure();
+        }
+        let report = &mut self.report;
         report.may_have_begun |= may_begin(entry.text, worker::REPORTING);
         report.begun |= entry.begins(worker::REPORTING);
         report.an_attempt_failed |= report.may_have_begun && entry.is_error;
@@ -146,10 +172,13 @@ impl WorkerTrace {
             self.step_cancelled = self.shutting_down;
         } else if let Some(state) = entry.text.strip_prefix(worker::JOB_STATE) {
             self.failed = state.starts_with(worker::FAILED) || state.starts_with(worker::CANCELED);
+            if state.starts_with(worker::FAILED) {
+                self.note_failure();
+            }
         } else if let Some(name) = entry.text.strip_prefix(worker::STEP_BEGINS) {
             let tidying = [worker::POST_STEP, worker::STOP_CONTAINERS, worker::COMPLETED_HOOK];
             self.in_main_step = !tidying.iter().any(|words| may_begin(name, words));
-            (self.any_step_begun, self.composite_failed) = (true, false);
+            (self.steps_begun, self.composite_failed) = (self.steps_begun.saturating_add(1), false);
             self.actions.iter_mut().for_each(|(_, by_current_step)| *by_current_step = false);
         } else if may_begin(entry.text, worker::STEP_BEGINS) {
             self.in_main_step = false;

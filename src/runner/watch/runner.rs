@@ -238,15 +238,18 @@ impl RunnerWatcher {
             ephemeral: snapshot.identity.ephemeral,
             registered: files.exist(),
             registration_gone: trace.registration_gone,
+            listener_quitting: trace.quitting,
             message: last_message.filter(|_| listener && pending > 0),
             last_message,
             workers_started: self.workers,
             worker,
             previous_job_reported: self.previous_job_reported,
             dismissal: dismissed.then_some(if ignores_cancel { Dismissal::Ignored } else { Dismissal::Acknowledged }),
+            job: worker_trace.evidence(),
             steps: steps::evidence(&snapshot.steps, worker_trace),
             unnamed_child: listening && snapshot.unnamed_child.is_some(),
         };
+        snapshot.keeps_composite_annotations = worker_trace.message.keeps_composite_annotations;
         snapshot.logged_exit = trace.version.filter(|_| !listener).map(|_| trace.exit.unwrap_or(ExitCause::Vanished));
         let name = stdout.job_name.clone().or_else(|| trace.job_name.clone());
         let job = worker_trace.message.identity.clone();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::lifecycle::{Cancellation, ExitCause, RunnerEvidence, RunnerId, StepEvidence, WorkerState};
+use crate::lifecycle::{Cancellation, ExitCause, JobEvidence, RunnerEvidence, RunnerId, StepEvidence, WorkerState};
 use crate::os::{Process, User};
 use crate::runner::home::{Home, Identity};
 use crate::runner::logs::texts::name;
@@ -29,6 +29,8 @@ pub struct RunnerSnapshot {
     pub unnamed_child: Option<Process>,
     /// The top process of each running step.
     pub steps: Vec<Process>,
+    /// The Worker's job message has the flag without which annotations from inside a composite action are dropped.
+    pub keeps_composite_annotations: bool,
     /// How the Listener has ended, by its log. None while it lives, or if its log could not be read.
     pub logged_exit: Option<ExitCause>,
     pub details: Details,
@@ -51,18 +53,29 @@ pub struct Details {
     pub worker_log: Option<Arc<LogFile>>,
 }
 
-/// What is needed to act on a running job: its Worker, its user and its `$RUNNER_TEMP`.
+/// What is needed to act on a running job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunningJob {
     pub worker: Process,
     pub user: User,
+    /// The job's `$RUNNER_TEMP`.
     pub temp: PathBuf,
+    pub diag: PathBuf,
+    pub keeps_composite_annotations: bool,
 }
 
 impl RunningJob {
     /// Returns the top process of each running step, oldest first.
     pub fn steps(&self) -> Vec<Process> {
         self.worker.children(MAX_CHILDREN)
+    }
+
+    /// Whether the Worker may make an annotation of a line in this child's output. The output of its own helpers, such
+    /// as `docker inspect`, is data. They have the Worker's environment, without the variables of a step. May block.
+    pub fn takes_annotations_from(&self, child: Process) -> bool {
+        let has = |name| self.user.with_fs_identity(|| child.variable(name)).is_some();
+        let is_helper = has("RUNNER_TRACKING_ID") && !has("RUNNER_TEMP") && child.alive();
+        !is_helper && (self.keeps_composite_annotations || !has("GITHUB_ACTION_PATH"))
     }
 }
 
@@ -71,7 +84,20 @@ impl RunnerSnapshot {
     pub(super) fn new(id: RunnerId, home: Home, identity: Identity, listener: Option<Process>) -> Self {
         let evidence = RunnerEvidence { listener: listener.is_some(), registered: true, ..RunnerEvidence::default() };
         let (dispatcher, worker, unnamed_child, steps, logged_exit, details) = Default::default();
-        Self { id, home, identity, evidence, listener, dispatcher, worker, unnamed_child, steps, logged_exit, details }
+        Self {
+            id,
+            home,
+            identity,
+            evidence,
+            listener,
+            dispatcher,
+            worker,
+            unnamed_child,
+            steps,
+            keeps_composite_annotations: false,
+            logged_exit,
+            details,
+        }
     }
 
     pub fn step(&self, pid: u32) -> Option<Process> {
@@ -80,7 +106,13 @@ impl RunnerSnapshot {
 
     pub fn running_job(&self) -> Option<RunningJob> {
         let worker = self.worker?;
-        Some(RunningJob { worker, user: User::of(worker)?, temp: self.home.job_temp(&self.identity) })
+        Some(RunningJob {
+            worker,
+            user: User::of(worker)?,
+            temp: self.home.job_temp(&self.identity),
+            diag: self.home.diag(),
+            keeps_composite_annotations: self.keeps_composite_annotations,
+        })
     }
 
     /// Updates the snapshot from the runner's processes alone, without reading any of the runner's files. Whatever only
@@ -98,7 +130,7 @@ impl RunnerSnapshot {
                     &mut self.evidence;
                 (*previous_job_reported, *dismissal) = (*worker == WorkerState::Reported, None);
                 (*workers_started, *message) = (*workers_started + 1, None);
-                self.evidence.steps = StepEvidence::default();
+                (self.evidence.job, self.evidence.steps) = (JobEvidence::default(), StepEvidence::default());
                 self.details = Details { version: self.details.version.take(), ..Details::default() };
             }
         }

@@ -15,7 +15,7 @@ pub fn evidence(processes: &[Process], trace: &WorkerTrace) -> StepEvidence {
     let candidates = processes.iter().filter(|_| trace.in_main_step);
     let running =
         candidates.filter_map(|&process| User::of(process)?.with_fs_identity(|| identify(process, trace))).collect();
-    let between_steps = processes.is_empty() && (trace.any_step_begun || trace.result.is_some());
+    let between_steps = processes.is_empty() && (trace.steps_begun > 0 || trace.result.is_some());
     StepEvidence { running, job_failed: trace.failed, forgiven: trace.forgiven, between_steps }
 }
 

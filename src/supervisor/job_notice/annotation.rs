@@ -1,233 +1,227 @@
-//! The annotation that tells a job's author why a stop ended the job.
+//! The annotation that tells a job's author why the infrastructure ended the job.
 //!
-//! The Worker takes annotations from a step's output. So the output of each step that is being ended is held open,
-//! and the annotation is written there once the step is gone and the job can no longer pass.
+//! The Worker takes annotations from a step's output, and the Listener takes one from the stderr of a Worker that dies.
+//! So both are held open, and the annotation is written once their process is gone and the job can no longer pass.
 
-use std::cell::RefCell;
+use std::fs::File;
 use std::io::{self, Write};
 use std::rc::Rc;
-use std::time::Duration;
 
-use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout, timeout_at};
-use tracing::warn;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
+use tracing::{debug, warn};
 
-use super::step_output::{STEP_FREEZE, StepOutput};
+use super::delivery::{Delivery, Notice};
+use super::held_step::{HeldStep, StepEnd};
+use super::step_output::STEP_FREEZE;
 use super::step_summary::Summary;
-use crate::lifecycle::{Annotation, Signal};
-use crate::os::files::STALLED_READ;
-use crate::os::{PipeEnd, Process, off_loop, wait};
+use crate::lifecycle::{Annotation, JobEvent, RunnerId, Signal};
+use crate::os::{PipeEnd, Process, wait};
 use crate::runner::{RunnerSnapshot, RunningJob};
 
 const STDERR: u32 = 2;
-/// Ends the unfinished last line of a step that the supervisor has ended, so that the line is never logged. Such a step
-/// may stop in the middle of a secret, and the runner masks only whole secrets. If a line has a command in this old
-/// `##[...]` syntax anywhere in it, the runner takes the command and discards the text before it.
-const DROP_THE_LINE: &str = "##[debug]\n";
 
-/// A step's output is held for this long after the step's exit. The Worker stops reading it after 5 s.
-const HELD_OUTPUT: Duration = Duration::from_millis(4500);
+/// The channel through which a job's tasks reach the lifecycle.
+pub type JobEvents = UnboundedSender<(RunnerId, JobEvent)>;
 
-/// Delivers the annotation to the job of one runner.
-#[derive(Default)]
+/// Holds the outputs of one job, and delivers its annotation.
 pub struct Annotator {
-    job: Option<EndedJob>,
-}
-
-/// A job that a stop is ending.
-struct EndedJob {
-    job: RunningJob,
-    /// The annotation's text, until a step's output is chosen to carry it. The text is put back if that write fails.
-    undelivered: Rc<RefCell<Option<String>>>,
-    /// The same text for the step summary, until a step is chosen to carry it.
-    for_the_summary: Option<String>,
+    runner: RunnerId,
+    events: JobEvents,
+    delivery: Rc<Delivery>,
+    /// The Listener reports for a dead Worker only once this pipe has no writer, or after 5 s.
+    worker_stderr: io::Result<File>,
+    has_summary: bool,
     /// The initial state of any step that starts from now on.
     new_steps: StepEnd,
+    /// The state that a step moves to once its exit has been judged.
+    ended_steps: StepEnd,
     steps: Vec<HeldStep>,
+    report: Report,
     tasks: JoinSet<()>,
 }
 
-struct HeldStep {
-    process: Process,
-    end: watch::Sender<StepEnd>,
-    /// The step's summary, kept here only if the step's output cannot be held. It is then written before the signal,
-    /// since the Worker may be done with such a step the moment that the step is signalled.
-    summary: Option<Summary>,
-}
-
-/// How far the ending of one step has got. A step only moves down this list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum StepEnd {
-    /// The step runs to its own end, as a cleanup step does.
-    LeftAlone,
-    /// An abort has begun, but the Worker has not yet marked the job failed. The Worker does not count a step as over
-    /// while its output has a writer, so holding the output open keeps the job from passing.
-    MayPass,
-    Interrupted,
-    Killed,
+enum Report {
+    Free,
+    /// The task holds the Worker's report for as long as it runs.
+    Held(AbortHandle),
+    /// The Worker has reached its report, and the lifecycle has been told.
+    Reached(AbortHandle),
 }
 
 impl Annotator {
-    /// Arranges for `text` to reach GitHub as the job's annotation, by the route that `way` names. `text` must be one
-    /// line, and hold only the supervisor's own words.
-    pub async fn annotate(&mut self, way: Annotation, runner: &RunnerSnapshot, text: String) {
-        let Some(job) = runner.running_job() else { return };
+    pub fn new(runner: RunnerId, job: RunningJob, events: JobEvents) -> Self {
+        Self {
+            runner,
+            events,
+            worker_stderr: job.user.with_fs_identity(|| open_stderr(job.worker)),
+            delivery: Rc::new(Delivery::new(job)),
+            has_summary: false,
+            new_steps: StepEnd::Unjudged,
+            ended_steps: StepEnd::LeftAlone,
+            steps: Vec::new(),
+            report: Report::Free,
+            tasks: JoinSet::new(),
+        }
+    }
+
+    pub fn worker(&self) -> Process {
+        self.delivery.job.worker
+    }
+
+    /// Keeps holding whatever ends, and the Worker's report, until the witnesses have answered.
+    pub fn await_witnesses(&self) {
+        self.delivery.is_undecided.set(true);
+    }
+
+    pub fn awaits_witnesses(&self) -> bool {
+        self.delivery.is_undecided.get()
+    }
+
+    /// Call this before the lifecycle is given `event`. The next `update` then lets go of what the event was about.
+    pub fn before_event(&mut self, event: &JobEvent) {
+        match (event, &self.report) {
+            (JobEvent::StepEnded { process, .. }, _) => {
+                let ended = self.steps.iter_mut().filter(|step| step.process.pid().cast_unsigned() == *process);
+                ended.for_each(|step| step.has_ended = true);
+            }
+            (JobEvent::Witnessed(_), _) => self.delivery.is_undecided.set(false),
+            (JobEvent::ReportLacksAnnotation, Report::Held(task)) => self.report = Report::Reached(task.clone()),
+            (JobEvent::ReportLacksAnnotation, _) => {}
+        }
+    }
+
+    /// Arranges for `notice` to reach GitHub as the job's annotation, by the route that `way` names.
+    pub async fn annotate(&mut self, way: Annotation, runner: &RunnerSnapshot, notice: Notice) {
         match way {
             // Any earlier annotation is among the steps' results, and dies with the Worker.
             Annotation::ByListener => {
-                self.job.iter().for_each(|ended| _ = ended.undelivered.take());
-                if let Err(cause) = job.user.with_fs_identity(|| write_to_worker_stderr(job.worker, &text)) {
+                self.delivery.give_up();
+                let stderr = self.worker_stderr.as_mut().map_err(|cause| io::Error::other(cause.to_string()));
+                if let Err(cause) = stderr.and_then(|stderr| stderr.write_all(format!("{}\n", notice.text).as_bytes()))
+                {
                     warn!(
                         "the job gets no annotation that says why it ended: cannot write to its Worker's stderr: {cause}"
                     );
                 }
             }
-            Annotation::ByWorker => self.ended(job, text).hold_all(StepEnd::MayPass).await,
+            Annotation::ByWorker => {
+                self.hold_all(StepEnd::MayPass);
+                self.add_summary(self.delivery.job.steps().pop(), &notice).await;
+                self.delivery.begin(notice);
+            }
             Annotation::InFrozenStep { process } => {
                 let Some(step) = runner.step(process) else { return };
                 let _ = timeout(STEP_FREEZE, wait::until(async || step.frozen())).await;
                 if !step.has_begun_to_exit() {
-                    let ended = self.ended(job, text);
-                    let summary = ended.summary_of(step).await;
-                    ended.hold(step, StepEnd::MayPass, summary);
+                    self.hold(step).advance(StepEnd::MayPass);
+                    self.add_summary(Some(step), &notice).await;
+                    self.delivery.begin(notice);
                 }
+            }
+            Annotation::InNextStepToEnd => self.delivery.begin(notice),
+            // The Worker signals only a step's own process, and its children would keep the output from being written.
+            Annotation::InCancelledStep => {
+                self.ended_steps = StepEnd::Killed;
+                self.delivery.begin(notice);
             }
         }
     }
 
-    pub async fn before_signal(&mut self, signal: Signal, runner: &RunnerSnapshot) {
-        let Some(ended) = self.job.as_mut().filter(|ended| Some(ended.job.worker) == runner.worker) else { return };
-        match signal {
+    pub async fn before_signal(&mut self, signal: Signal) {
+        let (end, applies): (_, &dyn Fn(&HeldStep) -> bool) = match signal {
             Signal::EndStep { process } => {
-                ended.advance(StepEnd::Interrupted, |step, _| step.pid().cast_unsigned() == process).await
+                let is_it = move |step: &HeldStep| step.process.pid().cast_unsigned() == process;
+                (StepEnd::Interrupted, &move |step| is_it(step) && step.end() == StepEnd::MayPass)
             }
-            Signal::InterruptSteps => ended.hold_all(StepEnd::Interrupted).await,
-            Signal::KillEndedSteps | Signal::KillSteps => {
-                ended.advance(StepEnd::Killed, |_, end| end == StepEnd::Interrupted).await
+            Signal::InterruptSteps => {
+                self.hold_all(StepEnd::MayPass);
+                self.new_steps = StepEnd::Interrupted;
+                (StepEnd::Interrupted, &|_| true)
             }
+            Signal::KillEndedSteps | Signal::KillSteps => (StepEnd::Killed, &|step| step.end() == StepEnd::Interrupted),
             Signal::InterruptListener
             | Signal::KillListener
             | Signal::FreezeStep { .. }
             | Signal::CancelWorker
-            | Signal::KillWorker => {}
+            | Signal::KillWorker => return,
+        };
+        for step in self.steps.iter().filter(|step| applies(step)) {
+            step.before_signal(end).await;
         }
     }
 
-    /// Holds the output of any new step, so that a later step, such as a cleanup step, can carry an annotation that is
-    /// not yet delivered. Call this after each step of the lifecycle.
-    pub fn update(&mut self, job: Option<RunningJob>) {
-        self.job.take_if(|ended| Some(ended.job.worker) != job.map(|job| job.worker));
-        if let Some(ended) =
-            self.job.as_mut().filter(|ended| ended.is_undelivered() || ended.new_steps != StepEnd::LeftAlone)
-        {
-            ended.job.steps().into_iter().rev().for_each(|step| ended.hold(step, ended.new_steps, None));
+    /// Holds the output of any new step, and lets go of what the lifecycle has judged. `running` are the steps of the
+    /// last snapshot. Call this after each step of the lifecycle.
+    pub fn update(&mut self, running: &[Process]) {
+        while self.tasks.try_join_next().is_some() {}
+        self.steps.retain(|step| !step.is_over());
+        // Until its exec, a child of the Worker has neither its own pipes nor its own environment.
+        for &step in running {
+            if self.steps.iter().all(|held| held.process != step) && step.runs_own_program() {
+                self.hold(step);
+            }
+        }
+        if !self.awaits_witnesses() {
+            let judged = self.steps.iter().filter(|step| step.has_ended && step.end() == StepEnd::Unjudged);
+            judged.for_each(|step| step.advance(self.ended_steps));
+        }
+        // Later steps are cleanup steps, whose background processes are theirs to keep.
+        if self.steps.iter().any(|step| step.end() == StepEnd::Killed) {
+            self.ended_steps = StepEnd::LeftAlone;
+        }
+        match (&self.report, self.awaits_witnesses() || self.delivery.is_due()) {
+            (Report::Free, true) => self.hold_report(),
+            (Report::Held(task), false) => {
+                task.abort();
+                self.report = Report::Free;
+            }
+            (Report::Reached(task), _) => task.abort(),
+            (Report::Free, false) | (Report::Held(_), true) => {}
         }
     }
 
-    fn ended(&mut self, job: RunningJob, text: String) -> &mut EndedJob {
-        self.job.take_if(|ended| ended.job.worker != job.worker);
-        self.job.get_or_insert_with(|| EndedJob {
-            job,
-            undelivered: Rc::new(RefCell::new(Some(text.clone()))),
-            for_the_summary: Some(text),
-            new_steps: StepEnd::LeftAlone,
-            steps: Vec::new(),
-            tasks: JoinSet::new(),
-        })
-    }
-}
-
-impl EndedJob {
-    fn is_undelivered(&self) -> bool {
-        self.undelivered.borrow().is_some()
-    }
-
-    /// Holds the output of every running step, and advances each step to `end`. The youngest goes first, because it is
-    /// the step in the foreground and the first step that can be held carries the annotation.
-    async fn hold_all(&mut self, end: StepEnd) {
+    /// Holds the output of every running step, and advances those steps and all later ones to `end`.
+    fn hold_all(&mut self, end: StepEnd) {
         self.new_steps = end;
-        for step in self.job.steps().into_iter().rev() {
-            let summary = self.summary_of(step).await;
-            self.hold(step, StepEnd::MayPass, summary);
-        }
-        self.advance(end, |_, _| true).await;
+        self.delivery.job.steps().into_iter().for_each(|step| _ = self.hold(step));
+        self.steps.iter().filter(|step| step.end() == StepEnd::Unjudged).for_each(|step| step.advance(end));
     }
 
-    async fn summary_of(&mut self, step: Process) -> Option<Summary> {
-        let is_new = self.steps.iter().all(|held| held.process != step);
-        Summary::find(&self.job, step, self.for_the_summary.take_if(|_| is_new)?).await
+    fn hold(&mut self, process: Process) -> &HeldStep {
+        let index = self.steps.iter().position(|held| held.process == process).unwrap_or_else(|| {
+            let (runner, events, process_id) = (self.runner, self.events.clone(), process.pid().cast_unsigned());
+            let on_exit = move |failed| _ = events.send((runner, JobEvent::StepEnded { process: process_id, failed }));
+            let (step, task) = HeldStep::new(process, self.new_steps, self.delivery.clone(), on_exit);
+            debug!("holding the output of step {process_id} until its end");
+            self.tasks.spawn_local(task);
+            self.steps.push(step);
+            self.steps.len() - 1
+        });
+        &self.steps[index]
     }
 
-    /// Holds the step's output open, and starts the task that finishes the output after the step's exit. Does nothing
-    /// for a step that is already held.
-    fn hold(&mut self, step: Process, end: StepEnd, mut summary: Option<Summary>) {
-        if self.steps.iter().any(|held| held.process == step) {
-            return;
+    /// Has the first step that a stop ends get the annotation's text in its summary too.
+    async fn add_summary(&mut self, step: Option<Process>, notice: &Notice) {
+        if let Some(step) = step.filter(|_| !std::mem::replace(&mut self.has_summary, true)) {
+            let summary = Summary::find(&self.delivery.job, step, notice.text.clone()).await;
+            self.hold(step).set_summary(summary);
         }
-        self.steps.retain(|held| held.process.alive() || !held.end.is_closed());
-        let (output, (end, ends)) = (StepOutput::hold(&self.job, step), watch::channel(end));
-        if output.is_held() {
-            let (text, summary, undelivered) = (self.undelivered.take(), summary.take(), self.undelivered.clone());
-            self.tasks.spawn_local(async move {
-                if !end_output(step, output, ends, summary, text.as_deref()).await && text.is_some() {
-                    undelivered.replace(text);
-                }
-            });
-        }
-        self.steps.push(HeldStep { process: step, end, summary });
     }
 
-    async fn advance(&mut self, end: StepEnd, applies: impl Fn(Process, StepEnd) -> bool) {
-        for held in self.steps.iter_mut().filter(|held| applies(held.process, *held.end.borrow())) {
-            held.end.send_modify(|present| *present = end.max(*present));
-            wait::if_any(held.summary.take_if(|_| end >= StepEnd::Interrupted).map(Summary::append)).await;
-        }
+    fn hold_report(&mut self) {
+        let (runner, events, delivery) = (self.runner, self.events.clone(), self.delivery.clone());
+        self.report = Report::Held(self.tasks.spawn_local(async move {
+            if let Some(_closed_gate) = delivery.hold_report().await {
+                let _ = events.send((runner, JobEvent::ReportLacksAnnotation));
+                std::future::pending().await
+            }
+        }));
     }
 }
 
-impl Drop for EndedJob {
-    fn drop(&mut self) {
-        if self.is_undelivered() {
-            warn!(
-                "the job got no annotation that says why it ended: it had no step whose output went to the runner, \
-                 and whose every writer could be ended"
-            );
-        }
-    }
-}
-
-/// Waits for the step to exit and for its pipes to lose their other writers. Then appends the summary, writes `text` as
-/// an `::error` command, and closes the pipes. Returns whether `text` was written.
-async fn end_output(
-    step: Process,
-    mut output: StepOutput,
-    mut ends: watch::Receiver<StepEnd>,
-    summary: Option<Summary>,
-    text: Option<&str>,
-) -> bool {
-    step.exited().await;
-    let limit = Instant::now() + HELD_OUTPUT;
-    if !matches!(timeout_at(limit, ends.wait_for(|&end| end != StepEnd::MayPass)).await, Ok(Ok(_))) {
-        return false;
-    }
-    let mut killer = Some(output.writers_killer());
-    let alone = wait::until(async || {
-        let is_alone = output.check_writers().await;
-        drop(killer.take_if(|_| !is_alone && *ends.borrow() == StepEnd::Killed).map(off_loop));
-        is_alone
-    });
-    let _ = timeout_at(limit, alone).await;
-    wait::if_any(summary.map(Summary::append)).await;
-    let line_end = if *ends.borrow() == StepEnd::LeftAlone { "\n" } else { DROP_THE_LINE };
-    let command = text.map(|text| format!("::error title=Runner taken away::{text}\n"));
-    timeout_at(limit + STALLED_READ, output.finish(line_end, command.as_deref())).await.unwrap_or(false)
-}
-
-/// Writes `text` to the Worker's stderr. When a Worker is killed, the Listener sends whatever is in that stream as the
-/// job's annotation.
-fn write_to_worker_stderr(worker: Process, text: &str) -> io::Result<()> {
+fn open_stderr(worker: Process) -> io::Result<File> {
     let stderr = PipeEnd::outputs_of(worker).into_iter().find(|end| end.fd == STDERR);
-    let stderr = stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?;
-    stderr.open_for_writing()?.write_all(format!("{text}\n").as_bytes())
+    stderr.ok_or_else(|| io::Error::other("it is no pipe, or belongs to another user"))?.open_for_writing()
 }

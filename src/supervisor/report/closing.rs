@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::run_record::{Job, JobLabel, RunRecord};
-use crate::lifecycle::{ClosedJob, ClosingRecord, Ending, RegistrationOutcome};
+use crate::lifecycle::{Cause, ClosedJob, ClosingRecord, Ending, RegistrationOutcome};
 
 /// The most bytes that are written to the termination log. The kubelet keeps 4096 bytes for a container, and at most an
 /// equal share of 12 KiB for the whole pod.
@@ -41,6 +41,9 @@ pub fn summary(ending: &Ending, record: &RunRecord) -> String {
     parts.push(record.last_job.as_ref().map_or("it had no job".into(), |job| {
         let name = JobLabel { job: &job.identity, in_full: true };
         match job.result() {
+            Some("failed" | "canceled" | "unknown") if job.loss().is_some() => {
+                format!("{name} was lost: {}", job.loss_cause().map_or("", Cause::name))
+            }
             Some("aborted") => format!("{name} was aborted"),
             Some("abandoned") => format!("{name} was ended by GitHub"),
             Some("unreported") | None => format!("{name} was cut off unreported"),

@@ -163,6 +163,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
         | Report::PodRead(_)
         | Report::PodEvicted(_)
         | Report::RegistrationRetry { .. }
+        | Report::LossFound(_)
         | Report::MessageAbandoned { .. }
         | Report::WorkerHangs { .. }
         | Report::StillDraining { .. }
@@ -184,7 +185,7 @@ pub fn stopped(ending: &Ending, record: &RunRecord) -> HookEvent {
     let job = record.last_job.as_ref();
     let fields = Fields::Stopped {
         reason: reason_name(&ending.reason),
-        cause: record.cause(),
+        cause: job.and_then(Job::loss_cause).or(record.cause()),
         exit_code: ending.exit_code,
         registration: outcome_name(&ending.outcome),
         result: job.and_then(Job::result),

@@ -1,12 +1,13 @@
-//! The texts that tell a job and its author of a stop: the annotation, and the content of `runner-stop.json`.
+//! The texts that tell a job and its author of a loss or a stop: the annotation, and the content of `runner-stop.json`.
 
 use serde::Serialize;
 
 use super::events::{reason_name, timestamp};
 use super::run_record::RunRecord;
-use super::storage_texts;
-use crate::lifecycle::{ANNOTATION_PREFIX, Cause, DeadlineSource, Eviction, Request};
+use super::storage_texts::{self, size};
+use crate::lifecycle::{Cause, DeadlineSource, Eviction, Loss, Request, Schedule};
 use crate::os::duration::human;
+use crate::supervisor::job_notice::Notice;
 
 /// The format version of `runner-stop.json`. Fields may be added, but never removed or changed.
 const STOP_FILE_VERSION: u32 = 1;
@@ -19,18 +20,80 @@ struct StopFile {
     deadline: Option<String>,
 }
 
-/// The annotation for a job that a stop ends: one line, with no user-supplied text in it. None unless a stop has set
-/// the job a deadline.
-pub fn annotation(record: &RunRecord) -> Option<String> {
+/// The annotation for a job that has suffered `loss`, or else that a stop ends. It is one line, with no user-supplied
+/// text in it. None if there is no loss, and no stop has set the job a deadline.
+pub fn annotation(record: &RunRecord, loss: Option<(Loss, Cause)>) -> Option<Notice> {
+    let eviction = record.schedule.and_then(|schedule| schedule.eviction);
+    let (cause, story) = match loss {
+        Some((loss, cause)) if cause == loss.cause() => (cause, describe(loss)),
+        Some((loss, cause)) if eviction.is_none() => {
+            (cause, format!("{} {}", taken_away(record.schedule?), describe(loss)))
+        }
+        _ => (record.cause()?, stop_story(record)?),
+    };
+    let title = match cause {
+        Cause::OutOfMemory => "Out of memory",
+        Cause::OutOfDisk => "Out of disk",
+        Cause::DockerLost => "Docker went away",
+        Cause::RunnerFailed => "Runner failed",
+        _ => "Runner taken away",
+    };
+    let may_be_own_limit = cause == Cause::Stopped && eviction == Some(Eviction::Suspected);
+    let remedy =
+        if cause.another_try_can_help() && !may_be_own_limit { " It may pass if it is run again." } else { "" };
+    Some(Notice { title, text: format!("{}{story}{remedy}", cause.annotation_prefix()) })
+}
+
+/// Tells a job's author what happened, and what to do where another try does not help.
+pub fn describe(loss: Loss) -> String {
+    match loss {
+        Loss::Memory { limit, peak } => describe_memory(limit, peak),
+        Loss::Docker => "The docker daemon of this runner went away while the job was using it.".into(),
+        Loss::WorkerCrashed => {
+            "The runner's own process for this job crashed or was killed before the job was over.".into()
+        }
+        Loss::ListenerQuit { registration_gone: true } => {
+            "This runner was removed from GitHub while it ran the job, so the runner cancelled the job.".into()
+        }
+        Loss::ListenerQuit { registration_gone: false } => {
+            "This runner met an error in its connection to GitHub and shut down, which cancelled the job.".into()
+        }
+    }
+}
+
+fn describe_memory(limit: Option<u64>, peak: Option<u64>) -> String {
+    const REMEDY: &str =
+        "Make the job use less, for example with fewer parallel processes, or use a runner with more memory.";
+    let at_peak = peak.map_or(String::new(), |peak| format!(", and the job used {} at its peak", size(peak)));
+    let figures = match limit {
+        // The pod's own limit is often hit just short of its container's, since it also counts the pod's sandbox.
+        Some(limit) if peak.is_some_and(|peak| peak < limit / 10 * 9) => format!(
+            "The runner's limit is {}{at_peak}, so it was the runner's pod or machine as a whole that ran short.",
+            size(limit)
+        ),
+        Some(limit) => format!("The runner's limit is {}{at_peak}.", size(limit)),
+        None => format!("The runner has no limit but its machine's{at_peak}."),
+    };
+    format!("The system killed a process of this job because memory ran out. {figures} {REMEDY}")
+}
+
+fn stop_story(record: &RunRecord) -> Option<String> {
     let (schedule, (_, since)) = (record.schedule?, record.stop.as_ref()?);
     if let Some(eviction) = schedule.eviction {
-        let text = storage_texts::evicted(eviction);
-        return Some(match eviction {
-            Eviction::StorageLimit(..) => format!("Out of disk: {text}"),
-            Eviction::NodePressure(_) => format!("{ANNOTATION_PREFIX}{text} It may pass if it is run again."),
-            Eviction::Suspected => format!("{ANNOTATION_PREFIX}{text}"),
-        });
+        return Some(storage_texts::evicted(eviction));
     }
+    let had = human(schedule.deadlines?.job.saturating_sub(*since));
+    let why_so_short = match schedule.source {
+        DeadlineSource::SpotWarning => {
+            " It had no longer because the runner's source of spot notices did not answer, so its machine may have been \
+             about to go; whoever operates the runners can mend that."
+        }
+        _ => "",
+    };
+    Some(format!("{} The job had {had} to finish, and was then ended.{why_so_short}", taken_away(schedule)))
+}
+
+fn taken_away(schedule: Schedule) -> String {
     let cause = match (schedule.request, schedule.cause) {
         (Request::Abort, _) => "it was told to abort (SIGQUIT or a second SIGINT)",
         (Request::MachineEnds { .. } | Request::MachineLeaves, _) | (_, Cause::Reclaimed) => {
@@ -47,18 +110,7 @@ pub fn annotation(record: &RunRecord) -> Option<String> {
         (Request::Terminate, _) => "its container was told to stop (SIGTERM)",
         (Request::Interrupt, _) => "its container was told to stop (SIGINT)",
     };
-    let had = human(schedule.deadlines?.job.saturating_sub(*since));
-    let why_so_short = match schedule.source {
-        DeadlineSource::SpotWarning => {
-            " It had no longer because the runner's source of spot notices did not answer, so its machine may have been \
-             about to go; whoever operates the runners can mend that."
-        }
-        _ => "",
-    };
-    Some(format!(
-        "{ANNOTATION_PREFIX}The runner was taken away: {cause}. The job had {had} to finish, and was then ended.\
-         {why_so_short} It may pass if it is run again."
-    ))
+    format!("The runner was taken away: {cause}.")
 }
 
 /// The content of `runner-stop.json`. None unless a stop was requested: a runner that only retires lets its job take

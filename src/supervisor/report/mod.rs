@@ -29,6 +29,7 @@ pub use narrate::{narrate_signal, narrate_start};
 use run_record::RunRecord;
 use status::{Status, StatusFile};
 
+use super::job_notice::Notice;
 use crate::clients::http::server::{Page, serve_probes};
 use crate::lifecycle::{Ending, GracePeriod, Phase, Report, RunnerId, Time};
 use crate::os::blind_spot::BlindSpot;
@@ -123,9 +124,9 @@ impl Reporter {
         events
     }
 
-    /// The text of the annotation for a job that the stop ends.
-    pub fn annotation(&self) -> Option<String> {
-        job_texts::annotation(&self.record)
+    /// The annotation for this runner's job, which a loss or the stop has ended.
+    pub fn annotation(&self, id: RunnerId) -> Option<Notice> {
+        job_texts::annotation(&self.record, self.record.loss(id))
     }
 
     /// The content of `runner-stop.json`.

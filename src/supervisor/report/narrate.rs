@@ -6,6 +6,7 @@ use std::path::Path;
 use tracing::{debug, error, info, warn};
 
 use super::deadline::{self, describe_limits};
+use super::job_texts;
 use super::run_record::{JobLabel, RunRecord};
 use super::storage_texts::eviction_reason;
 use crate::lifecycle::{
@@ -51,6 +52,7 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
             warn!("GitHub ended {job} {} ago, and its Worker is still there; killing it", human(*waited))
         }
         Report::JobStarted => info!("{job} started"),
+        Report::LossFound(loss) => debug!("{job} seems lost: {loss:?}"),
         Report::JobEnded(end) => narrate_job_end(*end, record),
         Report::MessageAbandoned { waited } => {
             warn!("a job message has not become a running job in {}; no longer waiting for it", human(*waited))
@@ -165,6 +167,9 @@ fn narrate_job_end(end: JobEnd, record: &RunRecord) {
             warn!("{job} ended after {duration}: {result}, during the stop, which may have taken its docker or its pod")
         }
         result => info!("{job} ended after {duration}: {result}"),
+    }
+    if let Some((loss, cause)) = ended.loss().zip(ended.loss_cause()) {
+        warn!("that job was lost (cause: {}). {}", cause.name(), job_texts::describe(loss));
     }
     if let Some(memory) = record.memory.as_ref().filter(|_| ended.memory_kills > 0) {
         warn!("{} during that job; raise the container's memory limit", memory.describe(ended.memory_kills));

@@ -9,7 +9,9 @@ use tracing::warn;
 
 use super::deadline::GraceView;
 use super::memory::Memory;
-use crate::lifecycle::{Cause, ExitCause, GracePeriod, JobEnd, Outcome, Reason, Report, RunnerId, Schedule, Time};
+use crate::lifecycle::{
+    Cause, ExitCause, GracePeriod, JobEnd, Loss, Outcome, Reason, Report, RunnerId, Schedule, Time,
+};
 use crate::os::blind_spot::BlindSpot;
 use crate::os::{Pending, off_loop};
 use crate::runner::home::Identity;
@@ -59,6 +61,8 @@ pub struct Job {
     /// The Worker was killed while it reported a success, and the Listener then reported a failure. The supervisor
     /// cannot tell which of the two GitHub has kept.
     pub two_results_sent: bool,
+    /// The loss that was found while the job ran, and its cause at that time.
+    found: Option<(Loss, Cause)>,
     worker: u32,
     logged_result: Option<String>,
     memory_kills_before: u64,
@@ -86,8 +90,21 @@ impl Job {
             (JobEnd { aborted: true, .. }, _) => "aborted",
             (_, Some("failed")) => "failed",
             (_, Some("canceled")) => "canceled",
+            (_, None) if self.found.is_some() => "failed",
             _ => "unknown",
         })
+    }
+
+    /// The loss that ended the job. A job can still pass after its Listener has quit, and a Worker that seemed to have
+    /// crashed can turn out to have reported.
+    pub fn loss(&self) -> Option<Loss> {
+        let (loss, _) = self.found?;
+        let has_reported = loss == Loss::WorkerCrashed && self.logged_result.is_some();
+        (!has_reported && !self.two_results_sent && self.result() != Some("succeeded")).then_some(loss)
+    }
+
+    pub fn loss_cause(&self) -> Option<Cause> {
+        self.loss().and(self.found).map(|(_, cause)| cause)
     }
 
     /// Whether the job failed without being aborted, during a requested stop. The stop may still be the cause, by
@@ -98,13 +115,15 @@ impl Job {
 
     /// What became of the job, and why. A job that is unreported with no stop lost both its Worker and its Listener.
     pub fn outcome(&self) -> (Outcome, Option<Cause>) {
-        let cause = self.request.map(|request| request.cause);
+        let cause = self.loss_cause().or(self.request.map(|request| request.cause));
+        let death = if self.memory_kills > 0 { Cause::OutOfMemory } else { Cause::RunnerFailed };
         match self.result() {
+            Some("failed" | "canceled" | "abandoned") if self.loss().is_some() => (Outcome::Lost, cause),
             Some("succeeded") if cause.is_some() => (Outcome::Saved, cause),
             Some("failed") => (Outcome::Finished, cause),
             Some("succeeded" | "canceled" | "abandoned") => (Outcome::Finished, None),
             Some("aborted") => (Outcome::Lost, cause),
-            Some("unreported") | None => (Outcome::Unreported, cause.or(Some(Cause::RunnerFailed))),
+            Some("unreported") | None => (Outcome::Unreported, cause.or(Some(death))),
             Some(_) => (Outcome::Unknown, cause),
         }
     }
@@ -178,6 +197,11 @@ impl RunRecord {
                 };
                 self.running.insert(id, job);
             }
+            Report::LossFound(loss) => {
+                let cause = self.cause().filter(|_| loss.may_be_a_stops_doing()).unwrap_or(loss.cause());
+                let job = self.selected.and_then(|id| self.running.get_mut(&id));
+                job.into_iter().for_each(|job| job.found = Some((*loss, cause)));
+            }
             Report::JobEnded(end) => {
                 self.last_job = self.running_job().map(|job| Job {
                     end: Some(*end),
@@ -224,6 +248,11 @@ impl RunRecord {
         self.schedule.map(|schedule| schedule.cause)
     }
 
+    /// The loss that this runner's running job has suffered, and its cause.
+    pub fn loss(&self, id: RunnerId) -> Option<(Loss, Cause)> {
+        self.running.get(&id)?.found
+    }
+
     /// The job that is running or about to start.
     pub fn current_job(&self) -> Option<JobIdentity> {
         let announced =
@@ -234,7 +263,7 @@ impl RunRecord {
     /// If `report` shows that a Listener or a Worker crashed, starts to copy the end of its log to the supervisor's
     /// log. The original, in `_diag`, is lost with the pod.
     pub fn explain_crash(&mut self, report: &Report) -> Option<Pending<()>> {
-        let details = &self.snapshot()?.details;
+        let snapshot @ RunnerSnapshot { details, .. } = self.snapshot()?;
         let log = match report {
             Report::ListenerExited {
                 cause:
@@ -246,7 +275,9 @@ impl RunRecord {
                     | ExitCause::Vanished,
                 ..
             } => details.listener_log.clone()?,
-            Report::JobEnded(JobEnd { aborted: false, .. }) if self.last_job.as_ref()?.logged_result.is_none() => {
+            Report::JobEnded(JobEnd { aborted: false, .. })
+                if self.last_job.as_ref()?.logged_result.is_none() && !snapshot.evidence.job.ends_badly =>
+            {
                 details.worker_log.clone()?
             }
             _ => return None,

@@ -78,7 +78,7 @@ fn resource_name(resource: Option<NodeResource>) -> &'static str {
 }
 
 /// Writes a size with at most one decimal place.
-fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     let (shift, unit) =
         [(30, "GiB"), (20, "MiB")].into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "KiB"));
     format!("{} {unit}", (bytes as f64 / (1u64 << shift) as f64 * 10.0).round() / 10.0)

@@ -71,12 +71,43 @@ fn a_full_pipe_delays_the_annotation_and_not_the_stop() {
 }
 
 #[test]
-fn a_step_that_has_closed_its_output_is_aborted_as_ever_and_the_log_says_so() {
+fn a_step_whose_output_cannot_carry_it_gets_it_from_the_listener_and_keeps_its_log() {
+    for cleanup in ["", "10m"] {
+        for script in HARD_TO_ANNOTATE {
+            let scene = Scene::new();
+            put(&scene, "home/data", "");
+            ended(&scene, cleanup, |wait| Job::new(JOB).run(format!("printf 'first %s\\n' words; {script}; {wait}")));
+            scene.stop_annotation();
+            assert!(scene.github.verdict().job(JOB).printed("first words"), "{script}");
+            assert_eq!(contents(&scene, "home/data"), "");
+            assert!(!scene.home.join("_diag/.telemetry").exists());
+        }
+    }
+}
+
+#[test]
+fn a_step_with_room_for_one_more_error_carries_it_and_keeps_its_own() {
     let scene = Scene::new();
-    let runner = ended(&scene, "", |wait| Job::new(JOB).run(format!("exec >\"$HOME/data\" 2>&1; {wait}")));
-    assert_says(&runner.log(), &["got no annotation"]);
-    assert_eq!(contents(&scene, "home/data"), "");
-    assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
+    ended(&scene, "", |wait| {
+        Job::new(JOB).run(format!("for n in {{1..9}}; do echo \"::error::own $n\"; done; {wait}"))
+    });
+    scene.stop_annotation();
+    let verdict = scene.github.verdict();
+    assert_eq!(verdict.job(JOB).annotations.iter().filter(|each| each.message.starts_with("own ")).count(), 9);
+}
+
+#[test]
+fn an_abort_among_many_short_steps_is_annotated_wherever_it_falls() {
+    for _ in 0..4 {
+        let scene = Scene::new();
+        let job =
+            |wait: String| (0..400).fold(Job::new(JOB).run(wait.clone()), |job, _| job.run("true")).run("sleep 600");
+        let (runner, step) = scene.busy_with(scene.jit().env(TIMEOUT, "0"), job);
+        step.open();
+        scene.pod.evict();
+        scene.ends_with(&runner, Outcome::Failed);
+        scene.stop_annotation();
+    }
 }
 
 #[test]
@@ -99,7 +130,7 @@ fn a_step_that_exits_0_just_as_it_is_ended_leaves_no_green_job_that_says_it_was_
         ended(&scene, cleanup, |wait| {
             Job::new(JOB).run(format!("{redirection}\n{descriptors}; rig crowd 300 {wait} >&- 2>&- & {watch}"))
         });
-        assert_eq!(scene.github.verdict().job(JOB).stop_annotations().len(), usize::from(redirection.is_empty()));
+        assert_eq!(scene.github.verdict().job(JOB).stop_annotations().len(), 1);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod cleanup;
+mod losses;
 pub mod memory;
 mod reports;
 mod step_output;

@@ -94,7 +94,7 @@ fn a_writer_that_cannot_be_ended_is_not_written_into() {
     let runner = evicted(&scene, spec, SECRET, |wait| Job::new(JOB).run(script.replace("WAIT", wait)));
     scene.ends_with(&runner, Outcome::Failed);
     assert_eq!(shown(SECRET, scene.github.verdict().job(JOB)), [""; 0]);
-    assert_says(&runner.log(), &["got no annotation"]);
+    scene.stop_annotation();
 }
 
 #[test]

@@ -167,7 +167,9 @@ impl JobRecord {
         let errors = self.annotations.iter().filter(|annotation| annotation.is_error);
         errors
             .map(|error| error.message.as_str())
-            .filter(|message| message.starts_with("runner-supervisor: "))
+            .filter(|message| {
+                ["runner-supervisor: ", "Out of memory: ", "Out of disk: "].iter().any(|ours| message.starts_with(ours))
+            })
             .collect()
     }
 

@@ -1,0 +1,40 @@
+//! The witnesses, which are asked whether the infrastructure is to blame when a job first fails. Each names a loss only
+//! on evidence from the time of the step that failed.
+
+mod memory;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
+
+use crate::lifecycle::Loss;
+use crate::runner::RunnerSnapshot;
+
+/// A witness that has not answered in this long has seen nothing. The failed step and the job's report wait meanwhile.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Witnesses {
+    memory: memory::OomKills,
+}
+
+impl Witnesses {
+    /// Call this before each step of the lifecycle.
+    pub fn observe(&self, runners: &[RunnerSnapshot]) {
+        if runners.iter().any(|runner| runner.worker.is_some()) {
+            self.memory.sample();
+        }
+    }
+
+    /// Returns what the witnesses have seen since the failed step began. A loss that can bring about another comes
+    /// before it.
+    pub async fn ask(self: Rc<Self>, _runner: RunnerSnapshot, since: Instant) -> Vec<Loss> {
+        let (memory,) = tokio::join!(in_time(async { self.memory.loss(since) }));
+        [memory].into_iter().flatten().collect()
+    }
+}
+
+async fn in_time(answer: impl Future<Output = Option<Loss>>) -> Option<Loss> {
+    timeout(PATIENCE, answer).await.ok()?
+}
