@@ -246,8 +246,17 @@ impl Process {
 
     /// Returns a variable from the environment with which the process was started. May block.
     pub fn variable(self, name: &str) -> Option<OsString> {
-        self.strings("environ").ok()?.iter().find_map(|entry| {
-            Some(OsStr::from_bytes(entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).to_owned())
+        let [value] = self.variables([name]);
+        value
+    }
+
+    /// Like `variable`, for several variables as of one moment.
+    pub fn variables<const N: usize>(self, names: [&str; N]) -> [Option<OsString>; N] {
+        let entries = self.strings("environ").unwrap_or_default();
+        names.map(|name| {
+            entries.iter().find_map(|entry| {
+                Some(OsStr::from_bytes(entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).to_owned())
+            })
         })
     }
 

@@ -65,12 +65,18 @@ const EXPECTED: &[(&str, &str)] = &[
 
 /// The texts that no recording shows.
 const UNRECORDED: &[&str] = &[
+    // Recordings have no step's log. The scenario tests have a real Worker write it.
+    texts::page::ERROR,
     // Recordings are trimmed of this line. The scenario tests have a real Listener write it.
     texts::listener::INTERRUPTED,
+    // Taken from the runner's source.
+    worker::SET_UP_CANCELLED,
     // Taken from the runner's source. The step exists only in a job with containers.
     worker::STOP_CONTAINERS,
     // Taken from the runner's source. One seed of the soak test makes a real Worker write this text.
     worker::UPLOAD_FAILED,
+    // Recordings are trimmed of this variable. The scenario tests have a real Worker log it.
+    texts::job::COMPOSITE_ANNOTATIONS,
     // This prefix begins every line when the whole log is copied to stdout. The scenario tests set the variable that
     // turns the copy on.
     command::TRACE,

@@ -7,6 +7,7 @@
 mod deadlines;
 mod deletions;
 mod faults;
+mod inquiries;
 mod life;
 mod managed_driver;
 mod plan;

@@ -23,7 +23,7 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
     });
     let dismissal = select(vec![None, None, Some(Dismissal::Acknowledged), Some(Dismissal::Ignored)]);
     let counts = (option::weighted(0.3, 1_u32..3), 0_u32..4, (0_u64..100).prop_map(millis));
-    let evidence = (any::<[bool; 10]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
+    let evidence = (any::<[bool; 15]>(), counts, worker, steps, option::weighted(0.2, poll_failure), dismissal)
         .prop_map(|(flags, (message, workers_started, cpu_time), worker, steps, poll_failure, dismissal)| {
             RunnerEvidence {
                 listener: flags[0],
@@ -36,6 +36,14 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
                 unnamed_child: flags[7],
                 wants_cpu: flags[8],
                 starting: flags[9],
+                listener_quitting: flags[10],
+                job: JobEvidence {
+                    steps_begun: workers_started,
+                    failed_at: message.filter(|_| flags[11]),
+                    told_to_cancel: flags[12],
+                    ends_badly: flags[13],
+                    may_be_reported: flags[14],
+                },
                 message,
                 last_message: message,
                 workers_started,
@@ -91,7 +99,7 @@ fn wrap_event() -> impl Strategy<Value = wrapped::Event> {
 
 /// Random events, each with the milliseconds since the previous event.
 fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own::Value>)>> {
-    let event = (0..14, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
+    let event = (0..16, own, request(), teardown_step()).prop_map(|(kind, own, request, step)| match kind {
         3 => Event::NoticesSilent { warning: request.is_signal().then_some(secs(30)) },
         0 => Event::StopRequested(ReceivedRequest {
             from_source: !request.is_signal(),
@@ -99,6 +107,8 @@ fn events<Own: Strategy>(own: Own) -> impl Strategy<Value = Vec<(u64, Event<Own:
         }),
         2 => Event::NoticeWithdrawn,
         1 => Event::TornDown(step),
+        4 => Event::Job(RunnerId(0), JobEvent::Witnessed(vec![Loss::WorkerCrashed])),
+        5 => Event::Job(RunnerId(0), JobEvent::ReportLacksAnnotation),
         _ => Event::Own(own),
     });
     vec((0_u64..3000, event), 0..40)

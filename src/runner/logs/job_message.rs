@@ -72,8 +72,9 @@ impl JobMessage {
         match (self.path[0].as_str(), depth, key) {
             (job::DISPLAY_NAME, 1, _) => self.identity.name = string(),
             (job::VARIABLES, 3, job::VALUE) if self.path[1] == job::KEY_VARIABLE => self.identity.key = string(),
+            (job::VARIABLES, 2, job::COMPOSITE_ANNOTATIONS) => self.keeps_composite_annotations = true,
             (job::VARIABLES, 3, job::VALUE) if self.path[1] == job::COMPOSITE_ANNOTATIONS => {
-                self.keeps_composite_annotations = string().is_some_and(|value| value.eq_ignore_ascii_case("true"))
+                self.keeps_composite_annotations = !value.eq_ignore_ascii_case("\"false\"")
             }
             (job::CONTEXTS, 5, job::ENTRY_KEY) => self.context_key = string().unwrap_or_default(),
             (job::CONTEXTS, 5, job::ENTRY_VALUE) if self.path[1] == "github" => match self.context_key.as_str() {

@@ -14,6 +14,7 @@ mod worker_trace;
 
 #[cfg(test)]
 pub use entry::Entry;
+pub use entry::may_begin;
 pub use exit_code::cause_of_exit_code;
 pub use follow::{Log, LogFile};
 pub use job_message::JobIdentity;

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::snapshot::RunningJob;
+use crate::runner::logs::may_begin;
 use crate::runner::logs::texts::{MASK, name, page};
 
 /// The runner drops a step's errors after this many.
@@ -49,19 +50,16 @@ fn open_pages(job: &RunningJob) -> Vec<PathBuf> {
     job.worker.open_files(is_page).unwrap_or_default()
 }
 
+/// The runner masks secrets in a page, even in the tag of an error: a secret that is JSON has a line with only `]`.
 fn has_annotation(page: impl Read, text: &str) -> bool {
+    let expected = [page::ERROR, text].concat();
     let lines = BufReader::new(page.take(MAX_PAGE_BYTES)).split(b'\n').map_while(Result::ok);
     let errors = lines.filter_map(|line| {
-        let after_timestamp = &line[memchr::memchr(b' ', &line)? + 1..];
-        after_timestamp.strip_prefix(page::ERROR.as_bytes()).map(|message| may_be(message, text))
+        let line = str::from_utf8(&line).ok()?.split_once(' ')?.1;
+        let is_ours = line.len() > expected.len() / 2 && line.split(MASK).all(|part| expected.contains(part));
+        (may_begin(line, page::ERROR) && !line.starts_with(MASK)).then_some(is_ours)
     });
     errors.take(ERRORS_OF_A_STEP).any(|is_ours| is_ours)
-}
-
-/// Whether `message` is `text`, in which the runner may have masked a secret.
-fn may_be(message: &[u8], text: &str) -> bool {
-    let message = String::from_utf8_lossy(message);
-    message.len() > text.len() / 2 && message.split(MASK).all(|part| text.contains(part))
 }
 
 #[cfg(test)]
@@ -79,7 +77,7 @@ mod tests {
     fn only_one_of_the_first_ten_errors_is_an_annotation() {
         let arrived = |earlier, last: &str| has_annotation(&page(earlier, last)[..], TEXT);
         assert!(arrived(9, &format!("##[error]{TEXT}")));
-        assert!(arrived(0, &format!("##[error]{}", TEXT.replace("256", "***"))));
+        assert!(arrived(0, &format!("##[error***{}", TEXT.replace("256", "***"))));
         assert!(!arrived(10, &format!("##[error]{TEXT}")));
         assert!(!arrived(0, &format!("::error::{TEXT}")));
         assert!(!arrived(0, "##[error]***"));

@@ -73,9 +73,10 @@ impl RunningJob {
     /// Whether the Worker may make an annotation of a line in this child's output. The output of its own helpers, such
     /// as `docker inspect`, is data. They have the Worker's environment, without the variables of a step. May block.
     pub fn takes_annotations_from(&self, child: Process) -> bool {
-        let has = |name| self.user.with_fs_identity(|| child.variable(name)).is_some();
-        let is_helper = has("RUNNER_TRACKING_ID") && !has("RUNNER_TEMP") && child.alive();
-        !is_helper && (self.keeps_composite_annotations || !has("GITHUB_ACTION_PATH"))
+        let names = ["RUNNER_TRACKING_ID", "RUNNER_TEMP", "GITHUB_ACTION_PATH"];
+        let [of_worker, of_step, in_composite] =
+            self.user.with_fs_identity(|| child.variables(names)).map(|value| value.is_some());
+        (of_step || !of_worker) && (self.keeps_composite_annotations || !in_composite)
     }
 }
 

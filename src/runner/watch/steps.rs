@@ -22,9 +22,9 @@ pub fn evidence(processes: &[Process], trace: &WorkerTrace) -> StepEvidence {
 /// Finds the step that a process is running, by its `GITHUB_ACTION`. Returns None if the step cannot be identified, or
 /// if the process has ended meanwhile.
 fn identify(process: Process, trace: &WorkerTrace) -> Option<RunningStep> {
-    let name = process.variable("GITHUB_ACTION")?;
+    let [name, action_path] = process.variables(["GITHUB_ACTION", "GITHUB_ACTION_PATH"]);
+    let (name, in_composite) = (name?, action_path.is_some());
     let planned = trace.message.steps.iter().find(|step| name == *step.name).filter(|step| !step.obscured)?;
-    let in_composite = process.variable("GITHUB_ACTION_PATH").is_some();
     // A step that cancels a background step also makes the job ignore that background step's failure.
     let may_fail = planned.may_fail
         || (planned.background && trace.message.cancels_a_step)

@@ -58,10 +58,9 @@ impl HeldStep {
     ) -> (Self, impl Future<Output = ()>) {
         let (output, (end, ends)) = (StepOutput::hold(&delivery.job, process), watch::channel(end));
         let step = Self { process, has_ended: false, end, summary: Rc::default(), is_held: output.is_held() };
-        let summary = step.summary.clone();
+        let (summary, job) = (step.summary.clone(), delivery.job.clone());
+        let takes_commands = off_loop(move || job.takes_annotations_from(process));
         (step, async move {
-            let job = delivery.job.clone();
-            let takes_commands = off_loop(move || job.takes_annotations_from(process));
             on_exit(process.failed(delivery.job.user).await);
             let takes_commands = async { timeout(STALLED_READ, takes_commands).await.unwrap_or(false) };
             if output.is_held() {

@@ -63,6 +63,8 @@ pub struct Job {
     pub two_results_sent: bool,
     /// The loss that was found while the job ran, and its cause at that time.
     found: Option<(Loss, Cause)>,
+    /// The Worker has logged a result other than success, whether or not it then reported that itself.
+    ends_badly: bool,
     worker: u32,
     logged_result: Option<String>,
     memory_kills_before: u64,
@@ -90,7 +92,7 @@ impl Job {
             (JobEnd { aborted: true, .. }, _) => "aborted",
             (_, Some("failed")) => "failed",
             (_, Some("canceled")) => "canceled",
-            (_, None) if self.found.is_some() => "failed",
+            (_, None) if self.ends_badly => "failed",
             _ => "unknown",
         })
     }
@@ -118,7 +120,7 @@ impl Job {
         let cause = self.loss_cause().or(self.request.map(|request| request.cause));
         let death = if self.memory_kills > 0 { Cause::OutOfMemory } else { Cause::RunnerFailed };
         match self.result() {
-            Some("failed" | "canceled" | "abandoned") if self.loss().is_some() => (Outcome::Lost, cause),
+            Some("failed" | "canceled" | "abandoned" | "unknown") if self.loss().is_some() => (Outcome::Lost, cause),
             Some("succeeded") if cause.is_some() => (Outcome::Saved, cause),
             Some("failed") => (Outcome::Finished, cause),
             Some("succeeded" | "canceled" | "abandoned") => (Outcome::Finished, None),
@@ -162,7 +164,7 @@ impl RunRecord {
                 return false;
             };
             (job.logged_result, job.worker_exit) = (details.result.clone(), details.worker_exit);
-            job.two_results_sent = details.two_results_sent;
+            (job.two_results_sent, job.ends_badly) = (details.two_results_sent, evidence.job.ends_badly);
             std::mem::replace(&mut job.identity, details.job.clone()).repository.is_none()
                 && job.identity.repository.is_some()
         });
@@ -263,7 +265,7 @@ impl RunRecord {
     /// If `report` shows that a Listener or a Worker crashed, starts to copy the end of its log to the supervisor's
     /// log. The original, in `_diag`, is lost with the pod.
     pub fn explain_crash(&mut self, report: &Report) -> Option<Pending<()>> {
-        let snapshot @ RunnerSnapshot { details, .. } = self.snapshot()?;
+        let details = &self.snapshot()?.details;
         let log = match report {
             Report::ListenerExited {
                 cause:
@@ -276,7 +278,7 @@ impl RunRecord {
                 ..
             } => details.listener_log.clone()?,
             Report::JobEnded(JobEnd { aborted: false, .. })
-                if self.last_job.as_ref()?.logged_result.is_none() && !snapshot.evidence.job.ends_badly =>
+                if self.last_job.as_ref().is_some_and(|job| job.logged_result.is_none() && !job.ends_badly) =>
             {
                 details.worker_log.clone()?
             }
