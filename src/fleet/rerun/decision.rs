@@ -22,7 +22,7 @@ pub struct FailedJob {
 
 impl FailedJob {
     pub fn loss(&self) -> Option<Loss> {
-        self.marks?.loss
+        self.marks?.loss()
     }
 
     fn is_cancelled(&self) -> bool {

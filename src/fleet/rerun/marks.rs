@@ -1,7 +1,7 @@
 //! Reads from a job's annotations how the job ended.
 
 use crate::clients::github::Annotation;
-use crate::lifecycle::ANNOTATION_PREFIX;
+use crate::lifecycle::{ANNOTATION_PREFIX, Cause};
 
 /// The evidence that the infrastructure ended a job, ordered from the most exact to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,18 +30,30 @@ impl Loss {
 /// A summary of one job's annotations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
-    pub loss: Option<Loss>,
+    loss: Option<Loss>,
+    /// The supervisor says that the job passed a limit of its own pod, which it would do again.
+    outgrew_its_pod: bool,
     /// Whether the job reached its `timeout-minutes`. GitHub gives such a job the conclusion `cancelled`.
     pub timed_out: bool,
     pub cancelled_by_a_person: bool,
 }
 
 impl Marks {
+    /// The evidence of a loss that another try can help.
+    pub fn loss(&self) -> Option<Loss> {
+        self.loss.filter(|_| !self.outgrew_its_pod)
+    }
+
     pub fn note(&mut self, annotation: &Annotation) {
         let message = annotation.message.as_deref().unwrap_or_default();
         let is_error = annotation.annotation_level.as_deref().is_none_or(|level| level == "failure");
+        // In the Listener's report for a crashed Worker, our line follows whatever that Worker printed.
+        let last_line = message.lines().next_back().unwrap_or_default();
+        let has_line = |prefix| message.starts_with(prefix) || last_line.starts_with(prefix);
+        let mut own_limits = Cause::ALL.into_iter().filter(|cause| !cause.another_try_can_help());
+        self.outgrew_its_pod |= is_error && own_limits.any(|cause| has_line(cause.annotation_prefix()));
         let found = [
-            message.starts_with(ANNOTATION_PREFIX).then_some(Loss::Stopped),
+            has_line(ANNOTATION_PREFIX).then_some(Loss::Stopped),
             message.contains("received a shutdown signal").then_some(Loss::ShutdownSignal),
             message.contains("lost communication with the server").then_some(Loss::LostCommunication),
         ];

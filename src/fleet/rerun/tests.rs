@@ -104,7 +104,9 @@ fn by_its_jobs() {
     for (name, jobs, expected) in cases {
         assert_eq!(&play(&failed, jobs, None, &failed).0, expected, "{name}");
     }
-    assert_eq!(marks("warning", &[STOPPED, SIGNALLED, SILENT]).loss, None);
+    assert_eq!(marks("warning", &[STOPPED, SIGNALLED, SILENT]).loss(), None);
+    assert_eq!(marks("failure", &[SIGNALLED, "Out of disk: The runner's files grew past its limit."]).loss(), None);
+    assert!(marks("failure", &[&format!("Unhandled exception.\n   at Main()\n{STOPPED}")]).loss().is_some());
 }
 
 #[test]

@@ -3,6 +3,8 @@
 //! Only the first failure counts. A job that has failed by itself stays its own failure, whatever happens to its
 //! cleanup steps.
 
+use std::collections::BTreeMap;
+
 use crate::lifecycle::action::{Annotation, RunnerAction, Signal};
 use crate::lifecycle::event::JobEvent;
 use crate::lifecycle::evidence::{Cancellation, JobEvidence, RunnerEvidence, RunningStep, WorkerState};
@@ -19,8 +21,8 @@ pub struct Inquiry {
     seen_at: Time,
     /// The last time at which the step that failed the job had not yet begun.
     failed_step: Option<Time>,
-    /// The steps that have been seen running, until the driver reports their end.
-    running: Vec<RunningStep>,
+    /// The steps that have been seen running, until the driver reports their end, each with a time before it began.
+    running: BTreeMap<u32, (RunningStep, Time)>,
     job: JobEvidence,
     worker: WorkerState,
 }
@@ -45,7 +47,7 @@ impl Inquiry {
             step: (0, began_after),
             seen_at: began_after,
             failed_step: None,
-            running: Vec::new(),
+            running: BTreeMap::new(),
             job: JobEvidence::default(),
             worker: WorkerState::Alive(Cancellation::NotYet),
         }
@@ -64,21 +66,19 @@ impl Inquiry {
         (self.job, self.worker) = (evidence.job, evidence.worker);
         let began = |number| if number == self.step.0 { self.step.1 } else { self.seen_at };
         self.failed_step = self.failed_step.or(self.job.failed_at.map(began));
-        // A background step fails the job only at a later step, which collects its result.
-        if self.running.iter().any(|step| step.background) {
-            self.step.0 = self.job.steps_begun;
-        } else if self.step.0 != self.job.steps_begun {
+        if self.step.0 != self.job.steps_begun {
             self.step = (self.job.steps_begun, self.seen_at);
         }
-        self.seen_at = turn.now;
-        for step in &evidence.steps.running {
-            self.running.retain(|known| known.process != step.process);
-            self.running.push(*step);
+        for &step in &evidence.steps.running {
+            // The current step is a later one as soon as a background step has been started.
+            let began = if step.background { self.seen_at } else { self.step.1 };
+            self.running.entry(step.process).or_insert((step, began)).0 = step;
         }
+        self.seen_at = turn.now;
 
         let crashed = was_alive && self.has_crashed() && !killed;
         match self.finding {
-            Finding::NoFailure if self.failed_step.is_some() || crashed => self.ask(turn),
+            Finding::NoFailure if self.failed_step.is_some() || crashed => self.ask(self.step.1, turn),
             Finding::NoFailure if self.job.told_to_cancel && evidence.listener_quitting && self.worker_alive() => {
                 let loss = Loss::ListenerQuit { registration_gone: evidence.registration_gone };
                 self.lose(loss, Annotation::InCancelledStep, turn)
@@ -94,10 +94,10 @@ impl Inquiry {
     pub fn record(&mut self, event: JobEvent, listener_can_report: bool, turn: &mut RunnerTurn) -> bool {
         match (event, self.finding) {
             (JobEvent::StepEnded { process, failed }, finding) => {
-                let step = self.running.extract_if(.., |step| step.process == process).last();
+                let step = self.running.remove(&process).filter(|(step, _)| failed && !step.may_fail);
                 let is_cancelled = self.job.told_to_cancel || self.worker != WorkerState::Alive(Cancellation::NotYet);
-                if failed && step.is_some_and(|step| !step.may_fail) && !is_cancelled && finding == Finding::NoFailure {
-                    self.ask(turn);
+                if let Some((_, began)) = step.filter(|_| !is_cancelled && finding == Finding::NoFailure) {
+                    self.ask(began, turn);
                 }
             }
             (JobEvent::Witnessed(losses), Finding::AwaitingWitnesses { is_last_question }) => {
@@ -110,7 +110,7 @@ impl Inquiry {
                         self.lose(Loss::WorkerCrashed, Annotation::ByListener, turn)
                     }
                     None if is_last_question || crashed => self.finding = Finding::OwnFailure,
-                    None if self.failed_step.is_some() => self.ask(turn),
+                    None if self.failed_step.is_some() => self.ask(self.step.1, turn),
                     None => self.finding = Finding::NoFailure,
                 }
             }
@@ -136,10 +136,11 @@ impl Inquiry {
         self.worker == WorkerState::LeftToListener && !self.job.told_to_cancel && !self.job.may_be_reported
     }
 
-    fn ask(&mut self, turn: &mut RunnerTurn) {
+    /// `began` is when the step in question began. It gives way to the step that the Worker's log names as failed.
+    fn ask(&mut self, began: Time, turn: &mut RunnerTurn) {
         self.finding =
             Finding::AwaitingWitnesses { is_last_question: self.failed_step.is_some() || self.has_crashed() };
-        turn.act(RunnerAction::AskWitnesses { since: self.failed_step.unwrap_or(self.step.1) });
+        turn.act(RunnerAction::AskWitnesses { since: self.failed_step.unwrap_or(began) });
     }
 
     fn lose(&mut self, loss: Loss, way: Annotation, turn: &mut RunnerTurn) {

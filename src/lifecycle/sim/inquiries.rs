@@ -86,6 +86,19 @@ fn a_step_that_passes_or_may_be_forgiven_raises_no_question_until_the_job_has_fa
 }
 
 #[test]
+fn a_background_step_answers_for_its_own_time_and_widens_no_other_steps() {
+    for (process, since) in [(2, 2), (3, 4)] {
+        let mut story = Story::in_second_step();
+        story.see(|seen| seen.steps.running[0].background = true);
+        story.see(|seen| {
+            seen.job.steps_begun = 3;
+            seen.steps.running.extend(ordinary_step(3).running);
+        });
+        assert_eq!(story.hear(JobEvent::StepEnded { process, failed: true }), asked_since(since));
+    }
+}
+
+#[test]
 fn a_step_that_was_never_seen_began_after_the_last_snapshot() {
     let mut story = Story::in_second_step();
     assert_eq!(story.see(|seen| (seen.job.failed_at, seen.job.steps_begun) = (Some(3), 4)), asked_since(3));
