@@ -66,6 +66,7 @@ impl Notifier {
             if annotator.as_ref().map(Annotator::worker) != runner.worker {
                 *annotator = runner.running_job().map(|job| Annotator::new(runner.id, job, self.job_events.0.clone()));
             }
+            annotator.iter().for_each(|annotator| annotator.observe(runner));
         }
         if let Event::Job(id, event) = event {
             self.annotator(*id).into_iter().for_each(|annotator| annotator.before_event(event));

@@ -61,7 +61,6 @@ pub struct RunningJob {
     /// The job's `$RUNNER_TEMP`.
     pub temp: PathBuf,
     pub diag: PathBuf,
-    pub keeps_composite_annotations: bool,
 }
 
 impl RunningJob {
@@ -72,11 +71,11 @@ impl RunningJob {
 
     /// Whether the Worker may make an annotation of a line in this child's output. The output of its own helpers, such
     /// as `docker inspect`, is data. They have the Worker's environment, without the variables of a step. May block.
-    pub fn takes_annotations_from(&self, child: Process) -> bool {
+    pub fn takes_annotations_from(&self, child: Process, keeps_composite_annotations: bool) -> bool {
         let names = ["RUNNER_TRACKING_ID", "RUNNER_TEMP", "GITHUB_ACTION_PATH"];
         let [of_worker, of_step, in_composite] =
             self.user.with_fs_identity(|| child.variables(names)).map(|value| value.is_some());
-        (of_step || !of_worker) && (self.keeps_composite_annotations || !in_composite)
+        (of_step || !of_worker) && (keeps_composite_annotations || !in_composite)
     }
 }
 
@@ -112,7 +111,6 @@ impl RunnerSnapshot {
             user: User::of(worker)?,
             temp: self.home.job_temp(&self.identity),
             diag: self.home.diag(),
-            keeps_composite_annotations: self.keeps_composite_annotations,
         })
     }
 

@@ -79,6 +79,11 @@ impl Annotator {
         self.delivery.is_undecided.get()
     }
 
+    /// Call this with each new snapshot, before the lifecycle is given it.
+    pub fn observe(&self, runner: &RunnerSnapshot) {
+        self.delivery.keeps_composite_annotations.set(runner.keeps_composite_annotations);
+    }
+
     /// Call this before the lifecycle is given `event`. The next `update` then lets go of what the event was about.
     pub fn before_event(&mut self, event: &JobEvent) {
         match (event, &self.report) {

@@ -29,6 +29,8 @@ pub struct Delivery {
     pub job: RunningJob,
     /// The witnesses have been asked, so an annotation may yet become due.
     pub is_undecided: Cell<bool>,
+    /// Known only once the Worker has logged its job.
+    pub keeps_composite_annotations: Cell<bool>,
     notice: RefCell<Option<Notice>>,
     is_done: Cell<bool>,
     /// Set from a write until the step's log shows what came of it. The lock keeps two steps from both writing.
@@ -37,8 +39,8 @@ pub struct Delivery {
 
 impl Delivery {
     pub fn new(job: RunningJob) -> Self {
-        let (is_undecided, notice, is_done, receipt) = Default::default();
-        Self { job, is_undecided, notice, is_done, receipt }
+        let (is_undecided, keeps_composite_annotations, notice, is_done, receipt) = Default::default();
+        Self { job, is_undecided, keeps_composite_annotations, notice, is_done, receipt }
     }
 
     /// Makes the annotation due, unless the job already has one.

@@ -59,7 +59,8 @@ impl HeldStep {
         let (output, (end, ends)) = (StepOutput::hold(&delivery.job, process), watch::channel(end));
         let step = Self { process, has_ended: false, end, summary: Rc::default(), is_held: output.is_held() };
         let (summary, job) = (step.summary.clone(), delivery.job.clone());
-        let takes_commands = off_loop(move || job.takes_annotations_from(process));
+        let keeps_composite_annotations = delivery.keeps_composite_annotations.get();
+        let takes_commands = off_loop(move || job.takes_annotations_from(process, keeps_composite_annotations));
         (step, async move {
             on_exit(process.failed(delivery.job.user).await);
             let takes_commands = async { timeout(STALLED_READ, takes_commands).await.unwrap_or(false) };

@@ -157,13 +157,8 @@ mod tests {
         io::Read::read_exact(&mut stdout, &mut [0; 8]).unwrap();
         drop(stdout);
         let [worker, process] = [std::process::id(), step.id()].map(|pid| Process::find(pid.cast_signed()).unwrap());
-        let job = RunningJob {
-            worker,
-            user: User::of(worker).unwrap(),
-            temp: Default::default(),
-            diag: Default::default(),
-            keeps_composite_annotations: true,
-        };
+        let job =
+            RunningJob { worker, user: User::of(worker).unwrap(), temp: Default::default(), diag: Default::default() };
 
         assert!(StepOutput::hold(&job, process).is_held());
         fcntl(&reader, FcntlArg::F_SETFD(FdFlag::empty())).unwrap();

@@ -112,7 +112,10 @@ impl Job {
     /// Whether the job failed for no known cause, during a requested stop. The stop may still be the cause, by
     /// taking away the job's docker daemon or its pod.
     pub fn failed_in_drain(&self) -> bool {
-        self.request.is_some() && self.loss().is_none() && !self.two_results_sent && matches!(self.result(), Some("failed" | "unknown"))
+        self.request.is_some()
+            && self.loss().is_none()
+            && !self.two_results_sent
+            && matches!(self.result(), Some("failed" | "unknown"))
     }
 
     /// What became of the job, and why. A job that is unreported with no stop lost both its Worker and its Listener.

@@ -97,6 +97,22 @@ fn a_step_with_room_for_one_more_error_carries_it_and_keeps_its_own() {
 }
 
 #[test]
+fn a_step_in_a_composite_action_is_annotated_whether_or_not_the_server_keeps_such_annotations() {
+    for is_kept in [true, false] {
+        let scene = Scene::new();
+        scene.github.set(|knobs| knobs.composite_annotations = is_kept);
+        let (runner, _step) = scene.busy_with(scene.jit().env(TIMEOUT, "0"), |wait| {
+            let definition = format!("runs: {{using: composite, steps: [{{shell: bash, run: '{wait}'}}]}}");
+            action(&definition, &[]).step(Step::uses("composite", "./action"))
+        });
+        scene.pod.evict();
+        runner.wait();
+        scene.stop_annotation();
+        assert!(!is_kept || scene.github.verdict().job(JOB).step("composite").is_some());
+    }
+}
+
+#[test]
 fn an_abort_among_many_short_steps_is_annotated_wherever_it_falls() {
     for _ in 0..4 {
         let scene = Scene::new();

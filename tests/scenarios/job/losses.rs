@@ -108,11 +108,10 @@ fn a_later_step_carries_it_so_that_the_worker_still_reports_the_steps() {
     for script in &HARD_TO_ANNOTATE[..2] {
         let scene = scene();
         let (runner, tidy) = scene.busy_with(scene.jit().memory_limit(MEMORY_LIMIT), |wait| {
-            Job::new(JOB).run(format!("{script}; {ONE_BIG_PROCESS}")).step(Step::new("tidy", wait).when("always()"))
+            let tidy = Step::new("tidy", format!("echo $$ >\"$HOME/pid\"; {wait}")).when("always()");
+            Job::new(JOB).run(format!("{script}; {ONE_BIG_PROCESS}")).step(tidy)
         });
-        runner.wait_for_processes("the last step to be held", |_| {
-            runner.log().split_once("seems lost").is_some_and(|(_, later)| later.contains("holding the output"))
-        });
+        runner.wait_for_log(&format!("holding the output of step {} ", contents(&scene, "home/pid").trim()));
         tidy.open();
         lost(&scene, &runner, Outcome::Failed, "out_of_memory");
         assert_eq!(scene.github.verdict().job(JOB).step("tidy"), Some("succeeded"));
