@@ -35,9 +35,9 @@ groups:
         expr: runner_supervisor:watch_jobs:increase15m{cause="out_of_disk"} > 0
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} job(s) of {{ $labels.namespace }}/{{ $labels.scale_set }} passed a limit on storage; raise it, or have them write less."
+          summary: "{{ $value }} job(s) of {{ $labels.namespace }}/{{ $labels.scale_set }} passed a limit on storage or filled a volume; give them more, or have them write less."
       - alert: RunnerJobFailedInDrain
-        expr: runner_supervisor:watch_jobs:increase15m{outcome="finished", cause!~"none|out_of_memory|out_of_disk"} > 0
+        expr: runner_supervisor:watch_jobs:increase15m{outcome="finished", cause!="none"} > 0
         labels: {severity: info}
         annotations:
           summary: "{{ $value }} job(s) of {{ $labels.namespace }}/{{ $labels.scale_set }} failed while the pod was stopping; check that its sidecars outlive a job."

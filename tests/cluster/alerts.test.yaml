@@ -37,6 +37,7 @@ tests:
       - *watch
       - *relay
       - {series: 'runner_supervisor_watch_jobs_total{outcome="lost",cause="drained"}', values: 0x80 1x40}
+      - {series: 'runner_supervisor_watch_jobs_total{outcome="lost",cause="docker_lost"}', values: 0x80 1x40}
       - {series: 'runner_supervisor_watch_jobs_total{outcome="unreported",cause="node_lost"}', values: 0x80 1x40}
       - {series: 'runner_supervisor_watch_jobs_total{outcome="lost",cause="out_of_memory"}', values: 0x80 1x40}
       - {series: 'runner_supervisor_watch_jobs_total{outcome="lost",cause="out_of_disk"}', values: 0x80 1x40}
@@ -60,7 +61,7 @@ tests:
       - expr: *firing
         eval_time: 90m
         exp_samples:
-          - {labels: '{alertname="RunnerJobLost"}', value: 1}
+          - {labels: '{alertname="RunnerJobLost"}', value: 2}
           - {labels: '{alertname="RunnerJobUnreported"}', value: 1}
           - {labels: '{alertname="RunnerJobOutOfMemory"}', value: 1}
           - {labels: '{alertname="RunnerJobOutOfDisk"}', value: 1}

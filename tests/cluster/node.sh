@@ -1,6 +1,6 @@
 #!/bin/bash
 # The seam between the tests and a cluster: here, a private Kubernetes node with a dockerd beside it.
-# CLUSTER names another program with the same eight commands.
+# CLUSTER names another program with the same ten commands.
 #
 #   up | down        start it; remove it, whatever state it is in
 #   is-up            succeed if it is running
@@ -8,6 +8,8 @@
 #   load IMAGE...    copy images from that daemon to the node; called under `run`
 #   kill ID          send SIGKILL to the container with this `containerID`; called under `run`
 #   restart-kubelet [YAML...]   restart it, with these lines added to its usual configuration; called under `run`
+#   stop-kubelet     stop it until the next restart-kubelet, and leave its containers running; called under `run`
+#   small-disk [SIZE]   while it is stopped, put its files on a new file system of this size, or back where they were
 #   vendor [NAME]    make the DMI that containers read name this vendor. Until then it must name none
 #
 # The node has its own network, mount, PID, UTS, IPC and cgroup namespaces, and no route out.
@@ -202,24 +204,39 @@ daemon() {
     } &
 }
 
-# Like `daemon`, but starts the kubelet again when restart_kubelet has ended it.
+# Like `daemon`, but starts the kubelet again after stop_kubelet, once restart_kubelet says so.
 keep_kubelet() {
     while :; do
         env --default-signal kubelet --config "$state/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
             --node-ip "$node_ip" -v 2 >>"$logs/kubelet.log" 2>&1 &
         echo $! >kubelet.pid
         wait $! || :
-        rm restarting 2>/dev/null || break
+        mv stopping stopped 2>/dev/null || break
+        while [ -e stopped ]; do sleep 0.1; done
     done
     echo "(kubelet exited)" >>"$state/failed"
 }
 
-restart_kubelet() {
-    { cat "$state/usual-kubelet.yaml" && printf '%s\n' "$@"; } >"$state/kubelet.yaml"
-    touch "$state/restarting"
+stop_kubelet() {
+    [ ! -e "$state/stopped" ] || return 0
+    touch "$state/stopping"
     nsenter --target "$(init_pid)" --pid -- kill "$(<"$state/kubelet.pid")"
-    wait_for "the old kubelet's exit" test ! -e "$state/restarting"
+    wait_for "the old kubelet's exit" test -e "$state/stopped"
+}
+
+restart_kubelet() {
+    stop_kubelet
+    # Of two lines with the same key, the later one is kept.
+    { cat "$state/usual-kubelet.yaml" && printf '%s\n' "$@"; } | tac | awk -F: '!seen[$1]++' | tac >"$state/kubelet.yaml"
+    rm "$state/stopped"
     wait_for "the new kubelet" kubectl get --raw /api/v1/nodes/node/proxy/healthz
+}
+
+# The images stay on their own file system, so the kubelet does not delete them when this one runs short.
+small_disk() { # [SIZE]
+    local command=(umount --lazy)
+    [ -z "${1:-}" ] || command=(mount -t tmpfs -o "size=$1,mode=755" tmpfs)
+    nsenter --target "$(init_pid)" --mount --pid -- "${command[@]}" /var/lib/kubelet
 }
 
 # PID 1 of the namespaces. It exits, and takes everything with it, when any daemon does.
@@ -337,8 +354,10 @@ down() {
 case ${1:-} in
 up | down | run | load | init) "$@" ;;
 restart-kubelet) restart_kubelet "${@:2}" ;;
+stop-kubelet) stop_kubelet ;;
+small-disk) small_disk "${2:-}" ;;
 kill) kill_container "$2" ;;
 vendor) install -m 644 /dev/stdin "$state/class/dmi/id/sys_vendor" <<<"${2:-}" ;;
 is-up) init_pid >/dev/null ;;
-*) die "expected up, down, is-up, run, load, kill, restart-kubelet or vendor" ;;
+*) die "expected up, down, is-up, run, load, kill, restart-kubelet, stop-kubelet, small-disk or vendor" ;;
 esac

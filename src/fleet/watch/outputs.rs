@@ -220,8 +220,8 @@ fn explain(cause: Cause) -> &'static str {
         Cause::NodePressure => "the node ran short of memory, disk or processes",
         Cause::NodeLost => "the node shut down or stopped answering",
         Cause::DockerLost => "the docker daemon went",
-        Cause::RunnerFailed => "the runner died",
+        Cause::RunnerFailed => "the runner died, or lost its registration or its job's pod",
         Cause::OutOfMemory => "the kernel killed for lack of memory",
-        Cause::OutOfDisk => "the pod passed its own storage limit",
+        Cause::OutOfDisk => "the pod passed its own storage limit or filled a volume",
     }
 }

@@ -51,6 +51,8 @@ test_deadline_a_step_that_passes_the_storage_limit_is_reported() {
     for name in hooked control; do kube exec "$name" -- touch /tmp/fill; done
     expect_reported hooked
     wait_for "the kubelet's event" was_evicted hooked
+    # This pod has no relay.
+    job_field hooked '.stop_annotations[0]' | grep 'was not told why' | grep -v 'run again'
     expect_never_reported control
 }
 

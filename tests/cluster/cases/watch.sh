@@ -11,7 +11,7 @@ MIX='6 protected succeeds finished none
 2 protected fills-a-volume lost out_of_disk
 1 protected is-killed unreported runner_failed
 1 protected is-killed-for-memory unreported out_of_memory
-1 protected loses-a-step-for-memory finished out_of_memory
+1 protected loses-a-step-for-memory lost out_of_memory
 2 stock succeeds finished none
 2 stock meets-a-short-drain lost drained
 1 stock fills-a-volume lost out_of_disk

@@ -102,8 +102,8 @@ deadline_told_to() { # JOB
 }
 
 # Each of watch's counters of jobs that is not 0, as lines of COUNT SCALE_SET OUTCOME CAUSE.
-counts_of_watch() {
-    http "http://$(watch_pod .status.podIP):9478/metrics" | jq --raw-input --raw-output '
+counts_of_watch() { # [ADDRESS]
+    http "http://${1:-$(watch_pod .status.podIP)}:9478/metrics" | jq --raw-input --raw-output '
         capture("^runner_supervisor_watch_jobs_total(?<labels>.*) (?<count>[1-9].*)")
         | (.labels | [capture("(?<key>\\w+)=\"(?<value>[^\"]*)"; "g")] | from_entries) as $labels
         | "\(.count) \($labels | "\(.scale_set) \(.outcome) \(.cause)")"'
