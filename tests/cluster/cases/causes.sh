@@ -18,8 +18,9 @@ line_of_watch() { # JOB
 # The kubelet removes the containers of a pod that it evicts, at times before it has read their last messages. The log of
 # the pod then shows the cause that the record had.
 cause_of_record() { # JOB
-    if last_message_of "$1" >/dev/null; then
-        last_message_of "$1" | tail -n 1 | jq --raw-output '.job | "\(.outcome) \(.cause)"'
+    local record
+    if record=$(last_message_of "$1" | grep '^{'); then
+        jq --raw-output '.job | "\(.outcome) \(.cause)"' <<<"$record"
     else
         echo "    $1: the kubelet dropped the closing record" >>"$TEST_DIR/report"
         grep -oP 'the kubelet is evicting the pod.*\(cause: \K\w+' "$TEST_DIR/$1.runner.txt" | sed 's/^/lost /'

@@ -74,7 +74,7 @@ sleep_until() { sleep "$(jq --null-input "[$1 - now, 0] | max")"; } # TIME, as a
 
 last_message_of() { # JOB
     jq --slurp --raw-output --exit-status --arg pod "$(pod_of_job "$1")" '[.[].object | select(.metadata.name == $pod)
-        | .status.containerStatuses[]? | select(.name == "runner").state.terminated.message // empty] | last' "$POD_EVENTS"
+        | .status.containerStatuses[]? | select(.name == "runner").state.terminated | select(.finishedAt).message // empty] | last' "$POD_EVENTS"
 }
 
 expect_closing_record() { # JOB OUTCOME CAUSE

@@ -132,7 +132,7 @@ fn it_passes_on_the_notice_and_nothing_else_of_the_metadata_service() {
     let notice = json!({"kind": "machine_ends", "within_ms": null});
     assert_eq!(
         said,
-        json!({"version": 1, "tag": null, "notice": notice, "working": true, "problem": null, "deletion": null})
+        json!({"version": 1, "tag": null, "notice": notice, "working": true, "problem": null, "deletion": null, "eviction": null})
     );
 }
 
