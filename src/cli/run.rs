@@ -61,6 +61,7 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     let is_ours = supervision.perf_dir.is_none();
     let perf = PerfLocation { path: supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf")), is_ours };
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
+    let witnesses = Rc::new(Witnesses::new(supervision.reports.termination_log.clone()));
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path, false);
     let notifier = Notifier::start(supervision.notifier, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
@@ -70,7 +71,6 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     let oom = OomSetup::new(supervision.notices.as_ref());
     let workload = ManagedRunner::new(commands, run_arguments, perf, file_watch.reader(), oom, startup, registrar);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    let witnesses = Rc::new(Witnesses::default());
     let blind_spots = blind_spots_at_start(unclaimed);
     let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, witnesses, blind_spots };
     let code = supervisor.run(Lifecycle::new(mode, supervision.policy)).await;

@@ -50,6 +50,7 @@ pub(super) async fn run(
     let path = (supervision.perf_dir)
         .unwrap_or_else(|| own_perf_dir(home_is_used.then_some(&supervision.home), state_path.as_deref()));
     let perf = PerfLocation { path: std::path::absolute(&path).unwrap_or(path), is_ours };
+    let witnesses = Rc::new(Witnesses::new(supervision.reports.termination_log.clone()));
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path.clone(), !policy.deregister);
     // A plain init logs nothing, so the start-up lines wait until the first Listener appears.
     let announce = Box::new(move || narrate_start(limits, state_path.as_deref()));
@@ -73,7 +74,6 @@ pub(super) async fn run(
     let workload = WrappedCommand::start(plan, &tools.children);
     let notifier = Notifier::start(supervision.notifier, tools);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
-    let witnesses = Rc::new(Witnesses::default());
     let blind_spots = blind_spots_at_start(unclaimed);
     let supervisor = Supervisor { requests, state_dir, workload, reporter, notifier, witnesses, blind_spots };
     Ok(supervisor.run(Lifecycle::new(WrapMode::new(policy), supervision.policy)).await)

@@ -9,6 +9,7 @@ pub enum Loss {
         limit: Option<u64>,
         peak: Option<u64>,
     },
+    Disk(FullDisk),
     /// The docker daemon went while the step needed it.
     Docker,
     WorkerCrashed,
@@ -16,6 +17,25 @@ pub enum Loss {
     ListenerQuit {
         registration_gone: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FullDisk {
+    pub place: DiskPlace,
+    /// The file system's size in bytes.
+    pub size: u64,
+    /// It has space, but no inode for another file.
+    pub of_inodes: bool,
+    /// It is known to be the node's own disk, which other pods fill too.
+    pub is_the_nodes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskPlace {
+    Work,
+    Home,
+    Tmp,
+    SharedMemory,
 }
 
 impl Loss {
@@ -32,6 +52,8 @@ impl Loss {
     pub fn cause(&self) -> Cause {
         match self {
             Self::Memory { .. } => Cause::OutOfMemory,
+            Self::Disk(FullDisk { is_the_nodes: true, .. }) => Cause::NodePressure,
+            Self::Disk(_) => Cause::OutOfDisk,
             Self::Docker => Cause::DockerLost,
             Self::WorkerCrashed | Self::ListenerQuit { .. } => Cause::RunnerFailed,
         }

@@ -37,7 +37,7 @@ pub use evidence::{
     Cancellation, Dismissal, JobEvidence, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep,
     StepEvidence, Visibility, WorkerState,
 };
-pub use loss::Loss;
+pub use loss::{DiskPlace, FullDisk, Loss};
 pub use pod::Mode;
 use pod::PodState;
 pub use report::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, JobEnd, Phase, Reason, RegistrationOutcome, Report};

@@ -24,6 +24,10 @@ impl User {
         Self { uid: file.uid().into(), gid: file.gid().into() }
     }
 
+    pub fn is_root(self) -> bool {
+        self.uid.is_root()
+    }
+
     /// Runs `work` on this thread with this user's file permissions, if we are root and the user is not.
     ///
     /// There are two reasons to do so. Root in a container lacks CAP_SYS_PTRACE, and so cannot open another user's

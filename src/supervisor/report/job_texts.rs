@@ -34,6 +34,7 @@ pub fn annotation(record: &RunRecord, loss: Option<(Loss, Cause)>) -> Option<Not
     let title = match cause {
         Cause::OutOfMemory => "Out of memory",
         Cause::OutOfDisk => "Out of disk",
+        Cause::NodePressure => "Machine ran short",
         Cause::DockerLost => "Docker went away",
         Cause::RunnerFailed => "Runner failed",
         _ => "Runner taken away",
@@ -48,6 +49,7 @@ pub fn annotation(record: &RunRecord, loss: Option<(Loss, Cause)>) -> Option<Not
 pub fn describe(loss: Loss) -> String {
     match loss {
         Loss::Memory { limit, peak } => describe_memory(limit, peak),
+        Loss::Disk(disk) => storage_texts::full(disk),
         Loss::Docker => "The docker daemon of this runner went away while the job was using it.".into(),
         Loss::WorkerCrashed => {
             "The runner's own process for this job crashed or was killed before the job was over.".into()

@@ -67,6 +67,8 @@ impl Reporter {
             serve_http(address, status.clone(), metrics.clone());
             Some(metrics)
         });
+        let termination_log = plan.termination_log.clone();
+        drop(off_loop(move || closing::reserve_termination_log(&termination_log)));
         Self {
             plain_init,
             record: RunRecord::new(grace_period),

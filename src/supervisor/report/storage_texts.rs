@@ -1,6 +1,28 @@
 //! The sentences about a disk that was full and about the kubelet's evictions, for a job's author and for the log.
 
-use crate::lifecycle::{Eviction, LimitScope, NodeResource};
+use crate::lifecycle::{DiskPlace, Eviction, FullDisk, LimitScope, NodeResource};
+
+/// What was seen when the job failed and what to do, for its annotation.
+pub fn full(FullDisk { place, size: bytes, of_inodes, is_the_nodes }: FullDisk) -> String {
+    let lack = if of_inodes { "no room for more files (inodes)" } else { "no space left" };
+    if is_the_nodes {
+        return format!(
+            "When the job failed, the disk of the machine that this runner shares with others had {lack}. Its size is {}.",
+            size(bytes)
+        );
+    }
+    let place = match place {
+        DiskPlace::Work => "the job's work directory",
+        DiskPlace::Home => "the runner's own files",
+        DiskPlace::Tmp => "/tmp",
+        DiskPlace::SharedMemory => "/dev/shm",
+    };
+    format!(
+        "When the job failed, the disk that holds {place} had {lack}. Its size is {}. Have the job write less or delete \
+         files as it goes, or use a runner with more space there.",
+        size(bytes)
+    )
+}
 
 /// What happened to the job and what to do, for its annotation.
 pub fn evicted(eviction: Eviction) -> String {

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::fixtures::*;
 use crate::scene::*;
 
-fn scene() -> Scene {
+pub(super) fn scene() -> Scene {
     let scene = Scene::new();
     put(&scene, "termination-log", "");
     scene
@@ -15,7 +15,7 @@ fn scene() -> Scene {
 
 /// Waits for the runner's exit, asserts that the job is lost to this cause, and returns its one annotation.
 #[track_caller]
-fn lost(scene: &Scene, runner: &Container, outcome: Outcome, cause: &str) -> String {
+pub(super) fn lost(scene: &Scene, runner: &Container, outcome: Outcome, cause: &str) -> String {
     runner.wait();
     assert_eq!(scene.github.verdict().outcome(JOB), outcome);
     let closed = scene.closed_job();
@@ -24,7 +24,7 @@ fn lost(scene: &Scene, runner: &Container, outcome: Outcome, cause: &str) -> Str
 }
 
 #[track_caller]
-fn is_not_blamed(scene: &Scene, runner: &Container, outcome: Outcome) {
+pub(super) fn is_not_blamed(scene: &Scene, runner: &Container, outcome: Outcome) {
     scene.ends_with(runner, outcome);
     assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
     assert_eq!(scene.closed_job()["cause"], json!(null));

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod cleanup;
+mod disk;
 mod losses;
 pub mod memory;
 mod reports;

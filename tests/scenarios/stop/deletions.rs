@@ -122,13 +122,10 @@ impl Node {
     #[track_caller]
     fn annotation_for(&self, cause: &str) -> String {
         self.runner.wait();
-        let (verdict, job) = (self.scene.github.verdict(), self.scene.closed_job());
+        let job = self.scene.closed_job();
         assert_eq!([&job["outcome"], &job["cause"], &self.scene.status()["cause"]], ["lost", cause, cause]);
         assert!(!self.runner.log().contains("For longer jobs"), "{}", self.runner.log());
-        let messages = verdict.job(JOB).annotations.iter().map(|annotation| annotation.message.clone());
-        let is_ours =
-            |message: &String| ["Out of disk: ", "runner-supervisor: "].iter().any(|it| message.starts_with(it));
-        <[String; 1]>::try_from(Vec::from_iter(messages.filter(is_ours))).unwrap().concat()
+        self.scene.stop_annotation()
     }
 }
 
