@@ -60,7 +60,7 @@ fn a_step_that_fails_on_the_nodes_full_disk_may_run_again_and_still_leaves_its_r
     assert_says(&message, &["runner-supervisor: ", "disk of the machine", "may pass if it is run again"]);
 }
 
-/// The real Worker crashes when it cannot write its own log.
+/// The Worker crashes when it cannot write its own log.
 #[test]
 fn a_step_that_fills_the_disk_of_the_runners_own_files_is_told_so_too() {
     for mode in BOTH_MODES {
@@ -70,8 +70,13 @@ fn a_step_that_fills_the_disk_of_the_runners_own_files_is_told_so_too() {
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o777)).unwrap();
         symlink(&dir, scene.home.join("_diag")).unwrap();
         scene.github.queue(Job::new(JOB).run(format!("cd {}; {FILL_EVERY_BLOCK}", dir.display())));
-        let message = lost(&scene, &scene.pod.start(mode(&scene)), Outcome::Failed, "out_of_disk");
-        assert_says(&message, &["Out of disk: ", "the runner's own files"]);
+        scene.pod.start(mode(&scene)).wait();
+        let (verdict, closed) = (scene.github.verdict(), scene.closed_job());
+        assert_eq!([&closed["outcome"], &closed["cause"]], ["lost", "out_of_disk"]);
+        // The Listener makes one annotation of all that a crashed Worker has printed.
+        let messages = Vec::from_iter(verdict.job(JOB).annotations.iter().map(|it| it.message.as_str())).join("\n");
+        assert_eq!(messages.matches("Out of disk: ").count(), 1, "{messages}");
+        assert_says(&messages, &["Out of disk: ", "the runner's own files"]);
     }
 }
 
