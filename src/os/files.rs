@@ -4,9 +4,11 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
+
+use nix::fcntl::{FallocateFlags, fallocate};
 
 /// The most that `read_small` accepts. No file of settings or secrets is larger.
 pub const SMALL_FILE_LIMIT: u64 = 1024 * 1024;
@@ -92,6 +94,18 @@ pub fn replace_through(
         let _ = fs::remove_file(draft);
     }
     result.map(|()| file)
+}
+
+/// Opens an existing file for appending, without waiting for a reader if it is a FIFO.
+pub fn open_to_append(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Sets space aside after a file's end, so that this many more bytes can be appended even once its disk is full. The
+/// file's length stays the same.
+pub fn reserve(path: &Path, bytes: i64) -> io::Result<()> {
+    let file = open_to_append(path)?;
+    Ok(fallocate(&file, FallocateFlags::FALLOC_FL_KEEP_SIZE, file.metadata()?.size().cast_signed(), bytes)?)
 }
 
 /// Whether the error is a shortage of processes, descriptors or memory, which may be temporary.

@@ -1,5 +1,5 @@
 //! Tells others what the runner is doing: it runs the event hook, sets the eviction guard, and tells a running job of a
-//! loss or a stop. On GHES it also creates the cache directory that a fast report needs in order to be quick.
+//! loss or a stop. It also prepares for a report by the Listener, which needs room for its log, and on GHES a cache directory.
 //!
 //! A failure here is logged, and changes nothing about the stop.
 
@@ -12,9 +12,12 @@ use super::report::eviction_guard::EvictionGuard;
 use super::report::{EventHook, HookEvent, HookPlan};
 use crate::clients::kube::OwnPod;
 use crate::lifecycle::{Annotation, Event, JobEvent, Loss, Phase, RunnerId, Signal};
-use crate::os::{Tools, off_loop, wait};
+use crate::os::{Process, Tools, off_loop, wait};
 use crate::runner::RunnerSnapshot;
 use crate::runner::home::route_cache;
+
+/// The bytes that are set aside for what a Listener logs during one job. It writes a few lines a minute.
+const LISTENER_LOG_ROOM: i64 = 256 * 1024;
 
 /// The optional parts of the `Notifier` that the settings turn on.
 #[derive(Clone, Debug)]
@@ -36,6 +39,8 @@ struct JobNotices {
     annotator: Option<Annotator>,
     stop_file: StopFile,
     has_config_dir: bool,
+    /// The Worker for whose job the Listener's log has been given room.
+    log_has_room_for: Option<Process>,
 }
 
 impl Notifier {
@@ -103,6 +108,12 @@ impl Notifier {
             job.annotator.take_if(|annotator| runner.worker.is_none() && !annotator.awaits_witnesses());
             job.annotator.iter_mut().for_each(|annotator| annotator.update(&runner.steps));
             job.stop_file.set(runner.running_job(), stop_file.clone());
+            // A Listener that cannot write its log hangs, and never reports a job that has filled the disk.
+            if let Some((running, log)) = runner.running_job().zip(runner.details.listener_log.clone())
+                && job.log_has_room_for.replace(running.worker) != Some(running.worker)
+            {
+                drop(off_loop(move || running.user.with_fs_identity(|| log.reserve(LISTENER_LOG_ROOM))));
+            }
             // Any stop of a busy runner may end in a fast report. On GHES the Listener opens a new connection for that,
             // which is slow unless it has a directory in which to cache the server's routes.
             let may_report = stop_file.is_some() && runner.worker.is_some() && runner.evidence.job_in_message;

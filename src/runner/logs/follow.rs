@@ -55,6 +55,12 @@ impl LogFile {
         self.metadata().map_or(0, |metadata| metadata.len())
     }
 
+    /// Sets space aside for this many more bytes of the log. May block.
+    pub fn reserve(&self, bytes: i64) -> io::Result<()> {
+        let descriptor = self.file.as_ref().ok_or(io::ErrorKind::NotFound)?.as_raw_fd();
+        files::reserve(Path::new(&format!("/proc/self/fd/{descriptor}")), bytes)
+    }
+
     /// Returns the file's last lines. A job message is left out, because it is long and holds the user's data.
     pub fn tail(self: Arc<Self>) -> Vec<String> {
         let mut log = Log { offset: self.length().saturating_sub(TAIL_BYTES), file: self, lines: Lines::default() };

@@ -1,15 +1,12 @@
 //! The closing record: one line that says why the runner ended. It goes to the log, and to the container's termination
 //! log, which outlives the pod's log. There a line of JSON follows it, for `watch`.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::Write;
 use std::path::Path;
-
-use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::run_record::{Job, JobLabel, RunRecord};
 use crate::lifecycle::{Cause, ClosedJob, ClosingRecord, Ending, RegistrationOutcome};
+use crate::os::files;
 
 /// The most bytes that are written to the termination log. The kubelet keeps 4096 bytes for a container, and at most an
 /// equal share of 12 KiB for the whole pod.
@@ -89,15 +86,11 @@ pub fn log(ending: &Ending, record: &RunRecord) {
 /// the kubelet has created the file. May block.
 pub fn write_termination_log(path: &Path, text: &str) {
     let line = format!("{}\n", &text[..text.floor_char_boundary(LIMIT - 1)]);
-    let _ = open(path).and_then(|mut file| file.write_all(line.as_bytes()));
+    let _ = files::open_to_append(path).and_then(|mut file| file.write_all(line.as_bytes()));
 }
 
 /// Sets space aside for the record, without changing the file's length. The file is on the node's disk, which a job can
 /// fill. May block.
 pub fn reserve_termination_log(path: &Path) {
-    let _ = open(path).map(|file| fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, 2 * LIMIT as libc::off_t));
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path)
+    let _ = files::reserve(path, LIMIT as i64);
 }
