@@ -67,7 +67,9 @@ pub fn composite(stage: &Stage) -> Recording {
 
 pub fn composite_sigterm(stage: &Stage) -> Recording {
     let (runner, step) = (stage.start_ephemeral(), stage.github.latch("step"));
-    let steps = format!(r#"{{shell: bash, run: "exec {}"}}, {{shell: bash, run: echo skipped}}"#, step.command());
+    // A step that died at once could be over before the job, which cancels it second, has logged that.
+    let script = format!("die() {{ sleep 0.5; exit 1; }}; trap die INT; {} &>/dev/null & wait", step.command());
+    let steps = format!(r#"{{shell: bash, run: "{script}"}}, {{shell: bash, run: echo skipped}}"#);
     let files = [("action/action.yml", &*format!("runs: {{using: composite, steps: [{steps}]}}"))];
     stage.github.queue(checkout(&files).step(Step::uses("action", "./action")).step(always()));
     step.wait_until_held();
