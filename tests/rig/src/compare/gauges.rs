@@ -3,6 +3,9 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use nix::time::{ClockId, clock_getcpuclockid};
+use nix::unistd::Pid;
+
 use crate::Container;
 use crate::http::client::{NEVER, send};
 
@@ -28,11 +31,11 @@ pub fn context_switches(pid: i32) -> f64 {
         .sum()
 }
 
-/// Returns a process's user time plus its system time. The kernel gives both in hundredths of a second.
+/// Returns a process's user time plus its system time, with that of its threads that have ended. `/proc` has these only
+/// in hundredths of a second.
 pub fn cpu_seconds(pid: i32) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let fields = stat.rsplit(") ").next().unwrap_or_default().split_whitespace();
-    fields.skip(11).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / 100.0
+    let time = clock_getcpuclockid(Pid::from_raw(pid)).and_then(ClockId::now);
+    Duration::from(time.expect("the process is there")).as_secs_f64()
 }
 
 pub fn metric(address: &str, name: &str) -> f64 {

@@ -6,6 +6,7 @@ mod footprint;
 mod gauges;
 mod grace;
 mod inject;
+mod job;
 mod peer;
 mod relay;
 mod rerun;
@@ -34,6 +35,8 @@ enum Part {
     Grace,
     /// Memory and wakeups beside an idle runner; fails above 1.5 MiB of private memory, or with any wakeup while idle
     Footprint,
+    /// What watching costs a healthy job that has docker; fails at 0.1% of a core, or with any wakeup while idle
+    Job,
     /// What becomes of the job, the registration and the pod in each kind of eviction
     Scoreboard,
     /// The time and memory of inject on 60 MiB, against yq making the same edit, which needs 3 GiB of memory; fails
@@ -50,11 +53,12 @@ enum Part {
     Watch,
 }
 
-const DEFAULT_PARTS: [Part; 5] = [Part::Timings, Part::LastCall, Part::Grace, Part::Footprint, Part::Scoreboard];
+const DEFAULT_PARTS: [Part; 6] =
+    [Part::Timings, Part::LastCall, Part::Grace, Part::Footprint, Part::Job, Part::Scoreboard];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Measure only these parts; by default timings, last-call, grace, footprint and scoreboard
+    /// Measure only these parts; by default timings, last-call, grace, footprint, job and scoreboard
     #[arg(value_enum)]
     parts: Vec<Part>,
     /// The latency added to each call to GitHub. The parts that depend on latency are measured once for each value
@@ -66,6 +70,9 @@ pub struct Options {
     /// Another peer: a shell command that runs in the runner's home, with ARC's variables
     #[arg(long, value_name = "NAME=COMMAND")]
     peer: Vec<String>,
+    /// Another build of the supervisor, which the job part measures too
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// How many runs each median is taken from
     #[arg(long, default_value_t = 5)]
     runs: usize,
@@ -113,6 +120,7 @@ fn measure(part: Part, options: &Options, peers: &[Peer]) -> io::Result<()> {
         Part::LastCall => timings.for_each(|timings| timings.last_call()),
         Part::Grace => judge(distances.map(|distance| grace::measure(peers, distance)))?,
         Part::Footprint => footprint::beside_the_runner(peers)?,
+        Part::Job => job::measure(options.baseline.clone(), options.runs)?,
         Part::Scoreboard => scoreboard::print(peers, &options.distance),
         Part::Inject => inject::measure(options.runs, &options.yq)?,
         Part::Rerun => rerun::measure(options.repositories)?,
@@ -158,6 +166,7 @@ fn print_figures(title: &str, unit: &str, figures: &[(String, f64)]) {
         } else {
             String::new()
         };
-        println!("  {name:<24}{figure:>10.2} {unit}  {ratio}");
+        let decimals = if *figure != 0.0 && figure.abs() < 1.0 { 3 } else { 2 };
+        println!("  {name:<24}{figure:>10.decimals$} {unit}  {ratio}");
     }
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::stage::Stage;
+use crate::binaries::link_or_copy;
 use crate::{GitHub, Spec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub enum Peer {
     Supervisor,
     /// The supervisor with the preStop hook `prestop --kubelet`, which `inject` adds.
     SupervisorWithHook,
+    /// Another build of the supervisor, at this path.
+    Baseline(PathBuf),
     /// `run.sh`, as the official image runs it.
     RunSh,
     /// `run.sh` with the often recommended preStop hook that waits for the Worker to exit.
@@ -36,6 +39,7 @@ impl Peer {
         match self {
             Self::Supervisor => "runner-supervisor",
             Self::SupervisorWithHook => "runner-supervisor, hook",
+            Self::Baseline(_) => "the baseline",
             Self::RunSh => "run.sh",
             Self::RunShWithHook => "run.sh, preStop loop",
             Self::Arc(_) => "ARC's scripts",
@@ -73,6 +77,10 @@ impl Peer {
         let spec = match self {
             Self::Supervisor => ours(),
             Self::SupervisorWithHook => ours().pre_stop(["runner-supervisor", "prestop", "--kubelet"]),
+            Self::Baseline(binary) => {
+                link_or_copy(binary, &stage.pod.path("bin/runner-supervisor")).expect("the baseline can be read");
+                ours()
+            }
             Self::RunSh => run_sh(),
             Self::RunShWithHook => run_sh().pre_stop(Self::waiting_hook("true")),
             Self::Arc(checkout) => arc(stage, checkout),

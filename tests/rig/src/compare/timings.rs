@@ -12,7 +12,7 @@ use crate::Spec;
 /// code.
 const SETTLE: Duration = Duration::from_millis(500);
 
-fn millis(from: Instant, to: Instant) -> f64 {
+pub fn millis(from: Instant, to: Instant) -> f64 {
     (to.saturating_duration_since(from).as_secs_f64() - from.saturating_duration_since(to).as_secs_f64()) * 1000.0
 }
 
@@ -26,7 +26,7 @@ impl Timings {
     /// Calls `run` for each peer in each round, and prints the medians. `run` returns one time for each title. Every
     /// other round takes the peers in reverse order, so that no peer always follows another. Returns the first peer's
     /// times, run by run.
-    fn measure<'a, const ROWS: usize>(
+    pub fn measure<'a, const ROWS: usize>(
         &self,
         titles: [&str; ROWS],
         peers: impl IntoIterator<Item = &'a Peer>,
