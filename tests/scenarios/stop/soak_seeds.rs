@@ -7,7 +7,7 @@ use rig::soak::{Breach, Plan};
 /// seed must draw to exercise its fault.
 #[track_caller]
 fn breaks(seed: u64, essence: &[&str], sabotage: Option<(&'static str, &'static str)>, expected: &[Breach]) {
-    let plan = Plan { sabotage, ..rig::soak::plan_of(seed) };
+    let plan = Plan { sabotage, ..rig::soak::plan_of(seed, true) };
     let drawn = plan.traits();
     assert!(essence.iter().all(|name| drawn.iter().any(|each| each == name)), "seed {seed} now draws {plan}");
     if let Some(need) = plan.unmet_need() {

@@ -3,7 +3,9 @@
 use std::fs;
 use std::time::Duration;
 
-use super::plan::{Belief, Credential, Entry, Extra, Habit, Hook, Layer, Limit, Plan, Script, Work};
+use super::jobs::DOCKER_SOCKET;
+use super::plan::{Belief, Credential, Entry, Extra, Habit, Hook, Layer, Limit, Mishap, Plan, Script, Work};
+use crate::hazards::MEMORY_LIMIT;
 use crate::launcher::Launcher;
 use crate::{GitHub, Pod, RsaKey, RunnerHome, Spec};
 
@@ -16,6 +18,8 @@ pub const STATUSES: &str = "statuses";
 pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 /// The limit on processes and threads under [`Limit::PodPids`]. Two real runners need about half as many.
 const POD_PIDS: u32 = 200;
+/// The `oom_score_adj` of a container that requests a sixteenth of its node's memory.
+const BURSTABLE: i32 = 938;
 
 const FUNCTIONS: &str = r#"
 configure() { "${2:-.}/config.sh" --unattended --url "$URL" --token "$TOKEN" --name "$1" $FLAGS; }
@@ -43,10 +47,19 @@ pub fn spec(plan: &Plan, github: &GitHub, pod: &Pod, home: &RunnerHome) -> Spec 
         .env("RUNNER_TERMINATION_LOG", pod.path(TERMINATION_LOG))
         .env("RUNNER_ALLOW_RUNASROOT", "1")
         .env("RUNNER_LOG_LEVEL", "debug");
-    for (habit, dir) in [(Habit::FillsWorkDisk, "_work"), (Habit::FillsLogDisk, "_diag")] {
-        if plan.job_does(habit) {
+    for (is_filled, dir) in [(plan.fills_its_work_disk(), "_work"), (plan.job_does(Habit::FillsLogDisk), "_diag")] {
+        if is_filled {
             fs::create_dir_all(home.join(dir)).expect("the home is writable");
             spec = spec.small_disk(home.join(dir));
+        }
+    }
+    if let Some(mishap) = plan.mishap() {
+        spec = spec.env("DOCKER_HOST", format!("unix://{}", pod.path(DOCKER_SOCKET).display()));
+        if mishap.needs_a_memory_limit() {
+            spec = spec.memory_limit(MEMORY_LIMIT);
+        }
+        if mishap == Mishap::ManyProcessesOutgrow {
+            spec = spec.oom_score_adj(BURSTABLE);
         }
     }
     if matches!(plan.work, Work::EndsJustInTime(_)) {

@@ -7,17 +7,26 @@ use super::plan::Extra::*;
 use super::plan::GitHubFault::*;
 use super::plan::Habit::*;
 use super::plan::Moment::*;
-use super::plan::{Belief, Credential, Entry, Layer, Limit, Plan, Script, Stop, Work};
+use super::plan::{Belief, Credential, Entry, Layer, Limit, Mishap, Plan, Script, Stop, Work};
 use crate::launcher::Launcher;
 use crate::recordings::Version;
 use crate::{Queue, Signal};
 
 /// The first runner version that gives up on a refused report. An older Worker repeats the report for minutes.
 const FIRST_TO_TAKE_A_REFUSAL: Version = Version([2, 323, 0]);
+const FIRST_TO_QUIT_WHEN_DELETED: Version = Version([2, 321, 0]);
 const FIRST_WITH_BACKGROUND_STEPS: Version = Version([2, 335, 0]);
 
 impl Plan {
     pub fn draw(seed: u64) -> Self {
+        let mut plan = Self::draw_only_a_stop(seed);
+        plan.draw_mishap(&Dice { seed });
+        plan.drop_contradictions();
+        plan
+    }
+
+    /// Draws a plan in which only the stop can end a job.
+    pub fn draw_only_a_stop(seed: u64) -> Self {
         let (dice, millis) = (Dice { seed }, Duration::from_millis);
         let distance = if dice.one_in(2, "near") { Duration::ZERO } else { dice.up_to("distance", millis(300)) };
         let moments = [StartUp, Registration, SelfUpdate, Idle, JobArrival, JobArrival, JobArrival, JobEnd, JobEnd];
@@ -142,6 +151,9 @@ impl Plan {
     /// Removes the choices that this version of the runner is too old for.
     pub fn fit_to_runner(&mut self, version: Version) {
         self.fault.take_if(|fault| *fault == ReportsRefused && version < FIRST_TO_TAKE_A_REFUSAL);
+        if self.mishap() == Some(Mishap::RegistrationIsDeleted) && version < FIRST_TO_QUIT_WHEN_DELETED {
+            self.work = Work::Meets(Mishap::WorkerCrashes);
+        }
         self.habits.retain(|habit| *habit != StepsSideBySide || version >= FIRST_WITH_BACKGROUND_STEPS);
     }
 }

@@ -20,6 +20,9 @@ pub enum Excuse {
     StepCannotBeEnded,
     /// The step's writer was killed with half a line sent, and the runner does not mask half a secret.
     WriterWasKilled,
+    /// The registration went under a step that takes no annotation, and a Listener that has cancelled its job makes no
+    /// report that could carry one.
+    NoReportToCarryIt,
     /// On GHES the Worker's annotation may already have arrived when a fast report adds the Listener's.
     TwoReportsOnGhes,
     /// GitHub got the report or the removal too late for its answer to reach the closing record.

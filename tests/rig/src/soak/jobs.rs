@@ -3,8 +3,9 @@
 use std::fs;
 
 use super::container::RUNNERS;
-use super::plan::{Habit, Plan, Script, Work};
+use super::plan::{Habit, Mishap, Plan, Script, Work};
 use super::secrets;
+use crate::hazards::{FORTY_SMALL_PROCESSES, ONE_BIG_PROCESS};
 use crate::{GitHub, Isolation, Job, Latch, Pod, RunnerHome, Step};
 
 pub const EARLIER: &str = "earlier";
@@ -13,6 +14,10 @@ pub const SECOND: &str = "second";
 pub const WORK_STEP: &str = "work";
 pub const CLEANUP_STEP: &str = "always";
 pub const DOCKER_SOCKET: &str = "docker.sock";
+/// A file in the pod's directory with the daemon's pid, as its own container sees it.
+pub const DOCKER_PID: &str = "docker.pid";
+/// The number of short steps in [`Work::ManySteps`], which outlast its stop.
+const SHORT_STEPS: usize = 300;
 /// A file that the first job creates in the pod's directory when its work is done.
 pub const WORK_DONE: &str = "work-done";
 /// A file that the first job creates in the pod's directory as its last step ends.
@@ -66,7 +71,10 @@ impl Jobs<'_> {
         if plan.job_does(Habit::StepsSideBySide) {
             job = job.step(Step::new("server", self.others.command()).background());
         }
-        let is_last = matches!(plan.work, Work::EndsJustInTime(_));
+        if plan.mishap() == Some(Mishap::FailsLongAfterAKill) {
+            job = job.run(format!("{ONE_BIG_PROCESS} || true"));
+        }
+        let is_last = matches!(plan.work, Work::EndsJustInTime(_)) || plan.job_does(Habit::HasNoLaterStep);
         let work =
             Step::new(WORK_STEP, self.work_script() + &if is_last { self.mark(STEPS_DONE) } else { String::new() });
         job = job.step(if plan.job_does(Habit::ContinuesOnError) { work.continue_on_error() } else { work });
@@ -75,6 +83,9 @@ impl Jobs<'_> {
         // green. So only a job that must succeed pings docker.
         if matches!(plan.work, Work::Short | Work::UsesItsTime(_)) {
             job = job.step(Step::new("docker", ping));
+        }
+        if plan.work == Work::ManySteps {
+            job = (0..SHORT_STEPS).fold(job, |job, _| job.run("sleep 0.01")).run(self.others.command());
         }
         if !is_last {
             job = job.step(Step::new(CLEANUP_STEP, self.mark(STEPS_DONE)).when("always()"));
@@ -120,6 +131,33 @@ impl Jobs<'_> {
         lines.map(|line| format!("{line} || true\n")).chain(["true".into()]).collect()
     }
 
+    /// Returns the part of the step that waits for the rig, and meets the mishap.
+    fn meet(&self, mishap: Mishap, wait: &str) -> String {
+        let docker = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
+        let fill = "cat /dev/zero >fill";
+        let rest = match mishap {
+            Mishap::RegistrationIsDeleted => return format!("exec {wait}"),
+            Mishap::OneProcessOutgrows => ONE_BIG_PROCESS.into(),
+            Mishap::ManyProcessesOutgrow => FORTY_SMALL_PROCESSES.into(),
+            Mishap::WorkerIsKilledForMemory => {
+                format!("echo 1000 >/proc/$PPID/oom_score_adj; echo 0 >/proc/$$/oom_score_adj\n{ONE_BIG_PROCESS}")
+            }
+            Mishap::WorkerCrashes => "kill -KILL $PPID; exit 1".into(),
+            Mishap::DockerDiesBeforeItsUse => docker,
+            Mishap::DockerDiesUnderABuild => format!("{docker} /build"),
+            Mishap::OwnDiskFills => fill.into(),
+            Mishap::FailsByItself | Mishap::FailsLongAfterAKill | Mishap::FailsWithoutDocker => "false".into(),
+            Mishap::Exits137 => "exit 137".into(),
+            Mishap::PassesAfterAKill => format!("{ONE_BIG_PROCESS} || true"),
+            Mishap::PassesWithoutDocker => "true".into(),
+            Mishap::StopsDockerAndFails => {
+                format!("kill $(<{})\nwhile {docker}; do sleep 0.05; done\nfalse", self.pod.path(DOCKER_PID).display())
+            }
+            Mishap::FailsAfterFreeingItsDisk => format!("{fill} 2>/dev/null || rm fill\nfalse"),
+        };
+        format!("{wait}\n{rest}")
+    }
+
     fn work_script(&self) -> String {
         let does = |habit| self.plan.job_does(habit);
         let mut wait = self.work.command();
@@ -128,6 +166,15 @@ impl Jobs<'_> {
             Work::Exits0OnSigint => "trap 'exit 0' INT",
             _ => "",
         })];
+        let obstacles = [
+            (Habit::PrintsTenErrors, "seq -f '::error::number %g' 10"),
+            (Habit::StopsCommands, "echo ::stop-commands::never-resumed"),
+            (Habit::RedirectsItsOutput, "exec >\"$HOME/step.log\" 2>&1"),
+        ];
+        before.extend(obstacles.into_iter().filter(|(habit, _)| does(*habit)).map(|(_, line)| line.into()));
+        if let Some(mishap) = self.plan.mishap() {
+            return format!("{}\n{}\n{}", before.join("\n"), self.meet(mishap, &wait), self.mark(WORK_DONE));
+        }
         if self.nests_a_runner() {
             let (home, config) = (self.pod.path(NESTED), self.github.jit_config(NESTED));
             let run = format!("env -C {} ACTIONS_RUNNER_INPUT_JITCONFIG={config} ./run.sh", home.display());

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::excuse::Excuse::{self, *};
 use super::jobs::{FIRST, SECOND};
 use super::life::Life;
-use super::plan::{Extra, GitHubFault, Habit, Moment, Plan, Script, Work};
-use super::{record, removal};
+use super::plan::{Extra, GitHubFault, Habit, Mishap, Moment, Plan, Script, Work};
+use super::{blame, record, removal};
 use crate::JobRecord;
 use crate::Outcome::*;
 
@@ -61,8 +61,9 @@ impl Judge<'_> {
         // After a SIGKILL with no warning, no process is left to report the job or to clean up.
         let had_warning = !self.was_killed_unwarned();
         let has_exited = life.runner.is_some();
-        let sidecars_end = life.sidecar.as_ref().map(|exit| exit.exited_at);
-        let sidecar_left = life.sidecar.as_ref().is_some_and(|exit| exit.code == 0 || !had_warning);
+        let keeps_docker = !plan.loses_its_docker();
+        let sidecars_end = life.sidecar.as_ref().map(|exit| exit.exited_at).filter(|_| keeps_docker);
+        let sidecar_left = life.sidecar.as_ref().is_some_and(|exit| exit.code == 0 || !had_warning || !keeps_docker);
         let checks = [
             (JobStranded, life.has_unreported() && had_warning, refused.or(crash).or(signalled)),
             (JobWithTimeFailed, self.failed_in_its_time(), crash.or(self.excuse_for_a_close_end())),
@@ -75,7 +76,11 @@ impl Judge<'_> {
             (CredentialShown, life.shows_a_credential(), None),
             (SecondJobTaken, self.took_a_second_job(), None),
             (CleanupSkipped, self.skipped_the_cleanup(), refused.or(crash).or(self.excuse_for_no_cleanup())),
-            (WrongAnnotation, life.jobs().any(|job| self.is_wrongly_annotated(job)), self.excuse_for_annotations()),
+            (
+                WrongAnnotation,
+                life.jobs().any(|job| blame::is_wrongly_annotated(plan, job)),
+                self.excuse_for_annotations(),
+            ),
             (WrongRerun, self.reran_wrongly(), None),
             (RunnerLeftRegistered, life.left_a_runner() && had_warning, removal::excuse_for_a_left_runner(plan, life)),
             (
@@ -126,7 +131,10 @@ impl Judge<'_> {
             Work::EndsJustInTime(_) | Work::EndsNearDeadline(_) => {
                 life.job(FIRST).is_some_and(failed) && self.time_to_spare() >= Some(STEPS_EXIT)
             }
-            Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint | Work::SignalsEverything => false,
+            Work::Meets(_) => life.jobs().any(|job| failed(job) && (job.name != FIRST || plan.survives_the_mishap())),
+            Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint | Work::ManySteps | Work::SignalsEverything => {
+                false
+            }
         }
     }
 
@@ -164,30 +172,17 @@ impl Judge<'_> {
         habits.into_iter().any(|habit| self.plan.job_does(habit)).then_some(StepCannotBeEnded)
     }
 
-    /// Whether the stop found the job in a step and ended it there. Such a job can always be given the annotation.
-    fn was_ended_in_a_step(&self, job: &JobRecord) -> bool {
-        let Plan { moment, work, .. } = *self.plan;
-        let in_a_step = job.name == FIRST && moment == Moment::MidJob && work.never_ends();
-        in_a_step && work != Work::SignalsEverything && matches!(job.outcome, Failed | Cancelled)
-    }
-
-    fn is_wrongly_annotated(&self, job: &JobRecord) -> bool {
-        match job.stop_annotations().len() {
-            0 => self.was_ended_in_a_step(job),
-            1 => job.outcome == Succeeded,
-            _ => true,
-        }
-    }
-
     fn excuse_for_annotations(&self) -> Option<Excuse> {
+        let takes_none = self.plan.job_does(Habit::PrintsTenErrors) || self.plan.job_does(Habit::StopsCommands);
         let excuse_for = |job: &JobRecord| match job.stop_annotations().len() {
             0 if self.plan.may_crash_the_runner() => Some(JobCrashedTheRunner),
+            0 if self.plan.mishap() == Some(Mishap::RegistrationIsDeleted) && takes_none => Some(NoReportToCarryIt),
             2 if job.outcome != Succeeded && self.life.has_the_flow_of_ghes() && self.plan.stop.is_tight() => {
                 Some(TwoReportsOnGhes)
             }
             _ => None,
         };
-        let wrong = self.life.jobs().filter(|job| self.is_wrongly_annotated(job));
+        let wrong = self.life.jobs().filter(|job| blame::is_wrongly_annotated(self.plan, job));
         wrong.map(excuse_for).collect::<Option<Vec<_>>>()?.pop()
     }
 
@@ -195,20 +190,27 @@ impl Judge<'_> {
     /// that it missed for lack of an annotation does not count, since that is a breach of its own.
     fn reran_wrongly(&self) -> bool {
         let Some(restarted) = &self.life.restarted_runs else { return false };
-        let is_marked = |job: &JobRecord| self.was_ended_in_a_step(job) && !job.stop_annotations().is_empty();
-        self.life.jobs().any(|job| match restarted.contains(&job.run_id) {
-            true => matches!(job.outcome, Succeeded | Queued),
-            false => job.outcome == Stranded || (is_marked(job) && !self.plan.may_crash_the_runner()),
+        let is_marked = |job: &JobRecord| job.stop_annotations().into_iter().any(blame::promises_another_try);
+        let (stop_is_to_blame, may_crash) = (self.plan.mishap().is_none(), self.plan.may_crash_the_runner());
+        let is_out_of_disk = self.plan.has(Extra::OverItsStorageLimit);
+        self.life.jobs().any(|job| match (restarted.contains(&job.run_id), job.outcome) {
+            (is_restarted, Succeeded | Queued) => is_restarted,
+            (is_restarted, Stranded) => !is_restarted,
+            (true, Failed | Cancelled) => !is_marked(job) && (!stop_is_to_blame || is_out_of_disk),
+            (false, Failed | Cancelled) => is_marked(job) && !may_crash,
         })
     }
 
     /// Whether the container was killed, or exited with a code other than 0 that the supervisor chose. In wrap mode the
     /// code is the script's unless the supervisor drained the runner. If a job has killed the runner, the code is the
-    /// runner's.
+    /// runner's. A runner that has lost its docker or its registration exits with an error of its own.
     fn exited_wrongly(&self) -> bool {
         let (plan, life) = (self.plan, self.life);
         let Some(exit) = life.runner.as_ref().filter(|_| life.supervised_a_runner(plan)) else { return false };
         let status_is_ours = plan.script().is_none() || matches!(plan.moment, Moment::Idle | Moment::MidJob);
-        life.was_killed || (exit.code != 0 && status_is_ours && plan.work != Work::SignalsEverything)
+        let may_fail = plan.work == Work::SignalsEverything
+            || plan.loses_its_docker()
+            || plan.mishap() == Some(Mishap::RegistrationIsDeleted);
+        life.was_killed || (exit.code != 0 && status_is_ours && !may_fail)
     }
 }

@@ -5,13 +5,16 @@ use std::fs;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::container::{self, RUNNERS, STATUSES, SUPERVISOR, TERMINATION_LOG};
-use super::jobs::{CLEANUP_STEP, DOCKER_SOCKET, EARLIER, FIRST, Jobs, SECOND, STEPS_DONE, WORK_DONE, WORK_STEP};
-use super::plan::{Entry, Extra, FalseAlarm, GitHubFault, Limit, Moment, Plan, Script, Work};
+use super::jobs::{
+    CLEANUP_STEP, DOCKER_PID, DOCKER_SOCKET, EARLIER, FIRST, Jobs, SECOND, STEPS_DONE, WORK_DONE, WORK_STEP,
+};
+use super::plan::{Entry, Extra, FalseAlarm, GitHubFault, Limit, Mishap, Moment, Plan, Script, Work};
 use super::secrets;
-use super::stopper::Stopper;
+use super::stopper::{HEARD, Stopper};
 use crate::watched::end_of_patience;
 use crate::{
-    Container, Event, Exit, Fault, GitHub, JobRecord, Outcome, Pod, RunnerHome, RunnerRecord, Signal, Spec, Verdict,
+    Container, Event, Exit, Fault, GitHub, JobRecord, Outcome, Pod, Process, RunnerHome, RunnerRecord, Signal, Spec,
+    Verdict,
 };
 
 /// The interval between the rig's polls of a container, and the unit of several other delays.
@@ -87,7 +90,7 @@ impl Life {
     }
 
     fn was_cut_short(&self, plan: &Plan) -> bool {
-        plan.work.never_ends() || self.work_done_at.is_none()
+        plan.work.never_ends() || (self.work_done_at.is_none() && !plan.survives_the_mishap())
     }
 
     pub fn is_truly_green(&self, plan: &Plan) -> bool {
@@ -220,7 +223,8 @@ fn start_sidecar(plan: &Plan, pod: &Pod) -> Container {
         false => &[SUPERVISOR, "sidecar", "--"],
     };
     let socket = pod.path(DOCKER_SOCKET).display().to_string();
-    let spec = Spec::new("docker", [prefix, &["rig", "dockerd", &socket]].concat());
+    let script = format!("echo $$ >{}; exec rig dockerd {socket}", pod.path(DOCKER_PID).display());
+    let spec = Spec::new("docker", [prefix, &["sh", "-c", &script]].concat());
     let spec = spec.env("RUNNER_STATE_DIR", pod.path("state"));
     let spec = match plan.stop.hook {
         _ if !supervised => spec.native_sidecar(),
@@ -282,6 +286,12 @@ impl Stage<'_> {
         if plan.moment == Moment::JobEnd {
             self.jobs.let_them_end();
         }
+        if plan.work == Work::ManySteps {
+            self.jobs.work.open();
+        }
+        if let Some(mishap) = plan.mishap().filter(|_| !plan.has(Extra::StrikesInADrain)) {
+            self.strike(mishap);
+        }
         if plan.work == Work::SignalsEverything {
             self.jobs.work.open();
             // The job's signal may well end the container, so a failed wait is ignored.
@@ -302,10 +312,40 @@ impl Stage<'_> {
             Work::EndsJustInTime(lead) | Work::EndsNearDeadline(lead) => {
                 stopped_at + plan.time_for_the_job().saturating_sub(lead)
             }
-            Work::Endless | Work::IgnoresSignals | Work::Exits0OnSigint | Work::SignalsEverything => return,
+            Work::Meets(mishap) if plan.has(Extra::StrikesInADrain) => {
+                self.until(|| plan.entry == Entry::PlainRunSh || self.runner.log().contains(HEARD));
+                return self.strike(mishap);
+            }
+            Work::Meets(_)
+            | Work::Endless
+            | Work::IgnoresSignals
+            | Work::Exits0OnSigint
+            | Work::ManySteps
+            | Work::SignalsEverything => return,
         };
         self.runner.exits_by(end);
         self.jobs.let_them_end();
+    }
+
+    /// Brings the mishap about, and waits for the job's report or the container's end.
+    fn strike(&self, mishap: Mishap) {
+        let github = self.jobs.github;
+        github.timeline().note("rig", format!("the job meets its mishap, {mishap:?}"));
+        if mishap == Mishap::DockerDiesUnderABuild {
+            self.jobs.work.open();
+            self.until(|| self.sidecar.log().contains("dockerd: a client waits"));
+        }
+        if mishap.kills_docker() {
+            let is_daemon = |process: &Process| process.arguments().get(1).is_some_and(|word| word == "dockerd");
+            self.sidecar.processes().into_iter().filter(is_daemon).for_each(|daemon| daemon.signal(Signal::SIGKILL));
+            self.until(|| !self.sidecar.processes().iter().any(is_daemon));
+        }
+        if mishap == Mishap::RegistrationIsDeleted {
+            github.delete_runner(RUNNERS[0]);
+        } else {
+            self.jobs.let_them_end();
+        }
+        self.until(|| github.verdict().outcome(FIRST).is_reported());
     }
 
     fn probe_and_limit(&mut self) {

@@ -1,13 +1,16 @@
-//! `cargo soak`: plays many pods under hostile conditions, and stops each at a random moment.
+//! `cargo soak`: plays many pods under hostile conditions, and stops each at a random moment. In some, a mishap
+//! such as a kill for memory ends the job first.
 //!
 //! A *plan* is the set of choices drawn from one seed, and a *life* is one pod played by a plan. A *breach* is a
 //! promise that a life broke. `docs/soak.md` describes the choices, the breaches and their excuses.
 
 mod allowance;
+mod blame;
 mod container;
 mod dice;
 mod draw;
 mod draw_end;
+mod draw_mishap;
 mod draw_stop;
 mod excuse;
 mod jobs;
@@ -51,22 +54,26 @@ pub struct Options {
     /// Play only the seeds that draw this choice, such as `Sudo` or `Ghes`; may be repeated
     #[arg(long, value_name = "NAME")]
     pub with: Vec<String>,
+    /// Draw no mishaps, so that only a stop can end a job
+    #[arg(long)]
+    pub only_stops: bool,
     /// Write the timeline of each life that fails to SEED.txt in this directory
     #[arg(long, value_name = "DIR")]
     pub timelines: Option<PathBuf>,
 }
 
 /// Draws the seed's plan, and fits it to the version of the runner under test.
-pub fn plan_of(seed: u64) -> Plan {
+pub fn plan_of(seed: u64, only_stops: bool) -> Plan {
     static RUNNER: LazyLock<Version> = LazyLock::new(Version::under_test);
-    let mut plan = Plan::draw(seed);
+    let mut plan = if only_stops { Plan::draw_only_a_stop(seed) } else { Plan::draw(seed) };
     plan.fit_to_runner(*RUNNER);
     plan
 }
 
 /// Plays the lives and prints a summary. Fails if any life broke a promise.
 pub fn run(options: &Options) -> io::Result<()> {
-    let plans = (options.seed..).take(LONGEST_SEARCH.max(options.lives)).map(|seed| (seed, plan_of(seed)));
+    let plans =
+        (options.seed..).take(LONGEST_SEARCH.max(options.lives)).map(|seed| (seed, plan_of(seed, options.only_stops)));
     let wanted = |(_, plan): &(u64, Plan)| options.with.iter().all(|name| plan.traits().contains(name));
     let mut plans = plans.filter(wanted).take(options.lives).peekable();
     if plans.peek().is_none() {

@@ -154,12 +154,63 @@ pub enum Work {
     EndsJustInTime(Duration),
     /// The job's work ends this long before the deadline with a step still to come, so any result is right.
     EndsNearDeadline(Duration),
+    /// The job ends before the stop, or in an ample drain, as this mishap decides.
+    Meets(Mishap),
     /// The job never ends, like those of the variants below. Such a job must be reported, and never as a success.
     Endless,
     IgnoresSignals,
     Exits0OnSigint,
+    /// The job runs hundreds of short steps before its endless one, so that an abort may fall between two.
+    ManySteps,
     /// The job runs `kill -TERM -1` before the stop.
     SignalsEverything,
+}
+
+/// What ends a job without a stop, or only seems to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// The step outgrows the container's memory limit, and the kernel kills.
+    OneProcessOutgrows,
+    ManyProcessesOutgrow,
+    WorkerIsKilledForMemory,
+    WorkerCrashes,
+    RegistrationIsDeleted,
+    DockerDiesBeforeItsUse,
+    DockerDiesUnderABuild,
+    /// The step fills a file system that holds only the runner's work directory.
+    OwnDiskFills,
+    /// This variant and those below are the near misses, for which the infrastructure must not be blamed.
+    FailsByItself,
+    Exits137,
+    PassesAfterAKill,
+    /// A process of an earlier step was killed for memory, and that step passed.
+    FailsLongAfterAKill,
+    /// Docker dies under a job that never uses it.
+    PassesWithoutDocker,
+    FailsWithoutDocker,
+    StopsDockerAndFails,
+    FailsAfterFreeingItsDisk,
+}
+
+impl Mishap {
+    pub fn needs_a_memory_limit(self) -> bool {
+        use Mishap::*;
+        matches!(
+            self,
+            OneProcessOutgrows
+                | ManyProcessesOutgrow
+                | WorkerIsKilledForMemory
+                | Exits137
+                | PassesAfterAKill
+                | FailsLongAfterAKill
+        )
+    }
+
+    /// Whether the rig kills the docker daemon.
+    pub fn kills_docker(self) -> bool {
+        use Mishap::*;
+        matches!(self, DockerDiesBeforeItsUse | DockerDiesUnderABuild | PassesWithoutDocker | FailsWithoutDocker)
+    }
 }
 
 /// What a careless job does.
@@ -187,6 +238,12 @@ pub enum Habit {
     FlushesAtTheEnd,
     StepsSideBySide,
     ContinuesOnError,
+    /// The step begins with `exec >log 2>&1`.
+    RedirectsItsOutput,
+    PrintsTenErrors,
+    StopsCommands,
+    /// No step runs after the one that meets the mishap.
+    HasNoLaterStep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -224,6 +281,10 @@ pub enum Extra {
     Rerun,
     /// GitHub's API answers 502 for the pod's first seconds.
     OutageAtTheStart,
+    /// The mishap comes after the stop, and not before it.
+    StrikesInADrain,
+    /// The stop is the kubelet's eviction for the pod's storage limit, of which the node's relay tells.
+    OverItsStorageLimit,
 }
 
 impl Plan {
@@ -233,6 +294,19 @@ impl Plan {
 
     pub fn job_does(&self, habit: Habit) -> bool {
         self.habits.contains(&habit)
+    }
+
+    pub fn mishap(&self) -> Option<Mishap> {
+        if let Work::Meets(mishap) = self.work { Some(mishap) } else { None }
+    }
+
+    pub fn fills_its_work_disk(&self) -> bool {
+        self.job_does(Habit::FillsWorkDisk)
+            || matches!(self.mishap(), Some(Mishap::OwnDiskFills | Mishap::FailsAfterFreeingItsDisk))
+    }
+
+    pub fn loses_its_docker(&self) -> bool {
+        self.mishap().is_some_and(|mishap| mishap.kills_docker() || mishap == Mishap::StopsDockerAndFails)
     }
 
     pub fn script(&self) -> Option<Script> {
@@ -267,7 +341,10 @@ impl Plan {
 
 impl Work {
     pub fn never_ends(self) -> bool {
-        matches!(self, Self::Endless | Self::IgnoresSignals | Self::Exits0OnSigint | Self::SignalsEverything)
+        matches!(
+            self,
+            Self::Endless | Self::IgnoresSignals | Self::Exits0OnSigint | Self::ManySteps | Self::SignalsEverything
+        )
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::blame;
 use super::excuse::Excuse;
 use super::life::Life;
 use super::plan::Plan;
@@ -56,7 +57,8 @@ fn untruths(plan: &Plan, life: &Life) -> Vec<&'static str> {
     ];
     let taken = || life.jobs().filter(|job| job.outcome != Queued);
     let named = taken().find(|job| record.contains(&format!("job {:?}", job.name)));
-    let outcome = named.or(taken().last()).map_or(Queued, |job| job.outcome);
+    let job = named.or(taken().last());
+    let outcome = job.map_or(Queued, |job| job.outcome);
     let of_the_job = [
         ("it had no job", outcome == Queued),
         (" finished: succeeded", outcome == Succeeded),
@@ -64,11 +66,13 @@ fn untruths(plan: &Plan, life: &Life) -> Vec<&'static str> {
         (" finished: canceled", outcome == Cancelled),
         (" finished: unknown", outcome.is_reported()),
         (" was aborted", matches!(outcome, Failed | Cancelled)),
+        (" was lost: ", matches!(outcome, Failed | Cancelled)),
         (NOT_REPORTED, outcome == Stranded),
         (r#""outcome":"saved""#, outcome == Succeeded),
         (r#""outcome":"lost""#, matches!(outcome, Failed | Cancelled)),
     ];
     let silence = of_the_job.iter().all(|(words, _)| !record.contains(words)).then_some("nothing of the job");
+    let other_cause = job.is_some_and(|job| !blame::record_agrees(plan, life, job)).then_some("another cause");
     let claims = of_the_runner.into_iter().chain(of_the_job).filter(|(words, _)| record.contains(words));
-    claims.filter_map(|(words, is_so)| (!is_so).then_some(words)).chain(silence).collect()
+    claims.filter_map(|(words, is_so)| (!is_so).then_some(words)).chain(silence).chain(other_cause).collect()
 }

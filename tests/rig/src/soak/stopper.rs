@@ -5,15 +5,17 @@ use std::time::{Duration, Instant};
 
 use super::allowance::{AMPLE_GRACE, PODS_OWN_GRACE};
 use super::container::SUPERVISOR;
-use super::plan::{Belief, Entry, FalseAlarm, Notice, Plan, Stop};
+use super::plan::{Belief, Entry, Extra, FalseAlarm, Notice, Plan, Stop};
 use crate::cloud::Cloud;
-use crate::kube::{Access, KubeApi};
+use crate::kube::{Access, KubeApi, realistic_pod};
 use crate::{Container, GitHub, Pod, Process, Signal, Spec};
 
 /// The longest grace period for `run.sh`, which waits out the whole period if it misses the signal.
 const MOST_FOR_RUN_SH: Duration = Duration::from_secs(20);
 /// The supervisor logs this for each stop request.
-const HEARD: &str = "stop requested";
+pub const HEARD: &str = "stop requested";
+const NODE: &str = "node";
+const OVER_THE_LIMIT: &str = "Pod ephemeral local storage usage exceeds the total limit of containers 100Mi. ";
 const NOTICE_FILE: &str = "notice";
 
 pub struct Stopper {
@@ -23,6 +25,8 @@ pub struct Stopper {
     cloud: Option<Cloud>,
     /// The pod in which the relay runs.
     node: Option<Pod>,
+    /// For an eviction by the kubelet: the API server that the relay watches, and the pod's uid there.
+    cluster: Option<(KubeApi, String)>,
 }
 
 impl Stopper {
@@ -34,10 +38,16 @@ impl Stopper {
         if !is_supervised {
             stop = Stop { notice: None, belief: Belief::NoCopy, time: stop.time.min(MOST_FOR_RUN_SH), ..stop };
         }
+        let cluster = (plan.has(Extra::OverItsStorageLimit) && is_supervised).then(|| {
+            let api = KubeApi::cluster();
+            let uid = api.apply(realistic_pod("ci", "runner", NODE));
+            (api, uid)
+        });
         Self {
             api: (stop.belief == Belief::AsksApi).then(|| KubeApi::start(Access::Get, PODS_OWN_GRACE)),
             cloud: stop.notice.filter(|&notice| notice != Notice::File).map(|_| Cloud::start()),
-            node: (stop.notice == Some(Notice::Relayed)).then(|| Pod::new(github)),
+            node: (stop.notice == Some(Notice::Relayed) || cluster.is_some()).then(|| Pod::new(github)),
+            cluster,
             stop,
             is_supervised,
         }
@@ -49,13 +59,18 @@ impl Stopper {
             let endpoint = self.cloud.as_ref().map_or("", |cloud| &cloud.url);
             spec.env("RUNNER_STOP_NOTICE", source).env("RUNNER_STOP_NOTICE_ENDPOINT", endpoint)
         };
+        let relay = |options: &[&str]| {
+            Spec::new("relay", [&[SUPERVISOR, "relay", "--listen", "127.0.0.1:0"], options].concat())
+        };
+        let through = |node: &Pod, relay: Spec, spec: Spec| {
+            spec.env("RUNNER_STOP_NOTICE", format!("http://{}", node.start(relay).word_after(" at ")))
+        };
+        if let Some(((api, uid), node)) = self.cluster.as_ref().zip(self.node.as_ref()) {
+            return through(node, api.reachable_from(node, relay(&["--pods", NODE])), spec.env("RUNNER_POD_UID", uid));
+        }
         let source = match (self.stop.notice, &self.node) {
             (None, _) => return self.api.iter().fold(spec, |spec, api| api.reachable_from(pod, spec)),
-            (_, Some(node)) => {
-                let relay = Spec::new("relay", [SUPERVISOR, "relay", "--listen", "127.0.0.1:0"]);
-                let address = node.start(watching(relay, "aws")).word_after(" at ");
-                return spec.env("RUNNER_STOP_NOTICE", format!("http://{address}"));
-            }
+            (_, Some(node)) => return through(node, watching(relay(&[]), "aws"), spec),
             (Some(Notice::File), _) => format!("file:{}", pod.path(NOTICE_FILE).display()),
             (Some(Notice::Aws | Notice::Relayed), _) => "aws".into(),
             (Some(Notice::Azure), _) => "azure".into(),
@@ -95,6 +110,7 @@ impl Stopper {
         }
         self.cloud.iter().for_each(|cloud| _ = cloud.reclaim_in(time));
         self.api.iter().for_each(|api| api.delete(time));
+        self.cluster.iter().for_each(|(api, uid)| api.record_eviction(uid, "kubelet", OVER_THE_LIMIT));
         if notice == Some(Notice::File) {
             fs::write(pod.path(NOTICE_FILE), format!("{}s\n", time.as_secs())).expect("the pod's directory is ours");
         }

@@ -49,8 +49,9 @@ pub fn play(plan: &Plan) -> Judgement {
     }
     judgement.outcome = format!("job {}", ours.outcome(FIRST));
     judgement.losses.extend(judge.was_killed_unwarned().then_some(Loss::KilledUnwarned));
-    // A job that is still queued has lost nothing.
-    let mut is_to_be_counted = !matches!(ours.outcome(FIRST), Outcome::Succeeded | Outcome::Queued);
+    // A job that is still queued has lost nothing, and a mishap ends a job under any entrypoint.
+    let mut is_to_be_counted =
+        !matches!(ours.outcome(FIRST), Outcome::Succeeded | Outcome::Queued) && plan.mishap().is_none();
     for _ in 0..PLAYS_OF_RUN_SH {
         if (is_to_be_counted || !pleas.is_empty())
             && let Some(theirs) = judgement.play_with(plan, Entry::PlainRunSh)
