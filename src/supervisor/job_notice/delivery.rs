@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::step_output::StepOutput;
 use crate::os::files::STALLED_READ;
@@ -101,6 +101,17 @@ impl Delivery {
         if let Some(has_arrived) = off_loop(move || written.check()).await {
             *receipt = None;
             self.is_done.set(self.is_done.get() || has_arrived);
+        }
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if self.is_due() && self.receipt.get_mut().is_none() {
+            warn!(
+                "the job got no annotation that says why it ended: no step's output could carry it, \
+                 and the Listener could not report in the Worker's place"
+            );
         }
     }
 }

@@ -18,7 +18,15 @@ pub struct OomKills {
 }
 
 impl OomKills {
-    pub fn sample(&self) {
+    /// A kill that falls between two jobs is counted for neither.
+    pub fn observe(&self, has_worker: bool) {
+        if has_worker || self.count.get().is_some() {
+            self.sample();
+        }
+        self.count.set(self.count.get().filter(|_| has_worker));
+    }
+
+    fn sample(&self) {
         let kills = self.cgroup.get_or_init(MemoryCgroup::find).as_ref().map_or(0, MemoryCgroup::kills);
         if self.count.replace(Some(kills)).is_some_and(|before| kills > before) {
             self.last_kill.set(Some(Instant::now()));

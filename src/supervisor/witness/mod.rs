@@ -28,9 +28,7 @@ impl Witnesses {
 
     /// Call this before each step of the lifecycle.
     pub fn observe(&self, runners: &[RunnerSnapshot]) {
-        if runners.iter().any(|runner| runner.worker.is_some()) {
-            self.memory.sample();
-        }
+        self.memory.observe(runners.iter().any(|runner| runner.worker.is_some()));
     }
 
     /// Returns what the witnesses have seen since the failed step began. A loss that can bring about another comes
