@@ -1,12 +1,13 @@
-//! Sees to it that the OOM killer takes a step, and leaves the runner to report the job. It kills nothing itself.
+//! Sees to it that the OOM killer takes a step, and leaves the runner to report the job.
 //!
 //! The kernel picks the process with the most memory, after it has added to each process its `oom_score_adj`, in
 //! thousandths of the limit that was reached. The runner gives each step 500, but a kubelet starts a Burstable container
 //! with up to 999, and no process can go below its container's value.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
+use nix::sys::signal::Signal::{SIGKILL, SIGSTOP};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
@@ -24,11 +25,9 @@ const HIGHEST_ADJ: i32 = 1000;
 /// What is added to a step's memory: a little more than the Worker, the runner's largest process, has. It is no higher
 /// because the same `oom_score_adj` counts against other pods if the whole node runs out of memory.
 const MARGIN: u64 = 128 << 20;
-/// The most processes of one step that are given its rank afterwards.
-const MAX_EARLY_PROCESSES: usize = 1024;
+/// The most processes of one step that are ranked or ended.
+const MAX_PROCESSES: usize = 1024;
 
-/// A relay on the same node answers within milliseconds. This is the delay where a network policy drops the packets.
-const FIRST_ANSWER: Duration = Duration::from_millis(250);
 /// The longest wait for a relay that has promised to clear the file. It learns the container's id from the pod's status,
 /// which the kubelet updates only once it has pulled and started the pod's other containers too.
 const RELAY_WAIT: Duration = Duration::from_secs(30);
@@ -66,13 +65,13 @@ impl OomSetup {
     pub async fn await_relay(&self) {
         let Some(relay) = self.relay.as_ref().filter(|_| self.has_to_ask_relay()) else { return };
         let wait = async {
-            let mut answer = relay.will_clear(FIRST_ANSWER).await;
+            let mut answer = if relay.is_reachable().await { relay.will_clear().await } else { None };
             if answer == Some(true) {
                 debug!("waiting for the relay to clear {OOM_GROUP}");
                 // A relay that stops answering now is being restarted.
                 while answer != Some(false) && self.kills_as_group() {
                     sleep(RELAY_POLL).await;
-                    answer = relay.will_clear(FIRST_ANSWER).await;
+                    answer = relay.will_clear().await;
                 }
             }
             self.relay_declined.set(answer == Some(false));
@@ -111,35 +110,82 @@ fn step_adj(own: i32, limit: u64) -> Option<i32> {
     Some((own + raise).min(HIGHEST_ADJ)).filter(|&adj| adj > RUNNERS_STEP_ADJ)
 }
 
-/// Passes each step's rank on to the processes that missed it. The Worker ranks a step only after it has started it, and
-/// by then the step's shell has often started its first command, which keeps the Worker's own rank.
+/// What is done while steps run.
 #[derive(Default)]
-pub struct EarlyProcesses {
-    /// The running steps that have been dealt with.
-    steps: Vec<Process>,
+pub struct RunningSteps {
+    cgroup: OnceCell<Option<MemoryCgroup>>,
+    steps: Vec<Step>,
 }
 
-impl EarlyProcesses {
-    /// The Worker writes to its log after it has ranked a step, so a snapshot follows.
-    pub fn rank(&mut self, runners: &[RunnerSnapshot]) {
-        self.steps.retain(|step| runners.iter().any(|runner| runner.steps.contains(step)));
-        for (worker, &step) in runners.iter().flat_map(|it| it.steps.iter().map(|step| (it.worker, step))) {
-            if !self.steps.contains(&step)
-                && let Some((inherited, adj)) = worker.and_then(Process::oom_score_adj).zip(step.oom_score_adj())
-                && adj > inherited
-                && let Some(user) = User::of(step)
-            {
-                self.steps.push(step);
-                // A process is ranked before its children are listed, so a child that is not listed has inherited it.
-                let rank = move |process: Process| {
-                    if process.oom_score_adj() == Some(inherited) {
-                        process.set_oom_score_adj(adj);
-                    }
-                    true
-                };
-                drop(off_loop(move || user.with_fs_identity(|| step.walk(MAX_EARLY_PROCESSES, rank))));
+struct Step {
+    process: Process,
+    worker: Process,
+    listener: Option<Process>,
+    /// The cgroup's count of kills when the step was first seen.
+    kills_before: u64,
+    is_ranked: bool,
+}
+
+impl RunningSteps {
+    /// Takes in a snapshot. The Worker writes to its log after it has started and ranked a step, so one follows that.
+    pub fn update(&mut self, runners: &[RunnerSnapshot]) {
+        self.end_orphans();
+        self.steps.retain(|step| runners.iter().any(|runner| runner.steps.contains(&step.process)));
+        for runner in runners {
+            for (&process, worker) in runner.steps.iter().filter_map(|step| Some((step, runner.worker?))) {
+                if self.steps.iter().all(|step| step.process != process) {
+                    let (listener, kills_before) = (runner.dispatcher.or(runner.listener), self.kills());
+                    self.steps.push(Step { process, worker, listener, kills_before, is_ranked: false });
+                }
             }
         }
+        self.steps.iter_mut().filter(|step| !step.is_ranked).for_each(Step::pass_rank_on);
+    }
+
+    /// Ends the steps whose Worker or Listener has died as memory ran out. Their job is lost already, and the one of the
+    /// two that is left to report it is the kernel's next choice. That can take milliseconds, so no snapshot is awaited.
+    pub fn end_orphans(&mut self) {
+        let orphans = Vec::from_iter(self.steps.extract_if(.., |step| step.has_lost_its_runner()));
+        for step in orphans.iter().filter(|step| self.kills() > step.kills_before) {
+            // The children of a process that has been killed cannot be found, so all are stopped first.
+            let mut family = Vec::new();
+            step.process.walk(MAX_PROCESSES, |process| {
+                process.signal(SIGSTOP);
+                family.push(process);
+                true
+            });
+            family.iter().rev().for_each(|process| process.signal(SIGKILL));
+            warn!(
+                "a process of the runner has died as memory ran out; ended the step, so that the job can be reported"
+            );
+        }
+    }
+
+    fn kills(&self) -> u64 {
+        self.cgroup.get_or_init(MemoryCgroup::find).as_ref().map_or(0, MemoryCgroup::kills)
+    }
+}
+
+impl Step {
+    fn has_lost_its_runner(&self) -> bool {
+        !self.worker.alive() || self.listener.is_some_and(|listener| !listener.alive())
+    }
+
+    /// The Worker ranks a step only after it has started it. By then the step's shell has often started its first
+    /// command, which has inherited the Worker's own rank.
+    fn pass_rank_on(&mut self) {
+        let step = self.process;
+        let ranks = self.worker.oom_score_adj().zip(step.oom_score_adj()).filter(|(inherited, adj)| adj > inherited);
+        let Some(((inherited, adj), user)) = ranks.zip(User::of(step)) else { return };
+        self.is_ranked = true;
+        // A process is ranked before its children are listed, so a child that is not listed has inherited the rank.
+        let rank = move |process: Process| {
+            if process.oom_score_adj() == Some(inherited) {
+                process.set_oom_score_adj(adj);
+            }
+            true
+        };
+        drop(off_loop(move || user.with_fs_identity(|| step.walk(MAX_PROCESSES, rank))));
     }
 }
 

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::oom_killer::EarlyProcesses;
+use super::oom_killer::RunningSteps;
 use super::signaller::Signaller;
 use crate::lifecycle::{RunnerId, Signal, Visibility};
 use crate::os::blind_spot::{BlindSpot, Source};
@@ -36,7 +36,7 @@ pub struct AsyncWatcher {
     pub blind_spots: Vec<BlindSpot>,
     impaired_since: Option<Instant>,
     signallers: BTreeMap<RunnerId, Signaller>,
-    early_processes: EarlyProcesses,
+    steps: RunningSteps,
 }
 
 impl AsyncWatcher {
@@ -60,6 +60,7 @@ impl AsyncWatcher {
     /// Updates `snapshot`, consuming the Listener's `status_lines`. While an earlier poll is still stuck, the lines are
     /// left in place and the snapshot is updated from the processes alone.
     pub async fn refresh(&mut self, status_lines: &mut Vec<StatusLine>) {
+        self.steps.end_orphans();
         let finished = self.snapshot.finished();
         if let Some((pod_watcher, snapshot)) = self.stalled_poll.as_mut().and_then(FutureExt::now_or_never) {
             (self.pod_watcher, self.snapshot, self.stalled_poll) = (Some(pod_watcher), snapshot, None);
@@ -80,7 +81,7 @@ impl AsyncWatcher {
             self.snapshot.runners.iter_mut().for_each(RunnerSnapshot::update_by_processes);
         }
         self.signallers.retain(|id, _| self.snapshot.runners.iter().any(|runner| runner.id == *id));
-        self.early_processes.rank(&self.snapshot.runners);
+        self.steps.update(&self.snapshot.runners);
         self.note_blind_spots();
     }
 

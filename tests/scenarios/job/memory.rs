@@ -44,11 +44,15 @@ fn kills(scene: &Scene) -> u64 {
 #[track_caller]
 pub fn assert_out_of_memory(scene: &Scene) {
     assert!(kills(scene) > 0);
+    assert_says(&scene.stop_annotation(), &["Out of memory: ", "256 MiB"]);
+    assert!(!scene.stop_annotation().contains("run again"));
+    assert_eq!(scene.closed_job()["cause"], "out_of_memory");
 }
 
 #[track_caller]
 fn assert_not_blamed_on_memory(scene: &Scene) {
-    let _ = scene;
+    assert_eq!(scene.github.verdict().job(JOB).stop_annotations(), [""; 0]);
+    assert!(scene.closed_job()["cause"].is_null());
 }
 
 /// Returns a job whose second step shows that the Worker has outlived the first.
@@ -149,21 +153,35 @@ fn a_plain_init_in_a_job_ranks_nothing() {
     exits(&scene.pod.start(burstable(init)), 1);
 }
 
+/// Makes one of the runner's processes the kernel's first choice, and has a step fill a tmpfs until that is killed. The
+/// step then stays for as long as it is let.
+fn have_killed(scene: &Scene, spec: Spec, victim: &str) {
+    let counts = if cgroup::is_v2() { "memory.events" } else { "memory/memory.oom_control" };
+    let fill = format!(
+        "printf -v chunk %262144s
+         while [[ $(</sys/fs/cgroup/{counts}) = *'oom_kill 0'* ]]; do echo \"$chunk\" >&3; done
+         exec sleep 3600 3>&-"
+    );
+    let (runner, step) = scene.busy_with(spec.env(STEP_ADJ, BURSTABLE.to_string()), |wait| {
+        with_a_later_step(&format!("exec 3>/run/fill; rm /run/fill; {wait}; {fill}"))
+    });
+    runner.wait_for_log("holding the output of step");
+    std::fs::write(format!("/proc/{}/oom_score_adj", runner.process(victim).pid), "1000").unwrap();
+    step.open();
+    runner.wait_for_log("ended the step");
+    runner.wait();
+    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
+    assert_out_of_memory(scene);
+}
+
 #[test]
 fn a_worker_that_is_killed_leaves_the_listener_to_report() {
-    in_both_modes(|scene, spec| {
-        // The Worker becomes the kernel's first choice, and the step fills a tmpfs until the first kill.
-        let counts = if cgroup::is_v2() { "memory.events" } else { "memory/memory.oom_control" };
-        let script = format!(
-            "echo 1000 >/proc/$PPID/oom_score_adj
-             printf -v chunk %262144s
-             while [[ $(</sys/fs/cgroup/{counts}) = *'oom_kill 0'* ]]; do echo \"$chunk\" >>/run/fill; done
-             rm /run/fill"
-        );
-        run(scene, spec.env(STEP_ADJ, BURSTABLE.to_string()), with_a_later_step(&script), Outcome::Failed);
-        assert!(!scene.github.verdict().job(JOB).printed("the Worker lives"));
-        assert_out_of_memory(scene);
-    });
+    in_both_modes(|scene, spec| have_killed(scene, spec, "Runner.Worker"));
+}
+
+#[test]
+fn a_listener_that_is_killed_leaves_the_worker_to_report() {
+    in_both_modes(|scene, spec| have_killed(scene, spec, "Runner.Listener"));
 }
 
 /// A pod's limit is the sum of its containers', and its sandbox counts against it too.
