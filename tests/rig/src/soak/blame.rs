@@ -17,18 +17,20 @@ pub enum Blame {
     Removal,
 }
 
+/// The prefix of each kind of annotation, and words that say what happened.
+const KINDS: [(&str, &str, Blame); 6] = [
+    ("Out of memory: ", "limit", Blame::Memory),
+    ("Out of disk: ", "", Blame::Disk),
+    ("runner-supervisor: ", "taken away", Blame::Stop),
+    ("runner-supervisor: ", "docker", Blame::Docker),
+    ("runner-supervisor: ", "crashed", Blame::Crash),
+    ("runner-supervisor: ", "removed from GitHub", Blame::Removal),
+];
+
 impl Blame {
-    /// Reads an annotation as its author would: by its prefix, and by the words that say what happened.
+    /// Reads an annotation as the job's author would. One for which another try cannot help must not promise that.
     fn of(annotation: &str) -> Option<Self> {
-        let kinds = [
-            ("Out of memory: ", "limit", Self::Memory),
-            ("Out of disk: ", "", Self::Disk),
-            ("runner-supervisor: ", "taken away", Self::Stop),
-            ("runner-supervisor: ", "docker", Self::Docker),
-            ("runner-supervisor: ", "crashed", Self::Crash),
-            ("runner-supervisor: ", "removed from GitHub", Self::Removal),
-        ];
-        let (.., blame) = kinds
+        let (.., blame) = KINDS
             .into_iter()
             .find(|(prefix, words, _)| annotation.starts_with(prefix) && annotation.contains(words))?;
         (!matches!(blame, Self::Memory | Self::Disk) || !promises_another_try(annotation)).then_some(blame)
@@ -48,6 +50,14 @@ impl Blame {
             Self::Crash | Self::Removal => &["runner_failed"],
         }
     }
+}
+
+/// The supervisor's annotations of the job. In the Listener's report for a Worker that crashed, the supervisor's line
+/// follows what that Worker printed.
+pub fn annotations(job: &JobRecord) -> Vec<&str> {
+    let errors = job.annotations.iter().filter(|annotation| annotation.is_error);
+    let lines = errors.flat_map(|error| error.message.lines());
+    lines.filter(|line| KINDS.iter().any(|(prefix, ..)| line.starts_with(prefix))).collect()
 }
 
 pub fn promises_another_try(annotation: &str) -> bool {
@@ -102,7 +112,7 @@ impl Plan {
 
 pub fn is_wrongly_annotated(plan: &Plan, job: &JobRecord) -> bool {
     let right = plan.right_blames(job);
-    match job.stop_annotations()[..] {
+    match annotations(job)[..] {
         [] => !right.contains(&None),
         [annotation] => Blame::of(annotation).is_none_or(|blame| !right.contains(&Some(blame))),
         _ => true,
@@ -114,7 +124,7 @@ pub fn record_agrees(plan: &Plan, life: &Life, job: &JobRecord) -> bool {
     let line = life.closing_record.iter().flat_map(|record| record.lines()).last().unwrap_or_default();
     let Ok(record) = serde_json::from_str::<serde_json::Value>(line) else { return true };
     let (outcome, cause) = (&record["job"]["outcome"], &record["job"]["cause"]);
-    match job.stop_annotations().first().and_then(|annotation| Blame::of(annotation)) {
+    match annotations(job).first().and_then(|annotation| Blame::of(annotation)) {
         // A record that is unsure of the report is judged by what it claims about that.
         _ if outcome == "unreported" || outcome == "unknown" => true,
         Some(blame) => outcome == "lost" && blame.causes(plan).iter().any(|right| cause == right),

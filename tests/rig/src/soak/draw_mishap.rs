@@ -38,10 +38,12 @@ impl Plan {
             if self.work == Work::Endless && dice.one_in(2, "has many steps") {
                 self.take_many_steps(dice);
             }
+        } else if self.moment == Moment::JobArrival && self.work.never_ends() && dice.one_in(3, "is in its set-up") {
+            (self.stop, self.delay) = (Stop { timeout: Some(Duration::ZERO), ..Stop::ample(dice) }, self.delay / 10);
+            self.extras.retain(|extra| *extra != Cleanup);
+            self.extras.push(AbortInTheSetUp);
         }
-        let hard = [(RedirectsItsOutput, 6), (PrintsTenErrors, 6), (StopsCommands, 6), (HasNoLaterStep, 3)];
-        let has_a_mishap = self.mishap().is_some();
-        self.habits.extend(dice.some_of(&hard).into_iter().filter(|habit| *habit != HasNoLaterStep || has_a_mishap));
+        self.habits.extend(dice.some_of(&[(RedirectsItsOutput, 6), (PrintsTenErrors, 6), (StopsCommands, 6)]));
         if self.job_does(PrintsSecrets) {
             self.habits.retain(|habit| *habit != RedirectsItsOutput);
         }
@@ -60,6 +62,12 @@ impl Plan {
             ContinuesOnError,
         ];
         self.habits.retain(|habit| harmless.contains(habit));
+        // A step that may fail would leave the disk full for the next.
+        self.habits.retain(|habit| *habit != ContinuesOnError || mishap != OwnDiskFills);
+        self.habits.extend(dice.some_of(&[(HasNoLaterStep, 3), (UsesACompositeAction, 4)]));
+        if self.job_does(UsesACompositeAction) {
+            self.extras.extend(dice.some_of(&[(NoCompositeAnnotations, 2)]));
+        }
         self.extras.retain(|extra| *extra != SecondJob);
         self.extras.extend(dice.some_of(&[(StrikesInADrain, 4)]));
         // The rig reads the log to learn when the drain has begun.

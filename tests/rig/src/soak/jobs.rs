@@ -75,8 +75,16 @@ impl Jobs<'_> {
             job = job.run(format!("{ONE_BIG_PROCESS} || true"));
         }
         let is_last = matches!(plan.work, Work::EndsJustInTime(_)) || plan.job_does(Habit::HasNoLaterStep);
-        let work =
-            Step::new(WORK_STEP, self.work_script() + &if is_last { self.mark(STEPS_DONE) } else { String::new() });
+        let script = self.work_script() + &if is_last { self.mark(STEPS_DONE) } else { String::new() };
+        let work = if plan.job_does(Habit::UsesACompositeAction) {
+            let action = "runs: {using: composite, steps: [{shell: bash, run: source action/work.sh}]}";
+            job = job.run(format!(
+                "mkdir action; echo '{action}' >action/action.yml; cat >action/work.sh <<'END'\n{script}END"
+            ));
+            Step::uses(WORK_STEP, "./action")
+        } else {
+            Step::new(WORK_STEP, script)
+        };
         job = job.step(if plan.job_does(Habit::ContinuesOnError) { work.continue_on_error() } else { work });
         let ping = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
         // After an interrupted step that counted as passed, a further step would fail the job, and so hide a false

@@ -173,8 +173,10 @@ impl Judge<'_> {
     }
 
     fn excuse_for_annotations(&self) -> Option<Excuse> {
-        let takes_none = self.plan.job_does(Habit::PrintsTenErrors) || self.plan.job_does(Habit::StopsCommands);
-        let excuse_for = |job: &JobRecord| match job.stop_annotations().len() {
+        let takes_none = self.plan.job_does(Habit::PrintsTenErrors)
+            || self.plan.job_does(Habit::StopsCommands)
+            || self.plan.has(Extra::NoCompositeAnnotations);
+        let excuse_for = |job: &JobRecord| match blame::annotations(job).len() {
             0 if self.plan.may_crash_the_runner() => Some(JobCrashedTheRunner),
             0 if self.plan.mishap() == Some(Mishap::RegistrationIsDeleted) && takes_none => Some(NoReportToCarryIt),
             2 if job.outcome != Succeeded && self.life.has_the_flow_of_ghes() && self.plan.stop.is_tight() => {
@@ -190,7 +192,7 @@ impl Judge<'_> {
     /// that it missed for lack of an annotation does not count, since that is a breach of its own.
     fn reran_wrongly(&self) -> bool {
         let Some(restarted) = &self.life.restarted_runs else { return false };
-        let is_marked = |job: &JobRecord| job.stop_annotations().into_iter().any(blame::promises_another_try);
+        let is_marked = |job: &JobRecord| blame::annotations(job).into_iter().any(blame::promises_another_try);
         let (stop_is_to_blame, may_crash) = (self.plan.mishap().is_none(), self.plan.may_crash_the_runner());
         let is_out_of_disk = self.plan.has(Extra::OverItsStorageLimit);
         self.life.jobs().any(|job| match (restarted.contains(&job.run_id), job.outcome) {

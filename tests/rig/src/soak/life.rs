@@ -189,7 +189,8 @@ fn made_at(pod: &Pod, file: &str) -> Option<Instant> {
 /// Gives the mock GitHub the plan's message flow, latency and fault.
 fn set_up(plan: &Plan, github: &GitHub) {
     github.set(|knobs| {
-        (knobs.queue, knobs.latency, knobs.return_latency) = (plan.queue, plan.distance / 2, plan.distance / 2)
+        (knobs.queue, knobs.latency, knobs.return_latency) = (plan.queue, plan.distance / 2, plan.distance / 2);
+        knobs.composite_annotations = !plan.has(Extra::NoCompositeAnnotations);
     });
     let on_removal = |fault: Fault| ["/runners/", "/agents/"].map(|path| github.inject("DELETE", path, fault.clone()));
     // A script's own `remove` does not try again, so only the supervisor's removals are refused.
@@ -275,6 +276,10 @@ impl Stage<'_> {
             self.jobs.queue_second();
         }
         match plan.moment {
+            Moment::JobArrival if plan.has(Extra::AbortInTheSetUp) => {
+                let its_job = format!("\"{FIRST}\"");
+                self.until(|| self.jobs.home.diag("Worker").contains(&its_job))?;
+            }
             Moment::StartUp | Moment::Idle | Moment::JobArrival => {}
             Moment::Registration => self.until(|| !github.verdict().calls.is_empty())?,
             Moment::SelfUpdate => self.until(|| !github.verdict().calls_to("GET", GitHub::PACKAGE_PATH).is_empty())?,

@@ -244,6 +244,8 @@ pub enum Habit {
     StopsCommands,
     /// No step runs after the one that meets the mishap.
     HasNoLaterStep,
+    /// The step that meets the mishap is within a composite action.
+    UsesACompositeAction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -285,6 +287,10 @@ pub enum Extra {
     StrikesInADrain,
     /// The stop is the kubelet's eviction for the pod's storage limit, of which the node's relay tells.
     OverItsStorageLimit,
+    /// The stop comes once the Worker has its job, and leaves the job no time.
+    AbortInTheSetUp,
+    /// The server lacks the flag without which a composite action's annotations are not its step's.
+    NoCompositeAnnotations,
 }
 
 impl Plan {
