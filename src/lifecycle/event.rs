@@ -59,6 +59,19 @@ pub enum JobEvent {
     ReportLacksAnnotation,
 }
 
+/// What has become of the docker daemon that the runner's jobs are to use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DockerState {
+    Answers,
+    /// A wrapped command has started a Listener before the daemon has answered. `left` is what remains of the time that
+    /// the settings give the daemon, and `failure` is what to report if it does not come.
+    Awaited {
+        left: Duration,
+        failure: String,
+    },
+    Gone,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Registration {
     pub ephemeral: bool,

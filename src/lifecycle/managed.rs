@@ -1,7 +1,7 @@
 //! The state machine of managed mode, in which the supervisor prepares, registers, runs and deregisters the runner.
 
 use super::deregistration::{self, Deregistration};
-use super::event::{ExitCause, Failure, Owner, Registration, Removal};
+use super::event::{DockerState, ExitCause, Failure, Owner, Registration, Removal};
 use super::evidence::{PodEvidence, RunnerId};
 use super::job::Listener;
 use super::pod::{Mode, PodState, Runner};
@@ -26,10 +26,7 @@ pub enum Event {
     Frozen,
     ListenerExited(ExitCause),
     UpdateFinished,
-    /// The docker daemon that start-up waited for has gone, or is back.
-    Docker {
-        answers: bool,
-    },
+    Docker(DockerState),
     Deregistered(Result<Removal, Failure>),
 }
 
@@ -102,7 +99,7 @@ impl Mode for ManagedMode {
     fn record(&mut self, event: Event, pod: &mut PodState, turn: &mut Turn) {
         match (event, &mut self.state) {
             (Event::Observed(evidence), _) => pod.observe(evidence, turn),
-            (Event::Docker { answers }, _) => pod.retirement.docker(answers, turn.now),
+            (Event::Docker(state), _) => pod.retirement.docker(state, turn.now),
             (Event::Prepared(Ok(())), State::Preparing) => {
                 self.state = State::Registering(Attempts::to_register(turn.now))
             }

@@ -31,7 +31,7 @@ use std::time::Duration;
 pub use action::{Action, Annotation, RunnerAction, Signal};
 pub use cause::{ANNOTATION_PREFIX, Cause};
 pub use closing_record::{ClosedJob, ClosingRecord, Outcome};
-pub use event::{Event, ExitCause, Failure, JobEvent, Owner, Policy, Registration, Removal, TeardownStep};
+pub use event::{DockerState, Event, ExitCause, Failure, JobEvent, Owner, Policy, Registration, Removal, TeardownStep};
 pub use eviction::{Eviction, LimitScope, NodeResource, kubelets_cause};
 pub use evidence::{
     Cancellation, Dismissal, JobEvidence, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep,

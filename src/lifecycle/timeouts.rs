@@ -113,6 +113,8 @@ pub const LISTENER_EXIT: Duration = secs(5);
 pub const KILLED_EXIT: Duration = secs(2);
 /// An idle runner retires once the docker daemon has been gone for this long. A restart of the daemon takes less time.
 pub const DOCKER_OUTAGE: Duration = secs(5);
+/// The longest that a Listener is kept from jobs while docker starts. The kernel breaks a lease after 45 s.
+pub const DOCKER_START: Duration = secs(35);
 /// Outside a stop, an ephemeral Listener has this long to close its session and exit after its job.
 pub const SPENT_LISTENER: Duration = secs(35);
 /// A Worker is killed if it has not reacted this long after GitHub ended its job. This is the shortest time that the

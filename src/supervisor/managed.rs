@@ -211,7 +211,7 @@ impl Workload for ManagedRunner {
                 return Some(Event::ListenerExited(exit_cause(status)));
             }
             () = self.watcher.exit() => {}
-            answers = self.startup.docker_change() => return Some(Event::Docker { answers }),
+            state = self.startup.docker_change() => return Some(Event::Docker(state)),
             Some(line) = self.status_lines.recv(), if self.pending_lines.len() < STATUS_LINE_BACKLOG => {
                 self.pending_lines.push(line)
             }

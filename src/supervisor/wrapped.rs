@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::rc::Rc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use tokio::task::spawn_local;
@@ -53,6 +53,7 @@ pub struct WrappedCommand {
     startup: Rc<WrapStartup>,
     /// The command's process. None once it has exited, or if it could not be started.
     child: Option<Child>,
+    launched_at: Instant,
     usual_home: Home,
     jit_runner: Option<Identity>,
     watcher: AsyncWatcher,
@@ -91,6 +92,7 @@ impl WrappedCommand {
             preparation: None,
             startup: startup.clone(),
             child: None,
+            launched_at: Instant::now(),
             usual_home,
             jit_runner,
             watcher: AsyncWatcher::default(),
@@ -115,6 +117,7 @@ impl WrappedCommand {
     fn launch(&mut self) {
         let Some(Launch { program, command, oom, pod_watcher, children }) = self.launch.take() else { return };
         let began = SystemTime::now();
+        self.launched_at = Instant::now();
         match children.spawn_first(oom.rank_steps(command)) {
             Ok(child) => self.child = Some(child),
             Err(cause) => {
@@ -262,7 +265,7 @@ impl Workload for WrappedCommand {
                 self.preparation = None;
                 self.launch();
             }
-            answers = self.startup.docker_change() => return Some(Event::Docker { answers }),
+            state = self.startup.docker_change() => return Some(Event::Docker(state)),
             () = self.watcher.exit() => {}
             status = wait::or_never(self.child.as_ref().map(Child::exited)) => {
                 self.child = None;
@@ -278,7 +281,7 @@ impl Workload for WrappedCommand {
         let has_runner = !self.watcher.runners().is_empty();
         if let Some(announce) = self.on_first_listener.take_if(|_| has_runner) {
             announce();
-            self.startup.listener_appeared();
+            self.startup.listener_appeared(self.launched_at.elapsed());
             // Load the trusted certificates now: the script has installed any CA of its own, and no job has yet been
             // able to change them.
             if let Some(route) = self.remover.as_ref().map(|remover| remover.route()) {

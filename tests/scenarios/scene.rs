@@ -94,6 +94,14 @@ impl Scene {
         format!("rig docker-ping {}", self.docker_socket().display())
     }
 
+    /// Tells the runner where the daemon is, and gives it a `docker` command that prints nothing. That takes `ps`, or
+    /// a path of the daemon's API to post to.
+    pub fn with_docker(&self, spec: Spec) -> Spec {
+        let script = format!("#!/bin/sh\n{} ${{1#ps}} >/dev/null 2>&1 || exit\n", self.docker_step());
+        crate::fixtures::put(self, "bin/docker", script);
+        spec.env("DOCKER_HOST", format!("unix://{}", self.docker_socket().display()))
+    }
+
     pub fn dockerd(&self, prefix: &[&str]) -> Spec {
         let socket = self.docker_socket();
         self.container("docker", [prefix, &["rig", "dockerd", socket.to_str().unwrap()]].concat())

@@ -12,6 +12,7 @@ use super::other_programs::connections::docker_endpoint;
 use super::reader::Reader;
 use super::values::Limit;
 use super::variables::*;
+use crate::clients::docker::Endpoint;
 use crate::runner::home::Home;
 use crate::supervisor::startup::{DockerWait, Mesh, StartupPlan, WrapStartupPlan};
 
@@ -33,40 +34,51 @@ pub fn read(reader: &mut Reader, home: &Home) -> StartupPlan {
         update_ca_certs: reader.is_set(RUNNER_UPDATE_CA_CERTS),
         assets,
         status_hook: reader.flag(RUNNER_STATUS_UPDATE_HOOK),
-        docker: if dockerd.is_some() || docker_wait.is_some() { docker_endpoint(reader) } else { None },
+        docker: if dockerd.is_some() || docker_wait.is_some() { docker_endpoint(reader) } else { own_daemon(reader) },
         dockerd,
         docker_wait,
         mesh: mesh(reader),
     }
 }
 
-/// The steps that wrap mode takes round `program`. Legacy ARC's variables are left to the command, which may be that
+/// The steps that wrap mode takes round `program`. Legacy ARC's start-up is left to the command, which may be that
 /// image's own script.
 pub fn read_for_wrap(reader: &mut Reader, home: &Home, program: &Path) -> WrapStartupPlan {
     // Only a command that starts one of the assets' own programs cannot have copied the assets by itself.
     let is_among_assets = |dir: &PathBuf| reader.environment.has(RUNNER_HOME.name) && program.starts_with(dir);
     let given = reader.raw(RUNNER_ASSETS_DIR.name).map(PathBuf::from).filter(is_among_assets);
-    // `run.sh` waits only for a whole number of seconds, and `DOCKER_HOST` may have a form that only jobs understand.
-    let waits_for_docker = reader.is_set(RUNNER_WAIT_FOR_DOCKER_IN_SECONDS)
-        && reader.raw(RUNNER_WAIT_FOR_DOCKER_IN_SECONDS.name).and_then(|text| text.parse().ok()) > Some(0_u64);
-    let docker = || Reader::new(reader.environment).all_or_nothing(DOCKER_HOST, docker_endpoint);
+    // These variables belong to the command, so a value that we do not understand is no problem of ours.
+    reader.is_set(RUNNER_WAIT_FOR_DOCKER_IN_SECONDS);
+    let docker_wait = docker_wait(&mut Reader::new(reader.environment));
     WrapStartupPlan {
-        docker: waits_for_docker.then(docker).flatten(),
+        docker: if docker_wait.is_some() { jobs_daemon(reader) } else { own_daemon(reader) },
+        docker_wait,
+        docker_is_named: reader.raw(DOCKER_HOST.name).is_some(),
         assets: given.and_then(|_| assets(reader, home)),
         mesh: mesh(reader),
     }
 }
 
-/// Legacy ARC's `DOCKER_ENABLED` fails the start if docker does not answer. The runner's
-/// `RUNNER_WAIT_FOR_DOCKER_IN_SECONDS` waits, and then goes on without it.
+/// The daemon that a job would use, if there is one. None if `DOCKER_HOST` has a form that only jobs understand.
+pub fn jobs_daemon(reader: &Reader) -> Option<Endpoint> {
+    Reader::new(reader.environment).all_or_nothing(DOCKER_HOST, docker_endpoint)
+}
+
+/// The daemon in this pod that `DOCKER_HOST` names. An image may set that variable for pods with no daemon too, so it
+/// is no reason to wait.
+fn own_daemon(reader: &Reader) -> Option<Endpoint> {
+    reader.raw(DOCKER_HOST.name).and(jobs_daemon(reader)).filter(|endpoint| endpoint.address.is_local())
+}
+
+/// Both legacy ARC's variables and the runner's own say that there is a daemon.
 fn docker_wait(reader: &mut Reader) -> Option<DockerWait> {
-    let required =
+    let for_legacy_arc =
         (reader.flag(DOCKER_ENABLED) | reader.flag(DOCKERD_IN_RUNNER)) & !reader.flag(DISABLE_WAIT_FOR_DOCKER);
-    let limit = match required {
+    let limit = match for_legacy_arc {
         true => reader.get(WAIT_FOR_DOCKER_SECONDS).unwrap_or(DEFAULT_WAIT).0,
         false => Some(reader.get::<Limit>(RUNNER_WAIT_FOR_DOCKER_IN_SECONDS)?.0?),
     };
-    Some(DockerWait { limit, required })
+    Some(DockerWait { limit })
 }
 
 pub fn mesh(reader: &mut Reader) -> Mesh {

@@ -3,5 +3,5 @@
 mod client;
 mod daemon;
 
-pub use client::{Address, Endpoint};
+pub use client::{Address, Container, Endpoint, Events, Socket};
 pub use daemon::{Daemon, DaemonConfig, DaemonPlan};

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::runners::{Runner, Runners};
-use crate::lifecycle::event::Policy;
+use crate::lifecycle::event::{DockerState, Policy};
 use crate::lifecycle::job::Listener;
 use crate::lifecycle::report::Reason;
 use crate::lifecycle::timeouts::{self, Time};
@@ -19,7 +19,8 @@ pub struct Retirement {
     idle_timeout: Option<Duration>,
     max_age: Option<Duration>,
     pickup_timeout: Option<Duration>,
-    docker_gone: Option<Time>,
+    /// While docker does not answer: when an idle runner gives up on it, and with what reason.
+    without_docker: Option<(Time, Reason)>,
 }
 
 impl Retirement {
@@ -30,15 +31,40 @@ impl Retirement {
             idle_timeout: policy.idle_timeout.map(|timeout| timeout.mul_f64(1.0 + JITTER * random.f64())),
             max_age: policy.max_age.map(|age| age.mul_f64(1.0 - JITTER * random.f64())),
             pickup_timeout: policy.pickup_timeout,
-            docker_gone: None,
+            without_docker: None,
         }
     }
 
-    pub fn docker(&mut self, answers: bool, now: Time) {
-        self.docker_gone = (!answers).then(|| self.docker_gone.unwrap_or(now));
+    pub fn docker(&mut self, state: DockerState, now: Time) {
+        self.without_docker = match state {
+            DockerState::Answers => None,
+            DockerState::Awaited { left, failure } => Some((
+                now + left.clamp(timeouts::DOCKER_OUTAGE, timeouts::DOCKER_START),
+                Reason::PreparationFailed(failure),
+            )),
+            DockerState::Gone => Some((now + timeouts::DOCKER_OUTAGE, Reason::DockerLost)),
+        };
+    }
+
+    /// Whether to close the gate, so that no job is taken while docker does not answer.
+    ///
+    /// A closed gate also delays GitHub's message to cancel a job, and the handover of a job to its Worker. So during a
+    /// job it is closed only while no step runs, which includes the time in which the Worker reports the job.
+    pub fn keeps_jobs_out<Own>(&self, runners: &Runners, stopping: bool, turn: &mut Turn<Own>) -> bool {
+        let is_at_work = |runner: &Runner| {
+            runner.jobs.awaits_pickup() || (runner.jobs.worker_alive() && !runner.evidence.steps.between_steps)
+        };
+        let has_had_its_job =
+            |runner: &Runner| runner.evidence.ephemeral && (runner.jobs.has_job() || runner.spent_at().is_some());
+        self.without_docker.is_some()
+            && !runners.any(is_at_work)
+            // A Listener writes its first line before it catches SIGINT, so it has to get past that to be stopped.
+            && !(stopping && runners.any(|runner| runner.evidence.starting))
+            && runners.any(|runner| !has_had_its_job(runner) && runner.may_take_a_job(turn))
     }
 
     pub fn due<Own>(&self, runners: &Runners, turn: &mut Turn<Own>) -> Option<Reason> {
+        let no_docker = self.without_docker.as_ref().filter(|(at, _)| !runners.busy() && turn.due(*at));
         let mut passed = |since: Option<Time>, limit: Option<Duration>| {
             since.zip(limit).is_some_and(|(since, limit)| turn.due(since + limit))
         };
@@ -60,8 +86,10 @@ impl Retirement {
             None
         } else if live().next().is_some() && live().all(Runner::is_unknown_to_github) {
             Some(Reason::RegistrationGone)
-        } else if passed(self.docker_gone, Some(timeouts::DOCKER_OUTAGE)) {
-            Some(Reason::DockerLost)
+        } else if let Some((_, reason)) = no_docker.filter(|_| spent.is_none() && live().next().is_some()) {
+            // An ephemeral runner that has had its job leaves anyway, and a script between two Listeners may be
+            // restarting docker.
+            Some(reason.clone())
         } else if passed(spent, self.pickup_timeout.map(|timeout| timeout.min(timeouts::SPENT_LISTENER))) {
             Some(Reason::Lingering)
         } else if passed(offered, self.pickup_timeout) {

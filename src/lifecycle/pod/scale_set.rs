@@ -14,15 +14,19 @@ pub fn exit_code(reason: &Reason, outcome: &RegistrationOutcome, runners: &Runne
         // Succeeded.
         (Reason::Requested(_), Some((_, end))) if end.aborted || !end.reported || stop.had_last_call() => EXIT_STOPPED,
         (Reason::Requested(_), None) if can_be_used_again(outcome, runners) => EXIT_STOPPED,
+        (Reason::DockerLost | Reason::PreparationFailed(_), None) if has_open_session(runners) => EXIT_DONE,
         (Reason::ListenerExited(cause), _) if cause.is_crash() && runners.had_session => EXIT_DONE,
         _ => reason.exit_code(),
     }
 }
 
-/// Whether a new pod could come online with this JIT config. A Listener that crashes or is killed leaves its session
-/// open, and GitHub refuses a second session for that runner.
+/// Whether a new pod could come online with this JIT config.
 fn can_be_used_again(outcome: &RegistrationOutcome, runners: &Runners) -> bool {
     let is_gone = matches!(outcome, RegistrationOutcome::Removed | RegistrationOutcome::AlreadyGone);
-    let has_open_session = runners.had_session && runners.killed_a_listener();
-    !is_gone && !has_open_session
+    !is_gone && !has_open_session(runners)
+}
+
+/// A Listener that crashes or is killed leaves its session open, and GitHub refuses a second session for that runner.
+fn has_open_session(runners: &Runners) -> bool {
+    runners.had_session && runners.killed_a_listener()
 }

@@ -124,7 +124,8 @@ impl PodState {
                 runner.advance_stop(deadlines, kill_by, turn);
             }
         });
-        let wanted = deadlines.is_some_and(|deadlines| self.must_hold_messages(deadlines, turn));
+        let wanted = deadlines.is_some_and(|deadlines| self.must_hold_messages(deadlines, turn))
+            || self.retirement.keeps_jobs_out(&self.runners, self.reason.is_some(), turn);
         self.hold_messages(wanted, turn);
         let for_jobs = self.runners.iter().filter_map(|(_, runner)| {
             runner

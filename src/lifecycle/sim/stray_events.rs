@@ -7,6 +7,7 @@ use proptest::{option, result};
 
 use super::plan::{millis, ordinary_step, received_request, secs};
 use super::random::*;
+use crate::lifecycle::DockerState;
 use crate::lifecycle::entrypoint::{Entrypoint, Role};
 use crate::lifecycle::wrapped::{CommandEvidence, WrapMode, WrapPolicy};
 use crate::lifecycle::*;
@@ -66,7 +67,7 @@ fn managed_event() -> impl Strategy<Value = managed::Event> {
         5 => select(vec![Prepared(Ok(())), Launched(Ok(())), Launched(Err(ExitCause::NoResources)), Frozen, UpdateFinished]),
         2 => result::maybe_ok_weighted(0.8, registration(), failure()).prop_map(Registered),
         1 => exit_cause().prop_map(ListenerExited),
-        1 => any::<bool>().prop_map(|answers| Docker { answers }),
+        1 => any::<bool>().prop_map(|answers| Docker(if answers { DockerState::Answers } else { DockerState::Gone })),
         1 => result::maybe_ok(Just(Removal::Removed), failure()).prop_map(Deregistered),
     ]
 }

@@ -64,7 +64,7 @@ impl Driver for Wrapped {
         match event {
             Event::GateHolds => world.perf_file_leased = world.plan.command.gate == Gate::Lease,
             Event::Deregistered(result) => world.remove_runners(result),
-            Event::Observed(..) | Event::CommandExited(_) | Event::Docker { .. } => {}
+            Event::Observed(..) | Event::CommandExited(_) | Event::Docker(_) => {}
         }
     }
 }

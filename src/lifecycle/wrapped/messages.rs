@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::lifecycle::entrypoint::{Depth, Entrypoint};
-use crate::lifecycle::event::{ExitCause, Failure, Removal};
+use crate::lifecycle::event::{DockerState, ExitCause, Failure, Removal};
 use crate::lifecycle::evidence::{PodEvidence, RunnerId};
 use crate::lifecycle::stop::Request;
 
@@ -18,10 +18,7 @@ pub enum Event {
     GateHolds,
     /// The command has exited, with this status as a shell would report it.
     CommandExited(u8),
-    /// The docker daemon that the command was told to wait for has gone, or is back.
-    Docker {
-        answers: bool,
-    },
+    Docker(DockerState),
     Deregistered(Result<Removal, Failure>),
 }
 

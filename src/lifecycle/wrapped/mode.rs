@@ -104,7 +104,7 @@ impl Mode for WrapMode {
                     }
                 }
             }
-            (Event::Docker { answers }, _) => pod.retirement.docker(answers, turn.now),
+            (Event::Docker(state), _) => pod.retirement.docker(state, turn.now),
             (Event::CommandExited(status), _) => self.command_exited(status, pod),
             (Event::GateHolds, State::Gating) => self.stop_idle_listeners(pod, turn),
             (Event::Deregistered(result), State::Deregistering(deregistration)) => {

@@ -16,6 +16,7 @@ use tokio::time::sleep;
 use tracing::{debug, info, warn};
 pub use wrapped::{WrapStartup, WrapStartupPlan};
 
+use crate::lifecycle::DockerState;
 use crate::os::duration::human;
 use crate::os::{Tools, off_loop};
 use crate::runner::home::Home;
@@ -65,8 +66,8 @@ impl Startup {
         self.tell_arc("Idle").await;
     }
 
-    /// Waits until docker stops or starts answering, and returns whether it now answers. Safe to cancel.
-    pub async fn docker_change(&self) -> bool {
+    /// Waits until docker stops or starts answering. Safe to cancel.
+    pub async fn docker_change(&self) -> DockerState {
         self.docker.change().await
     }
 

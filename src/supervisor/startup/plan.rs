@@ -14,16 +14,15 @@ pub struct StartupPlan {
     /// root file system.
     pub assets: Option<PathBuf>,
     pub status_hook: bool,
-    /// The docker daemon's endpoint. Set if there is a daemon to start or to wait for.
+    /// The docker daemon's endpoint. Set if there is a daemon to start, to wait for or to watch.
     pub docker: Option<Endpoint>,
     pub dockerd: Option<DaemonPlan>,
     pub docker_wait: Option<DockerWait>,
     pub mesh: Mesh,
 }
 
+/// A setting says that the runner has a docker daemon, so no job is taken without it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DockerWait {
     pub limit: Option<Duration>,
-    /// Whether the start fails if docker has not answered in time, as it does in ARC. `run.sh` goes on without docker.
-    pub required: bool,
 }

@@ -2,20 +2,26 @@
 //! the command's own work. No failure here keeps the command from starting.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tracing::warn;
 
 use super::assets;
 use super::docker::Docker;
 use super::mesh::Mesh;
+use super::plan::DockerWait;
 use crate::clients::docker::Endpoint;
+use crate::lifecycle::DockerState;
 use crate::runner::home::Home;
 
 pub struct WrapStartupPlan {
     /// The directory from which the runner is copied into the home, as for a read-only root file system.
     pub assets: Option<PathBuf>,
-    /// The docker daemon that `run.sh` waits for.
+    /// The docker daemon to watch.
     pub docker: Option<Endpoint>,
+    pub docker_wait: Option<DockerWait>,
+    /// `DOCKER_HOST` is set.
+    pub docker_is_named: bool,
     pub mesh: Mesh,
 }
 
@@ -49,13 +55,16 @@ impl WrapStartup {
         }
     }
 
-    /// Begins to watch docker. Call this once there is a Listener, since `run.sh` has then waited for the daemon.
-    pub fn listener_appeared(&self) {
-        self.plan.docker.iter().for_each(|endpoint| self.docker.watch_if_up(endpoint.clone()));
+    /// Begins to watch docker. Call this once there is a Listener, with the time since the command's start.
+    pub fn listener_appeared(&self, after: Duration) {
+        let WrapStartupPlan { docker, docker_wait, docker_is_named, .. } = &self.plan;
+        if let Some(endpoint) = docker {
+            self.docker.take_over(endpoint.clone(), docker_wait.clone(), *docker_is_named, after);
+        }
     }
 
-    /// Waits until docker stops or starts answering, and returns whether it now answers. Safe to cancel.
-    pub async fn docker_change(&self) -> bool {
+    /// Waits until docker stops or starts answering. Safe to cancel.
+    pub async fn docker_change(&self) -> DockerState {
         self.docker.change().await
     }
 

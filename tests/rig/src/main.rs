@@ -35,10 +35,14 @@ enum Command {
     },
     /// Lay out a stand-in runner's home
     InstallRunner { dir: PathBuf },
-    /// Answer docker's ping on a unix socket until SIGTERM
+    /// Serve the mock docker daemon on a unix socket until SIGTERM
     Dockerd { socket: PathBuf },
     /// Succeed if a docker daemon answers on a unix socket
-    DockerPing { socket: PathBuf },
+    DockerPing {
+        socket: PathBuf,
+        /// Post to this path in place of the ping
+        path: Option<String>,
+    },
     /// Run CMD as tini does, or with --group as dumb-init does
     Init {
         #[arg(long)]
@@ -100,7 +104,7 @@ fn run(command: Command) -> io::Result<()> {
         Command::Cloud { listen } => cloud::serve_standalone(listen),
         Command::InstallRunner { dir } => standin::install(&env::current_exe()?, &dir),
         Command::Dockerd { socket } => docker::serve(&socket),
-        Command::DockerPing { socket } => docker::ping(&socket),
+        Command::DockerPing { socket, path } => docker::call(&socket, path.as_deref()),
         Command::Init { group, command } => std::process::exit(rig::init::run(group, &command)?),
         Command::Signals { last } => rig::init::name_signals(last).map(|()| std::process::exit(3)),
         Command::Latch { url } => github::wait_at_latch(&url),

@@ -1,15 +1,32 @@
 //! Waiting for docker, losing it, and running it in the runner's own container.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use rig::{Authority, Job, Outcome, Signal, Spec};
+use rig::{Authority, Container, Fault, Job, Outcome, Signal, Spec};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
 use crate::scene::*;
 
 fn needing_docker(scene: &Scene, spec: Spec) -> Spec {
-    spec.env("DOCKER_ENABLED", "true").env("DOCKER_HOST", format!("unix://{}", scene.docker_socket().display()))
+    scene.with_docker(spec).env("DOCKER_ENABLED", "true")
+}
+
+const WAIT: &str = "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS";
+
+/// Queues a job that needs docker, for a Listener that is as slow to get it as a real one that has to reach GitHub.
+fn queue_docker_job(scene: &Scene) {
+    scene.github.inject("GET", "/broker/message", Fault::delay(Duration::from_millis(700)));
+    scene.github.queue(Job::new(JOB).run("docker ps"));
+}
+
+/// Kills the daemon, and returns once the runner's supervisor holds the lease that keeps jobs out.
+fn kill_under_idle_runner(docker: &Container, runner: &Container) {
+    docker.signal(Signal::SIGKILL);
+    let holder = format!(" {} ", runner.pid());
+    let is_lease = |line: &str| line.contains("LEASE") && line.contains(&holder);
+    runner.wait_for_processes("the lease", |_| std::fs::read_to_string("/proc/locks").unwrap().lines().any(is_lease));
 }
 
 #[test]
@@ -18,7 +35,7 @@ fn registration_waits_for_a_slow_daemon() {
     let runner = scene.pod.start(needing_docker(&scene, scene.token()));
     runner.wait_for_log("waiting for docker");
     // Only waiting can show that the runner does not go on to register.
-    assert!(!runner.exits_by(std::time::Instant::now() + std::time::Duration::from_secs(1)));
+    assert!(!runner.exits_by(Instant::now() + secs(1)));
     assert!(!runner.log().contains("registering"));
     let docker = scene.sidecar();
     scene.github.wait_until_listening();
@@ -28,15 +45,120 @@ fn registration_waits_for_a_slow_daemon() {
 }
 
 #[test]
-fn a_daemon_that_never_comes_fails_arcs_wait_and_not_that_of_run_sh() {
+fn a_daemon_that_never_comes_fails_the_start() {
     let scene = Scene::new();
     let spec = needing_docker(&scene, scene.token()).env("WAIT_FOR_DOCKER_SECONDS", "1");
     assert_says(&never_registers(&scene, spec.clone(), 1), &["did not answer in 1", "DOCKER_HOST"]);
     assert!(
         !comes_and_goes(&scene, spec.clone().env("DISABLE_WAIT_FOR_DOCKER", "true")).contains("waiting for docker")
     );
-    let log = comes_and_goes(&scene, spec.without_env("DOCKER_ENABLED").env("RUNNER_WAIT_FOR_DOCKER_IN_SECONDS", "1"));
-    assert_says(&log, &["did not answer in 1", "going on without it"]);
+}
+
+#[test]
+fn no_job_is_taken_after_the_wait_of_run_sh_has_run_out() {
+    for mode in BOTH_MODES {
+        let scene = Scene::new();
+        put(&scene, "termination-log", "");
+        queue_docker_job(&scene);
+        exits(&scene.pod.start(scene.with_docker(mode(&scene)).env(WAIT, "1")), 1);
+        assert_says(&contents(&scene, "termination-log"), &["docker at unix://", "did not answer", "dind"]);
+        assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Queued);
+    }
+}
+
+#[test]
+fn a_stop_does_not_wait_for_docker() {
+    for mode in BOTH_MODES {
+        let scene = Scene::new();
+        let runner = scene.pod.start(scene.with_docker(mode(&scene)).env(WAIT, "3000"));
+        runner.wait_for_log("aiting for docker");
+        scene.pod.evict();
+        assert!(!runner.wait().killed_by_kubelet);
+    }
+}
+
+/// `run.sh` knows nothing of `DOCKER_ENABLED`, and starts its Listener at once.
+#[test]
+fn a_listener_that_comes_before_docker_is_kept_from_its_job_until_docker_answers() {
+    let scene = Scene::new();
+    queue_docker_job(&scene);
+    let runner = scene.pod.start(needing_docker(&scene, scene.wrapped_run_sh()));
+    runner.wait_for_log("kept from taking a job");
+    // Only waiting can show that the Listener does not go on to take the job.
+    assert!(!runner.exits_by(Instant::now() + secs(2)));
+    let _docker = scene.start_docker(scene.dockerd(&[]));
+    scene.ends_with(&runner, Outcome::Succeeded);
+}
+
+#[test]
+fn such_a_listener_is_stopped_at_once_and_closes_its_session() {
+    let scene = Scene::new();
+    let runner = scene.pod.start(needing_docker(&scene, scene.wrapped_run_sh()));
+    runner.wait_for_log("kept from taking a job");
+    scene.pod.evict();
+    exits(&runner, 0);
+    assert!(!scene.github.verdict().runner(NAME).is_online());
+}
+
+#[test]
+fn a_script_may_start_dockerd_itself_before_run_sh() {
+    let scene = Scene::new();
+    let script = format!("rig dockerd {} & exec runner/run.sh", scene.docker_socket().display());
+    let spec = scene.runner([SUPERVISOR, "--", "sh", "-c", &script]).env(JIT, scene.github.jit_config(NAME));
+    runs_step(&scene, scene.with_docker(spec).env(WAIT, "3000"), "docker ps");
+}
+
+#[test]
+fn a_daemon_that_only_the_docker_command_can_reach_keeps_no_job_out() {
+    for host in [Some("ssh://builder.test"), None] {
+        let scene = Scene::new();
+        put(&scene, "bin/docker", "#!/bin/sh\n");
+        let spec = scene.wrapped_run_sh().env(WAIT, "3000");
+        runs_step(&scene, host.into_iter().fold(spec, |spec, host| spec.env("DOCKER_HOST", host)), "docker ps");
+    }
+}
+
+#[test]
+fn docker_host_alone_is_no_reason_to_wait_but_a_daemon_that_answers_there_is_watched() {
+    for mode in BOTH_MODES {
+        let scene = Scene::new();
+        runs_step(&scene, scene.with_docker(mode(&scene)), "true");
+
+        let scene = Scene::new();
+        let docker = scene.start_docker(scene.dockerd(&[]));
+        let runner = scene.idle(scene.with_docker(mode(&scene)));
+        docker.wait_for_log("dockerd: is watched");
+        kill_under_idle_runner(&docker, &runner);
+        scene.github.queue(Job::new(JOB).run("docker ps"));
+        exits(&runner, 1);
+        assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Queued);
+    }
+}
+
+#[test]
+fn a_job_that_comes_during_a_short_outage_runs_after_it() {
+    let scene = Scene::new();
+    let docker = scene.start_docker(scene.dockerd(&[]));
+    let runner = scene.idle(needing_docker(&scene, scene.jit()));
+    kill_under_idle_runner(&docker, &runner);
+    scene.github.queue(Job::new(JOB).run("docker ps"));
+    assert!(!runner.exits_by(Instant::now() + secs(1)));
+    let _docker = scene.pod.restart(&docker);
+    scene.ends_with(&runner, Outcome::Succeeded);
+}
+
+#[test]
+fn a_persistent_runner_takes_no_next_job_when_docker_has_just_gone() {
+    let scene = Scene::new();
+    let docker = scene.start_docker(scene.dockerd(&[]));
+    let (runner, step) = scene.busy(needing_docker(&scene, scene.token().env("RUNNER_EPHEMERAL", "false")));
+    scene.queue_next_job();
+    docker.signal(Signal::SIGKILL);
+    runner.wait_for_log("has gone");
+    step.open();
+    scene.ends_clean(&runner, 1);
+    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Succeeded);
+    assert_eq!(scene.github.verdict().outcome("next"), Outcome::Queued);
 }
 
 #[test]
@@ -56,7 +178,7 @@ fn a_busy_one_finishes_its_job_first() {
     let (runner, step) = scene.busy(needing_docker(&scene, scene.token()));
     docker.signal(Signal::SIGKILL);
     // This wait is longer than an idle runner waits for the daemon to return.
-    assert!(!runner.exits_by(std::time::Instant::now() + std::time::Duration::from_secs(8)));
+    assert!(!runner.exits_by(Instant::now() + secs(8)));
     step.open();
     scene.ends_clean(&runner, 1);
     assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Succeeded);

@@ -7,7 +7,7 @@ variables! {
     "actions/runner" {
         RUNNER_ALLOW_RUNASROOT = "", "Any value lets the runner run as root";
         RUNNER_UPDATE_CA_CERTS = "", "Any value runs `update-ca-certificates` or `update-ca-trust` at start, with `sudo`";
-        RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "Wait this long for docker, then go on without it, as `run.sh` does. An idle runner retires if that daemon goes";
+        RUNNER_WAIT_FOR_DOCKER_IN_SECONDS = "0", "The runner has a docker daemon, which may take this long to answer. No job is taken without it";
         RUNNER_PERFLOG = "`_diag/perf` in the home; in wrap mode `.supervisor/perf` in the home with a JIT config, and else `perf` in the state dir", "Where the runner writes the file in which a job first shows";
         PIPELINE_JOB_OOMSCOREADJ = "just above the runner's own, if 500 is not", "The `oom_score_adj` of steps. Give 500 for the runner's default";
         GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT = "", "ARC names itself here. Beside a JIT config, that selects the exit codes of a scale set";

@@ -6,6 +6,14 @@ if [[ $EUID == 0 && -z $RUNNER_ALLOW_RUNASROOT ]]; then
     exit 1
 fi
 
+if [[ $RUNNER_WAIT_FOR_DOCKER_IN_SECONDS =~ ^[1-9][0-9]*$ ]]; then
+    echo "Waiting for docker to be ready."
+    for _ in $(seq "$RUNNER_WAIT_FOR_DOCKER_IN_SECONDS"); do
+        docker ps >/dev/null 2>&1 && echo "Docker is ready." && break
+        sleep 1
+    done
+fi
+
 say() { echo "Runner listener exit $*"; }
 final="stop the service, no retry needed."
 
