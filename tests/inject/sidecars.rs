@@ -34,6 +34,36 @@ fn any_other_gets_a_state_dir_with_the_runner() {
 }
 
 #[test]
+fn a_runner_waits_for_a_dind_only_if_its_docker_command_leads_there() {
+    const WAIT: &str = "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS";
+    let wait = |runner_fields: Value| {
+        let after = inject(&pod("AutoscalingRunnerSet", runner_fields, mounted("sock", "/var/run")));
+        let variables = container(&after, 0)["env"].as_array().unwrap().clone();
+        variables.into_iter().find(|variable| variable["name"] == WAIT).map(|variable| variable["value"].clone())
+    };
+    let set = |name: &str, value: &str| json!({"env": [{"name": name, "value": value}]});
+    let shared = |fields| with(mounted("sock", "/run"), fields);
+    for reaching in [
+        shared(json!({})),
+        set("DOCKER_HOST", "tcp://localhost:2376"),
+        with(mounted("sock", "/dind"), set("DOCKER_HOST", "unix:///dind/docker.sock")),
+    ] {
+        assert_eq!(wait(reaching.clone()), Some(json!("120")), "{reaching}");
+    }
+    for other in [
+        json!({}),
+        mounted("other", "/run"),
+        shared(set("DOCKER_HOST", "tcp://builder:2376")),
+        shared(set("DOCKER_HOST", "ssh://builder")),
+        shared(set("DOCKER_ENABLED", "true")),
+        shared(json!({"envFrom": [{"configMapRef": {"name": "settings"}}]})),
+    ] {
+        assert_eq!(wait(other.clone()), None, "{other}");
+    }
+    assert_eq!(wait(shared(set(WAIT, "0"))), Some(json!("0")));
+}
+
+#[test]
 fn a_native_dind_is_left() {
     let native = dind(json!({"restartPolicy": "Always"}));
     let after = inject(&workload("Job", json!({"containers": [runner(json!({}))], "initContainers": [native]})));

@@ -60,8 +60,13 @@
       expression: >-
         dyn([{{ range $name, $value := .Values.policy.env }}{'name': {{ toJson $name }}, 'value': {{ toJson $value }}}, {{ end }}])
         .filter(s, !variables.containers[variables.runner].?env.orValue([]).exists(e, e.name == s.name))
-    - name: givenVariables
+    - name: chosenVariables
       expression: variables.containers[variables.runner].?env.orValue([]) + variables.settings
+    {{- include "runner-supervisor.policy.dind" . }}
+    - name: givenVariables
+      expression: >-
+        variables.chosenVariables
+        + (variables.needsDindAnnounced ? [dyn({'name': 'RUNNER_WAIT_FOR_DOCKER_IN_SECONDS', 'value': '120'})] : [])
     {{- include "runner-supervisor.policy.relay" . }}
     # These have an item for each container again, and count the runner's new variables in.
     - name: variableLists

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::binary::{self, Delivery};
 use super::pod::RunnerPod;
-use super::{grace, hook, job_pod, launch, legacy, relay, settings, sidecars, state_dir};
+use super::{dind, grace, hook, job_pod, launch, legacy, relay, settings, sidecars, state_dir};
 use crate::fleet::manifest::Remark;
 
 pub struct Injection {
@@ -25,6 +25,7 @@ pub fn add_supervisor(pod: &mut RunnerPod, injection: &Injection) -> Result<(), 
     let supervisor = launch::add(pod, injection.binary.as_deref().unwrap_or(binary::PATH))?;
     relay::remove_if_unwanted(pod, injection.has_relay, &injection.settings);
     settings::add(pod, &injection.settings);
+    dind::announce(pod);
     relay::add(pod, injection.has_relay);
     let grace_seconds = grace::add(pod, injection.grace_period)?;
     hook::add(pod, &supervisor);

@@ -4,6 +4,7 @@
 mod binary;
 mod changes;
 mod container;
+mod dind;
 mod embedded;
 mod exemption;
 mod exposure;

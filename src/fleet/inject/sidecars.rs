@@ -119,7 +119,7 @@ fn is_dockerd(sidecar: &Node) -> bool {
 }
 
 /// Whether the container seems to run dockerd, perhaps from a script.
-fn is_dind(sidecar: &Node) -> bool {
+pub fn is_dind(sidecar: &Node) -> bool {
     matches!(sidecar.name(), "dind" | "docker")
         || sidecar.get("image").text().contains("dind")
         || container::command_line(sidecar).iter().any(|word| word.contains("dockerd"))

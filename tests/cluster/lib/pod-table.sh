@@ -53,6 +53,11 @@ copy-expanded copy("$(A)")
 copy-from-secret runner(from_secret("RUNNER_TERMINATION_GRACE_PERIOD"))
 dind-shared shared_dind
 dind-unshared with_dind
+dind-over-tcp with_dind | runner(set_env("DOCKER_HOST"; "tcp://localhost:2376"))
+dind-elsewhere shared_dind | runner(set_env("DOCKER_HOST"; "tcp://builder:2376"))
+dind-named-socket with_dind | with_volume | runner(on("/var/run/docker") | set_env("DOCKER_HOST"; "unix:///run/docker/docker.sock")) | dind(on("/sock"))
+dind-hidden-host shared_dind | runner(.envFrom = [{configMapRef: {name: "a"}}])
+dind-not-waited-for shared_dind | runner(set_env("RUNNER_WAIT_FOR_DOCKER_IN_SECONDS"; "0"))
 dind-half-shared with_dind | with_volume | dind(on("/run"))
 dind-socket-dir with_dind | with_volume | (runner(on("/run/docker")) | dind(on("/run/docker")))
 dind-sub-path shared_dind | dind(.volumeMounts[0].subPath = "a")

@@ -11,7 +11,7 @@ def arcs_back_off: 10;
 # The variables that the manual says a job gains.
 def announced_variables: [
     "RUNNER_PERFLOG", "RUNNER_TERMINATION_GRACE_PERIOD", "RUNNER_STATE_DIR", "RUNNER_NODE_IP", "RUNNER_STOP_NOTICE", "RUNNER_POD_UID",
-    "PIPELINE_JOB_OOMSCOREADJ"];
+    "PIPELINE_JOB_OOMSCOREADJ", "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS"];
 
 def first_of(events): first(events) // null;
 def seconds: if . then . * 10 | round / 10 end;

@@ -164,6 +164,8 @@ impl Pod {
                 "mounts need namespaces"
             );
             env["TMPDIR"] = json!(self.path("tmp"));
+            // The usual socket would be that of the machine's own daemon.
+            env["DOCKER_HOST"] = json!(format!("unix://{}", self.path("no-docker.sock").display()));
         }
         if !spec.outside_kubernetes {
             env["KUBERNETES_SERVICE_HOST"] = json!("127.0.0.1");
