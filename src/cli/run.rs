@@ -61,8 +61,9 @@ pub(super) async fn run(init: Init, location: &Location, environment: &Environme
     let is_ours = supervision.perf_dir.is_none();
     let perf = PerfLocation { path: supervision.perf_dir.unwrap_or_else(|| home.diag().join("perf")), is_ours };
     let tools = Tools { children: init.children.clone(), environment: environment.without_secrets() };
-    let witnesses = Rc::new(Witnesses::new(supervision.reports.termination_log.clone()));
+    let termination_log = supervision.reports.termination_log.clone();
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path, false);
+    let witnesses = Rc::new(Witnesses::new(supervision.witnesses, termination_log, &tools));
     let notifier = Notifier::start(supervision.notifier, tools.clone());
     let commands = Commands { home: home.clone(), environment: runner_environment, children: init.children };
     let registrar = Registrar::new(source, access, Commands { environment: configure_environment, ..commands.clone() });

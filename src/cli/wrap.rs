@@ -50,7 +50,7 @@ pub(super) async fn run(
     let path = (supervision.perf_dir)
         .unwrap_or_else(|| own_perf_dir(home_is_used.then_some(&supervision.home), state_path.as_deref()));
     let perf = PerfLocation { path: std::path::absolute(&path).unwrap_or(path), is_ours };
-    let witnesses = Rc::new(Witnesses::new(supervision.reports.termination_log.clone()));
+    let termination_log = supervision.reports.termination_log.clone();
     let reporter = Reporter::start(supervision.reports, limits.grace_period, state_path.clone(), !policy.deregister);
     // A plain init logs nothing, so the start-up lines wait until the first Listener appears.
     let announce = Box::new(move || narrate_start(limits, state_path.as_deref()));
@@ -72,6 +72,7 @@ pub(super) async fn run(
     };
     let tools = Tools { children: init.children, environment: environment.without_secrets() };
     let workload = WrappedCommand::start(plan, &tools.children);
+    let witnesses = Rc::new(Witnesses::new(supervision.witnesses, termination_log, &tools));
     let notifier = Notifier::start(supervision.notifier, tools);
     let requests = Requests::new(init.signals, control, supervision.notices, supervision.grace_reader);
     let blind_spots = blind_spots_at_start(unclaimed);

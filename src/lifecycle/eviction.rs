@@ -73,7 +73,7 @@ pub fn kubelets_cause(reason: &str, message: &str) -> Option<Cause> {
 }
 
 /// Reads a quantity in the form in which Kubernetes writes one: a whole number, and then a suffix or an exponent.
-fn bytes_of(quantity: &str) -> Option<u64> {
+pub fn bytes_of(quantity: &str) -> Option<u64> {
     let (number, suffix) = quantity.split_at(quantity.bytes().take_while(u8::is_ascii_digit).count());
     let number: u64 = number.parse().ok()?;
     let power = |letters: &str, letter| Some(letters.find(letter)? as u32 + 1);

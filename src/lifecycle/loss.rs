@@ -12,6 +12,7 @@ pub enum Loss {
     Disk(FullDisk),
     /// The docker daemon went while the step needed it.
     Docker,
+    JobPod(JobPodLoss),
     WorkerCrashed,
     /// The Listener cancelled the job because it was exiting by itself.
     ListenerQuit {
@@ -38,15 +39,32 @@ pub enum DiskPlace {
     SharedMemory,
 }
 
+/// What became of the job's own pod, in ARC's kubernetes mode. The limits are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobPodLoss {
+    /// It was taken away, for this cause as far as the API still showed one.
+    Removed(Cause),
+    Unschedulable,
+    RefusedByNode,
+    OverQuota,
+    OutOfMemory {
+        limit: Option<u64>,
+        of_service: bool,
+    },
+    OutOfDisk {
+        limit: Option<u64>,
+    },
+}
+
 impl Loss {
     /// Whether this can be why a Worker died, and not only why a step failed.
     pub fn can_end_a_worker(&self) -> bool {
-        !self.may_be_a_stops_doing()
+        !matches!(self, Self::Docker | Self::JobPod(_))
     }
 
     /// Whether a stop of the pod or of its node brings this about too. Under a stop, the stop's cause is then named.
     pub fn may_be_a_stops_doing(&self) -> bool {
-        matches!(self, Self::Docker)
+        matches!(self, Self::Docker | Self::JobPod(JobPodLoss::Removed(_)))
     }
 
     pub fn cause(&self) -> Cause {
@@ -55,7 +73,9 @@ impl Loss {
             Self::Disk(FullDisk { is_the_nodes: true, .. }) => Cause::NodePressure,
             Self::Disk(_) => Cause::OutOfDisk,
             Self::Docker => Cause::DockerLost,
-            Self::WorkerCrashed | Self::ListenerQuit { .. } => Cause::RunnerFailed,
+            Self::JobPod(JobPodLoss::OutOfMemory { .. }) => Cause::OutOfMemory,
+            Self::JobPod(JobPodLoss::OutOfDisk { .. }) => Cause::OutOfDisk,
+            Self::JobPod(_) | Self::WorkerCrashed | Self::ListenerQuit { .. } => Cause::RunnerFailed,
         }
     }
 }

@@ -32,12 +32,12 @@ pub use action::{Action, Annotation, RunnerAction, Signal};
 pub use cause::{ANNOTATION_PREFIX, Cause};
 pub use closing_record::{ClosedJob, ClosingRecord, Outcome};
 pub use event::{DockerState, Event, ExitCause, Failure, JobEvent, Owner, Policy, Registration, Removal, TeardownStep};
-pub use eviction::{Eviction, LimitScope, NodeResource, kubelets_cause};
+pub use eviction::{Eviction, LimitScope, NodeResource, bytes_of, kubelets_cause};
 pub use evidence::{
     Cancellation, Dismissal, JobEvidence, PodEvidence, PollFailure, RunnerEvidence, RunnerId, RunningStep,
     StepEvidence, Visibility, WorkerState,
 };
-pub use loss::{DiskPlace, FullDisk, Loss};
+pub use loss::{DiskPlace, FullDisk, JobPodLoss, Loss};
 pub use pod::Mode;
 use pod::PodState;
 pub use report::{EXIT_BAD_SETUP, EXIT_DONE, EXIT_FAILED, Ending, JobEnd, Phase, Reason, RegistrationOutcome, Report};

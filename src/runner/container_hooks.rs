@@ -1,4 +1,4 @@
-//! The variables of the runner's container hooks, which in ARC's kubernetes mode run a job in a pod of its own.
+//! The variables, names and texts of the runner's container hooks, which in ARC's kubernetes mode run a job in a pod of its own.
 
 /// The path of the hooks' script.
 pub const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
@@ -8,3 +8,16 @@ pub const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
 pub const NAMESPACE: &str = "ACTIONS_RUNNER_KUBERNETES_NAMESPACE";
 /// The path of a pod template that the hooks merge into each job's pod.
 pub const TEMPLATE: &str = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE";
+
+/// The container of a job's pod in which its steps run. The others are its services.
+pub const JOB_CONTAINER: &str = "job";
+
+/// The name that the hooks give a job's pod, within the 63 characters of a label.
+pub fn job_pod_name(runner_pod: &str) -> String {
+    format!("{runner_pod:.54}-workflow")
+}
+
+/// Whether this line of a step's log is the hooks' word that a ResourceQuota had no room for the job's pod.
+pub fn is_refusal_by_quota(line: &str) -> bool {
+    line.split_once("failed to create job pod: ").is_some_and(|(_, cause)| cause.contains("exceeded quota"))
+}

@@ -12,5 +12,5 @@ mod watch;
 pub use logs::{JobIdentity, StatusLine, watch_stdout};
 pub use watch::{
     Discovery, Gate, GateGuard, JOB_VARIABLE, PerfLocation, PodSnapshot, PodWatcher, Provenance, Receipt, ReportGate,
-    RunnerSnapshot, RunningJob, UsedHome, role_of,
+    RunnerSnapshot, RunningJob, StepLogs, UsedHome, role_of,
 };

@@ -35,5 +35,5 @@ pub use oom_killer::OomSetup;
 pub use own_hook::OwnHook;
 pub use requests::Requests;
 pub use sidecar::{Sidecar, until_stopped_alone};
-pub use witness::Witnesses;
+pub use witness::{WitnessPlan, Witnesses};
 pub use wrapped::{WrapPlan, WrappedCommand};

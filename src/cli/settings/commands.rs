@@ -24,7 +24,7 @@ use crate::state_dir::Location;
 use crate::supervisor::registration::{Access, RegistrationSource, Remover};
 use crate::supervisor::report::{ReportPlan, log};
 use crate::supervisor::startup::{Mesh, StartupPlan, WrapStartupPlan};
-use crate::supervisor::{GraceReader, JobPods, NotifierPlan};
+use crate::supervisor::{GraceReader, JobPods, NotifierPlan, WitnessPlan};
 
 /// The outcome of reading one command's settings.
 pub struct Reading<T> {
@@ -64,6 +64,7 @@ pub struct Supervision {
     pub notices: Option<NoticeConfig>,
     pub reports: ReportPlan,
     pub notifier: NotifierPlan,
+    pub witnesses: WitnessPlan,
     pub home: Home,
     pub perf_dir: Option<PathBuf>,
 }
@@ -232,9 +233,8 @@ pub fn mesh(environment: &Environment) -> Mesh {
 
 fn supervision(reader: &mut Reader, files: &[EnvFile]) -> Supervision {
     reader.get::<PathBuf>(RUNNER_STATE_DIR);
-    reader
-        .warnings
-        .extend(job_pod::warning(&Reader::new(&runner_environment::with_files_applied(reader.environment, files))));
+    let of_the_runner = runner_environment::with_files_applied(reader.environment, files);
+    reader.warnings.extend(job_pod::warning(&Reader::new(&of_the_runner)));
     let policy = stop::policy(reader);
     let from_pod = policy.limits.grace_period == GracePeriod::FromPod;
     Supervision {
@@ -242,10 +242,17 @@ fn supervision(reader: &mut Reader, files: &[EnvFile]) -> Supervision {
         notices: stop::notices_for_pod(reader),
         reports: reporting::reports(reader),
         notifier: reporting::notifier(reader),
+        witnesses: witnesses(&of_the_runner),
         grace_reader: from_pod.then(|| GraceReader::new(connections::own_pod(reader))),
         home: image::home(reader),
         perf_dir: reader.get(RUNNER_PERFLOG).and_then(|dir: PathBuf| std::path::absolute(dir).ok()),
     }
+}
+
+fn witnesses(environment: &Environment) -> WitnessPlan {
+    let (reader, pods) = (Reader::new(environment), job_pods(environment));
+    let hooks = reader.raw(container_hooks::HOOKS).filter(|_| pods.runner_pod.is_some());
+    WitnessPlan { docker: startup::jobs_daemon(&reader), job_pods: hooks.map(|hooks| (pods, hooks.into())) }
 }
 
 fn read_sweep(reader: &mut Reader) -> Option<Api> {

@@ -73,6 +73,13 @@ pub enum Kind {
     Job,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    Latest,
+    /// The API server may answer from its cache, with no call to etcd.
+    Cached,
+}
+
 /// A client for one namespace. Make a new one for each piece of work, because the kubelet replaces the token about
 /// once an hour.
 pub struct Api {
@@ -143,6 +150,11 @@ impl Api {
             None => self.authorized(method, path),
         };
         in_time(async { json_of(send(request).await?).await }).await
+    }
+
+    pub async fn pod(&self, name: &str, freshness: Freshness) -> Result<Value, CallError> {
+        let query = if freshness == Freshness::Cached { "?resourceVersion=0" } else { "" };
+        self.request(Method::GET, &format!("{}/{name}{query}", self.path(Kind::Pod)), None).await
     }
 
     pub async fn list(&self, kind: Kind, label_selector: &str) -> Result<Vec<Value>, CallError> {

@@ -7,7 +7,7 @@ mod object;
 mod session;
 mod transport;
 
-pub use api::{Answer, Api, Call, CallError, Kind, OwnPod};
+pub use api::{Answer, Api, Call, CallError, Freshness, Kind, OwnPod};
 pub use event::EvictionEvent;
 #[cfg(test)]
 pub use follower::Failure;

@@ -13,6 +13,7 @@ mod receipt;
 mod report_gate;
 mod runner;
 mod snapshot;
+mod step_logs;
 mod steps;
 
 pub use discovery::{Discovery, JOB_VARIABLE, Provenance, UsedHome};
@@ -27,3 +28,4 @@ pub use pod::{PodSnapshot, PodWatcher};
 pub use receipt::Receipt;
 pub use report_gate::ReportGate;
 pub use snapshot::{RunnerSnapshot, RunningJob};
+pub use step_logs::StepLogs;

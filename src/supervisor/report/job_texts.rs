@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::events::{reason_name, timestamp};
 use super::run_record::RunRecord;
 use super::storage_texts::{self, size};
-use crate::lifecycle::{Cause, DeadlineSource, Eviction, Loss, Request, Schedule};
+use crate::lifecycle::{Cause, DeadlineSource, Eviction, JobPodLoss, Loss, Request, Schedule};
 use crate::os::duration::human;
 use crate::supervisor::job_notice::Notice;
 
@@ -51,6 +51,7 @@ pub fn describe(loss: Loss) -> String {
         Loss::Memory { limit, peak } => describe_memory(limit, peak),
         Loss::Disk(disk) => storage_texts::full(disk),
         Loss::Docker => "The docker daemon of this runner went away while the job was using it.".into(),
+        Loss::JobPod(loss) => describe_job_pod(loss),
         Loss::WorkerCrashed => {
             "The runner's own process for this job crashed or was killed before the job was over.".into()
         }
@@ -60,6 +61,34 @@ pub fn describe(loss: Loss) -> String {
         Loss::ListenerQuit { registration_gone: false } => {
             "This runner met an error in its connection to GitHub and shut down, which cancelled the job.".into()
         }
+    }
+}
+
+fn describe_job_pod(loss: JobPodLoss) -> String {
+    let removed = |why| format!("The container in which this job ran was removed{why}.");
+    let never_started = |why| format!("The container for this job never started, because {why}.");
+    let figure = |limit: Option<u64>| limit.map_or(String::new(), |limit| format!(" Its limit is {}.", size(limit)));
+    match loss {
+        JobPodLoss::Removed(Cause::Drained) => removed(", as happens when its machine is taken out of service"),
+        JobPodLoss::Removed(Cause::Preempted) => removed(" to make room for more important work"),
+        JobPodLoss::Removed(Cause::NodePressure) => removed(", because its machine ran short of memory or disk"),
+        JobPodLoss::Removed(Cause::NodeLost) => removed(", because its machine went away"),
+        JobPodLoss::Removed(_) => removed(" before the job was over"),
+        JobPodLoss::Unschedulable => never_started("no machine had room for it"),
+        JobPodLoss::RefusedByNode => {
+            never_started("the machine that was to run it refused it, as one that is full does")
+        }
+        JobPodLoss::OverQuota => never_started("the runners' quota of the cluster was used up"),
+        JobPodLoss::OutOfMemory { limit, of_service } => format!(
+            "The system killed {} because memory ran out.{} Make it use less, or use a runner that gives it more.",
+            if of_service { "one of this job's service containers" } else { "this job's container" },
+            figure(limit)
+        ),
+        JobPodLoss::OutOfDisk { limit } => format!(
+            "This job's container wrote more files than it may, and was removed.{} Have the job write less or delete \
+             files as it goes, or use a runner that gives it more.",
+            figure(limit)
+        ),
     }
 }
 

@@ -2,41 +2,79 @@
 //! on evidence from the time of the step that failed.
 
 mod disk;
+mod docker;
+mod job_pod;
 mod memory;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 
-use crate::lifecycle::Loss;
+use super::job_pods::JobPods;
+use crate::clients::docker::Endpoint;
+use crate::lifecycle::{Loss, RunnerId};
+use crate::os::Tools;
 use crate::runner::RunnerSnapshot;
 
 /// A witness that has not answered in this long has seen nothing. The failed step and the job's report wait meanwhile.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// What a job may depend on outside the runner's container.
+pub struct WitnessPlan {
+    pub docker: Option<Endpoint>,
+    /// In kubernetes mode: where jobs' pods are, and the path of the container hooks' script.
+    pub job_pods: Option<(JobPods, OsString)>,
+}
+
+/// Tells a runner's jobs apart, from the arrival of a job's message until its Worker has gone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct JobKey(RunnerId, u32);
+
+impl JobKey {
+    fn of(runner: &RunnerSnapshot) -> Option<Self> {
+        let started = runner.evidence.workers_started;
+        let number = runner.worker.map(|_| started).or(runner.evidence.message.map(|_| started + 1));
+        number.map(|number| Self(runner.id, number))
+    }
+}
+
 pub struct Witnesses {
+    docker: Option<docker::DockerWitness>,
+    job_pod: Option<job_pod::JobPodWitness>,
     memory: memory::OomKills,
     disks: disk::Disks,
 }
 
 impl Witnesses {
-    pub fn new(termination_log: PathBuf) -> Self {
-        Self { memory: memory::OomKills::default(), disks: disk::Disks { termination_log } }
+    pub fn new(plan: WitnessPlan, termination_log: PathBuf, tools: &Tools) -> Self {
+        Self {
+            docker: plan.docker.map(|endpoint| docker::DockerWitness::new(endpoint, tools.clone())),
+            job_pod: plan.job_pods.map(|(pods, hooks)| job_pod::JobPodWitness::new(pods, hooks)),
+            memory: memory::OomKills::default(),
+            disks: disk::Disks { termination_log },
+        }
     }
 
     /// Call this before each step of the lifecycle.
     pub fn observe(&self, runners: &[RunnerSnapshot]) {
+        self.docker.iter().for_each(|docker| docker.observe(runners));
+        self.job_pod.iter().for_each(|job_pod| job_pod.observe(runners));
         self.memory.observe(runners.iter().any(|runner| runner.worker.is_some()));
     }
 
     /// Returns what the witnesses have seen since the failed step began. A loss that can bring about another comes
     /// before it.
     pub async fn ask(self: Rc<Self>, runner: RunnerSnapshot, since: Instant) -> Vec<Loss> {
-        let (memory, disk) =
-            tokio::join!(in_time(async { self.memory.loss(since) }), in_time(self.disks.loss(&runner)));
-        [memory, disk].into_iter().flatten().collect()
+        let (memory, disk, job_pod, docker) = tokio::join!(
+            in_time(async { self.memory.loss(since) }),
+            in_time(self.disks.loss(&runner)),
+            in_time(async { self.job_pod.as_ref()?.loss(&runner, since).await }),
+            in_time(async { self.docker.as_ref()?.loss(&runner, since).await }),
+        );
+        [memory, disk, job_pod, docker].into_iter().flatten().collect()
     }
 }
 

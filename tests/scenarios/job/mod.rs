@@ -3,6 +3,8 @@
 mod annotations;
 mod cleanup;
 mod disk;
+mod docker;
+mod job_pod;
 mod losses;
 pub mod memory;
 mod reports;

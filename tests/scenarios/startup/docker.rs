@@ -91,13 +91,14 @@ fn a_listener_that_comes_before_docker_is_kept_from_its_job_until_docker_answers
 }
 
 #[test]
-fn such_a_listener_is_stopped_at_once_and_closes_its_session() {
+fn such_a_listener_does_not_hold_up_a_stop() {
     let scene = Scene::new();
     let runner = scene.pod.start(needing_docker(&scene, scene.wrapped_run_sh()));
     runner.wait_for_log("kept from taking a job");
     scene.pod.evict();
     exits(&runner, 0);
-    assert!(!scene.github.verdict().runner(NAME).is_online());
+    assert_says(&runner.log(), &["exit 0: stopped by SIGTERM"]);
+    assert!(!runner.log().contains("killing"));
 }
 
 #[test]

@@ -23,6 +23,8 @@ use crate::watched::{Watched, end_of_patience};
 use crate::{Authority, Pod, Spec};
 
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
+/// The annotation by which the mock remembers [`KubeApi::kill_containers`].
+const KILLED: &str = "rig/containers-killed";
 /// The server's clock is this far ahead of the pod's, since the supervisor must not depend on the two clocks agreeing.
 const CLOCK_SKEW: Duration = Duration::from_secs(600);
 
@@ -193,6 +195,12 @@ impl KubeApi {
                 store.remove(pod);
             }
         });
+    }
+
+    /// Ends a pod's containers. An exec fails from now on, though the pod's status says nothing yet.
+    #[track_caller]
+    pub fn kill_containers(&self, uid: &str) {
+        self.update(uid, |pod| pod["metadata"]["annotations"][KILLED] = json!("true"));
     }
 
     /// Sets a pod's `DisruptionTarget` condition, as an eviction does just before it deletes the pod.
@@ -389,6 +397,9 @@ fn answer_about_objects(request: &Request, selector: &Selector, state: &mut Stat
         }
         ("GET", true) if request.headers.contains_key("sec-websocket-key") => {
             state.changes.push(format!("exec {name} {}: {}", parameter("container"), parameter("command")));
+            if !object["metadata"]["annotations"][KILLED].is_null() {
+                return refusal(500, "container not found");
+            }
             Response::empty(101).header("Connection", "Upgrade").header("Upgrade", "websocket")
         }
         _ => refusal(400, "bad request"),

@@ -1,0 +1,66 @@
+//! Reads the last lines of a step that has just failed. The Worker flushes a step's page as the step ends, and deletes it
+//! once it is uploaded, up to a second later. A page that has been opened by then stays readable.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::time::sleep;
+
+use crate::os::{files, off_loop};
+use crate::runner::home::Home;
+use crate::runner::logs::texts::name;
+
+/// The most pages that are opened. More than a few are left only while uploads fail.
+const MAX_PAGES: usize = 64;
+/// How much of each page's end is read.
+const TAIL_BYTES: u64 = 256 << 10;
+/// The Worker logs a step's result a moment before it flushes that step's page.
+const FLUSH: Duration = Duration::from_millis(300);
+
+#[derive(Clone)]
+pub struct StepLogs(Arc<[File]>);
+
+impl StepLogs {
+    /// Opens the pages that the runner has now.
+    pub async fn open(home: &Home) -> Self {
+        let dir = home.diag().join(name::PAGES);
+        off_loop(|| {
+            let pages = fs::read_dir(dir).into_iter().flatten().flatten().take(MAX_PAGES);
+            Self(pages.filter_map(|page| files::open_regular(&page.path()).ok()).collect())
+        })
+        .await
+    }
+
+    /// Whether `wanted` holds for a line that was logged after `since`. Call this once the Worker has logged the step's
+    /// result.
+    pub async fn show(&self, since: Instant, wanted: impl Fn(&str) -> bool + Clone + Send + 'static) -> bool {
+        let since = SystemTime::now() - since.elapsed();
+        let look = || {
+            let (logs, wanted) = (self.clone(), wanted.clone());
+            off_loop(move || logs.has_line(since, wanted))
+        };
+        look().await || {
+            sleep(FLUSH).await;
+            look().await
+        }
+    }
+
+    fn has_line(&self, since: SystemTime, wanted: impl Fn(&str) -> bool) -> bool {
+        let fits = |line: &str| {
+            // A page begins with a byte order mark.
+            line.trim_start_matches('\u{feff}').split_once(' ').is_some_and(|(time, text)| {
+                wanted(text) && humantime::parse_rfc3339(time).is_ok_and(|time| time >= since)
+            })
+        };
+        self.0.iter().filter_map(tail).any(|tail| String::from_utf8_lossy(&tail).lines().any(fits))
+    }
+}
+
+fn tail(page: &File) -> Option<Vec<u8>> {
+    let length = page.metadata().ok()?.len();
+    let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
+    page.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES)).ok()?;
+    Some(tail)
+}
