@@ -4,10 +4,11 @@
 use rig::soak::{Breach, Plan};
 
 /// Plays the seed, and asserts that it breaks exactly the `expected` promises. `essence` names the choices that the
-/// seed must draw to exercise its fault.
+/// seed must draw to exercise its fault. It draws no mishap unless they include `Meets`.
 #[track_caller]
 fn breaks(seed: u64, essence: &[&str], sabotage: Option<(&'static str, &'static str)>, expected: &[Breach]) {
-    let plan = Plan { sabotage, ..rig::soak::plan_of(seed, true) };
+    let only_stops = !essence.contains(&"Meets");
+    let plan = Plan { sabotage, ..rig::soak::plan_of(seed, only_stops) };
     let drawn = plan.traits();
     assert!(essence.iter().all(|name| drawn.iter().any(|each| each == name)), "seed {seed} now draws {plan}");
     if let Some(need) = plan.unmet_need() {

@@ -74,7 +74,8 @@ impl Plan {
         if self.has(StrikesInADrain) {
             self.extras.retain(|extra| *extra != StalledOutput);
         }
-        // Only a job that shares its processes with the daemon can stop it.
+        // Only a job that shares its processes with the daemon can stop it, and nothing shows whether such a job did.
+        self.extras.retain(|extra| *extra != SharedProcesses || !mishap.kills_docker());
         if mishap == StopsDockerAndFails && !self.has(SharedProcesses) {
             self.extras.push(SharedProcesses);
         }

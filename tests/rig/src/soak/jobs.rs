@@ -46,6 +46,9 @@ impl Jobs<'_> {
     pub fn prepare(&self) {
         let printout = secrets::printout(self.plan.job_does(Habit::MultiLineSecret));
         fs::write(self.pod.path(PRINTOUT), printout).expect("the pod's directory is ours");
+        if self.plan.mishap().is_some() {
+            self.home.write("../bin/docker", &format!("#!/bin/sh\n{} ${{1#ps}} || exit\n", self.ping()));
+        }
         if self.nests_a_runner() {
             RunnerHome::at(self.pod.path(NESTED));
         }
@@ -86,11 +89,10 @@ impl Jobs<'_> {
             Step::new(WORK_STEP, script)
         };
         job = job.step(if plan.job_does(Habit::ContinuesOnError) { work.continue_on_error() } else { work });
-        let ping = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
         // After an interrupted step that counted as passed, a further step would fail the job, and so hide a false
         // green. So only a job that must succeed pings docker.
         if matches!(plan.work, Work::Short | Work::UsesItsTime(_)) {
-            job = job.step(Step::new("docker", ping));
+            job = job.step(Step::new("docker", self.ping()));
         }
         if plan.work == Work::ManySteps {
             job = (0..SHORT_STEPS).fold(job, |job, _| job.run("sleep 0.01")).run(self.others.command());
@@ -104,6 +106,10 @@ impl Jobs<'_> {
     pub fn queue_second(&self) {
         let runner = RUNNERS[usize::from(self.plan.script() == Some(Script::TwoRunners))];
         self.github.queue(Job::new(SECOND).on_runner(runner).run(self.others.command()));
+    }
+
+    fn ping(&self) -> String {
+        format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display())
     }
 
     fn mark(&self, file: &str) -> String {
@@ -141,7 +147,6 @@ impl Jobs<'_> {
 
     /// Returns the part of the step that waits for the rig, and meets the mishap.
     fn meet(&self, mishap: Mishap, wait: &str) -> String {
-        let docker = format!("rig docker-ping {}", self.pod.path(DOCKER_SOCKET).display());
         let fill = "cat /dev/zero >fill";
         let rest = match mishap {
             Mishap::RegistrationIsDeleted => return format!("exec {wait}"),
@@ -151,15 +156,15 @@ impl Jobs<'_> {
                 format!("echo 1000 >/proc/$PPID/oom_score_adj; echo 0 >/proc/$$/oom_score_adj\n{ONE_BIG_PROCESS}")
             }
             Mishap::WorkerCrashes => "kill -KILL $PPID; exit 1".into(),
-            Mishap::DockerDiesBeforeItsUse => docker,
-            Mishap::DockerDiesUnderABuild => format!("{docker} /build"),
+            Mishap::DockerDiesBeforeItsUse => "docker ps".into(),
+            Mishap::DockerDiesUnderABuild => "docker /build".into(),
             Mishap::OwnDiskFills => fill.into(),
             Mishap::FailsByItself | Mishap::FailsLongAfterAKill | Mishap::FailsWithoutDocker => "false".into(),
             Mishap::Exits137 => "exit 137".into(),
             Mishap::PassesAfterAKill => format!("{ONE_BIG_PROCESS} || true"),
             Mishap::PassesWithoutDocker => "true".into(),
             Mishap::StopsDockerAndFails => {
-                format!("kill $(<{})\nwhile {docker}; do sleep 0.05; done\nfalse", self.pod.path(DOCKER_PID).display())
+                format!("kill $(<{})\nwhile docker ps; do sleep 0.05; done\nfalse", self.pod.path(DOCKER_PID).display())
             }
             Mishap::FailsAfterFreeingItsDisk => format!("{fill} 2>/dev/null || rm fill\nfalse"),
         };

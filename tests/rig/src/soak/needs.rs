@@ -10,7 +10,7 @@ impl Plan {
     pub fn unmet_need(&self) -> Option<String> {
         let has_own_limit = matches!(self.limit, Some(Limit::PodPids | Limit::NoInotify));
         let fills = self.fills_its_work_disk() || self.job_does(Habit::FillsLogDisk);
-        let needs_own_pids = self.work == Work::SignalsEverything || self.mishap() == Some(Mishap::StopsDockerAndFails);
+        let needs_own_pids = self.work == Work::SignalsEverything || self.loses_its_docker();
         let has_an_api = self.stop.belief == Belief::AsksApi || self.has(Extra::OverItsStorageLimit);
         if (has_own_limit || fills || needs_own_pids || has_an_api) && !pod::namespaces_allowed() {
             return Some("namespaces".into());
