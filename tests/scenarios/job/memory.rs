@@ -156,10 +156,16 @@ fn a_plain_init_in_a_job_ranks_nothing() {
 /// Makes one of the runner's processes the kernel's first choice, and has a step fill a tmpfs until that is killed. The
 /// step then stays for as long as it is let.
 fn have_killed(scene: &Scene, spec: Spec, victim: &str) {
-    let counts = if cgroup::is_v2() { "memory.events" } else { "memory/memory.oom_control" };
+    let (counts, usage) = match cgroup::is_v2() {
+        true => ("memory.events", "memory.current"),
+        false => ("memory/memory.oom_control", "memory/memory.usage_in_bytes"),
+    };
+    // The writes shrink as the limit nears, so that the last one causes only one kill.
     let fill = format!(
-        "printf -v chunk %262144s
-         while [[ $(</sys/fs/cgroup/{counts}) = *'oom_kill 0'* ]]; do echo \"$chunk\" >&3; done
+        "cd /sys/fs/cgroup
+         while [[ $(<{counts}) = *'oom_kill 0'* ]]; do
+             head -c $((({MEMORY_LIMIT} - $(<{usage})) / 2 + 262144)) /dev/zero >&3
+         done
          exec sleep 3600 3>&-"
     );
     let (runner, step) = scene.busy_with(spec.env(STEP_ADJ, BURSTABLE.to_string()), |wait| {
