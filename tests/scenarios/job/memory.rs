@@ -12,8 +12,10 @@ pub const STEP_ADJ: &str = "PIPELINE_JOB_OOMSCOREADJ";
 const BURSTABLE: i32 = 600;
 
 pub fn burstable(spec: Spec) -> Spec {
-    // Under emulation the real Worker can take longer to start than the 30 s that its Listener allows.
-    spec.memory_limit(MEMORY_LIMIT).oom_score_adj(BURSTABLE).env("GITHUB_ACTIONS_RUNNER_CHANNEL_TIMEOUT", "300")
+    // Under emulation .NET's remapping of compiled code is very slow, and the real Worker can still take longer to start
+    // than the 30 s that its Listener allows.
+    let spec = spec.env("DOTNET_EnableWriteXorExecute", "0").env("GITHUB_ACTIONS_RUNNER_CHANNEL_TIMEOUT", "300");
+    spec.memory_limit(MEMORY_LIMIT).oom_score_adj(BURSTABLE)
 }
 
 /// Runs the check in each mode, unless no memory limit can be set.
