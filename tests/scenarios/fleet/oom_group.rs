@@ -135,7 +135,7 @@ fn it_clears_the_runners_file_and_no_other_under_each_driver_runtime_and_class()
     }
     let relay = node.relay();
     runners.iter().for_each(|file| await_cleared(&relay, file));
-    assert_eq!(Vec::from_iter(others.iter().filter(|file| !is_set(file))), [Path::new(""); 0]);
+    assert_eq!(others.iter().find(|file| !is_set(file)), None);
 }
 
 #[test]

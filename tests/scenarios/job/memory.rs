@@ -131,7 +131,8 @@ fn a_process_that_missed_its_steps_rank_is_given_it() {
 #[test]
 fn steps_are_raised_no_further_than_needed_and_a_users_own_rank_is_kept() {
     let print = format!("echo \"${{{STEP_ADJ}-none}}\" >$HOME/rank");
-    let cases: [(fn(Spec) -> Spec, &str); 4] = [
+    type Change = fn(Spec) -> Spec;
+    let cases: [(Change, &str); 4] = [
         (|spec| spec.memory_limit(16 << 30), "608"),
         (|spec| spec.memory_limit(16 << 30).oom_score_adj(400), "none"),
         (|spec| spec.oom_score_adj(999), "1000"),
