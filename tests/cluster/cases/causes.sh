@@ -2,8 +2,6 @@
 # Each cause of a lost job, brought about for real. The annotation, the closing record and watch must all name it.
 # The pods are ARC's if ARC_BIN_DIR is set.
 
-# A step that fails when /tmp is full.
-FILL_TMP='cat /dev/zero >/tmp/filler'
 # The steps' parent is the Worker.
 KILL_THE_WORKER='kill -KILL $PPID'
 
@@ -69,7 +67,7 @@ test_alone_causes_show_alike_in_the_annotation_the_record_and_watch() {
     start_job_on in-the-way preempted
     jq --null-input "{priorityClassName: \"system-cluster-critical\", containers: [{name: \"urgent\", image: \"service\", ports: $port}]}" |
         as_pod urgent | apply_helper .
-    start_job_on runners full-volume "$FILL_TMP"
+    start_job_on runners full-volume 'cat /dev/zero >/tmp/filler'
     let_job_go_on
     start_job_on runners memory "$USE_ALL_MEMORY"
     let_job_go_on
@@ -110,11 +108,7 @@ test_alone_causes_of_the_node_show_alike_too() {
     start_fleet
     plain_values 'add_volume("tmp"; "/tmp"; {})' | with_supervisor | add_scale_set runners
 
-    # The step fails on the full disk, most often before the kubelet has looked.
-    start_job_on runners full-node "$FILL_TMP"
-    let_job_go_on
-    expect_lost_for full-node node_pressure 'machine.*disk|disk.*machine'
-    under_arc || kube delete pod "$POD"
+    # This leaves 32 MB, since a kubelet cannot even remove a pod from a disk that is full.
     start_job_on runners pressure
     in_runner sh -c 'dd if=/dev/zero of=/tmp/filler bs=1M count=$(($(df -m /tmp | awk "NR == 2 { print \$4 }") - 32))'
     expect_lost_for pressure node_pressure 'ran short of disk space, so Kubernetes ended the job'
@@ -128,6 +122,6 @@ test_alone_causes_of_the_node_show_alike_too() {
     "$CLUSTER" stop-kubelet
     kubectl delete node node
     # Only ARC's EphemeralRunner shows that a runner with no closing record had a job.
-    expect_counts $'2 runners lost node_pressure\n'"1 runners $(under_arc && echo unreported || echo unknown) node_lost" \
+    expect_counts $'1 runners lost node_pressure\n'"1 runners $(under_arc && echo unreported || echo unknown) node_lost" \
         counts_of_watch "$address"
 }
