@@ -123,5 +123,5 @@ test_alone_causes_of_the_node_show_alike_too() {
     kubectl delete node node
     # Only ARC's EphemeralRunner shows that a runner with no closing record had a job.
     expect_counts $'1 runners lost node_pressure\n'"1 runners $(under_arc && echo unreported || echo unknown) node_lost" \
-        counts_of_watch "$address"
+        eval "counts_of_watch $address | grep ' runners '" # The mock GitHub has a runner's image, and is lost too.
 }
