@@ -42,6 +42,9 @@ pub const SHORTEST_ABORT: Duration = secs(5);
 pub const LONGEST_ABORT: Duration = secs(28);
 /// The Listener has this long to connect to GitHub and report a killed Worker's job.
 pub const FAST_REPORT: Duration = secs(2);
+/// On a node that is short of CPU, a fast report takes up to this many times as long as the Worker took to notice its
+/// cancellation. That was 0.05 s on a quiet node. It was 0.2 s or more on one where the report took 1.3 s.
+pub const FAST_REPORT_IN_REACTIONS: u32 = 8;
 /// A job that is taken when the fast report is already due still has this long to reach its Worker.
 pub const LATE_HANDOVER: Duration = secs(1);
 /// The time kept for deregistering: one DELETE on a new TLS connection, which takes up to four round trips.

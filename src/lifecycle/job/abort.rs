@@ -27,7 +27,9 @@ pub enum JobAbort {
     StepsInterrupted {
         since: Time,
     },
-    StepsKilled,
+    StepsKilled {
+        interrupted_at: Time,
+    },
     WorkerKilled,
 }
 
@@ -76,7 +78,7 @@ impl JobAbort {
             Self::AwaitingStep | Self::AwaitingHandover | Self::Cancelling { .. } => {
                 Some(timeouts::FAST_SNAPSHOT_INTERVAL)
             }
-            Self::Untouched | Self::StepsInterrupted { .. } | Self::StepsKilled | Self::WorkerKilled => None,
+            Self::Untouched | Self::StepsInterrupted { .. } | Self::StepsKilled { .. } | Self::WorkerKilled => None,
         }
     }
 
@@ -126,12 +128,17 @@ impl JobAbort {
         deadlines: Deadlines,
         turn: &mut RunnerTurn,
     ) {
+        let reacted_at = match *self {
+            Self::StepsInterrupted { since: at } | Self::StepsKilled { interrupted_at: at } => at,
+            _ => turn.now,
+        };
+        let when_starved = reacted_at.saturating_sub(deadlines.abort) * timeouts::FAST_REPORT_IN_REACTIONS;
+        let kill_at = deadlines.kill_worker(fast_report_takes.max(when_starved));
         // The Worker is killed only if an undisturbed Listener can report in its place. Otherwise the Worker keeps all
         // the remaining time.
         if listener == Listener::Undisturbed
             && *self != Self::WorkerKilled
-            && turn
-                .due(handing_over.map_or(deadlines.kill_worker(fast_report_takes), |since| deadlines.handover(since)))
+            && turn.due(handing_over.map_or(kill_at, |since| deadlines.handover(since)))
         {
             *self = Self::WorkerKilled;
             turn.act(RunnerAction::Annotate(Annotation::ByListener));
@@ -165,7 +172,7 @@ impl JobAbort {
             }
             Self::StepsInterrupted { since } => {
                 if turn.due(*since + timeouts::STEP_EXIT.min(deadlines.worker.saturating_sub(deadlines.abort) / 3)) {
-                    *self = Self::StepsKilled;
+                    *self = Self::StepsKilled { interrupted_at: *since };
                     turn.signal(Signal::KillSteps);
                 }
             }
@@ -173,7 +180,7 @@ impl JobAbort {
             | Self::CleaningUp(_)
             | Self::AwaitingStep
             | Self::AwaitingHandover
-            | Self::StepsKilled
+            | Self::StepsKilled { .. }
             | Self::WorkerKilled => {}
         }
     }

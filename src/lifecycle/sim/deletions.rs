@@ -136,6 +136,16 @@ fn an_abort_that_began_a_second_before_the_last_call_gets_two_if_only_a_fast_rep
 }
 
 #[test]
+fn only_a_worker_that_reacts_promptly_outlives_the_last_call() {
+    let killed = |response| {
+        let plan = stopped(deletion(3600, 1, true), injected(3600), HOUR, response);
+        managed(Plan { relay: Some(millis(0)), ..plan }).sent(Signal::KillWorker)
+    };
+    assert_eq!(killed(AbortResponse::StepNeedsKill), []);
+    assert_eq!(killed(AbortResponse::WorkerHangs), [secs(11)]);
+}
+
+#[test]
 fn only_a_last_call_that_comes_within_a_second_for_no_known_reason_looks_like_an_eviction() {
     let seen = |events: &[(u64, Event)]| schedule_after(injected(3600), events).eviction;
     let last_call = |at| asks(at, Request::Terminate, true);
