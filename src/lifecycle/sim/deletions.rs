@@ -141,7 +141,7 @@ fn only_a_worker_that_reacts_promptly_outlives_the_last_call() {
         let plan = stopped(deletion(3600, 1, true), injected(3600), HOUR, response);
         managed(Plan { relay: Some(millis(0)), ..plan }).sent(Signal::KillWorker)
     };
-    assert_eq!(killed(AbortResponse::StepNeedsKill), []);
+    assert!(killed(AbortResponse::StepNeedsKill).is_empty());
     assert_eq!(killed(AbortResponse::WorkerHangs), [secs(11)]);
 }
 

@@ -4,8 +4,8 @@
 
 # The cells in which adopted is known to be worse, each as SHAPE/ENDING/ASPECT. They are still played and shown.
 KNOWN_TO_BE_WORSE=(
-    # The kubelet's own stop shows in the API only afterwards. At the last call the supervisor kills the Worker, which then
-    # never uploads the log of the step that was running.
+    # This is so only on a machine that is short of CPU, as it is when several shapes play at once. The supervisor then kills
+    # the Worker at the last call, before it has uploaded the running step's log, so that the job is still reported.
     'every-shape/storage-limit/log'
     # The supervisor gives the pod's own hook up to 30 s after the job. On stock, the runner's exit kills the hook.
     'own-hook/eviction/pod_gone' 'own-hook/eviction/replaced'
