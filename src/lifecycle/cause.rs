@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 /// The start of the annotation on a lost job that another try can help. `rerun` and other tools recognise such a job by
 /// this prefix, so the prefix must never change.
 pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
+/// The end of such an annotation where the job may be to blame after all. `rerun` leaves that job.
+pub const RETRY_MAY_NOT_HELP: &str = "Running it again may not help.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

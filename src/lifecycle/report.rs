@@ -23,6 +23,8 @@ pub enum Report {
     JobStarted,
     /// The infrastructure has failed the running job. That holds unless the job's end shows otherwise.
     LossFound(Loss),
+    /// The running job has failed, and nothing shows that the infrastructure is to blame.
+    FailedByItself,
     JobEnded(JobEnd),
     /// A job message never became a Worker.
     MessageAbandoned {

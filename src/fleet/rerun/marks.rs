@@ -1,7 +1,7 @@
 //! Reads from a job's annotations how the job ended.
 
 use crate::clients::github::Annotation;
-use crate::lifecycle::{ANNOTATION_PREFIX, Cause};
+use crate::lifecycle::{ANNOTATION_PREFIX, Cause, RETRY_MAY_NOT_HELP};
 
 /// The evidence that the infrastructure ended a job, ordered from the most exact to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,8 +31,8 @@ impl Loss {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
     loss: Option<Loss>,
-    /// The supervisor says that the job passed a limit of its own pod, which it would do again.
-    outgrew_its_pod: bool,
+    /// The supervisor says that the job passed a limit of its own pod, or that it may be to blame in another way.
+    would_fail_again: bool,
     /// Whether the job reached its `timeout-minutes`. GitHub gives such a job the conclusion `cancelled`.
     pub timed_out: bool,
     pub cancelled_by_a_person: bool,
@@ -41,7 +41,7 @@ pub struct Marks {
 impl Marks {
     /// The evidence of a loss that another try can help.
     pub fn loss(&self) -> Option<Loss> {
-        self.loss.filter(|_| !self.outgrew_its_pod)
+        self.loss.filter(|_| !self.would_fail_again)
     }
 
     pub fn note(&mut self, annotation: &Annotation) {
@@ -51,7 +51,9 @@ impl Marks {
         let last_line = message.lines().next_back().unwrap_or_default();
         let has_line = |prefix| message.starts_with(prefix) || last_line.starts_with(prefix);
         let mut own_limits = Cause::ALL.into_iter().filter(|cause| !cause.another_try_can_help());
-        self.outgrew_its_pod |= is_error && own_limits.any(|cause| has_line(cause.annotation_prefix()));
+        let is_doubted = has_line(ANNOTATION_PREFIX) && message.trim_end().ends_with(RETRY_MAY_NOT_HELP);
+        self.would_fail_again |=
+            is_error && (is_doubted || own_limits.any(|cause| has_line(cause.annotation_prefix())));
         let found = [
             has_line(ANNOTATION_PREFIX).then_some(Loss::Stopped),
             message.contains("received a shutdown signal").then_some(Loss::ShutdownSignal),

@@ -106,6 +106,7 @@ fn by_its_jobs() {
     }
     assert_eq!(marks("warning", &[STOPPED, SIGNALLED, SILENT]).loss(), None);
     assert_eq!(marks("failure", &[SIGNALLED, "Out of disk: The runner's files grew past its limit."]).loss(), None);
+    assert_eq!(marks("failure", &[SIGNALLED, &format!("{STOPPED} Running it again may not help.")]).loss(), None);
     assert!(marks("failure", &[&format!("Unhandled exception.\n   at Main()\n{STOPPED}")]).loss().is_some());
 }
 

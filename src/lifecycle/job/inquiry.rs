@@ -109,7 +109,10 @@ impl Inquiry {
                     None if !by_step && is_last_question => {
                         self.lose(Loss::WorkerCrashed, Annotation::ByListener, turn)
                     }
-                    None if is_last_question || crashed => self.finding = Finding::OwnFailure,
+                    None if is_last_question || crashed => {
+                        self.finding = Finding::OwnFailure;
+                        turn.report(Report::FailedByItself);
+                    }
                     None if self.failed_step.is_some() => self.ask(self.step.1, turn),
                     None => self.finding = Finding::NoFailure,
                 }

@@ -110,7 +110,7 @@ fn a_job_that_failed_by_itself_is_never_blamed_on_what_happens_later() {
     story.step_ends(true);
     assert_eq!(story.witnesses_say(&[]), []);
     assert_eq!(story.see(|seen| seen.job.failed_at = Some(2)), asked_since(2));
-    assert_eq!(story.witnesses_say(&[]), []);
+    assert_eq!(story.witnesses_say(&[]), [RunnerAction::Report(Report::FailedByItself)]);
     assert_eq!(story.reaches_its_report(true), []);
     assert_eq!(story.worker_dies(), []);
 }

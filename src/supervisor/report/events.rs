@@ -164,6 +164,7 @@ pub fn of(report: &Report, record: &RunRecord, now: Time) -> Vec<HookEvent> {
         | Report::PodEvicted(_)
         | Report::RegistrationRetry { .. }
         | Report::LossFound(_)
+        | Report::FailedByItself
         | Report::MessageAbandoned { .. }
         | Report::WorkerHangs { .. }
         | Report::StillDraining { .. }

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::events::{reason_name, timestamp};
-use super::run_record::RunRecord;
+use super::run_record::{Job, RunRecord};
 use super::storage_texts::{self, size};
-use crate::lifecycle::{Cause, DeadlineSource, Eviction, JobPodLoss, Loss, Request, Schedule};
+use crate::lifecycle::{Cause, DeadlineSource, Eviction, JobPodLoss, Loss, RETRY_MAY_NOT_HELP, Request, Schedule};
 use crate::os::duration::human;
 use crate::supervisor::job_notice::Notice;
 
@@ -20,11 +20,11 @@ struct StopFile {
     deadline: Option<String>,
 }
 
-/// The annotation for a job that has suffered `loss`, or else that a stop ends. It is one line, with no user-supplied
+/// The annotation for a job that has suffered a loss, or else that a stop ends. It is one line, with no user-supplied
 /// text in it. None if there is no loss, and no stop has set the job a deadline.
-pub fn annotation(record: &RunRecord, loss: Option<(Loss, Cause)>) -> Option<Notice> {
+pub fn annotation(record: &RunRecord, job: &Job) -> Option<Notice> {
     let eviction = record.schedule.and_then(|schedule| schedule.eviction);
-    let (cause, story) = match loss {
+    let (cause, story) = match job.found {
         Some((loss, cause)) if cause == loss.cause() => (cause, describe(loss)),
         Some((loss, cause)) if eviction.is_none() => {
             (cause, format!("{} {}", taken_away(record.schedule?), describe(loss)))
@@ -40,8 +40,12 @@ pub fn annotation(record: &RunRecord, loss: Option<(Loss, Cause)>) -> Option<Not
         _ => "Runner taken away",
     };
     let may_be_own_limit = cause == Cause::Stopped && eviction == Some(Eviction::Suspected);
-    let remedy =
-        if cause.another_try_can_help() && !may_be_own_limit { " It may pass if it is run again." } else { "" };
+    let remedy = match cause.another_try_can_help() {
+        true if job.failed_by_itself => format!(" One of its steps had failed before that. {RETRY_MAY_NOT_HELP}"),
+        true if may_be_own_limit => format!(" {RETRY_MAY_NOT_HELP}"),
+        true => " It may pass if it is run again.".into(),
+        false => String::new(),
+    };
     Some(Notice { title, text: format!("{}{story}{remedy}", cause.annotation_prefix()) })
 }
 

@@ -128,7 +128,7 @@ impl Reporter {
 
     /// The annotation for this runner's job, which a loss or the stop has ended.
     pub fn annotation(&self, id: RunnerId) -> Option<Notice> {
-        job_texts::annotation(&self.record, self.record.loss(id))
+        job_texts::annotation(&self.record, self.record.job_of(id)?)
     }
 
     /// The content of `runner-stop.json`.

@@ -53,6 +53,7 @@ pub fn narrate(report: &Report, record: &RunRecord, now: Time) {
         }
         Report::JobStarted => info!("{job} started"),
         Report::LossFound(loss) => debug!("{job} seems lost: {loss:?}"),
+        Report::FailedByItself => debug!("{job} has failed, with no sign that the infrastructure is to blame"),
         Report::JobEnded(end) => narrate_job_end(*end, record),
         Report::MessageAbandoned { waited } => {
             warn!("a job message has not become a running job in {}; no longer waiting for it", human(*waited))

@@ -62,7 +62,8 @@ pub struct Job {
     /// cannot tell which of the two GitHub has kept.
     pub two_results_sent: bool,
     /// The loss that was found while the job ran, and its cause at that time.
-    found: Option<(Loss, Cause)>,
+    pub found: Option<(Loss, Cause)>,
+    pub failed_by_itself: bool,
     /// The Worker has logged a result other than success, whether or not it then reported that itself.
     ends_badly: bool,
     worker: u32,
@@ -207,6 +208,10 @@ impl RunRecord {
                 let job = self.selected.and_then(|id| self.running.get_mut(&id));
                 job.into_iter().for_each(|job| job.found = Some((*loss, cause)));
             }
+            Report::FailedByItself => {
+                let job = self.selected.and_then(|id| self.running.get_mut(&id));
+                job.into_iter().for_each(|job| job.failed_by_itself = true);
+            }
             Report::JobEnded(end) => {
                 self.last_job = self.running_job().map(|job| Job {
                     end: Some(*end),
@@ -253,9 +258,8 @@ impl RunRecord {
         self.schedule.map(|schedule| schedule.cause)
     }
 
-    /// The loss that this runner's running job has suffered, and its cause.
-    pub fn loss(&self, id: RunnerId) -> Option<(Loss, Cause)> {
-        self.running.get(&id)?.found
+    pub fn job_of(&self, id: RunnerId) -> Option<&Job> {
+        self.running.get(&id)
     }
 
     /// The job that is running or about to start.

@@ -1,11 +1,12 @@
 //! A job that the runner itself fails is told so once, and a job that fails by itself never is.
 
 use rig::hazards::{MEMORY_LIMIT, ONE_BIG_PROCESS};
-use rig::{Container, Job, Outcome, Signal, Step, skip_without_memory_limits};
+use rig::{Container, Job, Outcome, Signal, Spec, Step, skip_without_memory_limits};
 use serde_json::json;
 
 use crate::fixtures::*;
 use crate::scene::*;
+use crate::stop::controls::run_sh;
 
 pub(super) fn scene() -> Scene {
     let scene = Scene::new();
@@ -52,6 +53,20 @@ fn a_worker_that_crashes_after_a_test_has_failed_takes_no_blame() {
 }
 
 #[test]
+fn a_stop_that_ends_the_cleanup_of_a_failed_test_does_not_advise_another_try() {
+    let scene = scene();
+    let (runner, _step) = scene.busy_with(scene.jit().env(TIMEOUT, "0"), |wait| {
+        Job::new(JOB).run("exit 1").step(Step::new("tidy", wait).when("always()"))
+    });
+    runner.wait_for_log("no sign that the infrastructure is to blame");
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert!(
+        scene.stop_annotation().ends_with("One of its steps had failed before that. Running it again may not help.")
+    );
+}
+
+#[test]
 fn a_registration_that_is_deleted_in_mid_job() {
     for (mode, script) in BOTH_MODES.into_iter().zip(["exec WAIT", "sleep 600 & exec WAIT"]) {
         let scene = scene();
@@ -84,6 +99,31 @@ fn a_healthy_job_has_the_steps_that_it_has_without_us_and_may_remove_its_workspa
     scene.github.queue(Job::new(JOB).run("test ! -e ../../../_diag/.telemetry; rm -r \"$GITHUB_WORKSPACE\""));
     is_not_blamed(&scene, &scene.pod.start(scene.wrapped_run_sh()), Outcome::Succeeded);
     assert_eq!(scene.github.verdict().job(JOB).step("Complete runner"), None);
+}
+
+fn with_own_hook(scene: &Scene, spec: Spec) -> Spec {
+    spec.env("ACTIONS_RUNNER_HOOK_JOB_COMPLETED", put(scene, "hook.sh", "printf 'own %s\\n' hook"))
+}
+
+#[test]
+fn control_a_job_completed_hook_fails_a_job_that_has_removed_its_workspace() {
+    let scene = scene();
+    scene.github.queue(Job::new(JOB).run("rm -r \"$GITHUB_WORKSPACE\""));
+    scene.pod.start(with_own_hook(&scene, run_sh(&scene))).wait();
+    assert_eq!(scene.github.verdict().job(JOB).step("step1"), Some("succeeded"));
+    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
+}
+
+#[test]
+fn a_hook_of_the_users_own_still_runs_in_a_lost_job() {
+    if skip_without_memory_limits() {
+        return;
+    }
+    let scene = scene();
+    scene.github.queue(Job::new(JOB).run(ONE_BIG_PROCESS));
+    let runner = scene.pod.start(with_own_hook(&scene, scene.wrapped_run_sh().memory_limit(MEMORY_LIMIT)));
+    lost(&scene, &runner, Outcome::Failed, "out_of_memory");
+    assert!(scene.github.verdict().job(JOB).printed("own hook"));
 }
 
 #[test]
