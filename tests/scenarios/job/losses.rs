@@ -109,9 +109,9 @@ fn with_own_hook(scene: &Scene, spec: Spec) -> Spec {
 fn control_a_job_completed_hook_fails_a_job_that_has_removed_its_workspace() {
     let scene = scene();
     scene.github.queue(Job::new(JOB).run("rm -r \"$GITHUB_WORKSPACE\""));
-    scene.pod.start(with_own_hook(&scene, run_sh(&scene))).wait();
+    let _runner = scene.pod.start(with_own_hook(&scene, run_sh(&scene)));
+    assert_eq!(scene.github.wait_for_result(JOB), Outcome::Failed);
     assert_eq!(scene.github.verdict().job(JOB).step("step1"), Some("succeeded"));
-    assert_eq!(scene.github.verdict().outcome(JOB), Outcome::Failed);
 }
 
 #[test]
