@@ -181,5 +181,5 @@ fn an_abrupt_stop_that_no_event_of_this_pods_kubelet_explains_names_no_cause_and
     node.api.record_eviction(&node.api.apply(realistic_pod("ci", "other", NODE)), "kubelet", OVER_THE_LIMIT);
     node.scene.pod.evict_within(secs(1));
     let annotation = node.annotation_for("stopped");
-    assert!(annotation.contains("was not told why") && !annotation.contains("again"), "{annotation}");
+    assert!(annotation.contains("was not told why") && annotation.ends_with("again may not help."), "{annotation}");
 }
