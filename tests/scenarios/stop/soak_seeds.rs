@@ -41,6 +41,20 @@ fn control_the_judge_sees_a_token_in_the_containers_log() {
 }
 
 #[test]
+fn control_the_judge_sees_a_lost_job_with_no_annotation() {
+    let sabotage = ("DOCKER_HOST", "unix:///no/such/docker.sock");
+    breaks(1803, &["Meets", "DockerDiesBeforeItsUse"], Some(sabotage), &[Breach::WrongAnnotation]);
+}
+
+/// Bash expands `BASH_ENV` as it starts each step.
+#[test]
+fn control_the_judge_sees_a_job_blamed_on_memory_that_failed_by_itself() {
+    let sabotage = ("BASH_ENV", "$([[ $GITHUB_ACTION != __run_1 ]] || echo ::error::Out of memory: no limit >&2)");
+    let expected = [Breach::WrongAnnotation, Breach::RecordDisagrees];
+    breaks(13, &["Meets", "FailsByItself", "Managed"], Some(sabotage), &expected);
+}
+
+#[test]
 fn with_no_thread_left_a_short_deletion_is_learnt_from_the_api() {
     keeps_every_promise(14, &["NoThreads", "AsksApi", "Endless"]);
 }
@@ -191,4 +205,16 @@ fn an_images_own_stop_signal_is_the_last_call() {
 fn a_job_outlasts_a_false_alarm() {
     keeps_every_promise(263, &["HookRunsTwice"]);
     keeps_every_promise(291, &["NoticeWithdrawn"]);
+}
+
+#[test]
+fn a_kill_in_the_step_before_is_not_blamed_for_a_failure_beside_a_background_step() {
+    if !rig::skip_before_version([2, 335, 0]) {
+        keeps_every_promise(217, &["Meets", "FailsLongAfterAKill", "StepsSideBySide"]);
+    }
+}
+
+#[test]
+fn a_secret_that_masks_brackets_does_not_bring_a_second_annotation() {
+    keeps_every_promise(109, &["Meets", "OneProcessOutgrows", "MultiLineSecret", "HasNoLaterStep", "Ghes"]);
 }

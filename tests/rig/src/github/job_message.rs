@@ -43,7 +43,6 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
         },
         "variables": {
             "system.github.job": {"value": "job"},
-            "RunService.FixEmbeddedIssues": {"value": model.knobs.composite_annotations.to_string()},
             // Without this flag, the runner ignores ACTIONS_RUNNER_CONTAINER_HOOKS and looks for docker.
             "DistributedTask.AllowRunnerContainerHooks": {"value": "true"},
             "system.github.token": {"value": "rig-job-token", "isSecret": true},
@@ -75,6 +74,9 @@ pub fn job_message(model: &Model, index: usize, queue: Queue) -> Value {
     if !job.definition.outputs.is_empty() {
         let pairs = job.definition.outputs.iter().map(|(name, value)| json!({"Key": name, "Value": value}));
         message["jobOutputs"] = json!({"type": 2, "map": pairs.collect::<Value>()});
+    }
+    if model.knobs.composite_annotations {
+        message["variables"]["RunService.FixEmbeddedIssues"] = json!({"value": "true"});
     }
     if model.knobs.job_level_annotations {
         message["variables"]["actions_send_job_level_annotations"] = json!({"value": "true"});

@@ -177,7 +177,6 @@ impl Judge<'_> {
             || self.plan.job_does(Habit::StopsCommands)
             || self.plan.has(Extra::NoCompositeAnnotations);
         let excuse_for = |job: &JobRecord| match blame::annotations(job).len() {
-            0 if self.plan.may_crash_the_runner() => Some(JobCrashedTheRunner),
             0 if self.plan.mishap() == Some(Mishap::RegistrationIsDeleted) && takes_none => Some(NoReportToCarryIt),
             2 if job.outcome != Succeeded && self.life.has_the_flow_of_ghes() && self.plan.stop.is_tight() => {
                 Some(TwoReportsOnGhes)
@@ -193,13 +192,13 @@ impl Judge<'_> {
     fn reran_wrongly(&self) -> bool {
         let Some(restarted) = &self.life.restarted_runs else { return false };
         let is_marked = |job: &JobRecord| blame::annotations(job).into_iter().any(blame::promises_another_try);
-        let (stop_is_to_blame, may_crash) = (self.plan.mishap().is_none(), self.plan.may_crash_the_runner());
-        let is_out_of_disk = self.plan.has(Extra::OverItsStorageLimit);
+        // The runner's own annotation of a shutdown signal is a mark too.
+        let may_be_marked_by_the_runner = self.plan.mishap().is_none() && !self.plan.has(Extra::OverItsStorageLimit);
         self.life.jobs().any(|job| match (restarted.contains(&job.run_id), job.outcome) {
             (is_restarted, Succeeded | Queued) => is_restarted,
             (is_restarted, Stranded) => !is_restarted,
-            (true, Failed | Cancelled) => !is_marked(job) && (!stop_is_to_blame || is_out_of_disk),
-            (false, Failed | Cancelled) => is_marked(job) && !may_crash,
+            (true, Failed | Cancelled) => !is_marked(job) && !may_be_marked_by_the_runner,
+            (false, Failed | Cancelled) => is_marked(job),
         })
     }
 

@@ -109,7 +109,7 @@ fn play_and_count(seed: u64, plan: &Plan, options: &Options, tally: &Mutex<Tally
     let is_first_failure = !breaches.is_empty() && tally.failed.is_empty();
     tally.add(seed, plan, &judgement);
     if options.lives == 1 || (is_first_failure && options.timelines.is_none()) {
-        eprintln!("{timeline}");
+        eprintln!("seed {seed}: {timeline}");
     }
     if breaches.is_empty() {
         return Ok(());
