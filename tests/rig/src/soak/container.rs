@@ -18,8 +18,9 @@ pub const STATUSES: &str = "statuses";
 pub const JIT: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 /// The limit on processes and threads under [`Limit::PodPids`]. Two real runners need about half as many.
 const POD_PIDS: u32 = 200;
-/// The `oom_score_adj` of a container that requests a sixteenth of its node's memory.
-const BURSTABLE: i32 = 938;
+/// The `oom_score_adj` of a container that requests two fifths of its node's memory. It is above the 500 that the runner
+/// gives a step, and leaves room under [`MEMORY_LIMIT`] to rank a small process before the real Listener.
+const BURSTABLE: i32 = 600;
 
 const FUNCTIONS: &str = r#"
 configure() { "${2:-.}/config.sh" --unattended --url "$URL" --token "$TOKEN" --name "$1" $FLAGS; }
