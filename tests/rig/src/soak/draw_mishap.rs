@@ -70,8 +70,9 @@ impl Plan {
         }
         self.extras.retain(|extra| *extra != SecondJob);
         self.extras.extend(dice.some_of(&[(StrikesInADrain, 4)]));
-        // The rig reads the log to learn when the drain has begun.
-        if self.has(StrikesInADrain) {
+        // The rig reads the log to learn when the drain has begun. A Listener that has been deleted says so on its
+        // stderr, and cancels its job only once that is read.
+        if self.has(StrikesInADrain) || mishap == RegistrationIsDeleted {
             self.extras.retain(|extra| *extra != StalledOutput);
         }
         // Only a job that shares its processes with the daemon can stop it, and nothing shows whether such a job did.
