@@ -21,3 +21,8 @@ pub fn job_pod_name(runner_pod: &str) -> String {
 pub fn is_refusal_by_quota(line: &str) -> bool {
     line.split_once("failed to create job pod: ").is_some_and(|(_, cause)| cause.contains("exceeded quota"))
 }
+
+/// Whether this line of a step's log is the hooks' word that SIGKILL ended the step's shell in the job's pod.
+pub fn is_kill_of_a_step(line: &str) -> bool {
+    line.contains("failed to run script step: ") && line.contains("exit code 137")
+}

@@ -209,8 +209,13 @@ async fn follow(endpoint: Endpoint, tools: Tools, mut requests: mpsc::Receiver<o
 }
 
 impl Follower {
+    /// This is asked after each docker command, and a bare connection costs far less than a ping. Over TLS the daemon
+    /// would log it as a failed handshake.
     async fn is_unreachable(&self) -> bool {
-        matches!(timeout(SLOW_CALL, self.endpoint.ping()).await, Ok(Err(_)))
+        match self.endpoint.address {
+            Address::Unix(_) => !matches!(self.endpoint.socket().await, Socket::Listening { .. }),
+            Address::Tcp { .. } => matches!(timeout(SLOW_CALL, self.endpoint.ping()).await, Ok(Err(_))),
+        }
     }
 
     async fn connect(&mut self) {

@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 use tokio::sync::watch;
@@ -18,7 +18,7 @@ use super::JobKey;
 use crate::clients::kube::{Api, CallError, Freshness};
 use crate::lifecycle::{Cause, Eviction, JobPodLoss, Loss, bytes_of, kubelets_cause};
 use crate::os::{Process, off_loop, wait};
-use crate::runner::container_hooks::{JOB_CONTAINER, is_refusal_by_quota, job_pod_name};
+use crate::runner::container_hooks::{JOB_CONTAINER, is_kill_of_a_step, is_refusal_by_quota, job_pod_name};
 use crate::runner::home::Home;
 use crate::runner::{RunnerSnapshot, StepLogs};
 use crate::supervisor::job_pods::JobPods;
@@ -90,36 +90,43 @@ impl JobPodWitness {
                 (is_logged && logs.show(since, is_refusal_by_quota).await).then_some(JobPodLoss::OverQuota)
             }
             Start::Failed(loss) => loss,
-            Start::Done if job.seen_alive.get() >= Some(since) => None,
-            Start::Done => self.look(&job).await,
+            Start::Done => self.look(&job, runner, since).await,
         };
         loss.map(Loss::JobPod)
     }
 
-    async fn look(&self, job: &WatchedJob) -> Option<JobPodLoss> {
+    /// A pod's status is seconds behind its containers, so it is read again while there is a sign that they are dead.
+    /// Meanwhile the job's last step may delete the pod, so a plain deletion counts only if the first reading shows it.
+    async fn look(&self, job: &WatchedJob, runner: &RunnerSnapshot, since: Instant) -> Option<JobPodLoss> {
+        let logs = StepLogs::open(&runner.home).await;
         let (api, name) = connect(&self.pods).await?;
         let mut is_dead = false;
-        loop {
+        if job.seen_alive.get() < Some(since) {
             let pod = match api.pod(&name, Freshness::Latest).await {
-                Ok(pod) => pod,
                 Err(CallError::NotFound(_)) => return Some(JobPodLoss::Removed(Cause::Deleted)),
-                Err(_) => return None,
+                pod => pod.ok()?,
             };
-            if let Some(loss) = why_it_stopped(&pod, is_dead) {
+            let deleted = is_being_deleted(&pod).then_some(Cause::Deleted);
+            if let Some(loss) = why_it_stopped(&pod, is_overdue(&pod), deleted) {
                 return Some(loss);
             }
-            if is_dead {
-                sleep(STATUS_POLL).await;
-                continue;
+            // The runtime refuses to exec in a container whose end it has noticed.
+            is_dead = !matches!(api.exec(&name, JOB_CONTAINER, &["true"]).await, Ok(_) | Err(CallError::Forbidden));
+            if let Some(loss) = why_it_stopped(&pod, is_dead, deleted) {
+                return Some(loss);
             }
-            // A pod's status is a second or more behind its containers. The runtime refuses to exec in a dead one.
-            match api.exec(&name, JOB_CONTAINER, &["true"]).await {
-                Ok(_) | Err(CallError::Forbidden) => break,
-                Err(_) => is_dead = true,
+            job.seen_alive.set((!is_dead).then(Instant::now));
+        }
+        let is_logged = runner.evidence.job.failed_at.is_some();
+        if !(is_dead || is_logged && logs.show(since, is_kill_of_a_step).await) {
+            return None;
+        }
+        loop {
+            sleep(STATUS_POLL).await;
+            if let Some(loss) = why_it_stopped(&api.pod(&name, Freshness::Latest).await.ok()?, is_dead, None) {
+                return Some(loss);
             }
         }
-        job.seen_alive.set(Some(Instant::now()));
-        None
     }
 }
 
@@ -207,13 +214,14 @@ fn why_it_did_not_start(pod: &Value) -> Option<JobPodLoss> {
 }
 
 /// `is_dead` says that the job's container is known to have ended, whatever the status says.
-fn why_it_stopped(pod: &Value, is_dead: bool) -> Option<JobPodLoss> {
+fn why_it_stopped(pod: &Value, is_dead: bool, deleted: Option<Cause>) -> Option<JobPodLoss> {
     let status = &pod["status"];
     let by_kubelet = kubelets_cause(text(&status["reason"]), text(&status["message"]));
-    let cause = by_kubelet.or(disruption(pod)).or(is_being_deleted(pod).then_some(Cause::Deleted));
+    let cause = by_kubelet.or(disruption(pod)).or(deleted);
     // The job's container ignores SIGTERM and runs steps until the grace period is over. Its services stop at once.
     let has_services = items(&pod["spec"]["containers"]).len() > 1;
-    let is_affected = is_dead || status["phase"] == "Failed" || (is_being_deleted(pod) && has_services);
+    let is_evicted = is_being_deleted(pod) && disruption(pod).is_some();
+    let is_affected = is_dead || status["phase"] == "Failed" || (is_evicted && has_services);
     // `Stopped` is the end of the pod's own `activeDeadlineSeconds`, which another try would meet too.
     over_own_limit(pod).or(cause.filter(|&cause| is_affected && cause != Cause::Stopped).map(JobPodLoss::Removed))
 }
@@ -234,6 +242,11 @@ fn disruption(pod: &Value) -> Option<Cause> {
     let target = condition(pod, "DisruptionTarget", "True")?;
     let reason = text(&target["reason"]);
     Some(kubelets_cause(reason, text(&target["message"])).unwrap_or(Cause::of_deletion(Some(reason))))
+}
+
+/// Whether the pod's grace period is over, so that the kubelet has killed its containers.
+fn is_overdue(pod: &Value) -> bool {
+    humantime::parse_rfc3339(text(&pod["metadata"]["deletionTimestamp"])).is_ok_and(|end| end <= SystemTime::now())
 }
 
 fn is_being_deleted(pod: &Value) -> bool {

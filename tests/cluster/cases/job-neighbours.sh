@@ -84,7 +84,7 @@ test_alone_a_job_is_told_what_became_of_its_own_pod() {
     provide_volume_pool
     for shape in kubernetes kubernetes-novolume; do
         add_shape "$shape" 'runner(.env += [{name: "ACTIONS_RUNNER_IMAGE", value: image("actions-runner")},
-            {name: "ACTIONS_RUNNER_PREPARE_JOB_TIMEOUT_SECONDS", value: "20"}])'
+            {name: "RUNNER_LOG_LEVEL", value: "debug"}, {name: "ACTIONS_RUNNER_PREPARE_JOB_TIMEOUT_SECONDS", value: "20"}])'
         await_runner
         give_job "$shape-evicted" "$IN_A_CONTAINER" WAIT
         wait_until_job_waits "$shape-evicted"

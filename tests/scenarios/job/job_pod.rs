@@ -126,6 +126,21 @@ fn a_pod_that_passed_a_limit_of_its_own_though_its_status_comes_late() {
 }
 
 #[test]
+fn a_pod_whose_grace_period_is_over_needs_no_status() {
+    let Some((job, uid)) = ContainerJob::running(Scene::jit, &["job"]) else { return };
+    job.api.update(&uid, |pod| pod["metadata"]["deletionTimestamp"] = json!("2020-01-01T00:00:00Z"));
+    job.is_lost("runner_failed", &["was removed"]);
+}
+
+/// The job's last step deletes the pod, and may be quicker than the API server's answer.
+#[test]
+fn a_plain_deletion_that_has_killed_nothing_may_be_the_hooks_own() {
+    let Some((job, uid)) = ContainerJob::running(Scene::jit, &["job", "redis"]) else { return };
+    job.api.delete_pod(&uid, None);
+    job.is_not_blamed();
+}
+
+#[test]
 fn a_test_that_fails_in_a_healthy_pod_costs_two_calls() {
     let Some((job, uid)) = ContainerJob::running(Scene::jit, &["job", "redis"]) else { return };
     job.api.update(&uid, |pod| pod["status"]["containerStatuses"] = terminated("redis", "Error"));
