@@ -17,9 +17,10 @@ pub fn job_pod_name(runner_pod: &str) -> String {
     format!("{runner_pod:.54}-workflow")
 }
 
-/// Whether this line of a step's log is the hooks' word that a ResourceQuota had no room for the job's pod.
+/// Whether this line of a step's log is the API server's word that a ResourceQuota had no room for the job's pod.
+/// From version 0.8 the hooks print that as JSON, on a later line of their error.
 pub fn is_refusal_by_quota(line: &str) -> bool {
-    line.split_once("failed to create job pod: ").is_some_and(|(_, cause)| cause.contains("exceeded quota"))
+    line.split_once("-workflow").is_some_and(|(_, rest)| rest.contains(" is forbidden: exceeded quota"))
 }
 
 /// Whether this line of a step's log is the hooks' word that SIGKILL ended the step's shell in the job's pod.

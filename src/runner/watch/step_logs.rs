@@ -48,14 +48,17 @@ impl StepLogs {
     }
 
     fn has_line(&self, since: SystemTime, wanted: impl Fn(&str) -> bool) -> bool {
-        let fits = |line: &str| {
-            // A page begins with a byte order mark.
-            line.trim_start_matches('\u{feff}').split_once(' ').is_some_and(|(time, text)| {
-                wanted(text) && humantime::parse_rfc3339(time).is_ok_and(|time| time >= since)
-            })
-        };
-        self.0.iter().filter_map(tail).any(|tail| String::from_utf8_lossy(&tail).lines().any(fits))
+        self.0.iter().filter_map(tail).any(|tail| has_line(&String::from_utf8_lossy(&tail), since, &wanted))
     }
+}
+
+/// A page begins with a byte order mark. Only the first line of a message has a timestamp.
+fn has_line(page: &str, since: SystemTime, wanted: impl Fn(&str) -> bool) -> bool {
+    let is_earlier = |line: &&str| {
+        let stamp = line.split(' ').next().and_then(|word| humantime::parse_rfc3339(word).ok());
+        stamp.is_none_or(|time| time < since)
+    };
+    page.trim_start_matches('\u{feff}').lines().skip_while(is_earlier).any(wanted)
 }
 
 fn tail(page: &File) -> Option<Vec<u8>> {

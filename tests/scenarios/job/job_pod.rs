@@ -170,8 +170,11 @@ fn a_pod_for_which_the_cluster_had_no_room() {
 
 #[test]
 fn a_pod_that_a_quota_kept_from_being_made() {
-    let refusal =
-        |why| format!("echo '::error::Error: failed to create job pod: pods \"ours-workflow\" {why}'; exit 1");
+    let refusal = |why| {
+        format!(
+            "echo '::error::Error: failed to create job pod: Error: HTTP-Code: 403%0ABody: pods \"ours-workflow\" {why}'; exit 1"
+        )
+    };
     let Some(job) = ContainerJob::start(Scene::jit, &refusal("is forbidden: exceeded quota: ci")) else { return };
     job.is_lost("runner_failed", &["never started", "quota"]);
     let Some(job) = ContainerJob::start(Scene::jit, &refusal("is invalid: spec.containers[1].name")) else { return };
