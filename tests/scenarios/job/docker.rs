@@ -1,7 +1,7 @@
 //! A job that needed the docker daemon when it went is told so, and one that fails by itself beside an outage is not.
 //! A sidecar's daemon is out of a job's reach only where there are namespaces.
 
-use rig::{Container, Job, Latch, Outcome, Signal, Spec, Step};
+use rig::{Container, Fault, Job, Latch, Outcome, Signal, Spec, Step};
 
 use super::losses::{is_not_blamed, lost, scene};
 use crate::scene::*;
@@ -79,7 +79,10 @@ fn a_daemon_that_went_before_a_later_step_called_it() {
         return;
     }
     for (mode, call) in BOTH_MODES.into_iter().zip(["docker ps", "PING"]) {
-        Dind::busy(mode, &["WAIT", call]).kill().is_lost();
+        let dind = Dind::busy(mode, &["WAIT", call]);
+        // The Worker deletes a step's log once it is uploaded, which over loopback can be before the step was seen.
+        dind.scene.github.inject("POST", "GetStepLogsSignedBlobURL", Fault::delay(secs(1)));
+        dind.kill().is_lost();
     }
 }
 
