@@ -27,3 +27,8 @@ pub fn is_refusal_by_quota(line: &str) -> bool {
 pub fn is_kill_of_a_step(line: &str) -> bool {
     line.contains("failed to run script step: ") && line.contains("exit code 137")
 }
+
+/// Whether this line of a step's log is the hooks' word that the job's pod failed before it ran.
+pub fn is_failed_pod(line: &str) -> bool {
+    line.contains("-workflow is unhealthy with phase status Failed")
+}

@@ -18,14 +18,18 @@ use super::JobKey;
 use crate::clients::kube::{Api, CallError, Freshness};
 use crate::lifecycle::{Cause, Eviction, JobPodLoss, Loss, bytes_of, kubelets_cause};
 use crate::os::{Process, off_loop, wait};
-use crate::runner::container_hooks::{JOB_CONTAINER, is_kill_of_a_step, is_refusal_by_quota, job_pod_name};
+use crate::runner::container_hooks::{
+    JOB_CONTAINER, is_failed_pod, is_kill_of_a_step, is_refusal_by_quota, job_pod_name,
+};
 use crate::runner::home::Home;
 use crate::runner::{RunnerSnapshot, StepLogs};
 use crate::supervisor::job_pods::JobPods;
 
-/// The shortest and the longest pause between two polls. The hooks leave a pod that its node has refused for a second,
-/// and later on poll only every 20 s themselves.
+/// The shortest and the longest pause between two polls. The hooks themselves pause for 1 s at first, and for 20 s in
+/// the end.
 const POLL: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
+/// For this long, the polls for a pod that has not been seen are less than a second apart.
+const CLOSE_POLLS: Duration = Duration::from_secs(16);
 /// How often the pod is read while its container is dead, and the kubelet has not yet said why.
 const STATUS_POLL: Duration = Duration::from_millis(250);
 
@@ -51,8 +55,11 @@ enum Start {
     /// No step has run the hooks, as in a job with no container.
     NotBegun,
     UnderWay,
-    /// These logs may say why the pod could not be made.
-    NoPodSeen(StepLogs),
+    /// The logs may say why the pod could not be made. `polled_closely` says that no pod can have lasted a second.
+    NoPodSeen {
+        logs: StepLogs,
+        polled_closely: bool,
+    },
     /// The pod did not come up, for this reason if that is the cluster's.
     Failed(Option<JobPodLoss>),
     Done,
@@ -85,9 +92,13 @@ impl JobPodWitness {
         let start = job.start.clone().wait_for(|start| !matches!(start, Start::UnderWay)).await.ok()?.clone();
         let loss = match start {
             Start::NotBegun | Start::UnderWay => None,
-            Start::NoPodSeen(logs) => {
-                let is_logged = runner.evidence.job.failed_at.is_some();
-                (is_logged && logs.show(since, is_refusal_by_quota).await).then_some(JobPodLoss::OverQuota)
+            Start::NoPodSeen { .. } if runner.evidence.job.failed_at.is_none() => None,
+            // No container starts and fails in under a second, but a node refuses a pod in milliseconds.
+            Start::NoPodSeen { logs, polled_closely: true } if logs.show(since, is_failed_pod).await => {
+                Some(JobPodLoss::RefusedByNode)
+            }
+            Start::NoPodSeen { logs, .. } => {
+                logs.show(since, is_refusal_by_quota).await.then_some(JobPodLoss::OverQuota)
             }
             Start::Failed(loss) => loss,
             Start::Done => self.look(&job, runner, since).await,
@@ -144,7 +155,7 @@ async fn follow(pods: Rc<JobPods>, home: Home, hook: impl Future<Output = Proces
     let logs = StepLogs::open(&home).await;
     debug!("the container hooks have begun to start the job's pod");
     let Some((api, name)) = connect(&pods).await else { return };
-    let mut last_seen = None;
+    let (began, mut last_seen) = (Instant::now(), None);
     tokio::select! {
         () = hook.exited() => {}
         () = async {
@@ -152,13 +163,15 @@ async fn follow(pods: Rc<JobPods>, home: Home, hook: impl Future<Output = Proces
             std::future::pending().await
         } => {}
     }
-    let pod = api.pod(&name, Freshness::Latest).await.ok();
+    let pod = api.pod(&name, Freshness::Latest).await;
+    let polled_closely = began.elapsed() < CLOSE_POLLS && matches!(pod, Err(CallError::NotFound(_)));
+    let pod = pod.ok();
     let is_up = pod.as_ref().is_some_and(|pod| pod["status"]["phase"] == "Running" && !is_being_deleted(pod));
     debug!("the job's pod is {}", if is_up { "up" } else { "not up" });
     progress.send_replace(match pod.or(last_seen) {
         _ if is_up => Start::Done,
         Some(pod) => Start::Failed(why_it_did_not_start(&pod)),
-        None => Start::NoPodSeen(logs),
+        None => Start::NoPodSeen { logs, polled_closely },
     });
 }
 
