@@ -106,9 +106,7 @@ impl Inquiry {
                 match losses.into_iter().find(|loss| by_step || loss.can_end_a_worker()) {
                     Some(loss) if crashed => self.lose(loss, Annotation::ByListener, turn),
                     Some(loss) => self.lose(loss, Annotation::InNextStepToEnd, turn),
-                    None if !by_step && is_last_question => {
-                        self.lose(Loss::WorkerCrashed, Annotation::ByListener, turn)
-                    }
+                    None if !by_step => self.lose(Loss::WorkerCrashed, Annotation::ByListener, turn),
                     None if is_last_question || crashed => {
                         self.finding = Finding::OwnFailure;
                         turn.report(Report::FailedByItself);

@@ -125,6 +125,14 @@ fn a_dead_worker_is_blamed_on_memory_but_not_on_docker() {
 }
 
 #[test]
+fn a_step_that_dies_of_its_workers_death_may_be_seen_to_end_first() {
+    let mut story = Story::in_second_step();
+    story.step_ends(true);
+    assert_eq!(story.worker_dies(), []);
+    assert_eq!(story.witnesses_say(&[]), lost(Loss::WorkerCrashed, Annotation::ByListener));
+}
+
+#[test]
 fn a_worker_whose_report_may_have_arrived_has_not_crashed() {
     let mut story = Story::in_second_step();
     story.see(|seen| seen.job.may_be_reported = true);

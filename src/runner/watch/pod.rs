@@ -18,6 +18,9 @@ use crate::runner::logs::{ProcessLog, StatusLine};
 /// these bounds, the pause is an eighth of the time spent waiting so far.
 const SEARCH_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
 
+/// While a step runs, the Worker's log is read this often, so that little of it is left to read at a stop.
+const MID_STEP_INTERVAL: Duration = Duration::from_secs(10);
+
 /// The state of all runners in the pod, as read in one poll.
 #[derive(Clone, Debug, Default)]
 pub struct PodSnapshot {
@@ -30,8 +33,8 @@ pub struct PodSnapshot {
     /// The wrapped command's other processes, and the homes that the command has used. Empty in managed mode.
     pub below_command: BelowCommand,
     pub blind_spots: Vec<BlindSpot>,
-    /// When to poll again, for changes that no event would announce. None on a healthy pod whose Listener has been
-    /// found.
+    /// When to poll again, for changes that no event would announce. None on a healthy, idle pod whose Listener
+    /// has been found.
     pub next_snapshot_at: Option<Instant>,
 }
 
@@ -237,7 +240,8 @@ impl PodWatcher {
         // deletion would fail if a file reappeared there meanwhile.
         let all_busy = live().next().is_some() && live().all(|runner| runner.snapshot.worker.is_some());
         let repair = self.perf.maintain(!all_busy);
-        let logs = self.runners.iter().flat_map(RunnerWatcher::logs_to_watch);
+        let mid_step = Vec::from_iter(self.runners.iter().map(RunnerWatcher::is_mid_step));
+        let logs = self.runners.iter().zip(&mid_step).flat_map(|(runner, &mid_step)| runner.logs_to_watch(mid_step));
         let unwatched = self.files.set(&Vec::from_iter(logs.chain([dir.clone()]))).err();
 
         let silent = self.runners.iter().any(RunnerWatcher::perf_file_silent);
@@ -254,7 +258,8 @@ impl PodWatcher {
             unwatched.as_ref().map(|cause| Source::Inotify.lost(format!("cannot watch the runner's files ({cause})"))),
         ];
         let spots = own.into_iter().flatten().chain(self.runners.iter().flat_map(RunnerWatcher::blind_spots)).collect();
-        let waits = [repair, unwatched.map(|_| UNWATCHED_FILES_POLL)].into_iter().flatten();
+        let catch_up = mid_step.contains(&true).then_some(MID_STEP_INTERVAL);
+        let waits = [repair, catch_up, unwatched.map(|_| UNWATCHED_FILES_POLL)].into_iter().flatten();
         (spots, waits.map(|wait| now + wait).chain(self.search.map(|(_, next)| next)).min())
     }
 }

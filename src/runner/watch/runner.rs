@@ -1,18 +1,21 @@
 //! Combines one Listener's processes, logs and stdout into a `RunnerSnapshot` and its `RunnerEvidence`.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::pending_messages::PendingMessages;
 use super::snapshot::{Details, MAX_CHILDREN, RunnerSnapshot};
 use super::steps;
-use crate::lifecycle::{Dismissal, ExitCause, RunnerEvidence, WorkerState};
+use crate::lifecycle::{Cancellation, Dismissal, ExitCause, RunnerEvidence, WorkerState};
 use crate::os::Process;
 use crate::os::blind_spot::{BlindSpot, Source};
 use crate::runner::home::RegistrationFiles;
 use crate::runner::logs::proof::{self, Proof};
 use crate::runner::logs::texts::{OLDEST_SUPPORTED, name};
 use crate::runner::logs::{FIRST_LOG_LINE, Handover, JobIdentity, ListenerTrace, ProcessLog, StatusLine, WorkerTrace};
+
+/// The Worker has finished starting a step by the time that the step's process is this old.
+const STEP_START: Duration = Duration::from_millis(200);
 
 /// Watches one Listener, and the Worker that may outlive it.
 pub struct RunnerWatcher {
@@ -274,8 +277,21 @@ impl RunnerWatcher {
             || (self.snapshot.worker.is_some() && !self.worker_trace.has_job)
     }
 
-    pub fn logs_to_watch(&self) -> impl Iterator<Item = PathBuf> {
-        let worker_log = self.worker_log.held_path().filter(|_| self.snapshot.worker.is_some());
+    /// Whether the Worker only waits for a step. It then logs each upload of the step's output, several times a second,
+    /// and nothing that matters before the step's exit, which wakes the supervisor by itself.
+    pub fn is_mid_step(&self) -> bool {
+        let RunnerSnapshot { steps, evidence, .. } = &self.snapshot;
+        let has_foreground = evidence.steps.running.iter().any(|step| !step.background)
+            || !self.worker_trace.message.steps.iter().any(|step| step.background);
+        let is_undisturbed = evidence.worker == WorkerState::Alive(Cancellation::NotYet)
+            && evidence.dismissal.is_none()
+            && !evidence.listener_quitting;
+        is_undisturbed && has_foreground && steps.last().and_then(|step| step.age()) >= Some(STEP_START)
+    }
+
+    /// `is_mid_step` is what that method has just said.
+    pub fn logs_to_watch(&self, is_mid_step: bool) -> impl Iterator<Item = PathBuf> {
+        let worker_log = self.worker_log.held_path().filter(|_| self.snapshot.worker.is_some() && !is_mid_step);
         self.listener_log.held_path().into_iter().chain(worker_log)
     }
 
