@@ -35,7 +35,7 @@ texts! {
         /// The directory in `_diag` where a Worker keeps the logs of its job and steps until their upload.
         PAGES = "2.159.0" "pages";
         /// The file in `_diag` that a Worker reads after its uploads and before its report.
-        TELEMETRY = "2.287.0" ".telemetry";
+        TELEMETRY = "2.284.0" ".telemetry";
     }
 
     /// Texts in a step's log, after the timestamp.
@@ -138,7 +138,7 @@ texts! {
         VERSION = "2.159.0" "Version: ";
         JOB_MESSAGE = "2.159.0" "Job message:";
         SET_UP_FAILED = "2.159.0" "Job initialize failed.";
-        SET_UP_CANCELLED = "2.159.0" "Job is cancelled during initialize.";
+        SET_UP_CANCELLED = "2.288.0" "Job is cancelled during initialize.";
         STEP_BEGINS = "2.159.0" "Processing step: DisplayName='";
         POST_STEP = "2.159.0" "Post ";
         STOP_CONTAINERS = "2.159.0" "Stop containers'";
@@ -173,7 +173,7 @@ texts! {
         VARIABLES = "2.159.0" "variables";
         KEY_VARIABLE = "2.168.0" "system.github.job";
         /// Without this variable, the runner drops every annotation from inside a composite action.
-        COMPOSITE_ANNOTATIONS = "2.321.0" "RunService.FixEmbeddedIssues";
+        COMPOSITE_ANNOTATIONS = "2.320.0" "RunService.FixEmbeddedIssues";
         VALUE = "2.159.0" "value";
         CONTEXTS = "2.159.0" "contextData";
         ENTRY_KEY = "2.159.0" "k";
