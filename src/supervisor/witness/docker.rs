@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::JobKey;
+use super::job_key::JobKey;
 use crate::clients::docker::{Address, Container, Endpoint, Events, Socket};
 use crate::lifecycle::Loss;
 use crate::os::{ProgramWatch, Runs, Tools, wait};

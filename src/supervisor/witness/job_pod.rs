@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::debug;
 
-use super::JobKey;
+use super::job_key::JobKey;
 use crate::clients::kube::{Api, CallError, Freshness};
 use crate::lifecycle::{Cause, Eviction, JobPodLoss, Loss, bytes_of, kubelets_cause};
 use crate::os::{Process, off_loop, wait};

@@ -3,6 +3,7 @@
 
 mod disk;
 mod docker;
+mod job_key;
 mod job_pod;
 mod memory;
 
@@ -15,7 +16,7 @@ use tokio::time::timeout;
 
 use super::job_pods::JobPods;
 use crate::clients::docker::Endpoint;
-use crate::lifecycle::{Loss, RunnerId};
+use crate::lifecycle::Loss;
 use crate::os::Tools;
 use crate::runner::RunnerSnapshot;
 
@@ -27,18 +28,6 @@ pub struct WitnessPlan {
     pub docker: Option<Endpoint>,
     /// In kubernetes mode: where jobs' pods are, and the path of the container hooks' script.
     pub job_pods: Option<(JobPods, OsString)>,
-}
-
-/// Tells a runner's jobs apart, from the arrival of a job's message until its Worker has gone.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct JobKey(RunnerId, u32);
-
-impl JobKey {
-    fn of(runner: &RunnerSnapshot) -> Option<Self> {
-        let started = runner.evidence.workers_started;
-        let number = runner.worker.map(|_| started).or(runner.evidence.message.map(|_| started + 1));
-        number.map(|number| Self(runner.id, number))
-    }
 }
 
 pub struct Witnesses {
