@@ -106,6 +106,8 @@ pub struct JobEvidence {
     pub steps_begun: u32,
     /// The step that failed the job, if one did so before any cancellation.
     pub failed_at: Option<u32>,
+    /// A later step has been run since then, as a cleanup step is.
+    pub went_on: bool,
     /// The Listener has told the Worker to cancel the job.
     pub told_to_cancel: bool,
     /// The job has its final result, and that is not a success.

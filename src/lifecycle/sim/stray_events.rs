@@ -41,6 +41,7 @@ fn pod_evidence() -> impl Strategy<Value = PodEvidence> {
                 job: JobEvidence {
                     steps_begun: workers_started,
                     failed_at: message.filter(|_| flags[11]),
+                    went_on: false,
                     told_to_cancel: flags[12],
                     ends_badly: flags[13],
                     may_be_reported: flags[14],

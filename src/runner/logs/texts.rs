@@ -140,6 +140,8 @@ texts! {
         SET_UP_FAILED = "2.159.0" "Job initialize failed.";
         SET_UP_CANCELLED = "2.288.0" "Job is cancelled during initialize.";
         STEP_BEGINS = "2.159.0" "Processing step: DisplayName='";
+        /// Follows `STEP_BEGINS` unless the step is skipped.
+        STEP_RUNS = "2.159.0" "Starting the step.";
         POST_STEP = "2.159.0" "Post ";
         STOP_CONTAINERS = "2.159.0" "Stop containers'";
         COMPLETED_HOOK = "2.289.0" "Complete runner'";

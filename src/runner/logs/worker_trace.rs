@@ -40,6 +40,7 @@ pub struct WorkerTrace {
     pub report: OwnReport,
     pub steps_begun: u32,
     failed_at: Option<u32>,
+    went_on: bool,
     in_message: bool,
     /// The previous entry was the one that logs the Listener's message to cancel.
     just_told: bool,
@@ -114,6 +115,7 @@ impl WorkerTrace {
         JobEvidence {
             steps_begun: self.steps_begun,
             failed_at: self.failed_at,
+            went_on: self.went_on,
             told_to_cancel: self.told_to_cancel,
             ends_badly: self.result.as_deref().is_some_and(|result| !result.starts_with("succeeded")),
             may_be_reported: self.report.begun && !self.report.an_attempt_failed,
@@ -183,6 +185,7 @@ impl WorkerTrace {
         } else if may_begin(entry.text, worker::STEP_BEGINS) {
             self.in_main_step = false;
         }
+        self.went_on |= self.failed_at.is_some() && may_begin(entry.text, worker::STEP_RUNS);
     }
 
     fn action_loaded(&mut self, entry: Entry) {

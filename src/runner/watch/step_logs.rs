@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::os::{files, off_loop};
 use crate::runner::home::Home;
-use crate::runner::logs::texts::name;
+use crate::runner::logs::texts::{name, page};
 
 /// The most pages that are opened. More than a few are left only while uploads fail.
 const MAX_PAGES: usize = 64;
@@ -36,29 +36,44 @@ impl StepLogs {
     /// Whether `wanted` holds for a line that was logged after `since`. Call this once the Worker has logged the step's
     /// result.
     pub async fn show(&self, since: Instant, wanted: impl Fn(&str) -> bool + Clone + Send + 'static) -> bool {
-        let since = SystemTime::now() - since.elapsed();
-        let look = || {
-            let (logs, wanted) = (self.clone(), wanted.clone());
-            off_loop(move || logs.has_line(since, wanted))
-        };
-        look().await || {
-            sleep(FLUSH).await;
-            look().await
-        }
+        self.first_line(since, wanted).await.is_some()
     }
 
-    fn has_line(&self, since: SystemTime, wanted: impl Fn(&str) -> bool) -> bool {
-        self.0.iter().filter_map(tail).any(|tail| has_line(&String::from_utf8_lossy(&tail), since, &wanted))
+    /// When the first error after `since` was logged. A failed step's log ends with one.
+    pub async fn first_error(&self, since: Instant) -> Option<Instant> {
+        self.first_line(since, |line| line.split_once(' ').is_some_and(|(_, text)| text.starts_with(page::ERROR))).await
+    }
+
+    /// Like `show`, but returns when the first such line was logged.
+    pub async fn first_line(
+        &self,
+        since: Instant,
+        wanted: impl Fn(&str) -> bool + Clone + Send + 'static,
+    ) -> Option<Instant> {
+        let by_the_clock = SystemTime::now() - since.elapsed();
+        let look = || {
+            let (logs, wanted) = (self.clone(), wanted.clone());
+            off_loop(move || {
+                let tails = logs.0.iter().filter_map(tail);
+                tails.filter_map(|tail| first_line(&String::from_utf8_lossy(&tail), by_the_clock, &wanted)).min()
+            })
+        };
+        let mut found = look().await;
+        if found.is_none() {
+            sleep(FLUSH).await;
+            found = look().await;
+        }
+        since.checked_add(found?.duration_since(by_the_clock).ok()?)
     }
 }
 
 /// A page begins with a byte order mark. Only the first line of a message has a timestamp.
-fn has_line(page: &str, since: SystemTime, wanted: impl Fn(&str) -> bool) -> bool {
-    let is_earlier = |line: &&str| {
-        let stamp = line.split(' ').next().and_then(|word| humantime::parse_rfc3339(word).ok());
-        stamp.is_none_or(|time| time < since)
-    };
-    page.trim_start_matches('\u{feff}').lines().skip_while(is_earlier).any(wanted)
+fn first_line(page: &str, since: SystemTime, wanted: impl Fn(&str) -> bool) -> Option<SystemTime> {
+    let mut time = None;
+    page.trim_start_matches('\u{feff}').lines().find_map(|line| {
+        time = line.split(' ').next().and_then(|word| humantime::parse_rfc3339(word).ok()).or(time);
+        time.filter(|&time| time >= since && wanted(line))
+    })
 }
 
 fn tail(page: &File) -> Option<Vec<u8>> {

@@ -70,8 +70,12 @@ impl DockerWitness {
         let history = history.ok()?;
         // By the second question the next step may have begun, and what that step needs does not count.
         let is_second = runner.evidence.job.failed_at.is_some();
-        let (until, logs) = match job.first_question.take().filter(|&(at, _)| is_second && at >= since) {
+        let first = job.first_question.take().filter(|&(at, _)| is_second && at >= since);
+        // The pages of the first question end with the failed step's, but a line can be stamped after that question.
+        let has_later_pages = first.is_none() && runner.evidence.job.went_on;
+        let (until, logs) = match first {
             Some(first) => first,
+            None if has_later_pages => (logs.first_error(since).await.unwrap_or(since), logs),
             None => (Instant::now(), logs),
         };
         job.first_question.replace(Some((until, logs.clone())));
@@ -79,7 +83,9 @@ impl DockerWitness {
         let is_needed = match history.judge(since, until)? {
             Need::Shown => true,
             Need::IfLogNamesDaemon { after } => {
-                is_second && logs.show(after, move |line| names_daemon(line, &address)).await
+                let is_in_time = |at| !has_later_pages || at <= until;
+                is_second
+                    && logs.first_line(after, move |line| names_daemon(line, &address)).await.is_some_and(is_in_time)
             }
         };
         is_needed.then_some(Loss::Docker)

@@ -144,6 +144,18 @@ fn a_cleanup_step_that_misses_docker_does_not_take_over_a_failed_test() {
     Dind { scene, docker, runner, latch }.kill().is_not_blamed(Outcome::Failed);
 }
 
+#[test]
+fn nor_does_it_take_over_a_step_that_failed_too_quickly_to_be_held() {
+    let scene = scene();
+    let docker = scene.start_docker(scene.dockerd(&[]));
+    let (runner, latch) = scene.busy_with(with_dind(&scene, Scene::jit), |wait| {
+        let tidy = format!("docker ps || {}", scene.docker_step());
+        Job::new(JOB).run(wait).run("exit 1").step(Step::new("tidy", tidy).when("always()"))
+    });
+    docker.wait_for_log("listed 0 containers");
+    Dind { scene, docker, runner, latch }.kill().is_not_blamed(Outcome::Failed);
+}
+
 fn in_reach(steps: &[&str]) -> Dind {
     let scene = scene();
     Dind::busy_in(Scene { pod: scene.pod.sharing_processes(), ..scene }, Scene::jit, steps)
