@@ -11,7 +11,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use super::settings::variables;
 use crate::clients::http::server::parse_address;
-use crate::fleet::WorkflowGlob;
+use crate::fleet::{LONGEST_AGE, Pattern};
 use crate::os::{self, duration, secret};
 use crate::supervisor::OwnHook;
 
@@ -221,16 +221,33 @@ pub struct SweepOptions {
 }
 
 #[derive(Args)]
+#[command(after_help = "A pattern that starts with ! excludes, as in --workflow '*' '!deploy*'")]
 pub struct RerunOptions {
     /// The workflows that are safe to repeat, by the names of their files: ci.yml, 'test-*' or '*'
-    #[arg(long, value_name = "GLOB", required = true, num_args = 1..)]
-    pub workflow: Vec<WorkflowGlob>,
-    /// Only this run of the repository. Without it, every run that has failed in the last 24 hours
+    #[arg(long, value_name = "GLOB", required = true, num_args = 1.., value_parser = Pattern::workflow)]
+    pub workflow: Vec<Pattern>,
+    /// Only these repositories of the organisation: app or 'team-*'
+    #[arg(long, value_name = "GLOB", num_args = 1.., value_parser = Pattern::repository, conflicts_with = "run")]
+    pub repo: Vec<Pattern>,
+    /// Also the runs of these events, beside a push to a branch and a pull request: tag, release or schedule
+    #[arg(long, value_name = "NAME", num_args = 1.., value_parser = Pattern::event)]
+    pub event: Vec<Pattern>,
+    /// Jobs that may fail beside a loss, such as those with continue-on-error, by the names that a run shows
+    #[arg(long, value_name = "GLOB", num_args = 1.., value_parser = Pattern::job)]
+    pub ignore_job: Vec<Pattern>,
+    /// Only this run of the repository
     #[arg(long, value_name = "ID", conflicts_with = "every")]
     pub run: Option<u64>,
+    /// Leave a run that ended longer ago than this
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = max_age)]
+    pub max_age: Duration,
     /// Leave a run that has had this many attempts, counting the first
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=50))]
     pub max_attempts: u32,
+    /// Start at most this many runs in any hour
+    #[arg(long, value_name = "N", default_value_t = 250, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(conflicts_with = "run")]
+    pub max_per_hour: u32,
     /// Stay up, and look this often. RUNNER_HTTP_ADDR serves probes and metrics
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     pub every: Option<Duration>,
@@ -298,6 +315,12 @@ fn interval(text: &str) -> Result<Duration, String> {
     Some(duration::parse(text)?)
         .filter(|interval| !interval.is_zero())
         .ok_or_else(|| "expected more than 0, such as 5m".into())
+}
+
+fn max_age(text: &str) -> Result<Duration, String> {
+    Some(interval(text)?)
+        .filter(|age| *age <= LONGEST_AGE)
+        .ok_or_else(|| "expected at most 720h, since GitHub starts no run again after 30 days".into())
 }
 
 /// The name goes into a field selector, in which other characters have a meaning.

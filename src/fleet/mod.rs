@@ -10,6 +10,6 @@ mod watch;
 
 pub use inject::{Delivery, Findings, Injection, Input, Review, Task, Variables, Verdict};
 pub use relay::{OomGroups, PodWatch, Relay};
-pub use rerun::{Rerun, RerunPolicy, WorkflowGlob};
+pub use rerun::{LONGEST_AGE, Pattern, Patterns, Rerun, RerunPolicy};
 pub use sweep::Sweep;
 pub use watch::{Watch, WatchConfig};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::warn;
 
-use crate::clients::github::{Api, ApiError};
+use crate::clients::github::{Api, ApiError, RATE_LIMIT_ROUNDING};
 use crate::lifecycle::retry::Backoff;
 use crate::os::duration::human;
 
@@ -15,8 +15,6 @@ pub const RERUN_BACKOFF: Backoff =
 /// The retries after a rate limit. Only the number of attempts is used, since GitHub names the wait.
 const RATE_LIMIT_BACKOFF: Backoff =
     Backoff { max_attempts: 10, delays: [Duration::from_secs(1), Duration::from_secs(2)] };
-/// The margin that is added to a rate limit's wait, because GitHub gives the reset time in whole seconds.
-const RATE_LIMIT_ROUNDING: Duration = Duration::from_secs(1);
 
 /// The failures of one call so far.
 pub struct Failures {

@@ -5,9 +5,15 @@ use serde::{Deserialize, Serialize};
 
 /// The start of the annotation on a lost job that another try can help. `rerun` and other tools recognise such a job by
 /// this prefix, so the prefix must never change.
-pub const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
+const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 /// The end of such an annotation where the job may be to blame after all. `rerun` leaves that job.
 pub const RETRY_MAY_NOT_HELP: &str = "Running it again may not help.";
+
+/// Whether an annotation tells of a loss that fails a step, which then exits as if it had failed by itself. The
+/// supervisor writes such an annotation only for the first step of a job that fails.
+pub fn tells_why_a_step_failed(annotation: &str) -> bool {
+    ["docker daemon", "The container ", "When the job failed, the disk"].iter().any(|words| annotation.contains(words))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +81,29 @@ impl Cause {
             Self::OutOfDisk => "Out of disk: ",
             _ => ANNOTATION_PREFIX,
         }
+    }
+
+    /// The cause that a line of an annotation gives, or None if the line is not the supervisor's. Runners of other
+    /// versions write these lines too, so one whose words are not known counts as `Stopped`.
+    pub fn of_annotation(line: &str) -> Option<Self> {
+        const WORDS: [(&str, Cause); 10] = [
+            ("its machine is going away", Cause::Reclaimed),
+            ("its pod was evicted", Cause::Drained),
+            ("its pod was preempted", Cause::Preempted),
+            ("its pod was deleted", Cause::Deleted),
+            ("shares with others", Cause::NodePressure),
+            ("The runner was taken away", Cause::Stopped),
+            ("docker daemon", Cause::DockerLost),
+            ("The container ", Cause::RunnerFailed),
+            ("The runner's own process", Cause::RunnerFailed),
+            ("This runner ", Cause::RunnerFailed),
+        ];
+        let own_limit =
+            [Self::OutOfMemory, Self::OutOfDisk].into_iter().find(|cause| line.starts_with(cause.annotation_prefix()));
+        own_limit.or_else(|| {
+            let story = line.strip_prefix(ANNOTATION_PREFIX)?;
+            Some(WORDS.into_iter().find(|(words, _)| story.contains(words)).map_or(Self::Stopped, |(_, cause)| cause))
+        })
     }
 
     /// A job that has outgrown its own pod would do so again.

@@ -14,7 +14,7 @@ use super::app::App;
 use super::response::{ApiError, Reply};
 use super::route::Route;
 use super::target::{Scope, Target};
-use super::throttle::Throttle;
+use super::throttle::{Throttle, Turn};
 use crate::clients::http;
 use crate::os::secret::Secret;
 
@@ -60,20 +60,27 @@ struct InstallationToken {
     minted_wall_clock: SystemTime,
 }
 
+/// A check that justifies a write: when the check began, and for how long it is good.
+#[derive(Clone, Copy)]
+pub struct Checked {
+    pub since: Instant,
+    pub good_for: Duration,
+}
+
 pub(super) struct Call<'a> {
     pub method: Method,
     pub path: &'a str,
     pub body: Option<Value>,
     pub etag: Option<&'a str>,
-    /// The latest time to send the call. If the throttle delays the call beyond this time, the call fails unsent.
-    pub not_after: Option<Instant>,
+    /// What justifies the call. If that is out of date when the call's turn comes, the call fails unsent.
+    pub checked: Option<Checked>,
     /// The permission that the call requires, for error messages.
     pub needs: &'a str,
 }
 
 impl<'a> Call<'a> {
     pub fn get(path: &'a str, needs: &'a str) -> Self {
-        Self { method: Method::GET, path, body: None, etag: None, not_after: None, needs }
+        Self { method: Method::GET, path, body: None, etag: None, checked: None, needs }
     }
 }
 
@@ -95,7 +102,7 @@ impl Api {
         }
     }
 
-    /// Paces the calls, and keeps connections open between them.
+    /// Paces the calls, leaves half of the primary rate limit unused, and keeps connections open between calls.
     pub fn for_many_calls(self) -> Self {
         let throttle = Some(Throttle::new(!self.target.is_self_hosted()));
         Self { throttle, route: self.route.keeping_connections(), ..self }
@@ -104,6 +111,18 @@ impl Api {
     /// Delays all calls for `wait`. This has no effect unless the client was made with `for_many_calls`.
     pub fn hold_back(&self, wait: Duration) {
         self.throttle.iter().for_each(|throttle| throttle.hold_back(wait));
+    }
+
+    /// Returns once a write would have to wait neither for the last write nor for a rate limit.
+    pub async fn await_room_for_a_write(&self) {
+        if let Some(throttle) = &self.throttle {
+            throttle.await_room_for_a_write().await;
+        }
+    }
+
+    /// Whether a check is recent enough, and no wait for a rate limit has come after its start.
+    pub fn is_up_to_date(&self, Checked { since, good_for }: Checked) -> bool {
+        since.elapsed() <= good_for && !self.throttle.iter().any(|throttle| throttle.has_held_calls_since(since))
     }
 
     pub(super) fn is_app(&self) -> bool {
@@ -141,7 +160,15 @@ impl Api {
 
     /// Sends a call with the credential, and returns the response even if its status is an error.
     pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
-        self.await_turn(call).await?;
+        let _turn = self.await_turn(call).await;
+        let reply = self.send_with_credential(call).await?;
+        if let Some((throttle, quota)) = self.throttle.as_ref().zip(reply.quota()) {
+            throttle.note_quota(quota);
+        }
+        Ok(reply)
+    }
+
+    async fn send_with_credential(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
         let app = match &self.credential {
             Credential::Pat(_) | Credential::Service(_) => {
                 return self.send(call, "Bearer", &self.secret().await?).await;
@@ -159,15 +186,8 @@ impl Api {
         }
     }
 
-    async fn await_turn(&self, call: &Call<'_>) -> Result<(), ApiError> {
-        if let Some(throttle) = &self.throttle {
-            throttle.await_turn(&call.method).await;
-        }
-        if call.not_after.is_some_and(|limit| Instant::now() > limit) {
-            let cause = format!("{} {} has waited too long for its turn", call.method, call.path);
-            return Err(ApiError::transient(cause));
-        }
-        Ok(())
+    async fn await_turn(&self, call: &Call<'_>) -> Option<Turn<'_>> {
+        Some(self.throttle.as_ref()?.await_turn(&call.method).await)
     }
 
     /// Sends a call with an installation token, and retries a 401, with pauses that double, for as long as the token is
@@ -183,7 +203,7 @@ impl Api {
             }
             let age = token.minted.elapsed();
             sleep(age.max(PROPAGATION / 20).min(PROPAGATION.saturating_sub(age))).await;
-            self.await_turn(call).await?;
+            self.await_turn(call).await;
         }
     }
 
@@ -290,7 +310,7 @@ impl Api {
     }
 
     async fn send(&self, call: &Call<'_>, scheme: &str, token: &SecretString) -> Result<Reply, ApiError> {
-        let Call { method, path, body, etag, .. } = call;
+        let Call { method, path, body, etag, checked, .. } = call;
         let call = format!("{method} {}", path.split('?').next().unwrap_or(path));
         let request = self.route.client().await?.request(method.clone(), format!("{}{path}", self.target.api));
         let request = request.header("Authorization", format!("{scheme} {}", token.expose_secret()));
@@ -306,6 +326,9 @@ impl Api {
             None => request,
         };
         let request = etag.iter().fold(request, |request, etag| request.header("If-None-Match", *etag));
+        if checked.is_some_and(|checked| !self.is_up_to_date(checked)) {
+            return Err(ApiError::transient(format!("{call} has waited too long for its turn")));
+        }
         let sent = Instant::now();
         let response = request.send().await;
         super::tally::count(&response);
@@ -314,7 +337,8 @@ impl Api {
         self.throttle.iter().for_each(|throttle| throttle.answered_in(sent.elapsed()));
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{call}: {status}");
-        let body = http::body(response).await.map_err(|cause| ApiError::transient(format!("{call}: {cause}")))?;
+        let body =
+            http::body_within_limit(response).await.map_err(|cause| ApiError::transient(format!("{call}: {cause}")))?;
         Ok(Reply { call, status, headers, body })
     }
 }

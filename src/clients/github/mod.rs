@@ -4,7 +4,11 @@
 
 mod app;
 mod client;
+mod deployments;
+mod jobs;
 mod jwt;
+mod pages;
+mod refs;
 mod repositories;
 mod response;
 mod route;
@@ -16,11 +20,15 @@ mod target;
 mod throttle;
 
 pub use app::{App, AppKey};
-pub use client::{Api, Credential};
+pub use client::{Api, Checked, Credential};
+pub use deployments::{Deployment, DeploymentStatus};
+pub use jobs::{Annotation, Job, Step};
+pub use pages::{Cursor, Page};
+pub use refs::GitObject;
 pub use repositories::{Repository, RepositoryPage};
-pub use response::{ApiError, Tagged};
+pub use response::{ApiError, RATE_LIMIT_ROUNDING, Tagged};
 pub use route::Route;
 pub use runner_key::{KeyStatus, RunnerKey};
 pub use runners::ListedRunner;
-pub use runs::{Annotation, Conclusion, Job, Restart, Run, RunQuery, Timestamp};
+pub use runs::{Conclusion, Restart, Run, RunList, Timestamp};
 pub use target::{ApiAddress, Scope, Target, segments};

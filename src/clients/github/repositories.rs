@@ -18,6 +18,10 @@ impl Repository {
     pub fn of(scope: &Scope) -> Option<Self> {
         matches!(scope, Scope::Repository { .. }).then(|| Self(scope.to_string()))
     }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 }
 
 impl fmt::Display for Repository {

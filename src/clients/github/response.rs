@@ -4,12 +4,17 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::clients::http;
 
 /// How long to wait after a secondary rate limit that names no time, as GitHub advises.
 const UNNAMED_RATE_LIMIT: Duration = Duration::from_secs(60);
 /// The longest wait for a rate limit. GitHub's limits reset every hour.
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3660);
+/// The margin that is added to a rate limit's wait, because GitHub gives the reset time in whole seconds.
+pub const RATE_LIMIT_ROUNDING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
@@ -38,6 +43,10 @@ impl ApiError {
         Self::Transient { cause, wait: None }
     }
 
+    pub fn unexpected_304() -> Self {
+        Self::Permanent("GitHub answered 304 to a call without an ETag; check the proxy".into())
+    }
+
     /// Classifies a failed response. `advice` says which permission the credential needs.
     pub(super) fn of(call: &str, status: u16, headers: &HeaderMap, body: &[u8], advice: &str) -> Self {
         let message = message(body);
@@ -64,18 +73,33 @@ pub(super) fn message(body: &[u8]) -> String {
     body["message"].as_str().unwrap_or_default().chars().take(200).collect()
 }
 
+fn number(headers: &HeaderMap, name: &str) -> Option<u64> {
+    headers.get(name)?.to_str().ok()?.trim().parse().ok()
+}
+
+/// The time until the primary limit is reset. The current time is taken from the server's `Date` header, since our own
+/// clock may be wrong.
+fn until_reset(headers: &HeaderMap) -> Option<Duration> {
+    let date = headers.get("date").and_then(|date| httpdate::parse_http_date(date.to_str().ok()?.trim()).ok());
+    let now = date.unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    Some(Duration::from_secs(number(headers, "x-ratelimit-reset")?.saturating_sub(now)).min(LONGEST_RATE_LIMIT))
+}
+
 fn named_wait(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
-    let number = |name: &str| text(name)?.parse::<u64>().ok();
-    // Take the current time from the server's `Date` header, since our own clock may be wrong.
-    let now = text("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
-    let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    let until_reset = || {
-        number("x-ratelimit-reset")
-            .filter(|_| number("x-ratelimit-remaining") == Some(0))
-            .map(|reset| reset.saturating_sub(now))
-    };
-    number("retry-after").or_else(until_reset).map(|seconds| Duration::from_secs(seconds).min(LONGEST_RATE_LIMIT))
+    let retry_after =
+        number(headers, "retry-after").map(|seconds| Duration::from_secs(seconds).min(LONGEST_RATE_LIMIT));
+    retry_after.or_else(|| until_reset(headers).filter(|_| number(headers, "x-ratelimit-remaining") == Some(0)))
+}
+
+/// The state of the primary rate limit, which every answer carries where there is such a limit.
+#[derive(Clone, Copy)]
+pub(super) struct Quota {
+    pub limit: u64,
+    pub remaining: u64,
+    /// The Unix time of the next reset, by GitHub's clock.
+    pub reset: u64,
+    /// The same time by our own clock.
+    pub until: Instant,
 }
 
 /// A page and its ETag, for a conditional request later. A 304 does not count against the primary rate limit.
@@ -90,7 +114,8 @@ pub(super) struct Reply {
     pub call: String,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub body: Vec<u8>,
+    /// None if the body is too large to be read.
+    pub body: Option<Vec<u8>>,
 }
 
 impl Reply {
@@ -101,21 +126,42 @@ impl Reply {
             return Ok(self);
         }
         let advice = format!("the credential needs {needs}");
-        Err(ApiError::of(&self.call, self.status.as_u16(), &self.headers, &self.body, &advice))
+        Err(ApiError::of(
+            &self.call,
+            self.status.as_u16(),
+            &self.headers,
+            self.body.as_deref().unwrap_or_default(),
+            &advice,
+        ))
     }
 
     pub fn message(&self) -> String {
-        message(&self.body)
+        message(self.body.as_deref().unwrap_or_default())
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.body.is_none()
+    }
+
+    pub fn quota(&self) -> Option<Quota> {
+        let number = |name| number(&self.headers, name);
+        Some(Quota {
+            limit: number("x-ratelimit-limit")?,
+            remaining: number("x-ratelimit-remaining")?,
+            reset: number("x-ratelimit-reset")?,
+            until: Instant::now() + until_reset(&self.headers)?,
+        })
     }
 
     /// Parses the body as JSON. The error does not quote the body, which may hold a token.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.body).map_err(|_| {
-            ApiError::transient(format!(
-                "{} did not answer as GitHub's API does; check GITHUB_URL, GITHUB_API_URL and the proxy",
-                self.call
-            ))
-        })
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ApiError> {
+        let too_large = || ApiError::transient(format!("{}: {}", self.call, http::TOO_LARGE));
+        serde_json::from_slice(self.body.as_ref().ok_or_else(too_large)?).map_err(|_| self.not_the_api())
+    }
+
+    pub fn not_the_api(&self) -> ApiError {
+        let advice = "check GITHUB_URL, GITHUB_API_URL and the proxy";
+        ApiError::transient(format!("{} did not answer as GitHub's API does; {advice}", self.call))
     }
 
     pub fn has_next_page(&self) -> bool {

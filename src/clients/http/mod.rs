@@ -50,15 +50,22 @@ impl Resolve for Resolver {
     }
 }
 
-pub async fn body(mut response: Response) -> Result<Vec<u8>, String> {
+pub const TOO_LARGE: &str = "the reply is larger than 4 MiB";
+
+pub async fn body(response: Response) -> Result<Vec<u8>, String> {
+    body_within_limit(response).await?.ok_or_else(|| TOO_LARGE.into())
+}
+
+/// Returns None for a body that is too large.
+pub async fn body_within_limit(mut response: Response) -> Result<Option<Vec<u8>>, String> {
     let mut bytes = Vec::new();
     while response.content_length().unwrap_or(0).max(bytes.len() as u64) <= REPLY_LIMIT as u64 {
         match response.chunk().await.map_err(describe)? {
             Some(chunk) => bytes.extend_from_slice(&chunk),
-            None => return Ok(bytes),
+            None => return Ok(Some(bytes)),
         }
     }
-    Err("the reply is larger than 4 MiB".into())
+    Ok(None)
 }
 
 /// Returns the text of an error's innermost cause. reqwest's own text only says that a request failed.

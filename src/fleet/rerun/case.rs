@@ -1,107 +1,156 @@
-//! Handles one run: fetches the evidence that `decide` asks for, and carries the decision out.
+//! Handles one attempt of one run: fetches the evidence that `decide` asks for, and carries the decision out.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::decision::{Decision, Evidence, FailedJob, Missing, RerunPolicy, decide, supersedes};
-use super::marks::Marks;
+use super::allowance::Allowance;
+use super::decision::{Evidence, Missing, Obstacle, confirm, decide};
+use super::jobs::Jobs;
 use super::outcome::{Outcome, Verdict};
-use crate::clients::github::{Api, ApiError, Conclusion, Job, Repository, Restart, Run, RunQuery};
-use crate::fleet::retry::{Failures, RERUN_BACKOFF, with_retry};
+use super::policy::RerunPolicy;
+use super::reader::Reader;
+use super::reasons::Skip;
+use crate::clients::github::{Api, ApiError, Checked, Repository, Restart, Run, Timestamp};
+use crate::fleet::retry::{Failures, RERUN_BACKOFF};
 
-/// The check for a newer run must be at most this old when a re-run is requested. Waiting for a rate limit can take
-/// longer, and the check is then repeated.
-const RERUN_FRESHNESS: Duration = Duration::from_secs(45);
+/// How old the start of the last check may be when a re-run is requested. A check that took longer is made again, and
+/// then gets the longer time, so that a slow GitHub does not prevent every re-run.
+const CHECK_IS_GOOD_FOR: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(30)];
 
-pub struct RunHandler<'a> {
-    pub api: &'a Api,
-    pub repository: &'a Repository,
-    pub run: &'a Run,
+/// What all cases share.
+pub struct Context {
+    pub api: Api,
+    pub policy: RerunPolicy,
+    pub apply: bool,
+    pub allowance: RefCell<Allowance>,
+    /// Held from a last check to its re-run, so that no re-run waits behind another once its check has been made.
+    restarting: Mutex<()>,
 }
 
-impl RunHandler<'_> {
-    pub async fn settle(&self, policy: &RerunPolicy, apply: bool) -> Result<Outcome, ApiError> {
-        let (mut evidence, mut failures) = (Evidence::default(), Failures::new(RERUN_BACKOFF));
-        let mut fresh_until = Instant::now();
-        let verdict = loop {
-            match decide(policy, self.run, &evidence) {
-                Decision::Needs(Missing::Jobs) => evidence.jobs = Some(self.failed_jobs().await?),
-                Decision::Needs(Missing::Annotations(index)) => {
-                    for failed in evidence.jobs.iter_mut().flatten().skip(index).take(1) {
-                        failed.marks = Some(self.marks(&failed.job).await?);
+impl Context {
+    pub fn new(api: Api, policy: RerunPolicy, apply: bool) -> Self {
+        Self { api: api.for_many_calls(), policy, apply, allowance: RefCell::default(), restarting: Mutex::default() }
+    }
+
+    fn has_room_for(&self, run: &Run) -> bool {
+        self.allowance.borrow_mut().has_room(run, self.policy.max_per_hour, Timestamp::now())
+    }
+}
+
+/// A case keeps its evidence, so that after an error or under `--max-per-hour` the next round need not read it again.
+pub struct Case {
+    pub run: Run,
+    evidence: Evidence,
+    /// Whether `--max-per-hour` has held the run back.
+    is_held_back: bool,
+    /// The error from the last round, kept so that the same error is not logged again.
+    pub problem: Option<ApiError>,
+}
+
+impl Case {
+    /// `listed` are the runs that were listed together with this one.
+    pub fn new(run: Run, listed: &[Run]) -> Self {
+        let mut evidence = Evidence::default();
+        evidence.newer.note(&run, listed);
+        Self { run, evidence, is_held_back: false, problem: None }
+    }
+
+    /// Returns None for a run that `--max-per-hour` still holds back.
+    pub async fn settle(&mut self, context: &Context, repository: &Repository) -> Result<Option<Outcome>, ApiError> {
+        let verdict = self.verdict(context, repository).await?;
+        let is_held_back = matches!(verdict, Verdict::Skipped(Skip::HourlyLimit));
+        let is_the_second = std::mem::replace(&mut self.is_held_back, is_held_back);
+        let lost = self.evidence.jobs.iter().flat_map(Jobs::losses).map(|(loss, job)| (loss, job.to_owned())).collect();
+        Ok((!(is_held_back && is_the_second)).then_some(Outcome { verdict, lost, is_the_second }))
+    }
+
+    pub fn is_held_back(&self) -> bool {
+        self.is_held_back
+    }
+
+    async fn verdict(&mut self, context: &Context, repository: &Repository) -> Result<Verdict, ApiError> {
+        let (reader, evidence) = (Reader { api: &context.api, repository, run: &self.run }, &mut self.evidence);
+        let (mut failures, mut good_for) = (Failures::new(RERUN_BACKOFF), CHECK_IS_GOOD_FOR[0]);
+        loop {
+            match decide(&context.policy, reader.run, evidence, Timestamp::now()) {
+                Err(Obstacle::Final(verdict)) => return Ok(verdict),
+                Err(Obstacle::Needs(missing)) => fetch(missing, &reader, &context.policy, evidence).await?,
+                Ok(()) if self.is_held_back && !context.has_room_for(reader.run) => {
+                    return Ok(Verdict::Skipped(Skip::HourlyLimit));
+                }
+                Ok(()) => {
+                    match check_and_restart(context, &reader, evidence, good_for).await {
+                        Ok(Some(verdict)) => return Ok(verdict),
+                        Ok(None) if good_for == CHECK_IS_GOOD_FOR[0] => {}
+                        Ok(None) => failures.wait_to_retry(reader.api, check_was_overtaken()).await?,
+                        // A request that failed may have taken effect, which the next check shows.
+                        Err(error) => failures.wait_to_retry(reader.api, error).await?,
                     }
+                    good_for = CHECK_IS_GOOD_FOR[1];
                 }
-                Decision::Needs(Missing::Successor) => {
-                    evidence.successor = Some(self.successor().await?);
-                    fresh_until = Instant::now() + RERUN_FRESHNESS;
-                }
-                Decision::Needs(Missing::Latest) => {
-                    let latest =
-                        with_retry(self.api, RERUN_BACKOFF, async || self.api.run(self.repository, self.run.id).await);
-                    evidence.latest = Some(latest.await?);
-                }
-                Decision::Skip(reason) => break Verdict::Skipped(reason),
-                Decision::AlreadyRunning => break Verdict::AlreadyRunning,
-                Decision::Rerun if !apply => break Verdict::WouldRerun,
-                Decision::Rerun => match self.api.rerun_failed_jobs(self.repository, self.run, fresh_until).await {
-                    Ok(Restart::Started) => break Verdict::Rerun,
-                    Ok(Restart::AlreadyRunning) => break Verdict::AlreadyRunning,
-                    Ok(Restart::Refused(message)) => break Verdict::Refused(message),
-                    // The failed call may have taken effect, and the runs can change during the wait for a rate limit.
-                    // So read the run and its successor again before the retry.
-                    Err(error) => {
-                        failures.wait_to_retry(self.api, error).await?;
-                        (evidence.successor, evidence.latest) = (None, None);
-                    }
-                },
-            }
-        };
-        let jobs = evidence.jobs.into_iter().flatten();
-        let lost = jobs.filter_map(|failed| Some((failed.loss()?, failed.job.name))).collect();
-        Ok(Outcome { verdict, lost })
-    }
-
-    async fn failed_jobs(&self) -> Result<Vec<FailedJob>, ApiError> {
-        let mut failed = Vec::new();
-        for page in 1.. {
-            let (jobs, more) =
-                with_retry(self.api, RERUN_BACKOFF, async || self.api.jobs(self.repository, self.run, page).await)
-                    .await?;
-            let jobs = jobs.into_iter().filter(|job| !job.conclusion.is_none_or(Conclusion::passed));
-            failed.extend(jobs.map(|job| FailedJob { job, marks: None }));
-            if !more {
-                break;
             }
         }
-        Ok(failed)
     }
+}
 
-    async fn marks(&self, job: &Job) -> Result<Marks, ApiError> {
-        let mut marks = Marks::default();
-        for page in 1.. {
-            let (annotations, more) =
-                with_retry(self.api, RERUN_BACKOFF, async || self.api.annotations(self.repository, job, page).await)
-                    .await?;
-            annotations.iter().for_each(|annotation| marks.note(annotation));
-            if !more {
-                break;
+fn check_was_overtaken() -> ApiError {
+    let cause = "the last check before a re-run was slow, or met a rate limit".into();
+    ApiError::Transient { cause, wait: Some(Duration::ZERO) }
+}
+
+async fn fetch(
+    missing: Missing,
+    reader: &Reader<'_>,
+    policy: &RerunPolicy,
+    evidence: &mut Evidence,
+) -> Result<(), ApiError> {
+    match (missing, &mut evidence.jobs) {
+        (Missing::Jobs, jobs) | (_, jobs @ None) => {
+            *jobs = Some(Jobs::new(reader.jobs(reader.run.run_attempt).await?, &policy.ignored_jobs));
+        }
+        (Missing::Annotations(index), Some(jobs)) => {
+            if let Some(unread) = jobs.0.get_mut(index) {
+                unread.marks = Some(reader.marks(&unread.job).await?);
             }
         }
-        Ok(marks)
+        (Missing::EarlierAttempts(names), _) => evidence.silent_before = Some(reader.silent_before(&names).await?),
+        (Missing::Deployments, Some(jobs)) => evidence.deployment = Some(reader.deployment(jobs).await?),
+        (Missing::NewerRuns, _) => evidence.newer = reader.newer_runs(evidence.newer).await?,
     }
+    Ok(())
+}
 
-    async fn successor(&self) -> Result<Option<u64>, ApiError> {
-        let mut next = Some(RunQuery::since(self.run));
-        while let Some(query) = next.take() {
-            let page = with_retry(self.api, RERUN_BACKOFF, async || self.api.runs(self.repository, &query, None).await)
-                .await?;
-            let page = page.ok_or_else(super::listing::unexpected_304)?.content;
-            if let Some(newer) = page.runs.iter().find(|other| supersedes(other, self.run)) {
-                return Ok(Some(newer.id));
-            }
-            next = page.next;
-        }
-        Ok(None)
+/// Makes the last check, and requests the re-run straight after it. Returns None if the check must be made again.
+async fn check_and_restart(
+    context: &Context,
+    reader: &Reader<'_>,
+    evidence: &mut Evidence,
+    good_for: Duration,
+) -> Result<Option<Verdict>, ApiError> {
+    let Reader { api, repository, run } = *reader;
+    let _alone = context.restarting.lock().await;
+    api.await_room_for_a_write().await;
+    let checked = Checked { since: Instant::now(), good_for };
+    let last_check = reader.last_check(&mut evidence.newer).await?;
+    match confirm(&context.policy, run, evidence, &last_check, Timestamp::now()) {
+        Err(Obstacle::Final(verdict)) => return Ok(Some(verdict)),
+        Ok(()) if !context.has_room_for(run) => return Ok(Some(Verdict::Skipped(Skip::HourlyLimit))),
+        Ok(()) if api.is_up_to_date(checked) => {}
+        Ok(()) | Err(Obstacle::Needs(_)) => return Ok(None),
     }
+    let verdict = match context.apply {
+        false => Ok(Verdict::WouldRerun),
+        true => api.rerun_failed_jobs(repository, run, checked).await.map(|answer| match answer {
+            Restart::Started => Verdict::Rerun,
+            Restart::AlreadyRunning => Verdict::AlreadyRunning,
+            Restart::Refused(message) => Verdict::Refused(message),
+        }),
+    };
+    if matches!(verdict, Ok(Verdict::Rerun | Verdict::WouldRerun) | Err(ApiError::Transient { .. })) {
+        context.allowance.borrow_mut().spend(run, Timestamp::now());
+    }
+    verdict.map(Some)
 }

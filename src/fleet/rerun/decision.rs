@@ -1,152 +1,116 @@
-//! Decides whether a run is restarted. This module does no I/O and reads no clock.
+//! Decides whether a run is restarted. A wrong re-run costs far more than a missed one, so each rule needs its proof.
 //!
 //! Each piece of evidence costs API calls, so the decision asks for one piece at a time, and only when it needs the
-//! piece.
+//! piece. What cannot change once the run has ended comes first, and what can change at any moment comes last.
 
-use super::marks::{Loss, Marks};
-use super::workflows::WorkflowGlob;
-use crate::clients::github::{Conclusion, Job, Run};
+use super::jobs::{Jobs, Objection};
+use super::marks::Loss;
+use super::newest::{Head, NewerRuns};
+use super::outcome::Verdict;
+use super::patterns::TAG;
+use super::policy::RerunPolicy;
+use super::reasons::Skip;
+use crate::clients::github::{Conclusion, Run, Timestamp};
 
-pub struct RerunPolicy {
-    pub workflows: Vec<WorkflowGlob>,
-    pub max_attempts: u32,
-}
-
-/// A job that failed or was cancelled.
-#[derive(Clone, Debug)]
-pub struct FailedJob {
-    pub job: Job,
-    /// What the job's annotations say. None until the annotations have been read.
-    pub marks: Option<Marks>,
-}
-
-impl FailedJob {
-    pub fn loss(&self) -> Option<Loss> {
-        self.marks?.loss()
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.job.conclusion == Some(Conclusion::Cancelled) && !self.marks.is_some_and(|marks| marks.timed_out)
-    }
-}
-
-/// What has been read about a run so far.
-#[derive(Clone, Debug, Default)]
+/// What has been read about a run so far. Where there are two Options, the outer None means "not read yet".
+#[derive(Default)]
 pub struct Evidence {
-    pub jobs: Option<Vec<FailedJob>>,
-    /// The id of a newer run that supersedes this run. The outer None means "not checked yet", and `Some(None)` that
-    /// there is no such run.
-    pub successor: Option<Option<u64>>,
-    /// The run, freshly read. A list can be out of date, and another instance of `rerun` may have restarted the run
-    /// already.
-    pub latest: Option<Run>,
+    pub jobs: Option<Jobs>,
+    /// The name of a job that was lost in silence both in this attempt and in an earlier one.
+    pub silent_before: Option<Option<String>>,
+    /// The name of a job that would be repeated and has begun a deployment, and the deployment's environment.
+    pub deployment: Option<Option<(String, String)>>,
+    pub newer: NewerRuns,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Decision {
+/// What is read just before a re-run, together with the newest runs of the workflow.
+pub struct LastCheck {
+    /// The run itself, which a person or another instance of `rerun` may have restarted meanwhile.
+    pub latest: Run,
+    pub head: Head,
+}
+
+/// Why a run is not, or not yet, restarted.
+pub enum Obstacle {
     Needs(Missing),
-    Rerun,
-    AlreadyRunning,
-    Skip(Skip),
+    Final(Verdict),
 }
 
 /// The piece of evidence that the decision needs next.
-#[derive(Debug, PartialEq, Eq)]
 pub enum Missing {
     Jobs,
-    /// The annotations of the job at this index in `Evidence::jobs`.
+    /// The annotations of the job at this index.
     Annotations(usize),
-    Successor,
-    Latest,
+    /// How the jobs of these names have ended in the earlier attempts.
+    EarlierAttempts(Vec<String>),
+    Deployments,
+    NewerRuns,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Skip {
-    NotOptedIn,
-    NotComplete,
-    NotFailed,
-    NoLostJob,
-    RealFailure { job: String },
-    CancelledByAPerson,
-    AttemptLimit,
-    Superseded { by: u64 },
+impl From<Skip> for Obstacle {
+    fn from(reason: Skip) -> Self {
+        Self::Final(Verdict::Skipped(reason))
+    }
 }
 
-pub fn decide(policy: &RerunPolicy, run: &Run, evidence: &Evidence) -> Decision {
-    check(policy, run, evidence).err().unwrap_or(Decision::Rerun)
+fn require(holds: bool, reason: Skip) -> Result<(), Skip> {
+    if holds { Ok(()) } else { Err(reason) }
 }
 
-fn check(policy: &RerunPolicy, run: &Run, evidence: &Evidence) -> Result<(), Decision> {
-    let skip = |reason| Err(Decision::Skip(reason));
-    if !policy.workflows.iter().any(|glob| glob.matches(&run.path)) {
-        return skip(Skip::NotOptedIn);
+/// Returns Ok if the run may be restarted, provided that `confirm` then agrees.
+pub fn decide(policy: &RerunPolicy, run: &Run, evidence: &Evidence, now: Timestamp) -> Result<(), Obstacle> {
+    let is_cancelled = check_the_run(policy, run, now)? == Conclusion::Cancelled;
+    let check_successor = || evidence.newer.successor.map_or(Ok(()), |by| Err(Skip::Superseded { by }));
+    // Most cancelled runs were cancelled by a newer run, which the list that showed them has shown too.
+    if is_cancelled {
+        check_successor()?;
     }
-    match run.result() {
-        None if run.run_attempt > 1 => return Err(Decision::AlreadyRunning),
-        None => return skip(Skip::NotComplete),
-        Some(Conclusion::Success | Conclusion::Neutral | Conclusion::Skipped) => return skip(Skip::NotFailed),
-        // Most cancelled runs were cancelled by a newer run. Check for that first, since it takes one call, whereas the
-        // annotations take a call for each job.
-        Some(Conclusion::Cancelled) => check_successor(evidence)?,
-        Some(Conclusion::Failure) => {}
+    let jobs = evidence.jobs.as_ref().ok_or(Obstacle::Needs(Missing::Jobs))?;
+    jobs.check(is_cancelled).map_err(|objection| match objection {
+        Objection::Unread(index) => Obstacle::Needs(Missing::Annotations(index)),
+        Objection::Skip(reason) => reason.into(),
+    })?;
+    require(run.run_attempt < policy.max_attempts, Skip::AttemptLimit)?;
+    check_successor()?;
+
+    let silent = jobs.losses().filter(|(loss, _)| *loss == Loss::LostCommunication).map(|(_, job)| job.to_owned());
+    let silent = Vec::from_iter(silent);
+    if run.run_attempt > 1 && !silent.is_empty() {
+        let twice = evidence.silent_before.clone().ok_or(Obstacle::Needs(Missing::EarlierAttempts(silent)))?;
+        twice.map_or(Ok(()), |job| Err(Skip::LostTwice { job }))?;
     }
-    check_jobs(evidence.jobs.as_ref().ok_or(Decision::Needs(Missing::Jobs))?)?;
-    if run.run_attempt >= policy.max_attempts {
-        return skip(Skip::AttemptLimit);
-    }
-    check_successor(evidence)?;
-    let latest = evidence.latest.as_ref().ok_or(Decision::Needs(Missing::Latest))?;
+    let deployment = evidence.deployment.clone().ok_or(Obstacle::Needs(Missing::Deployments))?;
+    deployment.map_or(Ok(()), |(job, environment)| Err(Skip::Deployment { job, environment }))?;
+
+    evidence.newer.read_until.map(drop).ok_or(Obstacle::Needs(Missing::NewerRuns))
+}
+
+/// Returns Ok if the run may be restarted at this moment.
+pub fn confirm(
+    policy: &RerunPolicy,
+    run: &Run,
+    evidence: &Evidence,
+    LastCheck { latest, head }: &LastCheck,
+    now: Timestamp,
+) -> Result<(), Obstacle> {
     if latest.run_attempt != run.run_attempt || latest.result().is_none() {
-        return Err(Decision::AlreadyRunning);
+        return Err(Obstacle::Final(Verdict::AlreadyRunning));
     }
-    Ok(())
+    decide(policy, run, evidence, now)?;
+    Ok(head.check(run, evidence.newer, &policy.events)?)
 }
 
-/// Skips a run that has been superseded. If such a run were restarted, it would join its concurrency group and cancel
-/// the newer run.
-fn check_successor(evidence: &Evidence) -> Result<(), Decision> {
-    match evidence.successor.ok_or(Decision::Needs(Missing::Successor))? {
-        Some(by) => Err(Decision::Skip(Skip::Superseded { by })),
-        None => Ok(()),
-    }
-}
-
-/// Passes if a job was lost, and every other failed job was lost too, was cancelled, or began only after the first
-/// loss.
-fn check_jobs(jobs: &[FailedJob]) -> Result<(), Decision> {
-    let read = |wanted: fn(&FailedJob) -> bool| match jobs.iter().position(|job| job.marks.is_none() && wanted(job)) {
-        Some(index) => Err(Decision::Needs(Missing::Annotations(index))),
-        None => Ok(()),
+/// Checks what the run says of itself, and returns its conclusion.
+fn check_the_run(policy: &RerunPolicy, run: &Run, now: Timestamp) -> Result<Conclusion, Obstacle> {
+    require(policy.has_opted_in(run), Skip::NotOptedIn)?;
+    let conclusion = match run.result() {
+        None if run.run_attempt > 1 => return Err(Obstacle::Final(Verdict::AlreadyRunning)),
+        result => result.ok_or(Skip::NotComplete)?,
     };
-    read(|job| !job.is_cancelled())?;
-    // Count every job whose annotations are unread as possibly lost. A real failure then shows without reading the
-    // annotations of a whole matrix of cancelled jobs.
-    let maybe_lost = jobs.iter().filter(|job| job.marks.is_none() || job.loss().is_some());
-    let first_loss = maybe_lost.filter_map(|lost| lost.job.completed_at).min();
-    let followed_it = |job: &Job| job.started_at.zip(first_loss).is_some_and(|(started, loss)| started >= loss);
-    if let Some(real) = jobs.iter().find(|job| !job.is_cancelled() && job.loss().is_none() && !followed_it(&job.job)) {
-        return Err(Decision::Skip(Skip::RealFailure { job: real.job.name.clone() }));
-    }
-    if jobs.iter().filter_map(|job| job.marks).any(|marks| marks.cancelled_by_a_person) {
-        return Err(Decision::Skip(Skip::CancelledByAPerson));
-    }
-    read(|_| true)?;
-    jobs.iter().find_map(FailedJob::loss).map(drop).ok_or(Decision::Skip(Skip::NoLostJob))
-}
-
-/// Whether `other` is a newer run of the same workflow, for the same branch or pull request.
-pub fn supersedes(other: &Run, run: &Run) -> bool {
-    let for_a_pull_request = |run: &Run| run.event.starts_with("pull_request");
-    let same_branch = other.head_branch == run.head_branch && other.head_repository == run.head_repository;
-    let same_subject = match (for_a_pull_request(run), for_a_pull_request(other)) {
-        (true, true) => match (run.pull_requests.as_deref(), other.pull_requests.as_deref()) {
-            (Some(ours @ [_, ..]), Some(theirs @ [_, ..])) => ours.iter().any(|request| theirs.contains(request)),
-            _ => true,
-        },
-        (false, false) => true,
-        // One push starts a run for its branch and another for its pull request. Neither replaces the other.
-        (true, false) | (false, true) => other.head_sha != run.head_sha,
-    };
-    let is_newer = (other.created_at, other.id) > (run.created_at, run.id);
-    is_newer && other.workflow_id == run.workflow_id && same_branch && same_subject
+    require(!conclusion.passed(), Skip::NotFailed)?;
+    // Only the last check shows whether a push was to a branch or to a tag.
+    let may_be_a_tag = run.event == "push" && policy.events.choose_event(TAG);
+    require(may_be_a_tag || policy.events.choose_event(&run.event), Skip::Event { name: run.event.clone() })?;
+    require(policy.is_recent(run.updated_at, now), Skip::TooOld)?;
+    Ok(conclusion)
 }

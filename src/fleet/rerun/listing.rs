@@ -1,123 +1,131 @@
-//! Finds the runs of one repository that have failed recently. Later rounds download only the pages that have changed.
+//! Finds the runs of one repository that have changed since the last round.
 //!
-//! GitHub lists runs by creation time, and a run can wait for weeks before it ends. So the lists go back as far as a
-//! run can be restarted. Each list keeps its URL from round to round, because an ETag is valid for one URL only.
+//! GitHub lists runs only by creation time, and a run can end weeks after that, if it waits for an approval or somebody
+//! starts it again. So there are two lists. That of all runs is never stale, and is read in every round, back to the
+//! oldest run that was still in progress. That of failed runs reaches much further, and is read now and then.
+//!
+//! Each page keeps its URL from round to round, because an ETag is valid for one URL only.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use crate::clients::github::{Api, ApiError, Repository, Run, RunQuery, Tagged, Timestamp};
+use super::policy::LONGEST_AGE;
+use crate::clients::github::{Api, ApiError, Cursor, Page, Repository, Run, RunList, Tagged, Timestamp};
 use crate::fleet::retry::{RERUN_BACKOFF, with_retry};
 
-/// How far back the lists go, by creation time. GitHub does not restart an older run.
-const RERUN_CREATED_WITHIN: Duration = Duration::from_secs(30 * 24 * 3600);
-/// A run that ended longer ago than this is ignored, because its author has moved on. The period is long enough to
-/// cover a day's outage of `rerun` itself.
-const RERUN_ENDED_WITHIN: Duration = Duration::from_secs(24 * 3600);
-/// In a busy repository, the runs that were created within this period get a list of their own. The lists' time ranges
-/// are also recomputed this often.
-const RERUN_RECENT: Duration = Duration::from_secs(24 * 3600);
+/// The list of all runs is read back far enough for a run that takes this long.
+const LONG_RUN: Duration = Duration::from_secs(3 * 3600);
+/// GitHub cuts a filtered list off after this many runs.
+const LONGEST_FILTERED_LIST: u32 = 1000;
 
-/// The queries that list one repository's runs, and the ETags of their pages.
-pub struct Listing {
-    planned: SystemTime,
-    /// The query for the first page of each list.
-    lists: Vec<RunQuery>,
-    /// The query for each page that was read, with the page's ETag and the query for the next page. This is not a map,
-    /// because most repositories have one page, for which a map would take 2 kB.
-    pages: Vec<(RunQuery, Tagged<Option<RunQuery>>)>,
+/// What is kept of a page, for as long as its ETag matches.
+#[derive(Clone)]
+struct PageSummary {
+    cursor: Cursor,
+    next: Option<Cursor>,
+    etag: Option<String>,
+    /// The creation time of the page's oldest run.
+    oldest: Option<Timestamp>,
+    /// The creation times of its newest run, and of its oldest run that is in progress.
+    newest: Option<Timestamp>,
+    in_progress: Option<Timestamp>,
 }
 
-/// Failed runs, by id.
-pub type FailedRuns = BTreeMap<u64, Run>;
+impl PageSummary {
+    fn of(Tagged { content: Page { entries, cursor, next, .. }, etag }: &Tagged<Page<Run>>) -> Self {
+        let created = || entries.iter().map(|run| run.created_at);
+        let in_progress = entries.iter().filter(|run| run.result().is_none()).map(|run| run.created_at).min();
+        Self {
+            cursor: *cursor,
+            next: *next,
+            etag: etag.clone(),
+            oldest: created().min(),
+            newest: created().max(),
+            in_progress,
+        }
+    }
 
-pub fn has_ended_lately(end: Timestamp) -> bool {
-    !end.0.elapsed().is_ok_and(|age| age > RERUN_ENDED_WITHIN)
+    fn goes_back_past(&self, time: Timestamp) -> bool {
+        self.next.is_none() || self.oldest.is_some_and(|oldest| oldest < time)
+    }
+}
+
+/// The runs on the pages that have changed, and the first error. A page that fails hides no other.
+#[derive(Default)]
+pub struct Changes {
+    pub runs: Vec<Run>,
+    pub problem: Option<ApiError>,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// The pages that were last read of each list. These are not maps, because most repositories have one page, for
+    /// which a map would take 2 kB.
+    all: Vec<PageSummary>,
+    failed: Vec<PageSummary>,
+    /// The creation time of the oldest run in the list of all runs that can still change. None before the first round.
+    open_since: Option<Timestamp>,
 }
 
 impl Listing {
-    /// Starts with a single list of all completed runs, so that a repository with few runs costs one call a round.
-    pub fn new() -> Self {
-        let planned = SystemTime::now();
-        let completed = RunQuery::created_from(ago(RERUN_CREATED_WITHIN)).with_status("completed");
-        Self { planned, lists: vec![completed], pages: Vec::new() }
-    }
-
-    /// Returns an updated listing, and the failed runs on the pages that have changed. The caller should switch to the
-    /// updated listing only once it has handled those runs.
-    pub async fn changes(&self, api: &Api, repository: &Repository) -> Result<(Self, FailedRuns), ApiError> {
-        let (listing, failed) = self.read(api, repository).await?;
-        // New time ranges mean new URLs, which have no ETags. So the ranges are recomputed only in a round in which a
-        // page has changed, and which therefore counts against the rate limit anyway.
-        match failed {
-            Some(_) if self.planned.elapsed().is_ok_and(|age| age > RERUN_RECENT) => {
-                Self::new().read(api, repository).await.map(|(listing, failed)| (listing, failed.unwrap_or_default()))
-            }
-            _ => Ok((listing, failed.unwrap_or_default())),
+    /// Reads the list of all runs. With `looks_far`, also reads that of failed runs, unless the first has shown them all.
+    pub async fn changes(&mut self, api: &Api, repository: &Repository, max_age: Duration, looks_far: bool) -> Changes {
+        let (now, mut changes) = (Timestamp::now(), Changes::default());
+        let back_to = self.open_since.max(Some(now.minus(max_age + LONG_RUN))).unwrap_or(now);
+        let is_complete = read(api, repository, (RunList::All, &mut self.all), back_to, &mut changes).await;
+        if is_complete {
+            let in_progress = self.all.iter().filter_map(|page| page.in_progress);
+            self.open_since = in_progress.chain(self.all.first().and_then(|page| page.newest)).min();
         }
-    }
-
-    /// Reads every page of every list. Returns the updated listing and the failed runs, which are None if no page has
-    /// changed.
-    async fn read(&self, api: &Api, repository: &Repository) -> Result<(Self, Option<FailedRuns>), ApiError> {
-        let mut new = Self { planned: self.planned, lists: Vec::new(), pages: Vec::new() };
-        let (mut unread, mut failed) = (self.lists.clone(), None);
-        while let Some(list) = unread.pop() {
-            let mut page = self.page(api, repository, &list, &mut failed).await?;
-            if let Some(parts) = page.content.as_ref().and_then(|_| narrower(&list)) {
-                unread.extend(parts);
-                continue;
-            }
-            new.lists.push(list.clone());
-            let mut query = list;
-            while let Some(next) = page.content.clone() {
-                new.pages.push((query, page));
-                (page, query) = (self.page(api, repository, &next, &mut failed).await?, next);
-            }
-            new.pages.push((query, page));
+        let oldest_to_restart = now.minus(LONGEST_AGE);
+        if looks_far && self.all.last().is_some_and(|page| !page.goes_back_past(oldest_to_restart)) {
+            read(api, repository, (RunList::Failed, &mut self.failed), oldest_to_restart, &mut changes).await;
         }
-        new.lists.shrink_to_fit();
-        new.pages.shrink_to_fit();
-        Ok((new, failed))
+        changes
     }
 
-    async fn page(
-        &self,
-        api: &Api,
-        repository: &Repository,
-        query: &RunQuery,
-        failed: &mut Option<FailedRuns>,
-    ) -> Result<Tagged<Option<RunQuery>>, ApiError> {
-        let known = self.pages.iter().find(|(read, _)| read == query).map(|(_, page)| page);
-        let etag = known.and_then(|known| known.etag.as_deref());
-        let Some(Tagged { content, etag }) =
-            with_retry(api, RERUN_BACKOFF, async || api.runs(repository, query, etag).await).await?
-        else {
-            return known.cloned().ok_or_else(unexpected_304);
+    /// Makes the next rounds read back to a run that has just been started again.
+    pub fn follow(&mut self, run: &Run) {
+        self.open_since = self.open_since.map(|since| since.min(run.created_at));
+    }
+}
+
+/// Reads a list back to the runs that were created at `back_to`. Returns whether every page has answered.
+async fn read(
+    api: &Api,
+    repository: &Repository,
+    (list, pages): (RunList, &mut Vec<PageSummary>),
+    back_to: Timestamp,
+    changes: &mut Changes,
+) -> bool {
+    let known_pages = std::mem::take(pages);
+    let (mut next, mut is_complete) = (Some(Cursor::START), true);
+    while let Some(cursor) = next.filter(|cursor| list == RunList::All || cursor.offset < LONGEST_FILTERED_LIST) {
+        // A page that was too large is known by its smaller size.
+        let known = known_pages.iter().find(|page| page.cursor.offset == cursor.offset);
+        let (cursor, etag) = known.map_or((cursor, None), |page| (page.cursor, page.etag.as_deref()));
+        let page = match with_retry(api, RERUN_BACKOFF, async || api.runs(repository, list, cursor, etag).await).await {
+            Ok(None) => known.cloned().ok_or_else(ApiError::unexpected_304),
+            Ok(Some(page)) => {
+                let summary = PageSummary::of(&page);
+                changes.runs.extend(page.content.entries);
+                changes.problem = changes.problem.take().or(page.content.unreadable);
+                Ok(summary)
+            }
+            Err(error) => Err(error),
         };
-        let wanted =
-            |run: &Run| run.result().is_some_and(|result| !result.passed()) && has_ended_lately(run.updated_at);
-        failed.get_or_insert_default().extend(content.runs.into_iter().filter(wanted).map(|run| (run.id, run)));
-        Ok(Tagged { content: content.next, etag })
+        match page {
+            Ok(page) => {
+                next = page.next.filter(|_| !page.goes_back_past(back_to));
+                pages.push(page);
+            }
+            // An error for the first page, or for a second one, is likely to be the whole list's.
+            Err(error) => {
+                next = cursor.next().filter(|_| is_complete && cursor.offset > 0);
+                changes.problem.get_or_insert(error);
+                is_complete = false;
+            }
+        }
     }
-}
-
-/// Splits a list of several pages into two narrower lists, if possible, because a new run shifts every page of its list
-/// and so changes every ETag. The first split drops the runs that passed. The second split is by creation time, and the
-/// long, older part seldom changes.
-fn narrower(list: &RunQuery) -> Option<[RunQuery; 2]> {
-    if list.status == Some("completed") {
-        return Some(["failure", "cancelled"].map(|conclusion| list.with_status(conclusion)));
-    }
-    let cut = ago(RERUN_RECENT);
-    (list.created_until.is_none() && list.created_from < ago(RERUN_CREATED_WITHIN / 2))
-        .then(|| [list.created(list.created_from, Some(cut)), list.created(cut, None)])
-}
-
-fn ago(time: std::time::Duration) -> Timestamp {
-    Timestamp(SystemTime::UNIX_EPOCH + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(time))
-}
-
-pub(super) fn unexpected_304() -> ApiError {
-    ApiError::Permanent("GitHub answered 304 to a call without an ETag; check the proxy".into())
+    pages.shrink_to_fit();
+    is_complete
 }

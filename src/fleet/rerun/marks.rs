@@ -1,28 +1,93 @@
-//! Reads from a job's annotations how the job ended.
+//! Reads from a job's annotations what GitHub, the runner and the supervisor have said of its end.
+//!
+//! A job can write any annotation, and a test's failure can quote any text. So a mark must start with the known words,
+//! and must not be about one of the repository's files. `jobs` then checks that the job's steps bear the mark out.
 
 use crate::clients::github::Annotation;
-use crate::lifecycle::{ANNOTATION_PREFIX, Cause, RETRY_MAY_NOT_HELP};
+use crate::lifecycle::{Cause, RETRY_MAY_NOT_HELP, tells_why_a_step_failed};
+
+/// The exit codes of a step that SIGINT, SIGKILL or SIGTERM has ended.
+const EXIT_CODES_OF_A_STOP: [&str; 3] = ["130.", "137.", "143."];
 
 /// The evidence that the infrastructure ended a job, ordered from the most exact to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     /// The supervisor's annotation.
-    Stopped,
+    Told(Cause),
     /// The annotation that the runner writes when it gets a signal.
     ShutdownSignal,
     /// The annotation that GitHub writes about ten minutes after a runner has fallen silent.
     LostCommunication,
+    /// The annotation that GitHub writes when it has offered a job to runners, and none has taken it.
+    NotAcquired,
 }
 
 impl Loss {
-    pub const ALL: [Self; 3] = [Self::Stopped, Self::ShutdownSignal, Self::LostCommunication];
+    pub fn all() -> impl Iterator<Item = Self> {
+        // A pod on a lost node writes no annotation.
+        let told = Cause::ALL.into_iter().filter(|cause| *cause != Cause::NodeLost).map(Self::Told);
+        told.chain([Self::ShutdownSignal, Self::LostCommunication, Self::NotAcquired])
+    }
 
     /// Returns the cause's name. The names appear in the output and the metrics, so they must never change.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Stopped => "stopped",
+            Self::Told(cause) => cause.name(),
             Self::ShutdownSignal => "shutdown_signal",
             Self::LostCommunication => "lost_communication",
+            Self::NotAcquired => "not_acquired",
+        }
+    }
+
+    fn of(message: &str) -> Option<Self> {
+        let starts = |words| message.starts_with(words);
+        // In the Listener's report for a dead Worker, our line follows whatever that Worker printed. A stop is never
+        // reported in that way.
+        let last_line = Cause::of_annotation(message.lines().next_back().unwrap_or_default());
+        let after_a_crash = last_line.filter(|cause| *cause == Cause::RunnerFailed || !cause.another_try_can_help());
+        if let Some(cause) = Cause::of_annotation(message).or(after_a_crash) {
+            Some(Self::Told(cause))
+        } else if starts("The runner has received a shutdown signal") {
+            Some(Self::ShutdownSignal)
+        } else if starts("The job was not acquired by Runner")
+            || starts("The job was not started because it repeatedly failed to be acquired")
+        {
+            Some(Self::NotAcquired)
+        } else {
+            is_about_silence(message).then_some(Self::LostCommunication)
+        }
+    }
+}
+
+/// Until 2025, GitHub's text had a colon and the runner's name before `lost communication`.
+fn is_about_silence(message: &str) -> bool {
+    let Some((runner, _)) = message.split_once(" lost communication with the server") else { return false };
+    ["The self-hosted runner", "The hosted runner"].contains(&runner.split(": ").next().unwrap_or(runner))
+}
+
+/// Who cancelled a job, ordered from the least weighty to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Canceller {
+    /// Its matrix, because another leg had failed.
+    FailFast,
+    /// Its `timeout-minutes`, or the day for which a job may wait for a runner.
+    Timeout,
+    ConcurrencyGroup,
+    Person,
+}
+
+impl Canceller {
+    fn of(message: &str) -> Option<Self> {
+        let starts = |words| message.starts_with(words);
+        if starts("The run was canceled") && message.contains("by @") {
+            Some(Self::Person)
+        } else if starts("Canceling since a higher priority waiting request") {
+            Some(Self::ConcurrencyGroup)
+        } else if starts("The job ") && message.contains("has exceeded the maximum execution time") {
+            Some(Self::Timeout)
+        } else {
+            (starts("The strategy configuration was canceled because") || starts("The job was canceled because"))
+                .then_some(Self::FailFast)
         }
     }
 }
@@ -30,37 +95,51 @@ impl Loss {
 /// A summary of one job's annotations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
-    loss: Option<Loss>,
-    /// The supervisor says that the job passed a limit of its own pod, or that it may be to blame in another way.
-    would_fail_again: bool,
-    /// Whether the job reached its `timeout-minutes`. GitHub gives such a job the conclusion `cancelled`.
-    pub timed_out: bool,
-    pub cancelled_by_a_person: bool,
+    pub loss: Option<Loss>,
+    /// The limit of its own pod that the job has passed.
+    pub own_limit: Option<Cause>,
+    /// The supervisor says that the job may be to blame after all.
+    pub is_doubted: bool,
+    /// The supervisor says that the loss is why the job's first failed step failed.
+    pub explains_a_failed_step: bool,
+    pub canceller: Option<Canceller>,
+    /// How many steps the runner says were ended by a signal that a stop sends.
+    pub signalled_steps: usize,
+    /// The runner says that a step exited with any other code, or a test has reported a failure in one of its files.
+    pub has_own_error: bool,
 }
 
 impl Marks {
-    /// The evidence of a loss that another try can help.
-    pub fn loss(&self) -> Option<Loss> {
-        self.loss.filter(|_| !self.would_fail_again)
+    pub fn of(annotations: &[Annotation]) -> Self {
+        let mut marks = Self::default();
+        annotations.iter().for_each(|annotation| marks.note(annotation));
+        marks
     }
 
-    pub fn note(&mut self, annotation: &Annotation) {
-        let message = annotation.message.as_deref().unwrap_or_default();
+    fn note(&mut self, annotation: &Annotation) {
+        let message = annotation.message.as_deref().unwrap_or_default().trim_end();
         let is_error = annotation.annotation_level.as_deref().is_none_or(|level| level == "failure");
-        // In the Listener's report for a crashed Worker, our line follows whatever that Worker printed.
-        let last_line = message.lines().next_back().unwrap_or_default();
-        let has_line = |prefix| message.starts_with(prefix) || last_line.starts_with(prefix);
-        let mut own_limits = Cause::ALL.into_iter().filter(|cause| !cause.another_try_can_help());
-        let is_doubted = has_line(ANNOTATION_PREFIX) && message.trim_end().ends_with(RETRY_MAY_NOT_HELP);
-        self.would_fail_again |=
-            is_error && (is_doubted || own_limits.any(|cause| has_line(cause.annotation_prefix())));
-        let found = [
-            has_line(ANNOTATION_PREFIX).then_some(Loss::Stopped),
-            message.contains("received a shutdown signal").then_some(Loss::ShutdownSignal),
-            message.contains("lost communication with the server").then_some(Loss::LostCommunication),
-        ];
-        self.loss = found.into_iter().filter(|_| is_error).chain([self.loss]).flatten().min();
-        self.timed_out |= message.contains("has exceeded the maximum execution time");
-        self.cancelled_by_a_person |= message.starts_with("The run was canceled by @");
+        if annotation.path.as_deref().is_some_and(|path| !path.is_empty() && !path.starts_with(".github")) {
+            self.has_own_error |= is_error;
+            return;
+        }
+        self.canceller = self.canceller.max(Canceller::of(message));
+        if !is_error {
+            return;
+        }
+        match message.strip_prefix("Process completed with exit code ") {
+            Some(code) if EXIT_CODES_OF_A_STOP.contains(&code) => self.signalled_steps += 1,
+            Some(_) => self.has_own_error = true,
+            None => {}
+        }
+        match Loss::of(message) {
+            Some(Loss::Told(cause)) if !cause.another_try_can_help() => self.own_limit = Some(cause),
+            Some(loss) => {
+                self.loss = Some(self.loss.map_or(loss, |known| known.min(loss)));
+                self.is_doubted |= message.ends_with(RETRY_MAY_NOT_HELP);
+                self.explains_a_failed_step |= matches!(loss, Loss::Told(_)) && tells_why_a_step_failed(message);
+            }
+            None => {}
+        }
     }
 }

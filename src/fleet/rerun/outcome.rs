@@ -1,8 +1,8 @@
-//! The outcome for one run, and its line of output. The names of verdicts and reasons must never change.
+//! The outcome for one run, and its line of output. The names of verdicts must never change.
 
-use super::decision::Skip;
 use super::marks::Loss;
-use super::workflows::file_name;
+use super::patterns::file_name;
+use super::reasons::Skip;
 use crate::clients::github::{Repository, Run};
 
 /// The most lost jobs that one line of output names.
@@ -12,6 +12,8 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// The lost jobs that were seen on the way to the verdict, with their names.
     pub lost: Vec<(Loss, String)>,
+    /// Whether the run has had an outcome before, when `--max-per-hour` held it back.
+    pub is_the_second: bool,
 }
 
 pub enum Verdict {
@@ -37,42 +39,10 @@ impl Verdict {
     }
 }
 
-impl Skip {
-    /// The names of the reasons that a run from a listing can have. The other two reasons occur only with `--run`.
-    pub const NAMES: [&str; 6] =
-        ["not_opted_in", "no_lost_job", "real_failure", "cancelled_by_a_person", "attempt_limit", "superseded"];
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::NotOptedIn => "not_opted_in",
-            Self::NotComplete => "not_complete",
-            Self::NotFailed => "not_failed",
-            Self::NoLostJob => "no_lost_job",
-            Self::RealFailure { .. } => "real_failure",
-            Self::CancelledByAPerson => "cancelled_by_a_person",
-            Self::AttemptLimit => "attempt_limit",
-            Self::Superseded { .. } => "superseded",
-        }
-    }
-
-    fn explain(&self, run: &Run) -> String {
-        match self {
-            Self::NotOptedIn => "no --workflow matches its file".into(),
-            Self::NotComplete => "it is still running".into(),
-            Self::NotFailed => "it has not failed".into(),
-            Self::NoLostJob => "no job has the mark of a lost runner".into(),
-            Self::RealFailure { job } => format!("job \"{}\" failed by itself", escape_name(job)),
-            Self::CancelledByAPerson => "somebody cancelled it".into(),
-            Self::AttemptLimit => format!("this was attempt {}, and --max-attempts allows no other", run.run_attempt),
-            Self::Superseded { by } => format!("run {by} is newer"),
-        }
-    }
-}
-
 impl Outcome {
     pub fn line(&self, repository: &Repository, run: &Run) -> String {
         let why = match &self.verdict {
-            Verdict::Skipped(reason) => format!("{}: {}", reason.name(), reason.explain(run)),
+            Verdict::Skipped(reason) => format!("{}: {}", reason.name(), reason.explain(run, escape_name)),
             Verdict::Refused(message) => escape_name(message),
             Verdict::AlreadyRunning => "it has been started again already".into(),
             Verdict::Rerun | Verdict::WouldRerun => {

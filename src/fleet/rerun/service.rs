@@ -9,9 +9,9 @@ use prometheus::{Gauge, IntCounter, IntCounterVec, IntGauge};
 use tokio::time::{Instant, sleep_until};
 use tracing::{debug, error, info, warn};
 
-use super::decision::Skip;
 use super::marks::Loss;
 use super::outcome::{Outcome, Verdict};
+use super::reasons::Skip;
 use super::round::{Rerun, RoundCache, Tally};
 use crate::clients::http::server::{Page, serve_probes};
 use crate::clients::metrics::Registry;
@@ -34,14 +34,9 @@ struct Metrics {
 impl Metrics {
     fn new() -> prometheus::Result<Self> {
         let registry = Registry::new()?.with_github_calls()?;
-        let (causes, results) = (Loss::ALL.map(Loss::name), Verdict::OF_A_LOST_RUN);
+        let (causes, results) = (Loss::all().map(Loss::name), Verdict::OF_A_LOST_RUN);
         Ok(Self {
-            lost_jobs: registry.counters(
-                "lost_jobs_total",
-                "Jobs that a stop or a lost runner ended.",
-                "cause",
-                causes,
-            )?,
+            lost_jobs: registry.counters("lost_jobs_total", "Jobs that the infrastructure ended.", "cause", causes)?,
             reruns: registry.counters("reruns_total", "Runs that were due to be started again.", "result", results)?,
             skipped: registry.counters("reruns_skipped_total", "Failed runs that were left.", "reason", Skip::NAMES)?,
             rounds: registry.add(IntCounter::new("rerun_rounds_total", "Rounds that have ended."))?,
@@ -55,8 +50,10 @@ impl Metrics {
         })
     }
 
-    fn count(&self, Outcome { verdict, lost }: &Outcome) {
-        lost.iter().for_each(|(loss, _)| self.lost_jobs.with_label_values(&[loss.name()]).inc());
+    fn count(&self, Outcome { verdict, lost, is_the_second }: &Outcome) {
+        if !is_the_second {
+            lost.iter().for_each(|(loss, _)| self.lost_jobs.with_label_values(&[loss.name()]).inc());
+        }
         match verdict {
             Verdict::Skipped(reason) => self.skipped.with_label_values(&[reason.name()]).inc(),
             _ => self.reruns.with_label_values(&[verdict.name()]).inc(),
@@ -67,7 +64,7 @@ impl Metrics {
     fn end_round(&self, tally: Option<Tally>, took: Duration) {
         self.ready.set(tally.is_some_and(|tally| tally.failed == 0 || tally.failed < tally.repositories));
         self.repositories.set(tally.map_or(0, |tally| tally.repositories as i64));
-        self.failures.set(tally.map_or(1, |tally| tally.failed as i64));
+        self.failures.set(tally.map_or(1, |tally| tally.failed as i64 + i64::from(tally.is_partial)));
         self.round_duration.set(took.as_secs_f64());
         self.rounds.inc();
     }
@@ -96,19 +93,20 @@ impl Rerun {
         let served = metrics.clone();
         address.inspect(|address| serve_probes(*address, move |path| served.answer(path)));
         let (mut cache, mut was_slow) = (RoundCache::default(), false);
-        info!("looking for lost jobs in {} every {}", self.api.target.scope, human(interval));
+        info!("looking for lost jobs in {} every {}", self.context.api.target.scope, human(interval));
         loop {
             let start = Instant::now();
             let round = self.round(&mut cache, &|outcome| metrics.count(outcome), &|| metrics.ready.set(true)).await;
             match &round {
-                Ok(tally) if tally.runs > 0 || metrics.rounds.get() == 0 => info!("{}", tally.describe(self.apply)),
-                Ok(tally) => debug!("{}", tally.describe(self.apply)),
+                Ok(tally) if tally.runs > 0 || metrics.rounds.get() == 0 => info!("{}", self.describe(*tally)),
+                Ok(tally) => debug!("{}", self.describe(*tally)),
                 Err(cause) => error!("cannot list the repositories, so no lost job runs again in this round: {cause}"),
             }
             let took = start.elapsed();
             if !std::mem::replace(&mut was_slow, took > interval) && was_slow {
                 warn!("a round took {}, longer than --every, so a lost job can wait that long", human(took));
             }
+            cache.set_period(took.max(interval), self.context.policy.max_age);
             metrics.end_round(round.ok(), took);
             sleep_until(start + interval).await;
         }

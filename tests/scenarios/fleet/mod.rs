@@ -4,6 +4,5 @@ mod oom_group;
 pub mod relay;
 mod relay_pods;
 pub mod rerun;
-mod rerun_every;
 mod sweep;
 pub mod watch;

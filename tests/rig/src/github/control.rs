@@ -3,7 +3,7 @@
 //!
 //! | `/_control/...` | Body | Answer |
 //! |---|---|---|
-//! | `POST jobs` | `name`, `runner`?, `scale_set`?, `container`?, `services`?: images, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
+//! | `POST jobs` | `name`, `runner`?, `scale_set`?, `container`?, `services`?: images, `environment`?, `steps`: scripts, or `{run, name?, if?, continue-on-error?}` | |
 //! | `POST cancel`, `POST give-up` | `job` | |
 //! | `POST token` | | `token` |
 //! | `POST app-key` | | `key` |
@@ -104,6 +104,7 @@ fn job(body: &Value) -> Job {
     job.scale_set = body["scale_set"].as_str().map(String::from);
     job.container = body["container"].as_str().map(String::from);
     job.services = items(&body["services"]).iter().map(|image| text(image).into()).collect();
+    job.has_environment = body["environment"].is_string();
     for (step, number) in items(&body["steps"]).iter().zip(1..) {
         let name = step["name"].as_str().map_or(format!("step{number}"), String::from);
         let plain = Step::new(name, step.as_str().unwrap_or(text(&step["run"])));

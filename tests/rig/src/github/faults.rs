@@ -1,13 +1,14 @@
 //! Ways to make the mock refuse, delay or hold a request.
 
-use std::io;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use serde_json::json;
 
 use super::verdict::{self, Alias};
-use super::{GitHub, Shared, broker, ghes, run_service};
+use super::{GitHub, Runs, Shared, broker, ghes, run_service};
 use crate::http::{Request, Response, client};
 
 pub(super) const LATCH_PATH: &str = "/_latch/";
@@ -17,6 +18,7 @@ pub(super) const LATCH_PATH: &str = "/_latch/";
 pub struct Fault {
     effect: Effect,
     times: usize,
+    page: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,12 +33,22 @@ pub(super) enum Effect {
     Silence,
     HoldRequest,
     HoldAnswer,
+    Change(Change),
+}
+
+#[derive(Clone)]
+pub(super) struct Change(pub Arc<dyn Fn(&mut Runs) + Send + Sync>);
+
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a change to the runs")
+    }
 }
 
 impl From<Effect> for Fault {
     fn from(effect: Effect) -> Self {
         let times = usize::MAX;
-        Self { effect, times }
+        Self { effect, times, page: None }
     }
 }
 
@@ -72,6 +84,11 @@ impl Fault {
         Effect::HoldRequest.into()
     }
 
+    /// Changes the runs as the first matching request arrives, and then handles that request.
+    pub fn change(change: impl Fn(&mut Runs) + Send + Sync + 'static) -> Self {
+        Self::from(Effect::Change(Change(Arc::new(change)))).times(1)
+    }
+
     /// Never answers, and the request takes no effect.
     pub fn silence() -> Self {
         Effect::Silence.into()
@@ -93,6 +110,11 @@ impl Fault {
         self
     }
 
+    /// Limits the fault to one page of a list.
+    pub fn on_page(self, page: u32) -> Self {
+        Self { page: Some(page), ..self }
+    }
+
     fn response(&mut self) -> &mut Response {
         match &mut self.effect {
             Effect::Answer(response) => response,
@@ -105,6 +127,7 @@ impl Fault {
 pub(super) struct Rule {
     method: String,
     path: String,
+    page: Option<u32>,
     remaining: usize,
     pub effect: Effect,
     pub hits: usize,
@@ -115,6 +138,7 @@ impl Rule {
     pub fn applies_to(&self, request: &Request, aliases: &[Alias]) -> bool {
         !self.cleared
             && self.remaining > 0
+            && self.page.is_none_or(|page| request.parameter("page") == Some(&page.to_string()))
             && verdict::matches(&self.method, &self.path, (&request.method, &request.path), aliases)
     }
 }
@@ -149,6 +173,7 @@ impl Injected {
             model.rules.push(Rule {
                 method: method.into(),
                 path: path.into(),
+                page: fault.page,
                 remaining: fault.times,
                 effect: fault.effect,
                 hits: 0,

@@ -11,6 +11,8 @@ pub struct Job {
     pub(super) container: Option<String>,
     /// The images of the job's service containers. Only the real runner starts service containers.
     pub(super) services: Vec<String>,
+    /// Whether the job names an `environment`, so that GitHub makes a deployment for it.
+    pub(super) has_environment: bool,
     pub(super) secrets: Vec<String>,
     pub(super) outputs: Vec<(String, String)>,
 }
@@ -24,6 +26,7 @@ impl Job {
             scale_set: None,
             container: None,
             services: Vec::new(),
+            has_environment: false,
             secrets: Vec::new(),
             outputs: Vec::new(),
         }

@@ -16,9 +16,14 @@ pub struct Knobs {
     pub installations: Vec<String>,
     /// How long a new installation token is answered with 401 before it starts to work.
     pub token_spread: Duration,
-    /// The number of REST calls after which the API answers 403 for a second or two. The count then starts again.
+    /// The primary rate limit: the number of REST calls after which the API answers 403 until the limit is reset.
     pub rate_limit: Option<usize>,
-    /// The permissions that every credential lacks, out of `actions=read`, `actions=write` and `checks=read`.
+    /// How often the primary limit is reset, which is hourly at GitHub. With `None`, it is reset once no call has been
+    /// allowed for a second or two, so that a test reaches the limit however slowly it runs.
+    pub rate_limit_window: Option<Duration>,
+    /// Enforces github.com's secondary limit of 900 points a minute, where a read costs 1 and a write 5.
+    pub secondary_rate_limit: bool,
+    /// The permissions that every credential lacks, as in `actions=write` or `checks=read`.
     pub missing_permissions: Vec<&'static str>,
     /// Sets the feature flag that makes the runner annotate events of the whole job, such as a shutdown signal. Without
     /// the flag, the runner only logs those events.
@@ -63,6 +68,8 @@ impl Default for Knobs {
             installations: vec!["org".into()],
             token_spread: Duration::ZERO,
             rate_limit: None,
+            rate_limit_window: None,
+            secondary_rate_limit: false,
             missing_permissions: Vec::new(),
             job_level_annotations: false,
             composite_annotations: true,

@@ -14,8 +14,10 @@ mod job_message;
 mod knobs;
 mod locations;
 mod model;
+mod rate_limits;
 mod registration;
 mod rest;
+mod rest_repository;
 mod rest_runs;
 mod run;
 mod run_service;
@@ -33,7 +35,8 @@ pub use control::serve_standalone;
 pub use faults::{Fault, Gate, Injected, Latch, wait_at_latch};
 pub use job::{Job, Step};
 pub use knobs::{DeletedAnswer, Flow, Knobs, Queue};
-pub use run::{LOST_COMMUNICATION, Run, RunJob};
+pub use run::{Deployer, LOST_COMMUNICATION, Run, RunJob};
+pub use runs::Runs;
 pub use verdict::{Annotation, Call, Event, JobRecord, Outcome, RunnerRecord, Verdict};
 
 use crate::Timeline;
@@ -102,6 +105,15 @@ impl GitHub {
 
     pub fn edit_run(&self, id: u64, change: impl FnOnce(&mut Run)) {
         self.shared.0.update(|model| change(model.runs.get_mut(id)));
+    }
+
+    pub fn edit_runs<T>(&self, change: impl FnOnce(&mut Runs) -> T) -> T {
+        self.shared.0.update(|model| change(&mut model.runs))
+    }
+
+    /// The most calls that have counted against the primary rate limit in any of its windows.
+    pub fn most_quota_used(&self) -> usize {
+        self.shared.0.lock().quota.most_used
     }
 
     /// Cancels a job as the web page does.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::faults::Rule;
 use super::ghes::plan::Plan;
+use super::rate_limits::Quota;
 use super::runs::Runs;
 use super::scale_sets::ScaleSet;
 use super::session::Notification;
@@ -54,9 +55,7 @@ pub struct Model {
     pub tokens: HashMap<String, Token>,
     /// For each installation token: the account that it is valid for, and when it was minted.
     pub installation_tokens: HashMap<String, (String, Instant)>,
-    /// The rate limit's state: the number of calls since the last reset and, once the limit is exceeded, the Unix time
-    /// of the next reset.
-    pub quota: (usize, Option<u64>),
+    pub quota: Quota,
     pub rules: Vec<Rule>,
     pub package: Vec<u8>,
     /// Whether the next runner to poll is told to install `package`.
@@ -83,7 +82,7 @@ impl Model {
             knobs: Knobs::default(),
             tokens: HashMap::new(),
             installation_tokens: HashMap::new(),
-            quota: (0, None),
+            quota: Quota::default(),
             rules: Vec::new(),
             package: Vec::new(),
             update_due: false,
@@ -198,7 +197,7 @@ impl Model {
     }
 
     pub fn queue(&mut self, definition: Job) {
-        let run_id = self.runs.begin(&definition.name, self.record.jobs.len());
+        let run_id = self.runs.begin(&definition, self.record.jobs.len());
         self.queue_attempt(definition, run_id, 1);
     }
 

@@ -1,4 +1,4 @@
-//! The public REST API for runners, and the authentication, rate limit and paging that the REST routes share. In the
+//! The public REST API for runners, and the authentication and paging that the REST routes share. In the
 //! admin flow the runner itself calls some of these routes.
 
 use std::time::{Duration, SystemTime};
@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::model::{Model, NewRunner};
+use super::rate_limits::spend_quota;
 use super::server::{Answer, not_found, refusal};
 use super::{RunnerRecord, app, jit, rest_runs};
 use crate::http::{Request, Response, escape, items, text};
@@ -17,7 +18,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
         ["app", ..] | [.., "installation"] => return app::route(model, request, path),
         ["installation", "repositories"]
         | ["orgs", _, "repos"]
-        | ["repos", _, _, "check-runs", ..]
+        | ["repos", _, _, "check-runs" | "git" | "pulls" | "deployments", ..]
         | ["repos", _, _, "actions", "runs" | "workflows", ..] => return rest_runs::route(model, request, path),
         ["repos", owner, repo, "actions", path @ ..] => (format!("{owner}/{repo}"), path),
         ["orgs", org, "actions", path @ ..] => (org.to_string(), path),
@@ -94,19 +95,6 @@ pub fn check_pat(model: &Model, request: &Request, scope: &str) -> Result<(), Re
         (scheme, token) => ["bearer", "token"].contains(&scheme.as_str()) && token == pat,
     };
     accepted.then_some(()).ok_or_else(|| refusal(401, "Bad credentials"))
-}
-
-pub fn spend_quota(model: &mut Model) -> Result<(), Response> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    if model.quota.1.is_some_and(|reset| now >= reset) {
-        model.quota = (0, None);
-    }
-    model.quota.0 += 1;
-    if model.knobs.rate_limit.is_none_or(|limit| model.quota.0 <= limit) {
-        return Ok(());
-    }
-    let reset = *model.quota.1.get_or_insert(now + 2);
-    Err(refusal(403, "API rate limit exceeded").header("X-RateLimit-Remaining", 0).header("X-RateLimit-Reset", reset))
 }
 
 pub fn find<'a>(model: &'a Model, id: &str) -> Result<&'a RunnerRecord, Response> {

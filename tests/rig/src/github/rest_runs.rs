@@ -1,14 +1,17 @@
 //! The public REST API for repositories, workflow runs, jobs and annotations.
 
+use std::cmp::Ordering;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
 use super::model::Model;
-use super::rest::{check_pat, page, spend_quota};
+use super::rate_limits::{spend_points, spend_quota};
+use super::rest::{check_pat, page};
+use super::runs::pull_request_of;
 use super::server::{Answer, not_found, refusal};
-use super::{Annotation, Run, RunJob};
+use super::{Run, RunJob, rest_repository};
 use crate::http::{Request, Response};
 
 /// The most runs that a filtered list returns.
@@ -35,6 +38,7 @@ pub fn route(model: &mut Model, request: &Request, path: &[&str]) -> Answer {
             .clone(),
     };
     check_pat(model, request, &scope)?;
+    spend_points(model, request)?;
     if request.method != "GET" {
         spend_quota(model)?;
         return restart(model, request, &scope, path);
@@ -87,38 +91,51 @@ fn read(model: &Model, request: &Request, scope: &str, path: &[&str]) -> Answer 
         let key = (path[0] == "installation").then_some("repositories");
         return Ok(page(request, key, &names, |name| describe_repository(name)));
     };
-    permitted(model, request, if path[0] == "check-runs" { "checks=read" } else { "actions=read" })?;
+    let permission = match path[0] {
+        "check-runs" => "checks=read",
+        "git" => "contents=read",
+        "pulls" => "pull_requests=read",
+        "deployments" => "deployments=read",
+        _ => "actions=read",
+    };
+    permitted(model, request, permission)?;
     match path {
         ["actions", "runs"] => list(model, request, scope, None),
         ["actions", "workflows", workflow, "runs"] => list(model, request, scope, Some(workflow)),
-        ["actions", "runs", id] => Ok(Response::with_json(200, describe_run(find(model, scope, id.parse().ok())?))),
+        ["actions", "runs", id] => {
+            Ok(Response::with_json(200, describe_run(model, find(model, scope, id.parse().ok())?)))
+        }
         ["actions", "runs", id, "attempts", attempt, "jobs"] => {
             let run = find(model, scope, id.parse().ok())?;
-            let attempt = attempt.parse().map_err(|_| not_found())?;
-            let jobs = Vec::from_iter(
-                jobs_of(run, attempt)?.iter().zip((run.id * ATTEMPTS_PER_RUN + attempt) * JOBS_PER_ATTEMPT..),
-            );
+            let jobs = numbered_jobs(run, attempt.parse().map_err(|_| not_found())?)?;
             Ok(page(request, Some("jobs"), &jobs, |(job, id)| describe_job(model, run, job, *id)))
         }
         ["check-runs", id, "annotations"] => {
-            let id: u64 = id.parse().map_err(|_| not_found())?;
-            let jobs = jobs_of(
-                find(model, scope, Some(id / JOBS_PER_ATTEMPT / ATTEMPTS_PER_RUN))?,
-                id / JOBS_PER_ATTEMPT % ATTEMPTS_PER_RUN,
-            )?;
-            let job = jobs.get((id % JOBS_PER_ATTEMPT) as usize).ok_or_else(not_found)?;
-            Ok(page(request, None, &job.annotations, describe_annotation))
+            Ok(page(request, None, &describe_annotations(find_job(model, scope, id)?.1), Value::clone))
         }
-        _ => Err(not_found()),
+        _ => rest_repository::read(model, request, scope, path),
     }
 }
 
 fn jobs_of(run: &Run, attempt: u64) -> Result<&[RunJob], Response> {
-    match u64::from(run.attempt).checked_sub(attempt) {
-        Some(0) => Ok(&run.jobs),
-        Some(1) => Ok(&run.jobs_before),
+    match attempt.cmp(&run.attempt.into()) {
+        Ordering::Equal => Ok(&run.jobs),
+        Ordering::Less if attempt > 0 => Ok(run.earlier_attempts.get(attempt as usize - 1).map_or(&[], Vec::as_slice)),
         _ => Err(not_found()),
     }
+}
+
+/// The jobs of an attempt, each with its id.
+pub(super) fn numbered_jobs(run: &Run, attempt: u64) -> Result<Vec<(&RunJob, u64)>, Response> {
+    Ok(jobs_of(run, attempt)?.iter().zip((run.id * ATTEMPTS_PER_RUN + attempt) * JOBS_PER_ATTEMPT..).collect())
+}
+
+/// The run and the job that have this job id.
+pub(super) fn find_job<'a>(model: &'a Model, repository: &str, id: &str) -> Result<(&'a Run, &'a RunJob), Response> {
+    let id: u64 = id.parse().map_err(|_| not_found())?;
+    let run = find(model, repository, Some(id / JOBS_PER_ATTEMPT / ATTEMPTS_PER_RUN))?;
+    let jobs = jobs_of(run, id / JOBS_PER_ATTEMPT % ATTEMPTS_PER_RUN)?;
+    Ok((run, jobs.get((id % JOBS_PER_ATTEMPT) as usize).ok_or_else(not_found)?))
 }
 
 fn list(model: &Model, request: &Request, repository: &str, workflow: Option<&str>) -> Answer {
@@ -128,29 +145,35 @@ fn list(model: &Model, request: &Request, repository: &str, workflow: Option<&st
         Some(range) => (range.strip_prefix(">=").map(|from| (from, "9")).or_else(|| range.split_once("..")))
             .ok_or_else(|| refusal(422, "The mock knows only >=TIME and TIME..TIME"))?,
     };
-    let wanted = |run: &&Run| {
-        workflow.is_none_or(|workflow| workflow == number(&run.workflow).to_string())
+    let is_filtered = ["branch", "status", "created"].iter().any(|filter| request.parameter(filter).is_some());
+    let passes_filters = |run: &Run| {
+        run.is_indexed
             && request.parameter("branch").is_none_or(|branch| branch == run.branch)
             && request
                 .parameter("status")
                 .is_none_or(|wanted| wanted == status(run.ended.is_some()) || Some(wanted) == run.conclusion())
             && (from..=until).contains(&time(run.created).as_str())
     };
-    let mut runs = Vec::from_iter(model.runs.of(repository).ok_or_else(not_found)?.filter(wanted));
-    runs.sort_by_key(|run| std::cmp::Reverse((run.created, run.id)));
-    if ["branch", "status", "created"].iter().any(|filter| request.parameter(filter).is_some()) {
-        runs.truncate(LONGEST_LIST);
-    }
-    Ok(page(request, Some("workflow_runs"), &runs, |run| describe_run(run)))
+    let wanted = |run: &&Run| {
+        workflow.is_none_or(|workflow| workflow.parse() == Ok(number(&run.workflow)))
+            && (!is_filtered || passes_filters(run))
+    };
+    let runs = model.runs.of(repository).ok_or_else(not_found)?.filter(wanted);
+    let runs = Vec::from_iter(runs.take(if is_filtered { LONGEST_LIST } else { usize::MAX }));
+    Ok(page(request, Some("workflow_runs"), &runs, |run| describe_run(model, run)))
 }
 
-fn time(time: SystemTime) -> String {
+pub(super) fn time(time: SystemTime) -> String {
     humantime::format_rfc3339_seconds(time).to_string()
 }
 
 /// A stable numeric id for the workflow or repository of this name.
-fn number(name: &str) -> u64 {
+pub(super) fn number(name: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(name) >> 32
+}
+
+pub(super) fn sha(commit: u64) -> String {
+    format!("{commit:040x}")
 }
 
 fn status(has_ended: bool) -> &'static str {
@@ -163,26 +186,30 @@ fn pad_to_real_size(response: Response) -> Response {
     Response { body: body.into(), ..response }
 }
 
-fn describe_repository(name: &str) -> Value {
+pub(super) fn describe_repository(name: &str) -> Value {
     json!({"id": number(name), "full_name": name, "archived": name.ends_with("-archived"), "description": LINKS})
 }
 
-fn describe_run(run: &Run) -> Value {
+fn describe_run(model: &Model, run: &Run) -> Value {
+    // A run lists only open pull requests, and none from a fork.
+    let is_listed = run.fork.is_none() && model.runs.pull_requests.contains(&pull_request_of(run));
     json!({
         "id": run.id,
         "workflow_id": number(&run.workflow),
         "path": format!(".github/workflows/{}", run.workflow),
-        "event": if run.fork.is_some() { "pull_request" } else { "push" },
+        "event": run.event,
         "status": status(run.ended.is_some()),
         "conclusion": run.conclusion(),
         "run_attempt": run.attempt,
         "head_branch": run.branch,
-        "head_sha": format!("{:040x}", run.id),
+        "head_sha": sha(run.commit),
+        "head_commit": {"message": run.commit_message},
         "repository": describe_repository(&run.repository),
-        "head_repository": describe_repository(run.fork.as_ref().unwrap_or(&run.repository)),
-        "pull_requests": [],
+        "head_repository": describe_repository(run.head_repository()),
+        "pull_requests": Vec::from_iter(is_listed.then(|| json!({"number": number(&run.branch)}))),
         "created_at": time(run.created),
-        "updated_at": time(run.ended.unwrap_or(run.created)),
+        "run_started_at": time(run.restarted.unwrap_or(run.created)),
+        "updated_at": time(run.ended.or(run.restarted).unwrap_or(run.created)),
     })
 }
 
@@ -193,13 +220,32 @@ fn describe_job(model: &Model, run: &Run, job: &RunJob, id: u64) -> Value {
         "name": job.name,
         "status": status(job.conclusion.is_some()),
         "conclusion": job.conclusion,
+        "created_at": time(job.queued),
         "started_at": time(job.started),
         "completed_at": job.conclusion.map(|_| time(job.ended)),
+        "steps": Vec::from_iter(job.steps.iter().zip(1..).map(|(step, number)| describe_step(job, step, number))),
         "check_run_url": format!("{}/api/v3/repos/{}/check-runs/{id}", model.site_url, run.repository),
     })
 }
 
-fn describe_annotation(annotation: &Annotation) -> Value {
-    let level = if annotation.is_error { "failure" } else { "warning" };
-    json!({"path": ".github", "annotation_level": level, "title": null, "message": annotation.message})
+fn describe_step(job: &RunJob, conclusion: &str, number: usize) -> Value {
+    let conclusion = Some(conclusion).filter(|conclusion| *conclusion != "in_progress");
+    json!({
+        "name": format!("step {number}"),
+        "number": number,
+        "status": status(conclusion.is_some()),
+        "conclusion": conclusion,
+        "started_at": time(job.started),
+        "completed_at": conclusion.map(|_| time(job.ended)),
+    })
+}
+
+/// An annotation that names no file has the path `.github`.
+fn describe_annotations(job: &RunJob) -> Vec<Value> {
+    let describe = |path, is_error, message| {
+        let level = if is_error { "failure" } else { "warning" };
+        json!({"path": path, "annotation_level": level, "title": null, "message": message})
+    };
+    let of_the_job = job.annotations.iter().map(|each| describe(".github", each.is_error, &each.message));
+    of_the_job.chain(job.test_errors.iter().map(|message| describe("tests/test_runner.py", true, message))).collect()
 }

@@ -1,10 +1,11 @@
-//! The mock's workflow runs and their rules. Each job that is queued for a runner is a run of its own.
+//! The mock's workflow runs, the branches and pull requests that they are for, and their rules. Each job that is queued
+//! for a runner is a run of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use super::model::Model;
-use super::{Event, JobRecord, Outcome, Run, RunJob};
+use super::{Deployer, Event, Job, JobRecord, Outcome, Run, RunJob};
 
 const MOST_ATTEMPTS: u32 = 51;
 const MONTH: Duration = Duration::from_secs(30 * 86400);
@@ -13,16 +14,63 @@ const MONTH: Duration = Duration::from_secs(30 * 86400);
 pub struct Runs {
     /// Every run, in order of id. Ids count from 1.
     all: Vec<Run>,
-    /// For each repository, the indexes in `all` of its runs, in the order in which they were added.
-    pub repositories: BTreeMap<String, Vec<usize>>,
+    /// For each repository, the indexes in `all` of its runs, in the order of their creation times.
+    pub(super) repositories: BTreeMap<String, Vec<usize>>,
+    /// For a repository and a name such as `heads/main`: when the ref was last pushed, and its commit.
+    pub(super) refs: BTreeMap<(String, String), (SystemTime, u64)>,
+    /// The open pull requests, each as its repository, its branch's repository and its branch.
+    pub(super) pull_requests: BTreeSet<(String, String, String)>,
+}
+
+fn ref_of(run: &Run) -> (String, String) {
+    (run.head_repository().into(), format!("{}/{}", if run.is_for_a_tag { "tags" } else { "heads" }, run.branch))
+}
+
+pub(super) fn pull_request_of(run: &Run) -> (String, String, String) {
+    (run.repository.clone(), run.head_repository().into(), run.branch.clone())
 }
 
 impl Runs {
+    /// Adds a run, and whatever it needs of its repository, its ref and its pull request. The ref moves to the run's
+    /// commit, unless a later run has moved it already.
     pub fn add(&mut self, run: Run) -> u64 {
-        self.repositories.entry(run.repository.clone()).or_default().push(self.all.len());
         let id = self.all.len() as u64 + 1;
-        self.all.push(Run { id, ..run });
+        let run = Run { id, commit: if run.commit == 0 { id } else { run.commit }, ..run };
+        let indexes = self.repositories.entry(run.repository.clone()).or_default();
+        indexes.insert(indexes.partition_point(|&index| self.all[index].created <= run.created), self.all.len());
+        let pushed = self.refs.entry(ref_of(&run)).or_insert((run.created, run.commit));
+        *pushed = (run.created, run.commit).max(*pushed);
+        if run.event.starts_with("pull_request") {
+            self.pull_requests.insert(pull_request_of(&run));
+        }
+        self.all.push(run);
         id
+    }
+
+    /// Pushes a commit that starts no run, as one with `[skip ci]`, to the ref of the run `id`.
+    pub fn push_after(&mut self, id: u64) {
+        let name = ref_of(self.get_mut(id));
+        self.refs.insert(name, (SystemTime::now(), u64::MAX - id));
+    }
+
+    /// Closes the pull request of the run `id`, or else deletes its ref.
+    pub fn close(&mut self, id: u64) {
+        let run = self.get_mut(id).clone();
+        if !self.pull_requests.remove(&pull_request_of(&run)) {
+            self.refs.remove(&ref_of(&run));
+        }
+    }
+
+    /// Starts a new attempt of the failed jobs of the run `id`, which no runner will take.
+    pub fn restart(&mut self, id: u64) {
+        let (run, now) = (self.get_mut(id), SystemTime::now());
+        run.earlier_attempts.resize(run.attempt as usize - 1, Vec::new());
+        run.earlier_attempts.push(run.jobs.clone());
+        (run.attempt, run.restarted, run.ended) = (run.attempt + 1, Some(now), None);
+        for job in run.jobs.iter_mut().filter(|job| job.has_failed()) {
+            (job.conclusion, job.annotations, job.steps) = (None, Vec::new(), Vec::new());
+            (job.queued, job.started) = (now, now);
+        }
     }
 
     pub fn get(&self, id: u64) -> Option<&Run> {
@@ -33,18 +81,22 @@ impl Runs {
         &mut self.all[id as usize - 1]
     }
 
-    pub fn of(&self, repository: &str) -> Option<impl Iterator<Item = &Run>> {
-        Some(self.repositories.get(repository)?.iter().map(|&index| &self.all[index]))
+    /// The runs of a repository, from the newest to the oldest.
+    pub(super) fn of(&self, repository: &str) -> Option<impl Iterator<Item = &Run>> {
+        Some(self.repositories.get(repository)?.iter().rev().map(|&index| &self.all[index]))
     }
 
     /// Adds a run for the job that is being queued at `index`, and returns the run's id. The branch is named after the
     /// job, so that no job's run supersedes another's.
-    pub fn begin(&mut self, name: &str, index: usize) -> u64 {
-        let job = RunJob { conclusion: None, queued_as: Some(index), ..RunJob::new(name, "", &[]) };
-        self.add(Run { created: SystemTime::now(), ended: None, ..Run::new(name, [job]) })
+    pub(super) fn begin(&mut self, definition: &Job, index: usize) -> u64 {
+        let (name, now) = (&definition.name, SystemTime::now());
+        let deployer = definition.has_environment.then_some(Deployer::Environment);
+        let job = RunJob::new(name, "", &[]).with_steps(&[]).seconds_before(now, [0; 3]);
+        let job = RunJob { conclusion: None, deployer, queued_as: Some(index), ..job };
+        self.add(Run { created: now, ended: None, ..Run::new(name, [job]) })
     }
 
-    pub fn job_ended(&mut self, record: &JobRecord) {
+    pub(super) fn job_ended(&mut self, record: &JobRecord) {
         let run = self.get_mut(record.run_id);
         let conclusion = match record.outcome {
             Outcome::Succeeded => "success",
@@ -54,8 +106,24 @@ impl Runs {
         for job in &mut run.jobs {
             (job.conclusion, job.ended) = (Some(conclusion), SystemTime::now());
             job.annotations.clone_from(&record.annotations);
+            job.steps = steps_of(record);
         }
         run.ended = Some(SystemTime::now());
+    }
+}
+
+/// The steps as the REST API shows them. If the job's report has none, GitHub knows only those whose end the Worker
+/// sent while the job ran, and the step after them stays in progress.
+fn steps_of(record: &JobRecord) -> Vec<&'static str> {
+    let conclusion = |(_, result): &(String, String)| match result.as_str() {
+        "failed" => "failure",
+        "canceled" => "cancelled",
+        "skipped" => "skipped",
+        _ => "success",
+    };
+    match record.steps.is_empty() {
+        true => record.live_steps.values().map(conclusion).chain(["in_progress"]).collect(),
+        false => record.steps.iter().map(conclusion).collect(),
     }
 }
 
@@ -74,11 +142,10 @@ impl Model {
             None if run.attempt >= MOST_ATTEMPTS || !run.jobs.iter().any(RunJob::has_failed) => {
                 return Err("This workflow run cannot be retried");
             }
-            None => (run.attempt, run.ended, run.jobs_before) = (run.attempt + 1, None, run.jobs.clone()),
+            None => self.runs.restart(id),
         }
-        let mut earlier = None;
-        for job in run.jobs.iter_mut().filter(|job| job.has_failed()) {
-            (job.conclusion, job.annotations, job.started) = (None, Vec::new(), SystemTime::now());
+        let (run, mut earlier) = (self.runs.get_mut(id), None);
+        for job in run.jobs.iter_mut().filter(|job| job.conclusion.is_none()) {
             earlier = job.queued_as.as_mut().map(|index| std::mem::replace(index, next_index));
         }
         let attempt = run.attempt;

@@ -11,7 +11,10 @@ use serde_json::json;
 use super::faults::{self, Effect, LATCH_PATH};
 use super::model::Model;
 use super::verdict::{self, Alias};
-use super::{Call, GitHub, Queue, Shared, broker, control, ghes, registration, rest, run_service, scale_sets, session};
+use super::{
+    Call, GitHub, Queue, Shared, broker, control, ghes, rate_limits, registration, rest, run_service, scale_sets,
+    session,
+};
 use crate::http::server::{Gone, Reply, accepted, serve};
 use crate::http::{Request, Response, split_url};
 
@@ -142,6 +145,10 @@ fn answer_through_faults(shared: &Shared, request: &Request, aliases: &[Alias], 
                 wait_at_gate(rule);
             }
             Effect::HoldAnswer => answer_gates.push(rule),
+            Effect::Change(change) => {
+                shared.0.update(|model| change.0(&mut model.runs));
+                hit(rule, "changing the runs");
+            }
         }
     }
     let response = match injected {
@@ -169,7 +176,10 @@ fn route(model: &mut Model, request: &Request) -> Answer {
     let path = segments(request);
     match path.as_slice() {
         ["api", "v3", "actions", path @ ..] => registration::route_api(model, request, path),
-        ["api", "v3", path @ ..] => rest::route(model, request, path),
+        ["api", "v3", path @ ..] => {
+            let response = rest::route(model, request, path).unwrap_or_else(|refusal| refusal);
+            Ok(rate_limits::with_headers(model, response))
+        }
         ["pipelines", "_apis", "distributedtask", "pools", _, "sessions" | "messages" | "jobrequests", ..] => {
             ghes::pool::route(model, request, &path[5..])
         }

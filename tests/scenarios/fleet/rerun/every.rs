@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use rig::github::{Run, RunJob};
 use rig::{Call, Container, Fault, Signal, Spec};
 
-use crate::fleet::rerun::{DAY, as_an_app, rerun, verdicts};
+use super::{DAY, HOUR, STOPPED, ago, as_an_app, rerun, verdicts};
 use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
 
@@ -47,7 +47,7 @@ fn each_run_is_dealt_with_and_counted_once_and_a_quiet_round_is_free() {
     whole_round(&service);
     assert_eq!(cost_of(&scene, &service, || {}).len(), 0);
 
-    let stopped = RunJob::new("build", "failure", &["runner-supervisor: The runner was taken away"]);
+    let stopped = RunJob::new("build", "failure", &[STOPPED]).with_steps(&["cancelled"]);
     for attempt in 1..=3 {
         github.edit_run(slow, |run| (run.ended, run.jobs) = (Some(SystemTime::now()), vec![stopped.clone()]));
         service.wait_for_log(&format!("attempt {attempt}"));
@@ -66,7 +66,7 @@ fn each_run_is_dealt_with_and_counted_once_and_a_quiet_round_is_free() {
         ]
     );
     for (name, value) in [
-        ("lost_jobs_total{cause=\"stopped\"}", 3),
+        ("lost_jobs_total{cause=\"reclaimed\"}", 3),
         ("lost_jobs_total{cause=\"lost_communication\"}", 1),
         ("lost_jobs_total{cause=\"shutdown_signal\"}", 0),
         ("reruns_total{result=\"rerun\"}", 3),
@@ -79,29 +79,6 @@ fn each_run_is_dealt_with_and_counted_once_and_a_quiet_round_is_free() {
     assert_eq!(github.verdict().calls_to("POST", "/access_tokens").len(), 1);
     service.signal(Signal::SIGTERM);
     exits(&service, 143);
-}
-
-#[test]
-fn in_a_busy_repository_a_run_that_passes_is_free_and_one_that_fails_costs_one_page() {
-    let scene = Scene::new();
-    let github = &scene.github;
-    let old = |number| {
-        let created = SystemTime::now() - DAY * 3 - secs(number);
-        Run { created, ended: Some(created), ..Run::failed("old") }
-    };
-    let on_the_last_page = Vec::from_iter((0..250).map(|number| github.add_run(old(number))))[249];
-    let service = scene.pod.start(service(&scene));
-    whole_round(&service);
-    assert_eq!(cost_of(&scene, &service, || _ = github.add_run(Run::passed("main"))).len(), 0);
-    let not_opted_in = Run { workflow: "other.yml".into(), ..Run::failed("main") };
-    assert_eq!(cost_of(&scene, &service, || _ = github.add_run(not_opted_in)).len(), 1);
-
-    // Between two rounds, somebody restarts the run and the new attempt is lost.
-    github.edit_run(on_the_last_page, |run| {
-        (run.attempt, run.ended, run.branch) = (2, Some(SystemTime::now()), "revived".into());
-        run.jobs = Run::lost("").jobs;
-    });
-    service.wait_for_log(&format!("rerun\t{on_the_last_page}"));
 }
 
 #[test]
@@ -128,4 +105,53 @@ fn it_stays_up_through_failures_and_says_so_and_catches_up() {
     github.add_run(Run::lost("other"));
     outage.clear();
     github.wait_for("both runs to start again", |verdict| verdict.restarted_runs() == [1, 2]);
+}
+
+#[test]
+fn in_a_busy_repository_a_new_run_costs_one_page_and_no_old_run_is_missed() {
+    let scene = Scene::new();
+    let github = &scene.github;
+    let passed = |number: u64| Run { created: ago(HOUR + secs(number)), ..Run::passed("main") };
+    let old =
+        |number: u64| Run { created: ago(DAY * 3 + secs(number)), ended: Some(ago(DAY * 3)), ..Run::failed("old") };
+    let on_the_last_page = Vec::from_iter((0..150).map(|number| github.add_run(old(number))))[149];
+    (0..250).for_each(|number| _ = github.add_run(passed(number)));
+    // The list of failed runs would never show this run, since it is not in the index and ends as cancelled.
+    let slow = github.add_run(Run { created: ago(HOUR * 2), ended: None, is_indexed: false, ..Run::passed("slow") });
+    let service = scene.pod.start(service(&scene));
+    whole_round(&service);
+    github.edit_run(slow, |run| {
+        (run.ended, run.jobs) = (Some(SystemTime::now()), vec![RunJob::new("build", "cancelled", &[STOPPED])]);
+    });
+    service.wait_for_log(&format!("rerun\t{slow}"));
+    github.edit_run(slow, |run| (run.ended, run.jobs) = (Some(SystemTime::now()), Run::failed("").jobs));
+    service.wait_for_log(&format!("skipped\t{slow}"));
+
+    whole_round(&service);
+    let new_run = Run { created: SystemTime::now(), ..Run::passed("main") };
+    assert_eq!(cost_of(&scene, &service, || _ = github.add_run(new_run)).len(), 1);
+
+    // Between two rounds, somebody restarts an old run and the new attempt is lost.
+    github.edit_run(on_the_last_page, |run| {
+        (run.attempt, run.ended, run.jobs) = (2, Some(SystemTime::now()), Run::lost("").jobs);
+    });
+    service.wait_for_log(&format!("skipped\t{on_the_last_page}\torg/repo\tci.yml\tsuperseded"));
+}
+
+#[test]
+fn a_run_that_the_hourly_limit_holds_back_is_started_once_there_is_room() {
+    let scene = Scene::new();
+    let github = &scene.github;
+    let listing = github.hold_request("GET", "/actions/runs");
+    github.add_run(Run::lost("main"));
+    let service =
+        scene.pod.start(rerun(&scene, "--workflow * --every 0.2s --apply --max-per-hour 1").env(ADDR, "127.0.0.1:0"));
+    listing.wait_until_held();
+    github.add_run(Run { attempt: 2, restarted: Some(ago(HOUR - secs(6))), ..Run::passed("earlier") });
+    listing.open();
+    service.wait_for_log("rerun\t1");
+    whole_round(&service);
+    assert_eq!(verdicts(&service), ["skipped 1 hourly_limit", "rerun 1"]);
+    assert_eq!(metric(&service, "lost_jobs_total{cause=\"lost_communication\"}"), 1);
+    assert_eq!(github.verdict().calls_to("GET", "/jobs").len(), 1);
 }

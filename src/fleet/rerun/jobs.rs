@@ -1,0 +1,224 @@
+//! Judges a run by its jobs: what each job's marks and steps say of its end, and what the jobs' times say of each other.
+
+use std::time::Duration;
+
+use super::marks::{Canceller, Loss, Marks};
+use super::patterns::Patterns;
+use super::reasons::Skip;
+use crate::clients::github::{Conclusion, Job, Step, Timestamp};
+use crate::lifecycle::Cause;
+
+/// The longest that a job may run and still be taken for one that only passes a loss on, such as a required check that
+/// sums up the others.
+const LONGEST_SUMMARY: Duration = Duration::from_secs(30);
+/// The same where the job provably needs one that did not pass. Such a job may first fetch results that are not there.
+const LONGEST_DEPENDENT: Duration = Duration::from_secs(120);
+
+/// How a job that did not pass has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Lost(Loss),
+    OverItsLimit(Cause),
+    Failed,
+    Cancelled,
+}
+
+pub struct JudgedJob {
+    pub job: Job,
+    /// Whether `--ignore-job` names the job. It is then neither a failure nor a loss, but can still show a cancel.
+    is_ignored: bool,
+    /// What the job's annotations say. None until they have been read, which they never are for a job that passed.
+    pub marks: Option<Marks>,
+}
+
+impl JudgedJob {
+    pub fn has_passed(&self) -> bool {
+        self.job.conclusion.is_none_or(Conclusion::passed)
+    }
+
+    fn is_unread(&self) -> bool {
+        !self.has_passed() && self.marks.is_none()
+    }
+
+    fn steps(&self) -> &[Step] {
+        self.job.steps.as_deref().unwrap_or_default()
+    }
+
+    /// The steps that began and did not pass, in order.
+    fn broken_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps().iter().filter(|step| step.conclusion.map_or(step.started_at.is_some(), |end| !end.passed()))
+    }
+
+    /// Whether the first step that did not pass has failed, and was not cancelled or cut off.
+    fn has_a_failed_step(&self) -> bool {
+        self.broken_steps().next().is_some_and(|step| step.conclusion == Some(Conclusion::Failure))
+    }
+
+    /// Whether the loss accounts for the failed steps. A runner that gets a signal cancels its step, and one that falls
+    /// silent leaves it unfinished. Only the supervisor ends a step so that it fails and the later steps still run.
+    fn loss_explains_failed_steps(&self, loss: Loss, marks: Marks) -> bool {
+        let has_failed = |step: &&Step| step.conclusion == Some(Conclusion::Failure);
+        let is_the_only_sign = self.broken_steps().count() == 1 && !marks.has_own_error;
+        let mut later = self.steps().iter().skip_while(|step| !has_failed(step));
+        match loss {
+            Loss::Told(_) => {
+                marks.explains_a_failed_step
+                    || is_the_only_sign
+                    || self.steps().iter().filter(has_failed).count() <= marks.signalled_steps
+            }
+            _ => is_the_only_sign && !later.any(|step| step.conclusion == Some(Conclusion::Success)),
+        }
+    }
+
+    /// Whether a step was cancelled, and the loss only met a cleanup step after that. A Listener that quits cancels
+    /// the job itself, and its cleanup steps then run.
+    fn was_cancelled_before(&self, loss: Loss) -> bool {
+        let mut broken = self.broken_steps();
+        loss != Loss::Told(Cause::RunnerFailed)
+            && broken.next().is_some_and(|step| step.conclusion == Some(Conclusion::Cancelled))
+            && broken.any(|step| step.started_at.is_some())
+    }
+
+    /// None for a job that passed, is ignored, or has not been read.
+    fn ending(&self) -> Option<Ending> {
+        let marks = self.marks.filter(|_| !self.is_ignored)?;
+        Some(match (marks.own_limit, marks.loss) {
+            (Some(cause), _) => Ending::OverItsLimit(cause),
+            _ if marks.is_doubted || marks.canceller == Some(Canceller::Timeout) => Ending::Failed,
+            (_, Some(loss)) if self.has_a_failed_step() && !self.loss_explains_failed_steps(loss, marks) => {
+                Ending::Failed
+            }
+            (_, Some(loss)) if self.was_cancelled_before(loss) => Ending::Cancelled,
+            (_, Some(loss)) => Ending::Lost(loss),
+            _ if self.job.conclusion == Some(Conclusion::Cancelled) && !self.has_a_failed_step() => Ending::Cancelled,
+            _ => Ending::Failed,
+        })
+    }
+
+    fn is_lost(&self) -> bool {
+        matches!(self.ending(), Some(Ending::Lost(_)))
+    }
+
+    /// The time from the job's first step to its end. The job's own start can be the time at which it was queued.
+    fn running_time(&self) -> Option<Duration> {
+        let start = self.steps().first().and_then(|step| step.started_at).or(self.job.started_at)?;
+        Some(self.job.completed_at?.0.duration_since(start.0).unwrap_or_default())
+    }
+
+    /// The name that the legs of a matrix share, unless the workflow names them in a way of its own.
+    fn matrix(&self) -> Option<&str> {
+        self.job.name.split_once(" (").map(|(matrix, _)| matrix)
+    }
+}
+
+/// Why the jobs do not yet allow a re-run.
+pub enum Objection {
+    /// The annotations of the job at this index are needed.
+    Unread(usize),
+    Skip(Skip),
+}
+
+/// The jobs of one attempt.
+pub struct Jobs(pub Vec<JudgedJob>);
+
+impl Jobs {
+    pub fn new(jobs: Vec<Job>, ignored: &Patterns) -> Self {
+        let judged = |job: Job| JudgedJob { is_ignored: ignored.choose_name(&job.name), job, marks: None };
+        Self(jobs.into_iter().map(judged).collect())
+    }
+
+    /// The jobs that the infrastructure has ended, among those that have been read.
+    pub fn losses(&self) -> impl Iterator<Item = (Loss, &str)> {
+        self.0.iter().filter_map(|each| match each.ending()? {
+            Ending::Lost(loss) => Some((loss, each.job.name.as_str())),
+            Ending::OverItsLimit(cause) => Some((Loss::Told(cause), each.job.name.as_str())),
+            Ending::Failed | Ending::Cancelled => None,
+        })
+    }
+
+    /// The jobs that a re-run would repeat, as far as that can be told: those that did not pass, and those that need
+    /// one of them and ran all the same.
+    pub fn repeated(&self) -> Vec<&Job> {
+        let first_loss = self.first_loss();
+        let is_repeated = |each: &&JudgedJob| {
+            !each.has_passed()
+                || (each.job.conclusion == Some(Conclusion::Success) && self.needs_a_broken_job(each, first_loss))
+        };
+        self.0.iter().filter(is_repeated).map(|each| &each.job).collect()
+    }
+
+    /// Passes if a job was lost, and the loss accounts for every other job that did not pass. Annotations cost a call
+    /// for each job, so they are asked for one at a time, and only while nothing speaks against the run.
+    pub fn check(&self, is_run_cancelled: bool) -> Result<(), Objection> {
+        let first_loss = self.first_loss();
+        if let Some(reason) = self.0.iter().find_map(|each| self.reason_against(each, first_loss)) {
+            return Err(Objection::Skip(reason));
+        }
+        // A job with a failed step is the likeliest real failure, and a cancelled job the least likely.
+        let unread = self.0.iter().enumerate().filter(|(_, each)| each.is_unread());
+        let rank = |each: &JudgedJob| {
+            let is_cancelled = each.job.conclusion == Some(Conclusion::Cancelled);
+            (each.is_ignored, !each.has_a_failed_step(), is_cancelled, each.job.completed_at)
+        };
+        if let Some((index, _)) = unread.min_by_key(|(_, each)| rank(each)) {
+            return Err(Objection::Unread(index));
+        }
+        if !self.0.iter().any(JudgedJob::is_lost) {
+            return Err(Objection::Skip(Skip::NoLostJob));
+        }
+        // A cancel that no annotation explains is put down to the loss only if it came later, and the run as a whole
+        // failed. A cancelled run with no cancelled job was cancelled between its jobs.
+        let is_unexplained = |each: &JudgedJob| {
+            each.ending() == Some(Ending::Cancelled)
+                && each.marks.is_some_and(|marks| marks.canceller.is_none())
+                && (is_run_cancelled || each.job.completed_at < first_loss)
+        };
+        let has_a_cancelled_job = self.0.iter().any(|each| each.job.conclusion == Some(Conclusion::Cancelled));
+        match self.0.iter().any(is_unexplained) || (is_run_cancelled && !has_a_cancelled_job) {
+            true => Err(Objection::Skip(Skip::Cancelled)),
+            false => Ok(()),
+        }
+    }
+
+    /// The earliest end of a job that was lost or, being unread, may have been.
+    fn first_loss(&self) -> Option<Timestamp> {
+        let maybe_lost = self.0.iter().filter(|each| each.is_lost() || (each.is_unread() && !each.is_ignored));
+        maybe_lost.filter_map(|each| each.job.completed_at).min()
+    }
+
+    fn reason_against(&self, each: &JudgedJob, first_loss: Option<Timestamp>) -> Option<Skip> {
+        let job = || each.job.name.clone();
+        match (each.marks?.canceller, each.ending()) {
+            (Some(Canceller::Person), _) => Some(Skip::CancelledByAPerson),
+            (Some(Canceller::ConcurrencyGroup), _) => Some(Skip::CancelledByItsGroup),
+            (_, Some(Ending::OverItsLimit(cause))) => Some(Skip::OverItsLimit { job: job(), cause }),
+            (_, Some(Ending::Failed)) if !self.only_passes_a_loss_on(each, first_loss) => Some(Skip::RealFailure {
+                job: job(),
+                is_beside_a_loss: self.0.iter().any(|each| each.is_lost() || each.is_unread()),
+            }),
+            _ => None,
+        }
+    }
+
+    /// Whether a failed job was queued only after a loss, and was over too soon to have done work of its own. The API
+    /// does not say which jobs a job needs. A leg of a matrix with `max-parallel` is queued late too, but needs no other.
+    fn only_passes_a_loss_on(&self, failed: &JudgedJob, first_loss: Option<Timestamp>) -> bool {
+        let Some((queued, loss)) = failed.job.created_at.zip(first_loss) else { return false };
+        let is_an_earlier_leg = |other: &JudgedJob| {
+            other.matrix() == failed.matrix() && other.job.created_at.is_none_or(|other| other < loss)
+        };
+        let longest = if self.needs_a_broken_job(failed, first_loss) { LONGEST_DEPENDENT } else { LONGEST_SUMMARY };
+        queued >= loss
+            && failed.running_time().is_some_and(|time| time <= longest)
+            && !(failed.matrix().is_some() && self.0.iter().any(is_an_earlier_leg))
+    }
+
+    /// A job is queued when the last job that it needs has ended. So one that was queued after the first loss, with no
+    /// success in between, needs a job that did not pass.
+    fn needs_a_broken_job(&self, late: &JudgedJob, first_loss: Option<Timestamp>) -> bool {
+        let Some((queued, loss)) = late.job.created_at.zip(first_loss) else { return false };
+        let succeeded =
+            self.0.iter().filter(|each| each.job.conclusion == Some(Conclusion::Success) && each.job.id != late.job.id);
+        queued >= loss && !succeeded.filter_map(|each| each.job.completed_at).any(|end| (loss..=queued).contains(&end))
+    }
+}
