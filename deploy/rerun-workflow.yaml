@@ -8,13 +8,19 @@ on:
 permissions:
   actions: write
   checks: read
+  contents: read
+  deployments: read
+  pull-requests: read
 jobs:
   rerun:
     if: github.event.workflow_run.conclusion == 'failure' || github.event.workflow_run.conclusion == 'cancelled'
-    runs-on: self-hosted # A runner whose image has the binary on its PATH.
+    # The name of a scale set that has the supervisor, and that is not in kubernetes mode, where jobs need a container.
+    runs-on: arc-runner-set
     timeout-minutes: 10
     steps:
-      - run: runner-supervisor rerun --workflow ci.yml --run "$RUN_ID" --apply
+      - run: |
+          PATH=/opt/runner-supervisor:$PATH # Where inject and the chart's policy put the binary.
+          runner-supervisor rerun --workflow ci.yml --run "$RUN_ID" --apply
         env:
           RUN_ID: ${{ github.event.workflow_run.id }}
           GITHUB_URL: ${{ github.server_url }}/${{ github.repository }}

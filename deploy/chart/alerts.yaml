@@ -136,8 +136,8 @@ groups:
           summary: "{{ $labels.instance }} ends no round; its log says whether a rate limit holds it up."
       - alert: RerunGaveUp
         expr: >-
-          increase(runner_supervisor_reruns_skipped_total{reason="attempt_limit"}[1h]) > 0
+          increase(runner_supervisor_reruns_skipped_total{reason=~"attempt_limit|lost_twice|hourly_limit"}[1h]) > 0
           or increase(runner_supervisor_reruns_total{result="refused"}[1h]) > 0
         labels: {severity: info}
         annotations:
-          summary: A lost run has had its last attempt, or GitHub has refused it; {{ $labels.instance }} prints which.
+          summary: A lost run has met one of rerun's limits, or GitHub has refused it; {{ $labels.instance }} prints which.

@@ -66,13 +66,20 @@ sweep:
     limits: {memory: 64Mi}
 
 # Starts again the runs that stops have cost.
-# An App needs write access to Actions and read access to Checks. A classic PAT with the scope repo does too.
+# An App needs write access to Actions, and read access to Checks, Contents, Deployments and Pull requests.
+# A classic PAT with the scope repo does too.
 rerun:
   enabled: false
-  workflows: [] # The files of those that are safe to repeat, as in [ci.yml, "test-*"].
-  every: 2m
+  # In each of these four lists, a pattern that starts with ! excludes. YAML needs quotes round it.
+  workflows: [] # The files of those that are safe to repeat, as in [ci.yml, "test-*"] or ["*", "!deploy*"].
+  repositories: [] # All by default.
+  events: [] # Beside a push to a branch and a pull request, as in [schedule, tag].
+  ignoreJobs: [] # Jobs that may fail beside a loss, such as those with continue-on-error.
+  every: 1m
   schedule: "" # A CronJob in place of the Deployment. Each pass pays for all its calls, so not for a large organisation.
+  maxAge: 1h # A run that ended longer ago is left, so keep this longer than the time between two passes.
   maxAttempts: 3
+  maxPerHour: 250
   apply: false # Until this is true it only lists. Read its log first.
   resources:
     requests: {cpu: 10m, memory: 32Mi}

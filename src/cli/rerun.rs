@@ -48,7 +48,8 @@ fn mistake(policy: &RerunPolicy, every: Option<Duration>) -> Option<String> {
             "the patterns of {option} only exclude, so they choose nothing; add one that includes, such as '*'"
         ));
     }
-    every.is_some_and(|interval| interval >= policy.max_age).then(|| {
-        "--every is not shorter than --max-age, so the rounds would miss lost runs; look more often, or raise --max-age".into()
+    every.is_some_and(|interval| interval > policy.max_age).then(|| {
+        "--every is longer than --max-age, so the rounds would miss lost runs; look more often, or raise --max-age"
+            .into()
     })
 }

@@ -5,6 +5,11 @@
 {{- end }}
 {{- $args := list (print "--max-attempts=" (int .maxAttempts)) }}
 {{- range .workflows }}{{ $args = append $args (print "--workflow=" .) }}{{ end }}
+{{- range .repositories }}{{ $args = append $args (print "--repo=" .) }}{{ end }}
+{{- range .events }}{{ $args = append $args (print "--event=" .) }}{{ end }}
+{{- range .ignoreJobs }}{{ $args = append $args (print "--ignore-job=" .) }}{{ end }}
+{{- with .maxAge }}{{ $args = append $args (print "--max-age=" (include "runner-supervisor.duration" .)) }}{{ end }}
+{{- with .maxPerHour }}{{ $args = append $args (print "--max-per-hour=" (int .)) }}{{ end }}
 {{- if .apply }}{{ $args = append $args "--apply" }}{{ end }}
 {{- if .schedule }}
 {{ include "runner-supervisor.cronJob" (dict "root" $ "command" "rerun" "args" $args) }}

@@ -18,8 +18,8 @@ use super::throttle::{Throttle, Turn};
 use crate::clients::http;
 use crate::os::secret::Secret;
 
-/// How long an installation token is reused. The token is valid for an hour.
-const APP_TOKEN_REUSE: Duration = Duration::from_secs(50 * 60);
+/// How long an installation token is reused. The token is valid for an hour, and a new one makes every ETag useless.
+const APP_TOKEN_REUSE: Duration = Duration::from_secs(55 * 60);
 /// How long a 401 is retried for a new installation token, which takes time to reach all of GitHub's servers. Octokit
 /// retries for the same time.
 const APP_TOKEN_PROPAGATION: Duration = Duration::from_secs(5);

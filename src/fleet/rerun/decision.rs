@@ -66,6 +66,8 @@ pub fn decide(policy: &RerunPolicy, run: &Run, evidence: &Evidence, now: Timesta
         check_successor()?;
     }
     let jobs = evidence.jobs.as_ref().ok_or(Obstacle::Needs(Missing::Jobs))?;
+    // A run is also updated long after its end, as when its logs are deleted.
+    require(jobs.last_end().is_none_or(|end| policy.is_recent(end, now)), Skip::TooOld)?;
     jobs.check(is_cancelled).map_err(|objection| match objection {
         Objection::Unread(index) => Obstacle::Needs(Missing::Annotations(index)),
         Objection::Skip(reason) => reason.into(),

@@ -136,6 +136,10 @@ impl Jobs {
         })
     }
 
+    pub fn last_end(&self) -> Option<Timestamp> {
+        self.0.iter().filter_map(|each| each.job.completed_at).max()
+    }
+
     /// The jobs that a re-run would repeat, as far as that can be told: those that did not pass, and those that need
     /// one of them and ran all the same.
     pub fn repeated(&self) -> Vec<&Job> {
@@ -165,6 +169,9 @@ impl Jobs {
         }
         if !self.0.iter().any(JudgedJob::is_lost) {
             return Err(Objection::Skip(Skip::NoLostJob));
+        }
+        if self.0.iter().any(|each| each.job.conclusion.is_none()) {
+            return Err(Objection::Skip(Skip::NotComplete));
         }
         // A cancel that no annotation explains is put down to the loss only if it came later, and the run as a whole
         // failed. A cancelled run with no cancelled job was cancelled between its jobs.

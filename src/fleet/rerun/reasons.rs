@@ -26,9 +26,10 @@ pub enum Skip {
 }
 
 impl Skip {
-    /// The names of the reasons that a run from a listing can have. The other two reasons occur only with `--run`.
-    pub const NAMES: [&str; 15] = [
+    /// The names of the reasons that a run from a listing can have. `not_failed` occurs only with `--run`.
+    pub const NAMES: [&str; 16] = [
         "not_opted_in",
+        "not_complete",
         "event",
         "too_old",
         "no_lost_job",
@@ -70,7 +71,7 @@ impl Skip {
     pub fn explain(&self, run: &Run, escape: fn(&str) -> String) -> String {
         match self {
             Self::NotOptedIn => "--workflow does not include its file".into(),
-            Self::NotComplete => "it is still running".into(),
+            Self::NotComplete => "it or one of its jobs has not ended".into(),
             Self::NotFailed => "it has not failed".into(),
             Self::Event { name } => format!("if such a run is safe to repeat, add --event {}", escape(name)),
             Self::TooOld => "it ended longer ago than --max-age".into(),

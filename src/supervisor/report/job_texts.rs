@@ -156,3 +156,42 @@ pub fn stop_file(record: &RunRecord) -> Option<String> {
     let content = StopFile { version: STOP_FILE_VERSION, reason: reason_name(reason), cause: schedule.cause, deadline };
     Some(format!("{}\n", serde_json::json!(content)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lifecycle::{DiskPlace, FullDisk, LimitScope, tells_why_a_step_failed};
+
+    #[track_caller]
+    fn assert_read_back(cause: Cause, story: &str) {
+        assert_eq!(Cause::of_annotation(&format!("{}{story}", cause.annotation_prefix())), Some(cause), "{story}");
+    }
+
+    #[test]
+    fn the_cause_can_be_read_back_from_each_annotation() {
+        let disk =
+            |is_the_nodes| Loss::Disk(FullDisk { place: DiskPlace::Work, size: 1, of_inodes: false, is_the_nodes });
+        let job_pods = [JobPodLoss::Unschedulable, JobPodLoss::RefusedByNode, JobPodLoss::OverQuota].into_iter();
+        let job_pods = job_pods.chain(Cause::ALL.map(JobPodLoss::Removed)).map(Loss::JobPod);
+        let failing_a_step = Vec::from_iter(job_pods.chain([Loss::Docker, disk(true)]));
+        let quits = [true, false].map(|registration_gone| Loss::ListenerQuit { registration_gone });
+        let others = [Loss::Memory { limit: None, peak: None }, disk(false), Loss::WorkerCrashed];
+        for loss in failing_a_step.iter().chain(&quits).chain(&others) {
+            assert_read_back(loss.cause(), &describe(*loss));
+            if loss.cause().another_try_can_help() {
+                assert_eq!(tells_why_a_step_failed(&describe(*loss)), failing_a_step.contains(loss), "{loss:?}");
+            }
+        }
+        for cause in [Cause::Drained, Cause::Preempted, Cause::Deleted, Cause::Reclaimed, Cause::Stopped] {
+            let source = DeadlineSource::Deletion;
+            let stop =
+                taken_away(Schedule { deadlines: None, source, request: Request::Terminate, cause, eviction: None });
+            assert_read_back(cause, &stop);
+            assert_read_back(cause, &format!("{stop} {}", describe(Loss::Docker)));
+            assert!(!tells_why_a_step_failed(&stop));
+        }
+        assert_read_back(Cause::NodePressure, &storage_texts::evicted(Eviction::NodePressure(None)));
+        assert_read_back(Cause::OutOfDisk, &storage_texts::evicted(Eviction::StorageLimit(LimitScope::Pod, None)));
+        assert_read_back(Cause::Stopped, &storage_texts::evicted(Eviction::Suspected));
+    }
+}

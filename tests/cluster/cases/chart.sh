@@ -13,7 +13,8 @@ relay: {enabled: true, notice: aws, nodeSelector: {cluster.test/none: "true"}}
 watch: {enabled: true, namespaces: ["123", "on"]}
 github: {url: "http://127.0.0.1/org", tokenSecret: "no", caConfigMap: "1e3", env: [{name: A, value: "off"}]}
 sweep: {enabled: true, prefixes: ["-a: $(HOME) #"], labels: ["null"], interval: 2000000}
-rerun: {enabled: true, workflows: ["*", "[a-c].yml"]}
+rerun: {enabled: true, workflows: ["*", "![a-c].yml"], repositories: ["123"], events: [tag], ignoreJobs: ["a, $(b)"],
+  maxAge: 2000000, maxPerHour: 3000000}
 monitoring: {enabled: true, labels: {release: "1.10"}}
 END
 }
@@ -32,7 +33,8 @@ expect_values_to_stay_text() {
     expect '["sweep","--interval=2000000","--prefix=-a: $$(HOME) #","--label=null"]' \
         rendered '.[].spec.jobTemplate.spec.template.spec.containers[0].args // empty'
     expect '["--namespace=123","--namespace=on"]' rendered '[.. | strings | select(startswith("--namespace"))]'
-    expect '["--workflow=*","--workflow=[a-c].yml"]' rendered '[.. | strings | select(startswith("--workflow"))]'
+    expect '"--workflow=* --workflow=![a-c].yml --repo=123 --event=tag --ignore-job=a, $$(b) --max-age=2000000 --max-per-hour=3000000"' \
+        rendered '.. | arrays | select(.[0] == "rerun")[2:-1] | join(" ")'
     expect '["0755","1.10","1e3","no","off"]' rendered '[.. | strings | select(IN("0755", "1.10", "1e3", "no", "off"))] | unique'
     expect 2 grep -c ' 2000000\( \|$\)' "$TEST_DIR/rendered.yaml"
     expect "[\"$POLICY_API/v1\"]" rendered 'map(select(.kind | startswith("Mutating")) | .apiVersion) | unique'
@@ -64,6 +66,8 @@ github.appSecret github.appSecret=both
 sweep.prefixes sweep.prefixes=null,sweep.labels=null
 rerun.workflows rerun.workflows=null
 every rerun.every=often
+maxAge rerun.maxAge=lately
+maxPerHour rerun.maxPerHour=0
 END
     expect_refusal 'runner-supervisor inject' helm_chart template --values <(awkward_values)
 }

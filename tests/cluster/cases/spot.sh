@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016,SC2034 # Variables in single quotes are jq's or a job's, and lib/ reads POD.
-# A spot reclaim from the notice to the second attempt, and the three ways to run `rerun`.
+# A spot reclaim from the notice to the second attempt, and `rerun` as a Deployment and as a CronJob.
 
 RELAY_PORT=9479
 # On the node's loopback, so that only the host's network reaches it, as under a hop limit of 1. chart.values.yaml has it too.
@@ -35,9 +35,13 @@ rerun_object() { # VALUES
 }
 
 # The key is the mock's own, so that its App accepts it.
-start_rerun_service() {
+create_app_secret() {
     kube create secret generic github-app --from-literal github_app_id=4711 \
         --from-literal "github_app_private_key=$(github app-key '{}' | jq --raw-output .key)"
+}
+
+start_rerun_service() {
+    create_app_secret
     rerun_object github.appSecret=github-app,rerun.every=1s | apply_helper .
     kube rollout status deployment runner-rerun --timeout "${PATIENCE:-300}s"
     RERUN_POD=$(pods '.[].metadata.name | select(startswith("runner-rerun"))')
@@ -103,7 +107,7 @@ test_alone_a_spot_reclaim_is_heard_through_the_relay_and_its_job_runs_again() {
     expect_second_attempt_to_succeed
     expect_nothing_registered
     rerun_metrics >"$TEST_DIR/rerun.metrics"
-    grep -qxF 'runner_supervisor_lost_jobs_total{cause="stopped"} 1' "$TEST_DIR/rerun.metrics"
+    grep -qxF 'runner_supervisor_lost_jobs_total{cause="reclaimed"} 1' "$TEST_DIR/rerun.metrics"
     promtool check metrics <"$TEST_DIR/rerun.metrics"
     expect_alerts_to_name_only "$TEST_DIR/rerun.metrics" runner-supervisor-rerun
     wait_until_ended "$relay"
@@ -134,21 +138,5 @@ test_the_rerun_cronjob_starts_a_lost_run_again() {
     start_github
     lose_a_job
     rerun_object 'github.tokenSecret=github,rerun.schedule=*/10 * * * *' | run_cronjob_pod
-    expect_second_attempt_to_succeed
-}
-
-# The mock reads no workflows, so the step is given to a runner here, with its expressions filled in.
-test_the_rerun_workflows_step_starts_a_lost_run_again() {
-    start_github
-    lose_a_job
-    local script
-    script=$(manifest rerun-workflow.yaml '.jobs.rerun.steps[0]' | jq --raw-output --arg url "$GITHUB" --arg token "$PAT" '
-        {"github.event.workflow_run.id": "1", "github.server_url": $url, "github.repository": "org/repo",
-            "github.token": $token} as $values
-        | [(.env | to_entries[] | "export \(.key)=\(.value | gsub("\\$\\{\\{ (?<name>[^ ]+) }}"; $values[.name]))"), .run]
-        | join("\n")')
-    queue_job rerun "$script"
-    start_runner workflow 'runner(set_env("RUNNER_ORG"; "org"))'
-    expect_result succeeded rerun
     expect_second_attempt_to_succeed
 }

@@ -52,6 +52,7 @@ start_held_job() { # NAME [SCRIPT with which the last step begins]
     *dind) first+=$'\n'$START_SERVICE last="$USE_SERVICE; $last" ;;
     kubernetes*) fields=$IN_A_CONTAINER ;;
     esac
+    fields+=" + ${JOB_FIELDS:-null}"
     if under_arc; then fields+=" + {scale_set: \"$SCALE_SET\"}"; else fields+=" + {runner: \"$POD\"}"; fi
     latch=$(github faults "{\"path\": \"/_latch/$1/\", \"hold\": true}" | jq .id)
     github jobs "$(jq --null-input --arg name "$1" "$fields"' + {$name, steps: $ARGS.positional}' --args "$first" \

@@ -110,7 +110,7 @@ impl Drop for Cloud {
 }
 
 /// Serves the mock until SIGTERM or SIGINT, for use on a real node. `POST /_control/reclaim` with `{"seconds": N}`
-/// announces a reclaim.
+/// announces a reclaim, and `POST /_control/withdraw` takes it back.
 pub fn serve_standalone(address: SocketAddr) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let cloud = Cloud::listen(address)?;
@@ -146,6 +146,10 @@ fn answer(machine: &mut Machine, request: &Request) -> Result<String, u16> {
         ("POST", "/_control/reclaim") => {
             let warning = Duration::from_secs(request.json()["seconds"].as_u64().ok_or(400_u16)?);
             machine.end = Some(SystemTime::now() + warning);
+            Ok(String::new())
+        }
+        ("POST", "/_control/withdraw") => {
+            machine.end = None;
             Ok(String::new())
         }
         ("PUT", "/latest/api/token") if machine.imds.offers_no_token => Err(405),

@@ -42,8 +42,8 @@ enum Part {
     /// The time and memory of inject on 60 MiB, against yq making the same edit, which needs 3 GiB of memory; fails
     /// unless inject is twice as fast, in under 200 MiB
     Inject,
-    /// The cost of rerun --every; fails if a quiet round costs any rate limit, a lost run waits past its interval, or
-    /// memory passes 30 MiB or grows
+    /// The cost of rerun --every under github.com's limits; fails if a monorepo's first round takes 100 calls, a lost
+    /// run waits over two minutes, half of the rate limit is passed, or memory passes 30 MiB
     Rerun,
     /// How soon a full node's pods learn of a deletion and of a notice; fails if a deletion takes over 100 ms, the relay
     /// needs 16 MiB, or an idle pod wakes for more than its request's renewals
@@ -76,9 +76,15 @@ pub struct Options {
     /// How many runs each median is taken from
     #[arg(long, default_value_t = 5)]
     runs: usize,
-    /// How many repositories the rerun part has, with ten runs in each
+    /// How many repositories the rerun part has
     #[arg(long, default_value_t = 1000)]
     repositories: usize,
+    /// How many runs start in an hour in the rerun part
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    runs_an_hour: u32,
+    /// For how long runs start in the rerun part. An hour covers a period of the rate limit, and a new token
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
+    length: Duration,
     /// How many pods the relay part has
     #[arg(long, default_value_t = 250)]
     pods: usize,
@@ -123,7 +129,7 @@ fn measure(part: Part, options: &Options, peers: &[Peer]) -> io::Result<()> {
         Part::Job => job::measure(options.baseline.clone(), options.runs)?,
         Part::Scoreboard => scoreboard::print(peers, &options.distance),
         Part::Inject => inject::measure(options.runs, &options.yq)?,
-        Part::Rerun => rerun::measure(options.repositories)?,
+        Part::Rerun => rerun::measure(options.repositories, options.runs_an_hour, options.length)?,
         Part::Relay => relay::measure(options.pods)?,
         Part::Watch => watch::measure()?,
     }

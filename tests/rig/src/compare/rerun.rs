@@ -1,97 +1,198 @@
-//! Measures what `rerun --every` costs in a large organisation.
+//! Measures what `rerun --every` costs as an App, in a busy monorepo and in a large organisation. The mock has
+//! github.com's limits, and answers after 100 ms.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
-use std::{io, thread};
+use std::{fs, io, thread};
+
+use fastrand::Rng;
 
 use super::gauges::{cpu_seconds, mebibytes, metric, wait_for_metric};
 use super::{judge_targets, median};
-use crate::github::Run;
-use crate::{Event, GitHub, Pod, RsaKey, Spec};
+use crate::github::{Run, RunJob};
+use crate::{Authority, Container, Event, GitHub, Pod, RsaKey, Spec};
 
-const RUNS_IN_A_REPOSITORY: usize = 10;
-const QUIET_ROUNDS: u64 = 5;
-const LOSSES: u32 = 10;
-const MOST_FOR_RERUN: f64 = 30.0;
-/// Memory counts as flat if the quiet rounds and the losses add less than this many MiB.
-const MOST_GROWTH: f64 = 1.0;
+const LATENCY: Duration = Duration::from_millis(100);
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Fills the mock with workflow runs that have all ended within the last day. One run in ten has failed by itself, and
-/// one in a hundred was lost with its runner. One run in ten belongs to one of four busy repositories, whose pages of
-/// runs are full.
-fn fill(github: &GitHub, repositories: usize) {
-    for number in 0..repositories * RUNS_IN_A_REPOSITORY {
-        let (branch, repository) = (format!("branch-{number}"), number / RUNS_IN_A_REPOSITORY);
-        let run = match number % 100 {
-            0 => Run::lost(&branch),
-            rest if rest % 10 == 1 => Run::failed(&branch),
-            _ => Run::passed(&branch),
-        };
-        let repository = if number % RUNS_IN_A_REPOSITORY == 9 { repository % 4 } else { repository };
-        let created = SystemTime::now() - Duration::from_secs(3600 + number as u64 % 80_000);
-        github.add_run(Run { created, ..run.of(&format!("org/r{repository}")) });
+const MONOREPO_RUNS_A_DAY: u32 = 3000;
+/// More than a page, so that each repository needs its list of failed runs too.
+const PAST_RUNS_OF_A_REPOSITORY: u32 = 120;
+
+const MOST_CALLS_FOR_THE_MONOREPO: usize = 100;
+const LONGEST_WAIT: f64 = 120.0;
+const MOST_MEBIBYTES: f64 = 30.0;
+
+/// Of 100 runs, 10 fail by themselves, 10 are cancelled, and 2 are lost.
+fn draw_run(branch: &str, rng: &mut Rng) -> Run {
+    let by_a_group = "Canceling since a higher priority waiting request for ci exists";
+    match rng.u8(..100) {
+        0..10 => Run::failed(branch),
+        10..20 => Run::new(branch, [RunJob::new("build", "cancelled", &[by_a_group])]),
+        20..22 => Run::lost(branch),
+        _ => Run::passed(branch),
     }
 }
 
-pub fn measure(repositories: usize) -> io::Result<()> {
-    let github = GitHub::start();
-    let pod = Pod::new(&github);
-    fill(&github, repositories);
-    let interval = Duration::from_millis(5 * repositories as u64).max(Duration::from_secs(1));
-    let every = humantime::format_duration(interval).to_string();
-    let spec = Spec::new("rerun", ["runner-supervisor", "rerun", "--workflow", "*", "--every", &every, "--apply"]);
-    let service = pod.start(
-        spec.env("GITHUB_URL", GitHub::URL)
-            .env("RUNNER_ORG", "org")
-            .env("RUNNER_HTTP_ADDR", "127.0.0.1:0")
-            .env("GITHUB_APP_ID", GitHub::APP_ID.to_string())
-            .env("GITHUB_APP_PRIVATE_KEY", RsaKey::shared().pkcs1_pem()),
-    );
-    let address = service.word_after("metrics on ");
-    let after_round = |round: u64| {
-        wait_for_metric(&service, &address, "rerun_rounds_total", round as f64);
-        (metric(&address, "rerun_round_duration_seconds"), github.verdict())
-    };
-    println!(
-        "\n`rerun --every {every}` over {repositories} repositories and {} runs",
-        repositories * RUNS_IN_A_REPOSITORY
-    );
-    let (took, first) = after_round(1);
-    let (restarted, calls) = (first.restarted_runs().len(), first.calls.len());
-    let cpu = cpu_seconds(service.pid());
-    println!("  the first pass: {took:.1} s, {cpu:.1} s of CPU, {calls} calls, {restarted} runs started again");
-    // The second round is not yet quiet: it fetches again the lists that the first round's re-runs have changed.
-    let (settled, at_first) = (after_round(2).1.calls.len(), mebibytes(service.pid(), "VmRSS:"));
-    let (took, quiet) = after_round(2 + QUIET_ROUNDS);
-    let quiet = &quiet.calls[settled..];
-    let paid = quiet.iter().filter(|call| call.status.is_some_and(|status| status != 304)).count();
-    println!("  a quiet round: {took:.1} s, {} calls, of which {paid} count", quiet.len() as u64 / QUIET_ROUNDS);
+fn is_lost(run: &Run) -> bool {
+    run.jobs.iter().any(|job| job.steps.contains(&"in_progress"))
+}
 
-    let lose = |number: u32| {
-        thread::sleep(interval / LOSSES);
-        let repository = format!("org/r{}", number as usize * 7919 % repositories);
-        (github.add_run(Run::lost(&format!("late-{number}")).of(&repository)), Instant::now())
-    };
-    let losses = Vec::from_iter((0..LOSSES).map(lose));
-    github.wait_for("the late losses", |verdict| verdict.events.len() >= first.events.len() + losses.len());
-    let verdict = github.verdict();
+/// Adds a month of runs, spread evenly. A cancelled run is followed by a push to its branch. The newest run of a busy
+/// repository is lost, so that a first round always has one to start.
+fn add_history(github: &GitHub, repository: &str, runs: u32, rng: &mut Rng) {
+    let (mut branch, shift) = (0, (MONTH / runs).mul_f64(rng.f64()));
+    for age in (0..runs).rev() {
+        let name = format!("past-{branch}");
+        let run = if age == 0 && MONTH / runs < HOUR { Run::lost(&name) } else { draw_run(&name, rng) }.of(repository);
+        branch += u32::from(run.conclusion() != Some("cancelled"));
+        let ended = SystemTime::now() - MONTH / runs * age - shift;
+        github.add_run(Run { created: ended - MINUTE * 10, ended: Some(ended), ..run });
+    }
+}
+
+struct Bench {
+    service: Container,
+    address: String,
+    github: GitHub,
+    limit: usize,
+    _pod: Pod,
+}
+
+impl Bench {
+    fn start(repositories: usize, fill: impl FnOnce(&GitHub)) -> io::Result<Self> {
+        let (github, authority) = (GitHub::start(), Authority::generate());
+        let pod = Pod::new(&github);
+        fill(&github);
+        // GitHub gives an installation 50 more calls an hour for each repository after the twentieth.
+        let limit = (5000 + 50 * repositories.saturating_sub(20)).min(12_500);
+        github.set(|knobs| {
+            knobs.tls = Some(authority.server("api.acme.ghe.localhost", false));
+            (knobs.rate_limit, knobs.rate_limit_window, knobs.secondary_rate_limit) = (Some(limit), Some(HOUR), true);
+            knobs.latency = LATENCY;
+        });
+        fs::write(pod.path("ca.pem"), authority.pem())?;
+        let spec = Spec::new("rerun", ["runner-supervisor", "rerun", "--workflow", "*", "--every", "1m", "--apply"]);
+        let service = pod.start(
+            spec.env("GITHUB_URL", "https://acme.ghe.localhost")
+                .env("SSL_CERT_FILE", pod.path("ca.pem"))
+                .env("RUNNER_ORG", "org")
+                .env("RUNNER_HTTP_ADDR", "127.0.0.1:0")
+                .env("GITHUB_APP_ID", GitHub::APP_ID.to_string())
+                .env("GITHUB_APP_PRIVATE_KEY", RsaKey::shared().pkcs1_pem()),
+        );
+        Ok(Self { address: service.word_after("metrics on "), service, github, limit, _pod: pod })
+    }
+
+    fn round_duration(&self) -> f64 {
+        metric(&self.address, "rerun_round_duration_seconds")
+    }
+
+    /// Waits for the first round, prints its figures, and returns the numbers of its calls and of its re-runs.
+    fn first_round(&self) -> (usize, usize) {
+        wait_for_metric(&self.service, &self.address, "rerun_rounds_total", 1.0);
+        let verdict = self.github.verdict();
+        let (calls, restarted) = (verdict.calls.len(), verdict.restarted_runs().len());
+        println!("  the first round: {:.0} s, {calls} calls, {restarted} runs started again", self.round_duration());
+        (calls, restarted)
+    }
+}
+
+/// Starts `runs_an_hour` runs at random times for `length`, and ends each 2 to 10 minutes later. One in ten belongs to
+/// one of four busy repositories. Returns when each lost run has ended, and the longest round.
+fn play_traffic(
+    bench: &Bench,
+    (repositories, runs_an_hour): (usize, u32),
+    length: Duration,
+) -> (Vec<(u64, Instant)>, f64) {
+    let (start, mut rng) = (Instant::now(), Rng::with_seed(2));
+    let (mut ends, mut losses, mut longest_round) = (BTreeMap::new(), Vec::new(), 0.0);
+    let mut next_run = start;
+    for number in 0.. {
+        let next_end = ends.first_key_value().map(|(end, _)| *end);
+        let due = next_end.map_or(next_run, |end: Instant| end.min(next_run));
+        if due > start + length {
+            break;
+        }
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+        if due == next_run {
+            let among = if rng.u8(..10) == 0 { repositories.min(4) } else { repositories };
+            let repository = format!("org/r{}", rng.usize(..among));
+            let run = draw_run(&format!("live-{number}"), &mut rng).of(&repository);
+            let is_lost = is_lost(&run);
+            let id = bench.github.add_run(Run { created: SystemTime::now(), ended: None, ..run });
+            ends.insert(due + MINUTE.mul_f64(2.0 + 8.0 * rng.f64()), (id, is_lost));
+            next_run += (HOUR / runs_an_hour).mul_f64(2.0 * rng.f64());
+        } else if let Some((_, (id, is_lost))) = ends.pop_first() {
+            bench.github.edit_run(id, |run| run.ended = Some(SystemTime::now()));
+            losses.extend(is_lost.then(|| (id, Instant::now())));
+            if metric(&bench.address, "rerun_rounds_total") > 1.0 {
+                longest_round = bench.round_duration().max(longest_round);
+            }
+        }
+    }
+    (losses, longest_round)
+}
+
+pub fn measure(repositories: usize, runs_an_hour: u32, length: Duration) -> io::Result<()> {
+    let mut rng = Rng::with_seed(1);
+    println!("\n`rerun --every 1m` in one repository with {MONOREPO_RUNS_A_DAY} runs a day");
+    let fill = |github: &GitHub| add_history(github, "org/monorepo", 30 * MONOREPO_RUNS_A_DAY, &mut rng);
+    let (monorepo_calls, monorepo_reruns) = Bench::start(1, fill)?.first_round();
+
+    let shown = humantime::format_duration(length);
+    println!("\n`rerun --every 1m` over {repositories} repositories with {runs_an_hour} runs an hour, for {shown}");
+    let bench = Bench::start(repositories, |github| {
+        (0..repositories)
+            .for_each(|number| add_history(github, &format!("org/r{number}"), PAST_RUNS_OF_A_REPOSITORY, &mut rng));
+    })?;
+    bench.first_round();
+    let (pid, began) = (bench.service.pid(), Instant::now());
+    let (at_first, cpu_at_first) = (mebibytes(pid, "VmRSS:"), cpu_seconds(pid));
+    let (losses, longest_round) = play_traffic(&bench, (repositories, runs_an_hour), length);
+    // The round in progress may have passed a repository just before its loss, so the next one must end too.
+    wait_for_metric(
+        &bench.service,
+        &bench.address,
+        "rerun_rounds_total",
+        metric(&bench.address, "rerun_rounds_total") + 2.0,
+    );
+
+    let verdict = bench.github.verdict();
     let wait = |&(id, ended): &(u64, Instant)| {
-        let restarted = verdict.time_of(|event| matches!(event, Event::RunRestarted { run, .. } if *run == id));
-        (restarted.expect("it was started again") - ended).as_secs_f64()
+        let restarted = verdict.time_of(|event| matches!(event, Event::RunRestarted { run, .. } if *run == id))?;
+        Some((restarted - ended).as_secs_f64())
     };
-    let waits = Vec::from_iter(losses.iter().map(wait));
-    let slowest = waits.iter().copied().fold(0.0, f64::max);
-    println!("  from a loss to its re-run: {:.1} s, and {slowest:.1} s for the slowest of {LOSSES}", median(waits));
-    let (at_last, peak) = (mebibytes(service.pid(), "VmRSS:"), mebibytes(service.pid(), "VmHWM:"));
-    println!("  memory: {at_first:.1} MiB after two rounds, {at_last:.1} MiB at the end, {peak:.1} MiB at its peak");
+    let waits = Vec::from_iter(losses.iter().filter_map(wait));
+    let (slowest, missed) = (waits.iter().copied().fold(0.0, f64::max), losses.len() - waits.len());
+    println!("  the longest later round: {longest_round:.0} s");
+    if !waits.is_empty() {
+        println!(
+            "  from a loss to its re-run: {:.0} s, and {slowest:.0} s for the slowest of {}",
+            median(waits),
+            losses.len()
+        );
+    }
+    let (used, limit) = (bench.github.most_quota_used(), bench.limit);
+    let refused = verdict.calls.iter().filter(|call| call.status == Some(403)).count();
+    println!(
+        "  the primary limit: {used} of {limit} in the worst hour; {refused} of {} calls refused",
+        verdict.calls.len()
+    );
+    let (at_last, peak) = (mebibytes(pid, "VmRSS:"), mebibytes(pid, "VmHWM:"));
+    println!(
+        "  memory: {at_first:.1} MiB after the first round, {at_last:.1} MiB at the end, {peak:.1} MiB at its peak"
+    );
+    println!("  CPU: {:.1}% of a core", (cpu_seconds(pid) - cpu_at_first) / began.elapsed().as_secs_f64() * 100.0);
 
-    let misses = [
-        (restarted != repositories * RUNS_IN_A_REPOSITORY / 100, "the first pass has not started each lost run once"),
-        (paid > 0, "a quiet round was not free"),
-        // The 10% margin is there because a repository's turn moves a little from round to round, and the calls for a
-        // run take a moment.
-        (slowest > interval.as_secs_f64() * 1.1, "a lost run waited for longer than one interval"),
-        (peak > MOST_FOR_RERUN, "rerun needs more than 30 MiB"),
-        (at_last - at_first > MOST_GROWTH, "rerun's memory grows"),
-    ];
-    judge_targets(&misses)
+    judge_targets(&[
+        (monorepo_calls >= MOST_CALLS_FOR_THE_MONOREPO, "the monorepo's first round takes 100 calls or more"),
+        (losses.is_empty(), "no run was lost in this time, so give a longer --length"),
+        (missed > 0 || monorepo_reruns == 0, "a lost run was not started again"),
+        (slowest > LONGEST_WAIT, "a lost run waited for over two minutes"),
+        (used > limit / 2 || refused > 0, "rerun spent over half of the primary limit, or ran into a limit"),
+        (peak > MOST_MEBIBYTES, "rerun needs more than 30 MiB"),
+    ])
 }

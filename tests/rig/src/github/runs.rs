@@ -151,7 +151,9 @@ impl Model {
         let attempt = run.attempt;
         self.log(Event::RunRestarted { run: id, attempt });
         if let Some(index) = earlier {
-            self.queue_attempt(self.record.jobs[index].definition.clone(), id, attempt);
+            // The runner that a test has named may have gone with the first attempt.
+            let definition = Job { runner: None, ..self.record.jobs[index].definition.clone() };
+            self.queue_attempt(definition, id, attempt);
         }
         Ok(())
     }

@@ -111,6 +111,7 @@ fn a_cancel_outweighs_a_loss() {
             (vec![lost(), cancelled(&[timed_out])], "real_failure"),
             (vec![lost(), RunJob::new("other", "timed_out", &[])], "real_failure"),
             (vec![cancelled(&[])], "no_lost_job"),
+            (vec![lost(), RunJob { conclusion: None, ..cancelled(&[]) }], "not_complete"),
             (vec![lost(), cancelled(&[FAIL_FAST])], "rerun"),
             (vec![lost(), cancelled(&[])], "rerun"),
             (vec![RunJob::new("build", "cancelled", &[SIGNALLED]), cancelled(&[FAIL_FAST])], "rerun"),

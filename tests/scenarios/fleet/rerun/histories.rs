@@ -122,8 +122,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// The job as the API shows it. The matrix was queued 3,000 s before the run's end, and any loss came 1,000 s or more
-/// before that end.
+/// The job as the API shows it. The matrix was queued 3,000 s before `end`, and any loss came 1,000 s or more before it.
 fn job(story: Story, leg: usize, end: SystemTime, rng: &mut Rng) -> RunJob {
     let name = &format!("test ({leg})");
     let ended = |conclusion, errors: &[&str], steps: &[_]| RunJob::new(name, conclusion, errors).with_steps(steps);
@@ -176,7 +175,12 @@ fn add_case(github: &GitHub, number: usize, may_wait: &mut usize, rng: &mut Rng)
     rng.shuffle(&mut stories);
     let age = pick(rng, &[0, 0, 0, 1, 5, 20, 40, 50, 62, 1200]) * MINUTE;
     let end = ago(age);
-    let jobs = Vec::from_iter(stories.iter().enumerate().map(|(leg, story)| job(*story, leg, end, rng)));
+    let mut jobs = Vec::from_iter(stories.iter().enumerate().map(|(leg, story)| job(*story, leg, end, rng)));
+    // A run ends with its last job.
+    let gap = jobs.iter().filter_map(|job| end.duration_since(job.ended).ok()).min().unwrap_or_default();
+    for job in &mut jobs {
+        (job.queued, job.started, job.ended) = (job.queued + gap, job.started + gap, job.ended + gap);
+    }
 
     let is_second = stories.contains(&SilentForTheSecondTime);
     let attempt = pick(rng, &[1, 1, 1, 1, 1, 2, 2, 3]).max(1 + u32::from(is_second));

@@ -90,6 +90,8 @@ fn only_a_run_that_ended_lately_runs_again() {
     assert_verdicts("--workflow *", runs().zip(["rerun", "rerun", "", ""]));
     assert_verdicts("--workflow * --max-age 10m", runs().zip(["rerun", "", "", ""]));
     assert_verdicts("--workflow * --max-age 24h", runs().zip(["rerun"; 4]));
+    let touched_since = RunJob::lost("build").seconds_before(SystemTime::now(), [9000, 9000, 8000]);
+    assert_verdicts("--workflow *", [(Run::new("main", [touched_since]), "too_old")]);
 }
 
 #[test]
