@@ -8,11 +8,15 @@ use serde::{Deserialize, Serialize};
 const ANNOTATION_PREFIX: &str = "runner-supervisor: ";
 /// The end of such an annotation where the job may be to blame after all. `rerun` leaves that job.
 pub const RETRY_MAY_NOT_HELP: &str = "Running it again may not help.";
+/// The sentence in a stop's annotation which says that the job's step was made to fail, and later steps may have run.
+pub const CLEANUP_WAS_GIVEN_TIME: &str = "Its cleanup steps were given more time.";
 
-/// Whether an annotation tells of a loss that fails a step, which then exits as if it had failed by itself. The
-/// supervisor writes such an annotation only for the first step of a job that fails.
+/// Whether an annotation tells of a loss that fails a step, which then looks as if it had failed by itself. If an
+/// earlier step has failed by itself, the supervisor writes no such annotation, or ends it with `RETRY_MAY_NOT_HELP`.
 pub fn tells_why_a_step_failed(annotation: &str) -> bool {
-    ["docker daemon", "The container ", "When the job failed, the disk"].iter().any(|words| annotation.contains(words))
+    ["docker daemon", "The container ", "When the job failed, the disk", CLEANUP_WAS_GIVEN_TIME]
+        .iter()
+        .any(|words| annotation.contains(words))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

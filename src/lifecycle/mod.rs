@@ -29,7 +29,7 @@ pub mod wrapped;
 use std::time::Duration;
 
 pub use action::{Action, Annotation, RunnerAction, Signal};
-pub use cause::{Cause, RETRY_MAY_NOT_HELP, tells_why_a_step_failed};
+pub use cause::{CLEANUP_WAS_GIVEN_TIME, Cause, RETRY_MAY_NOT_HELP, tells_why_a_step_failed};
 pub use closing_record::{ClosedJob, ClosingRecord, Outcome};
 pub use event::{DockerState, Event, ExitCause, Failure, JobEvent, Owner, Policy, Registration, Removal, TeardownStep};
 pub use eviction::{Eviction, LimitScope, NodeResource, bytes_of, kubelets_cause};

@@ -29,6 +29,7 @@ pub struct Step {
     /// None for a step whose end GitHub has not heard of. A step that `continue-on-error` forgives is a success.
     pub conclusion: Option<Conclusion>,
     pub started_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -54,29 +54,36 @@ impl JudgedJob {
         self.broken_steps().next().is_some_and(|step| step.conclusion == Some(Conclusion::Failure))
     }
 
-    /// Whether the loss accounts for the failed steps. A runner that gets a signal cancels its step, and one that falls
-    /// silent leaves it unfinished. Only the supervisor ends a step so that it fails and the later steps still run.
+    /// Whether the loss accounts for the failed steps. A loss mostly cancels the running step or leaves it unfinished,
+    /// but a signal that reaches the step's own process makes it fail.
     fn loss_explains_failed_steps(&self, loss: Loss, marks: Marks) -> bool {
         let has_failed = |step: &&Step| step.conclusion == Some(Conclusion::Failure);
-        let is_the_only_sign = self.broken_steps().count() == 1 && !marks.has_own_error;
-        let mut later = self.steps().iter().skip_while(|step| !has_failed(step));
+        let is_the_only_one = self.broken_steps().count() == 1 && !marks.has_own_exit_code;
+        let later = self.steps().iter().skip_while(|step| !has_failed(step));
+        let later_successes = later.filter(|step| step.conclusion == Some(Conclusion::Success)).count();
         match loss {
+            // Older supervisors end a step for the cleanup without saying so in the annotation.
             Loss::Told(_) => {
                 marks.explains_a_failed_step
-                    || is_the_only_sign
+                    || is_the_only_one
                     || self.steps().iter().filter(has_failed).count() <= marks.signalled_steps
             }
-            _ => is_the_only_sign && !later.any(|step| step.conclusion == Some(Conclusion::Success)),
+            // A runner that is shutting down skips every step but its own "Complete job".
+            Loss::ShutdownSignal => is_the_only_one && !marks.has_other_error && later_successes <= 1,
+            Loss::LostCommunication | Loss::NotAcquired => {
+                is_the_only_one && !marks.has_other_error && later_successes == 0
+            }
         }
     }
 
-    /// Whether a step was cancelled, and the loss only met a cleanup step after that. A Listener that quits cancels
-    /// the job itself, and its cleanup steps then run.
+    /// Whether a step was cancelled, and the loss only met a cleanup step that began after that. Background steps are
+    /// cancelled together, and a Listener that quits cancels the job itself, whose cleanup steps then run.
     fn was_cancelled_before(&self, loss: Loss) -> bool {
         let mut broken = self.broken_steps();
+        let cancelled = broken.next().filter(|step| step.conclusion == Some(Conclusion::Cancelled));
+        let Some(Step { started_at: Some(start), completed_at: Some(end), .. }) = cancelled else { return false };
         loss != Loss::Told(Cause::RunnerFailed)
-            && broken.next().is_some_and(|step| step.conclusion == Some(Conclusion::Cancelled))
-            && broken.any(|step| step.started_at.is_some())
+            && broken.filter_map(|step| step.started_at).any(|later| later > *start && later >= *end)
     }
 
     /// None for a job that passed, is ignored, or has not been read.

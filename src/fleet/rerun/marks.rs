@@ -105,8 +105,10 @@ pub struct Marks {
     pub canceller: Option<Canceller>,
     /// How many steps the runner says were ended by a signal that a stop sends.
     pub signalled_steps: usize,
-    /// The runner says that a step exited with any other code, or a test has reported a failure in one of its files.
-    pub has_own_error: bool,
+    /// The runner says that a step exited with any other code.
+    pub has_own_exit_code: bool,
+    /// The job has any other error that is no mark, such as a test's failure.
+    pub has_other_error: bool,
 }
 
 impl Marks {
@@ -120,18 +122,14 @@ impl Marks {
         let message = annotation.message.as_deref().unwrap_or_default().trim_end();
         let is_error = annotation.annotation_level.as_deref().is_none_or(|level| level == "failure");
         if annotation.path.as_deref().is_some_and(|path| !path.is_empty() && !path.starts_with(".github")) {
-            self.has_own_error |= is_error;
+            self.has_other_error |= is_error;
             return;
         }
         self.canceller = self.canceller.max(Canceller::of(message));
         if !is_error {
             return;
         }
-        match message.strip_prefix("Process completed with exit code ") {
-            Some(code) if EXIT_CODES_OF_A_STOP.contains(&code) => self.signalled_steps += 1,
-            Some(_) => self.has_own_error = true,
-            None => {}
-        }
+        let exit_code = message.strip_prefix("Process completed with exit code ");
         match Loss::of(message) {
             Some(Loss::Told(cause)) if !cause.another_try_can_help() => self.own_limit = Some(cause),
             Some(loss) => {
@@ -139,7 +137,11 @@ impl Marks {
                 self.is_doubted |= message.ends_with(RETRY_MAY_NOT_HELP);
                 self.explains_a_failed_step |= matches!(loss, Loss::Told(_)) && tells_why_a_step_failed(message);
             }
-            None => {}
+            None if exit_code.is_some_and(|code| EXIT_CODES_OF_A_STOP.contains(&code)) => self.signalled_steps += 1,
+            None if exit_code.is_some() => self.has_own_exit_code = true,
+            None => {
+                self.has_other_error |= message != "The operation was canceled." && Canceller::of(message).is_none()
+            }
         }
     }
 }

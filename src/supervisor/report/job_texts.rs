@@ -5,7 +5,9 @@ use serde::Serialize;
 use super::events::{reason_name, timestamp};
 use super::run_record::{Job, RunRecord};
 use super::storage_texts::{self, size};
-use crate::lifecycle::{Cause, DeadlineSource, Eviction, JobPodLoss, Loss, RETRY_MAY_NOT_HELP, Request, Schedule};
+use crate::lifecycle::{
+    CLEANUP_WAS_GIVEN_TIME, Cause, DeadlineSource, Eviction, JobPodLoss, Loss, RETRY_MAY_NOT_HELP, Request, Schedule,
+};
 use crate::os::duration::human;
 use crate::supervisor::job_notice::Notice;
 
@@ -117,7 +119,9 @@ fn stop_story(record: &RunRecord) -> Option<String> {
     if let Some(eviction) = schedule.eviction {
         return Some(storage_texts::evicted(eviction));
     }
-    let had = human(schedule.deadlines?.job.saturating_sub(*since));
+    let deadlines = schedule.deadlines?;
+    let had = human(deadlines.job.saturating_sub(*since));
+    let cleanup = if deadlines.abort > deadlines.job { format!(" {CLEANUP_WAS_GIVEN_TIME}") } else { String::new() };
     let why_so_short = match schedule.source {
         DeadlineSource::SpotWarning => {
             " It had no longer because the runner's source of spot notices did not answer, so its machine may have been \
@@ -125,7 +129,7 @@ fn stop_story(record: &RunRecord) -> Option<String> {
         }
         _ => "",
     };
-    Some(format!("{} The job had {had} to finish, and was then ended.{why_so_short}", taken_away(schedule)))
+    Some(format!("{} The job had {had} to finish, and was then ended.{why_so_short}{cleanup}", taken_away(schedule)))
 }
 
 fn taken_away(schedule: Schedule) -> String {

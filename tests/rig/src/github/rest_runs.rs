@@ -228,15 +228,22 @@ fn describe_job(model: &Model, run: &Run, job: &RunJob, id: u64) -> Value {
     })
 }
 
-fn describe_step(job: &RunJob, conclusion: &str, number: usize) -> Value {
+/// The steps share their job's time evenly. The mock keeps no times for the steps of a job that a runner has run, and
+/// shows each of those with the times of the job.
+fn describe_step(job: &RunJob, conclusion: &str, number: u32) -> Value {
+    let share = job.ended.duration_since(job.started).unwrap_or_default() / job.steps.len() as u32;
+    let (started, ended) = match job.queued_as {
+        None => (job.started + share * (number - 1), job.started + share * number),
+        Some(_) => (job.started, job.ended),
+    };
     let conclusion = Some(conclusion).filter(|conclusion| *conclusion != "in_progress");
     json!({
         "name": format!("step {number}"),
         "number": number,
         "status": status(conclusion.is_some()),
         "conclusion": conclusion,
-        "started_at": time(job.started),
-        "completed_at": conclusion.map(|_| time(job.ended)),
+        "started_at": time(started),
+        "completed_at": conclusion.map(|_| time(ended)),
     })
 }
 

@@ -30,6 +30,8 @@ fn each_kind_of_loss_runs_again_and_is_named() {
         failed(&[&format!("Unhandled exception.\n   at Main()\n{CRASHED}")], &["success", "in_progress"]),
         failed(&["runner-supervisor: A cause that a later release names."], &["cancelled"]),
         failed(&[SIGNALLED, "The operation was canceled."], &["success", "cancelled", "skipped", "success"]),
+        // run.sh signals its whole process group, and so the step too.
+        failed(&[SIGNALLED, "Process completed with exit code 130."], &["success", "failure", "skipped", "success"]),
         // The step that exited with 1 had `continue-on-error`, so the API shows it as a success.
         failed(&[EXIT_1, LOST_COMMUNICATION], &["success", "success", "in_progress"]),
         failed(&["The self-hosted runner: ci-7 lost communication with the server."], &["in_progress"]),
@@ -41,8 +43,8 @@ fn each_kind_of_loss_runs_again_and_is_named() {
     let output = String::from_utf8(rerun.stdout()).unwrap();
     assert_eq!(
         Vec::from_iter(output.lines().map(|line| line.rsplit('(').next().unwrap().trim_end_matches(')'))).join(" "),
-        "reclaimed reclaimed reclaimed docker_lost runner_failed stopped shutdown_signal lost_communication \
-         lost_communication lost_communication not_acquired not_acquired"
+        "reclaimed reclaimed reclaimed docker_lost runner_failed stopped shutdown_signal shutdown_signal \
+         lost_communication lost_communication lost_communication not_acquired not_acquired"
     );
 }
 
@@ -54,6 +56,8 @@ fn a_step_that_had_failed_before_the_loss_makes_it_a_real_failure() {
         failed(&[EXIT_1, EXIT_137, STOPPED], &["success", "failure", "failure"]),
         failed(&["3 tests failed", EXIT_137, STOPPED], &["success", "failure", "failure"]),
         failed(&[EXIT_1, SIGNALLED], &["success", "failure", "cancelled"]),
+        failed(&["3 tests failed", SIGNALLED], &["success", "failure", "skipped", "success"]),
+        failed(&[SIGNALLED], &["success", "failure", "success", "success"]),
         failed(&[EXIT_137, SIGNALLED], &["success", "failure", "cancelled"]),
         failed(&[LOST_COMMUNICATION], &["success", "failure", "in_progress"]),
         failed(&[LOST_COMMUNICATION], &["success", "failure", "success"]),

@@ -72,10 +72,10 @@ fn a_job_that_a_stop_ended_in_any_way_runs_again_on_another_runner() {
 
 #[test]
 fn a_job_whose_tests_had_failed_is_left_however_its_last_step_is_ended() {
-    for is_killed in [false, true] {
+    for (is_killed, cleanup) in [(false, "off"), (false, "1s"), (true, "off")] {
         let scene = Scene::new();
         let job = |wait| Job::new(JOB).run("exit 1").step(Step::new("upload", format!("exec {wait}")).when("always()"));
-        let (runner, _step) = scene.busy_with(scene.jit().env(TIMEOUT, "0"), job);
+        let (runner, _step) = scene.busy_with(scene.jit().env(TIMEOUT, "0").env(CLEANUP, cleanup), job);
         if is_killed {
             scene.github.wait_for("the failed step", |verdict| {
                 verdict.job(JOB).live_steps.values().any(|(_, conclusion)| conclusion == "failed")
@@ -89,6 +89,17 @@ fn a_job_whose_tests_had_failed_is_left_however_its_last_step_is_ended() {
         }
         assert_eq!(verdicts(&pass(&scene, rerun(&scene, "--workflow * --apply"), 0)), ["skipped 1 real_failure"]);
     }
+}
+
+#[test]
+fn a_job_whose_cleanup_step_fails_after_a_stop_runs_again() {
+    let scene = Scene::new();
+    let job = |wait| Job::new(JOB).run(format!("exec {wait}")).step(Step::new("report", "exit 1").when("always()"));
+    let (runner, _step) = scene.busy_with(scene.jit().env(TIMEOUT, "0").env(CLEANUP, "1m"), job);
+    scene.pod.evict();
+    scene.ends_with(&runner, Outcome::Failed);
+    assert_eq!(scene.github.verdict().job(JOB).steps.iter().filter(|(_, result)| result == "failed").count(), 2);
+    assert_eq!(verdicts(&pass(&scene, rerun(&scene, "--workflow * --apply"), 0)), ["rerun 1"]);
 }
 
 #[test]
@@ -112,7 +123,9 @@ fn a_job_that_a_stock_runner_ended_at_a_signal_runs_again() {
     let scene = Scene::new();
     scene.github.set(|knobs| knobs.job_level_annotations = true);
     let stock = scene.runner([scene.home.join("run.sh")]).env("RUNNER_MANUALLY_TRAP_SIG", "1");
-    let job = |wait| Job::new(JOB).run(format!("exec {wait}"));
+    // run.sh signals its whole process group. A step in that group can die before the Worker has heard of the signal,
+    // and the job then has no mark.
+    let job = |wait| Job::new(JOB).run(format!("exec setsid {wait}"));
     let (_runner, _step) = scene.busy_with(stock.env(JIT, scene.github.jit_config(NAME)), job);
     scene.pod.evict();
     assert_eq!(scene.github.wait_for_result(JOB), Outcome::Failed);
