@@ -80,7 +80,7 @@ impl List<'_> {
         for entry in raw {
             match serde_json::from_str(entry.get()) {
                 Ok(entry) => page.entries.push(entry),
-                Err(_) => page.unreadable = unreadable("it is not as GitHub's API describes it".to_owned()),
+                Err(error) => page.unreadable = unreadable(error.to_string().chars().take(200).collect::<String>()),
             }
         }
         Ok(page)

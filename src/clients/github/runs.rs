@@ -32,7 +32,9 @@ impl Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        humantime::parse_rfc3339(&String::deserialize(from)?).map(Self).map_err(serde::de::Error::custom)
+        // GitHub has given the times of steps with an offset from UTC.
+        let time: jiff::Timestamp = String::deserialize(from)?.parse().map_err(serde::de::Error::custom)?;
+        Ok(Self(time.into()))
     }
 }
 

@@ -2,9 +2,12 @@
 //! this goes by the links in its statuses, and otherwise by its commit and its time.
 
 use super::jobs::Jobs;
-use crate::clients::github::{Deployment, DeploymentStatus, Job, Repository, Run};
+use crate::clients::github::{Deployment, DeploymentStatus, Job, Run};
 
 const FINAL_STATES: [&str; 4] = ["success", "failure", "error", "inactive"];
+/// These Apps deploy each commit by themselves, beside its runs. Any other App may be one whose key a job has.
+const HOSTING_APPS: [&str; 5] =
+    ["vercel[bot]", "netlify[bot]", "cloudflare-workers-and-pages[bot]", "railway-app[bot]", "render[bot]"];
 
 /// The ids of the run and the job that a link such as `…/actions/runs/7/job/8` leads to.
 fn run_and_job(link: &str) -> Option<(u64, Option<u64>)> {
@@ -15,13 +18,13 @@ fn run_and_job(link: &str) -> Option<(u64, Option<u64>)> {
 
 /// Returns the job that has begun the deployment or may have, if a re-run would repeat that job.
 pub fn repeated_deployer<'a>(
-    (deployment, statuses): (&Deployment, &[DeploymentStatus]),
-    (repository, run): (&Repository, &Run),
+    deployment: &Deployment,
+    statuses: &[DeploymentStatus],
+    run: &Run,
     jobs: &'a Jobs,
 ) -> Option<&'a Job> {
     let links = statuses.iter().flat_map(|status| [&status.log_url, &status.target_url]).flatten();
-    let links = Vec::from_iter(links.filter(|link| !link.is_empty()));
-    let linked = Vec::from_iter(links.iter().filter_map(|link| run_and_job(link)));
+    let linked = Vec::from_iter(links.filter_map(|link| run_and_job(link)));
     let is_linked = |job: &Job| linked.contains(&(run.id, Some(job.id)));
     let repeated = jobs.repeated();
     // GitHub links the deployment of a job's `environment` to that job, which settles whose it is.
@@ -29,7 +32,7 @@ pub fn repeated_deployer<'a>(
         return repeated.into_iter().find(|job| is_linked(job));
     }
     let may_be_the_runs = match linked.is_empty() {
-        true => is_of_its_commit(deployment, run) && !is_an_outside_services(deployment, &links, repository),
+        true => may_be_made_by(deployment, run),
         false => linked.iter().any(|(id, _)| *id == run.id),
     };
     let is_final = |status: &&DeploymentStatus| FINAL_STATES.contains(&status.state.as_str());
@@ -41,20 +44,13 @@ pub fn repeated_deployer<'a>(
     repeated.into_iter().find(overlaps).filter(|_| may_be_the_runs)
 }
 
-/// A pull request's run works on a merge commit, which the run does not name.
-fn is_of_its_commit(deployment: &Deployment, run: &Run) -> bool {
-    let name = ["refs/heads/", "refs/tags/"].iter().find_map(|prefix| deployment.git_ref.strip_prefix(prefix));
-    deployment.sha == run.head_sha
-        || Some(name.unwrap_or(&deployment.git_ref)) == run.head_branch.as_deref()
-        || (run.is_for_a_pull_request() && deployment.git_ref.starts_with("refs/pull/"))
-}
-
-/// A hosting service's App deploys a preview of each commit by itself, and links to its own site.
-fn is_an_outside_services(deployment: &Deployment, links: &[&String], repository: &Repository) -> bool {
+/// Whether a deployment that links to no run may be this run's. A job can deploy any commit with its own token, and the
+/// run of a pull request works on a merge commit that it does not name.
+fn may_be_made_by(deployment: &Deployment, run: &Run) -> bool {
     let creator = deployment.creator.as_ref().map_or("", |creator| &creator.login);
-    let leads_to_a_commit = |link: &&String| link.contains(&format!("/{repository}/commit/"));
-    creator.ends_with("[bot]")
-        && creator != "github-actions[bot]"
-        && !links.is_empty()
-        && !links.iter().any(leads_to_a_commit)
+    let name = ["refs/heads/", "refs/tags/"].iter().find_map(|prefix| deployment.git_ref.strip_prefix(prefix));
+    let is_of_its_commit = deployment.sha == run.head_sha
+        || Some(name.unwrap_or(&deployment.git_ref)) == run.head_branch.as_deref()
+        || (run.is_for_a_pull_request() && deployment.git_ref.starts_with("refs/pull/"));
+    creator == "github-actions[bot]" || (is_of_its_commit && !HOSTING_APPS.contains(&creator))
 }

@@ -59,19 +59,14 @@ impl JudgedJob {
     fn loss_explains_failed_steps(&self, loss: Loss, marks: Marks) -> bool {
         let has_failed = |step: &&Step| step.conclusion == Some(Conclusion::Failure);
         let is_the_only_one = self.broken_steps().count() == 1 && !marks.has_own_exit_code;
-        let later = self.steps().iter().skip_while(|step| !has_failed(step));
-        let later_successes = later.filter(|step| step.conclusion == Some(Conclusion::Success)).count();
+        let later = self.steps().iter().skip_while(|step| !has_failed(step)).skip(1);
+        let not_skipped = later.filter(|step| step.conclusion != Some(Conclusion::Skipped)).count();
         match loss {
-            // Older supervisors end a step for the cleanup without saying so in the annotation.
-            Loss::Told(_) => {
-                marks.explains_a_failed_step
-                    || is_the_only_one
-                    || self.steps().iter().filter(has_failed).count() <= marks.signalled_steps
-            }
+            Loss::Told(_) => marks.explains_a_failed_step || is_the_only_one,
             // A runner that is shutting down skips every step but its own "Complete job".
-            Loss::ShutdownSignal => is_the_only_one && !marks.has_other_error && later_successes <= 1,
+            Loss::ShutdownSignal => is_the_only_one && !marks.has_other_error && not_skipped <= 1,
             Loss::LostCommunication | Loss::NotAcquired => {
-                is_the_only_one && !marks.has_other_error && later_successes == 0
+                is_the_only_one && !marks.has_other_error && not_skipped == 0
             }
         }
     }
@@ -102,8 +97,9 @@ impl JudgedJob {
         })
     }
 
-    fn is_lost(&self) -> bool {
-        matches!(self.ending(), Some(Ending::Lost(_)))
+    /// Whether the job was lost or, being unread, may have been.
+    fn may_be_lost(&self) -> bool {
+        matches!(self.ending(), Some(Ending::Lost(_))) || (self.is_unread() && !self.is_ignored)
     }
 
     /// The time from the job's first step to its end. The job's own start can be the time at which it was queued.
@@ -147,15 +143,13 @@ impl Jobs {
         self.0.iter().filter_map(|each| each.job.completed_at).max()
     }
 
-    /// The jobs that a re-run would repeat, as far as that can be told: those that did not pass, and those that need
-    /// one of them and ran all the same.
+    /// The jobs that a re-run may repeat: those that did not pass, and those that ran late enough to need one of them.
     pub fn repeated(&self) -> Vec<&Job> {
-        let first_loss = self.first_loss();
-        let is_repeated = |each: &&JudgedJob| {
-            !each.has_passed()
-                || (each.job.conclusion == Some(Conclusion::Success) && self.needs_a_broken_job(each, first_loss))
-        };
-        self.0.iter().filter(is_repeated).map(|each| &each.job).collect()
+        let first_break =
+            self.0.iter().filter(|each| !each.has_passed()).filter_map(|each| each.job.completed_at).min();
+        let may_need_one =
+            |job: &Job| job.conclusion == Some(Conclusion::Success) && job.created_at.or(job.started_at) >= first_break;
+        self.0.iter().filter(|each| !each.has_passed() || may_need_one(&each.job)).map(|each| &each.job).collect()
     }
 
     /// Passes if a job was lost, and the loss accounts for every other job that did not pass. Annotations cost a call
@@ -165,38 +159,38 @@ impl Jobs {
         if let Some(reason) = self.0.iter().find_map(|each| self.reason_against(each, first_loss)) {
             return Err(Objection::Skip(reason));
         }
-        // A job with a failed step is the likeliest real failure, and a cancelled job the least likely.
-        let unread = self.0.iter().enumerate().filter(|(_, each)| each.is_unread());
-        let rank = |each: &JudgedJob| {
-            let is_cancelled = each.job.conclusion == Some(Conclusion::Cancelled);
-            (each.is_ignored, !each.has_a_failed_step(), is_cancelled, each.job.completed_at)
-        };
-        if let Some((index, _)) = unread.min_by_key(|(_, each)| rank(each)) {
-            return Err(Objection::Unread(index));
-        }
-        if !self.0.iter().any(JudgedJob::is_lost) {
+        if !self.0.iter().any(JudgedJob::may_be_lost) {
             return Err(Objection::Skip(Skip::NoLostJob));
         }
-        if self.0.iter().any(|each| each.job.conclusion.is_none()) {
-            return Err(Objection::Skip(Skip::NotComplete));
-        }
         // A cancel that no annotation explains is put down to the loss only if it came later, and the run as a whole
-        // failed. A cancelled run with no cancelled job was cancelled between its jobs.
+        // failed.
         let is_unexplained = |each: &JudgedJob| {
             each.ending() == Some(Ending::Cancelled)
                 && each.marks.is_some_and(|marks| marks.canceller.is_none())
-                && (is_run_cancelled || each.job.completed_at < first_loss)
+                && (is_run_cancelled || first_loss.is_none_or(|loss| each.job.completed_at < Some(loss)))
         };
-        let has_a_cancelled_job = self.0.iter().any(|each| each.job.conclusion == Some(Conclusion::Cancelled));
-        match self.0.iter().any(is_unexplained) || (is_run_cancelled && !has_a_cancelled_job) {
-            true => Err(Objection::Skip(Skip::Cancelled)),
-            false => Ok(()),
+        if self.0.iter().any(is_unexplained) {
+            return Err(Objection::Skip(Skip::Cancelled));
+        }
+        // A job with a failed step is the likeliest real failure, and a cancelled job the least likely.
+        let is_cancelled = |each: &JudgedJob| each.job.conclusion == Some(Conclusion::Cancelled);
+        let rank =
+            |each: &JudgedJob| (each.is_ignored, !each.has_a_failed_step(), is_cancelled(each), each.job.completed_at);
+        let unread = self.0.iter().enumerate().filter(|(_, each)| each.is_unread());
+        match unread.min_by_key(|(_, each)| rank(each)) {
+            Some((index, _)) => Err(Objection::Unread(index)),
+            None if self.0.iter().any(|each| each.job.conclusion.is_none()) => Err(Objection::Skip(Skip::NotComplete)),
+            // The run was cancelled between its jobs.
+            None if is_run_cancelled && !self.0.iter().any(is_cancelled) => Err(Objection::Skip(Skip::Cancelled)),
+            None => Ok(()),
         }
     }
 
-    /// The earliest end of a job that was lost or, being unread, may have been.
+    /// The earliest end of a job that may have been lost in this attempt. A job that was carried over from an earlier
+    /// attempt has ended before it was created.
     fn first_loss(&self) -> Option<Timestamp> {
-        let maybe_lost = self.0.iter().filter(|each| each.is_lost() || (each.is_unread() && !each.is_ignored));
+        let maybe_lost =
+            self.0.iter().filter(|each| each.may_be_lost() && each.job.completed_at >= each.job.created_at);
         maybe_lost.filter_map(|each| each.job.completed_at).min()
     }
 
@@ -206,10 +200,9 @@ impl Jobs {
             (Some(Canceller::Person), _) => Some(Skip::CancelledByAPerson),
             (Some(Canceller::ConcurrencyGroup), _) => Some(Skip::CancelledByItsGroup),
             (_, Some(Ending::OverItsLimit(cause))) => Some(Skip::OverItsLimit { job: job(), cause }),
-            (_, Some(Ending::Failed)) if !self.only_passes_a_loss_on(each, first_loss) => Some(Skip::RealFailure {
-                job: job(),
-                is_beside_a_loss: self.0.iter().any(|each| each.is_lost() || each.is_unread()),
-            }),
+            (_, Some(Ending::Failed)) if !self.only_passes_a_loss_on(each, first_loss) => {
+                Some(Skip::RealFailure { job: job(), is_beside_a_loss: self.0.iter().any(JudgedJob::may_be_lost) })
+            }
             _ => None,
         }
     }
@@ -221,18 +214,13 @@ impl Jobs {
         let is_an_earlier_leg = |other: &JudgedJob| {
             other.matrix() == failed.matrix() && other.job.created_at.is_none_or(|other| other < loss)
         };
-        let longest = if self.needs_a_broken_job(failed, first_loss) { LONGEST_DEPENDENT } else { LONGEST_SUMMARY };
+        // A job is queued when the last job that it needs has ended. With no success since the loss, that one did not pass.
+        let succeeded = self.0.iter().filter(|each| each.job.conclusion == Some(Conclusion::Success));
+        let may_need_a_success =
+            succeeded.filter_map(|each| each.job.completed_at).any(|end| (loss..=queued).contains(&end));
+        let longest = if may_need_a_success { LONGEST_SUMMARY } else { LONGEST_DEPENDENT };
         queued >= loss
             && failed.running_time().is_some_and(|time| time <= longest)
             && !(failed.matrix().is_some() && self.0.iter().any(is_an_earlier_leg))
-    }
-
-    /// A job is queued when the last job that it needs has ended. So one that was queued after the first loss, with no
-    /// success in between, needs a job that did not pass.
-    fn needs_a_broken_job(&self, late: &JudgedJob, first_loss: Option<Timestamp>) -> bool {
-        let Some((queued, loss)) = late.job.created_at.zip(first_loss) else { return false };
-        let succeeded =
-            self.0.iter().filter(|each| each.job.conclusion == Some(Conclusion::Success) && each.job.id != late.job.id);
-        queued >= loss && !succeeded.filter_map(|each| each.job.completed_at).any(|end| (loss..=queued).contains(&end))
     }
 }

@@ -103,9 +103,7 @@ pub struct Marks {
     /// The supervisor says that the loss is why the job's first failed step failed.
     pub explains_a_failed_step: bool,
     pub canceller: Option<Canceller>,
-    /// How many steps the runner says were ended by a signal that a stop sends.
-    pub signalled_steps: usize,
-    /// The runner says that a step exited with any other code.
+    /// The runner says that a step exited with a code that no stop causes.
     pub has_own_exit_code: bool,
     /// The job has any other error that is no mark, such as a test's failure.
     pub has_other_error: bool,
@@ -121,7 +119,7 @@ impl Marks {
     fn note(&mut self, annotation: &Annotation) {
         let message = annotation.message.as_deref().unwrap_or_default().trim_end();
         let is_error = annotation.annotation_level.as_deref().is_none_or(|level| level == "failure");
-        if annotation.path.as_deref().is_some_and(|path| !path.is_empty() && !path.starts_with(".github")) {
+        if annotation.path.as_deref().is_some_and(|path| !["", ".github"].contains(&path)) {
             self.has_other_error |= is_error;
             return;
         }
@@ -137,7 +135,7 @@ impl Marks {
                 self.is_doubted |= message.ends_with(RETRY_MAY_NOT_HELP);
                 self.explains_a_failed_step |= matches!(loss, Loss::Told(_)) && tells_why_a_step_failed(message);
             }
-            None if exit_code.is_some_and(|code| EXIT_CODES_OF_A_STOP.contains(&code)) => self.signalled_steps += 1,
+            None if exit_code.is_some_and(|code| EXIT_CODES_OF_A_STOP.contains(&code)) => {}
             None if exit_code.is_some() => self.has_own_exit_code = true,
             None => {
                 self.has_other_error |= message != "The operation was canceled." && Canceller::of(message).is_none()

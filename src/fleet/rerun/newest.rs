@@ -23,11 +23,12 @@ impl NewerRuns {
         Self { read_until: listed.iter().map(|other| other.created_at).chain([run.created_at]).max(), ..self }
     }
 
-    /// A run whose jobs were all skipped, as after a label was added, has done nothing and replaces nothing.
+    /// A run whose jobs were all skipped, as after a label was added, has done nothing and replaces nothing. An older
+    /// run that somebody has started again since, as for a rollback, counts as newer.
     pub fn note(&mut self, run: &Run, others: &[Run]) {
-        for other in others {
-            let is_newer =
-                other.workflow_id == run.workflow_id && (other.created_at, other.id) > (run.created_at, run.id);
+        for other in others.iter().filter(|other| other.workflow_id == run.workflow_id && other.id != run.id) {
+            let is_newer = (other.created_at, other.id) > (run.created_at, run.id)
+                || (other.run_attempt > 1 && other.run_started_at > run.run_started_at);
             if is_newer && other.result() != Some(Conclusion::Skipped) {
                 self.any = Some(other.id);
                 self.successor = Some(other.id).filter(|_| has_the_same_subject(other, run)).or(self.successor);

@@ -72,7 +72,7 @@ impl Reader<'_> {
         for deployment in deployments.iter().filter(|each| (began..=run.updated_at).contains(&each.created_at)) {
             let read = async |cursor| api.deployment_statuses(repository, deployment.id, cursor).await;
             let statuses = self.list(read, |_| false).await?;
-            if let Some(job) = repeated_deployer((deployment, &statuses), (repository, run), jobs) {
+            if let Some(job) = repeated_deployer(deployment, &statuses, run, jobs) {
                 return Ok(Some((job.name.clone(), deployment.environment.clone())));
             }
         }

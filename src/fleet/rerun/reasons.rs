@@ -73,7 +73,7 @@ impl Skip {
             Self::NotOptedIn => "--workflow does not include its file".into(),
             Self::NotComplete => "it or one of its jobs has not ended".into(),
             Self::NotFailed => "it has not failed".into(),
-            Self::Event { name } => format!("if such a run is safe to repeat, add --event {}", escape(name)),
+            Self::Event { name } => format!("--event does not include {}", escape(name)),
             Self::TooOld => "it ended longer ago than --max-age".into(),
             Self::NoLostJob => "no job has the mark of a lost runner".into(),
             Self::RealFailure { job, is_beside_a_loss } => {
@@ -92,7 +92,7 @@ impl Skip {
             Self::Deployment { job, environment } => {
                 format!("job \"{}\" had begun a deployment to \"{}\"", escape(job), escape(environment))
             }
-            Self::Superseded { by } => format!("run {by} is newer"),
+            Self::Superseded { by } => format!("run {by} came later"),
             Self::NewerCommit => "its commit is no longer the newest".into(),
             Self::Closed if run.is_for_a_pull_request() => "its pull request is not open".into(),
             Self::Closed => "its branch or tag is gone".into(),

@@ -59,14 +59,17 @@ fn deployed_at(job: &RunJob) -> std::time::SystemTime {
 /// A deployment has the id of its job.
 fn describe_deployment(run: &Run, job: &RunJob, id: u64) -> Value {
     let creator = match job.deployer {
-        Some(Deployer::Action) => "github-actions[bot]",
-        Some(Deployer::OutsideApp) => "hosting[bot]",
+        Some(Deployer::Action | Deployer::Script) => "github-actions[bot]",
+        Some(Deployer::OwnApp) => "our-deployer[bot]",
+        Some(Deployer::OutsideApp) => "vercel[bot]",
         _ => "octocat",
     };
+    let (commit, git_ref) =
+        if job.deployer == Some(Deployer::Script) { (0, "stable") } else { (run.commit, &*run.branch) };
     json!({
         "id": id,
-        "sha": sha(run.commit),
-        "ref": run.branch,
+        "sha": sha(commit),
+        "ref": git_ref,
         "environment": "production",
         "creator": {"login": creator},
         "created_at": time(deployed_at(job)),
@@ -79,7 +82,7 @@ fn describe_statuses(model: &Model, run: &Run, job: &RunJob, id: &str) -> Vec<Va
     let link = match job.deployer {
         Some(Deployer::Environment) => format!("{run_url}/job/{id}"),
         Some(Deployer::Action) => run_url,
-        Some(Deployer::OutsideApp) => "https://hosting.test/builds/1".into(),
+        Some(Deployer::OutsideApp | Deployer::OwnApp) => "https://hosting.test/builds/1".into(),
         _ => String::new(),
     };
     let last = match (job.conclusion, job.deployer) {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
@@ -236,14 +236,16 @@ fn describe_step(job: &RunJob, conclusion: &str, number: u32) -> Value {
         None => (job.started + share * (number - 1), job.started + share * number),
         Some(_) => (job.started, job.ended),
     };
+    // GitHub has been seen to give the times of steps, and only those, in a zone other than UTC.
+    let with_an_offset = |at| time(at - Duration::from_secs(5 * 3600)).replace('Z', ".000-05:00");
     let conclusion = Some(conclusion).filter(|conclusion| *conclusion != "in_progress");
     json!({
         "name": format!("step {number}"),
         "number": number,
         "status": status(conclusion.is_some()),
         "conclusion": conclusion,
-        "started_at": time(started),
-        "completed_at": conclusion.map(|_| time(ended)),
+        "started_at": with_an_offset(started),
+        "completed_at": conclusion.map(|_| with_an_offset(ended)),
     })
 }
 
@@ -254,5 +256,7 @@ fn describe_annotations(job: &RunJob) -> Vec<Value> {
         json!({"path": path, "annotation_level": level, "title": null, "message": message})
     };
     let of_the_job = job.annotations.iter().map(|each| describe(".github", each.is_error, &each.message));
-    of_the_job.chain(job.test_errors.iter().map(|message| describe("tests/test_runner.py", true, message))).collect()
+    of_the_job
+        .chain(job.test_errors.iter().map(|message| describe(".github/scripts/test_runner.py", true, message)))
+        .collect()
 }

@@ -66,8 +66,10 @@ pub enum Deployer {
     Environment,
     /// An action in the job, whose statuses link to the run.
     Action,
-    /// A script in the job, whose statuses link to nothing.
+    /// A script in the job, with the job's token. It deploys another commit, and its statuses link to nothing.
     Script,
+    /// A script in the job, with the key of the team's own App. Its statuses link to another site.
+    OwnApp,
     /// A hosting service's App, which deploys each commit by itself and has nothing to do with the job.
     OutsideApp,
 }

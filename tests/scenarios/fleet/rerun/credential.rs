@@ -22,6 +22,16 @@ fn a_run_is_read_no_further_than_its_first_real_failure() {
 }
 
 #[test]
+fn a_run_is_read_no_further_once_it_cannot_be_started() {
+    let scene = Scene::new();
+    scene.github.add_run(Run::new("a", (0..90).map(|leg| RunJob::failed(&format!("nightly ({leg})")))));
+    scene.github.add_run(Run::new("b", (0..90).map(|leg| RunJob::new(&format!("test ({leg})"), "cancelled", &[]))));
+    let rerun = pass(&scene, in_the_repository(rerun(&scene, "--workflow * --ignore-job nightly*")), 0);
+    assert_eq!(verdicts(&rerun), ["skipped 1 no_lost_job", "skipped 2 cancelled"]);
+    assert_eq!(scene.github.verdict().calls.len(), 4);
+}
+
+#[test]
 fn a_run_that_a_newer_push_has_cancelled_costs_no_call() {
     let scene = Scene::new();
     scene.github.add_run(Run::new("main", [RunJob::new("build", "cancelled", &[BY_A_GROUP])]));

@@ -25,7 +25,10 @@ fn each_kind_of_loss_runs_again_and_is_named() {
     let cases = [
         failed(&[STOPPED, SIGNALLED], &["success", "cancelled", "skipped", "success"]),
         failed(&[EXIT_137, STOPPED], &["success", "failure", "success"]),
-        failed(&[EXIT_137, STOPPED], &["success", "failure", "cancelled"]),
+        failed(
+            &[EXIT_137, &STOPPED.replace("ended.", "ended. Its cleanup steps were given more time.")],
+            &["failure", "cancelled"],
+        ),
         failed(&[EXIT_1, DOCKER_LOST, EXIT_1], &["success", "failure", "failure"]),
         failed(&[&format!("Unhandled exception.\n   at Main()\n{CRASHED}")], &["success", "in_progress"]),
         failed(&["runner-supervisor: A cause that a later release names."], &["cancelled"]),
@@ -53,6 +56,7 @@ fn a_step_that_had_failed_before_the_loss_makes_it_a_real_failure() {
     let sibling = RunJob::new("sibling", "cancelled", &[EXIT_1, FAIL_FAST]).with_steps(&["failure", "cancelled"]);
     let cases = [
         failed(&[EXIT_1, STOPPED], &["success", "failure", "cancelled"]),
+        failed(&[EXIT_137, STOPPED], &["failure", "success", "cancelled"]),
         failed(&[EXIT_1, EXIT_137, STOPPED], &["success", "failure", "failure"]),
         failed(&["3 tests failed", EXIT_137, STOPPED], &["success", "failure", "failure"]),
         failed(&[EXIT_1, SIGNALLED], &["success", "failure", "cancelled"]),
@@ -141,6 +145,8 @@ fn only_a_job_that_passes_the_loss_on_may_fail_beside_it() {
             (vec![lost(), failed("tests on arm", [1000, 990, 600])], "real_failure"),
             (vec![lost(), passed(), failed("needs build", [800, 790, 730])], "real_failure"),
             (vec![passed(), failed("all green", [800, 790, 785])], "real_failure"),
+            // Somebody has run only lint again, so the lost job is carried over from the attempt before.
+            (vec![lost().seconds_before(now, [500, 1990, 1000]), failed("lint", [500, 490, 480])], "real_failure"),
             (vec![failed("all green", [1000, 900, 895]), lost()], "rerun"),
             (vec![lost(), failed("merge coverage", [999, 990, 930])], "rerun"),
             (vec![lost(), passed(), failed("all green", [800, 500, 495])], "rerun"),

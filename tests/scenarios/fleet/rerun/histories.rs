@@ -126,7 +126,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 fn job(story: Story, leg: usize, end: SystemTime, rng: &mut Rng) -> RunJob {
     let name = &format!("test ({leg})");
     let ended = |conclusion, errors: &[&str], steps: &[_]| RunJob::new(name, conclusion, errors).with_steps(steps);
-    let deployer = pick(rng, &[Deployer::Environment, Deployer::Action, Deployer::Script]);
+    let deployer = pick(rng, &[Deployer::Environment, Deployer::Action, Deployer::OwnApp]);
     let mark = pick(rng, &[STOPPED, SIGNALLED, LOST_COMMUNICATION]);
     let cut_short = if mark == LOST_COMMUNICATION { "in_progress" } else { "cancelled" };
     let job = match story {
@@ -139,7 +139,8 @@ fn job(story: Story, leg: usize, end: SystemTime, rng: &mut Rng) -> RunJob {
         NotAcquired => ended("cancelled", &[NOT_ACQUIRED], &[]),
         LostUnderAnOutsidePreview => RunJob::lost(name).deploying(Deployer::OutsideApp),
         LostWhileDeploying => ended("failure", &[mark], &["success", cut_short]).deploying(deployer),
-        Failed | FailedAfterALongWait => RunJob::failed(name),
+        Failed => RunJob::failed(name),
+        FailedAfterALongWait => RunJob::failed(pick(rng, &[name, "lint"])),
         FailedInTheWordsOfALoss => RunJob { test_errors: vec![mark.into()], ..RunJob::failed(name) },
         FailedAndThenLost => ended("failure", &[EXIT_1, mark], &["success", "failure", cut_short]),
         FailedButAllowedTo => RunJob::failed("experimental"),
@@ -153,7 +154,7 @@ fn job(story: Story, leg: usize, end: SystemTime, rng: &mut Rng) -> RunJob {
     };
     let times = match story {
         SummedUpTheOthers => [100, 20, 15],
-        FailedAfterALongWait => [3000, 900, 900 - rng.u64(1..600)],
+        FailedAfterALongWait => [3000, 900, 900 - pick(rng, &[5, 20, 600])],
         CancelledByFailFast => [3000, 2900, rng.u64(900..1000)],
         _ => [3000, rng.u64(2500..3000), rng.u64(1000..2400)],
     };

@@ -131,6 +131,8 @@ fn what_supersedes_a_run() {
             (of_commit(103, pull_request("one-push-two-runs")), "rerun"),
             (of_commit(104, pull_request("edited")), "superseded"),
             (of_commit(104, Run::passed("edited").on("pull_request")), ""),
+            (Run { attempt: 2, restarted: Some(ago(MINUTE)), ended: None, ..Run::passed("rolled-back") }, ""),
+            (Run::lost("rolled-back"), "superseded"),
             (Run::lost("patch-1").from_fork("one/repo"), "superseded"),
             (Run::lost("patch-1").from_fork("one/repo"), "rerun"),
             (Run::lost("patch-1").from_fork("one/renamed"), "rerun"),

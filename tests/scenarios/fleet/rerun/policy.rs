@@ -17,7 +17,7 @@ fn by_default_only_a_push_to_a_branch_or_a_pull_request_runs_again() {
     let usual = [Run::lost("main"), Run::lost("feature").on("pull_request"), Run::lost("main").from_fork("user/repo")];
     let others = other_events().into_iter().map(|run| (run, "event"));
     let rerun = assert_verdicts("--workflow *", usual.map(|run| (run, "rerun")).into_iter().chain(others));
-    assert_says(&rerun.log(), &["add --event tag", "add --event merge_group"]);
+    assert_says(&rerun.log(), &["--event does not include tag", "--event does not include merge_group"]);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn only_a_run_that_ended_lately_runs_again() {
 
 #[test]
 fn a_run_is_left_if_a_job_that_would_be_repeated_had_begun_a_deployment() {
-    use Deployer::{Action, Environment, OutsideApp, Script};
+    use Deployer::{Action, Environment, OutsideApp, OwnApp, Script};
     let now = SystemTime::now();
     let lost = || RunJob::lost("e2e").seconds_before(now, [600, 590, 100]);
     let passed = |deployer, times| RunJob::new("deploy", "success", &[]).deploying(deployer).seconds_before(now, times);
@@ -105,7 +105,8 @@ fn a_run_is_left_if_a_job_that_would_be_repeated_had_begun_a_deployment() {
         (vec![lost().deploying(Action)], "deployment"),
         (vec![lost().deploying(Script)], "deployment"),
         (vec![lost(), RunJob::new("eu", "cancelled", &[FAIL_FAST]).deploying(Environment)], "deployment"),
-        // Only the loss can have let this job start, so it needs the lost job and would be repeated with it.
+        (vec![lost().deploying(OwnApp)], "deployment"),
+        // A job that was queued after the loss may need the lost job, and would then be repeated with it.
         (vec![lost(), passed(Environment, [99, 90, 10])], "deployment"),
         (vec![lost().deploying(OutsideApp)], "rerun"),
         (vec![lost(), passed(Environment, [600, 590, 50])], "rerun"),
@@ -113,9 +114,15 @@ fn a_run_is_left_if_a_job_that_would_be_repeated_had_begun_a_deployment() {
         (vec![passed(Script, [900, 890, 601]), lost()], "rerun"),
         (vec![lost(), RunJob::new("deploy", "skipped", &[])], "rerun"),
     ];
-    let run = |(number, (jobs, expected))| (Run::new(&format!("b{number}"), jobs), expected);
+    // A deployment that links to no run counts for each run that it overlaps, so each case has its own repository.
+    let run = |(number, (jobs, expected))| (Run::new("main", jobs).of(&format!("org/r{number}")), expected);
     let rerun = assert_verdicts("--workflow *", cases.into_iter().enumerate().map(run));
     assert_says(&rerun.log(), &["deployment: job \"e2e\" had begun a deployment to \"production\"\n"]);
+
+    // GitHub repeats an ignored job too, and the jobs that need it.
+    let audit = RunJob::failed("audit").seconds_before(now, [900, 890, 800]);
+    let run = Run::new("main", [audit, passed(Environment, [799, 790, 700]), lost()]);
+    assert_verdicts("--workflow * --ignore-job audit", [(run, "deployment")]);
 }
 
 #[test]
