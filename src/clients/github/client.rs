@@ -72,6 +72,8 @@ pub(super) struct Call<'a> {
     pub path: &'a str,
     pub body: Option<Value>,
     pub etag: Option<&'a str>,
+    /// Whether the call only looks for work. Other calls go first, so that a write follows its check closely.
+    pub is_a_poll: bool,
     /// What justifies the call. If that is out of date when the call's turn comes, the call fails unsent.
     pub checked: Option<Checked>,
     /// The permission that the call requires, for error messages.
@@ -80,7 +82,7 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn get(path: &'a str, needs: &'a str) -> Self {
-        Self { method: Method::GET, path, body: None, etag: None, checked: None, needs }
+        Self { method: Method::GET, path, body: None, etag: None, is_a_poll: false, checked: None, needs }
     }
 }
 
@@ -187,7 +189,7 @@ impl Api {
     }
 
     async fn await_turn(&self, call: &Call<'_>) -> Option<Turn<'_>> {
-        Some(self.throttle.as_ref()?.await_turn(&call.method).await)
+        Some(self.throttle.as_ref()?.await_turn(&call.method, call.is_a_poll).await)
     }
 
     /// Sends a call with an installation token, and retries a 401, with pauses that double, for as long as the token is

@@ -42,13 +42,6 @@ pub struct Page<T> {
     pub next: Option<Cursor>,
 }
 
-impl<T> Page<T> {
-    /// Fails if an entry is left out, for a caller that must know them all.
-    pub fn whole(self) -> Result<Self, ApiError> {
-        self.unreadable.clone().map_or(Ok(self), Err)
-    }
-}
-
 /// One of GitHub's lists.
 pub(super) struct List<'a> {
     /// The path, with any filters as its query.
@@ -88,28 +81,40 @@ impl List<'_> {
 }
 
 impl Api {
-    /// Returns one page, or None if `etag` still matches. A run carries its commit's whole message, so a page of runs
-    /// can pass the limit on a reply. The first part of such a page is returned in its place.
-    pub(super) async fn page_if_changed<T: DeserializeOwned>(
+    /// Returns one page, or None if `etag` still matches.
+    pub(super) async fn poll_page<T: DeserializeOwned>(
+        &self,
+        list: &List<'_>,
+        cursor: Cursor,
+        etag: Option<&str>,
+    ) -> Result<Option<Tagged<Page<T>>>, ApiError> {
+        self.read_page(list, cursor, etag, true).await
+    }
+
+    /// Returns one page with all its entries.
+    pub(super) async fn page<T: DeserializeOwned>(&self, list: &List<'_>, cursor: Cursor) -> Result<Page<T>, ApiError> {
+        let page = self.read_page(list, cursor, None, false).await?.ok_or_else(ApiError::unexpected_304)?.content;
+        page.unreadable.clone().map_or(Ok(page), Err)
+    }
+
+    /// A run carries its commit's whole message, so a page of runs can pass the limit on a reply. The first part of
+    /// such a page is returned in its place.
+    async fn read_page<T: DeserializeOwned>(
         &self,
         list: &List<'_>,
         mut cursor: Cursor,
         mut etag: Option<&str>,
+        is_a_poll: bool,
     ) -> Result<Option<Tagged<Page<T>>>, ApiError> {
         loop {
             let separator = if list.path.contains('?') { '&' } else { '?' };
             let (size, number) = (cursor.size, cursor.offset / cursor.size + 1);
             let path = format!("{}{separator}per_page={size}&page={number}", list.path);
-            let reply = self.request(&Call { etag, ..Call::get(&path, list.needs) }).await?;
+            let reply = self.request(&Call { etag, is_a_poll, ..Call::get(&path, list.needs) }).await?;
             match cursor.smaller().filter(|_| reply.is_too_large()) {
                 Some(smaller) => (cursor, etag) = (smaller, None),
                 None => return reply.if_changed(|reply| list.parse(reply, cursor)),
             }
         }
-    }
-
-    /// Returns one page with all its entries.
-    pub(super) async fn page<T: DeserializeOwned>(&self, list: &List<'_>, cursor: Cursor) -> Result<Page<T>, ApiError> {
-        self.page_if_changed(list, cursor, None).await?.ok_or_else(ApiError::unexpected_304)?.content.whole()
     }
 }

@@ -131,7 +131,7 @@ impl Api {
         etag: Option<&str>,
     ) -> Result<Option<Tagged<Page<Run>>>, ApiError> {
         let filter = if list == RunList::Failed { "?status=failure" } else { "" };
-        self.page_if_changed(&list_of_runs(repository, &format!("runs{filter}")), cursor, etag).await
+        self.poll_page(&list_of_runs(repository, &format!("runs{filter}")), cursor, etag).await
     }
 
     /// Returns one page of a workflow's runs. The list has no filter, so it is never stale.

@@ -30,6 +30,8 @@ pub struct Throttle {
     in_flight: Cell<u64>,
     /// tokio's mutex is fair, so calls take their turns in order.
     queue: Mutex<()>,
+    /// Polls wait here first, so that only one of them is ever ahead of another call.
+    polls: Mutex<()>,
 }
 
 /// A call counts as in flight until its turn is dropped.
@@ -44,11 +46,12 @@ impl Drop for Turn<'_> {
 impl Throttle {
     pub fn new(paced: bool) -> Self {
         let now = || Cell::new(Instant::now());
-        let (quota, in_flight, queue) = Default::default();
-        Self { paced, next_call: now(), next_write: now(), held_until: now(), quota, in_flight, queue }
+        let (quota, in_flight, queue, polls) = Default::default();
+        Self { paced, next_call: now(), next_write: now(), held_until: now(), quota, in_flight, queue, polls }
     }
 
-    pub async fn await_turn(&self, method: &Method) -> Turn<'_> {
+    pub async fn await_turn(&self, method: &Method, is_a_poll: bool) -> Turn<'_> {
+        let _among_polls = if is_a_poll { Some(self.polls.lock().await) } else { None };
         let _place = self.queue.lock().await;
         loop {
             self.keep_the_reserve();

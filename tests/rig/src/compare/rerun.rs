@@ -20,6 +20,8 @@ const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 const MONOREPO_RUNS_A_DAY: u32 = 3000;
 /// More than a page, so that each repository needs its list of failed runs too.
 const PAST_RUNS_OF_A_REPOSITORY: u32 = 120;
+/// How many runs are lost at once, at the end.
+const BURST: usize = 20;
 
 const MOST_CALLS_FOR_THE_MONOREPO: usize = 100;
 const LONGEST_WAIT: f64 = 120.0;
@@ -152,6 +154,12 @@ pub fn measure(repositories: usize, runs_an_hour: u32, length: Duration) -> io::
     let (pid, began) = (bench.service.pid(), Instant::now());
     let (at_first, cpu_at_first) = (mebibytes(pid, "VmRSS:"), cpu_seconds(pid));
     let (losses, longest_round) = play_traffic(&bench, (repositories, runs_an_hour), length);
+    // A node's runs are all lost at once, and in the busy repositories.
+    let lose = |number: usize| {
+        let run = Run::lost(&format!("burst-{number}")).of(&format!("org/r{}", number % repositories.min(4)));
+        (bench.github.add_run(Run { created: SystemTime::now() - MINUTE, ..run }), Instant::now())
+    };
+    let burst = Vec::from_iter((0..BURST).map(lose));
     // The round in progress may have passed a repository just before its loss, so the next one must end too.
     wait_for_metric(
         &bench.service,
@@ -175,6 +183,9 @@ pub fn measure(repositories: usize, runs_an_hour: u32, length: Duration) -> io::
             losses.len()
         );
     }
+    let burst = Vec::from_iter(burst.iter().filter_map(wait));
+    let (first, last) = burst.iter().fold((f64::MAX, 0.0), |(first, last), wait| (wait.min(first), wait.max(last)));
+    println!("  {} of {BURST} runs that were lost at once: started after {first:.0} to {last:.0} s", burst.len());
     let (used, limit) = (bench.github.most_quota_used(), bench.limit);
     let refused = verdict.calls.iter().filter(|call| call.status == Some(403)).count();
     println!(
@@ -190,7 +201,7 @@ pub fn measure(repositories: usize, runs_an_hour: u32, length: Duration) -> io::
     judge_targets(&[
         (monorepo_calls >= MOST_CALLS_FOR_THE_MONOREPO, "the monorepo's first round takes 100 calls or more"),
         (losses.is_empty(), "no run was lost in this time, so give a longer --length"),
-        (missed > 0 || monorepo_reruns == 0, "a lost run was not started again"),
+        (missed > 0 || burst.len() < BURST || monorepo_reruns == 0, "a lost run was not started again"),
         (slowest > LONGEST_WAIT, "a lost run waited for over two minutes"),
         (used > limit / 2 || refused > 0, "rerun spent over half of the primary limit, or ran into a limit"),
         (peak > MOST_MEBIBYTES, "rerun needs more than 30 MiB"),
