@@ -1,7 +1,7 @@
 //! Reads from a job's annotations what GitHub, the runner and the supervisor have said of its end.
 //!
 //! A job can write any annotation, and a test's failure can quote any text. So a mark must start with the known words,
-//! and must not be about one of the repository's files. `jobs` then checks that the job's steps bear the mark out.
+//! and must not be about one of the repository's files. `ending` then checks that the job's steps bear the mark out.
 
 use crate::clients::github::Annotation;
 use crate::lifecycle::{Cause, RETRY_MAY_NOT_HELP, tells_why_a_step_failed};

@@ -8,6 +8,7 @@ mod allowance;
 mod case;
 mod decision;
 mod deployments;
+mod ending;
 mod jobs;
 mod listing;
 mod marks;
