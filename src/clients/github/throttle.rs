@@ -85,8 +85,9 @@ impl Throttle {
         }
         if !self.has_held_calls_since(Instant::now()) {
             warn!(
-                "no more than half of the rate limit of {limit} calls is left, and that is kept for others, so all calls \
-                 wait for {}; if this recurs, use an App that nothing else uses, or choose fewer repositories with --repo",
+                "no more than half of the rate limit of {limit} calls is left, and that is kept for others, so all \
+                 calls wait for {}; if this recurs, use an App that nothing else uses, or choose fewer repositories \
+                 with --repo",
                 human(Duration::from_secs(wait.as_secs()))
             );
         }

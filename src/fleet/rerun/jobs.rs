@@ -108,7 +108,8 @@ impl Jobs {
     }
 
     /// Whether a failed job was queued only after a loss, and was over too soon to have done work of its own. The API
-    /// does not say which jobs a job needs. A leg of a matrix with `max-parallel` is queued late too, but needs no other.
+    /// does not say which jobs a job needs. A leg of a matrix with `max-parallel` is queued late too, though it needs
+    /// no other leg.
     fn only_passes_a_loss_on(&self, failed: &JudgedJob, first_loss: Option<Timestamp>) -> bool {
         let Some((queued, loss)) = failed.job.created_at.zip(first_loss) else { return false };
         let is_an_earlier_leg = |other: &JudgedJob| {

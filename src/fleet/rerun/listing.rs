@@ -67,7 +67,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Reads the list of all runs. With `looks_far`, also reads that of failed runs, unless the first has shown them all.
+    /// Reads the list of all runs. With `looks_far`, also reads that of failed runs, unless the first list has
+    /// shown every run that GitHub would start again.
     pub async fn changes(&mut self, api: &Api, repository: &Repository, max_age: Duration, looks_far: bool) -> Changes {
         let (now, mut changes) = (Timestamp::now(), Changes::default());
         let back_to = self.open_since.max(Some(now.minus(max_age + LONG_RUN))).unwrap_or(now);

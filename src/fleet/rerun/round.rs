@@ -140,7 +140,8 @@ impl Rerun {
         };
 
         let (is_first, between_far_looks) = (cache.rounds == 0, cache.rounds_between_far_looks.max(1));
-        // The turns count from the number of the round, so that each round looks far in another share of the repositories.
+        // The turns count from the number of the round, so that each round reads the lists of failed runs in
+        // another share of the repositories.
         let unlisted = RefCell::new(cache.repositories.iter_mut().zip(cache.rounds..));
         let next_to_list = || unlisted.borrow_mut().next();
         let (to_settle, listed) = mpsc::unbounded_channel::<(&Repository, &mut RepositoryCache)>();
