@@ -9,11 +9,12 @@ use tokio::time::Instant;
 use super::allowance::Allowance;
 use super::decision::{Evidence, Missing, Obstacle, confirm, decide};
 use super::jobs::Jobs;
+use super::newest::NewerRuns;
 use super::outcome::{Outcome, Verdict};
 use super::policy::RerunPolicy;
 use super::reader::Reader;
 use super::reasons::Skip;
-use crate::clients::github::{Api, ApiError, Checked, Repository, Restart, Run, Timestamp};
+use crate::clients::github::{Api, ApiError, Checked, Conclusion, Repository, Restart, Run, Timestamp};
 use crate::fleet::retry::{Failures, RERUN_BACKOFF};
 
 /// How old the start of the last check may be when a re-run is requested. A check that took longer is made again, and
@@ -40,12 +41,14 @@ impl Context {
     }
 }
 
-/// A case keeps its evidence, so that after an error or under `--max-per-hour` the next round need not read it again.
+/// A case keeps its evidence, so that a later round need not read it again.
 pub struct Case {
     pub run: Run,
     evidence: Evidence,
-    /// Whether `--max-per-hour` has held the run back.
-    is_held_back: bool,
+    /// The reason for which the run was left, if that reason can cease to hold.
+    held_back_by: Option<Skip>,
+    /// Whether an earlier outcome has had the lost jobs.
+    are_losses_counted: bool,
     /// The error from the last round, kept so that the same error is not logged again.
     pub problem: Option<ApiError>,
 }
@@ -55,20 +58,47 @@ impl Case {
     pub fn new(run: Run, listed: &[Run]) -> Self {
         let mut evidence = Evidence::default();
         evidence.newer.note(&run, listed);
-        Self { run, evidence, is_held_back: false, problem: None }
+        Self { run, evidence, held_back_by: None, are_losses_counted: false, problem: None }
     }
 
-    /// Returns None for a run that `--max-per-hour` still holds back.
+    /// Takes the run up again if `listed` shows that the run that superseded it has ended with all its jobs skipped.
+    pub fn note(&mut self, listed: &[Run]) {
+        if let Some(Skip::Superseded { by }) = self.held_back_by
+            && listed.iter().any(|other| other.id == by && other.result() == Some(Conclusion::Skipped))
+        {
+            (self.held_back_by, self.evidence.newer) = (None, NewerRuns::default());
+        }
+    }
+
+    /// Returns None for a run that is still held back for the same reason.
     pub async fn settle(&mut self, context: &Context, repository: &Repository) -> Result<Option<Outcome>, ApiError> {
+        match self.held_back_by {
+            Some(Skip::Superseded { .. }) => return Ok(None),
+            Some(Skip::NotComplete) => self.evidence.jobs = None,
+            _ => {}
+        }
         let verdict = self.verdict(context, repository).await?;
-        let is_held_back = matches!(verdict, Verdict::Skipped(Skip::HourlyLimit));
-        let is_the_second = std::mem::replace(&mut self.is_held_back, is_held_back);
-        let lost = self.evidence.jobs.iter().flat_map(Jobs::losses).map(|(loss, job)| (loss, job.to_owned())).collect();
-        Ok((!(is_held_back && is_the_second)).then_some(Outcome { verdict, lost, is_the_second }))
+        let reason = match &verdict {
+            Verdict::Skipped(reason) if reason.can_cease() => Some(reason.clone()),
+            _ => None,
+        };
+        if reason.is_some() && reason == self.held_back_by {
+            return Ok(None);
+        }
+        self.held_back_by = reason;
+        let losses = self.evidence.jobs.iter().flat_map(Jobs::losses);
+        let lost = Vec::from_iter(losses.map(|(loss, job)| (loss, job.to_owned())));
+        let are_losses_counted = self.are_losses_counted;
+        self.are_losses_counted |= !lost.is_empty();
+        Ok(Some(Outcome { verdict, lost, are_losses_counted }))
     }
 
-    pub fn is_held_back(&self) -> bool {
-        self.is_held_back
+    /// Whether a later round may still give the run another verdict.
+    pub fn is_open(&self, policy: &RerunPolicy) -> bool {
+        match self.held_back_by {
+            Some(Skip::Superseded { .. }) => policy.is_recent(self.run.updated_at, Timestamp::now()),
+            ref reason => reason.is_some(),
+        }
     }
 
     async fn verdict(&mut self, context: &Context, repository: &Repository) -> Result<Verdict, ApiError> {
@@ -78,7 +108,7 @@ impl Case {
             match decide(&context.policy, reader.run, evidence, Timestamp::now()) {
                 Err(Obstacle::Final(verdict)) => return Ok(verdict),
                 Err(Obstacle::Needs(missing)) => fetch(missing, &reader, &context.policy, evidence).await?,
-                Ok(()) if self.is_held_back && !context.has_room_for(reader.run) => {
+                Ok(()) if self.held_back_by == Some(Skip::HourlyLimit) && !context.has_room_for(reader.run) => {
                     return Ok(Verdict::Skipped(Skip::HourlyLimit));
                 }
                 Ok(()) => {

@@ -55,6 +55,9 @@ impl Jobs {
     /// Passes if a job was lost, and the loss accounts for every other job that did not pass. Annotations cost a call
     /// for each job, so they are asked for one at a time, and only while nothing speaks against the run.
     pub fn check(&self, is_run_cancelled: bool) -> Result<(), Objection> {
+        if self.0.iter().any(|each| each.job.conclusion.is_none()) {
+            return Err(Objection::Skip(Skip::NotComplete));
+        }
         let first_loss = self.first_loss();
         if let Some(reason) = self.0.iter().find_map(|each| self.reason_against(each, first_loss)) {
             return Err(Objection::Skip(reason));
@@ -79,7 +82,6 @@ impl Jobs {
         let unread = self.0.iter().enumerate().filter(|(_, each)| each.is_unread());
         match unread.min_by_key(|(_, each)| rank(each)) {
             Some((index, _)) => Err(Objection::Unread(index)),
-            None if self.0.iter().any(|each| each.job.conclusion.is_none()) => Err(Objection::Skip(Skip::NotComplete)),
             // The run was cancelled between its jobs.
             None if is_run_cancelled && !self.0.iter().any(is_cancelled) => Err(Objection::Skip(Skip::Cancelled)),
             None => Ok(()),

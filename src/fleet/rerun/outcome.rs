@@ -12,8 +12,8 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// The lost jobs that were seen on the way to the verdict, with their names.
     pub lost: Vec<(Loss, String)>,
-    /// Whether the run has had an outcome before, when `--max-per-hour` held it back.
-    pub is_the_second: bool,
+    /// Whether an earlier outcome, for which the run was held back, has had the lost jobs too.
+    pub are_losses_counted: bool,
 }
 
 pub enum Verdict {

@@ -67,6 +67,12 @@ impl Skip {
         }
     }
 
+    /// Whether the reason can cease to hold for the same attempt. GitHub's list of jobs can lag behind a run's end, and
+    /// a newer run can still end with all its jobs skipped.
+    pub fn can_cease(&self) -> bool {
+        matches!(self, Self::HourlyLimit | Self::NotComplete | Self::Superseded { .. })
+    }
+
     /// Explains the reason. `escape` is applied to each name that comes from a workflow or from GitHub.
     pub fn explain(&self, run: &Run, escape: fn(&str) -> String) -> String {
         match self {

@@ -180,6 +180,7 @@ impl Rerun {
         known.problem = problem;
         let now = Timestamp::now();
         known.seen.retain(|_, end| policy.is_recent(*end, now));
+        known.open.iter_mut().for_each(|case| case.note(&runs));
         for run in &runs {
             if is_first && policy.has_opted_in(run) {
                 allowance.borrow_mut().note_earlier(run);
@@ -209,8 +210,9 @@ impl Rerun {
                 error!("{repository}: run {}: {cause}", case.run.id);
             }
             is_clean &= problem.is_none();
-            // A run that is not found has been deleted. After any other error, the next round tries again.
-            if problem.as_ref().map_or(case.is_held_back(), |cause| !matches!(cause, ApiError::NotFound(_))) {
+            // After an error the next round tries again, but a run that two rounds have not found has been deleted.
+            let is_deleted = matches!(problem, Some(ApiError::NotFound(_))) && problem == case.problem;
+            if !is_deleted && (problem.is_some() || case.is_open(&self.context.policy)) {
                 case.problem = problem;
                 known.open.push(case);
             }

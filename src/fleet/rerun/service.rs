@@ -50,8 +50,8 @@ impl Metrics {
         })
     }
 
-    fn count(&self, Outcome { verdict, lost, is_the_second }: &Outcome) {
-        if !is_the_second {
+    fn count(&self, Outcome { verdict, lost, are_losses_counted }: &Outcome) {
+        if !are_losses_counted {
             lost.iter().for_each(|(loss, _)| self.lost_jobs.with_label_values(&[loss.name()]).inc());
         }
         match verdict {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use rig::github::{Run, RunJob};
 use rig::{Call, Container, Fault, Signal, Spec};
 
-use super::{DAY, HOUR, STOPPED, ago, as_an_app, rerun, verdicts};
+use super::{DAY, FAIL_FAST, HOUR, STOPPED, ago, as_an_app, rerun, verdicts};
 use crate::report::probes::{ADDR, address, request};
 use crate::scene::*;
 
@@ -154,4 +154,50 @@ fn a_run_that_the_hourly_limit_holds_back_is_started_once_there_is_room() {
     assert_eq!(verdicts(&service), ["skipped 1 hourly_limit", "rerun 1"]);
     assert_eq!(metric(&service, "lost_jobs_total{cause=\"lost_communication\"}"), 1);
     assert_eq!(github.verdict().calls_to("GET", "/jobs").len(), 1);
+}
+
+#[test]
+fn a_run_is_started_once_the_newer_run_that_held_it_back_turns_out_to_be_skipped() {
+    let scene = Scene::new();
+    let github = &scene.github;
+    let [labelled, repeated] = ["labelled", "repeated"].map(|branch| {
+        let commit = github.add_run(Run::lost(branch).on("pull_request"));
+        github.add_run(Run {
+            commit,
+            created: SystemTime::now(),
+            ended: None,
+            ..Run::passed(branch).on("pull_request")
+        })
+    });
+    let service = scene.pod.start(service(&scene));
+    whole_round(&service);
+    assert_eq!(cost_of(&scene, &service, || {}).len(), 0);
+
+    for (id, conclusion) in [(repeated, "success"), (labelled, "skipped")] {
+        github.edit_run(id, |run| {
+            (run.ended, run.jobs) = (Some(SystemTime::now()), vec![RunJob::new("build", conclusion, &[])]);
+        });
+    }
+    whole_round(&service);
+    assert_eq!(verdicts(&service), ["skipped 1 superseded", "rerun 1", "skipped 3 superseded"]);
+    assert_eq!(metric(&service, "lost_jobs_total{cause=\"lost_communication\"}"), 2);
+}
+
+#[test]
+fn a_run_is_not_missed_because_its_jobs_lag_behind_its_end() {
+    let scene = Scene::new();
+    let github = &scene.github;
+    let unfinished = RunJob { conclusion: None, ..RunJob::lost("build") };
+    let lagging = github.add_run(Run::new("lagging", [unfinished, RunJob::new("other", "cancelled", &[FAIL_FAST])]));
+    github.add_run(Run::lost("not-found-at-first"));
+    github.inject("GET", "/runs/2/", Fault::status(404).times(1));
+    github.add_run(Run::lost("deleted"));
+    let deleted = github.inject("GET", "/runs/3/", Fault::status(404));
+    let service = scene.pod.start(service(&scene));
+    whole_round(&service);
+    github.edit_run(lagging, |run| run.jobs[0] = RunJob::lost("build"));
+    whole_round(&service);
+    assert_eq!(verdicts(&service), ["skipped 1 not_complete", "rerun 1", "rerun 2"]);
+    assert_eq!(metric(&service, "lost_jobs_total{cause=\"lost_communication\"}"), 2);
+    assert_eq!((deleted.hits(), metric(&service, "rerun_failures")), (2, 0));
 }
